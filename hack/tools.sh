@@ -1,0 +1,149 @@
+#!/usr/bin/env bash
+# Prints a PATH-style list of folders that hold the named programs, fetching those that are missing:
+#
+#   PATH=$(hack/tools.sh etcd kube-apiserver):$PATH
+#
+# A program comes from KUBEBUILDER_ASSETS or PATH, else from conda-forge where a conda client
+# exists, else from its makers' release, checked against their checksum. Nothing needs root.
+source "$(dirname "${BASH_SOURCE[0]}")/lib/init.sh"
+
+KUBERNETES_VERSION=1.34.3
+ETCD_VERSION=3.5.21
+HELM_VERSION=4.2.0
+KUSTOMIZE_VERSION=5.8.1
+
+declare -A CONDA_PACKAGE=(
+  [etcd]=etcd=3.4.16
+  [kube-apiserver]=kubernetes-server=$KUBERNETES_VERSION
+  [kube-controller-manager]=kubernetes-server=$KUBERNETES_VERSION
+  [kube-scheduler]=kubernetes-server=$KUBERNETES_VERSION
+  [kubectl]=kubernetes-client=$KUBERNETES_VERSION
+  [helm]=kubernetes-helm=$HELM_VERSION
+  [kustomize]=kustomize=$KUSTOMIZE_VERSION
+  [mypy]=mypy=2.3.0
+  [ruff]=ruff=0.16.9
+  [shellcheck]=shellcheck=0.9.0
+)
+declare -A INSTALL_COMMAND=(
+  [mypy]="pipx install mypy"
+  [promtool]="apt-get install prometheus"
+  [ruff]="pipx install ruff"
+  [shellcheck]="apt-get install shellcheck"
+)
+
+# Each from_* function prints the program's path, or nothing when that source does not have it.
+
+from_machine() {
+  if [[ -n ${KUBEBUILDER_ASSETS:-} && -x $KUBEBUILDER_ASSETS/$1 ]]; then
+    echo "$KUBEBUILDER_ASSETS/$1"
+  else
+    type -P "$1" || true
+  fi
+}
+
+from_conda() {
+  local name=$1 package=${CONDA_PACKAGE[$1]:-} client prefix
+  [[ -n $package ]] || return 0
+  prefix=$OLM_CACHE/conda/${package/=/-}
+  if [[ ! -e $prefix/.complete ]]; then
+    client=$(type -P micromamba mamba conda | head -n 1 || true)
+    [[ -n $client ]] || return 0
+    log "Installing $package from conda-forge"
+    rm -rf "$prefix"
+    if ! "$client" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$package" >&2; then
+      log "conda-forge did not supply $package"
+      return 0
+    fi
+    touch "$prefix/.complete"
+  fi
+  [[ -x $prefix/bin/$name ]] || die "conda-forge's $package has no $name."
+  echo "$prefix/bin/$name"
+}
+
+download() {
+  curl --fail --silent --show-error --location --retry 3 --connect-timeout 20 --output "$2" "$1" ||
+    die "could not download $1." "Put the program on PATH or in KUBEBUILDER_ASSETS."
+}
+
+from_release() {
+  local name=$1 platform arch version url checksums member='' folder expected actual
+  platform=$(host_platform)
+  arch=${platform#*/}
+  case $name in
+    kube-apiserver | kube-controller-manager | kube-scheduler | kubectl)
+      version=$KUBERNETES_VERSION
+      url=https://dl.k8s.io/release/v$version/bin/$platform/$name checksums=$url.sha256
+      ;;
+    etcd)
+      version=$ETCD_VERSION member=etcd-v$ETCD_VERSION-linux-$arch/etcd
+      url=https://github.com/etcd-io/etcd/releases/download/v$version/${member%/*}.tar.gz checksums=${url%/*}/SHA256SUMS
+      ;;
+    helm)
+      version=$HELM_VERSION member=linux-$arch/helm
+      url=https://get.helm.sh/helm-v$version-linux-$arch.tar.gz checksums=$url.sha256sum
+      ;;
+    kustomize)
+      version=$KUSTOMIZE_VERSION member=kustomize
+      url=https://github.com/kubernetes-sigs/kustomize/releases/download/kustomize/v$version/kustomize_v${version}_linux_$arch.tar.gz
+      checksums=${url%/*}/checksums.txt
+      ;;
+    *) return 0 ;;
+  esac
+
+  folder=$OLM_CACHE/releases/$name-$version
+  if [[ ! -x $folder/$name ]]; then
+    require curl "apt-get install curl"
+    log "Downloading $url"
+    mkdir -p "$folder"
+    download "$checksums" "$folder/checksums"
+    download "$url" "$folder/download"
+    # A checksum file is either one bare digest or lines of "DIGEST  FILE".
+    expected=$(awk -v file="${url##*/}" 'NF == 1 || $2 == file { print $1; exit }' "$folder/checksums")
+    read -r actual _ < <(sha256sum <"$folder/download")
+    [[ $actual == "$expected" ]] || die "$url has the SHA-256 $actual, but $checksums gives ${expected:-none}."
+    if [[ -n $member ]]; then
+      tar -xzOf "$folder/download" "$member" >"$folder/unpacked"
+      mv "$folder/unpacked" "$folder/download"
+    fi
+    chmod +x "$folder/download"
+    mv "$folder/download" "$folder/$name"
+  fi
+  echo "$folder/$name"
+}
+
+locate() {
+  local name=$1 origin program
+  for origin in from_machine from_conda from_release; do
+    program=$("$origin" "$name")
+    if [[ -n $program ]]; then
+      realpath -s "$program"
+      return
+    fi
+  done
+  [[ -n ${INSTALL_COMMAND[$name]:-} ]] || die "$name is not on PATH, and is not a program that this script can fetch."
+  die "$name is not on PATH. Install it with:" "${INSTALL_COMMAND[$name]}"
+}
+
+# Prints a folder that holds the program and nothing else. Its own folder, /usr/bin say, would
+# shadow unrelated programs at the front of PATH.
+private_folder() {
+  local program=$1 digest folder
+  read -r digest _ < <(sha256sum <<<"$program")
+  folder=$OLM_CACHE/path/${digest:0:12}
+  [[ $program != "$OLM_CACHE"/path/* ]] || folder=${program%/*}
+  mkdir -p "$folder"
+  [[ -L $folder/${program##*/} ]] || ln -s "$program" "$folder"
+  echo "$folder"
+}
+
+(($#)) || die "no program named." "Usage: hack/tools.sh NAME..."
+mkdir -p "$OLM_CACHE"
+exec {lock}>"$OLM_CACHE/lock"
+flock "$lock"
+
+folders=''
+for name; do
+  program=$(locate "$name")
+  folders+=${folders:+:}$(private_folder "$program")
+done
+echo "$folders"
