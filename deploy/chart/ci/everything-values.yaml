@@ -1,0 +1,22 @@
+# Turns on everything that is off by default, for hack/verify-manifests.sh.
+imagePullSecrets: [registry-login]
+replicas: 2
+proxy:
+  httpProxy: http://proxy.example.com:3128
+  httpsProxy: http://proxy.example.com:3128
+  noProxy: registry.example.com
+extraCAs: |
+  -----BEGIN CERTIFICATE-----
+  -----END CERTIFICATE-----
+registriesConf: |
+  [[registry]]
+  location = "catalogs.example.com"
+insecureRegistries: ["a.example.com:5000", "b.example.com:5000"]
+extraArgs: ["--controllers=*,-demo"]
+tolerations:
+  - {key: node-role.kubernetes.io/control-plane, operator: Exists}
+monitoring:
+  serviceMonitor: true
+  alerts: true
+  dashboard: true
+  labels: {release: prometheus}

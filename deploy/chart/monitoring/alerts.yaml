@@ -1,0 +1,48 @@
+groups:
+  - name: olm-controller-manager
+    rules:
+      - alert: OLMNoLeader
+        expr: absent(leader_election_master_status{job="olm-controller-manager"} == 1)
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: No replica of olm-controller-manager leads, so no operator is installed or upgraded.
+
+      # The window is longer than the longest backoff, so one failing object does not make it flap.
+      - alert: OLMReconcileErrors
+        expr: |
+          sum by (controller) (rate(controller_runtime_reconcile_errors_total{job="olm-controller-manager"}[30m]))
+            / sum by (controller) (rate(controller_runtime_reconcile_total{job="olm-controller-manager"}[30m]))
+            > 0.25
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: Over a quarter of the reconciles of {{ $labels.controller }} fail.
+
+      # Phase and reason are dropped, so a CSV that cycles through them still counts as stuck.
+      # A Replacing one only waits for its successor, which has an alert of its own.
+      - alert: OLMInstallStuck
+        expr: max by (namespace, name) (csv_abnormal{job="olm-controller-manager", phase!="Replacing"}) == 1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: ClusterServiceVersion {{ $labels.namespace }}/{{ $labels.name }} has not succeeded for 15 minutes.
+
+      - alert: OLMCatalogNotReady
+        expr: max by (namespace, name) (catalogsource_ready{job="olm-controller-manager"}) == 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: CatalogSource {{ $labels.namespace }}/{{ $labels.name }} has served nothing for 15 minutes.
+
+      - alert: OLMCatalogStale
+        expr: max by (namespace, name) (catalogsource_stale{job="olm-controller-manager"}) == 1
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: CatalogSource {{ $labels.namespace }}/{{ $labels.name }} cannot be read and serves its last good copy.

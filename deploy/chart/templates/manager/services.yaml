@@ -1,0 +1,30 @@
+apiVersion: v1
+kind: Service
+metadata:
+  name: olm-packageserver
+  namespace: olm
+  labels:
+    {{- include "olm.label" . | nindent 4 }}
+spec:
+  selector:
+    {{- include "olm.label" . | nindent 4 }}
+  ports:
+    - name: https
+      port: 443
+      targetPort: 5443
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: olm-controller-manager-metrics
+  namespace: olm
+  labels:
+    {{- include "olm.label" . | nindent 4 }}
+    app.kubernetes.io/component: metrics
+spec:
+  selector:
+    {{- include "olm.label" . | nindent 4 }}
+  ports:
+    - name: https
+      port: 10261
+      targetPort: https
