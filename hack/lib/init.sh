@@ -11,9 +11,13 @@ cd "$OLM_ROOT"
 OLM_OUTPUT=$OLM_ROOT/_output
 OLM_TARGET_DIR=$(realpath -m "${CARGO_TARGET_DIR:-target}")
 OLM_CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/olm-controller-manager
+OLM_IMAGE_NAME=localhost/olm-controller-manager
+OLM_IMAGE=${IMG:-$OLM_IMAGE_NAME:latest}
 
 source "$OLM_ROOT/hack/lib/log.sh"
 source "$OLM_ROOT/hack/lib/version.sh"
 source "$OLM_ROOT/hack/lib/platforms.sh"
 source "$OLM_ROOT/hack/lib/targets.sh"
 source "$OLM_ROOT/hack/lib/build.sh"
+source "$OLM_ROOT/hack/lib/sources.sh"
+source "$OLM_ROOT/hack/lib/tools.sh"

@@ -54,3 +54,10 @@ load_version() {
     die "SOURCE_DATE_EPOCH must be a number of seconds, not \"$BUILD_EPOCH\"."
   OLM_BUILD_DATE=$(date -u -d "@$BUILD_EPOCH" +%Y-%m-%dT%H:%M:%SZ)
 }
+
+# Prints, as NAME=VALUE lines, the overrides that give a copy of the source this tree's stamps.
+version_overrides() {
+  printf '%s\n' "KUBE_GIT_VERSION=$OLM_GIT_VERSION" "KUBE_GIT_COMMIT=$OLM_GIT_COMMIT" \
+    "KUBE_GIT_TREE_STATE=$OLM_GIT_TREE_STATE" "KUBE_GIT_MAJOR=$OLM_GIT_MAJOR" \
+    "KUBE_GIT_MINOR=$OLM_GIT_MINOR" "SOURCE_DATE_EPOCH=$BUILD_EPOCH"
+}

@@ -1,0 +1,29 @@
+#!/usr/bin/env bash
+# Builds the daemon and writes its image as an OCI archive; PUSH=1 also pushes it as IMG.
+source "$(dirname "${BASH_SOURCE[0]}")/../lib/init.sh"
+
+target=cmd/olm-controller-manager
+archive=$OLM_OUTPUT/images/olm-controller-manager.tar
+require python3 "apt-get install python3"
+[[ ${PUSH:-} != 1 ]] || require skopeo "apt-get install skopeo"
+
+load_platforms
+arguments=()
+if [[ $(build_kind "$target") != static ]]; then
+  [[ ${PLATFORMS[*]} == "$(host_platform)" ]] || die "an image of a dynamically linked daemon can be made only for the host."
+  arguments+=(--with-host-libraries)
+fi
+build_binaries "$target"
+for platform in "${PLATFORMS[@]}"; do
+  arguments+=("$platform=$(bin_dir "$platform")/${target##*/}")
+done
+
+digest=$(python3 build/oci_image.py --name "$OLM_IMAGE" --output "$archive" --epoch "$BUILD_EPOCH" \
+  --version "$OLM_GIT_VERSION" --revision "$OLM_GIT_COMMIT" "${arguments[@]}")
+log "Wrote ${archive#"$OLM_ROOT"/}: $OLM_IMAGE@$digest"
+
+if [[ ${PUSH:-} == 1 ]]; then
+  options=()
+  [[ ${INSECURE:-} != 1 ]] || options+=(--dest-tls-verify=false)
+  skopeo copy --all --preserve-digests "${options[@]}" "oci-archive:${archive#"$OLM_ROOT"/}" "docker://$OLM_IMAGE"
+fi
