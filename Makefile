@@ -1,0 +1,79 @@
+# The entry points. The work is done by the scripts in hack/; docs/building.md is the manual.
+# Variables given on the command line reach the scripts through the environment.
+
+RULES := hack/make-rules
+
+.DEFAULT_GOAL := all
+.NOTPARALLEL:
+.PHONY: $(shell sed -n 's/^\([a-z0-9-]*\):.*/\1/p' Makefile)
+
+##@ Build
+
+all: ## Build into _output/bin [WHAT= KUBE_BUILD_PLATFORMS= DBG=1 PROFILE=quick]
+	@$(RULES)/build.sh
+build: all ## The same as all
+release: ## Pack tarballs and checksums into _output/release [KUBE_BUILD_PLATFORMS=]
+	@$(RULES)/release.sh
+image: ## Make the OCI image without an engine [IMG= KUBE_BUILD_PLATFORMS= PUSH=1 INSECURE=1]
+	@$(RULES)/image.sh
+docker-build: ## Build the image with Docker [IMG= CONTAINER_TOOL=]
+	@$(RULES)/docker.sh build
+docker-push: ## Push the image of docker-build [IMG=]
+	@$(RULES)/docker.sh push
+docker-buildx: ## Build and push a multi-arch image with Docker [IMG= KUBE_BUILD_PLATFORMS=]
+	@$(RULES)/docker.sh buildx
+clean: ## Delete _output and Cargo's artefacts
+	rm -rf _output
+	cargo clean
+
+##@ Try and test
+
+demo: ## Install and upgrade an operator on a local control plane [EXIT=1]
+	@hack/local-up.sh $(if $(filter 1,$(EXIT)),--exit)
+test: ## Run the unit and integration tests [ARGS=]
+	@$(RULES)/test.sh default $(ARGS)
+test-corpus: ## Install chosen published operators [OLM_SHARED= ARGS=]
+	@$(RULES)/test.sh corpus $(ARGS)
+test-whole-corpus: ## Run the tests over the whole corpus [OLM_SHARED= ARGS=]
+	@$(RULES)/test.sh whole-corpus $(ARGS)
+test-cross: ## Build the other platforms and test them under qemu [KUBE_BUILD_PLATFORMS= ARGS=]
+	@$(RULES)/test.sh cross $(ARGS)
+test-e2e: image ## Test the image on a real node; needs root [PROFILE=quick]
+	@hack/e2e.sh
+bench: ## Benchmark the release image on a real node; needs root [SCENARIOS=]
+	@PROFILE=release DBG= $(RULES)/image.sh
+	@hack/bench.sh $(SCENARIOS)
+
+##@ Develop
+
+fmt: ## Format the Rust code
+	cargo fmt --all
+vet: ## Run clippy with warnings denied
+	@hack/verify-clippy.sh
+verify: ## Run the linters and check that generated files are current [WHAT=]
+	@$(RULES)/verify.sh
+verify-reproducible: ## Build twice from clean and compare the bytes [KUBE_BUILD_PLATFORMS=]
+	@hack/verify-reproducible.sh
+generate: ## Regenerate deploy/crds and docs/flags.md
+	@hack/update-generated.sh
+manifests: generate ## Regenerate those, and every manifest in deploy/
+	@hack/update-manifests.sh
+envtest: ## Link a control plane's programs into _output/tools, for KUBEBUILDER_ASSETS
+	@$(RULES)/link-tools.sh etcd kube-apiserver kube-controller-manager kubectl
+kustomize: ## Link kustomize into _output/tools
+	@$(RULES)/link-tools.sh kustomize
+help: ## List the targets
+	@awk -F ':.*## ' '/^##@/ { printf "\n%s\n", substr($$0, 5) } /^[a-z0-9-]+:.*## / { printf "  %-20s %s\n", $$1, $$2 }' Makefile
+
+##@ Act on the cluster of the current kubeconfig
+
+install: ## Apply the CRDs
+	@$(RULES)/cluster.sh install
+uninstall: ## Delete the CRDs, and with them every object of their kinds
+	@$(RULES)/cluster.sh uninstall
+deploy: ## Apply the CRDs and the daemon [IMG=]
+	@$(RULES)/cluster.sh deploy
+undeploy: ## Delete the daemon and its RBAC; namespaces, CRDs and operators stay
+	@$(RULES)/cluster.sh undeploy
+run: ## Run a debug daemon on this machine [ARGS=]
+	@$(RULES)/run.sh $(ARGS)

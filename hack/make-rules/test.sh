@@ -1,0 +1,57 @@
+#!/usr/bin/env bash
+# Runs a tier of the Rust tests: test.sh default|corpus|whole-corpus|cross [TEST_BINARY_ARGUMENT...]
+source "$(dirname "${BASH_SOURCE[0]}")/../lib/init.sh"
+
+declare -A QEMU_ARCH=([linux/amd64]=x86_64 [linux/arm64]=aarch64 [linux/ppc64le]=ppc64le [linux/s390x]=s390x)
+
+# The tests start the daemon, which `cargo test` alone does not build for them.
+prepare() {
+  use_control_plane_tools
+  build_workspace
+}
+
+# run_ignored FILTER [ARGUMENT...]. Cargo would call a filter that matches nothing a success.
+run_ignored() {
+  local command=(cargo test --locked --workspace --test integration -- --ignored) listed
+  listed=$("${command[@]}" --list "$1")
+  [[ $listed == *": test"* ]] || die "no ignored integration test matches \"$1\"."
+  "${command[@]}" "$@"
+}
+
+test_corpus() {
+  OLM_SHARED=$(realpath -m "${OLM_SHARED:-../shared}")
+  [[ -d $OLM_SHARED/corpus ]] ||
+    die "the corpus of published operators is not at $OLM_SHARED/corpus." \
+      "Set OLM_SHARED to the folder that holds corpus/. \`make test\` does not need it."
+  export OLM_SHARED
+  prepare
+  run_ignored "$@"
+}
+
+test_cross() {
+  local platform
+  KUBE_BUILD_PLATFORMS=${KUBE_BUILD_PLATFORMS:-${SUPPORTED_PLATFORMS[*]/$(host_platform)/}}
+  load_platforms
+  for platform in "${PLATFORMS[@]}"; do
+    require "qemu-${QEMU_ARCH[$platform]}-static" "apt-get install qemu-user-static"
+  done
+  build_binaries "${SERVER_TARGETS[@]}"
+  prepare
+  for platform in "${PLATFORMS[@]}"; do
+    log "Testing $platform"
+    OLM_DAEMON=$(bin_dir "$platform")/olm-controller-manager \
+    OLM_DAEMON_RUNNER=$(type -P "qemu-${QEMU_ARCH[$platform]}-static") \
+      run_ignored cross:: "$@"
+  done
+}
+
+case ${1:-} in
+  default)
+    prepare
+    cargo test --locked --workspace -- "${@:2}"
+    ;;
+  corpus) test_corpus corpus:: "${@:2}" ;;
+  whole-corpus) test_corpus whole:: "${@:2}" ;;
+  cross) test_cross "${@:2}" ;;
+  *) die "unknown tier \"${1:-}\"." "The tiers are: default corpus whole-corpus cross" ;;
+esac
