@@ -1,0 +1,303 @@
+//! Requests to the API server, on untyped objects.
+//!
+//! Every write's answer goes into the shared cache before the call returns, so no controller reads a copy older than
+//! its own last write.
+
+use std::{sync::Arc, time::Duration};
+
+use olm_api::{Json, Key, Kind, Meta, Object, json, kind};
+use parking_lot::Mutex;
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use crate::{
+    cache::Sinks,
+    connect::{Limiter, Token},
+    metrics,
+};
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct ApiError {
+    /// The HTTP status, or 0 when there was no answer.
+    pub code: u16,
+    pub reason: String,
+    pub message: String,
+}
+
+impl ApiError {
+    pub(crate) fn local(error: impl Into<anyhow::Error>) -> Self {
+        Self { code: 0, reason: String::new(), message: format!("{:#}", error.into()) }
+    }
+
+    pub fn is_not_found(&self) -> bool {
+        self.code == 404
+    }
+
+    /// The object changed, or came into being, since it was read.
+    pub fn is_conflict(&self) -> bool {
+        self.code == 409
+    }
+
+    pub fn is_forbidden(&self) -> bool {
+        self.code == 403
+    }
+
+    pub fn is_invalid(&self) -> bool {
+        matches!(self.code, 400 | 413 | 422)
+    }
+}
+
+pub type Result<T> = std::result::Result<T, ApiError>;
+
+/// Turns "not found" into `None`.
+pub fn found<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(error) if error.is_not_found() => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+const JSON: &str = "application/json";
+const MERGE: &str = "application/merge-patch+json";
+
+#[derive(Clone)]
+pub struct Client {
+    pub(crate) kube: kube::Client,
+    pub(crate) host: Arc<str>,
+    pub(crate) timeout: Duration,
+    pub(crate) limiter: Option<Arc<Limiter>>,
+    pub(crate) token: Option<Arc<Token>>,
+    pub(crate) sinks: Arc<Sinks>,
+    pub(crate) user: Option<String>,
+    pub(crate) warnings: Option<Arc<Mutex<Vec<String>>>>,
+}
+
+/// Escapes one part of a URL, so that a name from a catalog cannot address anything else.
+pub fn escape(text: &str) -> String {
+    form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>().replace('+', "%20")
+}
+
+/// The path of an object, or of a collection if the key has no name.
+pub fn path(kind: &Kind, key: &Key) -> String {
+    let mut path = kind::discovery_path(&kind.api_version);
+    if kind.namespaced && !key.namespace.is_empty() {
+        path += &format!("/namespaces/{}", escape(&key.namespace));
+    }
+    path += &format!("/{}", kind.plural);
+    if key.name.is_empty() { path } else { format!("{path}/{}", escape(&key.name)) }
+}
+
+/// The path of one object. Without this check, a missing name would address the whole collection.
+fn object_path(kind: &Kind, key: &Key) -> Result<String> {
+    if matches!(key.name.as_str(), "" | "." | "..") {
+        let message = format!("{:?} is not a valid name for a {}", key.name, kind.kind);
+        return Err(ApiError { code: 400, reason: "BadRequest".into(), message });
+    }
+    Ok(path(kind, key))
+}
+
+fn decode<T: DeserializeOwned>(text: &str) -> Result<T> {
+    serde_json::from_str(text).or_else(|_| json::decode(&serde_json::from_str(text)?)).map_err(ApiError::local)
+}
+
+impl Client {
+    /// The same client, with only the rights of `user`.
+    pub fn impersonating(&self, user: String) -> Self {
+        Self { user: Some(user), ..self.clone() }
+    }
+
+    /// The same client, and the list to which it adds the server's warnings.
+    pub fn with_warnings(&self) -> (Self, Arc<Mutex<Vec<String>>>) {
+        let warnings = Arc::<Mutex<_>>::default();
+        (Self { warnings: Some(warnings.clone()), ..self.clone() }, warnings)
+    }
+
+    /// Sends one request and returns the body of a successful answer. It waits out a few 429s.
+    pub async fn send(&self, method: &str, path: &str, body: Option<(&str, &Value)>) -> Result<String> {
+        let attempts = async {
+            for pause in [50, 250, 1000, 1000] {
+                match self.send_once(method, path, body).await {
+                    Err(error) if error.code == 429 => tokio::time::sleep(Duration::from_millis(pause)).await,
+                    other => return other,
+                }
+            }
+            self.send_once(method, path, body).await
+        };
+        let late = |_| ApiError::local(anyhow::anyhow!("{method} {path}: no answer within {:?}", self.timeout));
+        // Boxed, so that the futures of callers stay small.
+        tokio::time::timeout(self.timeout, Box::pin(attempts)).await.map_err(late)?
+    }
+
+    async fn send_once(&self, method: &str, path: &str, body: Option<(&str, &Value)>) -> Result<String> {
+        let queued = Instant::now();
+        if let Some(limiter) = &self.limiter {
+            limiter.wait().await;
+        }
+        metrics::LIMITER_TIME.observe(&[method, &self.host], queued.elapsed());
+        let mut request = http::Request::builder().method(method).uri(path);
+        if let Some(token) = &self.token {
+            request = request.header("Authorization", format!("Bearer {}", token.get().await?));
+        }
+        if let Some(user) = &self.user {
+            request = request.header("Impersonate-User", user);
+        }
+        if let Some((content_type, _)) = body {
+            request = request.header("Content-Type", content_type);
+        }
+        let bytes = body.map(|(_, value)| value.to_string().into_bytes()).unwrap_or_default();
+        let (request, started) = (request.body(bytes.into()).map_err(ApiError::local)?, Instant::now());
+        let response = self.kube.send(request).await;
+        let code = response.as_ref().map_or("<error>".into(), |response| response.status().as_u16().to_string());
+        metrics::REQUESTS.add(&[&code, method, &self.host], 1);
+        metrics::REQUEST_TIME.observe(&[method, &self.host], started.elapsed());
+        tracing::trace!(method, path, code, "Request");
+        let (head, body) = response.map_err(ApiError::local)?.into_parts();
+        if let Some(warnings) = &self.warnings {
+            let texts = head.headers.get_all("Warning").into_iter().filter_map(|value| value.to_str().ok());
+            warnings.lock().extend(texts.map(|text| text.trim_start_matches("299 - ").trim_matches('"').replace("\\\"", "\"")));
+        }
+        let text = String::from_utf8_lossy(&body.collect_bytes().await.map_err(ApiError::local)?).into_owned();
+        if head.status.is_success() {
+            return Ok(text);
+        }
+        if let (401, Some(token)) = (head.status.as_u16(), &self.token) {
+            token.forget().await;
+        }
+        let status: Value = serde_json::from_str(&text).unwrap_or_default();
+        let message = status["message"].as_str().map_or_else(|| format!("{method} {path}: {}", head.status), String::from);
+        Err(ApiError { code: head.status.as_u16(), reason: status.text("/reason").into(), message })
+    }
+
+    pub async fn get_path<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
+        decode(&self.send("GET", path, None).await?)
+    }
+
+    pub async fn post_path(&self, path: &str, body: &Value) -> Result<Value> {
+        decode(&self.send("POST", path, Some((JSON, body))).await?)
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, kind: &Kind, key: &Key) -> Result<Option<T>> {
+        found(self.get_path(&object_path(kind, key)?).await)
+    }
+
+    /// One page of a list, and the token of the next, which is empty after the last.
+    pub async fn page(&self, kind: &Kind, namespace: &str, labels: &str, token: &str) -> Result<(Vec<Value>, String)> {
+        let query = format!("limit=250&labelSelector={}&continue={}", escape(labels), escape(token));
+        let mut page: Value = self.get_path(&format!("{}?{query}", path(kind, &Key::new(namespace, "")))).await?;
+        Ok((std::mem::take(page.slot(&["items"]).items()), page.text("/metadata/continue").into()))
+    }
+
+    pub async fn list(&self, kind: &Kind, namespace: &str, labels: &str) -> Result<Vec<Value>> {
+        let (mut all, mut token) = self.page(kind, namespace, labels, "").await?;
+        while !token.is_empty() {
+            let (items, next) = self.page(kind, namespace, labels, &token).await?;
+            all.extend(items);
+            token = next;
+        }
+        Ok(all)
+    }
+
+    async fn write(&self, kind: &Kind, method: &str, path: &str, content_type: &str, body: &Value) -> Result<Value> {
+        let separator = if path.contains('?') { '&' } else { '?' };
+        let path = format!("{path}{separator}fieldManager=olm-controller-manager");
+        let text = self.send(method, &path, Some((content_type, body))).await?;
+        self.sinks.written(kind, &text);
+        decode(&text)
+    }
+
+    pub async fn create(&self, kind: &Kind, object: &Value) -> Result<Value> {
+        let collection = path(kind, &Key::new(object.text("/metadata/namespace"), ""));
+        self.write(kind, "POST", &collection, JSON, &typed(kind, object)).await
+    }
+
+    /// Replaces a whole object, guarded by its `resourceVersion` if it has one.
+    pub async fn replace(&self, kind: &Kind, object: &Value) -> Result<Value> {
+        self.write(kind, "PUT", &object_path(kind, &Key::of(object))?, JSON, &typed(kind, object)).await
+    }
+
+    /// Server-side apply, taking over conflicting fields.
+    pub async fn apply(&self, kind: &Kind, object: &Value) -> Result<Value> {
+        let path = format!("{}?force=true", object_path(kind, &Key::of(object))?);
+        self.write(kind, "PATCH", &path, "application/apply-patch+yaml", &typed(kind, object)).await
+    }
+
+    /// A JSON merge patch.
+    pub async fn patch(&self, kind: &Kind, key: &Key, patch: &Value) -> Result<Value> {
+        self.write(kind, "PATCH", &object_path(kind, key)?, MERGE, patch).await
+    }
+
+    /// A merge patch that fails with a conflict if the object has changed since `seen`.
+    pub async fn patch_seen(&self, kind: &Kind, seen: &Meta, mut patch: Value) -> Result<Value> {
+        *patch.slot(&["metadata", "resourceVersion"]) = seen.resource_version.as_str().into();
+        self.patch(kind, &seen.key(), &patch).await
+    }
+
+    pub async fn patch_status(&self, kind: &Kind, key: &Key, patch: &Value) -> Result<Value> {
+        self.write(kind, "PATCH", &format!("{}/status", object_path(kind, key)?), MERGE, patch).await
+    }
+
+    /// Writes a status if it differs, and returns whether it did. It conflicts if the object has changed since.
+    pub async fn set_status<Spec, Status>(&self, kind: &Kind, seen: &Object<Spec, Status>, status: &Status) -> Result<bool>
+    where
+        Spec: Default + PartialEq,
+        Status: Default + PartialEq + Serialize,
+    {
+        if seen.status == *status {
+            return Ok(false);
+        }
+        let mut whole = json::of(status);
+        json::drop_nulls(&mut whole);
+        let mut changes = json::diff(&json::of(&seen.status), &whole);
+        // A zero that is always written is absent from a new object, yet no difference between the two structs.
+        if seen.status == Status::default() {
+            changes = whole;
+        }
+        let patch = json!({"metadata": {"resourceVersion": seen.metadata.resource_version}, "status": changes});
+        Ok(found(self.patch_status(kind, &seen.metadata.key(), &patch).await)?.is_some())
+    }
+
+    /// Deletes an object, unless it is gone or its name now belongs to another.
+    pub async fn delete(&self, kind: &Kind, seen: &Meta) -> Result<()> {
+        let uid = Some(&seen.uid).filter(|uid| !uid.is_empty());
+        let options = json!({"propagationPolicy": "Background", "preconditions": {"uid": uid}});
+        match self.send("DELETE", &object_path(kind, &seen.key())?, Some((JSON, &options))).await {
+            Err(error) if error.is_not_found() || error.is_conflict() => {}
+            Err(error) => return Err(error),
+            Ok(text) if !decode::<Value>(&text)?.text("/metadata/deletionTimestamp").is_empty() => {
+                self.sinks.written(kind, &text);
+                return Ok(());
+            }
+            Ok(_) => {}
+        }
+        self.sinks.deleted(kind, seen);
+        Ok(())
+    }
+
+    /// Finds where the server keeps a kind, if it serves it.
+    pub async fn discover(&self, api_version: &str, name: &str) -> Result<Option<Kind>> {
+        if let Some(known) = Kind::known(api_version, name) {
+            return Ok(Some(known.clone()));
+        }
+        let safe = |part: &str| !part.starts_with('.') && !part.is_empty() && escape(part) == part;
+        if !api_version.splitn(2, '/').all(safe) {
+            return Ok(None);
+        }
+        let document: Value = found(self.get_path(&kind::discovery_path(api_version)).await)?.unwrap_or_default();
+        let resource = document.list("/resources").iter().find(|r| r["kind"] == name && !r.text("/name").contains('/'));
+        Ok(resource.map(|resource| Kind {
+            api_version: api_version.to_owned().into(),
+            kind: name.to_owned().into(),
+            plural: resource.text("/name").to_owned().into(),
+            namespaced: resource["namespaced"] == true,
+        }))
+    }
+}
+
+fn typed(kind: &Kind, object: &Value) -> Value {
+    let mut object = object.clone();
+    *object.slot(&["apiVersion"]) = kind.api_version.as_ref().into();
+    *object.slot(&["kind"]) = kind.kind.as_ref().into();
+    object
+}
