@@ -6,7 +6,7 @@ source "$(dirname "${BASH_SOURCE[0]}")/lib/init.sh"
 export LC_ALL=C
 
 out=${1:-deploy}
-PATH=$(hack/tools.sh helm):$PATH
+use_tools helm
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 

@@ -2,7 +2,7 @@
 # Fails if the rendered files in deploy/ have drifted from their source, or the chart or kustomize tree is broken.
 source "$(dirname "${BASH_SOURCE[0]}")/lib/init.sh"
 
-PATH=$(hack/tools.sh helm kustomize):$PATH
+use_tools helm kustomize
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
