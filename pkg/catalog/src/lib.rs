@@ -1,0 +1,48 @@
+//! Versions, ranges, bundles, the catalog model and its file formats.
+//!
+//! Every format is read into the documents of a file-based catalog, which one [`Builder`] checks and indexes.
+
+mod builder;
+pub mod bundle;
+pub mod document;
+pub mod fbc;
+pub mod legacy;
+mod model;
+pub mod property;
+pub mod range;
+mod spill;
+pub mod sqlite;
+mod validate;
+
+pub use builder::Builder;
+pub use bundle::Content;
+pub use model::{Bundle, Catalog, Channel, Detail, Entry, Package};
+pub use property::Property;
+pub use range::Range;
+pub use semver::Version;
+
+/// A fault in catalog content.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{place}: {cause}")]
+pub struct Error {
+    /// A file and line, or a package.
+    pub place: String,
+    pub cause: String,
+}
+
+impl Error {
+    pub fn new(place: impl ToString, cause: impl ToString) -> Self {
+        Self { place: place.to_string(), cause: cause.to_string() }
+    }
+}
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Reads a version as people write it: `v1.2` is 1.2.0.
+pub fn lenient_version(text: &str) -> Option<Version> {
+    let text = text.trim().trim_start_matches('v');
+    let (core, rest) = text.split_at(text.find(['-', '+']).unwrap_or(text.len()));
+    let parts = core.split('.').map(|part| part.parse().ok()).collect::<Option<Vec<u64>>>().filter(|parts| parts.len() <= 3)?;
+    let part = |index: usize| parts.get(index).copied().unwrap_or(0);
+    format!("{}.{}.{}{rest}", part(0), part(1), part(2)).parse().ok()
+}

@@ -55,7 +55,9 @@ trait Sink: Send + Sync {
 
 /// The stores that a client's writes go to.
 #[derive(Default)]
-pub(crate) struct Sinks(RwLock<Vec<(Watch, Selector, Weak<dyn Sink>)>>);
+pub(crate) struct Sinks(RwLock<Vec<Subscriber>>);
+
+type Subscriber = (Watch, Selector, Weak<dyn Sink>);
 
 impl Sinks {
     fn of(&self, kind: &Kind, meta: &Meta) -> Vec<(bool, Arc<dyn Sink>)> {

@@ -91,7 +91,7 @@ impl Settings {
 }
 
 pub enum Parsed {
-    Run(Settings),
+    Run(Box<Settings>),
     Help(String),
     Version { raw: bool },
 }
@@ -210,7 +210,7 @@ impl Parser {
         }
         let layers = [defaults, file, environment, flags].into_iter();
         let figment = layers.fold(Figment::new(), |figment, layer| figment.merge(Serialized::defaults(layer)));
-        Ok(Parsed::Run(Settings { effective: figment.extract()?, figment }))
+        Ok(Parsed::Run(Settings { effective: figment.extract()?, figment }.into()))
     }
 
     /// Refuses unknown keys, and reads each value as its flag would.

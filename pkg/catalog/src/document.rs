@@ -1,0 +1,233 @@
+//! Reads files of JSON or YAML documents. All YAML comes in through here, as JSON values, the way Go reads it.
+//!
+//! Only one document is in memory at a time.
+
+use std::{
+    fs::File,
+    io::{BufRead, BufReader, Read},
+    path::{Path, PathBuf},
+};
+
+use serde_json::{Value, value::RawValue};
+use serde_saphyr::options::{DuplicateKeyPolicy, NonFiniteFloatPolicy};
+
+use crate::{Error, Result};
+
+/// The largest document, in bytes. The largest published ones are under 10 MiB.
+pub const MAX_DOCUMENT: usize = 64 << 20;
+pub const MAX_DEPTH: usize = 100;
+const CHUNK: usize = 256 << 10;
+
+pub enum Document<'a> {
+    Json(&'a str),
+    Yaml(Value),
+}
+
+impl Document<'_> {
+    pub fn into_value(self) -> Result<Value, String> {
+        match self {
+            Self::Json(text) => serde_json::from_str(text).map_err(|error| error.to_string()),
+            Self::Yaml(value) => Ok(value),
+        }
+    }
+}
+
+/// Takes a document, and says what is wrong with it.
+pub type Visit<'a> = dyn FnMut(Document) -> Result<(), String> + 'a;
+
+fn at(name: &str, line: usize, cause: impl ToString) -> Error {
+    Error::new(format!("{name}:{line}"), cause)
+}
+
+fn too_large(name: &str, line: usize) -> Error {
+    at(name, line, format!("a document is larger than the limit of {} MiB", MAX_DOCUMENT >> 20))
+}
+
+fn lines(bytes: &[u8]) -> usize {
+    bytes.iter().filter(|byte| **byte == b'\n').count()
+}
+
+/// Visits each document that is not empty. `name` is for errors.
+pub fn each(name: &str, reader: impl Read, visit: &mut Visit) -> Result<()> {
+    let mut decoder = encoding_rs_io::DecodeReaderBytesBuilder::new();
+    split(name, &mut decoder.utf8_passthru(true).strip_bom(true).build(reader), visit)
+}
+
+/// Reads concatenated JSON objects. A file whose first or second object is not JSON is YAML.
+fn split(name: &str, reader: &mut dyn Read, visit: &mut Visit) -> Result<()> {
+    let (mut buffer, mut line, mut certain) = (Vec::new(), 1, false);
+    loop {
+        let wanted = buffer.len().clamp(CHUNK, MAX_DOCUMENT / 4);
+        let ended = (&mut *reader).take(wanted as u64).read_to_end(&mut buffer).map_err(|error| Error::new(name, error))? < wanted;
+        let mut stream = serde_json::Deserializer::from_slice(&buffer).into_iter::<&RawValue>();
+        let (mut found, mut fault) = (Vec::new(), None);
+        while let Some(next) = stream.next() {
+            match next {
+                Ok(raw) => found.push((stream.byte_offset() - raw.get().len(), raw.get())),
+                Err(error) => {
+                    fault = Some(error).filter(|error| ended || !error.is_eof());
+                    break;
+                }
+            }
+        }
+        certain |= found.len() >= 2;
+        let opens_as_json = buffer.trim_ascii_start().first().is_none_or(|first| *first == b'{');
+        if (line == 1 && !opens_as_json) || (!certain && fault.is_some()) {
+            return split_yaml(name, &mut BufReader::new(buffer.as_slice().chain(reader)), visit);
+        }
+        let mut used = 0;
+        for (start, text) in found.into_iter().filter(|_| certain || ended) {
+            visit(Document::Json(text)).map_err(|cause| at(name, line + lines(&buffer[..start]), cause))?;
+            used = start + text.len();
+        }
+        if let Some(error) = fault {
+            return Err(at(name, line + error.line() - 1, error.to_string().split(" at line ").next().unwrap_or_default()));
+        }
+        if ended {
+            return Ok(());
+        }
+        line += lines(&buffer[..used]);
+        buffer.drain(..used);
+        if buffer.len() > MAX_DOCUMENT {
+            return Err(too_large(name, line));
+        }
+    }
+}
+
+fn split_yaml(name: &str, reader: &mut dyn BufRead, visit: &mut Visit) -> Result<()> {
+    let (mut text, mut first_line) = (Vec::new(), 1);
+    loop {
+        let start = text.len();
+        let room = (MAX_DOCUMENT + 1 - start) as u64;
+        let ended = reader.take(room).read_until(b'\n', &mut text).map_err(|error| Error::new(name, error))? == 0;
+        if text.len() > MAX_DOCUMENT {
+            return Err(too_large(name, first_line));
+        }
+        let marker = text[start..].strip_prefix(b"---").is_some_and(|rest| rest.first().is_none_or(u8::is_ascii_whitespace));
+        // A directive belongs to the document that follows it.
+        let only_directives = || text[..start].split(|byte| *byte == b'\n').all(|line| matches!(line.first(), None | Some(b'%' | b'#' | b'\r')));
+        if ended || (marker && !only_directives()) {
+            let value = yaml(name, first_line, &text[..start])?;
+            if !value.is_null() {
+                visit(Document::Yaml(value)).map_err(|cause| at(name, first_line, cause))?;
+            }
+            first_line += lines(&text[..start]);
+            text.drain(..start);
+        }
+        if ended {
+            return Ok(());
+        }
+    }
+}
+
+fn yaml(name: &str, first_line: usize, bytes: &[u8]) -> Result<Value> {
+    let not_text = |error: std::str::Utf8Error| at(name, first_line + lines(&bytes[..error.valid_up_to()]), "the text is not UTF-8; save it as UTF-8");
+    let options = serde_saphyr::options! {
+        duplicate_keys: DuplicateKeyPolicy::LastWins,
+        legacy_octal_numbers: true,
+        non_finite_float_policy: NonFiniteFloatPolicy::AsString,
+        with_snippet: false,
+        budget: serde_saphyr::budget! {
+            max_depth: MAX_DEPTH,
+            max_nodes: 2_000_000,
+            max_events: 4_000_000,
+            max_total_scalar_bytes: MAX_DOCUMENT,
+            enforce_alias_anchor_ratio: false,
+        },
+    };
+    let parsed = serde_saphyr::from_multiple_with_options::<Value>(str::from_utf8(bytes).map_err(not_text)?, options);
+    let mut values = parsed.map_err(|error| {
+        let line = first_line + error.location().map_or(0, |place| place.line().saturating_sub(1) as usize);
+        at(name, line, error.to_string().split(" at line ").next().unwrap_or_default())
+    })?;
+    Ok(values.pop().unwrap_or_default())
+}
+
+pub fn all(name: &str, reader: impl Read) -> Result<Vec<Value>> {
+    let mut values = Vec::new();
+    each(name, reader, &mut |document| document.into_value().map(|value| values.push(value)))?;
+    Ok(values)
+}
+
+/// A file's path below `root`, as errors show it.
+pub(crate) fn shown(root: &Path, path: &Path) -> String {
+    path.strip_prefix(root).unwrap_or(path).display().to_string()
+}
+
+pub(crate) fn open(root: &Path, path: &Path) -> Result<File> {
+    File::open(path).map_err(|error| Error::new(shown(root, path), error))
+}
+
+/// The first document of a file, or null. What follows it is not judged.
+pub fn first(root: &Path, path: &Path) -> Result<Value> {
+    let mut found = None;
+    let outcome = each(&shown(root, path), open(root, path)?, &mut |document| {
+        found = Some(document.into_value()?);
+        Err(String::new())
+    });
+    found.map_or(outcome.map(|()| Value::Null), Ok)
+}
+
+/// The regular files below a folder, in order. Links are not followed.
+pub(crate) fn files(root: &Path, configure: impl FnOnce(&mut ignore::WalkBuilder)) -> Result<Vec<PathBuf>> {
+    let mut walk = ignore::WalkBuilder::new(root);
+    configure(walk.standard_filters(false).sort_by_file_name(Ord::cmp));
+    let entries = walk.build().collect::<Result<Vec<_>, _>>().map_err(|error| Error::new(root.display(), error))?;
+    let regular = entries.into_iter().filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()));
+    Ok(regular.map(ignore::DirEntry::into_path).collect())
+}
+
+pub fn to_yaml(value: &Value) -> Result<String> {
+    serde_saphyr::to_string(value).map_err(|error| Error::new("YAML", error))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::{prelude::*, test_runner::RngSeed};
+    use serde_json::json;
+
+    #[test]
+    fn files_as_people_save_them_read_like_clean_ones() {
+        let clean = "a: é\nmode: 0644\n---\nb: 1\n";
+        let utf16: Vec<u8> = format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let texts = [
+            format!("\u{feff}{}", clean.replace('\n', "\r\n")),
+            format!("%YAML 1.1\n---\n# nothing\n---\n{clean}---\n"),
+            "a: x\na: é\nmode: 420\n--- {b: 1}".into(),
+            "\u{feff}{\n\t\"a\": \"é\", \"mode\": 420}{\"b\":\t1}".into(),
+            "{\"a\": \"é\", \"mode\": 420}\n---\n{b: 1}".into(),
+        ];
+        for bytes in texts.map(String::into_bytes).into_iter().chain([utf16]) {
+            assert_eq!(all("f", bytes.as_slice()).unwrap(), [json!({"a": "é", "mode": 420}), json!({"b": 1})]);
+        }
+    }
+
+    #[test]
+    fn an_error_names_the_line_in_the_file() {
+        let many = format!("{}{{\"a\": }}", "{\"key\": \"value\"}\n".repeat(40_000));
+        for (bytes, place) in [(&b"a: 1\n---\nb: 1\nc: \"\\q\"\n"[..], "f:4"), (many.as_bytes(), "f:40001"), (b"a: 1\nb: \xe9\n", "f:2")] {
+            assert_eq!(all("f", bytes).unwrap_err().place, place);
+        }
+    }
+
+    #[test]
+    fn endless_or_deep_input_is_refused() {
+        for opening in ["{\"a\": \"", "a: "] {
+            assert!(all("f", opening.as_bytes().chain(std::io::repeat(b'x'))).unwrap_err().cause.contains("64 MiB"));
+        }
+        assert!(all("f", format!("a: {}{}", "[".repeat(200), "]".repeat(200)).as_bytes()).is_err());
+        assert!(all("f", format!("{}1{}", "{\"a\":".repeat(200), "}".repeat(200)).as_bytes()).is_err());
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+        #[test]
+        fn what_we_write_reads_back(texts in prop::collection::vec("(---|[ \n:#'\"a0é{]|yes|0644){0,8}", 1..4)) {
+            let values: Vec<_> = texts.iter().map(|text| json!({"text": text})).collect();
+            let yaml: String = values.iter().map(|value| format!("---\n{}", to_yaml(value).unwrap())).collect();
+            prop_assert_eq!(&all("f", yaml.as_bytes()).unwrap(), &values);
+            prop_assert_eq!(&all("f", values.iter().map(Value::to_string).collect::<String>().as_bytes()).unwrap(), &values);
+        }
+    }
+}

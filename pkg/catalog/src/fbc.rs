@@ -1,0 +1,87 @@
+//! File-based catalogs.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use crate::{Builder, Catalog, Entry, Property, Result, document, legacy};
+
+/// Reads a folder that holds a file-based catalog, or else package manifests.
+pub fn load(root: &Path, scratch: &Path) -> Result<Catalog> {
+    let mut builder = Builder::new(scratch, true)?;
+    let files = document::files(root, |walk| {
+        walk.add_custom_ignore_filename(".indexignore");
+    })?;
+    for path in files.iter().filter(|path| !path.ends_with(".indexignore")) {
+        let name = document::shown(root, path);
+        match document::open(root, path).and_then(|file| document::each(&name, file, &mut |document| builder.add(document))) {
+            Ok(()) => builder.touched.clear(),
+            Err(problem) => builder.reject(problem),
+        }
+        builder.check()?;
+    }
+    let is_legacy = builder.saw_package_manifest;
+    builder.finish().or_else(|problem| if is_legacy { legacy::load_directory(root, scratch) } else { Err(problem) })
+}
+
+pub fn package(name: &str, default_channel: &str) -> Value {
+    json!({"schema": "olm.package", "name": name, "defaultChannel": default_channel})
+}
+
+pub fn channel(package: &str, name: &str, entries: &[Entry]) -> Value {
+    json!({"schema": "olm.channel", "package": package, "name": name, "entries": entries})
+}
+
+/// A bundle's document, with `objects` inline.
+pub fn bundle(package: &str, name: &str, image: &str, properties: &[Property], objects: &[Value]) -> Value {
+    use base64::prelude::*;
+    let inline = |object: &Value| json!({"type": crate::property::OBJECT, "value": {"data": BASE64_STANDARD.encode(object.to_string())}});
+    let properties: Vec<_> = properties.iter().map(Property::to_json).chain(objects.iter().map(inline)).collect();
+    json!({"schema": "olm.bundle", "package": package, "name": name, "image": image, "properties": properties})
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn text(name: &str, entries: Value) -> String {
+        let entries: Vec<Entry> = serde_json::from_value(entries).unwrap();
+        let bundles = entries.iter().enumerate().map(|(index, entry)| {
+            bundle(name, &entry.name, "example.com/a:b", &[Property::package(name, &format!("1.{index}.0"))], &[])
+        });
+        bundles.chain([package(name, "stable"), channel(name, "stable", &entries)]).map(|it| format!("{it}\n")).collect()
+    }
+
+    fn load_files(files: &[(&str, &str)]) -> Result<Catalog> {
+        let root = tempfile::tempdir().unwrap();
+        files.iter().for_each(|(name, text)| std::fs::write(root.path().join(name), text).unwrap());
+        load(root.path(), root.path())
+    }
+
+    #[test]
+    fn a_channel_runs_from_its_head_and_leaves_out_what_is_skipped() {
+        let entries = json!([{"name": "a"}, {"name": "bad", "replaces": "a"}, {"name": "c", "replaces": "a", "skips": ["bad"]}]);
+        let catalog = load_files(&[("p.json", &text("p", entries).replace("\"schema\"", "\"Schema\""))]).unwrap();
+        let channel = &catalog.packages["p"].channels[0];
+        assert_eq!(channel.chain().iter().map(|entry| &entry.name).collect::<Vec<_>>(), ["c", "a"]);
+        assert_eq!(channel.entries.len(), 3);
+    }
+
+    #[test]
+    fn a_fault_costs_only_its_package_and_is_reported() {
+        let one = || json!([{"name": "a"}]);
+        let catalog = load_files(&[
+            (".indexignore", "NOTES*"),
+            ("NOTES.txt", "- ["),
+            ("README.md", "# Catalog\n\nSome words.\n"),
+            ("cut.json", &format!("{}{{\"schema\": ", text("cut", one()))),
+            ("good.json", &text("good", one())),
+            ("heads.json", &text("heads", json!([{"name": "a"}, {"name": "b"}]))),
+        ])
+        .unwrap();
+        assert_eq!(catalog.packages.keys().collect::<Vec<_>>(), ["good"]);
+        assert_eq!(catalog.problems.iter().map(|it| &it.place).collect::<Vec<_>>(), ["README.md:1", "cut.json:4", "package heads"]);
+        assert_eq!(catalog.problems[2].cause, "channel stable: it has several heads: a, b");
+        assert_eq!(load_files(&[("a.yaml", "schema: olm.channel\nname: 4.1")]).unwrap_err().place, "a.yaml:1");
+    }
+}

@@ -1,0 +1,179 @@
+//! A catalog: names, versions, edges and properties in memory; descriptions, icons and manifests on disk.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use base64::prelude::*;
+use olm_api::Json;
+use semver::Version;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::{
+    Content, Error, Property, Range, Result, document, property,
+    spill::{Span, Spill},
+};
+
+#[derive(Debug)]
+pub struct Catalog {
+    pub packages: BTreeMap<String, Package>,
+    /// What was left out, and why.
+    pub problems: Vec<Error>,
+    pub(crate) spill: Spill,
+}
+
+#[derive(Debug, Default)]
+pub struct Package {
+    pub name: String,
+    pub default_channel: String,
+    /// By name.
+    pub channels: Vec<Channel>,
+    /// By name.
+    pub bundles: Vec<Arc<Bundle>>,
+    pub deprecation: Option<String>,
+    pub(crate) document: Span,
+}
+
+#[derive(Debug, Default)]
+pub struct Channel {
+    pub name: String,
+    /// From the head along `replaces`, then the entries that are skipped.
+    pub entries: Vec<Entry>,
+    /// How many entries are not skipped.
+    pub(crate) chain: usize,
+    pub deprecation: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Entry {
+    pub name: String,
+    pub replaces: String,
+    pub skips: Vec<String>,
+    #[serde(alias = "skiprange")]
+    pub skip_range: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Bundle {
+    pub name: String,
+    pub package: String,
+    pub version: Version,
+    pub image: String,
+    /// Without manifests and display metadata.
+    pub properties: Vec<Property>,
+    /// Whether the catalog holds its manifests.
+    pub inline: bool,
+    pub deprecation: Option<String>,
+    pub(crate) document: Span,
+}
+
+/// The part of a bundle that is kept on disk.
+pub struct Detail {
+    pub objects: Vec<Value>,
+    /// The real CSV, or one that has only what the catalog shows of it.
+    pub csv: Value,
+}
+
+impl Entry {
+    pub fn names(&self, other: &str) -> bool {
+        self.replaces == other || self.skips.iter().any(|skipped| skipped == other)
+    }
+
+    /// Whether an installed version can upgrade straight to this entry.
+    pub fn upgrades(&self, name: &str, version: Option<&Version>) -> bool {
+        let in_range = |version| !self.skip_range.is_empty() && Range::blang(&self.skip_range).is_ok_and(|range| range.contains(version));
+        self.name != name && (self.names(name) || version.is_some_and(in_range))
+    }
+}
+
+impl Channel {
+    /// The entries that can be chosen, the head first.
+    pub fn chain(&self) -> &[Entry] {
+        &self.entries[..self.chain]
+    }
+
+    pub fn head(&self) -> &str {
+        self.entries.first().map_or("", |entry| &entry.name)
+    }
+}
+
+impl Package {
+    pub fn bundle(&self, name: &str) -> Option<&Arc<Bundle>> {
+        self.bundles.binary_search_by(|bundle| bundle.name.as_str().cmp(name)).ok().map(|index| &self.bundles[index])
+    }
+
+    pub fn channel(&self, name: &str) -> Option<&Channel> {
+        self.channels.iter().find(|channel| channel.name == name)
+    }
+
+    /// The default channel, then the others by name.
+    pub fn preferred_channels(&self) -> impl Iterator<Item = &Channel> {
+        let others = self.channels.iter().filter(|channel| channel.name != self.default_channel);
+        self.channel(&self.default_channel).into_iter().chain(others)
+    }
+}
+
+impl Bundle {
+    /// Whether it has the property that bars it from being installed.
+    pub fn is_withdrawn(&self) -> bool {
+        self.properties.iter().any(|property| &*property.kind == property::DEPRECATED)
+    }
+}
+
+impl Catalog {
+    fn read(&self, name: &str, span: Span) -> Result<Value> {
+        let bytes = self.spill.read(span).map_err(|error| Error::new(name, error))?;
+        serde_json::from_slice(&bytes).map(lower_keys).map_err(|error| Error::new(name, error))
+    }
+
+    /// The package's document, with its icon and description.
+    pub fn describe(&self, package: &Package) -> Result<Value> {
+        self.read(&package.name, package.document)
+    }
+
+    pub fn detail(&self, bundle: &Bundle) -> Result<Detail> {
+        let mut document = self.read(&bundle.name, bundle.document)?;
+        let (mut objects, mut metadata) = (Vec::new(), Value::Null);
+        for mut entry in std::mem::take(document.slot(&["properties"]).items()).into_iter().map(lower_keys) {
+            match entry.text("/type") {
+                property::CSV_METADATA => metadata = entry.slot(&["value"]).take(),
+                property::OBJECT => {
+                    let bytes = BASE64_STANDARD.decode(entry.text("/value/data")).map_err(|error| Error::new(&bundle.name, error))?;
+                    objects.extend(document::all(&bundle.name, bytes.as_slice())?.into_iter().take(1));
+                }
+                _ => {}
+            }
+        }
+        let real = objects.iter().find(|object| object["kind"] == "ClusterServiceVersion").cloned();
+        let csv = real.map_or_else(|| self.stand_in(bundle, metadata, &document["relatedimages"]), Ok)?;
+        Ok(Detail { objects, csv })
+    }
+
+    fn stand_in(&self, bundle: &Bundle, mut spec: Value, images: &Value) -> Result<Value> {
+        let package = self.packages.get(&bundle.package).map(|package| self.describe(package)).transpose()?.unwrap_or_default();
+        let metadata = json!({"name": bundle.name, "annotations": spec.unset("annotations"), "labels": spec.unset("labels")});
+        let rest = json!({
+            "customresourcedefinitions": spec.unset("crdDescriptions"), "apiservicedefinitions": spec.unset("apiServiceDefinitions"),
+            "description": spec.get("description").unwrap_or(&package["description"]), "version": bundle.version,
+            "icon": package.get("icon").filter(|icon| icon.is_object()).map(|icon| [icon]), "relatedImages": images,
+            "install": {"strategy": "deployment"},
+        });
+        olm_api::json::merge(&mut spec, &rest);
+        let mut csv = json!({"apiVersion": olm_api::kind::CSV.api_version, "kind": "ClusterServiceVersion", "metadata": metadata, "spec": spec});
+        olm_api::json::drop_nulls(&mut csv);
+        Ok(csv)
+    }
+
+    /// The manifests of a bundle that the catalog holds itself.
+    pub fn content(&self, bundle: &Bundle) -> Result<Content> {
+        Content::new(self.detail(bundle)?.objects).map_err(|cause| Error::new(&bundle.name, cause))
+    }
+}
+
+/// Field names of a catalog match whatever their case.
+pub(crate) fn lower_keys(value: Value) -> Value {
+    match value {
+        Value::Object(fields) => fields.into_iter().map(|(key, value)| (key.to_lowercase(), value)).collect(),
+        other => other,
+    }
+}

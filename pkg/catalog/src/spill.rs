@@ -1,0 +1,33 @@
+//! Keeps the bulk of a catalog in a file with no name, which goes away with the last user of the catalog.
+
+use std::{fs::File, io, os::unix::fs::FileExt, path::Path};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Span {
+    offset: u64,
+    length: usize,
+}
+
+#[derive(Debug)]
+pub(crate) struct Spill {
+    file: File,
+    end: u64,
+}
+
+impl Spill {
+    pub(crate) fn new(folder: &Path) -> io::Result<Self> {
+        Ok(Self { file: tempfile::tempfile_in(folder)?, end: 0 })
+    }
+
+    pub(crate) fn append(&mut self, text: &str) -> io::Result<Span> {
+        let span = Span { offset: self.end, length: text.len() };
+        self.file.write_all_at(text.as_bytes(), self.end)?;
+        self.end += text.len() as u64;
+        Ok(span)
+    }
+
+    pub(crate) fn read(&self, span: Span) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; span.length];
+        self.file.read_exact_at(&mut bytes, span.offset).map(|()| bytes)
+    }
+}
