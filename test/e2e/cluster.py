@@ -109,5 +109,9 @@ def publish(reference: str, files: dict[str, str], labels: dict[str, str]) -> No
             path = Path(root, name)
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(text)
+        # A pod that treats the image as data runs the daemon inside it, and a debug daemon is not static.
+        linked = subprocess.run(["ldd", os.environ["OLM_DAEMON"]], capture_output=True, text=True, check=False).stdout
+        for library in (word for word in linked.split() if word.startswith("/")):
+            run("cp", "--parents", "--dereference", library, root)
         run("chmod", "-R", "a+rX", root)
         run("hack/node-cluster", "data", reference, root, *(f"--config.label={k}={v}" for k, v in labels.items()))

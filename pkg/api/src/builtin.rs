@@ -82,6 +82,8 @@ model! {
 }
 
 impl Resource for Partial {
+    const METADATA_ONLY: bool = true;
+
     fn meta(&self) -> &Meta {
         &self.metadata
     }

@@ -17,7 +17,11 @@ pub fn all() -> Vec<Value> {
             .require("", &["spec"])
             .require("spec", &["sourceType"])
             .refine("spec.grpcPodConfig.securityContextConfig", json!({"enum": ["legacy", "restricted"]}))
-            .columns(&[("Display", ".spec.displayName"), ("Type", ".spec.sourceType"), ("Publisher", ".spec.publisher")])
+            .columns(&[
+                ("Display", ".spec.displayName"),
+                ("Type", ".spec.sourceType"),
+                ("Publisher", ".spec.publisher"),
+            ])
             .column("Age", "date", ".metadata.creationTimestamp")
             .finish(&[]),
         Builder::new::<csv::Spec, csv::Status>(&kind::CSV, &["csv", "csvs"])
@@ -25,7 +29,10 @@ pub fn all() -> Vec<Value> {
             .require("spec", &["install"])
             .require("spec.install", &["strategy"])
             .refine("spec.webhookdefinitions.*.containerPort", json!({"default": 443, "minimum": 1, "maximum": 65535}))
-            .refine("spec.webhookdefinitions.*.type", json!({"enum": [csv::VALIDATING, csv::MUTATING, csv::CONVERSION]}))
+            .refine(
+                "spec.webhookdefinitions.*.type",
+                json!({"enum": [csv::VALIDATING, csv::MUTATING, csv::CONVERSION]}),
+            )
             .columns(&[("Display", ".spec.displayName"), ("Version", ".spec.version"), ("Release", ".spec.release")])
             .columns(&[("Replaces", ".spec.replaces"), ("Phase", ".status.phase")])
             .finish(&[]),
@@ -36,7 +43,10 @@ pub fn all() -> Vec<Value> {
             .refine("spec.operatorLogLevel", levels)
             .refine("spec.observedConfig", settings.clone())
             .refine("spec.unsupportedConfigOverrides", settings)
-            .refine("status.latestAvailableRevision", json!({"x-kubernetes-validations": [{"rule": "self >= oldSelf"}]}))
+            .refine(
+                "status.latestAvailableRevision",
+                json!({"x-kubernetes-validations": [{"rule": "self >= oldSelf"}]}),
+            )
             .refine("status.conditions", keyed(&["type"]))
             .require("status.conditions.*", &["type", "status", "lastTransitionTime"])
             .refine("status.conditions.*.type", json!({"maxLength": 316}))
@@ -54,10 +64,14 @@ pub fn all() -> Vec<Value> {
             .column("Approved", "boolean", ".spec.approved")
             .finish(&[]),
         Builder::new::<operator::ConfigSpec, ConditionStatus>(&kind::OLM_CONFIG, &[]).finish(&[]),
-        Builder::new::<operator::ConditionSpec, ConditionStatus>(&kind::OPERATOR_CONDITION, &["condition"]).finish(&["v1"]),
+        Builder::new::<operator::ConditionSpec, ConditionStatus>(&kind::OPERATOR_CONDITION, &["condition"])
+            .finish(&["v1"]),
         Builder::new::<operatorgroup::Spec, operatorgroup::Status>(&kind::OPERATOR_GROUP, &["og"])
             .refine("spec", json!({"default": {"upgradeStrategy": "Default"}}))
-            .refine("spec.upgradeStrategy", json!({"default": "Default", "enum": ["Default", "TechPreviewUnsafeFailForward"]}))
+            .refine(
+                "spec.upgradeStrategy",
+                json!({"default": "Default", "enum": ["Default", "TechPreviewUnsafeFailForward"]}),
+            )
             .finish(&["v1alpha2"]),
         Builder::new::<operator::OperatorSpec, operator::OperatorStatus>(&kind::OPERATOR, &[]).finish(&[]),
         Builder::new::<subscription::Spec, subscription::Status>(&kind::SUBSCRIPTION, &["sub", "subs"])
@@ -87,7 +101,8 @@ impl Builder {
     /// Adds keywords to the schema at a dotted path, where `*` is a list's items.
     fn refine(mut self, path: &str, keywords: Value) -> Self {
         let parts = path.split('.').filter(|part| !part.is_empty());
-        let steps: Vec<_> = parts.flat_map(|part| if part == "*" { vec!["items"] } else { vec!["properties", part] }).collect();
+        let steps: Vec<_> =
+            parts.flat_map(|part| if part == "*" { vec!["items"] } else { vec!["properties", part] }).collect();
         merge(self.schema.slot(&steps), &keywords);
         self
     }

@@ -180,7 +180,12 @@ impl Definition {
 
 impl Spec {
     pub fn provided(&self) -> BTreeSet<Gvk> {
-        self.customresourcedefinitions.owned.iter().chain(&self.apiservicedefinitions.owned).map(Definition::gvk).collect()
+        self.customresourcedefinitions
+            .owned
+            .iter()
+            .chain(&self.apiservicedefinitions.owned)
+            .map(Definition::gvk)
+            .collect()
     }
 
     pub fn required(&self) -> BTreeSet<Gvk> {

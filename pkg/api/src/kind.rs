@@ -68,6 +68,7 @@ kinds! {
     CSV "operators.coreos.com/v1alpha1" "ClusterServiceVersion" "clusterserviceversions" true;
     DEMO "operator.cloud.com/v1" "Demo" "demoes" true;
     DEPLOYMENT "apps/v1" "Deployment" "deployments" true;
+    ENDPOINTS "v1" "Endpoints" "endpoints" true;
     ENDPOINT_SLICE "discovery.k8s.io/v1" "EndpointSlice" "endpointslices" true;
     EVENT "v1" "Event" "events" true;
     INSTALL_PLAN "operators.coreos.com/v1alpha1" "InstallPlan" "installplans" true;

@@ -35,7 +35,8 @@ pub fn managed() -> StringMap {
 
 /// The managed label and the three that name an owner, which work across scopes as references do not.
 pub fn owned_by(kind: &Kind, owner: &Key) -> StringMap {
-    let pairs = [(MANAGED, "true"), (OWNER, &owner.name), (OWNER_NAMESPACE, &owner.namespace), (OWNER_KIND, &kind.kind)];
+    let pairs =
+        [(MANAGED, "true"), (OWNER, &owner.name), (OWNER_NAMESPACE, &owner.namespace), (OWNER_KIND, &kind.kind)];
     pairs.into_iter().map(|(key, value)| (key.into(), value.into())).collect()
 }
 

@@ -146,6 +146,9 @@ impl Meta {
 
 /// Anything that can be decoded from an API object and cached.
 pub trait Resource: DeserializeOwned + Serialize + Send + Sync + 'static {
+    /// Whether a watch need only ask the server for metadata.
+    const METADATA_ONLY: bool = false;
+
     fn meta(&self) -> &Meta;
 }
 

@@ -75,9 +75,14 @@ mod tests {
     #[test]
     fn every_operator_of_the_syntax_selects() {
         let labels = [("a".into(), "1".into()), ("b".into(), String::new())].into();
-        for (text, selected) in
-            [("", true), ("a=1,b", true), ("a==2", false), ("a in (2, 1),!c", true), ("a notin (1)", false), ("c!=1", true)]
-        {
+        for (text, selected) in [
+            ("", true),
+            ("a=1,b", true),
+            ("a==2", false),
+            ("a in (2, 1),!c", true),
+            ("a notin (1)", false),
+            ("c!=1", true),
+        ] {
             assert_eq!(Selector::parse(text).unwrap().matches(&labels), selected, "{text}");
         }
         assert!(Selector::parse("a in (1").is_err() && Selector::parse("=1").is_err());

@@ -52,14 +52,19 @@ struct Fields<'a>(BTreeMap<String, &'a RawValue>);
 
 impl<'a> Fields<'a> {
     fn parse(text: &'a str) -> Result<Self, String> {
-        let given: BTreeMap<String, &RawValue> = serde_json::from_str(text).map_err(|_| "a document must be a mapping with a schema")?;
+        let given: BTreeMap<String, &RawValue> =
+            serde_json::from_str(text).map_err(|_| "a document must be a mapping with a schema")?;
         let (count, lowered) = (given.len(), given.into_iter().map(|(key, value)| (key.to_lowercase(), value)));
-        Some(Self(lowered.collect())).filter(|fields| fields.0.len() == count).ok_or("two keys differ only in case".into())
+        Some(Self(lowered.collect()))
+            .filter(|fields| fields.0.len() == count)
+            .ok_or("two keys differ only in case".into())
     }
 
     fn get<T: Deserialize<'a> + Default>(&self, key: &str) -> Result<T, String> {
         let Some(raw) = self.0.get(key) else { return Ok(T::default()) };
-        let explain = |error: serde_json::Error| format!("{key}: {}", error.to_string().split(" at line ").next().unwrap_or_default());
+        let explain = |error: serde_json::Error| {
+            format!("{key}: {}", error.to_string().split(" at line ").next().unwrap_or_default())
+        };
         serde_json::from_str::<Option<T>>(raw.get()).map(Option::unwrap_or_default).map_err(explain)
     }
 }
@@ -69,7 +74,17 @@ impl Builder {
     pub fn new(scratch: &Path, strict: bool) -> Result<Self> {
         let spill = Spill::new(scratch).map_err(|error| Error::new(scratch.display(), error))?;
         let (drafts, problems, touched) = Default::default();
-        Ok(Self { drafts, problems, spill, strict, items: 0, bytes: 0, fatal: None, touched, saw_package_manifest: false })
+        Ok(Self {
+            drafts,
+            problems,
+            spill,
+            strict,
+            items: 0,
+            bytes: 0,
+            fatal: None,
+            touched,
+            saw_package_manifest: false,
+        })
     }
 
     pub fn add(&mut self, document: Document) -> Result<(), String> {
@@ -135,8 +150,10 @@ impl Builder {
                 self.drafts.entry(package).or_default().packages.push(read);
             }
             "olm.channel" => {
-                let entry = |entry| json::decode::<Entry>(&lower_keys(entry)).map_err(|error| format!("entries: {error}"));
-                let entries = fields.get::<Vec<Value>>("entries")?.into_iter().map(entry).collect::<Result<Vec<_>, _>>()?;
+                let entry =
+                    |entry| json::decode::<Entry>(&lower_keys(entry)).map_err(|error| format!("entries: {error}"));
+                let entries =
+                    fields.get::<Vec<Value>>("entries")?.into_iter().map(entry).collect::<Result<Vec<_>, _>>()?;
                 self.spend(entries.iter().map(|entry| 1 + entry.skips.len()).sum(), text.len())?;
                 self.drafts.entry(package).or_default().channels.push(Channel { name, entries, ..Channel::default() });
             }
@@ -165,12 +182,18 @@ impl Builder {
             }
         }
         properties.shrink_to_fit();
-        let [identity] = identities.as_slice() else { return Err(format!("bundle {name} must have exactly one olm.package property")) };
+        let [identity] = identities.as_slice() else {
+            return Err(format!("bundle {name} must have exactly one olm.package property"));
+        };
         if identity.text("/packagename") != package {
-            return Err(format!("bundle {name} of package {package} says it is of package {}", identity["packagename"]));
+            return Err(format!(
+                "bundle {name} of package {package} says it is of package {}",
+                identity["packagename"]
+            ));
         }
         let version = identity.text("/version").parse();
-        let version = version.map_err(|error| format!("bundle {name}: version {} is not SemVer: {error}", identity["version"]))?;
+        let version = version
+            .map_err(|error| format!("bundle {name}: version {} is not SemVer: {error}", identity["version"]))?;
         let image: String = fields.get("image")?;
         if image.is_empty() && !inline {
             return Err(format!("bundle {name} has neither an image nor manifests"));

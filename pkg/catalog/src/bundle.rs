@@ -19,7 +19,9 @@ pub struct Content {
 /// Labels and annotations are strings, whatever YAML made of them.
 fn stringify_metadata(object: &mut Value) {
     for pointer in ["/metadata/annotations", "/metadata/labels"] {
-        for value in object.pointer_mut(pointer).and_then(Value::as_object_mut).into_iter().flat_map(|map| map.values_mut()) {
+        for value in
+            object.pointer_mut(pointer).and_then(Value::as_object_mut).into_iter().flat_map(|map| map.values_mut())
+        {
             *value = json::scalar_text(value).into();
         }
     }
@@ -43,7 +45,12 @@ impl Content {
     /// The first CSV counts; any other is dropped.
     pub fn new(mut objects: Vec<Value>) -> Result<Self, String> {
         objects.iter_mut().for_each(stringify_metadata);
-        let mut csv = objects.extract_if(.., |object| is_csv(object)).collect::<Vec<_>>().into_iter().next().ok_or("it has no ClusterServiceVersion")?;
+        let mut csv = objects
+            .extract_if(.., |object| is_csv(object))
+            .collect::<Vec<_>>()
+            .into_iter()
+            .next()
+            .ok_or("it has no ClusterServiceVersion")?;
         csv.unset("status");
         json::drop_nulls(&mut csv);
         for version in ["/spec/version", "/spec/minKubeVersion"] {
@@ -76,9 +83,12 @@ impl Content {
     }
 
     pub fn check_owned_crds(&self) -> Result<(), String> {
-        let present = |name: &str| self.objects.iter().any(|object| is_crd(object) && object.text("/metadata/name") == name);
+        let present =
+            |name: &str| self.objects.iter().any(|object| is_crd(object) && object.text("/metadata/name") == name);
         match self.csv.spec.customresourcedefinitions.owned.iter().find(|owned| !present(&owned.name)) {
-            Some(missing) => Err(format!("{} owns CRD {}, which is not among its manifests", self.name(), missing.name)),
+            Some(missing) => {
+                Err(format!("{} owns CRD {}, which is not among its manifests", self.name(), missing.name))
+            }
             None => Ok(()),
         }
     }
@@ -91,7 +101,8 @@ impl Content {
             let gvk = |version| Gvk::new(crd.text("/spec/group"), version, crd.text("/spec/names/kind"));
             all.extend(crd_versions(crd).into_iter().map(|version| Property::gvk(property::GVK, &gvk(version))));
         }
-        let declared: Vec<Value> = serde_json::from_str(self.csv.metadata.annotation("olm.properties")).unwrap_or_default();
+        let declared: Vec<Value> =
+            serde_json::from_str(self.csv.metadata.annotation("olm.properties")).unwrap_or_default();
         all.extend(declared.iter().map(Property::from_json).filter(|it| &*it.kind != property::PACKAGE));
         all
     }
@@ -124,17 +135,24 @@ fn documents(root: &Path, folder: &str) -> Result<Vec<Value>> {
 impl Directory {
     pub fn read(root: &Path) -> Result<Self> {
         let objects = documents(root, "manifests")?.into_iter().filter(|object| object["kind"].is_string()).collect();
-        let content = Content::new(objects).and_then(|it| it.check_owned_crds().map(|()| it)).map_err(|cause| Error::new("manifests/", cause))?;
+        let content = Content::new(objects)
+            .and_then(|it| it.check_owned_crds().map(|()| it))
+            .map_err(|cause| Error::new("manifests/", cause))?;
         let metadata = documents(root, "metadata")?;
-        let part = |key: &str| metadata.iter().map(|file| &file[key]).find(|part| !part.is_null()).unwrap_or(&Value::Null);
+        let part =
+            |key: &str| metadata.iter().map(|file| &file[key]).find(|part| !part.is_null()).unwrap_or(&Value::Null);
         let annotation = |key: &str| json::scalar_text(&part("annotations")[format!("{ANNOTATION_PREFIX}{key}.v1")]);
         let package = annotation("package");
         if package.is_empty() {
             return Err(Error::new("metadata/annotations.yaml", format!("it must set {ANNOTATION_PREFIX}package.v1")));
         }
         let mut properties = content.properties(&package);
-        properties.extend(part("dependencies").list("").iter().map(|it| Property::from_dependency(it.text("/type"), &it["value"])));
-        properties.extend(part("properties").list("").iter().map(Property::from_json).filter(|it| &*it.kind != property::PACKAGE));
+        properties.extend(
+            part("dependencies").list("").iter().map(|it| Property::from_dependency(it.text("/type"), &it["value"])),
+        );
+        properties.extend(
+            part("properties").list("").iter().map(Property::from_json).filter(|it| &*it.kind != property::PACKAGE),
+        );
         let channels = annotation("channels").split(',').map(String::from).collect();
         Ok(Self { content, package, channels, properties: properties.into_iter().collect() })
     }

@@ -53,12 +53,32 @@ pub fn each(name: &str, reader: impl Read, visit: &mut Visit) -> Result<()> {
     split(name, &mut decoder.utf8_passthru(true).strip_bom(true).build(reader), visit)
 }
 
+/// A small text file, whatever its encoding and line ends.
+pub fn text(path: &Path) -> Result<String> {
+    let read = || -> std::io::Result<String> {
+        let (mut decoder, mut text) = (encoding_rs_io::DecodeReaderBytesBuilder::new(), String::new());
+        decoder
+            .utf8_passthru(true)
+            .strip_bom(true)
+            .build(File::open(path)?)
+            .take(MAX_DOCUMENT as u64 + 1)
+            .read_to_string(&mut text)?;
+        Ok(text)
+    };
+    match read().map_err(|error| Error::new(path.display(), error))? {
+        text if text.len() > MAX_DOCUMENT => Err(too_large(&path.display().to_string(), 1)),
+        text => Ok(text.replace("\r\n", "\n")),
+    }
+}
+
 /// Reads concatenated JSON objects. A file whose first or second object is not JSON is YAML.
 fn split(name: &str, reader: &mut dyn Read, visit: &mut Visit) -> Result<()> {
     let (mut buffer, mut line, mut certain) = (Vec::new(), 1, false);
     loop {
         let wanted = buffer.len().clamp(CHUNK, MAX_DOCUMENT / 4);
-        let ended = (&mut *reader).take(wanted as u64).read_to_end(&mut buffer).map_err(|error| Error::new(name, error))? < wanted;
+        let ended =
+            (&mut *reader).take(wanted as u64).read_to_end(&mut buffer).map_err(|error| Error::new(name, error))?
+                < wanted;
         let mut stream = serde_json::Deserializer::from_slice(&buffer).into_iter::<&RawValue>();
         let (mut found, mut fault) = (Vec::new(), None);
         while let Some(next) = stream.next() {
@@ -81,7 +101,11 @@ fn split(name: &str, reader: &mut dyn Read, visit: &mut Visit) -> Result<()> {
             used = start + text.len();
         }
         if let Some(error) = fault {
-            return Err(at(name, line + error.line() - 1, error.to_string().split(" at line ").next().unwrap_or_default()));
+            return Err(at(
+                name,
+                line + error.line() - 1,
+                error.to_string().split(" at line ").next().unwrap_or_default(),
+            ));
         }
         if ended {
             return Ok(());
@@ -103,9 +127,14 @@ fn split_yaml(name: &str, reader: &mut dyn BufRead, visit: &mut Visit) -> Result
         if text.len() > MAX_DOCUMENT {
             return Err(too_large(name, first_line));
         }
-        let marker = text[start..].strip_prefix(b"---").is_some_and(|rest| rest.first().is_none_or(u8::is_ascii_whitespace));
+        let marker =
+            text[start..].strip_prefix(b"---").is_some_and(|rest| rest.first().is_none_or(u8::is_ascii_whitespace));
         // A directive belongs to the document that follows it.
-        let only_directives = || text[..start].split(|byte| *byte == b'\n').all(|line| matches!(line.first(), None | Some(b'%' | b'#' | b'\r')));
+        let only_directives = || {
+            text[..start]
+                .split(|byte| *byte == b'\n')
+                .all(|line| matches!(line.first(), None | Some(b'%' | b'#' | b'\r')))
+        };
         if ended || (marker && !only_directives()) {
             let value = yaml(name, first_line, &text[..start])?;
             if !value.is_null() {
@@ -121,7 +150,9 @@ fn split_yaml(name: &str, reader: &mut dyn BufRead, visit: &mut Visit) -> Result
 }
 
 fn yaml(name: &str, first_line: usize, bytes: &[u8]) -> Result<Value> {
-    let not_text = |error: std::str::Utf8Error| at(name, first_line + lines(&bytes[..error.valid_up_to()]), "the text is not UTF-8; save it as UTF-8");
+    let not_text = |error: std::str::Utf8Error| {
+        at(name, first_line + lines(&bytes[..error.valid_up_to()]), "the text is not UTF-8; save it as UTF-8")
+    };
     let options = serde_saphyr::options! {
         duplicate_keys: DuplicateKeyPolicy::LastWins,
         legacy_octal_numbers: true,
@@ -206,7 +237,9 @@ mod tests {
     #[test]
     fn an_error_names_the_line_in_the_file() {
         let many = format!("{}{{\"a\": }}", "{\"key\": \"value\"}\n".repeat(40_000));
-        for (bytes, place) in [(&b"a: 1\n---\nb: 1\nc: \"\\q\"\n"[..], "f:4"), (many.as_bytes(), "f:40001"), (b"a: 1\nb: \xe9\n", "f:2")] {
+        for (bytes, place) in
+            [(&b"a: 1\n---\nb: 1\nc: \"\\q\"\n"[..], "f:4"), (many.as_bytes(), "f:40001"), (b"a: 1\nb: \xe9\n", "f:2")]
+        {
             assert_eq!(all("f", bytes).unwrap_err().place, place);
         }
     }

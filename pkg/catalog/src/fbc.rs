@@ -14,7 +14,9 @@ pub fn load(root: &Path, scratch: &Path) -> Result<Catalog> {
     })?;
     for path in files.iter().filter(|path| !path.ends_with(".indexignore")) {
         let name = document::shown(root, path);
-        match document::open(root, path).and_then(|file| document::each(&name, file, &mut |document| builder.add(document))) {
+        match document::open(root, path)
+            .and_then(|file| document::each(&name, file, &mut |document| builder.add(document)))
+        {
             Ok(()) => builder.touched.clear(),
             Err(problem) => builder.reject(problem),
         }
@@ -49,7 +51,10 @@ mod tests {
         let bundles = entries.iter().enumerate().map(|(index, entry)| {
             bundle(name, &entry.name, "example.com/a:b", &[Property::package(name, &format!("1.{index}.0"))], &[])
         });
-        bundles.chain([package(name, "stable"), channel(name, "stable", &entries)]).map(|it| format!("{it}\n")).collect()
+        bundles
+            .chain([package(name, "stable"), channel(name, "stable", &entries)])
+            .map(|it| format!("{it}\n"))
+            .collect()
     }
 
     fn load_files(files: &[(&str, &str)]) -> Result<Catalog> {
@@ -60,7 +65,8 @@ mod tests {
 
     #[test]
     fn a_channel_runs_from_its_head_and_leaves_out_what_is_skipped() {
-        let entries = json!([{"name": "a"}, {"name": "bad", "replaces": "a"}, {"name": "c", "replaces": "a", "skips": ["bad"]}]);
+        let entries =
+            json!([{"name": "a"}, {"name": "bad", "replaces": "a"}, {"name": "c", "replaces": "a", "skips": ["bad"]}]);
         let catalog = load_files(&[("p.json", &text("p", entries).replace("\"schema\"", "\"Schema\""))]).unwrap();
         let channel = &catalog.packages["p"].channels[0];
         assert_eq!(channel.chain().iter().map(|entry| &entry.name).collect::<Vec<_>>(), ["c", "a"]);
@@ -80,7 +86,10 @@ mod tests {
         ])
         .unwrap();
         assert_eq!(catalog.packages.keys().collect::<Vec<_>>(), ["good"]);
-        assert_eq!(catalog.problems.iter().map(|it| &it.place).collect::<Vec<_>>(), ["README.md:1", "cut.json:4", "package heads"]);
+        assert_eq!(
+            catalog.problems.iter().map(|it| &it.place).collect::<Vec<_>>(),
+            ["README.md:1", "cut.json:4", "package heads"]
+        );
         assert_eq!(catalog.problems[2].cause, "channel stable: it has several heads: a, b");
         assert_eq!(load_files(&[("a.yaml", "schema: olm.channel\nname: 4.1")]).unwrap_err().place, "a.yaml:1");
     }

@@ -31,12 +31,14 @@ fn documents(manifest: &Value, lookup: &Lookup) -> Result<Vec<Value>, String> {
         Ok(known[csv].clone())
     };
     for channel in channels {
-        let (channel, mut next, mut entries) = (scalar_text(&channel["name"]), scalar_text(&channel["currentCSV"]), Vec::<Entry>::new());
+        let (channel, mut next, mut entries) =
+            (scalar_text(&channel["name"]), scalar_text(&channel["currentCSV"]), Vec::<Entry>::new());
         while !next.is_empty() {
             if entries.iter().any(|entry| entry.name == next) {
                 return Err(format!("channel {channel}: its replaces chain has a cycle at {next}"));
             }
-            let entry = find(&next, &mut out)?.ok_or_else(|| format!("channel {channel} needs ClusterServiceVersion {next}, which is missing"))?;
+            let entry = find(&next, &mut out)?
+                .ok_or_else(|| format!("channel {channel} needs ClusterServiceVersion {next}, which is missing"))?;
             next = entry.replaces.clone();
             entries.push(entry);
         }
@@ -74,11 +76,16 @@ pub fn load_directory(root: &Path, scratch: &Path) -> Result<Catalog> {
         None => Ok(None),
         Some([csv]) => {
             let paths = [csv].into_iter().chain(others.get(&csv.parent()).into_iter().flatten());
-            Content::new(paths.map(|path| document::first(root, path)).collect::<Result<_>>().map_err(|it| it.to_string())?).map(Some)
+            Content::new(
+                paths.map(|path| document::first(root, path)).collect::<Result<_>>().map_err(|it| it.to_string())?,
+            )
+            .map(Some)
         }
         Some(_) => Err(format!("ClusterServiceVersion {name} is defined twice")),
     };
-    packages.iter().for_each(|package| builder.add_package(&scalar_text(&package["packageName"]), documents(package, &lookup)));
+    packages
+        .iter()
+        .for_each(|package| builder.add_package(&scalar_text(&package["packageName"]), documents(package, &lookup)));
     builder.finish()
 }
 
@@ -106,7 +113,10 @@ pub fn load_config_map(data: &StringMap, scratch: &Path) -> Result<Catalog> {
         let Some(csv) = csvs.iter().find(|csv| csv.text("/metadata/name") == name) else { return Ok(None) };
         let mut objects = vec![csv.clone()];
         for owned in csv.list("/spec/customresourcedefinitions/owned") {
-            let defines = |crd: &&Value| crd["metadata"]["name"] == owned["name"] && crate::bundle::crd_versions(crd).contains(&owned.text("/version"));
+            let defines = |crd: &&Value| {
+                crd["metadata"]["name"] == owned["name"]
+                    && crate::bundle::crd_versions(crd).contains(&owned.text("/version"))
+            };
             if !objects.iter().any(|object| object["metadata"]["name"] == owned["name"]) {
                 objects.extend(crds.iter().find(defines).cloned());
             }
@@ -114,6 +124,8 @@ pub fn load_config_map(data: &StringMap, scratch: &Path) -> Result<Catalog> {
         Content::new(objects).map(Some)
     };
     let mut builder = Builder::new(scratch, false)?;
-    list("packages", true)?.iter().for_each(|package| builder.add_package(&scalar_text(&package["packageName"]), documents(package, &lookup)));
+    list("packages", true)?
+        .iter()
+        .for_each(|package| builder.add_package(&scalar_text(&package["packageName"]), documents(package, &lookup)));
     builder.finish()
 }

@@ -42,7 +42,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub fn lenient_version(text: &str) -> Option<Version> {
     let text = text.trim().trim_start_matches('v');
     let (core, rest) = text.split_at(text.find(['-', '+']).unwrap_or(text.len()));
-    let parts = core.split('.').map(|part| part.parse().ok()).collect::<Option<Vec<u64>>>().filter(|parts| parts.len() <= 3)?;
+    let parts =
+        core.split('.').map(|part| part.parse().ok()).collect::<Option<Vec<u64>>>().filter(|parts| parts.len() <= 3)?;
     let part = |index: usize| parts.get(index).copied().unwrap_or(0);
     format!("{}.{}.{}{rest}", part(0), part(1), part(2)).parse().ok()
 }

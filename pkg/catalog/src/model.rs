@@ -81,7 +81,9 @@ impl Entry {
 
     /// Whether an installed version can upgrade straight to this entry.
     pub fn upgrades(&self, name: &str, version: Option<&Version>) -> bool {
-        let in_range = |version| !self.skip_range.is_empty() && Range::blang(&self.skip_range).is_ok_and(|range| range.contains(version));
+        let in_range = |version| {
+            !self.skip_range.is_empty() && Range::blang(&self.skip_range).is_ok_and(|range| range.contains(version))
+        };
         self.name != name && (self.names(name) || version.is_some_and(in_range))
     }
 }
@@ -138,7 +140,9 @@ impl Catalog {
             match entry.text("/type") {
                 property::CSV_METADATA => metadata = entry.slot(&["value"]).take(),
                 property::OBJECT => {
-                    let bytes = BASE64_STANDARD.decode(entry.text("/value/data")).map_err(|error| Error::new(&bundle.name, error))?;
+                    let bytes = BASE64_STANDARD
+                        .decode(entry.text("/value/data"))
+                        .map_err(|error| Error::new(&bundle.name, error))?;
                     objects.extend(document::all(&bundle.name, bytes.as_slice())?.into_iter().take(1));
                 }
                 _ => {}
@@ -150,8 +154,10 @@ impl Catalog {
     }
 
     fn stand_in(&self, bundle: &Bundle, mut spec: Value, images: &Value) -> Result<Value> {
-        let package = self.packages.get(&bundle.package).map(|package| self.describe(package)).transpose()?.unwrap_or_default();
-        let metadata = json!({"name": bundle.name, "annotations": spec.unset("annotations"), "labels": spec.unset("labels")});
+        let package =
+            self.packages.get(&bundle.package).map(|package| self.describe(package)).transpose()?.unwrap_or_default();
+        let metadata =
+            json!({"name": bundle.name, "annotations": spec.unset("annotations"), "labels": spec.unset("labels")});
         let rest = json!({
             "customresourcedefinitions": spec.unset("crdDescriptions"), "apiservicedefinitions": spec.unset("apiServiceDefinitions"),
             "description": spec.get("description").unwrap_or(&package["description"]), "version": bundle.version,

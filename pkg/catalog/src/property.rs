@@ -57,7 +57,10 @@ impl Property {
         let value = self.value();
         match &*self.kind {
             GVK_REQUIRED => Some(Self::new(GVK, &value)),
-            PACKAGE_REQUIRED => Some(Self::new(PACKAGE, &json!({"packageName": value["packageName"], "version": value["versionRange"]}))),
+            PACKAGE_REQUIRED => Some(Self::new(
+                PACKAGE,
+                &json!({"packageName": value["packageName"], "version": value["versionRange"]}),
+            )),
             _ => None,
         }
     }
@@ -73,7 +76,9 @@ impl Property {
 
 /// The values of one type.
 pub fn values<'a, T: DeserializeOwned>(all: &'a [Property], kind: &'a str) -> impl Iterator<Item = T> + 'a {
-    all.iter().filter(move |property| &*property.kind == kind).filter_map(|property| serde_json::from_str(&property.text).ok())
+    all.iter()
+        .filter(move |property| &*property.kind == kind)
+        .filter_map(|property| serde_json::from_str(&property.text).ok())
 }
 
 /// The APIs that a CSV's spec provides and requires.

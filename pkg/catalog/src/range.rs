@@ -40,7 +40,9 @@ impl Range {
             Test::Compare(ways, other) => ways.contains(&version.cmp_precedence(other)),
             Test::Outside(low, high) => version.cmp_precedence(low).is_lt() || version.cmp_precedence(high).is_ge(),
         };
-        self.alternatives.iter().any(|it| (it.takes_prereleases || version.pre.is_empty()) && it.tests.iter().all(passes))
+        self.alternatives
+            .iter()
+            .any(|it| (it.takes_prereleases || version.pre.is_empty()) && it.tests.iter().all(passes))
     }
 
     fn new(text: &str, parse: fn(&str) -> Option<Vec<Alternative>>, example: &str) -> Result<Self, String> {
@@ -128,7 +130,8 @@ fn masterminds_group(text: &str) -> Option<Alternative> {
     }
     let parsed: Vec<_> = terms.iter().map(|term| masterminds_term(term)).collect::<Option<_>>()?;
     let takes_prereleases = parsed.iter().any(|(_, prerelease)| *prerelease);
-    (!parsed.is_empty()).then(|| Alternative { tests: parsed.into_iter().flat_map(|(tests, _)| tests).collect(), takes_prereleases })
+    (!parsed.is_empty())
+        .then(|| Alternative { tests: parsed.into_iter().flat_map(|(tests, _)| tests).collect(), takes_prereleases })
 }
 
 /// The tests of one term, and whether it names a pre-release.
@@ -136,7 +139,8 @@ fn masterminds_term(term: &str) -> Option<(Vec<Test>, bool)> {
     let (operator, version) = term.split_at(term.find(|c| !"<>=!~^".contains(c))?);
     let version = version.strip_prefix('v').unwrap_or(version);
     let (core, rest) = version.split_at(version.find(['-', '+']).unwrap_or(version.len()));
-    let part = |part: &str| if matches!(part, "x" | "X" | "*") { Some(None) } else { part.parse::<u64>().ok().map(Some) };
+    let part =
+        |part: &str| if matches!(part, "x" | "X" | "*") { Some(None) } else { part.parse::<u64>().ok().map(Some) };
     let parts = core.split('.').map(part).collect::<Option<Vec<_>>>().filter(|parts| parts.len() <= 3)?;
     let given: Vec<u64> = parts.into_iter().map_while(|part| part).collect();
     let at = |index: usize| given.get(index).copied().unwrap_or(0);
@@ -188,8 +192,13 @@ mod tests {
         for row in table.split(' ') {
             let [range, version, expected] = row.split(';').collect::<Vec<_>>()[..] else { panic!("{row}") };
             let (range, version) = (range.replace('_', " "), version.parse().unwrap());
-            let answer = |parsed: Result<Range, _>| parsed.map_or('e', |range| if range.contains(&version) { 'y' } else { 'n' });
-            assert_eq!(String::from_iter([Range::blang(&range), Range::masterminds(&range)].map(answer)), expected, "{row}");
+            let answer =
+                |parsed: Result<Range, _>| parsed.map_or('e', |range| if range.contains(&version) { 'y' } else { 'n' });
+            assert_eq!(
+                String::from_iter([Range::blang(&range), Range::masterminds(&range)].map(answer)),
+                expected,
+                "{row}"
+            );
         }
     }
 

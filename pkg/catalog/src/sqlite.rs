@@ -14,7 +14,8 @@ mod tests {
 
     fn summary(catalog: &Catalog) -> String {
         let package = &catalog.packages["p"];
-        let bundles = package.bundles.iter().map(|it| (&it.version, &it.properties, catalog.content(it).unwrap().manifests()));
+        let bundles =
+            package.bundles.iter().map(|it| (&it.version, &it.properties, catalog.content(it).unwrap().manifests()));
         format!("{} {:?} {:?}", package.default_channel, package.channels, bundles.collect::<Vec<_>>())
     }
 
@@ -29,12 +30,14 @@ mod tests {
         let packages = "- {packageName: p, defaultChannel: 4.10, channels: [{name: 4.10, currentCSV: 2.0.0}, {name: old, currentCSV: 1.0.0}]}";
         let data = [("clusterServiceVersions".into(), csvs.to_string()), ("packages".into(), packages.into())].into();
         let folder = tempfile::tempdir().unwrap();
-        let (original, file) = (legacy::load_config_map(&data, folder.path()).unwrap(), folder.path().join("bundles.db"));
+        let (original, file) =
+            (legacy::load_config_map(&data, folder.path()).unwrap(), folder.path().join("bundles.db"));
         assert_eq!(original.packages["p"].default_channel, "4.1");
         save(&original, &file).unwrap();
         assert_eq!(summary(&load(&file, folder.path()).unwrap()), summary(&original));
 
-        let oldest = "DROP TABLE properties; DROP TABLE dependencies; DROP TABLE schema_migrations; DROP TABLE api_requirer;
+        let oldest =
+            "DROP TABLE properties; DROP TABLE dependencies; DROP TABLE schema_migrations; DROP TABLE api_requirer;
             CREATE TABLE b AS SELECT name, CAST(csv AS BLOB) AS csv, bundle FROM operatorbundle;
             DROP TABLE operatorbundle; ALTER TABLE b RENAME TO operatorbundle";
         rusqlite::Connection::open(&file).unwrap().execute_batch(oldest).unwrap();

@@ -1,0 +1,56 @@
+//! The controllers. Adding one is a module and a line in [`REGISTRY`]; `demo` is the one to read first.
+
+mod apply;
+mod catalog;
+mod cluster;
+mod content;
+mod copiedcsv;
+mod csv;
+pub mod demo;
+mod endpoint;
+mod installplan;
+mod metrics;
+mod operator;
+mod operatorcondition;
+mod operatorgroup;
+pub mod packageserver;
+mod pod;
+mod shared;
+mod subscription;
+mod upstream;
+
+use olm_runtime::{
+    flags::{Options as _, Section},
+    gates::{Gate, Stage},
+    selection::Descriptor,
+};
+pub use shared::Shared;
+
+pub static REGISTRY: &[Descriptor<Shared>] = &[
+    Descriptor::new("catalog", catalog::Options::section, catalog::build),
+    Descriptor::new("copiedcsv", copiedcsv::Options::section, copiedcsv::build),
+    Descriptor::new("csv", csv::Options::section, csv::build),
+    Descriptor::new("demo", demo::Options::section, demo::build),
+    Descriptor::new("installplan", installplan::Options::section, installplan::build),
+    Descriptor::new("operator", operator::Options::section, operator::build),
+    Descriptor::new("operatorcondition", operatorcondition::Options::section, operatorcondition::build),
+    Descriptor::new("operatorgroup", operatorgroup::Options::section, operatorgroup::build),
+    Descriptor::new(packageserver::ALIAS, packageserver::Options::section, packageserver::build),
+    Descriptor::new("subscription", subscription::Options::section, subscription::build),
+];
+
+/// Converts manifests of API versions that Kubernetes no longer serves.
+const LEGACY_CONVERSION: &str = "LegacyManifestConversion";
+/// Serves `watch` on PackageManifests.
+const PACKAGE_WATCH: &str = "PackageManifestWatch";
+
+pub static GATES: &[Gate] = &[
+    Gate { name: LEGACY_CONVERSION, stage: Stage::Beta, default: true, needs: &[] },
+    Gate { name: PACKAGE_WATCH, stage: Stage::Beta, default: true, needs: &[] },
+];
+
+/// The options that controllers share, then those of each.
+pub fn sections() -> Vec<Section> {
+    let common = [shared::Options::section(), content::Options::section()];
+    common.into_iter().chain(REGISTRY.iter().map(|descriptor| (descriptor.options)())).collect()
+}

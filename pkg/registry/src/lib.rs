@@ -1,0 +1,87 @@
+//! Catalog content over the network: OCI images, gRPC, and the disk store that caches them.
+//!
+//! Whoever may create a CatalogSource chooses what is fetched here, so addresses, sizes and paths are all checked.
+
+pub mod credentials;
+pub mod grpc;
+pub mod guard;
+mod http;
+mod image;
+pub mod mirrors;
+mod pull;
+pub mod reference;
+pub mod store;
+mod unpack;
+
+pub use credentials::Credentials;
+pub use image::{Config, Images, Loaded};
+pub use reference::Reference;
+use sha2::{Digest, Sha256};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// No answer came.
+    Unreachable,
+    /// The answer was an error, such as "not found" or "denied".
+    Denied,
+    /// The image does not say where its catalog is.
+    Opaque,
+    /// The address is one that a CatalogSource may not name.
+    Refused,
+    /// The content is broken, or past a limit.
+    Invalid,
+}
+
+/// The message never holds a response body, since it is shown to whoever chose the address.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    pub fault: Fault,
+    pub message: String,
+}
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+impl Fault {
+    pub fn because(self, message: impl ToString) -> Error {
+        Error { fault: self, message: message.to_string() }
+    }
+}
+
+impl Error {
+    /// Whether a pod might succeed where this process failed.
+    pub fn suits_a_pod(&self) -> bool {
+        matches!(self.fault, Fault::Unreachable | Fault::Denied | Fault::Opaque)
+    }
+
+    pub fn within(self, what: impl std::fmt::Display) -> Self {
+        self.fault.because(format!("{what}: {}", self.message))
+    }
+}
+
+impl From<olm_catalog::Error> for Error {
+    fn from(error: olm_catalog::Error) -> Self {
+        Fault::Invalid.because(error)
+    }
+}
+
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        Fault::Invalid.because(error)
+    }
+}
+
+pub fn digest(bytes: impl AsRef<[u8]>) -> String {
+    format!("sha256:{:x}", Sha256::digest(bytes))
+}
+
+/// Runs parsing or unpacking off the async threads, a few at a time, which bounds the memory that they take.
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    static SLOTS: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(4);
+    let slot = SLOTS.acquire().await;
+    let guarded = move || {
+        let _slot = slot;
+        work()
+    };
+    tokio::task::spawn_blocking(guarded).await.map_err(|error| Fault::Invalid.because(error))?
+}

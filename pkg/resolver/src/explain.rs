@@ -32,7 +32,8 @@ fn list(problem: &Problem, numbers: &[usize], last: &str) -> String {
 
 pub(crate) fn explain(problem: &Problem, core: &[usize]) -> Failure {
     let rules = || core.iter().map(|rule| &problem.rules[*rule]);
-    let wanted = |(rule, _): &(Rule, Cause)| if let Rule::OneOf { among, .. } = rule { among.clone() } else { Vec::new() };
+    let wanted =
+        |(rule, _): &(Rule, Cause)| if let Rule::OneOf { among, .. } = rule { among.clone() } else { Vec::new() };
     let involved: BTreeSet<_> = rules().flat_map(wanted).collect();
     // Each clause with the bundles that it is about; bundles with the same need share one.
     let (mut clauses, mut hints, mut requests) = (Vec::<(Vec<usize>, String)>::new(), Vec::new(), Vec::new());

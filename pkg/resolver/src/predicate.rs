@@ -39,8 +39,12 @@ impl Predicate {
         Some(match &*property.kind {
             property::GVK_REQUIRED => Self::api(&property.value()),
             property::PACKAGE_REQUIRED => Self::package(&property.value()),
-            property::LABEL_REQUIRED => Ok(Self::Label(Property::new(property::LABEL, &json!({"label": property.value()["label"]})))),
-            property::CONSTRAINT if property.text.len() > MAX_CONSTRAINT => Err(format!("a constraint is over {MAX_CONSTRAINT} bytes")),
+            property::LABEL_REQUIRED => {
+                Ok(Self::Label(Property::new(property::LABEL, &json!({"label": property.value()["label"]}))))
+            }
+            property::CONSTRAINT if property.text.len() > MAX_CONSTRAINT => {
+                Err(format!("a constraint is over {MAX_CONSTRAINT} bytes"))
+            }
             property::CONSTRAINT => Self::constraint(&property.value()),
             _ => return None,
         })
@@ -56,7 +60,8 @@ impl Predicate {
     }
 
     fn constraint(value: &Value) -> Result<Self, String> {
-        let mut tests = value.as_object().into_iter().flatten().filter(|(key, test)| *key != "failureMessage" && !test.is_null());
+        let mut tests =
+            value.as_object().into_iter().flatten().filter(|(key, test)| *key != "failureMessage" && !test.is_null());
         let (Some((kind, test)), None) = (tests.next(), tests.next()) else {
             return Err("a constraint must have exactly one of gvk, package, cel, all, any and not".into());
         };
@@ -74,17 +79,25 @@ impl Predicate {
 
     fn cel(rule: &str, message: &str) -> Result<Self, String> {
         let bare: String = rule.chars().filter(|c| !c.is_whitespace()).collect();
-        let loops = ["exists(", "exists_one(", "existsOne(", "all(", "map(", "filter("].iter().map(|name| bare.matches(name).count()).sum();
+        let loops = ["exists(", "exists_one(", "existsOne(", "all(", "map(", "filter("]
+            .iter()
+            .map(|name| bare.matches(name).count())
+            .sum();
         let step = |depth: &mut usize, c| {
             *depth = (*depth + usize::from("([{".contains(c))).saturating_sub(usize::from(")]}".contains(c)));
             Some(*depth)
         };
-        let (brackets, operators) = (rule.chars().scan(0, step).max().unwrap_or(0), rule.matches(|c| "([{.?!+-*/%<>=&|".contains(c)).count());
+        let (brackets, operators) =
+            (rule.chars().scan(0, step).max().unwrap_or(0), rule.matches(|c| "([{.?!+-*/%<>=&|".contains(c)).count());
         if rule.len() > MAX_RULE || loops > MAX_LOOPS || brackets > MAX_BRACKETS || operators > MAX_OPERATORS {
-            return Err(format!("a CEL rule is past the limits of {MAX_RULE} bytes, {MAX_OPERATORS} operators, {MAX_BRACKETS} nested brackets and {MAX_LOOPS} loops"));
+            return Err(format!(
+                "a CEL rule is past the limits of {MAX_RULE} bytes, {MAX_OPERATORS} operators, {MAX_BRACKETS} nested brackets and {MAX_LOOPS} loops"
+            ));
         }
         let env = Arc::new(Env::stdlib());
-        let program = env.compile(rule).map_err(|error| format!("the CEL rule {rule:?} is malformed: {}", error.to_string().lines().next().unwrap_or_default()))?;
+        let program = env.compile(rule).map_err(|error| {
+            format!("the CEL rule {rule:?} is malformed: {}", error.to_string().lines().next().unwrap_or_default())
+        })?;
         Ok(Self::Cel { rule: rule.into(), message: message.into(), program, env, loops })
     }
 
@@ -92,7 +105,9 @@ impl Predicate {
         match self {
             // Values are written in one canonical form, so equal text is an equal value.
             Self::Api(_, wanted) | Self::Label(wanted) => facts.properties.contains(wanted),
-            Self::Package(name, range) => facts.package == name && facts.version.is_some_and(|version| range.contains(version)),
+            Self::Package(name, range) => {
+                facts.package == name && facts.version.is_some_and(|version| range.contains(version))
+            }
             Self::All(parts) => parts.iter().all(|part| part.matches(facts)),
             Self::Any(parts) => parts.iter().any(|part| part.matches(facts)),
             Self::Not(parts) => !parts.iter().any(|part| part.matches(facts)),
@@ -100,7 +115,9 @@ impl Predicate {
                 let mut context = Context::with_env(env.clone());
                 facts.properties.len().saturating_pow((*loops).min(2) as u32) <= MAX_STEPS
                     && context.add_function("semver_compare", semver_compare).is_ok()
-                    && context.add_variable("properties", facts.properties.iter().map(Property::to_json).collect::<Value>()).is_ok()
+                    && context
+                        .add_variable("properties", facts.properties.iter().map(Property::to_json).collect::<Value>())
+                        .is_ok()
                     && program.execute(&context).is_ok_and(|answer| answer == true.into())
             }
         }
@@ -109,7 +126,9 @@ impl Predicate {
 
 fn semver_compare(a: Arc<String>, b: Arc<String>) -> Result<i64, ExecutionError> {
     let versions = lenient_version(&a).zip(lenient_version(&b));
-    versions.map(|(a, b)| a.cmp_precedence(&b) as i64).ok_or_else(|| ExecutionError::function_error("semver_compare", "not a version"))
+    versions
+        .map(|(a, b)| a.cmp_precedence(&b) as i64)
+        .ok_or_else(|| ExecutionError::function_error("semver_compare", "not a version"))
 }
 
 /// Completes "requires an operator …".
@@ -117,7 +136,9 @@ impl fmt::Display for Predicate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let join = |parts: &[Self], word: &str| parts.iter().map(Self::to_string).collect::<Vec<_>>().join(word);
         match self {
-            Self::Api(Gvk { group, version, kind }, _) => write!(f, "providing an API with group: {group}, version: {version}, kind: {kind}"),
+            Self::Api(Gvk { group, version, kind }, _) => {
+                write!(f, "providing an API with group: {group}, version: {version}, kind: {kind}")
+            }
             Self::Label(label) => write!(f, "with label: {}", label.value().text("/label")),
             Self::Package(name, range) => write!(f, "with package: {name} and with version in range: {range}"),
             Self::Cel { rule, message, .. } => write!(f, "with constraint: {rule:?} and message: {message:?}"),

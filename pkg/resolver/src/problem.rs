@@ -34,8 +34,12 @@ impl<'a> Candidate<'a> {
 
     fn facts(self) -> Facts<'a> {
         match self {
-            Self::Installed(it) => Facts { package: &it.package, version: it.version.as_ref(), properties: &it.properties },
-            Self::Listed { bundle: it, .. } => Facts { package: &it.package, version: Some(&it.version), properties: &it.properties },
+            Self::Installed(it) => {
+                Facts { package: &it.package, version: it.version.as_ref(), properties: &it.properties }
+            }
+            Self::Listed { bundle: it, .. } => {
+                Facts { package: &it.package, version: Some(&it.version), properties: &it.properties }
+            }
         }
     }
 }
@@ -66,7 +70,13 @@ fn names<'a>(all: impl Iterator<Item = &'a String>) -> String {
 
 impl<'a> Problem<'a> {
     pub fn new(input: &'a Input) -> Self {
-        let mut problem = Self { input, candidates: Vec::new(), rules: Vec::new(), numbers: BTreeMap::new(), providers: BTreeMap::new() };
+        let mut problem = Self {
+            input,
+            candidates: Vec::new(),
+            rules: Vec::new(),
+            numbers: BTreeMap::new(),
+            providers: BTreeMap::new(),
+        };
         let mut installed: Vec<_> = input.installed.iter().collect();
         installed.sort_by_key(|it| &it.name);
         for operator in installed {
@@ -95,8 +105,15 @@ impl<'a> Problem<'a> {
         })
     }
 
-    fn listed(&self, source: &'a Source, package: &'a Package, channel: &'a Channel, entry: &Entry) -> Option<Candidate<'a>> {
-        let bundle = package.bundle(&entry.name).filter(|it| !it.is_withdrawn() && !self.input.excluded.contains(&it.name))?;
+    fn listed(
+        &self,
+        source: &'a Source,
+        package: &'a Package,
+        channel: &'a Channel,
+        entry: &Entry,
+    ) -> Option<Candidate<'a>> {
+        let bundle =
+            package.bundle(&entry.name).filter(|it| !it.is_withdrawn() && !self.input.excluded.contains(&it.name))?;
         Some(Candidate::Listed { source, channel: &channel.name, bundle })
     }
 
@@ -104,33 +121,55 @@ impl<'a> Problem<'a> {
         let current = self.input.installed.iter().find(|it| request.installed.as_ref() == Some(&it.name));
         match if request.hold && current.is_some() { Ok(Vec::new()) } else { self.offers(request, current) } {
             Ok(offers) => {
-                let among = offers.into_iter().chain(current.map(Candidate::Installed)).map(|it| self.number(it)).collect();
+                let among =
+                    offers.into_iter().chain(current.map(Candidate::Installed)).map(|it| self.number(it)).collect();
                 self.rules.push((Rule::OneOf { when: None, among }, Cause::Subscription(request)));
             }
-            Err((missing, hint)) => self.rules.push((Rule::OneOf { when: None, among: Vec::new() }, Cause::Empty(request, missing, hint))),
+            Err((missing, hint)) => {
+                self.rules.push((Rule::OneOf { when: None, among: Vec::new() }, Cause::Empty(request, missing, hint)))
+            }
         }
     }
 
     /// What a Subscription could move to, best first.
-    fn offers(&self, request: &'a Request, current: Option<&Installed>) -> Result<Vec<Candidate<'a>>, (String, String)> {
+    fn offers(
+        &self,
+        request: &'a Request,
+        current: Option<&Installed>,
+    ) -> Result<Vec<Candidate<'a>>, (String, String)> {
         let Request { name, catalog, package: wanted, channel, starting_csv, .. } = request;
         let Some(source) = self.input.sources.iter().find(|source| source.key == *catalog) else {
-            let missing = format!("from catalog {} in namespace {} referenced by subscription {name}", catalog.name, catalog.namespace);
-            return Err((missing, "check spec.source and spec.sourceNamespace; a catalog must be in this namespace or the global one".into()));
+            let missing = format!(
+                "from catalog {} in namespace {} referenced by subscription {name}",
+                catalog.name, catalog.namespace
+            );
+            return Err((
+                missing,
+                "check spec.source and spec.sourceNamespace; a catalog must be in this namespace or the global one"
+                    .into(),
+            ));
         };
         let place = format!("package {wanted} in the catalog referenced by subscription {name}");
         let Some(package) = source.catalog.packages.get(wanted) else {
             let fault = source.catalog.problems.iter().find(|it| it.place == format!("package {wanted}"));
-            let hint = fault.map_or("check spec.name against `kubectl get packagemanifests`".into(), |it| format!("the catalog left out {it}"));
+            let hint = fault.map_or("check spec.name against `kubectl get packagemanifests`".into(), |it| {
+                format!("the catalog left out {it}")
+            });
             return Err((format!("in {place}"), hint));
         };
         let place = if channel.is_empty() { place } else { format!("channel {channel} of {place}") };
-        let channels: Vec<_> = package.preferred_channels().filter(|it| channel.is_empty() || it.name == *channel).collect();
+        let channels: Vec<_> =
+            package.preferred_channels().filter(|it| channel.is_empty() || it.name == *channel).collect();
         if channels.is_empty() {
-            return Err((format!("in {place}"), format!("set spec.channel to one of: {}", names(package.channels.iter().map(|it| &it.name)))));
+            return Err((
+                format!("in {place}"),
+                format!("set spec.channel to one of: {}", names(package.channels.iter().map(|it| &it.name))),
+            ));
         }
         let pinned = current.is_none() && !starting_csv.is_empty();
-        let fits = |entry: &&Entry| current.map_or(!pinned || entry.name == *starting_csv, |it| entry.upgrades(&it.name, it.version.as_ref()));
+        let fits = |entry: &&Entry| {
+            current.map_or(!pinned || entry.name == *starting_csv, |it| entry.upgrades(&it.name, it.version.as_ref()))
+        };
         let offers = channels.iter().flat_map(|channel| {
             let entries = if pinned { &channel.entries } else { channel.chain() };
             entries.iter().filter(fits).filter_map(|entry| self.listed(source, package, channel, entry))
@@ -139,7 +178,10 @@ impl<'a> Problem<'a> {
             offers if !offers.is_empty() || current.is_some() => Ok(offers),
             _ if pinned => {
                 let known = names(channels.iter().flat_map(|it| it.chain()).map(|it| &it.name));
-                Err((format!("with name {starting_csv} in {place}"), format!("remove spec.startingCSV, or set it to one of: {known}")))
+                Err((
+                    format!("with name {starting_csv} in {place}"),
+                    format!("remove spec.startingCSV, or set it to one of: {known}"),
+                ))
             }
             _ => Err((format!("in {place} that are not deprecated"), "choose another channel or catalog".into())),
         }
@@ -147,12 +189,24 @@ impl<'a> Problem<'a> {
 
     /// Every bundle that passes a test, in the order in which dependencies are preferred.
     fn matching(&mut self, predicate: &Predicate, first: Option<&Key>) -> Vec<usize> {
-        let mut found: Vec<_> = self.candidates.iter().copied().filter(|it| it.catalog().is_none() && predicate.matches(it.facts())).collect();
+        let mut found: Vec<_> = self
+            .candidates
+            .iter()
+            .copied()
+            .filter(|it| it.catalog().is_none() && predicate.matches(it.facts()))
+            .collect();
         let mut sources: Vec<_> = self.input.sources.iter().collect();
-        sources.sort_by_key(|it| (Some(&it.key) != first, Reverse(it.priority), it.key.namespace != self.input.namespace, &it.key.name));
+        sources.sort_by_key(|it| {
+            (Some(&it.key) != first, Reverse(it.priority), it.key.namespace != self.input.namespace, &it.key.name)
+        });
         for source in sources {
-            let packages = source.catalog.packages.values().filter(|it| !matches!(predicate, Predicate::Package(name, _) if *name != it.name));
-            let mut channels: Vec<_> = packages.flat_map(|package| package.channels.iter().map(move |channel| (package, channel))).collect();
+            let packages = source
+                .catalog
+                .packages
+                .values()
+                .filter(|it| !matches!(predicate, Predicate::Package(name, _) if *name != it.name));
+            let mut channels: Vec<_> =
+                packages.flat_map(|package| package.channels.iter().map(move |channel| (package, channel))).collect();
             channels.sort_by_key(|(package, channel)| package.default_channel != channel.name);
             for (package, channel) in channels {
                 let listed = channel.chain().iter().filter_map(|entry| self.listed(source, package, channel, entry));

@@ -8,7 +8,10 @@ use batsat::{BasicSolver, Lit, SolverInterface, lbool};
 #[derive(Clone, Debug)]
 pub enum Rule {
     /// One of `among`, the first preferred; only if `when` is chosen, where that is given.
-    OneOf { when: Option<usize>, among: Vec<usize> },
+    OneOf {
+        when: Option<usize>,
+        among: Vec<usize>,
+    },
     AtMostOne(Vec<usize>),
 }
 
@@ -22,7 +25,8 @@ struct Sat {
 impl Sat {
     fn new(count: usize, rules: &[Rule]) -> Self {
         let mut solver = BasicSolver::default();
-        let mut fresh = |count: usize| -> Vec<Lit> { (0..count).map(|_| Lit::new(solver.new_var_default(), true)).collect() };
+        let mut fresh =
+            |count: usize| -> Vec<Lit> { (0..count).map(|_| Lit::new(solver.new_var_default(), true)).collect() };
         let (candidates, guards) = (fresh(count), fresh(rules.len()));
         let mut clauses = Vec::new();
         for (rule, guard) in rules.iter().zip(&guards) {
@@ -53,7 +57,8 @@ impl Sat {
     /// Drops rules until each one left is needed for the conflict.
     fn minimal_core(&mut self) -> Vec<usize> {
         let blamed = self.solver.unsat_core().iter().map(|lit| lit.var()).collect::<Vec<_>>();
-        let mut core: Vec<_> = (0..self.guards.len()).filter(|rule| blamed.contains(&self.guards[*rule].var())).collect();
+        let mut core: Vec<_> =
+            (0..self.guards.len()).filter(|rule| blamed.contains(&self.guards[*rule].var())).collect();
         for position in (0..core.len()).rev() {
             let rule = core.remove(position);
             if self.holds(&core.iter().map(|rule| self.guards[*rule]).collect::<Vec<_>>()) {

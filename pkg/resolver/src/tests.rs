@@ -16,7 +16,8 @@ fn needs(package: &str, range: &str) -> Property {
 fn source(key: Key, priority: i64, packages: &[(&str, Vec<Property>)]) -> Source {
     let mut builder = Builder::new(&std::env::temp_dir(), true).unwrap();
     for (name, properties) in packages {
-        let entry = |n: u8| Entry { name: format!("{name}.v{n}"), replaces: format!("{name}.v{}", n - 1), ..Entry::default() };
+        let entry =
+            |n: u8| Entry { name: format!("{name}.v{n}"), replaces: format!("{name}.v{}", n - 1), ..Entry::default() };
         let bundle = |n| {
             let all = [vec![Property::package(name, &format!("{n}.0.0"))], properties.clone()].concat();
             fbc::bundle(name, &entry(n).name, "example.com/image", &all, &[])
@@ -29,12 +30,27 @@ fn source(key: Key, priority: i64, packages: &[(&str, Vec<Property>)]) -> Source
 
 fn input(wanted: &[&str], packages: &[(&str, Vec<Property>)]) -> Input {
     let catalog = Key::new("olm", "main");
-    let request = |name: &&str| Request { name: name.to_string(), package: name.to_string(), catalog: catalog.clone(), ..Request::default() };
-    Input { namespace: "ns".into(), requests: wanted.iter().map(request).collect(), sources: vec![source(catalog, 0, packages)], ..Input::default() }
+    let request = |name: &&str| Request {
+        name: name.to_string(),
+        package: name.to_string(),
+        catalog: catalog.clone(),
+        ..Request::default()
+    };
+    Input {
+        namespace: "ns".into(),
+        requests: wanted.iter().map(request).collect(),
+        sources: vec![source(catalog, 0, packages)],
+        ..Input::default()
+    }
 }
 
 fn installed(package: &str, n: u64, properties: Vec<Property>) -> Installed {
-    Installed { name: format!("{package}.v{n}"), package: package.into(), version: Some(Version::new(n, 0, 0)), properties }
+    Installed {
+        name: format!("{package}.v{n}"),
+        package: package.into(),
+        version: Some(Version::new(n, 0, 0)),
+        properties,
+    }
 }
 
 fn outcome(input: &Input) -> String {
@@ -72,14 +88,21 @@ fn a_dependency_prefers_what_is_installed_then_its_own_catalog_then_priority_the
 fn a_constraint_tests_one_bundle() {
     let with = |constraint: Value| {
         let label = Property::new(property::LABEL, &json!({"label": "fast"}));
-        let packages = [("a", vec![Property::new(property::CONSTRAINT, &constraint)]), ("b", vec![api(property::GVK, "B")]), ("c", vec![label])];
+        let packages = [
+            ("a", vec![Property::new(property::CONSTRAINT, &constraint)]),
+            ("b", vec![api(property::GVK, "B")]),
+            ("c", vec![label]),
+        ];
         outcome(&input(&["a"], &packages))
     };
     let package = |name: &str, range: &str| json!({"package": {"packageName": name, "versionRange": range}});
     let gvk = json!({"gvk": {"group": "example.com", "version": "v1", "kind": "B"}});
     let not = json!({"not": {"constraints": [package("b", ">=2.0.0")]}});
     assert_eq!(with(json!({"all": {"constraints": [gvk, not]}})), "main/a.v3 main/b.v1");
-    assert_eq!(with(json!({"any": {"constraints": [package("z", "1.0.0"), package("c", "2.0.0")]}})), "main/a.v3 main/c.v2");
+    assert_eq!(
+        with(json!({"any": {"constraints": [package("z", "1.0.0"), package("c", "2.0.0")]}})),
+        "main/a.v3 main/c.v2"
+    );
     assert!(with(json!({"all": {"constraints": [gvk, package("c", "2.0.0")]}})).contains("which no catalog has"));
     let rule = "properties.exists(p, p.type == 'olm.label') && \
         properties.exists(p, p.type == 'olm.package' && semver_compare(p.value.version, 'v3') < 0)";

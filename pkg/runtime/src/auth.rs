@@ -72,11 +72,13 @@ impl Guard {
 
     async fn check(self: Arc<Self>, request: Request, next: Next, describe: Describe) -> Response {
         let (asked, path) = (describe(&request), request.uri().path().to_owned());
-        let (peer, headers) = (request.extensions().get::<Peer>().cloned().unwrap_or_default(), request.headers().clone());
+        let (peer, headers) =
+            (request.extensions().get::<Peer>().cloned().unwrap_or_default(), request.headers().clone());
         let Some(user) = self.authenticator.authenticate(&peer, &headers).await else {
             return status(StatusCode::UNAUTHORIZED, "Unauthorized");
         };
-        let open = |pattern: &String| pattern.strip_suffix('*').map_or(*pattern == path, |prefix| path.starts_with(prefix));
+        let open =
+            |pattern: &String| pattern.strip_suffix('*').map_or(*pattern == path, |prefix| path.starts_with(prefix));
         if user.groups.iter().any(|group| group == "system:masters")
             || (asked["resourceAttributes"].is_null() && self.options.always_allow_paths.iter().any(open))
         {
@@ -100,19 +102,29 @@ impl Guard {
         if let Some(allowed) = self.verdicts.get(&id) {
             return Ok(allowed);
         }
-        let answer = client.post_path("/apis/authorization.k8s.io/v1/subjectaccessreviews", &json!({"spec": spec})).await?;
+        let answer =
+            client.post_path("/apis/authorization.k8s.io/v1/subjectaccessreviews", &json!({"spec": spec})).await?;
         let allowed = answer["status"]["allowed"] == true;
-        self.verdicts.put(&id, allowed, if allowed { self.options.authorized_ttl } else { self.options.unauthorized_ttl }.0);
+        self.verdicts.put(
+            &id,
+            allowed,
+            if allowed { self.options.authorized_ttl } else { self.options.unauthorized_ttl }.0,
+        );
         Ok(allowed)
     }
 }
 
 fn denial(user: &User, asked: &Value) -> String {
     let (verb, what) = match &asked["resourceAttributes"] {
-        Value::Null => (asked.text("/nonResourceAttributes/verb"), format!("path {}", asked["nonResourceAttributes"]["path"])),
+        Value::Null => {
+            (asked.text("/nonResourceAttributes/verb"), format!("path {}", asked["nonResourceAttributes"]["path"]))
+        }
         resource => {
             let place = format!("in the namespace {:?}", scalar_text(&resource["namespace"]));
-            (resource.text("/verb"), format!("resource {} in API group {} {place}", resource["resource"], resource["group"]))
+            (
+                resource.text("/verb"),
+                format!("resource {} in API group {} {place}", resource["resource"], resource["group"]),
+            )
         }
     };
     format!("forbidden: User {:?} cannot {verb} {what}", user.username)

@@ -101,8 +101,7 @@ impl Cache {
         self.indexed(watch, |_| Vec::new())
     }
 
-    /// The store for a watch, which starts on first use and stops with its last user. A store of [`Partial`] asks
-    /// the server for metadata only.
+    /// The store for a watch, which starts on first use and stops with its last user.
     pub fn indexed<T: Resource>(&self, watch: Watch, indexer: Indexer<T>) -> Arc<Store<T>> {
         let (mut stores, id) = (self.stores.lock(), (watch.clone(), TypeId::of::<T>()));
         if let Some(store) = stores.get(&id).and_then(Weak::upgrade).and_then(|store| store.downcast().ok()) {
@@ -116,9 +115,10 @@ impl Cache {
         let mut sinks = self.client.sinks.0.write();
         sinks.retain(|(.., sink)| sink.strong_count() > 0);
         sinks.push((watch.clone(), Selector::parse(watch.labels).unwrap_or_default(), sink.clone()));
-        let metadata_only = TypeId::of::<T>() == TypeId::of::<Partial>();
-        let feed = watch::Feed { watch, sink, recorder: self.recorder.clone(), resync: crate::jitter(self.resync, 1.0) };
-        tokio::spawn(stop.run_until_cancelled_owned(feed.run(self.client.kube.clone(), metadata_only)));
+
+        let feed =
+            watch::Feed { watch, sink, recorder: self.recorder.clone(), resync: crate::jitter(self.resync, 1.0) };
+        tokio::spawn(stop.run_until_cancelled_owned(feed.run(self.client.kube.clone(), T::METADATA_ONLY)));
         store
     }
 }

@@ -59,6 +59,7 @@ pub fn found<T>(result: Result<T>) -> Result<Option<T>> {
     }
 }
 
+pub const FIELD_MANAGER: &str = "olm-controller-manager";
 const JSON: &str = "application/json";
 const MERGE: &str = "application/merge-patch+json";
 
@@ -70,6 +71,7 @@ pub struct Client {
     pub(crate) limiter: Option<Arc<Limiter>>,
     pub(crate) token: Option<Arc<Token>>,
     pub(crate) sinks: Arc<Sinks>,
+    pub(crate) version: Arc<Mutex<Option<(String, Instant)>>>,
     pub(crate) user: Option<String>,
     pub(crate) warnings: Option<Arc<Mutex<Vec<String>>>>,
 }
@@ -103,6 +105,21 @@ fn decode<T: DeserializeOwned>(text: &str) -> Result<T> {
 }
 
 impl Client {
+    /// The API server's host and port.
+    pub fn host(&self) -> &str {
+        &self.host
+    }
+
+    /// The API server's version as three numbers, without a vendor's suffix. It is asked again after ten minutes.
+    pub async fn server_version(&self) -> Result<String> {
+        if let Some((version, _)) = self.version.lock().clone().filter(|(_, asked)| asked.elapsed().as_secs() < 600) {
+            return Ok(version);
+        }
+        let answer: Value = self.get_path("/version").await?;
+        let version = answer.text("/gitVersion").trim_start_matches('v').split(['-', '+']).next().unwrap_or_default();
+        Ok(self.version.lock().insert((version.into(), Instant::now())).0.clone())
+    }
+
     /// The same client, with only the rights of `user`.
     pub fn impersonating(&self, user: String) -> Self {
         Self { user: Some(user), ..self.clone() }
@@ -156,7 +173,9 @@ impl Client {
         let (head, body) = response.map_err(ApiError::local)?.into_parts();
         if let Some(warnings) = &self.warnings {
             let texts = head.headers.get_all("Warning").into_iter().filter_map(|value| value.to_str().ok());
-            warnings.lock().extend(texts.map(|text| text.trim_start_matches("299 - ").trim_matches('"').replace("\\\"", "\"")));
+            warnings
+                .lock()
+                .extend(texts.map(|text| text.trim_start_matches("299 - ").trim_matches('"').replace("\\\"", "\"")));
         }
         let text = String::from_utf8_lossy(&body.collect_bytes().await.map_err(ApiError::local)?).into_owned();
         if head.status.is_success() {
@@ -166,7 +185,8 @@ impl Client {
             token.forget().await;
         }
         let status: Value = serde_json::from_str(&text).unwrap_or_default();
-        let message = status["message"].as_str().map_or_else(|| format!("{method} {path}: {}", head.status), String::from);
+        let message =
+            status["message"].as_str().map_or_else(|| format!("{method} {path}: {}", head.status), String::from);
         Err(ApiError { code: head.status.as_u16(), reason: status.text("/reason").into(), message })
     }
 
@@ -201,7 +221,7 @@ impl Client {
 
     async fn write(&self, kind: &Kind, method: &str, path: &str, content_type: &str, body: &Value) -> Result<Value> {
         let separator = if path.contains('?') { '&' } else { '?' };
-        let path = format!("{path}{separator}fieldManager=olm-controller-manager");
+        let path = format!("{path}{separator}fieldManager={FIELD_MANAGER}");
         let text = self.send(method, &path, Some((content_type, body))).await?;
         self.sinks.written(kind, &text);
         decode(&text)
@@ -239,7 +259,12 @@ impl Client {
     }
 
     /// Writes a status if it differs, and returns whether it did. It conflicts if the object has changed since.
-    pub async fn set_status<Spec, Status>(&self, kind: &Kind, seen: &Object<Spec, Status>, status: &Status) -> Result<bool>
+    pub async fn set_status<Spec, Status>(
+        &self,
+        kind: &Kind,
+        seen: &Object<Spec, Status>,
+        status: &Status,
+    ) -> Result<bool>
     where
         Spec: Default + PartialEq,
         Status: Default + PartialEq + Serialize,

@@ -74,7 +74,7 @@ impl Connector {
     /// A client that runs as a ServiceAccount, which `parent` creates and asks tokens for.
     pub fn account_client(&self, parent: &Client, account: Key) -> Result<Client> {
         let mut anonymous = self.config.clone();
- anonymous.auth_info = Default::default();
+        anonymous.auth_info = Default::default();
         let token = Token { parent: parent.clone(), account, current: Default::default() };
         Ok(Client { token: Some(Arc::new(token)), ..self.build(anonymous)? })
     }
@@ -89,6 +89,7 @@ impl Connector {
             limiter: (self.options.qps > 0.0).then(|| Arc::new(Limiter::new(self.options.qps, self.options.burst))),
             token: None,
             sinks: self.sinks.clone(),
+            version: Arc::default(),
             user: None,
             warnings: None,
         })

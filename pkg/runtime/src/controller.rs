@@ -71,7 +71,11 @@ impl Controller {
     }
 
     /// Queues the keys that a changed object maps to, before and after the change.
-    pub fn watches<T: Resource>(self, store: &Arc<Store<T>>, keys: impl Fn(&T) -> Vec<Key> + Send + Sync + 'static) -> Self {
+    pub fn watches<T: Resource>(
+        self,
+        store: &Arc<Store<T>>,
+        keys: impl Fn(&T) -> Vec<Key> + Send + Sync + 'static,
+    ) -> Self {
         self.watches_when(store, |_, _| true, keys)
     }
 
@@ -97,7 +101,9 @@ impl Controller {
         let (name, queue) = (self.queue.name.as_str(), self.queue.clone());
         metrics::WORKERS.set(&[name], self.workers as f64);
         [&metrics::ERRORS, &metrics::TERMINAL, &metrics::PANICS].iter().for_each(|counter| counter.add(&[name], 0));
-        ["success", "error", "requeue", "requeue_after"].iter().for_each(|result| metrics::RECONCILES.add(&[name, result], 0));
+        ["success", "error", "requeue", "requeue_after"]
+            .iter()
+            .for_each(|result| metrics::RECONCILES.add(&[name, result], 0));
         metrics::on_scrape(move |_| queue.measure());
         let (this, mut workers) = (Arc::new(self), tokio::task::JoinSet::new());
         for _ in 0..this.workers {

@@ -36,11 +36,21 @@ impl Recorder {
     }
 
     pub fn normal(&self, kind: &Kind, object: &Meta, reason: &str, message: &str) {
-        self.record(Event { object: object.reference(kind), warning: false, reason: reason.into(), message: message.into() });
+        self.record(Event {
+            object: object.reference(kind),
+            warning: false,
+            reason: reason.into(),
+            message: message.into(),
+        });
     }
 
     pub fn warning(&self, kind: &Kind, object: &Meta, reason: &str, message: &str) {
-        self.record(Event { object: object.reference(kind), warning: true, reason: reason.into(), message: message.into() });
+        self.record(Event {
+            object: object.reference(kind),
+            warning: true,
+            reason: reason.into(),
+            message: message.into(),
+        });
     }
 }
 

@@ -126,7 +126,8 @@ impl Parser {
     fn command(&self) -> Command {
         let args = self.flags().map(|(section, flag)| {
             let default = default_text(section, flag);
-            let help = if default.is_empty() { flag.help.clone() } else { format!("{} (default {default})", flag.help) };
+            let help =
+                if default.is_empty() { flag.help.clone() } else { format!("{} (default {default})", flag.help) };
             let arg = Arg::new(flag.name).long(flag.name).short((flag.name == "v").then_some('v')).help(help);
             let arg = arg.help_heading(format!("{} flags", section.title)).action(ArgAction::Append);
             let arg = arg.value_name(flag.shape.name());
@@ -138,7 +139,11 @@ impl Parser {
         });
         let version = bare(Arg::new("version").long("version").value_name("raw"));
         let command = Command::new(self.name).about(self.about.clone()).no_binary_name(true).max_term_width(110);
-        command.next_line_help(true).args(config).arg(version.help("Print the version, or with =raw every build field.")).args(args)
+        command
+            .next_line_help(true)
+            .args(config)
+            .arg(version.help("Print the version, or with =raw every build field."))
+            .args(args)
     }
 
     /// Spells `_` as `-` in flag names, and explains an unknown flag or a stray argument.
@@ -148,7 +153,10 @@ impl Parser {
         while let Some(arg) = args.next() {
             let Some(body) = arg.strip_prefix("--") else {
                 if !arg.starts_with('-') {
-                    bail!("{:?} does not take any arguments, got {arg:?}; a boolean is written --flag=false", self.name);
+                    bail!(
+                        "{:?} does not take any arguments, got {arg:?}; a boolean is written --flag=false",
+                        self.name
+                    );
                 }
                 out.push(arg.clone());
                 out.extend((arg == "-v").then(|| args.next().cloned()).flatten());
@@ -166,7 +174,10 @@ impl Parser {
                 },
             };
             if takes_value && value.is_empty() {
-                out.push(format!("--{name}={}", args.next().with_context(|| format!("flag needs an argument: --{name}"))?));
+                out.push(format!(
+                    "--{name}={}",
+                    args.next().with_context(|| format!("flag needs an argument: --{name}"))?
+                ));
             } else {
                 out.push(format!("--{name}{value}"));
             }
@@ -177,8 +188,12 @@ impl Parser {
     pub fn parse(&self, args: &[String], env: &dyn Fn(&str) -> Option<String>) -> Result<Parsed> {
         let matches = match self.command().try_get_matches_from(self.normalize(args)?) {
             Ok(matches) => matches,
-            Err(error) if error.kind() == clap::error::ErrorKind::DisplayHelp => return Ok(Parsed::Help(error.to_string())),
-            Err(error) => bail!("{}", error.to_string().lines().next().unwrap_or_default().trim_start_matches("error: ")),
+            Err(error) if error.kind() == clap::error::ErrorKind::DisplayHelp => {
+                return Ok(Parsed::Help(error.to_string()));
+            }
+            Err(error) => {
+                bail!("{}", error.to_string().lines().next().unwrap_or_default().trim_start_matches("error: "))
+            }
         };
         let given = |name: &str| -> Vec<&str> {
             matches.try_get_many::<String>(name).ok().flatten().into_iter().flatten().map(String::as_str).collect()
@@ -191,16 +206,19 @@ impl Parser {
         let defaults: Value = self.sections.iter().map(|section| (section.key, section.defaults.clone())).collect();
         let path = given("config").pop().map(String::from).or_else(|| env(&format!("{}CONFIG", self.env_prefix)));
         let file = match (self.read_config, path) {
-            (Some(read), Some(path)) => {
-                read(path.as_ref()).and_then(|file| self.check_config(&file)).with_context(|| format!("--config {path}"))?
-            }
+            (Some(read), Some(path)) => read(path.as_ref())
+                .and_then(|file| self.check_config(&file))
+                .with_context(|| format!("--config {path}"))?,
             _ => json!({}),
         };
         let (mut environment, mut flags) = (json!({}), json!({}));
         for (section, flag) in self.flags() {
             let (variable, path) = (self.env_name(flag), [section.key, flag.key.as_str()]);
             if let Some(text) = env(&variable) {
-                let value = flag.shape.parse(&[&text]).map_err(|why| anyhow!("invalid value {text:?} for {variable}: {why}"))?;
+                let value = flag
+                    .shape
+                    .parse(&[&text])
+                    .map_err(|why| anyhow!("invalid value {text:?} for {variable}: {why}"))?;
                 *environment.slot(&path) = value;
             }
             if let texts @ [.., last] = given(flag.name).as_slice() {
@@ -226,7 +244,10 @@ impl Parser {
             };
             for (name, value) in entries(&values, &key)?.iter().filter(|(_, value)| !value.is_null()) {
                 let Some(flag) = section.flags.iter().find(|flag| flag.key == *name) else {
-                    bail!("unknown key \"{key}.{name}\"{}", suggest(name, section.flags.iter().map(|flag| flag.key.as_str())));
+                    bail!(
+                        "unknown key \"{key}.{name}\"{}",
+                        suggest(name, section.flags.iter().map(|flag| flag.key.as_str()))
+                    );
                 };
                 let invalid = |why| anyhow!("invalid value {value} for {key}.{name}: {why}");
                 *checked.slot(&[&key, name]) = flag.shape.read(value).map_err(invalid)?;
@@ -239,7 +260,11 @@ impl Parser {
     pub fn reference(&self) -> String {
         let mut out = String::new();
         for section in &self.sections {
-            let _ = write!(out, "\n## {}\n\n| Flag | Key under `{}` | Default | Meaning |\n|---|---|---|---|\n", section.title, section.key);
+            let _ = write!(
+                out,
+                "\n## {}\n\n| Flag | Key under `{}` | Default | Meaning |\n|---|---|---|---|\n",
+                section.title, section.key
+            );
             for flag in &section.flags {
                 let default = Some(default_text(section, flag)).filter(|text| !text.is_empty());
                 let default = default.map(|text| format!("`{text}`")).unwrap_or_default();
@@ -290,7 +315,9 @@ mod tests {
             refusal: |_| None,
         };
         let args: Vec<_> = line.split_whitespace().map(String::from).collect();
-        match parser.parse(&args, &|name| env.iter().find(|(key, _)| *key == name).map(|(_, value)| value.to_string()))? {
+        match parser
+            .parse(&args, &|name| env.iter().find(|(key, _)| *key == name).map(|(_, value)| value.to_string()))?
+        {
             Parsed::Run(settings) => settings.get(),
             _ => bail!("not a run"),
         }
@@ -298,7 +325,8 @@ mod tests {
 
     #[test]
     fn takes_the_syntax_of_cobra() {
-        let got = parse("--leader_elect=F --controllers -foo --controllers=a,b -v2 --period 1s --period=3s", &[]).unwrap();
+        let got =
+            parse("--leader_elect=F --controllers -foo --controllers=a,b -v2 --period 1s --period=3s", &[]).unwrap();
         assert_eq!((got.leader_elect, got.verbosity, got.period), (false, 2, GoDuration::secs(3)));
         assert_eq!(got.controllers, ["-foo", "a", "b"]);
         assert_eq!(parse("-v 4 --leader-elect", &[]).unwrap().verbosity, 4);

@@ -40,7 +40,10 @@ pub struct Gates(BTreeMap<&'static str, bool>);
 impl Gates {
     pub fn parse(known: &[Gate], entries: &[String]) -> Result<Self> {
         let prefixed = entries.iter().filter(|entry| entry.starts_with("kube:")).count();
-        ensure!(prefixed == 0 || prefixed == entries.len(), "feature gates with and without the prefix kube: cannot be mixed");
+        ensure!(
+            prefixed == 0 || prefixed == entries.len(),
+            "feature gates with and without the prefix kube: cannot be mixed"
+        );
         let mut set = BTreeMap::new();
         for entry in entries.iter().map(|entry| entry.trim_start_matches("kube:")) {
             let (name, value) = entry.split_once('=').ok_or_else(|| anyhow!("missing bool value for {entry}"))?;
@@ -85,7 +88,8 @@ pub fn help(known: &[Gate]) -> String {
     let all = [("AllAlpha", Stage::Alpha, false), ("AllBeta", Stage::Beta, false)].into_iter();
     let gates = all.chain(known.iter().map(|gate| (gate.name, gate.stage, gate.default)));
     let settable = gates.filter(|(_, stage, _)| *stage != Stage::Ga);
-    let lines = settable.map(|(name, stage, default)| format!("{name}=true|false ({} - default={default})", stage.label()));
+    let lines =
+        settable.map(|(name, stage, default)| format!("{name}=true|false ({} - default={default})", stage.label()));
     lines.collect::<Vec<_>>().join("\n")
 }
 

@@ -52,7 +52,8 @@ impl Health {
     pub fn routes(&self) -> Router {
         ["healthz", "livez", "readyz"].into_iter().fold(Router::new(), |router, endpoint| {
             let health = self.clone();
-            let answer = move |RawQuery(query): RawQuery| async move { health.report(endpoint, &query.unwrap_or_default()) };
+            let answer =
+                move |RawQuery(query): RawQuery| async move { health.report(endpoint, &query.unwrap_or_default()) };
             router.route(&format!("/{endpoint}"), get(answer))
         })
     }

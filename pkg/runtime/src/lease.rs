@@ -36,14 +36,23 @@ crate::options! {
 impl Options {
     fn validate(&self) -> Result<()> {
         let Self { lease_duration: lease, renew_deadline: renew, retry_period: retry, resource_lock: lock, .. } = self;
-        ensure!(lock == "leases", "--leader-elect-resource-lock {lock:?} is not supported; the only value is \"leases\"");
+        ensure!(
+            lock == "leases",
+            "--leader-elect-resource-lock {lock:?} is not supported; the only value is \"leases\""
+        );
         ensure!(!retry.0.is_zero(), "--leader-elect-retry-period must be greater than zero");
-        ensure!(lease > renew, "--leader-elect-lease-duration ({lease}) must be greater than the renew deadline ({renew})");
+        ensure!(
+            lease > renew,
+            "--leader-elect-lease-duration ({lease}) must be greater than the renew deadline ({renew})"
+        );
         ensure!(
             renew.0 > retry.0.mul_f64(1.2),
             "--leader-elect-renew-deadline ({renew}) must be greater than 1.2 times the retry period ({retry})"
         );
-        ensure!(!self.resource_name.is_empty() && !self.resource_namespace.is_empty(), "the Lease needs a name and a namespace");
+        ensure!(
+            !self.resource_name.is_empty() && !self.resource_namespace.is_empty(),
+            "the Lease needs a name and a namespace"
+        );
         Ok(())
     }
 }
@@ -116,8 +125,12 @@ impl Elector {
             return Ok(true);
         };
         self.observe(lease.clone());
-        let (holder, theirs) = (lease.text("/spec/holderIdentity"), lease["spec"]["leaseDurationSeconds"].as_u64().unwrap_or(0));
-        if !holder.is_empty() && holder != self.identity && self.observed.lock().1.elapsed() < Duration::from_secs(theirs) {
+        let (holder, theirs) =
+            (lease.text("/spec/holderIdentity"), lease["spec"]["leaseDurationSeconds"].as_u64().unwrap_or(0));
+        if !holder.is_empty()
+            && holder != self.identity
+            && self.observed.lock().1.elapsed() < Duration::from_secs(theirs)
+        {
             return Ok(false);
         }
         self.observe(self.client.replace(&kind::LEASE, &self.claim(lease, &self.identity, duration)).await?);
@@ -170,7 +183,8 @@ impl Elector {
 
     fn announce(&self, what: &str) -> impl Future<Output = ()> + use<> {
         let meta: olm_api::Meta = json::decode(&self.observed.lock().0["metadata"]).unwrap_or_default();
-        let (client, object, message) = (self.client.clone(), meta.reference(&kind::LEASE), format!("{} {what}", self.identity));
+        let (client, object, message) =
+            (self.client.clone(), meta.reference(&kind::LEASE), format!("{} {what}", self.identity));
         let event = events::Event { object, warning: false, reason: "LeaderElection".into(), message };
         async move { drop(events::write(&client, "olm-controller-manager", &event).await) }
     }

@@ -43,7 +43,8 @@ fn jitter(base: std::time::Duration, factor: f64) -> std::time::Duration {
 
 /// ` (did you mean "x"?)` for the nearest of `known`, or nothing if none is near.
 pub fn suggest<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    let scored = known.into_iter().map(|name| (strsim::jaro_winkler(&wrong.to_lowercase(), &name.to_lowercase()), name));
+    let scored =
+        known.into_iter().map(|name| (strsim::jaro_winkler(&wrong.to_lowercase(), &name.to_lowercase()), name));
     let best = scored.filter(|(score, _)| *score > 0.75).max_by(|a, b| a.0.total_cmp(&b.0));
     best.map(|(_, name)| format!(" (did you mean {name:?}?)")).unwrap_or_default()
 }

@@ -127,7 +127,8 @@ impl<S: Subscriber> Layer<S> for Logger {
                 Level::WARN => 'W',
                 _ => 'I',
             };
-            let show = |value: &Value| if value.is_string() { format!("{:?}", scalar_text(value)) } else { value.to_string() };
+            let show =
+                |value: &Value| if value.is_string() { format!("{:?}", scalar_text(value)) } else { value.to_string() };
             let pairs: String = fields.pairs.iter().map(|(key, value)| format!(" {key}={}", show(value))).collect();
             let time = now.strftime("%m%d %H:%M:%S%.6f");
             format!("{severity}{time} {:7} {caller}] {:?}{pairs}\n", std::process::id(), fields.message)

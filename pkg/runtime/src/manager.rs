@@ -93,7 +93,9 @@ impl Manager {
     /// Checks the options and starts serving. Nothing is written to the cluster.
     pub async fn new(identity: Identity, settings: Settings, gates: Gates) -> Result<Self> {
         let options: Options = settings.get()?;
-        for (flag, period) in [("min-resync-period", options.min_resync_period), ("reconcile-timeout", options.reconcile_timeout)] {
+        for (flag, period) in
+            [("min-resync-period", options.min_resync_period), ("reconcile-timeout", options.reconcile_timeout)]
+        {
             ensure!(period.0 >= Duration::from_secs(1), "--{flag} ({period}) must be at least 1s");
         }
         if !options.root_ca_file.is_empty() {
@@ -106,7 +108,18 @@ impl Manager {
         let (health, recorder) = (Health::default(), Recorder::new(client.clone(), identity.event_source));
         elector.iter().for_each(|elector| health.add("leaderElection", elector.health()));
         let cache = Arc::new(Cache::new(client.clone(), recorder.clone(), options.min_resync_period.0));
-        let manager = Self { settings: settings.into(), options, gates, client, recorder, cache, health, identity, connector, elector };
+        let manager = Self {
+            settings: settings.into(),
+            options,
+            gates,
+            client,
+            recorder,
+            cache,
+            health,
+            identity,
+            connector,
+            elector,
+        };
         manager.serve().await?;
         Ok(manager)
     }
@@ -114,26 +127,37 @@ impl Manager {
     /// Checks callers by the authentication and authorization flags. `fallback` reviews where those name no server.
     pub async fn guard(&self, fallback: Option<&Client>) -> Result<Arc<auth::Guard>> {
         let (who, what) = (self.settings.get::<auth::Authentication>()?, self.settings.get::<auth::Authorization>()?);
-        let tokens = auth::delegate(&who.kubeconfig).await.context("--authentication-kubeconfig")?.or(fallback.cloned());
-        let reviews = auth::delegate(&what.kubeconfig).await.context("--authorization-kubeconfig")?.or(fallback.cloned());
+        let tokens =
+            auth::delegate(&who.kubeconfig).await.context("--authentication-kubeconfig")?.or(fallback.cloned());
+        let reviews =
+            auth::delegate(&what.kubeconfig).await.context("--authorization-kubeconfig")?.or(fallback.cloned());
         Ok(auth::Guard::new(auth::Authenticator::new(who, tokens).await?, what, reviews))
     }
 
     async fn serve(&self) -> Result<()> {
         let options: serving::Options = self.settings.get()?;
-        ensure!(options.port == 0, "--port={} is not supported: there is no plain HTTP port; use --secure-port", options.port);
-        let address = options.bind_address.parse().with_context(|| format!("--bind-address {:?} is not an IP address", options.bind_address))?;
+        ensure!(
+            options.port == 0,
+            "--port={} is not supported: there is no plain HTTP port; use --secure-port",
+            options.port
+        );
+        let address = options
+            .bind_address
+            .parse()
+            .with_context(|| format!("--bind-address {:?} is not an IP address", options.bind_address))?;
         if options.secure_port == 0 {
             return Ok(());
         }
         let guard = self.guard(None).await?;
-        let server = Server::bind(&options, address, options.secure_port, tls::picker(&options, self.identity.component)?)?;
+        let server =
+            Server::bind(&options, address, options.secure_port, tls::picker(&options, self.identity.component)?)?;
         let config = json!({self.identity.config_group: self.settings.effective});
         let scrape = || async {
             let text = metrics::render().map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
             Ok::<_, StatusCode>(([("content-type", "text/plain; version=0.0.4; charset=utf-8")], text))
         };
-        let routes = self.health.routes().route("/metrics", get(scrape)).route("/configz", get(|| async { Json(config) }));
+        let routes =
+            self.health.routes().route("/metrics", get(scrape)).route("/configz", get(|| async { Json(config) }));
         tracing::info!(address = options.bind_address, port = options.secure_port, "Serving securely");
         tokio::spawn(server.serve(guard.protect(routes, auth::non_resource)));
         Ok(())

@@ -80,9 +80,14 @@ impl Histogram {
 
 /// The gauges of one scrape.
 #[derive(Default)]
-pub struct Scrape(Registry);
+pub struct Scrape(Registry, String);
 
 impl Scrape {
+    /// Adds text in the exposition format.
+    pub fn line(&mut self, text: String) {
+        self.1 += &(text + "\n");
+    }
+
     /// Registers a gauge, and returns the function that sets its series.
     pub fn gauge(&mut self, name: &str, help: &str, labels: &'static [&'static str]) -> impl Fn(&[&str], f64) + use<> {
         let family = Family::<Labels, FloatGauge>::default();
@@ -102,7 +107,7 @@ pub fn render() -> Result<String, std::fmt::Error> {
     COLLECTORS.lock().iter().for_each(|collect| collect(&mut scrape));
     encode(&mut text, &REGISTRY.lock())?;
     encode(&mut text, &scrape.0)?;
-    Ok(text)
+    Ok(text + &scrape.1)
 }
 
 macro_rules! series {

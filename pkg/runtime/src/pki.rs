@@ -89,7 +89,9 @@ pub fn issue_client(ca: &str, ca_key: &str, user: &str, group: Option<&str>, day
         (ECDSA_NISTP256_SHA256, &rcgen::PKCS_ECDSA_P256_SHA256),
         (ECDSA_NISTP384_SHA384, &rcgen::PKCS_ECDSA_P384_SHA384),
     ];
-    let signer = schemes.into_iter().find_map(|(scheme, algorithm)| Some(Signer(authority.key.choose_scheme(&[scheme])?, algorithm)));
+    let signer = schemes
+        .into_iter()
+        .find_map(|(scheme, algorithm)| Some(Signer(authority.key.choose_scheme(&[scheme])?, algorithm)));
     let issuer = Issuer::from_ca_cert_pem(ca, signer.context("the CA's key is neither RSA nor ECDSA")?)?;
     let (key, mut leaf) = (KeyPair::generate()?, params(user, &[], days)?);
     group.into_iter().for_each(|group| leaf.distinguished_name.push(DnType::OrganizationName, group));
@@ -98,7 +100,8 @@ pub fn issue_client(ca: &str, ca_key: &str, user: &str, group: Option<&str>, day
 }
 
 pub fn certificates(pem: &str) -> Result<Vec<CertificateDer<'static>>> {
-    let all: Vec<_> = CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<_, _>>().context("malformed PEM")?;
+    let all: Vec<_> =
+        CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<_, _>>().context("malformed PEM")?;
     ensure!(!all.is_empty(), "no PEM certificate found");
     Ok(all)
 }
@@ -106,14 +109,16 @@ pub fn certificates(pem: &str) -> Result<Vec<CertificateDer<'static>>> {
 /// A chain with its key, checked to belong together.
 pub fn certified_key(chain: &str, key: &str) -> Result<rustls::sign::CertifiedKey> {
     let key = PrivateKeyDer::from_pem_slice(key.as_bytes()).context("no PEM private key found")?;
-    
-    rustls::sign::CertifiedKey::from_der(certificates(chain)?, key, &provider()).context("the key does not fit the certificate")
+
+    rustls::sign::CertifiedKey::from_der(certificates(chain)?, key, &provider())
+        .context("the key does not fit the certificate")
 }
 
 /// A certificate's common name and organizations.
 pub fn subject(certificate: &CertificateDer) -> Option<(String, Vec<String>)> {
     let (_, parsed) = X509Certificate::from_der(certificate).ok()?;
-    let groups = parsed.subject().iter_organization().filter_map(|group| group.as_str().ok()).map(String::from).collect();
+    let groups =
+        parsed.subject().iter_organization().filter_map(|group| group.as_str().ok()).map(String::from).collect();
     let name = parsed.subject().iter_common_name().next()?.as_str().ok()?.into();
     Some((name, groups))
 }
@@ -121,12 +126,20 @@ pub fn subject(certificate: &CertificateDer) -> Option<(String, Vec<String>)> {
 impl Issued {
     /// When it was issued and when to replace it, a day before it or its CA expires. `None` if it cannot serve `name`.
     pub fn validity(&self, name: &str) -> Option<(Timestamp, Timestamp)> {
-        let (chain, authorities) = (certified_key(&self.certificate, &self.key).ok()?.cert, certificates(&self.ca).ok()?);
+        let (chain, authorities) =
+            (certified_key(&self.certificate, &self.key).ok()?.cert, certificates(&self.ca).ok()?);
         let (_, leaf) = X509Certificate::from_der(chain.first()?).ok()?;
         let mut parsed = authorities.iter().filter_map(|der| X509Certificate::from_der(der).ok());
         let (_, ca) = parsed.find(|(_, ca)| leaf.verify_signature(Some(ca.public_key())).is_ok())?;
-        leaf.subject_alternative_name().ok()??.value.general_names.contains(&GeneralName::DNSName(name)).then_some(())?;
-        let expires = Timestamp::from_second(leaf.validity().not_after.timestamp().min(ca.validity().not_after.timestamp())).ok()?;
+        leaf.subject_alternative_name()
+            .ok()??
+            .value
+            .general_names
+            .contains(&GeneralName::DNSName(name))
+            .then_some(())?;
+        let expires =
+            Timestamp::from_second(leaf.validity().not_after.timestamp().min(ca.validity().not_after.timestamp()))
+                .ok()?;
         let issued = Timestamp::from_second(leaf.validity().not_before.timestamp()).ok()?;
         Some((issued, expires.checked_sub(SignedDuration::from_hours(24)).ok()?))
     }

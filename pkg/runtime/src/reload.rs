@@ -37,7 +37,11 @@ impl<T> Reloading<T> {
             if let Some(new) = read(&self.paths).ok().filter(|new| new != texts) {
                 match (self.parse)(&new) {
                     Ok(parsed) => *value = Arc::new(parsed),
-                    Err(error) => tracing::warn!(files = self.paths.join(","), err = format!("{error:#}"), "Keeping the old content"),
+                    Err(error) => tracing::warn!(
+                        files = self.paths.join(","),
+                        err = format!("{error:#}"),
+                        "Keeping the old content"
+                    ),
                 }
                 *texts = new;
             }

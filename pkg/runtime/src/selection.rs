@@ -16,7 +16,11 @@ pub struct Descriptor<C> {
 }
 
 impl<C> Descriptor<C> {
-    pub const fn new(alias: &'static str, options: fn() -> Section, build: fn(&C, Setup) -> Result<Controller>) -> Self {
+    pub const fn new(
+        alias: &'static str,
+        options: fn() -> Section,
+        build: fn(&C, Setup) -> Result<Controller>,
+    ) -> Self {
         Self { alias, on_by_default: true, gate: None, options, build }
     }
 
@@ -31,7 +35,8 @@ impl<C> Descriptor<C> {
 }
 
 pub fn select<'a, C>(all: &'a [Descriptor<C>], entries: &[String], gates: &Gates) -> Result<Vec<&'a Descriptor<C>>> {
-    if let Some(unknown) = entries.iter().find(|entry| *entry != "*" && !all.iter().any(|known| known.is_named(entry))) {
+    if let Some(unknown) = entries.iter().find(|entry| *entry != "*" && !all.iter().any(|known| known.is_named(entry)))
+    {
         let name = unknown.trim_start_matches('-');
         bail!("{name:?} is not in the list of known controllers{}", suggest(name, all.iter().map(|known| known.alias)));
     }
@@ -45,7 +50,10 @@ pub fn select<'a, C>(all: &'a [Descriptor<C>], entries: &[String], gates: &Gates
 pub fn help<C>(all: &[Descriptor<C>]) -> String {
     let names = |all: Vec<String>| if all.is_empty() { "none".into() } else { all.join(", ") };
     let off = names(all.iter().filter(|known| !known.on_by_default).map(Descriptor::name).collect());
-    format!("All controllers: {}\nDisabled-by-default controllers: {off}", names(all.iter().map(Descriptor::name).collect()))
+    format!(
+        "All controllers: {}\nDisabled-by-default controllers: {off}",
+        names(all.iter().map(Descriptor::name).collect())
+    )
 }
 
 #[cfg(test)]
@@ -66,11 +74,19 @@ mod tests {
             let entries: Vec<_> = entries.split(',').map(String::from).collect();
             select(&all, &entries, &Gates::default()).map(|on| on.iter().map(|d| d.alias).collect::<Vec<_>>().join(","))
         };
-        for (entries, on) in
-            [("*", "a,b"), ("a", "a"), ("-a", ""), ("*,off", "a,b,off"), ("a,-a", "a"), ("-a-controller,*", "b"), ("gated", "")]
-        {
+        for (entries, on) in [
+            ("*", "a,b"),
+            ("a", "a"),
+            ("-a", ""),
+            ("*,off", "a,b,off"),
+            ("a,-a", "a"),
+            ("-a-controller,*", "b"),
+            ("gated", ""),
+        ] {
             assert_eq!(run(entries).unwrap(), on, "{entries}");
         }
-        assert!(run("*,-nope").unwrap_err().to_string().starts_with("\"nope\" is not in the list of known controllers"));
+        assert!(
+            run("*,-nope").unwrap_err().to_string().starts_with("\"nope\" is not in the list of known controllers")
+        );
     }
 }

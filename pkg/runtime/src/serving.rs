@@ -87,7 +87,10 @@ impl Server {
         const PATIENCE: Duration = Duration::from_secs(30);
         let mut http = auto::Builder::new(TokioExecutor::new());
         http.http1().timer(TokioTimer::new()).header_read_timeout(PATIENCE * 4);
-        http.http2().timer(TokioTimer::new()).max_concurrent_streams(self.max_streams).keep_alive_interval(PATIENCE * 10);
+        http.http2()
+            .timer(TokioTimer::new())
+            .max_concurrent_streams(self.max_streams)
+            .keep_alive_interval(PATIENCE * 10);
         loop {
             let Ok((stream, _)) = self.listener.accept().await else {
                 // Out of file descriptors, most likely.

@@ -50,7 +50,12 @@ impl ClientCertVerifier for AnyClient {
         &[]
     }
 
-    fn verify_client_cert(&self, _: &CertificateDer, _: &[CertificateDer], _: UnixTime) -> Result<ClientCertVerified, Error> {
+    fn verify_client_cert(
+        &self,
+        _: &CertificateDer,
+        _: &[CertificateDer],
+        _: UnixTime,
+    ) -> Result<ClientCertVerified, Error> {
         Ok(ClientCertVerified::assertion())
     }
 
@@ -71,12 +76,18 @@ pub fn config(options: &Options, picker: Picker) -> Result<Arc<ServerConfig>> {
     let mut provider = pki::provider();
     let name = |suite: &rustls::SupportedCipherSuite| format!("{:?}", suite.suite()).replace("TLS13_", "TLS_");
     let known: Vec<_> = provider.cipher_suites.iter().map(name).collect();
-    let wanted: Vec<_> = options.tls_cipher_suites.iter().map(|suite| suite.replace("POLY1305_SHA256", "POLY1305").replace("POLY1305", "POLY1305_SHA256")).collect();
+    let wanted: Vec<_> = options
+        .tls_cipher_suites
+        .iter()
+        .map(|suite| suite.replace("POLY1305_SHA256", "POLY1305").replace("POLY1305", "POLY1305_SHA256"))
+        .collect();
     if let Some(unknown) = wanted.iter().find(|suite| !known.contains(suite)) {
         bail!("--tls-cipher-suites: {unknown} is not supported{}", suggest(unknown, known.iter().map(String::as_str)));
     }
     // As in Go, the list does not narrow TLS 1.3.
-    provider.cipher_suites.retain(|suite| wanted.is_empty() || suite.tls13().is_some() || wanted.contains(&name(suite)));
+    provider
+        .cipher_suites
+        .retain(|suite| wanted.is_empty() || suite.tls13().is_some() || wanted.contains(&name(suite)));
     let versions: &[_] = match options.tls_min_version.as_str() {
         "VersionTLS12" => rustls::ALL_VERSIONS,
         "VersionTLS13" => &[&rustls::version::TLS13],
@@ -99,7 +110,8 @@ pub fn picker(options: &Options, component: &str) -> Result<Picker> {
     let mut named = Vec::new();
     for entry in &options.tls_sni_cert_key {
         let (files, names) = entry.split_once(':').unwrap_or((entry, ""));
-        let (certificate, key) = files.split_once(',').with_context(|| format!("--tls-sni-cert-key {entry:?} is not cert,key[:names]"))?;
+        let (certificate, key) =
+            files.split_once(',').with_context(|| format!("--tls-sni-cert-key {entry:?} is not cert,key[:names]"))?;
         let names: Vec<_> = names.split(',').filter(|name| !name.is_empty()).map(str::to_lowercase).collect();
         named.push((names, pair(certificate, key)?));
     }
@@ -116,12 +128,17 @@ fn answers(names: &[String], pair: &CertifiedKey, asked: &str) -> bool {
         return names.iter().any(|name| name == asked || Some(name) == wildcard.as_ref());
     }
     let certificate = pair.cert.first().and_then(|der| ParsedCertificate::try_from(der).ok());
-    certificate.zip(ServerName::try_from(asked).ok()).is_some_and(|(cert, name)| rustls::client::verify_server_name(&cert, &name).is_ok())
+    certificate
+        .zip(ServerName::try_from(asked).ok())
+        .is_some_and(|(cert, name)| rustls::client::verify_server_name(&cert, &name).is_ok())
 }
 
 fn default_pair(options: &Options, component: &str) -> Result<Box<dyn Fn() -> Arc<CertifiedKey> + Send + Sync>> {
     let (mut certificate, mut key) = (options.tls_cert_file.clone(), options.tls_private_key_file.clone());
-    ensure!(certificate.is_empty() == key.is_empty(), "--tls-cert-file and --tls-private-key-file must be given together");
+    ensure!(
+        certificate.is_empty() == key.is_empty(),
+        "--tls-cert-file and --tls-private-key-file must be given together"
+    );
     if certificate.is_empty() {
         let issued = pki::issue_server(&["localhost".into(), "127.0.0.1".into(), "::1".into()], 365)?;
         let chain = format!("{}{}", issued.certificate, issued.ca);
@@ -129,11 +146,18 @@ fn default_pair(options: &Options, component: &str) -> Result<Box<dyn Fn() -> Ar
             let pair = Arc::new(pki::certified_key(&chain, &issued.key)?);
             return Ok(Box::new(move || pair.clone()));
         }
-        (certificate, key) = (format!("{}/{component}.crt", options.cert_dir), format!("{}/{component}.key", options.cert_dir));
+        (certificate, key) =
+            (format!("{}/{component}.crt", options.cert_dir), format!("{}/{component}.key", options.cert_dir));
         if !Path::new(&certificate).exists() {
             let write = || -> std::io::Result<()> {
                 fs::create_dir_all(&options.cert_dir)?;
-                fs::File::options().write(true).create(true).truncate(true).mode(0o600).open(&key)?.write_all(issued.key.as_bytes())?;
+                fs::File::options()
+                    .write(true)
+                    .create(true)
+                    .truncate(true)
+                    .mode(0o600)
+                    .open(&key)?
+                    .write_all(issued.key.as_bytes())?;
                 fs::write(&certificate, chain)
             };
             write().with_context(|| format!("cannot write to --cert-dir {}", options.cert_dir))?;

@@ -40,7 +40,9 @@ fn write_channel(db: &Connection, package: &Package, channel: &Channel) -> Writt
         db.execute("INSERT INTO channel_entry VALUES (NULL, ?, ?, ?, ?, ?)", values).map(|_| db.last_insert_rowid())
     };
     let listed = |name: &str| channel.entries.iter().find(|entry| entry.name == name);
-    let chain: Vec<_> = std::iter::successors(channel.entries.first(), |entry| listed(&entry.replaces)).take(channel.entries.len()).collect();
+    let chain: Vec<_> = std::iter::successors(channel.entries.first(), |entry| listed(&entry.replaces))
+        .take(channel.entries.len())
+        .collect();
     // The oldest entry may replace a version that the catalog no longer has.
     let beyond = chain.last().filter(|oldest| !oldest.replaces.is_empty());
     let mut below = beyond.map(|oldest| row(&oldest.replaces, None, chain.len())).transpose()?;
@@ -56,8 +58,10 @@ fn write_channel(db: &Connection, package: &Package, channel: &Channel) -> Writt
 }
 
 fn write_bundle(db: &Connection, catalog: &Catalog, package: &Package, bundle: &Bundle) -> Written {
-    let (detail, name, version, path) = (catalog.detail(bundle)?, &bundle.name, bundle.version.to_string(), &bundle.image);
-    let entry = package.channels.iter().flat_map(|it| &it.entries).find(|it| it.name == *name).cloned().unwrap_or_default();
+    let (detail, name, version, path) =
+        (catalog.detail(bundle)?, &bundle.name, bundle.version.to_string(), &bundle.image);
+    let entry =
+        package.channels.iter().flat_map(|it| &it.entries).find(|it| it.name == *name).cloned().unwrap_or_default();
     let csv = bundle.inline.then(|| detail.csv.to_string());
     let objects = bundle.inline.then(|| detail.objects.iter().map(Value::to_string).collect::<String>());
     let values = params![name, csv, objects, path, entry.skip_range, version, entry.replaces, entry.skips.join(",")];
@@ -66,15 +70,27 @@ fn write_bundle(db: &Connection, catalog: &Catalog, package: &Package, bundle: &
         db.execute("INSERT INTO related_image VALUES (?, ?)", [image.text("/image"), name])?;
     }
     for own in &bundle.properties {
-        let (table, it) = own.as_dependency().map_or(("properties", own.clone()), |dependency| ("dependencies", dependency));
-        db.execute(&format!("INSERT INTO {table} VALUES (?, ?, ?, ?, ?)"), [&*it.kind, &*it.text, name, &version, path])?;
+        let (table, it) =
+            own.as_dependency().map_or(("properties", own.clone()), |dependency| ("dependencies", dependency));
+        db.execute(
+            &format!("INSERT INTO {table} VALUES (?, ?, ?, ?, ?)"),
+            [&*it.kind, &*it.text, name, &version, path],
+        )?;
     }
-    for (table, kind, side) in [("api_provider", property::GVK, "owned"), ("api_requirer", property::GVK_REQUIRED, "required")] {
+    for (table, kind, side) in
+        [("api_provider", property::GVK, "owned"), ("api_requirer", property::GVK_REQUIRED, "required")]
+    {
         for gvk in property::values::<Gvk>(&bundle.properties, kind) {
-            let described = detail.csv.list(&format!("/spec/customresourcedefinitions/{side}")).iter().find(|it| it["kind"] == *gvk.kind);
+            let described = detail
+                .csv
+                .list(&format!("/spec/customresourcedefinitions/{side}"))
+                .iter()
+                .find(|it| it["kind"] == *gvk.kind);
             let plural = described.and_then(|it| it.text("/name").split('.').next()).unwrap_or_default();
             db.execute("INSERT OR IGNORE INTO api VALUES (?, ?, ?, ?)", [&gvk.group, &gvk.version, &gvk.kind, plural])?;
-            let sql = format!("INSERT INTO {table} SELECT ?1, ?2, ?3, ?4, ?5, ?6, entry_id FROM channel_entry WHERE operatorbundle_name = ?4");
+            let sql = format!(
+                "INSERT INTO {table} SELECT ?1, ?2, ?3, ?4, ?5, ?6, entry_id FROM channel_entry WHERE operatorbundle_name = ?4"
+            );
             db.execute(&sql, [&gvk.group, &gvk.version, &gvk.kind, name, &version, path])?;
         }
     }
@@ -85,7 +101,9 @@ fn write_bundle(db: &Connection, catalog: &Catalog, package: &Package, bundle: &
 pub fn save(catalog: &Catalog, file: &Path) -> Result<()> {
     let write = || -> Written {
         let folder = file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        let staged = tempfile::Builder::new().permissions(std::os::unix::fs::PermissionsExt::from_mode(0o644)).tempfile_in(folder)?;
+        let staged = tempfile::Builder::new()
+            .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o644))
+            .tempfile_in(folder)?;
         let mut connection = Connection::open(staged.path())?;
         let db = connection.transaction()?;
         create(&db)?;

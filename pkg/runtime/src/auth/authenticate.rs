@@ -76,19 +76,31 @@ fn lookup_key() -> Key {
 
 impl Authenticator {
     pub async fn new(options: Authentication, client: Option<Client>) -> Result<Self> {
-        let file = |path: &str| (!path.is_empty()).then(|| Reloading::new(&[path], |texts| verifier(&texts[0]))).transpose();
+        let file =
+            |path: &str| (!path.is_empty()).then(|| Reloading::new(&[path], |texts| verifier(&texts[0]))).transpose();
         let (client_ca, proxy_ca) = (file(&options.client_ca_file)?, file(&options.requestheader_client_ca_file)?);
         let mut lookup = None;
-        if let Some(client) = client.as_ref().filter(|_| !options.skip_lookup && (client_ca.is_none() || proxy_ca.is_none())) {
+        if let Some(client) =
+            client.as_ref().filter(|_| !options.skip_lookup && (client_ca.is_none() || proxy_ca.is_none()))
+        {
             // Only a refusal is fatal. An API server that is not up yet is waited for, by the watch.
-            let first = tokio::time::timeout(Duration::from_secs(2), client.get::<Value>(&kind::CONFIG_MAP, &lookup_key())).await;
+            let first =
+                tokio::time::timeout(Duration::from_secs(2), client.get::<Value>(&kind::CONFIG_MAP, &lookup_key()))
+                    .await;
             if let Ok(Err(error)) = first
                 && matches!(error.code, 401 | 403)
                 && !options.tolerate_lookup_failure
             {
-                bail!("cannot read ConfigMap {}: {error}; grant that, or pass --authentication-skip-lookup", lookup_key());
+                bail!(
+                    "cannot read ConfigMap {}: {error}; grant that, or pass --authentication-skip-lookup",
+                    lookup_key()
+                );
             }
-            let cache = Cache::new(client.clone(), Recorder::new(client.clone(), "authentication"), Duration::from_secs(86_400));
+            let cache = Cache::new(
+                client.clone(),
+                Recorder::new(client.clone(), "authentication"),
+                Duration::from_secs(86_400),
+            );
             lookup = Some(cache.store(Watch::one(kind::CONFIG_MAP, lookup_key())));
         }
         Ok(Self { options, client, client_ca, proxy_ca, lookup, tokens: Memo::default() })
@@ -115,7 +127,10 @@ impl Authenticator {
         (allowed.is_empty() || allowed.iter().any(|name| name == proxy)).then_some(())?;
         let values = |flag: &[String], key: &str| -> Vec<String> {
             let found = self.proxy_list(flag, key).into_iter().flat_map(|name| headers.get_all(name.to_lowercase()));
-            found.map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned()).filter(|text| !text.is_empty()).collect()
+            found
+                .map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned())
+                .filter(|text| !text.is_empty())
+                .collect()
         };
         let mut user = User {
             username: values(&options.requestheader_username_headers, "username-headers").into_iter().next()?,
@@ -125,7 +140,11 @@ impl Authenticator {
         };
         for prefix in self.proxy_list(&options.requestheader_extra_headers_prefix, "extra-headers-prefix") {
             for (name, value) in headers {
-                if let Some((key, _)) = name.as_str().strip_prefix(&prefix.to_lowercase()).and_then(|key| form_urlencoded::parse(key.as_bytes()).next()) {
+                if let Some((key, _)) = name
+                    .as_str()
+                    .strip_prefix(&prefix.to_lowercase())
+                    .and_then(|key| form_urlencoded::parse(key.as_bytes()).next())
+                {
                     user.extra.entry(key.into()).or_default().push(String::from_utf8_lossy(value.as_bytes()).into());
                 }
             }
@@ -137,7 +156,8 @@ impl Authenticator {
         if let Some(known) = self.tokens.get(token) {
             return known;
         }
-        let review = client.post_path("/apis/authentication.k8s.io/v1/tokenreviews", &json!({"spec": {"token": token}})).await;
+        let review =
+            client.post_path("/apis/authentication.k8s.io/v1/tokenreviews", &json!({"spec": {"token": token}})).await;
         let review = review.inspect_err(|error| tracing::warn!(err = %error, "Cannot review a token")).ok()?;
         let valid = review["status"]["authenticated"] == true && !review.text("/status/user/username").is_empty();
         let user = valid.then(|| json::decode(&review["status"]["user"]).ok()).flatten();
@@ -153,7 +173,8 @@ impl Authenticator {
                 tried |= ca.is_some();
                 ca?.verify_client_cert(own, chain, UnixTime::now()).ok().and_then(|_| pki::subject(own))
             };
-            user = subject(self.trusted(&self.proxy_ca, "requestheader-client-ca-file")).and_then(|(name, _)| self.proxied(&name, headers));
+            user = subject(self.trusted(&self.proxy_ca, "requestheader-client-ca-file"))
+                .and_then(|(name, _)| self.proxied(&name, headers));
             if user.is_none() {
                 let found = subject(self.trusted(&self.client_ca, "client-ca-file"));
                 user = found.map(|(username, groups)| User { username, groups, ..User::default() });
@@ -165,7 +186,11 @@ impl Authenticator {
         {
             (user, tried) = (self.bearer(client, token.trim()).await, true);
         }
-        let anonymous = || User { username: "system:anonymous".into(), groups: vec!["system:unauthenticated".into()], ..User::default() };
+        let anonymous = || User {
+            username: "system:anonymous".into(),
+            groups: vec!["system:unauthenticated".into()],
+            ..User::default()
+        };
         let mut user = user.or_else(|| (!tried).then(anonymous))?;
         if !user.groups.iter().any(|group| group == "system:authenticated" || group == "system:unauthenticated") {
             user.groups.push("system:authenticated".into());

@@ -52,7 +52,9 @@ fn version(meta: &Meta) -> u64 {
 }
 
 fn decode<T: Resource>(text: &str) -> Result<T, String> {
-    serde_json::from_str(text).or_else(|_| json::decode(&serde_json::from_str(text)?)).map_err(|error| error.to_string())
+    serde_json::from_str(text)
+        .or_else(|_| json::decode(&serde_json::from_str(text)?))
+        .map_err(|error| error.to_string())
 }
 
 impl<T: Resource> Store<T> {

@@ -80,7 +80,10 @@ type Item = (Meta, Box<RawValue>);
 
 fn events<const M: bool>(client: kube::Client, watch: &Watch) -> BoxStream<'static, watcher::Result<Event<Item>>> {
     let kind = &watch.kind;
-    let resource = ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(kind.group(), kind.version(), &kind.kind), &kind.plural);
+    let resource = ApiResource::from_gvk_with_plural(
+        &GroupVersionKind::gvk(kind.group(), kind.version(), &kind.kind),
+        &kind.plural,
+    );
     let api: Api<Raw<M>> = match &watch.only {
         Some(key) if kind.namespaced => Api::namespaced_with(client, &key.namespace, &resource),
         _ => Api::all_with(client, &resource),
@@ -113,7 +116,8 @@ pub(super) struct Feed {
 
 impl Feed {
     pub(super) async fn run(self, client: kube::Client, metadata_only: bool) {
-        let mut events = if metadata_only { events::<true>(client, &self.watch) } else { events::<false>(client, &self.watch) };
+        let mut events =
+            if metadata_only { events::<true>(client, &self.watch) } else { events::<false>(client, &self.watch) };
         let mut resync = tokio::time::interval_at(tokio::time::Instant::now() + self.resync, self.resync);
         let (mut failures, mut said) = (0_u32, String::new());
         loop {
@@ -150,7 +154,12 @@ impl Feed {
                 let (key, version) = position(&meta);
                 if let Err(error) = sink.observed(&key, version, text.get(), listed) {
                     tracing::error!(kind = %self.watch.kind.kind, object = %key, err = error, "Cannot decode an object");
-                    self.recorder.warning(&self.watch.kind, &meta, "Undecodable", &format!("the object cannot be read: {error}"));
+                    self.recorder.warning(
+                        &self.watch.kind,
+                        &meta,
+                        "Undecodable",
+                        &format!("the object cannot be read: {error}"),
+                    );
                 }
             }
         }

@@ -8,7 +8,10 @@ use crate::GoDuration;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Shape {
     Bool,
-    Int { min: u64, max: u64 },
+    Int {
+        min: u64,
+        max: u64,
+    },
     Float,
     Text,
     Duration,

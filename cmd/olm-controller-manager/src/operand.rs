@@ -1,0 +1,37 @@
+//! The program that a Demo runs.
+
+use anyhow::{Context, Result};
+use axum::{Router, http::Uri, routing::get};
+use olm_runtime::{
+    flags::{Options as _, Section, Settings},
+    logging, serving,
+};
+
+olm_runtime::options! {
+    struct Options("operand", "Operand") {
+        /// The JSON file to answer with.
+        "file" file: String = String::new(),
+        /// The HTTP port.
+        "port" port: u16 = olm_controllers::demo::PORT,
+    }
+}
+
+pub fn sections() -> Vec<Section> {
+    vec![Options::section(), logging::Options::section()]
+}
+
+pub async fn run(settings: Settings) -> Result<()> {
+    logging::init(&settings.get()?)?;
+    let Options { file, port } = settings.get()?;
+    let config = std::fs::read_to_string(&file).with_context(|| format!("cannot read --file {file:?}"))?;
+    let answer = |uri: Uri| async move {
+        tracing::debug!(%uri, "Request");
+        ([("content-type", "application/json")], config)
+    };
+    let listener = serving::listen(std::net::Ipv4Addr::UNSPECIFIED.into(), port, false)?;
+    tracing::info!(v = 2, port, "Serving");
+    tokio::select! {
+        served = axum::serve(listener, Router::new().route("/", get(answer))) => Ok(served?),
+        stopped = crate::stopped() => stopped,
+    }
+}

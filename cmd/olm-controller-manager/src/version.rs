@@ -1,0 +1,24 @@
+//! What the build stamped into the binary. A plain `cargo build` stamps nothing.
+
+use serde_json::json;
+
+pub const VERSION: &str = match option_env!("OLM_GIT_VERSION") {
+    Some(stamped) => stamped,
+    None => concat!("v", env!("CARGO_PKG_VERSION")),
+};
+
+pub fn text(raw: bool) -> String {
+    if !raw {
+        return format!("{} {VERSION}\n", crate::NAME);
+    }
+    let fields = json!({
+        "gitVersion": VERSION,
+        "major": option_env!("OLM_GIT_MAJOR").unwrap_or(env!("CARGO_PKG_VERSION_MAJOR")),
+        "minor": option_env!("OLM_GIT_MINOR").unwrap_or(env!("CARGO_PKG_VERSION_MINOR")),
+        "gitCommit": option_env!("OLM_GIT_COMMIT").unwrap_or_default(),
+        "gitTreeState": option_env!("OLM_GIT_TREE_STATE").unwrap_or_default(),
+        "buildDate": option_env!("OLM_BUILD_DATE").unwrap_or_default(),
+        "platform": format!("{}/{}", std::env::consts::OS, std::env::consts::ARCH),
+    });
+    format!("{fields:#}\n")
+}

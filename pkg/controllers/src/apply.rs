@@ -1,0 +1,144 @@
+//! Makes an object be as rendered. Labels, annotations and owners are added to; everything else is replaced.
+
+use olm_api::{Json, Key, Kind, Meta, Resource, json, kind, labels};
+use olm_runtime::{Client, Store, client::Result};
+use serde_json::Value;
+
+fn owners(object: &Value) -> &[Value] {
+    object.list("/metadata/ownerReferences")
+}
+
+fn lacks_owner(live: &Value, owner: &Value) -> bool {
+    owners(live).iter().all(|has| has["uid"] != owner["uid"])
+}
+
+pub fn is_current(live: &Value, wanted: &Value) -> bool {
+    let holds = |(key, value): (&String, &Value)| match key.as_str() {
+        "apiVersion" | "kind" => true,
+        "metadata" => ["labels", "annotations"]
+            .iter()
+            .all(|map| value[map].as_object().into_iter().flatten().all(|(k, v)| live[key][map][k] == *v)),
+        _ => json::covers(&live[key], value),
+    };
+    // In these, something extra changes the meaning.
+    let exact = ["/aggregationRule", "/webhooks/0/namespaceSelector"];
+    wanted.as_object().into_iter().flatten().all(holds)
+        && exact.iter().all(|pointer| live.pointer(pointer) == wanted.pointer(pointer))
+        && !owners(wanted).iter().any(|owner| lacks_owner(live, owner))
+}
+
+pub fn merged(live: &Value, wanted: &Value) -> Value {
+    let (mut out, mut metadata) = (wanted.clone(), live["metadata"].clone());
+    metadata.unset("managedFields");
+    for map in ["labels", "annotations"].into_iter().filter(|map| wanted["metadata"][map].is_object()) {
+        json::merge(metadata.slot(&[map]), &wanted["metadata"][map]);
+    }
+    metadata
+        .slot(&["ownerReferences"])
+        .items()
+        .extend(owners(wanted).iter().filter(|owner| lacks_owner(live, owner)).cloned());
+    *out.slot(&["metadata"]) = metadata;
+    if live["kind"] == *kind::SERVICE_ACCOUNT.kind {
+        for list in ["secrets", "imagePullSecrets"] {
+            let entries = out.slot(&[list]).items();
+            let kept: Vec<_> =
+                live.list(&format!("/{list}")).iter().filter(|entry| !entries.contains(entry)).cloned().collect();
+            entries.splice(..0, kept);
+        }
+    } else if wanted["aggregationRule"].is_object() {
+        *out.slot(&["rules"]) = live["rules"].clone();
+    }
+    out
+}
+
+pub fn meta_of(object: &Value) -> Meta {
+    json::decode(&object["metadata"]).unwrap_or_default()
+}
+
+/// Replaces `live`. One of our own whose immutable part differs, such as a Deployment's selector, is made anew.
+pub async fn replace(client: &Client, kind: &Kind, live: &Value, wanted: &Value) -> Result<Value> {
+    match client.replace(kind, &merged(live, wanted)).await {
+        // Several causes come in brackets, and then the new object might not be valid either.
+        Err(error)
+            if error.is_invalid()
+                && *kind != kind::CRD
+                && meta_of(live).label(labels::MANAGED) == "true"
+                && !error.message.contains("is invalid: [")
+                && ["immutable", "cannot change roleRef", "may not be changed"]
+                    .iter()
+                    .any(|words| error.message.contains(words)) =>
+        {
+            client.delete(kind, &meta_of(live)).await?;
+            client.create(kind, wanted).await
+        }
+        other => other,
+    }
+}
+
+/// Creates an object, or else returns the one that has its name. `expected` saves the attempt.
+pub async fn create_or_get(client: &Client, kind: &Kind, wanted: &Value, expected: bool) -> Result<Option<Value>> {
+    if expected && let Some(live) = client.get(kind, &Key::of(wanted)).await? {
+        return Ok(Some(live));
+    }
+    match client.create(kind, wanted).await {
+        Err(error) if error.is_conflict() => client.get(kind, &Key::of(wanted)).await?.ok_or(error).map(Some),
+        other => other.map(|_| None),
+    }
+}
+
+pub async fn upsert(client: &Client, kind: &Kind, wanted: &Value, expected: bool) -> Result<()> {
+    match create_or_get(client, kind, wanted, expected).await? {
+        Some(live) if !is_current(&live, wanted) => replace(client, kind, &live, wanted).await.map(drop),
+        _ => Ok(()),
+    }
+}
+
+/// Sends nothing if the cached object is as wanted.
+pub async fn ensure<T: Resource>(client: &Client, store: &Store<T>, wanted: &Value) -> Result<()> {
+    match store.get(&Key::of(wanted)) {
+        Some(cached) if is_current(&json::of(&*cached), wanted) => Ok(()),
+        cached => upsert(client, &store.kind, wanted, cached.is_some()).await,
+    }
+}
+
+/// Deletes the objects under an index term that pass a test.
+pub async fn delete_where<T: Resource>(
+    client: &Client,
+    store: &Store<T>,
+    term: &str,
+    test: impl Fn(&Meta) -> bool,
+) -> Result<()> {
+    for object in store.indexed(term) {
+        if test(object.meta()) && !object.meta().is_deleting() {
+            client.delete(&store.kind, object.meta()).await?;
+        }
+    }
+    Ok(())
+}
+
+/// Awaits all, a few at a time, and returns the outcomes in order. One failure stops no other.
+pub async fn together<F: Future>(work: Vec<F>) -> Vec<F::Output> {
+    use futures::StreamExt;
+    futures::stream::iter(work).buffered(8).collect().await
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_account_keeps_its_pull_secrets_and_owners() {
+        let live = json!({"kind": "ServiceAccount", "imagePullSecrets": [{"name": "a"}], "metadata": {"ownerReferences": [{"uid": "1"}]}});
+        let wanted = json!({"imagePullSecrets": [{"name": "b"}], "metadata": {"labels": {"empty": ""}, "ownerReferences": [{"uid": "2"}]}});
+        let out = merged(&live, &wanted);
+        assert_eq!(out["imagePullSecrets"], json!([{"name": "a"}, {"name": "b"}]));
+        assert_eq!(out["metadata"], json!({"labels": {"empty": ""}, "ownerReferences": [{"uid": "1"}, {"uid": "2"}]}));
+    }
+
+    #[test]
+    fn a_missing_empty_label_is_a_difference() {
+        assert!(!is_current(&json!({"metadata": {}}), &json!({"metadata": {"labels": {"empty": ""}}})));
+    }
+}

@@ -1,0 +1,100 @@
+//! Shows on each CatalogSource how its loading went, and gives it a pod or a gRPC port where it needs one.
+
+mod expose;
+mod pods;
+mod status;
+mod template;
+
+use std::{collections::HashMap, sync::Arc};
+
+use anyhow::Result;
+use olm_api::{CatalogSource, Conditions, Key, Meta, builtin::Whole, kind, labels};
+use olm_runtime::{Client, Controller, Next, Recorder, Store, Watch, manager::Setup};
+use parking_lot::Mutex;
+
+use crate::{Shared, cluster, content::Catalogs};
+
+olm_runtime::options! {
+    struct Options("catalogController", "Catalog controller") {
+        /// How many CatalogSources are reconciled at once. Loading is not counted.
+        "concurrent-catalog-syncs" concurrent_syncs: usize = 2,
+    }
+}
+
+struct Context {
+    client: Client,
+    recorder: Recorder,
+    catalogs: Arc<Catalogs>,
+    services: Arc<Store<Whole>>,
+    common: crate::shared::Options,
+    server: String,
+    listeners: Mutex<HashMap<Key, expose::Listener>>,
+}
+
+pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
+    let (options, catalogs) = (setup.settings.get::<Options>()?, shared.catalogs());
+    let services = shared.cache.indexed(Watch::labelled(kind::SERVICE, cluster::MANAGED), cluster::terms);
+    let context = Context {
+        server: setup.client.host().into(),
+        client: setup.client,
+        recorder: setup.recorder,
+        catalogs: catalogs.clone(),
+        services: services.clone(),
+        common: shared.options.clone(),
+        listeners: Mutex::default(),
+    };
+    let controller = Controller::new(&setup.name, options.concurrent_syncs, context.into(), reconcile)
+        .only_while(shared.alone())
+        .reconciles(&catalogs.sources)
+        .watches(&catalogs.pods, |pod| pod.metadata.owners(&kind::CATALOG_SOURCE))
+        .watches(&services, |service| service.metadata.owners(&kind::CATALOG_SOURCE));
+    let queue = controller.queue.clone();
+    catalogs.on_change(move |key| queue.add(key.clone(), true));
+    Ok(controller)
+}
+
+/// Metadata of an object that goes when its catalog does.
+fn beside(source: &CatalogSource, name: &str) -> Meta {
+    let owner_references = vec![source.metadata.as_controller(&kind::CATALOG_SOURCE)];
+    Meta { owner_references, ..olm_render::meta(Key::new(&source.metadata.namespace, name), labels::managed()) }
+}
+
+async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next> {
+    let Some(source) = context.catalogs.sources.get(&key).filter(|source| !source.metadata.is_deleting()) else {
+        context.listeners.lock().remove(&key);
+        return Ok(Next::Idle);
+    };
+    let (state, mut status) = (context.catalogs.state(&key), source.status.clone());
+    if template::expand(&context.client, &source, &mut status).await? {
+        return Ok(Next::Idle);
+    }
+    let (mut next, mut trouble) = (Next::Idle, None);
+    // Until the first reading ends, it is not known whether what is there is still needed.
+    if !state.is_loading() {
+        let pods = pods::sync(&context, &source, state.wants_pod, &mut status).await;
+        let exposed = expose::sync(&context, &source, state.wants_pod).await;
+        (next, trouble) = exposed.and(pods).unwrap_or_else(|error| (Next::Retry, Some(format!("{error:#}"))));
+    }
+    status::describe(
+        &source,
+        &state,
+        expose::service(&context, &source).map(|it| it.metadata.name.clone()),
+        trouble,
+        &mut status,
+    );
+    if context.client.set_status(&kind::CATALOG_SOURCE, &source, &status).await?
+        && status.message != source.status.message
+    {
+        let reason =
+            status.conditions.find(status::SERVING).map(|it| it.reason.as_str()).filter(|_| status.reason.is_empty());
+        if !status.message.is_empty() {
+            context.recorder.warning(
+                &kind::CATALOG_SOURCE,
+                &source.metadata,
+                reason.unwrap_or(&status.reason),
+                &status.message,
+            );
+        }
+    }
+    Ok(next)
+}

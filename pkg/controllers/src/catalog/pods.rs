@@ -1,0 +1,129 @@
+//! The pod of a catalog that this process cannot read, and the second pod by which it is polled.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use olm_api::{
+    CatalogSource, Key, Meta,
+    builtin::{Partial, Pod},
+    catalogsource::Status,
+    kind, labels,
+    meta::now,
+};
+use olm_render::{hash, object};
+use olm_runtime::Next;
+use serde_json::{Value, json};
+
+use super::{Context, beside};
+use crate::{
+    apply,
+    content::{CATALOG_LABEL, poll_interval},
+    pod,
+};
+
+const SPEC_HASH: &str = "olm.pod-spec-hash";
+const UPDATE: &str = "catalogsource.operators.coreos.com/update";
+
+fn spec(context: &Context, source: &CatalogSource) -> Value {
+    let mut spec = pod::server(source, &source.spec.image);
+    spec["serviceAccountName"] = source.metadata.name.as_str().into();
+    if let Some(extract) = source.spec.grpc_pod_config.as_ref().and_then(|config| config.extract_content.as_ref()) {
+        pod::serve_as_data(&mut spec, &context.common.self_image, &format!("--catalog={}", extract.catalog_dir));
+    }
+    spec
+}
+
+async fn create(
+    context: &Context,
+    source: &CatalogSource,
+    mut spec: Value,
+    spec_hash: &str,
+    polling: bool,
+) -> Result<()> {
+    let Key { namespace, name } = source.metadata.key();
+    let restricted = match source.spec.grpc_pod_config.as_ref().map_or("", |config| &config.security_context_config) {
+        "" => {
+            let home =
+                context.client.get::<Partial>(&kind::NAMESPACE, &Key::cluster(&namespace)).await?.unwrap_or_default();
+            home.metadata.label("pod-security.kubernetes.io/enforce") == "restricted"
+        }
+        stated => stated == "restricted",
+    };
+    if restricted {
+        pod::restrict(&mut spec, 1001);
+    }
+    // An account that is there already is used as it is.
+    apply::create_or_get(
+        &context.client,
+        &kind::SERVICE_ACCOUNT,
+        &object(&kind::SERVICE_ACCOUNT, beside(source, &name), json!({})),
+        false,
+    )
+    .await?;
+    let mut metadata = Meta {
+        generate_name: format!("{name}-"),
+        annotations: source.metadata.annotations.clone(),
+        ..beside(source, "")
+    };
+    metadata.annotations.remove(labels::LAST_APPLIED);
+    metadata.annotations.insert("cluster-autoscaler.kubernetes.io/safe-to-evict".into(), "true".into());
+    metadata.labels.extend([
+        (SPEC_HASH.into(), spec_hash.into()),
+        (CATALOG_LABEL.into(), if polling { String::new() } else { name.clone() }),
+    ]);
+    metadata.labels.extend(polling.then(|| (UPDATE.into(), name)));
+    context.client.create(&kind::POD, &object(&kind::POD, metadata, json!({"spec": spec}))).await?;
+    Ok(())
+}
+
+/// Returns when to look again, and what is wrong with the pod.
+pub(super) async fn sync(
+    context: &Context,
+    source: &CatalogSource,
+    wanted: bool,
+    status: &mut Status,
+) -> Result<(Next, Option<String>)> {
+    let (client, spec) = (&context.client, spec(context, source));
+    let spec_hash =
+        hash::of_json(&(&spec, source.spec.grpc_pod_config.as_ref().map(|config| &config.security_context_config)));
+    let (mut serving, mut polling) = (None::<Arc<Pod>>, None::<Arc<Pod>>);
+    for pod in context.catalogs.pods.within(&source.metadata.namespace) {
+        if pod.metadata.is_owned_by(&source.metadata) && !pod.metadata.is_deleting() {
+            let place = if pod.metadata.label(CATALOG_LABEL).is_empty() { &mut polling } else { &mut serving };
+            let alive = !matches!(pod.status.phase.as_str(), "Failed" | "Succeeded");
+            if wanted && alive && place.is_none() && pod.metadata.label(SPEC_HASH) == spec_hash {
+                *place = Some(pod);
+            } else {
+                client.delete(&kind::POD, &pod.metadata).await?;
+            }
+        }
+    }
+    let Some(serving) = serving else {
+        if wanted {
+            create(context, source, spec, &spec_hash, false).await?;
+            status.latest_image_registry_poll = poll_interval(source).map(|_| now()).unwrap_or_default();
+        }
+        return Ok((Next::Idle, None));
+    };
+    let Some((interval, _)) = poll_interval(source) else { return Ok((Next::Idle, serving.trouble())) };
+    let since =
+        status.latest_image_registry_poll.parse().map(|last| Timestamp::now().duration_since(last).unsigned_abs());
+    let left = since.ok().and_then(|since| interval.checked_sub(since));
+    match polling {
+        Some(fresh) if pod::address(&fresh).is_some() && pod::image_digest(&fresh) != pod::image_digest(&serving) => {
+            client.delete(&kind::POD, &serving.metadata).await?;
+            let labels = json!({CATALOG_LABEL: source.metadata.name, UPDATE: null});
+            client.patch(&kind::POD, &fresh.metadata.key(), &json!({"metadata": {"labels": labels}})).await?;
+        }
+        Some(same) if pod::address(&same).is_some() || (left.is_none() && same.trouble().is_some()) => {
+            client.delete(&kind::POD, &same.metadata).await?
+        }
+        None if left.is_none() => {
+            create(context, source, spec, &spec_hash, true).await?;
+            status.latest_image_registry_poll = now();
+        }
+        _ => {}
+    }
+    Ok((Next::After(left.unwrap_or(interval)), serving.trouble()))
+}

@@ -1,0 +1,101 @@
+//! A CatalogSource's status, from the state of its loading.
+
+use olm_api::{
+    CatalogSource, Condition, Conditions,
+    catalogsource::{CONNECTING, ConfigMapRef, Connection, READY, RegistryService, Status, TRANSIENT_FAILURE},
+    meta::{now, time_text},
+};
+use olm_registry::{Loaded, grpc::PORT};
+
+use crate::content::{Origin, State, poll_interval};
+
+pub const SERVING: &str = "Serving";
+
+fn left_out(loaded: &Loaded) -> Option<String> {
+    let problems = &loaded.catalog.problems;
+    let shown: Vec<_> = problems.iter().take(3).map(|problem| format!("{:.500}", problem.to_string())).collect();
+    (!problems.is_empty())
+        .then(|| format!("{} part(s) of the catalog are left out: {}", problems.len(), shown.join("; ")))
+}
+
+/// `service` fronts the catalog, if any does. `trouble` is what is wrong with its pod or Service.
+pub fn describe(
+    source: &CatalogSource,
+    state: &State,
+    service: Option<String>,
+    trouble: Option<String>,
+    status: &mut Status,
+) {
+    // A restart is no change of state.
+    if state.is_loading() && !state.respecified && !status.state().is_empty() {
+        return;
+    }
+    let (origin, namespace) = (Origin::of(source), &source.metadata.namespace);
+    let causes: Vec<_> = state.failure.iter().map(|error| format!("{:.2000}", error.message)).chain(trouble).collect();
+    let cause = causes.join("; ");
+    let failed = match origin {
+        Err(_) => "SpecInvalidError",
+        Ok(Origin::ConfigMap(_)) => "ConfigMapError",
+        Ok(_) => "RegistryServerError",
+    };
+    let (observed, serving) = match (&state.loaded, state.failure.is_some()) {
+        (None, false) => (CONNECTING, Condition::new(SERVING, false, "Loading", "")),
+        (None, true) => (TRANSIENT_FAILURE, Condition::new(SERVING, false, failed, &cause)),
+        (Some(_), true) => {
+            let read_at = state.read_at.map(time_text).unwrap_or_default();
+            (READY, Condition::new(SERVING, true, "Stale", format!("serving the copy read at {read_at}: {cause}")))
+        }
+        (Some(loaded), false) => {
+            let reason = if loaded.catalog.problems.is_empty() { "Loaded" } else { "PartlyLoaded" };
+            (
+                READY,
+                Condition::new(
+                    SERVING,
+                    true,
+                    reason,
+                    format!("{} packages from {}", loaded.catalog.packages.len(), loaded.digest),
+                ),
+            )
+        }
+    };
+    (status.reason, status.message) = if !cause.is_empty() {
+        (failed.into(), if serving.reason == "Stale" { serving.message.clone() } else { cause })
+    } else if let Some((_, Some(fault))) = poll_interval(source) {
+        ("InvalidIntervalError".into(), fault)
+    } else {
+        (String::new(), state.loaded.as_ref().and_then(left_out).unwrap_or_default())
+    };
+
+    let changed = status
+        .conditions
+        .find(SERVING)
+        .is_none_or(|old| old.reason != serving.reason || (observed == READY && old.message != serving.message));
+    status.conditions.set(serving);
+    let address = match (origin, &service) {
+        (Ok(Origin::Address(address)), _) => address.into(),
+        (_, service) => service.as_ref().map(|name| format!("{name}.{namespace}.svc:{PORT}")).unwrap_or_default(),
+    };
+    let last_connect = status.connection_state.take().filter(|_| !changed).map_or_else(now, |old| old.last_connect);
+    status.connection_state = Some(Connection { address, last_observed_state: observed.into(), last_connect });
+    let created_at = status.registry_service.take().map_or_else(now, |old| old.created_at);
+    let (service_name, service_namespace, port) =
+        service.map(|name| (name, namespace.clone(), PORT.to_string())).unwrap_or_default();
+    status.registry_service =
+        Some(RegistryService { protocol: "grpc".into(), service_name, service_namespace, port, created_at });
+    if changed && observed == READY && poll_interval(source).is_some() {
+        status.latest_image_registry_poll = now();
+    }
+    let known = status.config_map_reference.take();
+    status.config_map_reference = state.config_map.clone().map(|map| {
+        let last_update_time = known
+            .filter(|old| old.resource_version == map.resource_version)
+            .map_or_else(now, |old| old.last_update_time);
+        ConfigMapRef {
+            name: map.name,
+            namespace: map.namespace,
+            uid: map.uid,
+            resource_version: map.resource_version,
+            last_update_time,
+        }
+    });
+}

@@ -1,0 +1,220 @@
+//! The cached cluster that the OLM controllers read, and the terms that index it.
+
+mod copy;
+mod rights;
+
+use std::{ops::Deref, sync::Arc};
+
+use anyhow::Result;
+pub use copy::Copy;
+use olm_api::{
+    Csv, InstallPlan, Key, Kind, Meta, OperatorCondition, OperatorGroup, Resource, Subscription,
+    builtin::{ApiService, Crd, Deployment, Partial, Whole},
+    kind, labels,
+    rbac::{self, Binding, Role},
+};
+use olm_runtime::{Client, Controller, Next, Recorder, Store, Watch, manager::Setup};
+
+use crate::Shared;
+
+pub const MANAGED: &str = "olm.managed=true";
+
+pub struct Cluster {
+    /// Without copies.
+    pub csvs: Arc<Store<Csv>>,
+    pub copies: Arc<Store<Copy>>,
+    pub subscriptions: Arc<Store<Subscription>>,
+    pub plans: Arc<Store<InstallPlan>>,
+    pub groups: Arc<Store<OperatorGroup>>,
+    pub conditions: Arc<Store<OperatorCondition>>,
+    pub namespaces: Arc<Store<Partial>>,
+    pub crds: Arc<Store<Crd>>,
+    pub api_services: Arc<Store<ApiService>>,
+    pub accounts: Arc<Store<Partial>>,
+    pub roles: Arc<Store<Role>>,
+    pub cluster_roles: Arc<Store<Role>>,
+    pub bindings: Arc<Store<Binding>>,
+    pub cluster_bindings: Arc<Store<Binding>>,
+    /// This and the rest hold managed objects only.
+    pub deployments: Arc<Store<Deployment>>,
+    pub services: Arc<Store<Whole>>,
+    pub secrets: Arc<Store<Whole>>,
+    pub webhooks: [Arc<Store<Whole>>; 2],
+}
+
+/// The term for objects whose labels name an owner.
+pub fn owned_by(kind: &Kind, owner: &Key) -> String {
+    format!("{}:{owner}", kind.kind)
+}
+
+/// The term for objects whose labels name any owner of a kind in a namespace.
+pub fn owned_within(kind: &Kind, namespace: &str) -> String {
+    format!("{}:{namespace}", kind.kind)
+}
+
+/// Every object is found by its Operator labels, and by its owner.
+pub fn terms<T: Resource>(object: &T) -> Vec<String> {
+    let meta = object.meta();
+    let mut terms: Vec<_> = labels::components(meta).into_keys().collect();
+    for kind in [kind::CSV, kind::OPERATOR_GROUP] {
+        terms.extend(
+            labels::owner(meta, &kind)
+                .into_iter()
+                .flat_map(|owner| [owned_by(&kind, &owner), owned_within(&kind, &owner.namespace)]),
+        );
+    }
+    terms.extend(
+        meta.owner_references.iter().filter(|owner| owner.kind == kind::CSV.kind).map(|owner| owner.uid.clone()),
+    );
+    terms
+}
+
+/// The CSVs that own an object, by label or by reference.
+pub fn owning_csvs(meta: &Meta) -> Vec<Key> {
+    meta.owners(&kind::CSV).into_iter().chain(labels::owner(meta, &kind::CSV)).collect()
+}
+
+/// A CSV is also found by its reason, and by the name of each CRD and APIService that it owns or needs.
+fn csv_terms(csv: &Csv) -> Vec<String> {
+    let (crds, services) = (&csv.spec.customresourcedefinitions, &csv.spec.apiservicedefinitions);
+    let crds = crds.owned.iter().chain(&crds.required).map(|it| it.name.clone());
+    let services = services.owned.iter().chain(&services.required).map(|it| it.api_service_name());
+    terms(csv).into_iter().chain(crds).chain(services).chain([csv.status.reason.clone()]).collect()
+}
+
+fn binding_terms(binding: &Binding) -> Vec<String> {
+    terms(binding).into_iter().chain(binding.identities()).chain([rights::refers_to(&binding.role_ref.name)]).collect()
+}
+
+impl Cluster {
+    pub fn start(shared: &Shared) -> Arc<Self> {
+        let (cache, managed) = (&shared.cache, |kind| Watch::labelled(kind, MANAGED));
+        let cluster = Arc::new(Self {
+            csvs: cache.indexed(Watch::labelled(kind::CSV, "!olm.copiedFrom"), csv_terms),
+            copies: cache.indexed(Watch::labelled(kind::CSV, labels::COPIED_FROM), |copy: &Copy| {
+                vec![copy.source().to_string()]
+            }),
+            subscriptions: cache.indexed(Watch::all(kind::SUBSCRIPTION), terms),
+            plans: cache.indexed(Watch::all(kind::INSTALL_PLAN), crate::installplan::terms),
+            groups: cache.store(Watch::all(kind::OPERATOR_GROUP)),
+            conditions: cache.indexed(Watch::all(kind::OPERATOR_CONDITION), terms),
+            namespaces: cache.indexed(Watch::all(kind::NAMESPACE), terms),
+            crds: cache.indexed(Watch::all(kind::CRD), terms),
+            api_services: cache.indexed(Watch::all(kind::API_SERVICE), terms),
+            accounts: cache.indexed(Watch::all(kind::SERVICE_ACCOUNT), terms),
+            roles: cache.indexed(Watch::all(kind::ROLE), terms),
+            cluster_roles: cache.indexed(Watch::all(kind::CLUSTER_ROLE), terms),
+            bindings: cache.indexed(Watch::all(kind::ROLE_BINDING), binding_terms),
+            cluster_bindings: cache.indexed(Watch::all(kind::CLUSTER_ROLE_BINDING), binding_terms),
+            deployments: cache.indexed(managed(kind::DEPLOYMENT), terms),
+            services: cache.indexed(managed(kind::SERVICE), terms),
+            secrets: cache.indexed(managed(kind::SECRET), terms),
+            webhooks: [kind::VALIDATING_WEBHOOK, kind::MUTATING_WEBHOOK]
+                .map(|kind| cache.indexed(managed(kind), terms)),
+        });
+        crate::metrics::report_operators(cluster.clone());
+        cluster
+    }
+
+    /// A namespace's one group, or the reason and message for having none to use.
+    pub fn group(&self, namespace: &str) -> Result<Arc<OperatorGroup>, (&'static str, String)> {
+        match self.groups.within(namespace).as_slice() {
+            [only] => Ok(only.clone()),
+            [] => Err(("NoOperatorGroup", "no operator group found that is managing this namespace".into())),
+            many => Err((
+                "TooManyOperatorGroups",
+                format!("more than one operator group(s) are managing this namespace count={}", many.len()),
+            )),
+        }
+    }
+
+    /// The CSVs that run in a namespace.
+    pub fn operators(&self, namespace: &str) -> Vec<Arc<Csv>> {
+        self.csvs.within(namespace).into_iter().filter(|csv| !csv.is_copy()).collect()
+    }
+
+    pub fn predecessor(&self, csv: &Csv) -> Option<Arc<Csv>> {
+        self.csvs
+            .find(&csv.metadata.namespace, &csv.spec.replaces)
+            .filter(|old| old.metadata.name != csv.metadata.name && !old.is_copy())
+    }
+
+    /// The CSVs that replace this one, directly or through others, the nearest first.
+    pub fn successors(&self, csv: &Csv) -> Vec<Arc<Csv>> {
+        let (mut rest, mut found) = (self.operators(&csv.metadata.namespace), Vec::<Arc<Csv>>::new());
+        rest.retain(|other| other.metadata.name != csv.metadata.name && !other.metadata.is_deleting());
+        let (mut name, mut visited) = (Some(csv.metadata.name.clone()), 0);
+        while let Some(replaced) = name {
+            found.extend(rest.extract_if(.., |other| other.spec.replaces == replaced));
+            name = found.get(visited).map(|next| next.metadata.name.clone());
+            visited += 1;
+        }
+        found
+    }
+
+    /// Whether one of the two replaces the other, however many lie between.
+    pub fn in_one_chain(&self, a: &Csv, b: &Csv) -> bool {
+        let precedes = |a, b: &Csv| self.successors(a).iter().any(|it| it.metadata.uid == b.metadata.uid);
+        a.metadata.uid == b.metadata.uid || precedes(a, b) || precedes(b, a)
+    }
+}
+
+/// What a reconcile of an OLM controller works with.
+pub struct Context<Own = ()> {
+    cluster: Arc<Cluster>,
+    pub client: Client,
+    pub recorder: Recorder,
+    pub own: Own,
+}
+
+impl<Own> Deref for Context<Own> {
+    type Target = Cluster;
+
+    fn deref(&self) -> &Cluster {
+        &self.cluster
+    }
+}
+
+impl<Own: Send + Sync + 'static> Context<Own> {
+    /// A controller that waits until the whole cache is in and upstream OLM is known to be absent.
+    pub fn controller<F>(
+        shared: &Shared,
+        setup: Setup,
+        workers: usize,
+        own: Own,
+        reconcile: fn(Arc<Self>, Key) -> F,
+    ) -> Controller
+    where
+        F: Future<Output = Result<Next>> + Send + 'static,
+    {
+        let it = shared.cluster();
+        let context = Self { cluster: it.clone(), client: setup.client, recorder: setup.recorder, own };
+        let controller = Controller::new(&setup.name, workers, context.into(), reconcile).only_while(shared.alone());
+        let controller =
+            controller.reads(&it.csvs).reads(&it.copies).reads(&it.subscriptions).reads(&it.plans).reads(&it.groups);
+        let controller = controller.reads(&it.conditions).reads(&it.namespaces).reads(&it.crds).reads(&it.api_services);
+        let controller = controller.reads(&it.accounts).reads(&it.roles).reads(&it.cluster_roles).reads(&it.bindings);
+        let controller =
+            controller.reads(&it.cluster_bindings).reads(&it.deployments).reads(&it.services).reads(&it.secrets);
+        controller.reads(&it.webhooks[0]).reads(&it.webhooks[1])
+    }
+
+    /// The client that installs for a group: one with only its ServiceAccount's rights, if it names one.
+    pub fn installer(&self, group: &OperatorGroup) -> Client {
+        match group.spec.service_account_name.as_str() {
+            "" => self.client.clone(),
+            account => self.client.impersonating(rbac::account_user(&group.metadata.namespace, account)),
+        }
+    }
+}
+
+/// A mapping for `watches` that can read the cluster.
+pub fn keys<T>(shared: &Shared, map: fn(&Cluster, &T) -> Vec<Key>) -> impl Fn(&T) -> Vec<Key> + use<T> {
+    let cluster = shared.cluster();
+    move |object| map(&cluster, object)
+}
+
+/// The key of a controller that works on whole namespaces.
+pub fn namespace_of<T: Resource>(object: &T) -> Vec<Key> {
+    vec![Key::new(&object.meta().namespace, "")]
+}

@@ -1,0 +1,73 @@
+//! What a ServiceAccount may do, from the cached roles and bindings.
+
+use std::sync::Arc;
+
+use olm_api::{
+    kind,
+    rbac::{self, Binding, Role, Rule},
+};
+
+use super::Cluster;
+
+/// The term for the bindings of a role.
+pub(super) fn refers_to(role: &str) -> String {
+    format!("role:{role}")
+}
+
+pub struct Rights(pub Vec<Arc<Role>>);
+
+impl Rights {
+    pub fn allow(&self, wanted: &[Rule]) -> bool {
+        let held: Vec<_> = self.0.iter().flat_map(|role| role.rules()).collect();
+        wanted.iter().all(|rule| rule.is_granted_by(&held))
+    }
+}
+
+impl Cluster {
+    /// An account's rights within a namespace, or across the cluster if `within` is empty.
+    pub fn rights(&self, namespace: &str, account: &str, within: &str) -> Rights {
+        let identities = rbac::identities(namespace, account);
+        let local = self
+            .bindings
+            .within(within)
+            .into_iter()
+            .filter(|it| it.identities().iter().any(|bound| identities.contains(bound)));
+        let role = |binding: Arc<Binding>| match &binding.role_ref {
+            role if role.kind == kind::ROLE.kind => self.roles.find(&binding.metadata.namespace, &role.name),
+            role => self.cluster_roles.find("", &role.name),
+        };
+        Rights(
+            identities
+                .iter()
+                .flat_map(|identity| self.cluster_bindings.indexed(identity))
+                .chain(local)
+                .filter_map(role)
+                .collect(),
+        )
+    }
+
+    /// The namespaces whose ServiceAccounts a binding may concern.
+    pub fn bound_namespaces(&self, binding: &Binding) -> Vec<String> {
+        let of_subject = |identity: String| match identity.split(':').collect::<Vec<_>>()[..] {
+            ["system", "serviceaccount", namespace, _] | ["group", "system", "serviceaccounts", namespace] => {
+                vec![namespace.into()]
+            }
+            ["group", "system", "serviceaccounts" | "authenticated"] => {
+                self.groups.keys().into_iter().map(|it| it.namespace).collect()
+            }
+            _ => Vec::new(),
+        };
+        binding.identities().into_iter().flat_map(of_subject).collect()
+    }
+
+    /// The same for every binding of a ClusterRole.
+    pub fn namespaces_using(&self, role: &Role) -> Vec<String> {
+        let term = refers_to(&role.metadata.name);
+        self.cluster_bindings
+            .indexed(&term)
+            .iter()
+            .chain(&self.bindings.indexed(&term))
+            .flat_map(|it| self.bound_namespaces(it))
+            .collect()
+    }
+}

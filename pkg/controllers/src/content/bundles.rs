@@ -1,0 +1,196 @@
+//! Fetches bundle images, and keeps their manifests in the store by digest.
+
+use std::{
+    collections::HashMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use olm_api::{CatalogSource, Key, Meta, builtin::Pod, kind, labels};
+use olm_catalog::Content;
+use olm_registry::{Fault, Reference, Result, grpc};
+use olm_render::hash;
+use olm_runtime::{Watch, queue::Queue};
+use parking_lot::Mutex;
+use serde_json::json;
+use tokio::sync::Notify;
+
+use super::{Access, Pods, backoff};
+use crate::pod;
+
+/// A fetch that nobody has asked about for this long is given up.
+const PATIENCE: Duration = Duration::from_secs(90);
+/// How long a tag is taken to name the same image.
+const TAG_LIFE: Duration = Duration::from_secs(10);
+
+pub struct Fetched {
+    /// The image by digest.
+    pub pinned: String,
+    pub content: Content,
+}
+
+#[derive(Clone)]
+pub enum Fetching {
+    Since(Instant),
+    /// It is still being retried.
+    Failed(String),
+}
+
+struct Job {
+    outcome: Result<String, Fetching>,
+    asked: Instant,
+    waiters: Vec<(Arc<Queue>, Key)>,
+}
+
+pub struct Bundles {
+    access: Arc<Access>,
+    /// By catalog and image.
+    jobs: Mutex<HashMap<(Key, String), Job>>,
+}
+
+/// Content is kept for the namespace of the catalog whose secrets unlocked it.
+fn store_key(catalog: &Key, id: &str) -> String {
+    format!("bundle/{}/{id}", catalog.namespace)
+}
+
+impl Bundles {
+    pub fn new(access: Arc<Access>) -> Self {
+        Self { access, jobs: Mutex::default() }
+    }
+
+    pub fn kept(&self, catalog: &Key, id: &str) -> Option<Content> {
+        Content::new(serde_json::from_slice(&self.access.images.store.read(&store_key(catalog, id))?).ok()?).ok()
+    }
+
+    pub fn keep(&self, catalog: &Key, id: &str, content: &Content) -> std::io::Result<()> {
+        self.access.images.store.write(&store_key(catalog, id), &serde_json::to_vec(&content.manifests())?)
+    }
+
+    /// A bundle image's content, or else how its fetch is going. `key` is queued when that changes.
+    pub fn get(
+        self: &Arc<Self>,
+        source: &Arc<CatalogSource>,
+        image: &str,
+        queue: &Arc<Queue>,
+        key: &Key,
+    ) -> Result<Fetched, Fetching> {
+        let reference = image.parse::<Reference>().map_err(|error| Fetching::Failed(error.message))?;
+        let id = (source.metadata.key(), reference.to_string());
+        let resolved = || self.jobs.lock().get(&id).and_then(|job| job.outcome.clone().ok());
+        let pinned = if reference.is_pinned() { Some(id.1.clone()) } else { resolved() };
+        if let Some(found) = pinned.and_then(|pinned| Some(Fetched { content: self.kept(&id.0, &pinned)?, pinned })) {
+            return Ok(found);
+        }
+        let mut jobs = self.jobs.lock();
+        let job = jobs.entry(id.clone()).or_insert_with(|| {
+            tokio::spawn(self.clone().run(id, reference));
+            Job { outcome: Err(Fetching::Since(Instant::now())), asked: Instant::now(), waiters: Vec::new() }
+        });
+        job.asked = Instant::now();
+        if !job.waiters.iter().any(|(known, waiting)| Arc::ptr_eq(known, queue) && waiting == key) {
+            job.waiters.push((queue.clone(), key.clone()));
+        }
+        Err(job.outcome.clone().err().unwrap_or(Fetching::Since(Instant::now())))
+    }
+
+    /// Returns whether anyone still cares.
+    fn report(&self, id: &(Key, String), outcome: Result<String, Fetching>) -> bool {
+        self.jobs.lock().get_mut(id).is_some_and(|job| {
+            job.outcome = outcome;
+            job.waiters.iter().for_each(|(queue, key)| queue.add(key.clone(), true));
+            job.asked.elapsed() < PATIENCE
+        })
+    }
+
+    async fn run(self: Arc<Self>, id: (Key, String), image: Reference) {
+        let (sources, mut helper) = (self.access.cache.store::<CatalogSource>(Watch::all(kind::CATALOG_SOURCE)), None);
+        for failures in 1.. {
+            let Some(source) = sources.get(&id.0) else { break };
+            match self.attempt(&source, &image, &mut helper).await {
+                Ok(pinned) => {
+                    self.report(&id, Ok(pinned));
+                    break;
+                }
+                Err(error) if !self.report(&id, Err(Fetching::Failed(format!("{image}: {error}")))) => break,
+                Err(_) => {}
+            }
+            let changed = helper.as_ref().map(|helper: &Helper| helper.changed.clone()).unwrap_or_default();
+            let _ = tokio::time::timeout(backoff(failures, Duration::from_secs(30)), changed.notified()).await;
+        }
+        if let Some(helper) = helper {
+            let meta = olm_render::meta(helper.key, Default::default());
+            let _ = self.access.client.delete(&kind::POD, &meta).await;
+        }
+        tokio::time::sleep(TAG_LIFE).await;
+        self.jobs.lock().remove(&id);
+    }
+
+    async fn attempt(&self, source: &CatalogSource, image: &Reference, helper: &mut Option<Helper>) -> Result<String> {
+        let credentials = self.access.credentials(source).await?;
+        let (digest, content) = match self.access.images.bundle(image, &credentials).await {
+            Ok((digest, directory)) => (digest, directory.content),
+            Err(error) if error.suits_a_pod() && self.access.pods != Pods::Never => {
+                let helper = helper.get_or_insert_with(|| Helper::new(&self.access, source, image));
+                helper
+                    .read(&self.access, source, image)
+                    .await
+                    .map_err(|also| error.fault.because(format!("{error}; {also}")))?
+            }
+            Err(error) => return Err(error),
+        };
+        let pinned = image.pinned(&digest).to_string();
+        self.keep(&source.metadata.key(), &pinned, &content)?;
+        Ok(pinned)
+    }
+}
+
+/// A pod that serves a bundle which only a node can pull.
+struct Helper {
+    key: Key,
+    pods: Arc<olm_runtime::Store<Pod>>,
+    changed: Arc<Notify>,
+}
+
+impl Helper {
+    fn new(access: &Access, source: &CatalogSource, image: &Reference) -> Self {
+        let name = format!("unpack-{:.32}", hash::sha256(&format!("{}/{image}", source.metadata.uid)));
+        let (key, changed) = (Key::new(&source.metadata.namespace, &name), Arc::new(Notify::new()));
+        let (pods, wake) = (access.cache.store(Watch::one(kind::POD, key.clone())), changed.clone());
+        pods.on_change(move |_| wake.notify_one());
+        Self { key, pods, changed }
+    }
+
+    async fn read(&self, access: &Access, source: &CatalogSource, image: &Reference) -> Result<(String, Content)> {
+        let waiting = |cause: String| Fault::Unreachable.because(cause);
+        self.pods.wait_synced().await;
+        let Some(pod) = self.pods.get(&self.key) else {
+            let mut spec = pod::server(source, &image.to_string());
+            pod::serve_as_data(&mut spec, &access.common.self_image, "--bundle=/");
+            pod::restrict(&mut spec, 1001);
+            // A pod that a killed daemon left behind ends by itself.
+            spec["activeDeadlineSeconds"] = 600.into();
+            let owner_references = vec![source.metadata.as_controller(&kind::CATALOG_SOURCE)];
+            let metadata = Meta { owner_references, ..olm_render::meta(self.key.clone(), labels::managed()) };
+            let created = access
+                .client
+                .create(&kind::POD, &olm_render::object(&kind::POD, metadata, json!({"spec": spec})))
+                .await;
+            return Err(waiting(
+                created.map_or_else(|error| format!("no pod can try instead: {error}"), |_| self.trying()),
+            ));
+        };
+        if matches!(pod.status.phase.as_str(), "Failed" | "Succeeded") {
+            let _ = access.client.delete(&kind::POD, &pod.metadata).await;
+        }
+        let address = pod::address(&pod).ok_or_else(|| waiting(pod.trouble().unwrap_or_else(|| self.trying())))?;
+        let digest = if image.is_pinned() { Some(image.target.as_str()) } else { pod::image_digest(&pod) };
+        let digest = digest.ok_or_else(|| waiting("the node does not report the image's digest".into()))?;
+        let catalog = grpc::load(&address, access.images.allowed(), access.images.store.scratch()).await?.catalog;
+        let bundle = catalog.packages.values().flat_map(|package| &package.bundles).next();
+        Ok((digest.into(), catalog.content(bundle.ok_or_else(|| waiting("its pod serves no bundle".into()))?)?))
+    }
+
+    fn trying(&self) -> String {
+        format!("pod {} is trying instead", self.key)
+    }
+}

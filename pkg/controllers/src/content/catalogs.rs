@@ -1,0 +1,328 @@
+//! Keeps every CatalogSource loaded, on every replica. Each has a task of its own, so none can hold up another.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use jiff::Timestamp;
+use olm_api::{
+    CatalogSource, Key, Meta, StringMap,
+    builtin::{Partial, Pod},
+    json, kind,
+};
+use olm_registry::{Error, Fault, Loaded, Reference, Result, grpc};
+use olm_runtime::{GoDuration, Store, Watch};
+use parking_lot::{Mutex, RwLock};
+use serde_json::{Value, json};
+use tokio::sync::Notify;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{Access, Pods, backoff};
+use crate::{metrics, pod};
+
+pub const CATALOG_LABEL: &str = "olm.catalogSource";
+/// A server does not say when its content changes.
+const ADDRESS_POLL: Duration = Duration::from_secs(300);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Origin<'a> {
+    Image(&'a str),
+    Address(&'a str),
+    ConfigMap(&'a str),
+}
+
+impl<'a> Origin<'a> {
+    pub fn of(source: &'a CatalogSource) -> Result<Self, String> {
+        let spec = &source.spec;
+        match spec.source_type.as_str() {
+            "grpc" if !spec.address.is_empty() => Ok(Self::Address(&spec.address)),
+            "grpc" if !spec.image.is_empty() => Ok(Self::Image(&spec.image)),
+            "grpc" => Err("image and address unset: at least one must be set for sourcetype: grpc".into()),
+            "configmap" | "internal" if !spec.config_map.is_empty() => Ok(Self::ConfigMap(&spec.config_map)),
+            kind @ ("configmap" | "internal") => {
+                Err(format!("configmap name unset: must be set for sourcetype: {kind}"))
+            }
+            other => Err(format!("unknown sourcetype: {other}; use grpc or configmap")),
+        }
+    }
+}
+
+/// How often to look for new content, and what is wrong with the stated interval.
+pub fn poll_interval(source: &CatalogSource) -> Option<(Duration, Option<String>)> {
+    let stated = &source.spec.update_strategy.as_ref()?.registry_poll.as_ref()?.interval;
+    Some(match stated.parse::<GoDuration>() {
+        Ok(interval) => (interval.0.max(Duration::from_secs(1)), None),
+        Err(cause) => (
+            Duration::from_secs(900),
+            Some(format!("error parsing spec.updateStrategy.registryPoll.interval; using 15m: {cause}")),
+        ),
+    })
+}
+
+fn extract_folder(source: &CatalogSource) -> &str {
+    source.spec.grpc_pod_config.as_ref().and_then(|it| it.extract_content.as_ref()).map_or("", |it| &it.catalog_dir)
+}
+
+/// With neither content nor a failure, the first reading is still under way.
+#[derive(Clone, Default)]
+pub struct State {
+    /// With a failure, this is the last good copy.
+    pub loaded: Option<Loaded>,
+    pub failure: Option<Error>,
+    pub read_at: Option<Timestamp>,
+    pub wants_pod: bool,
+    /// The UID of the pod that the content came from.
+    pub pod: Option<String>,
+    pub config_map: Option<Meta>,
+    /// Whether this process knew the catalog with another spec, so that its stored status is out of date.
+    pub respecified: bool,
+}
+
+impl State {
+    pub fn is_loading(&self) -> bool {
+        self.loaded.is_none() && self.failure.is_none()
+    }
+
+    pub fn digest(&self) -> Option<&str> {
+        self.loaded.as_ref().map(|loaded| loaded.digest.as_str())
+    }
+}
+
+struct Slot {
+    inputs: Value,
+    state: Arc<State>,
+    wake: Arc<Notify>,
+    _task: AbortOnDropHandle<()>,
+}
+
+type Listener = Box<dyn Fn(&Key) + Send + Sync>;
+
+pub struct Catalogs {
+    pub sources: Arc<Store<CatalogSource>>,
+    pub pods: Arc<Store<Pod>>,
+    access: Arc<Access>,
+    slots: Mutex<BTreeMap<Key, Slot>>,
+    listeners: RwLock<Vec<Listener>>,
+}
+
+/// The parts of a CatalogSource that decide its content.
+fn inputs(source: &CatalogSource) -> Value {
+    let it = &source.spec;
+    json!([
+        source.metadata.uid,
+        it.source_type,
+        it.image,
+        it.address,
+        it.config_map,
+        it.secrets,
+        extract_folder(source)
+    ])
+}
+
+impl Catalogs {
+    pub fn start(access: Arc<Access>) -> Arc<Self> {
+        let (sources, pods) = (
+            access.cache.store(Watch::all(kind::CATALOG_SOURCE)),
+            access.cache.store(Watch::labelled(kind::POD, CATALOG_LABEL)),
+        );
+        let catalogs = Arc::new(Self { sources, pods, access, slots: Mutex::default(), listeners: RwLock::default() });
+        let this = catalogs.clone();
+        catalogs.sources.on_change(move |change| {
+            let Some(source) = change.new.or(change.old) else { return };
+            let repoll = change.old.is_some_and(|old| old.spec.update_strategy != source.spec.update_strategy);
+            this.track(&source.metadata.key(), repoll);
+        });
+        let this = catalogs.clone();
+        catalogs.pods.on_change(move |change| {
+            let owners = change
+                .new
+                .filter(|it| pod::address(it).is_some())
+                .into_iter()
+                .flat_map(|it| it.metadata.owners(&kind::CATALOG_SOURCE));
+            owners.for_each(|key| this.track(&key, true));
+        });
+        metrics::report_catalogs(catalogs.clone());
+        catalogs
+    }
+
+    pub fn state(&self, key: &Key) -> Arc<State> {
+        self.slots.lock().get(key).map(|slot| slot.state.clone()).unwrap_or_default()
+    }
+
+    pub fn is_global(&self, key: &Key) -> bool {
+        key.namespace == self.access.common.catalog_namespace
+    }
+
+    /// The catalogs that a namespace can use, its own first.
+    pub fn visible(&self, namespace: &str) -> Vec<Arc<CatalogSource>> {
+        let global = Some(&self.access.common.catalog_namespace).filter(|global| *global != namespace);
+        self.sources
+            .within(namespace)
+            .into_iter()
+            .chain(global.into_iter().flat_map(|it| self.sources.within(it)))
+            .collect()
+    }
+
+    /// Calls `listener` when a catalog's object or state changes.
+    pub fn on_change(&self, listener: impl Fn(&Key) + Send + Sync + 'static) {
+        self.listeners.write().push(Box::new(listener));
+    }
+
+    fn notify(&self, key: &Key) {
+        self.listeners.read().iter().for_each(|listener| listener(key));
+    }
+
+    /// Starts, restarts, wakes or stops a catalog's task.
+    fn track(self: &Arc<Self>, key: &Key, wake: bool) {
+        let mut slots = self.slots.lock();
+        match (self.sources.get(key), slots.get(key)) {
+            (None, _) => {
+                slots.remove(key);
+                metrics::SNAPSHOTS.remove(&[&key.namespace, &key.name]);
+            }
+            (Some(source), Some(slot)) if slot.inputs == inputs(&source) => {
+                if wake {
+                    slot.wake.notify_one();
+                }
+            }
+            (Some(source), old) => {
+                let (wake, state) =
+                    (Arc::new(Notify::new()), Arc::new(State { respecified: old.is_some(), ..State::default() }));
+                let task = tokio::spawn(self.clone().follow(source.clone(), wake.clone()));
+                slots.insert(
+                    key.clone(),
+                    Slot { inputs: inputs(&source), state, wake, _task: AbortOnDropHandle::new(task) },
+                );
+            }
+        }
+        drop(slots);
+        self.notify(key);
+    }
+
+    async fn follow(self: Arc<Self>, source: Arc<CatalogSource>, wake: Arc<Notify>) {
+        let (key, origin) = (source.metadata.key(), Origin::of(&source));
+        let _config_map = if let Ok(Origin::ConfigMap(name)) = origin {
+            let (store, wake) = (
+                self.access.cache.store::<Partial>(Watch::one(kind::CONFIG_MAP, Key::new(&key.namespace, name))),
+                Arc::downgrade(&wake),
+            );
+            store.on_change(move |_| wake.upgrade().iter().for_each(|wake| wake.notify_one()));
+            Some(store)
+        } else {
+            None
+        };
+        let (mut state, mut failures) = (State::default(), 0);
+        loop {
+            let before = state.digest().map(String::from);
+            match self.read(&source, &mut state).await {
+                Ok(loaded) => {
+                    (state.loaded, state.failure, state.read_at, failures) =
+                        (Some(loaded), None, Some(Timestamp::now()), 0)
+                }
+                Err(error) => (state.failure, failures) = (Some(error), failures + 1),
+            }
+            metrics::SNAPSHOTS.add(&[&key.namespace, &key.name], u64::from(state.digest() != before.as_deref()));
+            if let Some(slot) = self.slots.lock().get_mut(&key).filter(|slot| Arc::ptr_eq(&slot.wake, &wake)) {
+                slot.state = state.clone().into();
+            }
+            self.notify(&key);
+            let stated = self.sources.get(&key).and_then(|source| poll_interval(&source)).map(|(interval, _)| interval);
+            let poll =
+                stated.or(matches!(origin, Ok(Origin::Address(_))).then_some(ADDRESS_POLL)).unwrap_or(Duration::MAX);
+            // Broken content is parsed again at each attempt, which costs more than a failed request.
+            let limit =
+                state.failure.as_ref().map(|it| Duration::from_secs(if it.fault == Fault::Invalid { 300 } else { 60 }));
+            let _ =
+                tokio::time::timeout(limit.map_or(poll, |limit| backoff(failures, limit.min(poll))), wake.notified())
+                    .await;
+        }
+    }
+
+    async fn read(&self, source: &CatalogSource, state: &mut State) -> Result<Loaded> {
+        match Origin::of(source).map_err(|cause| Fault::Invalid.because(cause))? {
+            Origin::Image(image) => {
+                self.read_image(source, &image.parse()?, state).await.map_err(|error| error.within(image))
+            }
+            Origin::ConfigMap(name) => {
+                let outcome = self.read_config_map(&Key::new(&source.metadata.namespace, name), state).await;
+                outcome.map_err(|error| error.within(format!("ConfigMap {name}")))
+            }
+            Origin::Address(address) => {
+                state.wants_pod = !source.spec.image.is_empty() && self.access.pods != Pods::Never;
+                self.read_server(address).await.map_err(|error| error.within(address))
+            }
+        }
+    }
+
+    async fn read_server(&self, address: &str) -> Result<Loaded> {
+        grpc::load(address, self.access.images.allowed(), self.access.images.store.scratch()).await
+    }
+
+    async fn read_config_map(&self, key: &Key, state: &mut State) -> Result<Loaded> {
+        let found = self
+            .access
+            .client
+            .get::<Value>(&kind::CONFIG_MAP, key)
+            .await
+            .map_err(|error| Fault::Unreachable.because(error))?;
+        let Some(found) = found else {
+            *state = State::default();
+            return Err(Fault::Denied.because("it is not found"));
+        };
+        let (digest, scratch) =
+            (olm_registry::digest(found["data"].to_string()), self.access.images.store.scratch().to_owned());
+        let Meta { name, namespace, uid, resource_version, .. } = crate::apply::meta_of(&found);
+        state.config_map = Some(Meta { name, namespace, uid, resource_version, ..Meta::default() });
+        if let Some(same) = state.loaded.clone().filter(|loaded| loaded.digest == digest) {
+            return Ok(same);
+        }
+        let data: StringMap = json::decode(&found["data"]).unwrap_or_default();
+        let catalog =
+            olm_registry::blocking(move || Ok(olm_catalog::legacy::load_config_map(&data, &scratch)?)).await?;
+        Ok(Loaded { digest, catalog: catalog.into() })
+    }
+
+    /// The content of the catalog's pod, if it has a ready one.
+    async fn read_pod(&self, source: &CatalogSource, state: &mut State) -> Option<Result<Loaded>> {
+        self.pods.wait_synced().await;
+        let mut pods = self.pods.within(&source.metadata.namespace);
+        pods.retain(|it| it.metadata.is_owned_by(&source.metadata) && !it.metadata.label(CATALOG_LABEL).is_empty());
+        let (uid, address) = pods.iter().find_map(|it| Some((it.metadata.uid.clone(), pod::address(it)?)))?;
+        if state.pod.as_ref() == Some(&uid) {
+            return state.loaded.clone().map(Ok);
+        }
+        Some(
+            self.read_server(&address)
+                .await
+                .inspect(|_| state.pod = Some(uid))
+                .map_err(|error| error.within("its pod")),
+        )
+    }
+
+    async fn read_image(&self, source: &CatalogSource, image: &Reference, state: &mut State) -> Result<Loaded> {
+        let (images, folder) = (&self.access.images, extract_folder(source));
+        state.wants_pod |= self.access.pods == Pods::Always;
+        if state.wants_pod
+            && let Some(outcome) = self.read_pod(source, state).await
+        {
+            return outcome;
+        }
+        if self.access.pods == Pods::Always {
+            return Err(Fault::Unreachable.because("its pod is not ready"));
+        }
+        let credentials = self.access.credentials(source).await?;
+        let error = match images.catalog(image, folder, &credentials, state.loaded.as_ref()).await {
+            Ok(loaded) => {
+                (state.wants_pod, state.pod) = (false, None);
+                return Ok(loaded);
+            }
+            Err(error) => error,
+        };
+        if state.loaded.is_none()
+            && let Some((loaded, read_at)) = images.last_good(image, folder, &credentials).await
+        {
+            (state.loaded, state.read_at) = (Some(loaded), read_at.try_into().ok());
+        }
+        let needed = state.loaded.is_none() || state.pod.is_some() || error.fault == Fault::Opaque;
+        state.wants_pod = self.access.pods == Pods::Fallback && error.suits_a_pod() && needed;
+        if state.wants_pod { self.read_pod(source, state).await.unwrap_or(Err(error)) } else { Err(error) }
+    }
+}

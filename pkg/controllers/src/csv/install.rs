@@ -1,0 +1,203 @@
+//! Writes an operator's Deployments, and what lets the API server call them.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context as _, Result, bail, ensure};
+use base64::prelude::*;
+use jiff::Timestamp;
+use olm_api::{Csv, Json, Key, OperatorGroup, csv, json, kind, labels, meta::time_text, subscription::Config};
+use olm_render::{beside, deployment, hash, object, serving};
+use olm_runtime::{
+    Client,
+    pki::{self, Issued},
+};
+use serde_json::{Value, json};
+
+use super::{Context, requirements};
+use crate::{apply, cluster::owned_by};
+
+const CERTIFICATE_DAYS: i64 = 730;
+
+/// By the name of the Deployment that serves with it.
+pub(super) type Certificates = BTreeMap<String, Issued>;
+
+fn serving_deployments(csv: &Csv) -> impl Iterator<Item = &csv::StrategyDeployment> {
+    csv.spec.install.spec.deployments.iter().filter(|it| !serving::ports(&csv.spec, &it.name).is_empty())
+}
+
+fn stored(context: &Context, csv: &Csv, deployment: &str) -> Option<Issued> {
+    let secret = context.secrets.find(&csv.metadata.namespace, &serving::secret_name(deployment))?;
+    let part = |key: &str| String::from_utf8(BASE64_STANDARD.decode(secret.rest["data"][key].as_str()?).ok()?).ok();
+    Some(Issued { ca: part("olmCAKey")?, certificate: part("tls.crt")?, key: part("tls.key")? })
+}
+
+/// When a certificate is due, unless it is of no use or due already.
+fn due_at(csv: &Csv, deployment: &str, issued: &Issued) -> Option<Timestamp> {
+    let (_, due) = issued.validity(&serving::host_names(&csv.metadata.namespace, deployment)[0])?;
+    (due > Timestamp::now()).then_some(due)
+}
+
+/// Setting `certsRotateAt` to the past asks for new certificates.
+fn rotation_asked(status: &csv::Status) -> bool {
+    status.certs_rotate_at.parse().is_ok_and(|at: Timestamp| at <= Timestamp::now())
+}
+
+/// The stored certificates and when the first is due, unless one must be issued.
+pub(super) fn usable(context: &Context, csv: &Csv, status: &csv::Status) -> Option<(Certificates, Option<Timestamp>)> {
+    let mut all = (Certificates::new(), None);
+    for it in serving_deployments(csv) {
+        let issued = stored(context, csv, &it.name).filter(|_| !rotation_asked(status))?;
+        all.1 = all.1.into_iter().chain([due_at(csv, &it.name, &issued)?]).min();
+        all.0.insert(it.name.clone(), issued);
+    }
+    Some(all)
+}
+
+fn issue(context: &Context, csv: &Csv, status: &mut csv::Status) -> Result<Certificates> {
+    let (mut all, mut due, forced) = (Certificates::new(), Vec::new(), rotation_asked(status));
+    for it in serving_deployments(csv) {
+        let issued = match stored(context, csv, &it.name) {
+            Some(old) if !forced && due_at(csv, &it.name, &old).is_some() => old,
+            old => {
+                let mut new =
+                    pki::issue_server(&serving::host_names(&csv.metadata.namespace, &it.name), CERTIFICATE_DAYS)?;
+                // The pods serve the old certificate until they have rolled, so its CA stays trusted.
+                let old_ca = old.as_ref().filter(|old| pki::certificates(&old.ca).is_ok());
+                new.ca += old_ca
+                    .and_then(|old| old.ca.split_inclusive("-----END CERTIFICATE-----\n").next())
+                    .unwrap_or_default();
+                status.certs_last_updated.clear();
+                new
+            }
+        };
+        due.extend(due_at(csv, &it.name, &issued));
+        all.insert(it.name.clone(), issued);
+    }
+    status.certs_rotate_at = due.into_iter().min().map(time_text).unwrap_or_default();
+    if status.certs_last_updated.is_empty() && !all.is_empty() {
+        status.certs_last_updated = olm_api::meta::now();
+    }
+    Ok(all)
+}
+
+/// A CSV has its Operator's label from the start, so that it never runs unconfigured.
+fn config(context: &Context, csv: &Csv) -> Option<Config> {
+    let Key { namespace, name } = csv.metadata.key();
+    let installs = |it: &olm_api::Subscription| {
+        it.status.installed_csv == name
+            || csv.metadata.labels.contains_key(&labels::component(&it.spec.name, &namespace))
+    };
+    context.subscriptions.within(&namespace).iter().find(|it| installs(it))?.spec.config.clone()
+}
+
+pub(super) fn deployments(context: &Context, csv: &Csv, certificates: &Certificates) -> Vec<Value> {
+    let config = config(context, csv);
+    let render = |it: &csv::StrategyDeployment| {
+        deployment::render(csv, it, certificates.get(&it.name).map(|it| it.ca.as_str()), config.as_ref())
+    };
+    csv.spec.install.spec.deployments.iter().map(render).collect()
+}
+
+/// What the pods need before they start.
+pub(super) async fn support(context: &Context, client: &Client, csv: &Csv, certificates: &Certificates) -> Result<()> {
+    for (it, issued) in serving_deployments(csv).filter_map(|it| Some((it, certificates.get(&it.name)?))) {
+        let mut metadata = beside(csv, &serving::secret_name(&it.name));
+        metadata.annotations.insert(labels::CA_HASH.into(), hash::sha256(&issued.ca));
+        let [ca, certificate, key] =
+            [&issued.ca, &issued.certificate, &issued.key].map(|pem| BASE64_STANDARD.encode(pem));
+        let fields =
+            json!({"type": "kubernetes.io/tls", "data": {"olmCAKey": ca, "tls.crt": certificate, "tls.key": key}});
+        apply::ensure(client, &context.secrets, &object(&kind::SECRET, metadata, fields)).await?;
+        apply::ensure(client, &context.services, &serving::service(csv, it)).await?;
+        let is_taken = |key: &Key| {
+            let live =
+                if key.namespace.is_empty() { context.cluster_bindings.get(key) } else { context.bindings.get(key) };
+            live.is_some_and(|live| live.subjects.iter().any(|subject| subject.namespace != csv.metadata.namespace))
+        };
+        let [role, binding, delegator, reader] = serving::rights(csv, it, is_taken);
+        apply::ensure(client, &context.roles, &role).await?;
+        apply::ensure(client, &context.bindings, &binding).await?;
+        apply::ensure(client, &context.cluster_bindings, &delegator).await?;
+        apply::ensure(client, &context.bindings, &reader).await?;
+    }
+    Ok(())
+}
+
+/// What tells the API server to call the pods.
+pub(super) async fn register(
+    context: &Context,
+    client: &Client,
+    csv: &Csv,
+    group: &OperatorGroup,
+    certificates: &Certificates,
+) -> Result<()> {
+    let bundle = |name: &str| {
+        certificates
+            .get(name)
+            .map(|it| BASE64_STANDARD.encode(&it.ca))
+            .with_context(|| format!("the CSV has no deployment {name:?}"))
+    };
+    let owned = owned_by(&kind::CSV, &csv.metadata.key());
+    for store in &context.webhooks {
+        let (existing, mut kept) = (store.indexed(&owned), Vec::new());
+        for hook in csv
+            .spec
+            .webhookdefinitions
+            .iter()
+            .filter(|hook| serving::admission_kind(hook).as_ref() == Some(&store.kind))
+        {
+            let mut wanted = serving::admission(&store.kind, csv, group, hook, &bundle(&hook.deployment_name)?);
+            if let Some(live) =
+                existing.iter().find(|it| it.metadata.label(labels::WEBHOOK_NAME) == serving::webhook_label(hook))
+            {
+                *wanted.slot(&["metadata", "name"]) = live.metadata.name.as_str().into();
+            }
+            apply::ensure(client, store, &wanted).await?;
+            kept.push(Key::of(&wanted).name);
+        }
+        apply::delete_where(client, store, &owned, |it| !kept.contains(&it.name)).await?;
+    }
+    for hook in csv.spec.webhookdefinitions.iter().filter(|hook| hook.kind == csv::CONVERSION) {
+        serving::conversion_fault(&csv.spec, hook).map_or(Ok(()), |fault| bail!(fault))?;
+        let wanted = serving::conversion(csv, hook, &bundle(&hook.deployment_name)?);
+        for crd in hook.conversion_crds.iter().filter_map(|name| context.crds.find("", name)) {
+            ensure!(
+                !crd.spec.preserve_unknown_fields,
+                "CRD {} must set preserveUnknownFields to false to be converted",
+                crd.metadata.name
+            );
+            if !json::covers(&crd.spec.conversion, &wanted) {
+                let patch = json!({"spec": {"conversion": json::diff(&crd.spec.conversion, &wanted)}});
+                context.client.patch_seen(&kind::CRD, &crd.metadata, patch).await?;
+            }
+        }
+    }
+    for api in &csv.spec.apiservicedefinitions.owned {
+        requirements::api_service_conflict(context, csv, api).map_or(Ok(()), |conflict| bail!(conflict))?;
+        let mut wanted = serving::api_service(csv, api, &bundle(&api.deployment_name)?);
+        let annotations = config(context, csv).map(|config| config.annotations).unwrap_or_default();
+        *wanted.slot(&["metadata", "annotations"]) = json::of(&annotations);
+        apply::ensure(client, &context.api_services, &wanted).await?;
+    }
+    Ok(())
+}
+
+pub(super) async fn run(context: &Context, csv: &Csv, group: &OperatorGroup, status: &mut csv::Status) -> Result<()> {
+    let (client, certificates) = (context.installer(group), issue(context, csv, status)?);
+    let wanted = deployments(context, csv, &certificates);
+    for live in wanted.iter().filter_map(|it| context.deployments.get(&Key::of(it))) {
+        let rival = labels::owner(&live.metadata, &kind::CSV)
+            .and_then(|key| context.csvs.get(&key))
+            .filter(|it| !context.in_one_chain(it, csv));
+        rival.map_or(Ok(()), |it| bail!("deployment {} belongs to {}", live.metadata.name, it.metadata.name))?;
+    }
+    support(context, &client, csv, &certificates).await?;
+    for it in &wanted {
+        apply::ensure(&client, &context.deployments, it)
+            .await
+            .with_context(|| format!("deployment {}", Key::of(it).name))?;
+    }
+    let dropped = |live: &olm_api::Meta| wanted.iter().all(|it| Key::of(it) != live.key());
+    apply::delete_where(&client, &context.deployments, &owned_by(&kind::CSV, &csv.metadata.key()), dropped).await?;
+    register(context, &client, csv, group, &certificates).await
+}

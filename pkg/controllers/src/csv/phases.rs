@@ -1,0 +1,227 @@
+//! A CSV's phases. One reconcile goes through as many as it can, and writes the status once.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use olm_api::{
+    Csv, OperatorGroup,
+    csv::{DELETING, FAILED, INSTALL_READY, INSTALLING, PENDING, REPLACING, SUCCEEDED, Status, Transition},
+    meta::now,
+};
+use olm_render::serving;
+use olm_runtime::{ApiError, Next};
+
+use super::{
+    Context,
+    health::{self, Health},
+    install, requirements,
+};
+
+const INSTALL_TIMEOUT: Duration = Duration::from_secs(300);
+const HISTORY: usize = 20;
+const NOT_MET: &str = "RequirementsNotMet";
+const CHECK_FAILED: &str = "InstallCheckFailed";
+const UNHEALTHY: &str = "ComponentUnhealthy";
+const NO_RETRY: &str = "InstallComponentFailedNoRetry";
+
+pub(super) struct Progress {
+    pub status: Status,
+    pub entered: Vec<Transition>,
+    pub next: Next,
+}
+
+impl Progress {
+    pub fn new(status: &Status) -> Self {
+        Self { status: status.clone(), entered: Vec::new(), next: Next::Idle }
+    }
+
+    pub fn is_retiring(&self) -> bool {
+        matches!(self.status.phase.as_str(), REPLACING | DELETING)
+    }
+
+    pub fn enter(&mut self, phase: &str, reason: &str, message: impl Into<String>) {
+        let (status, message, time) = (&mut self.status, format!("{:.4000}", message.into()), now());
+        let moved = status.phase != phase || status.reason != reason;
+        if !moved && status.message == message {
+            return;
+        }
+        if status.phase != phase {
+            status.last_transition_time.clone_from(&time);
+        }
+        (status.phase, status.reason, status.message, status.last_update_time) =
+            (phase.into(), reason.into(), message.clone(), time.clone());
+        let last_transition_time = status.last_transition_time.clone();
+        let change = Transition {
+            phase: phase.into(),
+            reason: reason.into(),
+            message,
+            last_update_time: time,
+            last_transition_time,
+        };
+        status.conditions.extend(moved.then(|| change.clone()));
+        status.conditions.drain(..status.conditions.len().saturating_sub(HISTORY));
+        self.entered.push(change);
+    }
+
+    pub fn time_in_phase(&self) -> Duration {
+        let since = self.status.last_transition_time.parse().unwrap_or_else(|_| Timestamp::now());
+        Timestamp::now().duration_since(since).try_into().unwrap_or_default()
+    }
+
+    pub fn again_within(&mut self, delay: Duration) {
+        self.next = match self.next {
+            Next::Idle => Next::After(delay),
+            Next::After(sooner) => Next::After(sooner.min(delay)),
+            Next::Retry => Next::Retry,
+        };
+    }
+
+    fn succeed(&mut self) {
+        self.enter(SUCCEEDED, "InstallSucceeded", "install strategy completed with no errors");
+    }
+
+    fn give_way(&mut self, successor: &Csv) {
+        self.enter(REPLACING, "BeingReplaced", format!("being replaced by csv: {}", successor.metadata.name));
+    }
+}
+
+/// A chain is removed from its oldest end, once a later version has succeeded.
+pub(super) fn retire(context: &Context, csv: &Csv, progress: &mut Progress) {
+    let successors = context.successors(csv);
+    if progress.status.phase == REPLACING && successors.is_empty() {
+        progress.enter(PENDING, "NeedsReinstall", "the csv that was to replace this one is gone");
+    } else if context.predecessor(csv).is_none() && successors.iter().any(|it| it.status.phase == SUCCEEDED) {
+        progress.enter(
+            DELETING,
+            "Replaced",
+            "has been replaced by a newer ClusterServiceVersion that has successfully installed.",
+        );
+    }
+}
+
+fn pending(context: &Context, csv: &Csv, met: bool, progress: &mut Progress) {
+    let predecessor = context.predecessor(csv);
+    let held = predecessor.as_ref().and_then(|old| context.conditions.get(&old.metadata.key())?.holds_upgrade());
+    if let Some(successor) = context.successors(csv).iter().find(|it| it.status.phase == SUCCEEDED) {
+        progress.give_way(successor);
+    } else if let Some(why) = held {
+        progress.enter(PENDING, "OperatorConditionNotUpgradeable", why);
+    } else if let Some(fault) = requirements::strategy_fault(&csv.spec) {
+        progress.enter(FAILED, "InvalidInstallStrategy", format!("install strategy invalid: {fault}"));
+    } else if !met {
+        progress.enter(PENDING, NOT_MET, "one or more requirements couldn't be found");
+    } else if let Some(fault) = serving::webhook_fault(&csv.spec) {
+        progress.enter(FAILED, "InvalidWebhookDescription", fault);
+    } else if let Some(conflict) = requirements::owner_conflict(context, csv) {
+        progress.enter(FAILED, "OwnerConflict", conflict);
+    } else if predecessor.is_none_or(|old| matches!(old.status.phase.as_str(), REPLACING | DELETING)) {
+        progress.enter(INSTALL_READY, "AllRequirementsMet", "all requirements found, attempting install");
+    }
+}
+
+/// Shows an error of the installation, unless it only means that the cache was behind.
+fn refused(error: anyhow::Error, progress: &mut Progress) -> Result<()> {
+    let api = error.downcast_ref::<ApiError>();
+    if api.is_some_and(|it| it.is_conflict() || it.code == 0) {
+        return Err(error);
+    }
+    let reason = if api.is_some_and(ApiError::is_forbidden) { NO_RETRY } else { "InstallComponentFailed" };
+    progress.enter(FAILED, reason, format!("install strategy failed: {error:#}"));
+    progress.next = Next::Retry;
+    Ok(())
+}
+
+/// The phases in which the operator's objects exist.
+async fn watch_over(context: &Context, csv: &Csv, group: &OperatorGroup, progress: &mut Progress) -> Result<()> {
+    let (phase, timed_out) = (progress.status.phase.clone(), progress.status.reason == CHECK_FAILED);
+    let health = match health::check(context, csv, group, progress).await {
+        Ok(health) => health,
+        Err(error) => return refused(error, progress),
+    };
+    match (phase.as_str(), health) {
+        (_, Health::Healthy) => progress.succeed(),
+        (_, Health::CertificateDue) => {
+            progress.enter(PENDING, "NeedsCertRotation", "CA or Certificate missing or about to expire")
+        }
+        (INSTALLING, Health::Changed(why) | Health::Missing(why)) => {
+            progress.enter(INSTALL_READY, "InstallWaiting", why)
+        }
+        (SUCCEEDED, Health::Changed(why)) => progress.enter(INSTALL_READY, UNHEALTHY, why),
+        (SUCCEEDED, Health::Missing(why) | Health::Waiting(why) | Health::PastDeadline(why)) => {
+            progress.enter(FAILED, UNHEALTHY, why)
+        }
+        (_, Health::PastDeadline(why)) => progress.enter(FAILED, CHECK_FAILED, format!("install failed: {why}")),
+        (_, Health::Waiting(why))
+            if timed_out || (phase == INSTALLING && progress.time_in_phase() >= INSTALL_TIMEOUT) =>
+        {
+            progress.enter(
+                FAILED,
+                CHECK_FAILED,
+                format!("install timeout{}", why.find(super::CAUSE).map_or("", |at| &why[at..])),
+            );
+        }
+        (INSTALLING, Health::Waiting(why)) => {
+            progress.enter(INSTALLING, "InstallWaiting", why);
+            progress.again_within(INSTALL_TIMEOUT.saturating_sub(progress.time_in_phase()));
+        }
+        (_, Health::Changed(why) | Health::Missing(why) | Health::Waiting(why)) => {
+            progress.enter(PENDING, "NeedsReinstall", why)
+        }
+    }
+    Ok(())
+}
+
+async fn step(context: &Context, csv: &Csv, group: &OperatorGroup, met: bool, progress: &mut Progress) -> Result<()> {
+    let successor = context.successors(csv).into_iter().next();
+    match (progress.status.phase.as_str(), progress.status.reason.as_str(), successor) {
+        (REPLACING | DELETING, ..) => retire(context, csv, progress),
+        (PENDING, ..) => pending(context, csv, met, progress),
+        (INSTALL_READY, ..) => match install::run(context, csv, group, &mut progress.status).await {
+            Ok(()) => {
+                progress.enter(INSTALLING, "InstallSucceeded", "waiting for install components to report healthy")
+            }
+            Err(error) => refused(error, progress)?,
+        },
+        (phase, _, Some(successor)) if phase == SUCCEEDED || (phase == FAILED && group.fails_forward()) => {
+            progress.give_way(&successor)
+        }
+        (SUCCEEDED, ..) if !met => progress.enter(FAILED, NOT_MET, "requirements no longer met"),
+        (FAILED, NOT_MET | UNHEALTHY | CHECK_FAILED, _) if !met => {
+            progress.enter(PENDING, NOT_MET, "requirements not met")
+        }
+        (INSTALLING | SUCCEEDED, ..) | (FAILED, NOT_MET | UNHEALTHY | CHECK_FAILED, _) => {
+            watch_over(context, csv, group, progress).await?
+        }
+        (FAILED, NO_RETRY, _) => progress.enter(PENDING, "DetectedClusterChange", "Cluster resources changed state"),
+        _ => progress.enter(PENDING, "RequirementsUnknown", "requirements not yet checked"),
+    }
+    Ok(())
+}
+
+pub(super) async fn advance(
+    context: &Context,
+    csv: &Csv,
+    group: &OperatorGroup,
+    progress: &mut Progress,
+) -> Result<()> {
+    let met = progress.is_retiring() || requirements::check(context, csv, progress).await;
+    for _ in 0..8 {
+        let before = progress.entered.len();
+        step(context, csv, group, met, progress).await?;
+        // These two are written before anything follows them, so that clients see them.
+        if progress.entered.len() == before || matches!(progress.status.phase.as_str(), SUCCEEDED | FAILED) {
+            break;
+        }
+    }
+    // A retry that fails as before is no news, and must not flap.
+    let (old, new) = (&csv.status, &mut progress.status);
+    if old.phase == FAILED && (&new.phase, &new.reason) == (&old.phase, &old.reason) {
+        (new.conditions, new.last_transition_time) = (old.conditions.clone(), old.last_transition_time.clone());
+        progress.entered.clear();
+        if new.message == old.message {
+            new.last_update_time.clone_from(&old.last_update_time);
+        }
+    }
+    Ok(())
+}

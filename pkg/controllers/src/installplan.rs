@@ -1,0 +1,245 @@
+//! Carries out the steps of InstallPlans. Every step can be repeated, so a plan resumes after any crash.
+
+mod crd;
+mod manifest;
+mod step;
+
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+use anyhow::Result;
+use jiff::Timestamp;
+pub use manifest::{Pointer, content_id};
+use olm_api::{
+    Condition, Conditions, InstallPlan, Key, OperatorGroup,
+    installplan::{COMPLETE, FAILED, INSTALLING, REQUIRES_APPROVAL, Status, Step},
+    kind,
+    meta::now,
+};
+use olm_runtime::{ApiError, Controller, GoDuration, Next, manager::Setup, queue::Queue};
+
+use crate::{
+    Shared,
+    cluster::{self, Cluster, keys},
+    content::{Bundles, Catalogs, Fetching},
+};
+
+olm_runtime::options! {
+    struct Options("installPlanController", "InstallPlan controller") {
+        /// How many plans run at once.
+        "concurrent-installplan-syncs" concurrent_syncs: usize = 5,
+        /// How long a plan retries an error before it fails for good. A lack of rights is retried without limit.
+        "install-plan-retry-timeout" retry_timeout: GoDuration = GoDuration::secs(60),
+    }
+}
+
+const WAITING: &str = "WaitingForApi";
+/// The status of a step whose optional API the cluster lacks.
+const DEFERRED: &str = "NotCreated";
+const CHECK_FAILED: &str = "InstallCheckFailed";
+
+struct Own {
+    catalogs: Arc<Catalogs>,
+    bundles: Arc<Bundles>,
+    queue: Arc<OnceLock<Arc<Queue>>>,
+    retry_timeout: Duration,
+    catalog_namespace: String,
+    converts: bool,
+}
+
+type Context = cluster::Context<Own>;
+
+pub fn is_deferred(step: &Step) -> bool {
+    step.status == DEFERRED
+}
+
+fn is_done(step: &Step) -> bool {
+    matches!(step.status.as_str(), "Created" | "Present")
+}
+
+/// Whether a plan is on its first pass, which is over in moments.
+pub fn is_starting(plan: &InstallPlan) -> bool {
+    let status = &plan.status;
+    status.phase == INSTALLING
+        && status.start_time.is_empty()
+        && status.conditions.is_empty()
+        && status.message.is_empty()
+        && !status.plan.is_empty()
+}
+
+/// A plan is also found by each CRD that it waits for, and by each kind that it deferred.
+pub fn terms(plan: &InstallPlan) -> Vec<String> {
+    let awaited = plan.status.plan.iter().filter_map(|step| match step.status.as_str() {
+        WAITING => Some(step.resource.name.clone()),
+        DEFERRED => Some(step.resource.kind.clone()),
+        _ => None,
+    });
+    cluster::terms(plan).into_iter().chain(awaited).collect()
+}
+
+fn unfinished(cluster: &Cluster, namespace: &str) -> Vec<Key> {
+    let stalled = cluster
+        .plans
+        .within(namespace)
+        .into_iter()
+        .filter(|it| it.status.phase == INSTALLING && !it.status.message.is_empty());
+    stalled.map(|plan| plan.metadata.key()).collect()
+}
+
+pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
+    let (options, cluster, queue) = (setup.settings.get::<Options>()?, shared.cluster(), Arc::<OnceLock<_>>::default());
+    let own = Own {
+        catalogs: shared.catalogs(),
+        bundles: shared.bundles(),
+        queue: queue.clone(),
+        retry_timeout: options.retry_timeout.0,
+        catalog_namespace: shared.options.catalog_namespace.clone(),
+        converts: shared.gates.enabled(crate::LEGACY_CONVERSION),
+    };
+    let controller = Context::controller(shared, setup, options.concurrent_syncs, own, reconcile)
+        .reads(&shared.catalogs().sources)
+        // Its own reports of an error must not wake a plan, or there would be no backoff.
+        .watches_when(
+            &cluster.plans,
+            |old, new| old.spec != new.spec || old.status.phase != new.status.phase || new.status.message.is_empty(),
+            |it| vec![it.metadata.key()],
+        )
+        .watches(
+            &cluster.crds,
+            keys(shared, |it, crd: &olm_api::builtin::Crd| {
+                [&crd.metadata.name, &crd.spec.names.kind].map(|term| it.plans.indexed_keys(term)).concat()
+            }),
+        )
+        .watches(&cluster.groups, keys(shared, |it, group: &OperatorGroup| unfinished(it, &group.metadata.namespace)))
+        .watches(
+            &cluster.roles,
+            keys(shared, |it, role: &olm_api::rbac::Role| unfinished(it, &role.metadata.namespace)),
+        );
+    let bound = |it: &Cluster, binding: &_| {
+        it.bound_namespaces(binding).iter().flat_map(|namespace| unfinished(it, namespace)).collect()
+    };
+    queue.get_or_init(|| controller.queue.clone());
+    Ok(controller
+        .watches(&cluster.bindings, keys(shared, bound))
+        .watches(&cluster.cluster_bindings, keys(shared, bound)))
+}
+
+/// The group that a plan installs for, or why it cannot start.
+fn group(context: &Context, namespace: &str, status: &mut Status) -> Result<Arc<OperatorGroup>, String> {
+    let group = context.group(namespace).map_err(|(_, message)| message)?;
+    status.attenuated_service_account_ref = match group.spec.service_account_name.as_str() {
+        "" => None,
+        name => {
+            let missing = || {
+                format!("please make sure the service account exists. sa={name} operatorgroup={}", group.metadata.key())
+            };
+            Some(context.accounts.find(namespace, name).ok_or_else(missing)?.metadata.reference(&kind::SERVICE_ACCOUNT))
+        }
+    };
+    Ok(group)
+}
+
+fn conclude(context: &Context, plan: &InstallPlan, status: &mut Status, outcome: Result<()>) -> Next {
+    let started = status.start_time.parse().unwrap_or_else(|_| Timestamp::now());
+    let left = context.own.retry_timeout.checked_sub(Timestamp::now().duration_since(started).unsigned_abs());
+    let waiting = status.plan.iter().find(|step| step.status == WAITING).map(|step| step.resource.name.clone());
+    let error = match (outcome, waiting, left) {
+        (Ok(()), None, _) => {
+            let skipped: Vec<_> = status
+                .plan
+                .iter()
+                .filter(|it| is_deferred(it))
+                .map(|it| format!("{} {}", it.resource.kind, it.resource.name))
+                .collect();
+            let note = if skipped.is_empty() {
+                String::new()
+            } else {
+                format!("skipped until the cluster serves their APIs: {}", skipped.join(", "))
+            };
+            if status.phase != COMPLETE && !note.is_empty() {
+                context.recorder.warning(&kind::INSTALL_PLAN, &plan.metadata, "OptionalAPIMissing", &note);
+            }
+            status.conditions.set(Condition::new("Installed", true, "", ""));
+            (status.phase, status.message) = (COMPLETE.into(), note);
+            return Next::Idle;
+        }
+        (Ok(()), Some(_), Some(left)) => {
+            status.message.clear();
+            return Next::After(left);
+        }
+        (Ok(()), Some(crd), None) => anyhow::anyhow!("CRD {crd} did not become established"),
+        (Err(error), ..) => error,
+    };
+    let (message, api) = (format!("{:.4000}", format!("{error:#}")), error.downcast_ref::<ApiError>());
+    // Neither missing rights nor an API server that is away is the bundle's fault.
+    let endless = status.phase == COMPLETE || api.is_some_and(|it| it.is_forbidden() || it.code == 0);
+    if !endless && (left.is_none() || status.plan.iter().any(|step| step.status == step::UNSUPPORTED)) {
+        context.recorder.warning(&kind::INSTALL_PLAN, &plan.metadata, "InstallComponentFailed", &message);
+        status.conditions.set(Condition::new("Installed", false, "InstallComponentFailed", &message));
+        (status.phase, status.message) = (FAILED.into(), message);
+        return Next::Idle;
+    }
+    status.message = format!("retrying execution due to error: {message}");
+    left.into_iter().for_each(|left| context.own.queue.wait().add_after(plan.metadata.key(), left));
+    Next::Retry
+}
+
+async fn run(context: &Context, plan: &InstallPlan, status: &mut Status) -> Next {
+    let group = match group(context, &plan.metadata.namespace, status) {
+        Ok(group) => group,
+        Err(_) if status.phase == COMPLETE => return Next::Retry,
+        Err(message) => {
+            status.conditions.set(Condition::new("Installed", false, CHECK_FAILED, &message));
+            status.message = message;
+            return Next::Retry;
+        }
+    };
+    status.conditions.retain(|condition| condition.reason != CHECK_FAILED);
+    let objects = match manifest::load(context, plan, status).await {
+        Ok(objects) => Ok(objects),
+        Err(manifest::Unavailable::Broken(error)) => Err(error),
+        Err(manifest::Unavailable::Later(fetching)) => {
+            let cause = if let Fetching::Failed(cause) = fetching { cause } else { "it is being fetched".into() };
+            status.message = format!("waiting for a bundle: {cause:.2000}");
+            return Next::Retry;
+        }
+    };
+    if status.start_time.is_empty() {
+        status.start_time = now();
+    }
+    let outcome = async { step::run_all(context, plan, &group, &mut status.plan, objects?).await }.await;
+    conclude(context, plan, status, outcome)
+}
+
+async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next> {
+    let Some(plan) = context.plans.get(&key).filter(|plan| !plan.metadata.is_deleting()) else { return Ok(Next::Idle) };
+    let mut status = plan.status.clone();
+    if status.phase == REQUIRES_APPROVAL && plan.spec.approved {
+        status.phase = INSTALLING.into();
+        context.client.set_status(&kind::INSTALL_PLAN, &plan, &status).await?;
+        return Ok(Next::Idle);
+    }
+    let arrived = |step: &Step| {
+        is_deferred(step)
+            && step::is_served(&context, step)
+            && context.csvs.find(&key.namespace, &step.resolving).is_some()
+    };
+    let has_work = match status.phase.as_str() {
+        INSTALLING => !status.plan.is_empty() || !status.bundle_lookups.is_empty(),
+        COMPLETE => status.plan.iter().any(arrived),
+        _ => false,
+    };
+    if !has_work {
+        return Ok(Next::Idle);
+    }
+    let next = run(&context, &plan, &mut status).await;
+    // A label or an owner may have changed meanwhile, which is no reason to run the steps again.
+    if let Some(fresh) =
+        context.plans.get(&key).filter(|fresh| fresh.metadata.uid == plan.metadata.uid && fresh.status == plan.status)
+    {
+        context.client.set_status(&kind::INSTALL_PLAN, &fresh, &status).await?;
+    }
+    Ok(next)
+}

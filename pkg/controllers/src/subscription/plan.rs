@@ -1,0 +1,164 @@
+//! Writes InstallPlans, and removes old ones.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use olm_api::{
+    InstallPlan, Key, Meta, ObjectRef, StringMap, Subscription,
+    installplan::{self, BundleLookup, Spec, Status, Step},
+    json, kind, labels,
+};
+use olm_catalog::{Content, property};
+use olm_render::{hash, object, steps};
+use olm_resolver::Choice;
+use serde_json::json;
+
+use super::{Context, Namespace};
+use crate::{
+    apply,
+    installplan::{Pointer, content_id, is_deferred},
+};
+
+/// A JSON map from the UID of each Subscription that a plan moves to its new CSV.
+const MADE_FOR: &str = "olm.operatorframework.io/subscriptions";
+const KEPT: usize = 5;
+/// The most bytes of manifests in one plan, well within etcd's limit.
+const MAX_INLINE: usize = 256 << 10;
+
+pub(super) struct Item {
+    pub choice: Choice,
+    pub content: Content,
+    /// The image by digest, unless the catalog holds the manifests.
+    pub pinned: Option<String>,
+}
+
+pub(super) fn made_for(plan: &InstallPlan) -> StringMap {
+    serde_json::from_str(plan.metadata.annotation(MADE_FOR)).unwrap_or_default()
+}
+
+pub(super) fn moves(choice: &Choice, subscription: &Subscription) -> bool {
+    choice.request.as_ref() == Some(&subscription.metadata.name)
+        && choice.bundle.name != subscription.status.current_csv
+}
+
+fn generated_subscription(namespace: &str, plan: &str, Choice { bundle, catalog, channel, .. }: &Choice) -> Step {
+    let name = format!("{}-{channel}-{}-{}", bundle.package, catalog.name, catalog.namespace)
+        .to_lowercase()
+        .replace(['_', '+'], "-");
+    let mut metadata = olm_render::meta(Key::new(namespace, &name), labels::managed());
+    metadata.annotations.insert(labels::GENERATED_BY.into(), plan.into());
+    let spec = json!({"name": bundle.package, "channel": channel, "source": catalog.name, "sourceNamespace": catalog.namespace,
+        "startingCSV": bundle.name, "installPlanApproval": "Automatic"});
+    let subscription = object(&kind::SUBSCRIPTION, metadata, json!({"spec": spec}));
+    steps::step(&bundle.name, catalog, &subscription, subscription.to_string())
+}
+
+fn status(context: &Context, namespace: &Namespace, name: &str, items: &[Item]) -> Result<Status> {
+    let (mut status, mut room) = (Status::default(), MAX_INLINE);
+    for Item { choice, content, pinned } in items {
+        let (bundle, catalog, replaces) =
+            (&choice.bundle, &choice.catalog, choice.replaces.clone().unwrap_or_default());
+        let (mut objects, properties) =
+            (steps::objects(content, &namespace.name), property::annotation(&bundle.properties));
+        objects.iter_mut().take(1).for_each(|csv| steps::stamp(csv, &replaces, &properties));
+        let left =
+            if pinned.is_none() { room.checked_sub(objects.iter().map(|it| it.to_string().len()).sum()) } else { None };
+        let mut pointer =
+            Pointer { replaces: replaces.clone(), properties: properties.clone(), ..Pointer::new(catalog) };
+        match (pinned, left) {
+            (Some(image), _) => pointer.image.clone_from(image),
+            (None, Some(left)) => room = left,
+            (None, None) => {
+                (pointer.package, pointer.digest) = (bundle.package.clone(), content_id(content));
+                context.own.bundles.keep(catalog, &pointer.digest, content)?;
+            }
+        }
+        for object in &objects {
+            let manifest = if left.is_some() { object.to_string() } else { json::of(&pointer).to_string() };
+            status.plan.push(steps::step(&bundle.name, catalog, object, manifest));
+            // Only the CSV, which comes first, needs these.
+            (pointer.replaces, pointer.properties) = Default::default();
+        }
+        if namespace.subscriptions.iter().all(|it| it.spec.name != bundle.package) {
+            status.plan.push(generated_subscription(&namespace.name, name, choice));
+        }
+        let catalog_source_ref =
+            ObjectRef { namespace: catalog.namespace.clone(), name: catalog.name.clone(), ..ObjectRef::default() };
+        let (path, identifier) = (bundle.image.clone(), bundle.name.clone());
+        status.bundle_lookups.extend(pinned.is_some().then(|| BundleLookup {
+            path,
+            identifier,
+            replaces,
+            properties,
+            catalog_source_ref,
+            conditions: Vec::new(),
+        }));
+    }
+    status.catalog_sources =
+        Some(items.iter().map(|it| it.choice.catalog.name.clone()).collect::<BTreeSet<_>>().into_iter().collect());
+    Ok(status)
+}
+
+/// The name follows from what is planned, so that a second attempt, by any replica, finds the first.
+pub(super) async fn create(context: &Context, namespace: &Namespace, items: &[Item]) -> Result<()> {
+    let (subscriptions, client) = (&namespace.subscriptions, &context.client);
+    let (drafts, started): (Vec<_>, Vec<_>) =
+        namespace.plans.iter().partition(|it| it.status.phase.is_empty() && !made_for(it).is_empty());
+    let known = started
+        .iter()
+        .map(|it| it.spec.generation)
+        .chain(subscriptions.iter().map(|it| it.status.install_plan_generation));
+    let generation = known.max().unwrap_or(0).saturating_add(1);
+    let target = |it: &Subscription| {
+        Some((it.metadata.uid.clone(), items.iter().find(|item| moves(&item.choice, it))?.choice.bundle.name.clone()))
+    };
+    let moved = json::of(&subscriptions.iter().filter_map(target).collect::<StringMap>()).to_string();
+    let names: Vec<_> = items.iter().map(|it| it.choice.bundle.name.clone()).collect();
+    let manual = subscriptions.iter().any(|it| it.spec.is_manual());
+    let name = format!("install-{:.5}", hash::of_json(&(generation, &moved, &names, manual)).to_lowercase());
+    for draft in drafts.into_iter().filter(|draft| draft.metadata.name != name) {
+        client.delete(&kind::INSTALL_PLAN, &draft.metadata).await?;
+    }
+
+    let labels =
+        items.iter().map(|it| (labels::component(&it.choice.bundle.package, &namespace.name), String::new())).collect();
+    let metadata = Meta {
+        generate_name: "install-".into(),
+        annotations: [(MADE_FOR.into(), moved)].into(),
+        owner_references: subscriptions.iter().map(|it| it.metadata.as_owner(&kind::SUBSCRIPTION)).collect(),
+        ..olm_render::meta(Key::new(&namespace.name, &name), labels)
+    };
+    let approval = if manual { "Manual" } else { "Automatic" }.into();
+    let spec =
+        Spec { cluster_service_version_names: names, approval, approved: !manual, generation, ..Spec::default() };
+    let phase = if manual { installplan::REQUIRES_APPROVAL } else { installplan::INSTALLING }.into();
+    let status = Status { phase, ..status(context, namespace, &name, items)? };
+    let wanted = object(&kind::INSTALL_PLAN, metadata, json!({"spec": spec}));
+    let live = match client.create(&kind::INSTALL_PLAN, &wanted).await {
+        Err(error) if error.is_conflict() => client.get(&kind::INSTALL_PLAN, &Key::of(&wanted)).await?.ok_or(error)?,
+        other => other?,
+    };
+    if live["status"]["phase"].is_null() {
+        let patch = json!({"metadata": {"resourceVersion": apply::meta_of(&live).resource_version}, "status": status});
+        client.patch_status(&kind::INSTALL_PLAN, &Key::of(&live), &patch).await?;
+    }
+    Ok(())
+}
+
+/// Keeps the newest plans, and any that still has work to do.
+pub(super) async fn prune(context: &Context, namespace: &Namespace) -> Result<()> {
+    let mut plans = namespace.plans.clone();
+    plans.sort_by_key(|it| (it.spec.generation, it.metadata.creation_timestamp.clone(), it.metadata.name.clone()));
+    let awaits = |it: &Subscription, plan: &InstallPlan| {
+        it.status.state != olm_api::subscription::AT_LATEST_KNOWN
+            && namespace.plan_of(it).is_some_and(|own| own.metadata.uid == plan.metadata.uid)
+    };
+    for plan in plans.iter().rev().skip(KEPT) {
+        let deferred =
+            plan.status.plan.iter().any(|step| is_deferred(step) && namespace.csv(&step.resolving).is_some());
+        if !deferred && !namespace.subscriptions.iter().any(|it| awaits(it, plan)) {
+            context.client.delete(&kind::INSTALL_PLAN, &plan.metadata).await?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,242 @@
+//! Decides what a namespace should install next. A Subscription that cannot go on is set aside with its cause, and
+//! the others are resolved without it.
+
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context as _, Result};
+use olm_api::{Condition, Conditions, Key, Subscription, csv, installplan, subscription};
+use olm_resolver::{Choice, Input, Installed, Request, Source};
+
+use super::{
+    Context, Namespace,
+    plan::{self, Item},
+    status::{self, RESOLUTION_FAILED, UNPACK_FAILED, UNPACKING},
+};
+use crate::{content::Fetching, metrics};
+
+/// A fetch that ends within this is not worth a status write.
+const QUIET: Duration = Duration::from_secs(1);
+const HIDE_GLOBAL: &str = "olm.operatorframework.io/exclude-global-namespace-resolution";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Outcome {
+    Settled,
+    Retry,
+    /// Nothing need be written before then.
+    Soon(Duration),
+}
+
+struct Round {
+    input: Input,
+    conditions: BTreeMap<String, Condition>,
+    /// Whether a catalog that might offer a better dependency is still on its first reading.
+    loading: bool,
+}
+
+impl Round {
+    /// Keeps a Subscription where it is. Returns false if that changes nothing.
+    fn set_aside(&mut self, name: &str, condition: Option<Condition>) -> bool {
+        condition.map(|condition| self.conditions.entry(name.into()).or_insert(condition));
+        let Some(index) = self.input.requests.iter().position(|it| it.name == name && !it.hold) else { return false };
+        match &mut self.input.requests[index] {
+            Request { installed: Some(_), hold, .. } => *hold = true,
+            _ => drop(self.input.requests.remove(index)),
+        }
+        true
+    }
+
+    fn movable(&self) -> Vec<String> {
+        self.input.requests.iter().filter(|it| !it.hold).map(|it| it.name.clone()).collect()
+    }
+
+    fn new(context: &Context, namespace: &Namespace, hide_global: bool) -> Self {
+        let input = Input { namespace: namespace.name.clone(), ..Input::default() };
+        let (catalogs, mut round) =
+            (&context.own.catalogs, Self { input, conditions: BTreeMap::new(), loading: false });
+        let mut unread = BTreeMap::new();
+        for source in catalogs
+            .visible(&namespace.name)
+            .iter()
+            .filter(|it| !hide_global || it.metadata.namespace == namespace.name)
+        {
+            let (key, state) = (source.metadata.key(), catalogs.state(&source.metadata.key()));
+            round.loading |= state.is_loading();
+            match &state.loaded {
+                Some(loaded) => round.input.sources.push(Source {
+                    key,
+                    priority: source.spec.priority,
+                    catalog: loaded.catalog.clone(),
+                }),
+                None => drop(unread.insert(key, state.failure.clone())),
+            }
+        }
+        // A CSV on its way out gives its place to its successor.
+        for csv in namespace.csvs.iter().filter(|csv| context.successors(csv).is_empty()) {
+            let owner = namespace.subscriptions.iter().find(|it| it.status.installed_csv == csv.metadata.name);
+            round.input.installed.push(Installed::of(csv, owner.map(|it| it.spec.name.as_str())));
+        }
+        for it in &namespace.subscriptions {
+            let (name, installed) = (&it.metadata.name, namespace.csv(&it.status.installed_csv));
+            let replaced = installed.is_some_and(|csv| !context.successors(csv).is_empty());
+            if !replaced {
+                round.input.requests.push(Request::of(it, installed.map(|csv| csv.metadata.name.clone())));
+            }
+            let stuck = |csv: &olm_api::Csv| namespace.fails_forward() && csv.status.phase == csv::FAILED;
+            let mid_upgrade = installed
+                .is_some_and(|csv| csv.metadata.is_deleting() || (context.predecessor(csv).is_some() && !stuck(csv)));
+            let plan_failed = namespace.plan_of(it).is_some_and(|plan| plan.status.phase == installplan::FAILED);
+            if it.status.state == subscription::UPGRADE_FAILED {
+                round.input.excluded.insert(it.status.current_csv.clone());
+            }
+            if let Some(failure) = unread.get(&it.spec.catalog()) {
+                let message = failure
+                    .as_ref()
+                    .map(|cause| format!("catalog {} cannot be read: {cause:.2000}", it.spec.catalog()));
+                round.set_aside(
+                    name,
+                    message.map(|message| Condition::new(RESOLUTION_FAILED, true, "ErrorPreventedResolution", message)),
+                );
+            } else if mid_upgrade || (plan_failed && it.status.state == subscription::UPGRADE_PENDING) {
+                round.set_aside(name, None);
+            }
+        }
+        round
+    }
+
+    /// Resolves, setting aside what is in the way. Of two that conflict, the one that is not installed gives way.
+    fn choices(&mut self) -> Vec<Choice> {
+        loop {
+            let started = Instant::now();
+            let outcome = olm_resolver::resolve(&self.input);
+            metrics::resolved(outcome.is_ok(), started.elapsed());
+            let failure = match outcome {
+                Ok(choices) => return choices,
+                Err(failure) => failure,
+            };
+            let condition = Condition::new(RESOLUTION_FAILED, true, "ConstraintsNotSatisfiable", failure.message);
+            let involved = || self.input.requests.iter().filter(|it| failure.requests.contains(&it.name) && !it.hold);
+            let fresh = involved().any(|it| it.installed.is_none());
+            let yielding: Vec<_> =
+                involved().filter(|it| !fresh || it.installed.is_none()).map(|it| it.name.clone()).collect();
+            if yielding.is_empty() {
+                for request in &self.input.requests {
+                    self.conditions.entry(request.name.clone()).or_insert(condition.clone());
+                }
+                return Vec::new();
+            }
+            for name in yielding {
+                self.set_aside(&name, Some(condition.clone()));
+            }
+        }
+    }
+}
+
+fn fetch(context: &Context, key: &Key, choice: &Choice, sources: &[Source]) -> Result<Result<Item, Fetching>> {
+    let item = |content, pinned| Item { choice: choice.clone(), content, pinned };
+    if choice.bundle.image.is_empty() {
+        let source = sources.iter().find(|source| source.key == choice.catalog).context("the catalog is gone")?;
+        return Ok(source
+            .catalog
+            .content(&choice.bundle)
+            .map(|it| item(it, None))
+            .map_err(|error| Fetching::Failed(error.to_string())));
+    }
+    let source = context.own.catalogs.sources.get(&choice.catalog).context("the catalog is gone")?;
+    let fetched = context.own.bundles.get(&source, &choice.bundle.image, context.own.queue.wait(), key);
+    Ok(fetched.and_then(|it| match it.content.name() {
+        name if name == choice.bundle.name => Ok(item(it.content, Some(it.pinned))),
+        other => Err(Fetching::Failed(format!("{} holds {other}, not {}", choice.bundle.image, choice.bundle.name))),
+    }))
+}
+
+/// The bundles of the next plan, which is none unless some Subscription moves.
+fn decide(context: &Context, key: &Key, namespace: &Namespace, round: &mut Round) -> Result<(Vec<Item>, Outcome)> {
+    let mut outcome = Outcome::Settled;
+    loop {
+        let choices = round.choices();
+        let moves = |choice: &Choice| namespace.subscriptions.iter().any(|it| plan::moves(choice, it));
+        let unsure = round.loading && choices.iter().any(|choice| choice.request.is_none());
+        if unsure || !choices.iter().any(moves) {
+            return Ok((Vec::new(), outcome));
+        }
+        let (mut items, mut late) = (Vec::new(), Vec::new());
+        for choice in &choices {
+            match fetch(context, key, choice, &round.input.sources)? {
+                Ok(item) => items.push(item),
+                Err(fetching) => late.push((choice, fetching)),
+            }
+        }
+        if late.is_empty() {
+            return Ok((items, outcome));
+        }
+        if late.iter().any(|(_, it)| matches!(it, Fetching::Since(start) if start.elapsed() < QUIET)) {
+            return Ok((Vec::new(), Outcome::Soon(QUIET)));
+        }
+        let (choice, fetching) = late.swap_remove(0);
+        let condition = match fetching {
+            Fetching::Since(_) => Condition::new(UNPACKING, true, "UnpackingInProgress", ""),
+            Fetching::Failed(cause) => {
+                Condition::new(UNPACK_FAILED, true, UNPACK_FAILED, format!("bundle unpacking failed: {cause:.2000}"))
+            }
+        };
+        // A dependency is laid at the door of those that need any.
+        let needs = |it: &&Choice| {
+            it.bundle.properties.iter().any(|it| it.kind.ends_with(".required") || &*it.kind == "olm.constraint")
+        };
+        let needy: Vec<_> = choices.iter().filter(needs).filter_map(|it| it.request.clone()).collect();
+        let blamed =
+            choice.request.clone().map_or(if needy.is_empty() { round.movable() } else { needy }, |name| vec![name]);
+        outcome = Outcome::Retry;
+        if blamed.iter().filter(|name| round.set_aside(name, Some(condition.clone()))).count() == 0 {
+            return Ok((Vec::new(), outcome));
+        }
+    }
+}
+
+fn show(subscriptions: &mut [Subscription], condition_of: impl Fn(&str) -> Option<Condition>) {
+    for it in subscriptions {
+        let condition = condition_of(&it.metadata.name);
+        for kind in [RESOLUTION_FAILED, UNPACKING, UNPACK_FAILED] {
+            it.status.conditions.put(kind, condition.clone().filter(|condition| condition.kind == kind));
+        }
+    }
+}
+
+pub(super) async fn advance(context: &Context, key: &Key, namespace: &mut Namespace) -> Result<Outcome> {
+    let hide_global = match &namespace.group {
+        Ok(group) => group.metadata.annotation(HIDE_GLOBAL) == "true",
+        Err(cause) => {
+            let message =
+                format!("waiting for namespace {} to have exactly one OperatorGroup: {cause}", namespace.name);
+            show(&mut namespace.subscriptions, |_| {
+                Some(Condition::new(RESOLUTION_FAILED, true, "ErrorPreventedResolution", &message))
+            });
+            return Ok(Outcome::Settled);
+        }
+    };
+    let all_pending = namespace.subscriptions.iter().all(|it| it.status.state == subscription::UPGRADE_PENDING);
+    if all_pending || namespace.plans.iter().any(|plan| crate::installplan::is_starting(plan)) {
+        return Ok(Outcome::Settled);
+    }
+    let mut round = Round::new(context, namespace, hide_global);
+    let (items, mut outcome) = decide(context, key, namespace, &mut round)?;
+    if !items.is_empty() {
+        if let Err(error) = plan::create(context, namespace, &items).await {
+            let condition = Condition::new(UNPACK_FAILED, true, "EnsureInstallPlanFailed", format!("{error:#}"));
+            round
+                .conditions
+                .extend(items.iter().filter_map(|it| Some((it.choice.request.clone()?, condition.clone()))));
+            outcome = Outcome::Retry;
+        }
+        namespace.plans = context.plans.within(&namespace.name);
+        status::follow(namespace);
+    }
+    // What a catalog that is still loading might mend is not yet a failure, nor yet mended.
+    if !round.loading || !items.is_empty() {
+        show(&mut namespace.subscriptions, |name| round.conditions.get(name).cloned());
+    }
+    Ok(outcome)
+}

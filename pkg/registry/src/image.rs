@@ -1,0 +1,246 @@
+//! Catalogs and bundles from images.
+
+mod layout;
+
+use std::{fs::File, path::PathBuf, sync::Arc, time::SystemTime};
+
+use futures::{StreamExt, TryStreamExt, stream};
+use layout::Layout;
+use olm_api::Json;
+use olm_catalog::{Catalog, bundle::Directory};
+use rustls::pki_types::CertificateDer;
+use serde_json::Value;
+
+use crate::{
+    Credentials, Fault, Reference, Result, blocking, digest,
+    guard::Allowed,
+    http::Http,
+    mirrors::Mirrors,
+    pull::{MAX_MANIFEST, Repository, Tokens},
+    reference::is_digest,
+    store::Store,
+    unpack::{Limits, unpack},
+};
+
+const CATALOG: Limits = Limits { download: 4096, expanded: 16_384, files: 500_000 };
+const BUNDLE: Limits = Limits { download: 512, expanded: 1024, files: 100_000 };
+const MAX_LAYERS: usize = 256;
+
+#[derive(Default)]
+pub struct Config {
+    /// Registries that speak plain HTTP. They may be local.
+    pub insecure: Vec<String>,
+    pub local: Vec<String>,
+    pub roots: Vec<CertificateDer<'static>>,
+    pub mirrors: Mirrors,
+}
+
+pub struct Images {
+    pub store: Arc<Store>,
+    http: Http,
+    tokens: Tokens,
+    insecure: Vec<String>,
+    mirrors: Mirrors,
+}
+
+/// A catalog, and a digest that changes when its source does.
+#[derive(Clone)]
+pub struct Loaded {
+    pub digest: String,
+    pub catalog: Arc<Catalog>,
+}
+
+/// One image, as one set of logins may see it.
+struct Pull<'a> {
+    store: &'a Store,
+    /// None when only the store is to be read.
+    places: Vec<Repository<'a>>,
+    scope: String,
+}
+
+impl Pull<'_> {
+    /// Tries each place in turn. A refusal outranks other failures, so that it never leads to a pod.
+    async fn first<'a, T, F: Future<Output = Result<T>>>(&'a self, attempt: impl Fn(&'a Repository) -> F) -> Result<T> {
+        let (mut failures, mut answered) = (Vec::<crate::Error>::new(), None);
+        for place in &self.places {
+            if answered == Some(&place.image) {
+                continue;
+            }
+            match attempt(place).await {
+                Ok(found) => return Ok(found),
+                Err(error) => {
+                    answered = (error.fault != Fault::Unreachable).then_some(&place.image);
+                    failures.push(error);
+                }
+            }
+        }
+        let worst = failures.iter().min_by_key(|it| it.suits_a_pod()).map_or(Fault::Unreachable, |it| it.fault);
+        failures.dedup();
+        Err(worst.because(failures.iter().map(ToString::to_string).collect::<Vec<_>>().join("; ")))
+    }
+
+    fn key(&self, digest: &str) -> String {
+        format!("{}/{digest}", self.scope)
+    }
+
+    async fn manifest(&self, target: &str) -> Result<(String, Value)> {
+        let kept = self.store.read(&self.key(target)).filter(|bytes| digest(bytes) == target);
+        let bytes = match kept {
+            Some(bytes) => bytes,
+            None => {
+                let bytes = self.first(|place| place.manifest(target)).await?;
+                if is_digest(target) && digest(&bytes) != target {
+                    return Err(Fault::Invalid.because(format!("manifest {target} does not match its digest")));
+                }
+                self.store.write(&self.key(&digest(&bytes)), &bytes)?;
+                bytes
+            }
+        };
+        Ok((
+            digest(&bytes),
+            serde_json::from_slice(&bytes).map_err(|_| Fault::Invalid.because("its manifest is not JSON"))?,
+        ))
+    }
+
+    /// The digest of what a tag or digest names, and the manifest for this platform, or else for any.
+    async fn resolve(&self, target: &str) -> Result<(String, Value)> {
+        let (top, mut manifest) = self.manifest(target).await?;
+        let here = match std::env::consts::ARCH {
+            "x86_64" => "amd64",
+            "aarch64" => "arm64",
+            "powerpc64" => "ppc64le",
+            other => other,
+        };
+        for _ in 0..3 {
+            let rank = |it: &&Value| {
+                (!matches!(it.text("/platform/os"), "linux" | ""), it.text("/platform/architecture") != here)
+            };
+            let Some(chosen) =
+                manifest.list("/manifests").iter().filter(|it| is_digest(it.text("/digest"))).min_by_key(rank)
+            else {
+                break;
+            };
+            manifest = self.manifest(chosen.text("/digest")).await?.1;
+        }
+        if manifest["layers"].is_array() {
+            Ok((top, manifest))
+        } else {
+            Err(Fault::Opaque.because("its manifest lists no layers"))
+        }
+    }
+
+    async fn blob(&self, descriptor: &Value) -> Result<File> {
+        let (digest, size) = (descriptor.text("/digest"), descriptor["size"].as_u64().unwrap_or(0));
+        if !is_digest(digest) {
+            return Err(Fault::Invalid.because("its manifest has a malformed digest"));
+        }
+        let key = self.key(digest);
+        let _turn = self.store.turn(&key).await;
+        match self.store.file(&key).filter(|file| file.metadata().is_ok_and(|it| it.len() == size)) {
+            Some(file) => Ok(file),
+            None => self.first(|place| place.blob(self.store, &key, digest, size)).await,
+        }
+    }
+
+    async fn config(&self, manifest: &Value) -> Result<Value> {
+        if manifest["config"]["size"].as_u64() > Some(MAX_MANIFEST as u64) {
+            return Err(
+                Fault::Invalid.because(format!("its config is larger than the limit of {} MiB", MAX_MANIFEST >> 20))
+            );
+        }
+        Ok(serde_json::from_reader(std::io::BufReader::new(self.blob(&manifest["config"]).await?)).unwrap_or_default())
+    }
+
+    /// A layer's own `urls` are never used.
+    async fn unpack(&self, manifest: &Value, wanted: Vec<PathBuf>, limits: Limits) -> Result<tempfile::TempDir> {
+        let layers = manifest.list("/layers");
+        let size = layers.iter().filter_map(|layer| layer["size"].as_u64()).fold(0, u64::saturating_add);
+        if size > limits.download << 20 || layers.len() > MAX_LAYERS {
+            return Err(Fault::Invalid
+                .because(format!("it is past the limit of {} MiB or {MAX_LAYERS} layers", limits.download)));
+        }
+        let downloads: Vec<_> = layers.iter().map(|layer| self.blob(layer)).collect();
+        let files: Vec<_> = stream::iter(downloads).buffered(3).try_collect().await?;
+        let folder = tempfile::tempdir_in(self.store.scratch())?;
+        blocking(move || unpack(files, &wanted, folder.path(), limits).map(|()| folder)).await
+    }
+
+    async fn catalog(&self, target: &str, folder: &str) -> Result<Loaded> {
+        let (digest, manifest) = self.resolve(target).await?;
+        let layout = Layout::of(&self.config(&manifest).await?["config"], folder)?;
+        let (root, scratch) =
+            (self.unpack(&manifest, vec![layout.path.clone()], CATALOG).await?, self.store.scratch().to_owned());
+        Ok(Loaded { digest, catalog: blocking(move || layout.load(root.path(), &scratch)).await?.into() })
+    }
+}
+
+impl Images {
+    pub fn new(store: Arc<Store>, config: Config) -> Result<Self> {
+        let Config { insecure, local, roots, mirrors } = config;
+        let allowed = Allowed(local.into_iter().chain(insecure.clone()).chain(mirrors.hosts()).collect());
+        Ok(Self { store, http: Http::new(allowed, roots)?, tokens: Tokens::default(), insecure, mirrors })
+    }
+
+    pub fn allowed(&self) -> &Allowed {
+        &self.http.allowed
+    }
+
+    fn pull<'a>(&'a self, image: &Reference, credentials: &'a Credentials) -> Result<Pull<'a>> {
+        let mut places = Vec::new();
+        for endpoint in self.mirrors.endpoints(image)? {
+            let plain =
+                endpoint.insecure || self.insecure.iter().any(|host| host.eq_ignore_ascii_case(&endpoint.image.host));
+            for scheme in plain.then_some("http").into_iter().chain(["https"]) {
+                let (image, logins) = (endpoint.image.clone(), credentials.for_image(&endpoint.image));
+                places.push(Repository { http: &self.http, tokens: &self.tokens, image, scheme, logins });
+            }
+        }
+        Ok(Pull { store: &self.store, scope: digest(places.iter().map(Repository::scope).collect::<String>()), places })
+    }
+
+    /// Reads a catalog, unless the image is still that of `known`. `folder` overrides where the image says it is.
+    pub async fn catalog(
+        &self,
+        image: &Reference,
+        folder: &str,
+        credentials: &Credentials,
+        known: Option<&Loaded>,
+    ) -> Result<Loaded> {
+        let pull = self.pull(image, credentials)?;
+        let now = match known {
+            Some(_) if !image.is_pinned() => match pull.first(|place| place.head()).await? {
+                digest if is_digest(&digest) => digest,
+                _ => pull.manifest(&image.target).await?.0,
+            },
+            _ => image.target.clone(),
+        };
+        let loaded = match known.filter(|known| known.digest == now) {
+            Some(known) => known.clone(),
+            None => pull.catalog(&now, folder).await?,
+        };
+        let record = (&loaded.digest, SystemTime::now());
+        self.store.write(&pull.key(&image.to_string()), &serde_json::to_vec(&record).unwrap_or_default())?;
+        Ok(loaded)
+    }
+
+    /// The catalog as it was last read, and when that was, from the store alone.
+    pub async fn last_good(
+        &self,
+        image: &Reference,
+        folder: &str,
+        credentials: &Credentials,
+    ) -> Option<(Loaded, SystemTime)> {
+        let pull = Pull { places: Vec::new(), ..self.pull(image, credentials).ok()? };
+        let (digest, read_at): (String, _) =
+            serde_json::from_slice(&self.store.read(&pull.key(&image.to_string()))?).ok()?;
+        Some((pull.catalog(&digest, folder).await.ok()?, read_at))
+    }
+
+    /// A bundle, and the digest of its image.
+    pub async fn bundle(&self, image: &Reference, credentials: &Credentials) -> Result<(String, Directory)> {
+        let pull = self.pull(image, credentials)?;
+        let (digest, manifest) = pull.resolve(&image.target).await?;
+        let root = pull.unpack(&manifest, vec!["manifests".into(), "metadata".into()], BUNDLE).await?;
+        Ok((digest, blocking(move || Ok(Directory::read(root.path())?)).await?))
+    }
+}
