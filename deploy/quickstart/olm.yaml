@@ -90,8 +90,11 @@ rules:
     resources: [catalogsources, catalogsources/status]
     verbs: [patch]
   - apiGroups: [""]
-    resources: [configmaps, namespaces, secrets]
+    resources: [namespaces]
     verbs: [get]
+  - apiGroups: ["discovery.k8s.io"]
+    resources: [endpointslices]
+    verbs: [create, patch]
   - apiGroups: [""]
     resources: [pods, serviceaccounts, services]
     verbs: [get, list, create, patch, delete]
@@ -150,7 +153,7 @@ rules:
     resources: [clusterserviceversions, installplans, operatorconditions, subscriptions]
     verbs: [get, patch]
   - apiGroups: [""]
-    resources: [configmaps, secrets, serviceaccounts, services]
+    resources: [configmaps, namespaces, secrets, serviceaccounts, services]
     verbs: [get, patch]
   - apiGroups: ["apps"]
     resources: [deployments]
@@ -188,6 +191,32 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
+  name: olm-controller-manager:packageserver-controller
+  labels:
+    app.kubernetes.io/name: olm-controller-manager
+rules:
+  - apiGroups: [""]
+    resources: [endpoints, secrets, services]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [endpoints, secrets, services]
+    verbs: [get, update, patch, delete]
+  - apiGroups: ["discovery.k8s.io"]
+    resources: [endpointslices]
+    verbs: [create, patch]
+  - apiGroups: ["apiregistration.k8s.io"]
+    resources: [apiservices]
+    verbs: [create]
+  - apiGroups: ["apiregistration.k8s.io"]
+    resources: [apiservices]
+    verbs: [get, update, patch, delete]
+  - apiGroups: ["", "events.k8s.io"]
+    resources: [events]
+    verbs: [create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
   name: olm-controller-manager:subscription-controller
   labels:
     app.kubernetes.io/name: olm-controller-manager
@@ -195,9 +224,6 @@ rules:
   - apiGroups: ["operators.coreos.com"]
     resources: [installplans, installplans/status, subscriptions, subscriptions/status]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
-  - apiGroups: ["operators.coreos.com"]
-    resources: [clusterserviceversions]
-    verbs: [get, list]
   - apiGroups: ["", "events.k8s.io"]
     resources: [events]
     verbs: [create, patch]
@@ -320,6 +346,21 @@ roleRef:
 subjects:
   - kind: ServiceAccount
     name: olm-operatorgroup-controller
+    namespace: kube-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: olm-controller-manager:packageserver-controller
+  labels:
+    app.kubernetes.io/name: olm-controller-manager
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: olm-controller-manager:packageserver-controller
+subjects:
+  - kind: ServiceAccount
+    name: olm-packageserver-controller
     namespace: kube-system
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -1,1 +1,51 @@
+//! A real control plane on loopback, with a simulated node and a registry, for the demo and the tests.
+//!
+//! Calls block, and a failure panics with its cause, so that tests read as scripts.
 
+mod api;
+pub mod catalog;
+mod control_plane;
+mod daemon;
+mod node;
+mod process;
+pub mod registry;
+pub mod sample;
+
+use std::{
+    sync::LazyLock,
+    time::{Duration, Instant},
+};
+
+pub use api::Api;
+pub use control_plane::ControlPlane;
+pub use daemon::{Daemon, program};
+pub use process::free_port;
+pub use registry::Registry;
+
+static RUNTIME: LazyLock<tokio::runtime::Runtime> = LazyLock::new(|| {
+    olm_runtime::pki::install_provider();
+    tokio::runtime::Runtime::new().expect("a runtime")
+});
+
+pub fn block_on<T>(future: impl Future<Output = T>) -> T {
+    RUNTIME.block_on(future)
+}
+
+/// Repeats a check until it passes, or else returns what it last said.
+pub fn within<T>(patience: Duration, mut check: impl FnMut() -> Result<T, String>) -> Result<T, String> {
+    let started = Instant::now();
+    loop {
+        match check() {
+            Err(_) if started.elapsed() < patience => std::thread::sleep((started.elapsed() / 10).clamp(Duration::from_millis(20), Duration::from_millis(500))),
+            outcome => return outcome,
+        }
+    }
+}
+
+#[track_caller]
+pub fn eventually<T>(check: impl FnMut() -> Result<T, String>) -> T {
+    match within(Duration::from_secs(120), check) {
+        Ok(value) => value,
+        Err(last) => panic!("gave up waiting: {last:.6000}"),
+    }
+}

@@ -86,7 +86,11 @@ impl Unpacker<'_> {
     fn layer(&mut self, layer: impl Read + 'static) -> Result<()> {
         let (budget, mut covers) = (Cell::new(MAX_HEADERS), Vec::new());
         for entry in tar::Archive::new(Metered(decompress(layer)?, &budget)).entries()? {
-            let mut entry = entry?;
+            let mut entry = match entry {
+                // umoci ends a layer right after its last file, with no padding.
+                Err(error) if error.to_string().contains("EOF during skip") => break,
+                other => other?,
+            };
             self.count(entry.size().saturating_add(MAX_HEADERS - budget.get().min(MAX_HEADERS)))?;
             budget.set(entry.size());
             let (path, kind) = (normalize(&entry.path()?), entry.header().entry_type());
@@ -122,6 +126,9 @@ impl Unpacker<'_> {
                 covers.push(subject.clone());
             }
             io::copy(&mut entry, &mut io::sink())?;
+            if budget.get() > 0 && kind.is_file() {
+                return Err(Fault::Invalid.because(format!("a layer ends in the middle of {}", path.display())));
+            }
             budget.set(MAX_HEADERS);
         }
         self.covered.extend(covers);
@@ -209,6 +216,15 @@ mod tests {
         unpack(vec![hostile], &["c".into()], &target, LIMITS).unwrap();
         assert_eq!(tree(&target), ["x=1", "y=2"]);
         assert_eq!(fs::read_dir(outer.path()).unwrap().count(), 2);
+    }
+
+    #[test]
+    fn a_layer_may_lack_its_padding_but_not_its_data() {
+        let (whole, folder) = (layer(&[("c/a", "text")]).into_inner(), tempfile::tempdir().unwrap());
+        let cut = |length: usize| unpack(vec![io::Cursor::new(whole[..length].to_vec())], &["c".into()], folder.path(), LIMITS);
+        assert_eq!(cut(515).unwrap_err().message, "a layer ends in the middle of c/a");
+        cut(516).unwrap();
+        assert_eq!(tree(folder.path()), ["a=text"]);
     }
 
     #[test]

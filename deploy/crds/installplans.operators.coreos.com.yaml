@@ -1,0 +1,210 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: installplans.operators.coreos.com
+spec:
+  group: operators.coreos.com
+  names:
+    categories:
+    - olm
+    kind: InstallPlan
+    listKind: InstallPlanList
+    plural: installplans
+    shortNames:
+    - ip
+    singular: installplan
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.clusterServiceVersionNames[0]
+      name: CSV
+      type: string
+    - jsonPath: .spec.approval
+      name: Approval
+      type: string
+    - jsonPath: .spec.approved
+      name: Approved
+      type: boolean
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: The versions to install, and whether that is allowed yet.
+            properties:
+              approval:
+                description: "`Automatic` or `Manual`."
+                type: string
+              approved:
+                description: Set to true to start a Manual plan.
+                type: boolean
+              clusterServiceVersionNames:
+                items:
+                  type: string
+                type: array
+              generation:
+                description: Counts the plans of a namespace.
+                format: int64
+                type: integer
+              source:
+                type: string
+              sourceNamespace:
+                type: string
+            required:
+            - approval
+            - approved
+            - clusterServiceVersionNames
+            type: object
+          status:
+            properties:
+              attenuatedServiceAccountRef:
+                description: A reference to another object.
+                properties:
+                  apiVersion:
+                    type: string
+                  fieldPath:
+                    type: string
+                  kind:
+                    type: string
+                  name:
+                    type: string
+                  namespace:
+                    type: string
+                  resourceVersion:
+                    type: string
+                  uid:
+                    type: string
+                type: object
+              bundleLookups:
+                items:
+                  properties:
+                    catalogSourceRef:
+                      description: A reference to another object.
+                      properties:
+                        apiVersion:
+                          type: string
+                        fieldPath:
+                          type: string
+                        kind:
+                          type: string
+                        name:
+                          type: string
+                        namespace:
+                          type: string
+                        resourceVersion:
+                          type: string
+                        uid:
+                          type: string
+                      type: object
+                    conditions:
+                      items:
+                        description: One aspect of an object's state.
+                        properties:
+                          lastHeartbeatTime:
+                            type: string
+                          lastTransitionTime:
+                            type: string
+                          lastUpdateTime:
+                            type: string
+                          message:
+                            type: string
+                          observedGeneration:
+                            format: int64
+                            type: integer
+                          reason:
+                            type: string
+                          status:
+                            description: "`True`, `False` or `Unknown`."
+                            type: string
+                          type:
+                            type: string
+                        type: object
+                      type: array
+                    identifier:
+                      type: string
+                    path:
+                      type: string
+                    properties:
+                      type: string
+                    replaces:
+                      type: string
+                  type: object
+                type: array
+              catalogSources:
+                items:
+                  type: string
+                type: array
+              conditions:
+                items:
+                  description: One aspect of an object's state.
+                  properties:
+                    lastHeartbeatTime:
+                      type: string
+                    lastTransitionTime:
+                      type: string
+                    lastUpdateTime:
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      type: integer
+                    reason:
+                      type: string
+                    status:
+                      description: "`True`, `False` or `Unknown`."
+                      type: string
+                    type:
+                      type: string
+                  type: object
+                type: array
+              message:
+                type: string
+              phase:
+                type: string
+              plan:
+                items:
+                  properties:
+                    optional:
+                      type: boolean
+                    resolving:
+                      description: The ClusterServiceVersion that the step belongs to.
+                      type: string
+                    resource:
+                      properties:
+                        group:
+                          type: string
+                        kind:
+                          type: string
+                        manifest:
+                          description: The object as JSON, or a reference to it by digest.
+                          type: string
+                        name:
+                          type: string
+                        sourceName:
+                          type: string
+                        sourceNamespace:
+                          type: string
+                        version:
+                          type: string
+                      type: object
+                    status:
+                      type: string
+                  type: object
+                type: array
+              startTime:
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
