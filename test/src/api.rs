@@ -17,7 +17,10 @@ impl Api {
     #[track_caller]
     pub fn apply(&self, kind: &Kind, name: &str, mut fields: Value) -> Value {
         let Key { namespace, name } = key(name);
-        json::merge(&mut fields, &json!({"metadata": {"name": name, "namespace": kind.namespaced.then_some(namespace)}}));
+        json::merge(
+            &mut fields,
+            &json!({"metadata": {"name": name, "namespace": kind.namespaced.then_some(namespace)}}),
+        );
         // A kind whose CRD is new is not found for a moment.
         let applied = eventually(|| match block_on(self.0.apply(kind, &fields)) {
             Err(error) if error.is_not_found() => Err(error.message),
@@ -37,7 +40,9 @@ impl Api {
     }
 
     pub fn kind(&self, api_version: &str, name: &str) -> Kind {
-        eventually(|| block_on(self.0.discover(api_version, name)).ok().flatten().ok_or(format!("{name} is not served")))
+        eventually(|| {
+            block_on(self.0.discover(api_version, name)).ok().flatten().ok_or(format!("{name} is not served"))
+        })
     }
 
     /// Null if there is none.
@@ -57,7 +62,9 @@ impl Api {
     }
 
     pub fn patch_status(&self, kind: &Kind, name: &str, status: Value) {
-        block_on(self.0.patch_status(kind, &key(name), &json!({"status": status}))).expect("patch");
+        let path = format!("{}/status?fieldManager=admin", olm_runtime::client::path(kind, &key(name)));
+        block_on(self.0.send("PATCH", &path, Some(("application/merge-patch+json", &json!({"status": status})))))
+            .expect("patch");
     }
 
     #[track_caller]
@@ -70,7 +77,10 @@ impl Api {
     pub fn wait_until(&self, kind: &Kind, name: &str, test: impl Fn(&Value) -> bool) -> Value {
         eventually(|| match self.get(kind, name) {
             object if test(&object) => Ok(object),
-            object => Err(format!("{} {name} has metadata {} and status {}", kind.kind, object["metadata"]["labels"], object["status"])),
+            object => Err(format!(
+                "{} {name} has metadata {} and status {}",
+                kind.kind, object["metadata"]["labels"], object["status"]
+            )),
         })
     }
 
@@ -98,7 +108,13 @@ impl Api {
     #[track_caller]
     pub fn wait_event(&self, namespace: &str, reason: &str, words: &str) {
         let is_it = |event: &Value| event["reason"] == reason && event.text("/message").contains(words);
-        eventually(|| self.list(&kind::EVENT, namespace, "").iter().any(is_it).then_some(()).ok_or(format!("no Event {reason} says {words:?}")));
+        eventually(|| {
+            self.list(&kind::EVENT, namespace, "")
+                .iter()
+                .any(is_it)
+                .then_some(())
+                .ok_or(format!("no Event {reason} says {words:?}"))
+        });
     }
 
     #[track_caller]

@@ -13,7 +13,9 @@ pub fn read_tree(root: &Path) -> Files {
         let name = path.file_name().expect("a name").to_string_lossy();
         match std::fs::read(&path) {
             Ok(bytes) => drop(files.insert(name.into(), bytes)),
-            Err(_) => files.extend(read_tree(&path).into_iter().map(|(below, bytes)| (format!("{name}/{below}"), bytes))),
+            Err(_) => {
+                files.extend(read_tree(&path).into_iter().map(|(below, bytes)| (format!("{name}/{below}"), bytes)))
+            }
         }
     }
     files
@@ -22,7 +24,9 @@ pub fn read_tree(root: &Path) -> Files {
 pub fn write_tree(files: &Files) -> tempfile::TempDir {
     let root = tempfile::tempdir().expect("a folder");
     for (path, bytes) in files.iter().map(|(path, bytes)| (root.path().join(path), bytes)) {
-        std::fs::create_dir_all(path.parent().expect("a parent")).and_then(|()| std::fs::write(path, bytes)).expect("a file");
+        std::fs::create_dir_all(path.parent().expect("a parent"))
+            .and_then(|()| std::fs::write(path, bytes))
+            .expect("a file");
     }
     root
 }
@@ -31,17 +35,25 @@ impl Registry {
     /// Pushes bundles, oldest first, under a repository prefix, and returns the documents of their catalog. A bundle
     /// with no edge to the one before it in a channel is made to replace it.
     pub fn push_bundles(&self, prefix: &str, bundles: &[Files]) -> Vec<Value> {
-        let (mut documents, mut channels, mut defaults) = (Vec::new(), BTreeMap::<_, Vec<Entry>>::new(), BTreeMap::new());
+        let (mut documents, mut channels, mut defaults) =
+            (Vec::new(), BTreeMap::<_, Vec<Entry>>::new(), BTreeMap::new());
         for files in bundles {
-            let Directory { content, package, channels: names, properties } = Directory::read(write_tree(files).path()).expect("a bundle");
-            let image = self.push(&format!("{prefix}/{package}:v{}", content.version().replace('+', "_")), files, json!({}));
+            let Directory { content, package, channels: names, properties } =
+                Directory::read(write_tree(files).path()).expect("a bundle");
+            let image =
+                self.push(&format!("{prefix}/{package}:v{}", content.version().replace('+', "_")), files, json!({}));
             let mut document = fbc::bundle(&package, content.name(), &image, &properties, &[]);
             let shown = json!({"type": "olm.csv.metadata", "value": {"displayName": content.csv.spec.display_name, "provider": content.csv.spec.rest.get("provider")}});
             olm_api::Json::items(&mut document["properties"]).push(shown);
             documents.push(document);
             for name in names {
-                let (entries, mut entry) = (channels.entry((package.clone(), name.clone())).or_default(), content.entry());
-                entries.last().filter(|last| !entry.names(&last.name)).into_iter().for_each(|last| entry.replaces.clone_from(&last.name));
+                let (entries, mut entry) =
+                    (channels.entry((package.clone(), name.clone())).or_default(), content.entry());
+                entries
+                    .last()
+                    .filter(|last| !entry.names(&last.name))
+                    .into_iter()
+                    .for_each(|last| entry.replaces.clone_from(&last.name));
                 entries.push(entry);
                 defaults.insert(package.clone(), name);
             }
@@ -59,7 +71,11 @@ impl Registry {
     /// Pushes `<prefix>/catalog:latest`, with these files as its catalog folder.
     pub fn push_folder(&self, prefix: &str, files: Files) -> String {
         let files = files.into_iter().map(|(path, bytes)| (format!("configs/{path}"), bytes)).collect();
-        self.push(&format!("{prefix}/catalog:latest"), &files, json!({"Labels": {"operators.operatorframework.io.index.configs.v1": "/configs"}}))
+        self.push(
+            &format!("{prefix}/catalog:latest"),
+            &files,
+            json!({"Labels": {"operators.operatorframework.io.index.configs.v1": "/configs"}}),
+        )
     }
 
     pub fn publish(&self, prefix: &str, samples: &[&crate::sample::Sample]) -> String {

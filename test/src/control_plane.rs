@@ -38,11 +38,19 @@ fn write_kubeconfig(group: &Group, name: &str, cluster: &Value, user: Value) -> 
 
 /// Returns the cluster and the admin of a kubeconfig.
 fn write_keys(group: &Group, port: u16) -> anyhow::Result<(Value, Value)> {
-    let (server, (ca, ca_key), (proxy_ca, proxy_key)) =
-        (pki::issue_server(&["127.0.0.1".into()], 30)?, pki::new_authority("clients", 30)?, pki::new_authority("proxy", 30)?);
+    let (server, (ca, ca_key), (proxy_ca, proxy_key)) = (
+        pki::issue_server(&["127.0.0.1".into()], 30)?,
+        pki::new_authority("clients", 30)?,
+        pki::new_authority("proxy", 30)?,
+    );
     let admin = pki::issue_client(&ca, &ca_key, "admin", Some("system:masters"), 30)?;
     let proxy = pki::issue_client(&proxy_ca, &proxy_key, "aggregator", None, 30)?;
-    let files = [("server.crt", &server.certificate), ("server.key", &server.key), ("ca.crt", &ca), ("proxy-ca.crt", &proxy_ca)];
+    let files = [
+        ("server.crt", &server.certificate),
+        ("server.key", &server.key),
+        ("ca.crt", &ca),
+        ("proxy-ca.crt", &proxy_ca),
+    ];
     for (name, text) in files.into_iter().chain([("proxy.crt", &proxy.certificate), ("proxy.key", &proxy.key)]) {
         std::fs::write(group.folder.join(name), text)?;
     }
@@ -61,22 +69,32 @@ impl ControlPlane {
             std::thread::spawn(move || child.wait());
         };
         let [etcd, peer] = [etcd, peer].map(|port| format!("http://127.0.0.1:{port}"));
-        run("etcd", format!("--data-dir=etcd --listen-client-urls={etcd} --advertise-client-urls={etcd} --listen-peer-urls={peer} --unsafe-no-fsync"));
+        run(
+            "etcd",
+            format!(
+                "--data-dir=etcd --listen-client-urls={etcd} --advertise-client-urls={etcd} --listen-peer-urls={peer} --unsafe-no-fsync"
+            ),
+        );
+        // Service addresses are on loopback too, so that a call to a webhook stays on this machine.
         run(
             "kube-apiserver",
             format!(
                 "--etcd-servers={etcd} --bind-address=127.0.0.1 --secure-port={port} --advertise-address=127.0.0.1 \
                 --endpoint-reconciler-type=none --tls-cert-file=server.crt --tls-private-key-file=server.key --client-ca-file=ca.crt \
-                --authorization-mode=RBAC --service-cluster-ip-range=10.96.0.0/16 --service-account-issuer=https://local \
-                --service-account-key-file=server.key --service-account-signing-key-file=server.key --allow-privileged \
+                --authorization-mode=RBAC --service-cluster-ip-range=127.96.0.0/16 --service-account-issuer=https://local \
+                --service-account-key-file=server.crt --service-account-signing-key-file=server.key --allow-privileged \
                 --requestheader-client-ca-file=proxy-ca.crt --requestheader-username-headers=X-Remote-User \
                 --requestheader-group-headers=X-Remote-Group --requestheader-extra-headers-prefix=X-Remote-Extra- \
-                --proxy-client-cert-file=proxy.crt --proxy-client-key-file=proxy.key --enable-aggregator-routing"
+                --proxy-client-cert-file=proxy.crt --proxy-client-key-file=proxy.key"
             ),
         );
-        let client = block_on(async { Connector::from_kubeconfig(&kubeconfig.to_string_lossy()).await?.client() }).expect("a client");
+        let client = block_on(async { Connector::from_kubeconfig(&kubeconfig.to_string_lossy()).await?.client() })
+            .expect("a client");
         let tail = |name: &str| group.log(name).lines().rev().take(5).collect::<Vec<_>>().join("\n");
-        eventually(|| block_on(client.send("GET", "/readyz", None)).map_err(|error| format!("{error}\n{}\n{}", tail("etcd"), tail("kube-apiserver"))));
+        eventually(|| {
+            block_on(client.send("GET", "/readyz", None))
+                .map_err(|error| format!("{error}\n{}\n{}", tail("etcd"), tail("kube-apiserver")))
+        });
 
         let api = Api(client.clone());
         api.apply_file(include_str!("../../deploy/quickstart/crds.yaml"));
@@ -91,10 +109,18 @@ impl ControlPlane {
 
     pub fn token(&self, account: &Key) -> String {
         let path = format!("{}/token", olm_runtime::client::path(&kind::SERVICE_ACCOUNT, account));
-        block_on(self.api.0.post_path(&path, &json!({"spec": {"expirationSeconds": 7 * 86_400}}))).expect("a token").text("/status/token").into()
+        block_on(self.api.0.post_path(&path, &json!({"spec": {"expirationSeconds": 7 * 86_400}})))
+            .expect("a token")
+            .text("/status/token")
+            .into()
     }
 
     pub fn kubeconfig_of(&self, account: &Key) -> PathBuf {
-        write_kubeconfig(&self.group, &format!("{}-{}", account.name, free_port()), &self.cluster, json!({"token": self.token(account)}))
+        write_kubeconfig(
+            &self.group,
+            &format!("{}-{}", account.name, free_port()),
+            &self.cluster,
+            json!({"token": self.token(account)}),
+        )
     }
 }

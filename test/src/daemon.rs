@@ -15,7 +15,12 @@ use crate::{ControlPlane, block_on, eventually, free_port};
 pub fn program() -> Command {
     let beside = || {
         let own = std::env::current_exe().expect("own path");
-        own.ancestors().skip(1).take(2).map(|it| it.join("olm-controller-manager")).find(|it| it.is_file()).expect("the daemon is not built; use `make test`")
+        own.ancestors()
+            .skip(1)
+            .take(2)
+            .map(|it| it.join("olm-controller-manager"))
+            .find(|it| it.is_file())
+            .expect("the daemon is not built; use `make test`")
     };
     let daemon = std::env::var_os("OLM_DAEMON").map_or_else(beside, PathBuf::from);
     let mut command = Command::new(std::env::var_os("OLM_DAEMON_RUNNER").unwrap_or(daemon.clone().into()));
@@ -57,15 +62,24 @@ impl Daemon {
 
     #[track_caller]
     pub fn wait_log(&self, words: &str) {
-        eventually(|| self.log().contains(words).then_some(()).ok_or_else(|| format!("no {words:?} in: {}", self.log())));
+        eventually(|| {
+            self.log().contains(words).then_some(()).ok_or_else(|| format!("no {words:?} in: {}", self.log()))
+        });
     }
 
     fn try_get(&self, path: &str, token: Option<&str>) -> anyhow::Result<(u16, String)> {
         let mut roots = rustls::RootCertStore::empty();
         roots.add_parsable_certificates(olm_runtime::pki::certificates(&std::fs::read_to_string(&*self.certificate)?)?);
-        let tls = rustls::ClientConfig::builder_with_provider(olm_runtime::pki::provider().into()).with_safe_default_protocol_versions()?;
-        let client = reqwest::Client::builder().no_proxy().tls_backend_preconfigured(tls.with_root_certificates(roots).with_no_client_auth()).build()?;
-        let request = token.into_iter().fold(client.get(format!("https://127.0.0.1:{}{path}", self.port)), |request, token| request.bearer_auth(token));
+        let tls = rustls::ClientConfig::builder_with_provider(olm_runtime::pki::provider().into())
+            .with_safe_default_protocol_versions()?;
+        let client = reqwest::Client::builder()
+            .no_proxy()
+            .tls_backend_preconfigured(tls.with_root_certificates(roots).with_no_client_auth())
+            .build()?;
+        let request =
+            token.into_iter().fold(client.get(format!("https://127.0.0.1:{}{path}", self.port)), |request, token| {
+                request.bearer_auth(token)
+            });
         block_on(async {
             let response = request.send().await?;
             Ok((response.status().as_u16(), response.text().await?))

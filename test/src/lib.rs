@@ -36,7 +36,9 @@ pub fn within<T>(patience: Duration, mut check: impl FnMut() -> Result<T, String
     let started = Instant::now();
     loop {
         match check() {
-            Err(_) if started.elapsed() < patience => std::thread::sleep((started.elapsed() / 10).clamp(Duration::from_millis(20), Duration::from_millis(500))),
+            Err(_) if started.elapsed() < patience => std::thread::sleep(
+                (started.elapsed() / 10).clamp(Duration::from_millis(20), Duration::from_millis(500)),
+            ),
             outcome => return outcome,
         }
     }
@@ -44,7 +46,10 @@ pub fn within<T>(patience: Duration, mut check: impl FnMut() -> Result<T, String
 
 #[track_caller]
 pub fn eventually<T>(check: impl FnMut() -> Result<T, String>) -> T {
-    match within(Duration::from_secs(120), check) {
+    match within(
+        Duration::from_secs(std::env::var("OLM_TEST_PATIENCE").ok().and_then(|it| it.parse().ok()).unwrap_or(120)),
+        check,
+    ) {
         Ok(value) => value,
         Err(last) => panic!("gave up waiting: {last:.6000}"),
     }

@@ -9,11 +9,17 @@ use serde_json::json;
 type Context = (Client, Arc<Store<Whole>>);
 
 async fn reconcile(context: Arc<Context>, key: Key) -> anyhow::Result<Next> {
-    let Some(pod) = context.1.get(&key).filter(|pod| pod.rest["status"]["containerStatuses"].is_null()) else { return Ok(Next::Idle) };
+    let Some(pod) = context.1.get(&key).filter(|pod| pod.rest["status"]["containerStatuses"].is_null()) else {
+        return Ok(Next::Idle);
+    };
     let container = &pod.rest["spec"]["containers"][0];
     // Pods of the daemon's own making would need to serve, which nothing here can.
     let runs = !container.text("/image").contains("unpullable") && container["name"] != "registry-server";
-    let state = if runs { json!({"running": {}}) } else { json!({"waiting": {"reason": "ImagePullBackOff", "message": "the simulated node has no such image"}}) };
+    let state = if runs {
+        json!({"running": {}})
+    } else {
+        json!({"waiting": {"reason": "ImagePullBackOff", "message": "the simulated node has no such image"}})
+    };
     let status = json!({
         "phase": if runs { "Running" } else { "Pending" },
         "conditions": [{"type": "Ready", "status": if runs { "True" } else { "False" }, "lastTransitionTime": "2000-01-01T00:00:00Z"}],
@@ -24,7 +30,13 @@ async fn reconcile(context: Arc<Context>, key: Key) -> anyhow::Result<Next> {
 }
 
 pub fn start(client: Client) {
-    let cache = Cache::new(client.clone(), Recorder::new(client.clone(), "simulated-node"), std::time::Duration::from_secs(3600));
+    let cache = Cache::new(
+        client.clone(),
+        Recorder::new(client.clone(), "simulated-node"),
+        std::time::Duration::from_secs(3600),
+    );
     let pods = cache.store(Watch::all(kind::POD));
-    tokio::spawn(Controller::new("simulated-node", 2, Arc::new((client, pods.clone())), reconcile).reconciles(&pods).run());
+    tokio::spawn(
+        Controller::new("simulated-node", 2, Arc::new((client, pods.clone())), reconcile).reconciles(&pods).run(),
+    );
 }

@@ -47,22 +47,36 @@ async fn answer(State(registry): State<Registry>, request: Request) -> Response 
     let line = format!("{} {path} {}", request.method(), header("range"));
     let earlier = shelf.requests.iter().filter(|it| it.contains(path)).count();
     shelf.requests.push(line);
-    let challenge = |text: String| (StatusCode::UNAUTHORIZED, [("www-authenticate", text)], "a body that must stay private").into_response();
+    let challenge = |text: String| {
+        (StatusCode::UNAUTHORIZED, [("www-authenticate", text)], "a body that must stay private").into_response()
+    };
     let parts: Vec<_> = path.split('/').skip(1).collect();
     match parts[..] {
         ["token"] if header("authorization") == LOGIN => return r#"{"token": "granted"}"#.into_response(),
-        ["v2", "private", ..] if header("authorization") != "Bearer granted" => return challenge(format!(r#"Bearer realm="http://{}/token",service="test""#, registry.host)),
+        ["v2", "private", ..] if header("authorization") != "Bearer granted" => {
+            return challenge(format!(r#"Bearer realm="http://{}/token",service="test""#, registry.host));
+        }
         ["v2", "basic", ..] if header("authorization") != LOGIN => return challenge("Basic realm=\"test\"".into()),
-        ["v2", "rough", ..] if earlier == 0 => return (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "0")]).into_response(),
-        ["v2", "moved", port, ref rest @ ..] => return Redirect::temporary(&format!("http://127.0.0.1:{port}/v2/{}", rest.join("/"))).into_response(),
+        ["v2", "rough", ..] if earlier == 0 => {
+            return (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "0")]).into_response();
+        }
+        ["v2", "moved", port, ref rest @ ..] => {
+            return Redirect::temporary(&format!("http://127.0.0.1:{port}/v2/{}", rest.join("/"))).into_response();
+        }
         _ => {}
     }
-    let Some(bytes) = shelf.contents.get(path).cloned() else { return (StatusCode::NOT_FOUND, "a body that must stay private").into_response() };
+    let Some(bytes) = shelf.contents.get(path).cloned() else {
+        return (StatusCode::NOT_FOUND, "a body that must stay private").into_response();
+    };
     match header("range").trim_start_matches("bytes=").trim_end_matches('-').parse::<usize>() {
         Ok(start) => (StatusCode::PARTIAL_CONTENT, bytes[start..].to_vec()).into_response(),
         Err(_) if path.starts_with("/v2/rough") && path.contains("/blobs/") => {
-            let broken = futures::stream::once(async { tokio::task::yield_now().await; Err("broken") });
-            Body::from_stream(futures::stream::iter([Ok(bytes[..bytes.len() / 2].to_vec())]).chain(broken)).into_response()
+            let broken = futures::stream::once(async {
+                tokio::task::yield_now().await;
+                Err("broken")
+            });
+            Body::from_stream(futures::stream::iter([Ok(bytes[..bytes.len() / 2].to_vec())]).chain(broken))
+                .into_response()
         }
         Err(_) => ([("docker-content-digest", digest(&bytes))], bytes).into_response(),
     }
@@ -75,7 +89,8 @@ fn pack(files: &Files, zstd: bool) -> std::io::Result<Vec<u8>> {
         header.set_size(bytes.len() as u64);
         archive.append_data(&mut header, path, bytes.as_slice())?;
     }
-    let (plain, mut gzip) = (archive.into_inner()?, flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast()));
+    let (plain, mut gzip) =
+        (archive.into_inner()?, flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast()));
     if zstd { zstd::encode_all(plain.as_slice(), 1) } else { gzip.write_all(&plain).and_then(|()| gzip.finish()) }
 }
 
@@ -84,7 +99,9 @@ impl Registry {
         block_on(async {
             let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.expect("a port");
             let registry = Self { host: listener.local_addr().expect("an address").to_string(), shelf: Arc::default() };
-            tokio::spawn(axum::serve(listener, Router::new().fallback(answer).with_state(registry.clone())).into_future());
+            tokio::spawn(
+                axum::serve(listener, Router::new().fallback(answer).with_state(registry.clone())).into_future(),
+            );
             registry
         })
     }

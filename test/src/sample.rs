@@ -21,7 +21,8 @@ impl Sample {
         let grant = |group: &str, resource: &str| json!([{"serviceAccountName": package, "rules": [{"apiGroups": [group], "resources": [resource], "verbs": ["list"]}]}]);
         let pod = json!({"serviceAccountName": package, "containers": [{"name": "manager", "image": format!("example.com/{package}:{version}")}]});
         let deployment = json!({"name": package, "spec": {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}}});
-        let modes = ["OwnNamespace", "SingleNamespace", "MultiNamespace", "AllNamespaces"].map(|mode| json!({"type": mode, "supported": true}));
+        let modes = ["OwnNamespace", "SingleNamespace", "MultiNamespace", "AllNamespaces"]
+            .map(|mode| json!({"type": mode, "supported": true}));
         let csv = json!({
             "apiVersion": "operators.coreos.com/v1alpha1", "kind": "ClusterServiceVersion", "metadata": {"name": format!("{package}.v{version}")},
             "spec": {"displayName": package, "version": version, "provider": {"name": "Example"}, "installModes": modes,
@@ -67,8 +68,15 @@ impl Sample {
     pub fn files(&self) -> Files {
         let prefix = "operators.operatorframework.io.bundle";
         let annotations = json!({"annotations": {format!("{prefix}.package.v1"): self.package, format!("{prefix}.channels.v1"): "stable"}});
-        let manifests = [&self.csv].into_iter().chain(&self.objects).enumerate().map(|(index, it)| (format!("manifests/{index}.yaml"), it.clone()));
-        let metadata = [("metadata/annotations.yaml".into(), annotations), ("metadata/dependencies.yaml".into(), json!({"dependencies": self.dependencies}))];
+        let manifests = [&self.csv]
+            .into_iter()
+            .chain(&self.objects)
+            .enumerate()
+            .map(|(index, it)| (format!("manifests/{index}.yaml"), it.clone()));
+        let metadata = [
+            ("metadata/annotations.yaml".into(), annotations),
+            ("metadata/dependencies.yaml".into(), json!({"dependencies": self.dependencies})),
+        ];
         manifests.chain(metadata).map(|(path, document)| (path, document.to_string().into())).collect()
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! A key is a source CSV's, or else that of OLMConfig `cluster`.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{collections::HashMap, sync::Arc};
 
 use anyhow::Result;
 use olm_api::{Condition, Conditions, Csv, Json, Key, OlmConfig, OperatorGroup, builtin::Partial, json, kind};
@@ -32,8 +32,8 @@ olm_runtime::options! {
 struct Own {
     configs: Arc<Store<OlmConfig>>,
     protected: Vec<String>,
-    /// Copies whose spec somebody changed. Removing a field leaves no other trace in the metadata.
-    edited: Arc<Mutex<HashSet<Key>>>,
+    /// Copies whose spec somebody changed, and to which generation. Removing a field leaves no other trace in the metadata.
+    edited: Arc<Mutex<HashMap<Key, i64>>>,
 }
 
 type Context = cluster::Context<Own>;
@@ -45,14 +45,14 @@ fn config_key() -> Key {
 pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
     let (options, it) = (setup.settings.get::<Options>()?, shared.cluster());
     let (configs, edited) =
-        (shared.cache.store(Watch::one(kind::OLM_CONFIG, config_key())), Arc::<Mutex<HashSet<_>>>::default());
+        (shared.cache.store(Watch::one(kind::OLM_CONFIG, config_key())), Arc::<Mutex<HashMap<_, _>>>::default());
     let own = Own { configs: configs.clone(), protected: options.protected_namespaces, edited: edited.clone() };
     it.copies.on_change(move |change| {
         let changed = change
             .old
             .zip(change.new)
             .filter(|(old, new)| old.digest == new.digest && old.metadata.generation != new.metadata.generation);
-        edited.lock().extend(changed.map(|(_, new)| new.metadata.key()));
+        edited.lock().extend(changed.map(|(_, new)| (new.metadata.key(), new.metadata.generation)));
     });
     let serving = |it: &Cluster, namespace: &Partial| {
         let groups = it.groups.all().into_iter().filter(|group| group.targets(&namespace.metadata.name));
@@ -114,12 +114,16 @@ async fn write(context: &Context, template: &Value, key: Key, live: Option<Arc<C
             client.replace(&kind::CSV, &object).await
         }
     };
-    context.own.edited.lock().remove(&key);
     let written = match written {
         // The namespace is going.
         Err(error) if error.is_not_found() || error.message.contains("being terminated") => return Ok(()),
         other => other?,
     };
+    context
+        .own
+        .edited
+        .lock()
+        .retain(|edited, generation| *edited != key || Some(*generation) > written["metadata"]["generation"].as_i64());
     let mut patch = json::diff(&written["status"], &status.unwrap_or_default());
     // A write that changes nothing would not be recorded as ours.
     if patch.fields().is_empty() {
@@ -167,7 +171,7 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next> {
             let live = context.copies.get(&place);
             let intact = |it: &Arc<Copy>| {
                 it.source() != key
-                    || (it.digest == digest && it.untouched && !context.own.edited.lock().contains(&place))
+                    || (it.digest == digest && it.untouched && !context.own.edited.lock().contains_key(&place))
             };
             if !live.as_ref().is_some_and(intact) && context.csvs.get(&place).is_none() {
                 writes.push(Box::pin(write(&context, &template, place, live)));

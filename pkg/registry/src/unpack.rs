@@ -221,7 +221,9 @@ mod tests {
     #[test]
     fn a_layer_may_lack_its_padding_but_not_its_data() {
         let (whole, folder) = (layer(&[("c/a", "text")]).into_inner(), tempfile::tempdir().unwrap());
-        let cut = |length: usize| unpack(vec![io::Cursor::new(whole[..length].to_vec())], &["c".into()], folder.path(), LIMITS);
+        let cut = |length: usize| {
+            unpack(vec![io::Cursor::new(whole[..length].to_vec())], &["c".into()], folder.path(), LIMITS)
+        };
         assert_eq!(cut(515).unwrap_err().message, "a layer ends in the middle of c/a");
         cut(516).unwrap();
         assert_eq!(tree(folder.path()), ["a=text"]);

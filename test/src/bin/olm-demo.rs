@@ -17,16 +17,26 @@ fn show(cluster: &ControlPlane, version: &str) {
     let csv = cluster.wait_succeeded(&format!("demo/greeter.v{version}"));
     let plan = cluster.get(&kind::SUBSCRIPTION, "demo/greeter").text("/status/installPlanRef/name").to_owned();
     for step in cluster.get(&kind::INSTALL_PLAN, &format!("demo/{plan}")).list("/status/plan") {
-        println!("    InstallPlan {plan}: {:8} {} {}", step.text("/status"), step.text("/resource/kind"), step.text("/resource/name"));
+        println!(
+            "    InstallPlan {plan}: {:8} {} {}",
+            step.text("/status"),
+            step.text("/resource/kind"),
+            step.text("/resource/name")
+        );
     }
     let mut phases: Vec<_> = csv.list("/status/conditions").iter().map(|it| it.text("/phase")).collect();
     phases.dedup();
     println!("    ClusterServiceVersion greeter.v{version}: {}", phases.join(" -> "));
-    println!("    Deployment greeter has image {}", cluster.get(&kind::DEPLOYMENT, "demo/greeter").text("/spec/template/spec/containers/0/image"));
+    println!(
+        "    Deployment greeter has image {}",
+        cluster.get(&kind::DEPLOYMENT, "demo/greeter").text("/spec/template/spec/containers/0/image")
+    );
 }
 
 fn main() {
-    println!("etcd, kube-apiserver and kube-controller-manager are real. The node is simulated: it reports pods as running,");
+    println!(
+        "etcd, kube-apiserver and kube-controller-manager are real. The node is simulated: it reports pods as running,"
+    );
     println!("and runs none. Everything listens on loopback only.");
     let cluster = step("Starting a control plane and a registry", ControlPlane::start);
     let _daemon = step("Starting olm-controller-manager", || cluster.daemon(&["--advertise-address=127.0.0.1"]));
@@ -47,7 +57,10 @@ fn main() {
         println!("    ClusterServiceVersion greeter.v1.0.0 is removed");
     });
     if !std::env::args().any(|arg| arg == "--exit") {
-        println!("\nThe cluster stays up until Ctrl-C. In another terminal:\n\n    export KUBECONFIG={}", cluster.kubeconfig.display());
+        println!(
+            "\nThe cluster stays up until Ctrl-C. In another terminal:\n\n    export KUBECONFIG={}",
+            cluster.kubeconfig.display()
+        );
         println!("    kubectl -n demo get packagemanifests,subscriptions,installplans,csv,deployments");
         let _ = block_on(tokio::signal::ctrl_c());
     }

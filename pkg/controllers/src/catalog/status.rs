@@ -1,5 +1,6 @@
 //! A CatalogSource's status, from the state of its loading.
 
+use jiff::{SignedDuration, Timestamp};
 use olm_api::{
     CatalogSource, Condition, Conditions,
     catalogsource::{CONNECTING, ConfigMapRef, Connection, READY, RegistryService, Status, TRANSIENT_FAILURE},
@@ -10,6 +11,13 @@ use olm_registry::{Loaded, grpc::PORT};
 use crate::content::{Origin, State, poll_interval};
 
 pub const SERVING: &str = "Serving";
+
+/// Now, or a second after `earlier` if that is later. Clients detect a reload by comparing these whole seconds, and
+/// one takes less than a second.
+fn after(earlier: &str) -> String {
+    let next = earlier.parse::<Timestamp>().ok().and_then(|it| it.checked_add(SignedDuration::from_secs(1)).ok());
+    time_text(Timestamp::now().max(next.unwrap_or(Timestamp::MIN)))
+}
 
 fn left_out(loaded: &Loaded) -> Option<String> {
     let problems = &loaded.catalog.problems;
@@ -75,7 +83,10 @@ pub fn describe(
         (Ok(Origin::Address(address)), _) => address.into(),
         (_, service) => service.as_ref().map(|name| format!("{name}.{namespace}.svc:{PORT}")).unwrap_or_default(),
     };
-    let last_connect = status.connection_state.take().filter(|_| !changed).map_or_else(now, |old| old.last_connect);
+    let last_connect = status
+        .connection_state
+        .take()
+        .map_or_else(now, |old| if changed { after(&old.last_connect) } else { old.last_connect });
     status.connection_state = Some(Connection { address, last_observed_state: observed.into(), last_connect });
     let created_at = status.registry_service.take().map_or_else(now, |old| old.created_at);
     let (service_name, service_namespace, port) =
@@ -87,9 +98,16 @@ pub fn describe(
     }
     let known = status.config_map_reference.take();
     status.config_map_reference = state.config_map.clone().map(|map| {
-        let last_update_time = known
-            .filter(|old| old.resource_version == map.resource_version)
-            .map_or_else(now, |old| old.last_update_time);
+        let last_update_time = known.map_or_else(now, |old| {
+            if old.resource_version == map.resource_version {
+                old.last_update_time
+            } else {
+                after(&old.last_update_time)
+            }
+        });
+        for connection in status.connection_state.iter_mut().filter(|it| it.last_connect <= last_update_time) {
+            connection.last_connect = after(&last_update_time);
+        }
         ConfigMapRef {
             name: map.name,
             namespace: map.namespace,

@@ -77,7 +77,8 @@ fn crd(context: &Context, csv: &Csv, wanted: &Definition, owned: bool) -> Requir
     } else {
         (PRESENT, "CRD is present and Established condition is true")
     };
-    Requirement { uuid: crd.metadata.uid.clone(), ..entry(&kind::CRD, &wanted.name, status, message) }
+    let uuid = if status == PRESENT { crd.metadata.uid.clone() } else { String::new() };
+    Requirement { uuid, ..entry(&kind::CRD, &wanted.name, status, message) }
 }
 
 fn accounts(context: &Context, csv: &Csv) -> Vec<Requirement> {

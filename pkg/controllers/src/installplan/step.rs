@@ -52,13 +52,23 @@ impl Run<'_> {
             .find(own_group)
             .filter(|_| allowed.kind != kind::CSV.kind)
             .unwrap_or(allowed.api_version.into());
-        let Meta { name, labels, annotations, .. } =
+        object.slot(&["metadata"]).fields();
+        let Meta { name, labels, annotations, mut owner_references, .. } =
             json::decode(&object["metadata"]).with_context(|| format!("{} {}", resource.kind, resource.name))?;
+        // A plan that a client wrote names an owning CSV with no UID. Other owners are leftovers of an export.
+        owner_references
+            .retain(|owner| owner.kind == kind::CSV.kind && owner.uid.is_empty() && owner.name != step.resolving);
+        for owner in &mut owner_references {
+            let csv = self.context.csvs.find(&plan.namespace, &owner.name);
+            owner.uid =
+                csv.with_context(|| format!("the owner {} of {name} is not found", owner.name))?.metadata.uid.clone();
+        }
         let name = if name.is_empty() { resource.name.clone() } else { name };
         let metadata = Meta {
             name,
             labels: labels.into_iter().chain(labels::managed()).collect(),
             annotations,
+            owner_references,
             ..Meta::default()
         };
         object.unset("status");

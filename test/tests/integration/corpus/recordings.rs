@@ -1,0 +1,180 @@
+//! Replays the inputs that upstream OLM was recorded with, and compares the objects. `make test-corpus` runs this.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use olm_api::{Json, Key, kind::*};
+use olm_test::{ControlPlane, catalog::read_tree, within};
+use serde_json::{Value, json};
+
+use crate::corpus::{clear, names, shared};
+
+/// Each case's script: a number applies the inputs up to it, `approve` approves, and `=N` compares with stage N.
+/// The stages left out show a defect of upstream's.
+const CASES: [(&str, &str); 10] = [
+    ("01-own-namespace", "4 =1"),
+    ("02-all-namespaces", "9 =1"),
+    ("03-multi-namespace", "4 =1"),
+    ("04-webhooks", "4 =1 5 =2"),
+    ("05-apiservice", "9 =1"),
+    ("06-dependencies", "9 =1"),
+    ("07-subscription-config", "9 =3"),
+    ("08-manual-approval", "4 =1 approve =2 5 =3 approve =4"),
+    ("09-scoped-service-account", "4 5 =2"),
+    ("10-configmap-catalog", "9 =1"),
+];
+
+/// Parts of paths whose values vary between runs.
+const VARYING: &str = "uid resourceVersion generation creationTimestamp caBundle olmcahash clusterIP -spec-hash -description-hash \
+    /data/tls. olmCAKey deployment.kubernetes.io/revision olm.generated-by";
+
+/// The differences of docs/compatibility.md, as the start of `Kind name path`, where `*` is any name.
+const DELIBERATE: [&str; 0] = [];
+
+fn flatten(value: &Value, path: String, out: &mut BTreeSet<String>) {
+    match value {
+        Value::Object(fields) => fields.iter().for_each(|(key, field)| flatten(field, format!("{path}/{key}"), out)),
+        Value::Array(items) => {
+            items.iter().enumerate().for_each(|(index, item)| flatten(item, format!("{path}/{index}"), out))
+        }
+        Value::Null => {}
+        _ if VARYING.split_whitespace().any(|part| path.contains(part)) => {}
+        leaf => drop(out.insert(format!("{path}={leaf}"))),
+    }
+}
+
+/// What a client relies on, as `path=value`.
+fn facts(object: &Value) -> BTreeSet<String> {
+    let (mut object, mut out) = (object.clone(), BTreeSet::new());
+    let status = object.unset("status").unwrap_or_default();
+    let kept = ["phase", "reason", "state", "currentCSV", "installedCSV"].map(|key| (key, status[key].clone()));
+    object["status"] = kept.into_iter().collect();
+    for step in status.list("/plan") {
+        object["status"][format!("{} {}", step.text("/resource/kind"), step.text("/resource/name"))] =
+            step["resolving"].clone();
+    }
+    for key in ["apiVersion", "kind"] {
+        object.unset(key);
+    }
+    object["metadata"].fields().retain(|key, _| key != "managedFields" && key != "name");
+    object.each_mut("/metadata/ownerReferences").sort_by_key(Value::to_string);
+    object.each_mut("/spec/clusterServiceVersionNames").sort_by_key(Value::to_string);
+    flatten(&object, String::new(), &mut out);
+    out
+}
+
+fn differences(it: &ControlPlane, recorded: &Value) -> Vec<String> {
+    let (Key { namespace, name }, kind) = (Key::of(recorded), recorded.text("/kind"));
+    let of_catalog = recorded.list("/metadata/ownerReferences").iter().any(|it| it["kind"] == "CatalogSource");
+    // Catalog pods and unpack Jobs, and what serves them, do not exist here.
+    if of_catalog
+        || (name.len() == 63 && name.chars().all(|c| c.is_ascii_hexdigit()))
+        || matches!(kind, "Job" | "NetworkPolicy")
+    {
+        return Vec::new();
+    }
+    let generated = recorded.text("/metadata/generateName");
+    let same = |ours: &&Value| {
+        if generated.is_empty() {
+            ours["metadata"]["name"] == *name
+        } else {
+            ours.text("/metadata/name").starts_with(generated)
+        }
+    };
+    let (theirs, all) = (facts(recorded), it.list(&it.kind(recorded.text("/apiVersion"), kind), &namespace, ""));
+    let compare = |ours: &Value| {
+        let ours = facts(ours);
+        let lines = theirs
+            .difference(&ours)
+            .map(|fact| format!("-{fact}"))
+            .chain(ours.difference(&theirs).map(|fact| format!("+{fact}")));
+        let deliberate = |line: &String| {
+            DELIBERATE
+                .iter()
+                .any(|known| format!("{kind} {line}").starts_with(known) || format!("* {line}").starts_with(known))
+        };
+        lines.filter(|line| !deliberate(line)).map(|line| format!("{kind} {line:.200} ({name})")).collect::<Vec<_>>()
+    };
+    all.iter()
+        .filter(same)
+        .map(compare)
+        .min_by_key(Vec::len)
+        .unwrap_or(vec![format!("{kind} {namespace}/{name} is missing")])
+}
+
+fn publish(it: &ControlPlane, case: &str) {
+    let input = format!("recordings/{case}/input");
+    if shared(&input).join("catalog").exists() {
+        let files = read_tree(&shared(&input).join("catalog"))
+            .into_iter()
+            .map(|(path, bytes)| (format!("configs/{path}"), bytes))
+            .collect();
+        it.registry.push(
+            &format!("recordings/catalog:{case}"),
+            &files,
+            json!({"Labels": {"operators.operatorframework.io.index.configs.v1": "/configs"}}),
+        );
+        for package in names(&format!("{input}/bundles")) {
+            for version in names(&format!("{input}/bundles/{package}")) {
+                let files = read_tree(&shared(&format!("{input}/bundles/{package}/{version}")));
+                it.registry.push(&format!("recordings/{package}-bundle:v{version}"), &files, json!({}));
+            }
+        }
+    }
+}
+
+fn replay(it: &ControlPlane, case: &str, script: &str) -> Vec<String> {
+    let [mut inputs, stages] =
+        ["input", "objects"].map(|folder| read_tree(&shared(&format!("recordings/{case}/{folder}"))));
+    let mut found = Vec::new();
+    for word in script.split(' ') {
+        if let Some(number) = word.strip_prefix('=') {
+            let stage: Value =
+                serde_json::from_slice(stages.iter().find(|(name, _)| name.starts_with(number)).unwrap().1).unwrap();
+            let objects = stage.get("items").unwrap_or(&stage).list("");
+            assert!(objects.len() > 5);
+            let check = || {
+                Some(objects.iter().flat_map(|object| differences(it, object)).collect::<Vec<_>>().join("\n"))
+                    .filter(|it| !it.is_empty())
+                    .map_or(Ok(()), Err)
+            };
+            found.extend(
+                within(Duration::from_secs(PATIENCE), check)
+                    .err()
+                    .map(|lines| format!("== {case}, stage {number}\n{lines}")),
+            );
+        } else if let Ok(last) = word.parse::<u32>() {
+            let due = inputs.extract_if(.., |name, _| {
+                name.get(..2).and_then(|it| it.parse::<u32>().ok()).is_some_and(|it| it <= last)
+            });
+            due.for_each(|(_, text)| it.apply_file(str::from_utf8(&text).unwrap()));
+        } else {
+            it.list(&INSTALL_PLAN, "", "").iter().for_each(|plan| {
+                it.patch(&INSTALL_PLAN, &Key::of(plan).to_string(), json!({"spec": {"approved": true}}))
+            });
+        }
+    }
+    let namespaces: BTreeSet<_> = it.list(&SUBSCRIPTION, "", "").iter().map(|it| Key::of(it).namespace).collect();
+    namespaces.iter().for_each(|namespace| clear(it, namespace));
+    it.list(&CATALOG_SOURCE, "olm", "")
+        .iter()
+        .for_each(|source| it.delete(&CATALOG_SOURCE, &Key::of(source).to_string()));
+    found
+}
+
+const PATIENCE: u64 = 7;
+
+#[test]
+#[ignore = "needs the recordings: make test-corpus"]
+fn the_objects_match_upstreams() {
+    let it = ControlPlane::start();
+    let mirrors = it.kubeconfig.with_file_name("registries.conf");
+    std::fs::write(
+        &mirrors,
+        format!("[[registry]]\nprefix = 'example.com'\nlocation = '{}'\ninsecure = true\n", it.registry.host),
+    )
+    .unwrap();
+    let _daemon = it.daemon(&[&format!("--registries-conf={}", mirrors.display())]);
+    CASES.iter().for_each(|(case, _)| publish(&it, case));
+    let found: Vec<_> = CASES.iter().flat_map(|(case, script)| replay(&it, case, script)).collect();
+    assert!(found.is_empty(), "{}", found.join("\n"));
+}

@@ -1,0 +1,68 @@
+//! Every bundle of the corpus. `make test-whole-corpus ARGS=--nocapture` lists the reason for each that fails.
+
+use olm_test::ControlPlane;
+
+use crate::corpus::{install_old, load, names, walk};
+
+const FLAGS: [&str; 1] = ["--install-plan-retry-timeout=10s"];
+
+fn providers(package: &str) -> &'static [&'static str] {
+    match package {
+        "bpfman-operator" => &["security-profiles-operator"],
+        "cluster-aas-operator" => &["argocd-operator"],
+        "dbaas-operator" => &["ack-rds-controller", "service-binding-operator"],
+        "kuadrant-operator" => &["authorino-operator", "limitador-operator", "dns-operator"],
+        "lms-moodle-operator" => {
+            &["moodle-operator", "keydb-operator", "nfs-operator", "postgres-operator-krestomatio"]
+        }
+        "node-healthcheck-operator" => &["self-node-remediation"],
+        "pelorus-operator" => &["prometheus", "grafana-operator"],
+        "rabbitmq-messaging-topology-operator" => &["rabbitmq-cluster-operator"],
+        "shipwright-operator" => &["tektoncd-operator", "cert-manager"],
+        _ => &[],
+    }
+}
+
+#[test]
+#[ignore = "long: make test-whole-corpus"]
+fn every_bundle_installs_and_every_chain_upgrades() {
+    let (it, mut faults) = (ControlPlane::start(), Vec::new());
+    let _daemon = it.daemon(&FLAGS);
+    for package in names("corpus/bundles") {
+        let (count, mut next) = (names(&format!("corpus/bundles/{package}")).len(), 0);
+        while next < count {
+            let outcomes = walk(&it, &package, providers(&package), next);
+            let reached = outcomes.iter().take(count - next).take_while(|(_, outcome)| outcome.is_ok()).count();
+            for (index, (name, outcome)) in outcomes.iter().enumerate() {
+                println!("{name} ({}): {outcome:?}", if index == 0 { "install" } else { "next" });
+                faults.extend(outcome.is_err().then(|| name.clone()));
+            }
+            // A bundle that cannot be upgraded to is tried by itself.
+            next += reached.max(1);
+        }
+    }
+    assert_eq!(faults, [] as [&str; 0]);
+}
+
+#[test]
+#[ignore = "long: make test-whole-corpus"]
+fn at_least_150_old_bundles_install() {
+    let (it, mut outcomes) = (ControlPlane::start(), Vec::new());
+    let _daemon = it.daemon(&FLAGS);
+    for catalog in names("corpus/packagemanifests").iter().map(|name| load(&format!("corpus/packagemanifests/{name}")))
+    {
+        for bundle in catalog.packages.values().flat_map(|package| &package.bundles) {
+            let outcome = install_old(
+                &it,
+                &format!("old-{}", outcomes.len()),
+                &bundle.package,
+                &catalog.content(bundle).unwrap(),
+            );
+            println!("{} (old): {outcome:?}", bundle.name);
+            outcomes.push(outcome);
+        }
+    }
+    let installed = outcomes.iter().flatten().count();
+    println!("{installed} of {} old bundles install", outcomes.len());
+    assert!(installed >= 150);
+}
