@@ -175,7 +175,7 @@ fn conclude(context: &Context, plan: &InstallPlan, status: &mut Status, outcome:
     let (message, api) = (format!("{:.4000}", format!("{error:#}")), error.downcast_ref::<ApiError>());
     // Neither missing rights nor an API server that is away is the bundle's fault.
     let endless = status.phase == COMPLETE || api.is_some_and(|it| it.is_forbidden() || it.code == 0);
-    if !endless && (left.is_none() || status.plan.iter().any(|step| step.status == step::UNSUPPORTED)) {
+    if !endless && left.is_none() {
         context.recorder.warning(&kind::INSTALL_PLAN, &plan.metadata, "InstallComponentFailed", &message);
         status.conditions.set(Condition::new("Installed", false, "InstallComponentFailed", &message));
         (status.phase, status.message) = (FAILED.into(), message);

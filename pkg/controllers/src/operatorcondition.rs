@@ -1,6 +1,6 @@
 //! Gives each CSV an OperatorCondition that its operator may write, and mirrors what it writes into the status.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::sync::Arc;
 
 use anyhow::Result;
 use olm_api::{Condition, Key, Meta, OperatorCondition, builtin::ConditionStatus, json, kind, labels, rbac::Rule};
@@ -68,8 +68,7 @@ async fn grant(context: &Context, condition: &OperatorCondition) -> Result<()> {
     let rule = Rule::new(kind.group(), &kind.plural, &["get", "update", "patch"]).named(&key.name);
     apply::ensure(&context.client, &context.roles, &object(&kind::ROLE, metadata.clone(), json!({"rules": [rule]})))
         .await?;
-    let accounts: Vec<_> =
-        BTreeSet::from_iter(&condition.spec.service_accounts).into_iter().map(|name| Key::new("", name)).collect();
+    let accounts: Vec<_> = condition.spec.service_accounts.iter().map(|name| Key::new("", name)).collect();
     Ok(apply::ensure(
         &context.client,
         &context.bindings,

@@ -61,6 +61,7 @@ pub fn promote(role: &Role, binding: &Binding, copy: Option<&Meta>) -> [Value; 2
     let place = |original: &Meta| {
         let Some(copy) = copy else { return meta(Key::cluster(&original.name), original.labels.clone()) };
         let mut labels = original.labels.clone();
+        labels.retain(|key, _| !key.starts_with(labels::COMPONENT_PREFIX));
         labels.extend(labels::owned_by(&kind::CSV, &copy.key()));
         labels.insert(labels::COPIED_FROM.into(), original.namespace.clone());
         Meta {

@@ -78,6 +78,7 @@ pub fn objects(content: &Content, namespace: &str) -> Vec<Value> {
 
 /// Records on a CSV what the resolver decided about it.
 pub fn stamp(csv: &mut Value, replaces: &str, properties: &str) {
+    csv.slot(&["spec", "cleanup"]).fields().entry("enabled").or_insert(false.into());
     if !replaces.is_empty() {
         *csv.slot(&["spec", "replaces"]) = replaces.into();
     }

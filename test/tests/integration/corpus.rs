@@ -239,12 +239,13 @@ fn everything_loads() {
         names("corpus/fbc").iter().map(|name| count(load(&format!("corpus/fbc/{name}/catalog")))).sum::<usize>(),
         454
     );
+    // One of the 171 is in no channel.
     assert_eq!(
         names("corpus/packagemanifests")
             .iter()
             .map(|name| count(load(&format!("corpus/packagemanifests/{name}"))))
             .sum::<usize>(),
-        171
+        170
     );
     assert_eq!(count(sqlite::load(&shared("recordings/sqlite/bundles.db"), &std::env::temp_dir()).unwrap()), 2);
     let bundles = names("corpus/bundles").into_iter().flat_map(|package| {

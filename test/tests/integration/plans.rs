@@ -35,10 +35,12 @@ fn a_schema_that_existing_resources_break_fails_the_plan_and_leaves_the_operator
         "error validating existing CRs against new CRD's schema",
     );
     assert!(message.contains("strict/big") && message.contains("spec.size"), "{message}");
+    it.wait(&CSV, "strict/strict.v2.0.0", "/status/reason", "RequirementsNotMet");
     assert_eq!(
-        it.list(&CSV, "strict", "").iter().map(|it| it.text("/status/phase")).collect::<Vec<_>>(),
-        ["Succeeded"]
+        it.get(&DEPLOYMENT, "strict/strict").text("/spec/template/spec/containers/0/image"),
+        "example.com/strict:1.0.0"
     );
+    assert_eq!(it.get(&CRD, "widgets.strict.example.com")["metadata"]["generation"], 1);
 }
 
 #[test]

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::{Context, DEFERRED, WAITING, crd, is_done};
 use crate::{apply, cluster::owning_csvs, metrics};
 
-pub const UNSUPPORTED: &str = "UnsupportedResource";
+const UNSUPPORTED: &str = "UnsupportedResource";
 
 /// Whether a CRD serves the kind of a step.
 pub(super) fn is_served(context: &Context, Step { resource, .. }: &Step) -> bool {
@@ -209,7 +209,7 @@ impl Run<'_> {
     }
 }
 
-/// Nothing is written until every kind is known to be allowed and every CRD update to be safe.
+/// Nothing is written until every kind is known to be allowed, and nothing but CSVs until every CRD update is safe.
 pub(super) async fn run_all(
     context: &Context,
     plan: &InstallPlan,
@@ -229,12 +229,15 @@ pub(super) async fn run_all(
             step.status = UNSUPPORTED.into();
         }
         run.prepare(step, &mut object)?;
-        let is_crd = step.resource.kind == kind::CRD.kind && step.status != WAITING;
-        let live = if is_crd { crd::check(context, plan, &object).await? } else { None };
-        work.push((index, object, live));
+        work.push((index, object, None));
     }
     for number in 0..3 {
-        let now: Vec<_> = work.extract_if(.., |(index, ..)| wave(&steps[*index]) == number).collect();
+        let mut now: Vec<_> = work.extract_if(.., |(index, ..)| wave(&steps[*index]) == number).collect();
+        for (index, object, live) in &mut now {
+            if steps[*index].resource.kind == kind::CRD.kind && steps[*index].status != WAITING {
+                *live = crd::check(context, plan, object).await?;
+            }
+        }
         let indexes: Vec<_> = now.iter().map(|(index, ..)| *index).collect();
         let writes = now
             .into_iter()

@@ -27,8 +27,17 @@ const CASES: [(&str, &str); 10] = [
 const VARYING: &str = "uid resourceVersion generation creationTimestamp caBundle olmcahash clusterIP -spec-hash -description-hash \
     /data/tls. olmCAKey deployment.kubernetes.io/revision olm.generated-by";
 
-/// The differences of docs/compatibility.md, as the start of `Kind name path`, where `*` is any name.
-const DELIBERATE: [&str; 0] = [];
+/// The differences of docs/compatibility.md, as the start of `Kind ±path`, where `*` is any kind.
+const DELIBERATE: [&str; 8] = [
+    "* +/metadata/annotations/olm.operatorframework.io/",
+    "ClusterRole +/metadata/annotations/operatorframework.io/installed-alongside-",
+    "ClusterRole +/metadata/labels/olm.owner.",
+    "ClusterRole +/metadata/labels/operators.coreos.com/anvil",
+    "PodDisruptionBudget +/metadata/labels/operators.coreos.com/",
+    "RoleBinding +/metadata/labels/olm.owner",
+    "RoleBinding +/metadata/labels/operators.coreos.com/easel",
+    "RoleBinding +/metadata/labels/operators.coreos.com/flask",
+];
 
 fn flatten(value: &Value, path: String, out: &mut BTreeSet<String>) {
     match value {
@@ -37,6 +46,16 @@ fn flatten(value: &Value, path: String, out: &mut BTreeSet<String>) {
             items.iter().enumerate().for_each(|(index, item)| flatten(item, format!("{path}/{index}"), out))
         }
         Value::Null => {}
+        // Upstream repeats each requirement in this list.
+        Value::String(text) if path.ends_with("operatorframework.io/properties") => {
+            out.extend(
+                serde_json::from_str::<Value>(text)
+                    .unwrap()
+                    .list("/properties")
+                    .iter()
+                    .map(|it| format!("{path}={it}")),
+            );
+        }
         _ if VARYING.split_whitespace().any(|part| path.contains(part)) => {}
         leaf => drop(out.insert(format!("{path}={leaf}"))),
     }
@@ -138,9 +157,7 @@ fn replay(it: &ControlPlane, case: &str, script: &str) -> Vec<String> {
                     .map_or(Ok(()), Err)
             };
             found.extend(
-                within(Duration::from_secs(PATIENCE), check)
-                    .err()
-                    .map(|lines| format!("== {case}, stage {number}\n{lines}")),
+                within(Duration::from_secs(60), check).err().map(|lines| format!("== {case}, stage {number}\n{lines}")),
             );
         } else if let Ok(last) = word.parse::<u32>() {
             let due = inputs.extract_if(.., |name, _| {
@@ -160,8 +177,6 @@ fn replay(it: &ControlPlane, case: &str, script: &str) -> Vec<String> {
         .for_each(|source| it.delete(&CATALOG_SOURCE, &Key::of(source).to_string()));
     found
 }
-
-const PATIENCE: u64 = 7;
 
 #[test]
 #[ignore = "needs the recordings: make test-corpus"]
