@@ -35,8 +35,8 @@ class Operator:
         )
         self.wait_succeeded("1.0.0")
 
-    def offer(self, *versions: str) -> None:
-        """Points the CatalogSource at a new catalog, in which each version replaces the one before it."""
+    def publish_catalog(self, *versions: str, tag: str) -> str:
+        """Returns the image of a catalog in which each version replaces the one before it."""
         entries = [{"name": self._csv_name(version)} for version in versions]
         for entry, older in zip(entries[1:], entries, strict=False):
             entry["replaces"] = older["name"]
@@ -45,11 +45,14 @@ class Operator:
             {"schema": "olm.channel", "package": self.name, "name": "stable", "entries": entries},
             *map(self._publish_bundle, versions),
         ]
-        image = f"{self.registry}/e2e/{self.name}-catalog:{versions[-1]}"
+        image = f"{self.registry}/e2e/{self.name}-catalog:{tag}"
         files = {"configs/catalog.json": "\n".join(map(json.dumps, blobs))}
         publish(image, files, {"operators.operatorframework.io.index.configs.v1": "/configs"})
+        return image
 
-        spec: Object = {"sourceType": "grpc", "image": image}
+    def offer(self, *versions: str) -> None:
+        """Points the CatalogSource at a new catalog."""
+        spec: Object = {"sourceType": "grpc", "image": self.publish_catalog(*versions, tag=versions[-1])}
         if self.registry != REGISTRY:
             spec["grpcPodConfig"] = {"extractContent": {"catalogDir": "/configs"}}
         apply(manifest(V1ALPHA1, "CatalogSource", self.name, "olm", spec=spec))

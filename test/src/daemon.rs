@@ -36,7 +36,7 @@ pub struct Daemon {
 }
 
 impl ControlPlane {
-    /// Starts a daemon, and returns once it serves. Later flags win.
+    /// Starts a daemon, and returns once it serves. Later flags win, and `NAME=value` sets a variable.
     pub fn daemon(&self, flags: &[&str]) -> Daemon {
         let (kubeconfig, port) = (self.kubeconfig_of(&Key::new("olm", "olm-controller-manager")), free_port());
         let (name, kubeconfig) = (format!("daemon-{port}"), kubeconfig.display());
@@ -47,7 +47,9 @@ impl ControlPlane {
             self.registry.host,
             free_port()
         );
-        let child = self.group.spawn(&name, program().args(usual.split_whitespace()).args(flags));
+        let (flags, variables): (Vec<&str>, Vec<&str>) = flags.iter().partition(|it| it.starts_with('-'));
+        let variables = variables.iter().filter_map(|it| it.split_once('='));
+        let child = self.group.spawn(&name, program().args(usual.split_whitespace()).args(flags).envs(variables));
         let certificate = self.group.folder.join(&name).join("olm-controller-manager.crt").into();
         let daemon = Daemon { child, log: self.group.folder.join(format!("{name}.log")), port, certificate };
         eventually(|| daemon.try_get("/healthz", None).map_err(|error| format!("{error}\n{}", daemon.log())));

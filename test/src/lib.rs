@@ -44,6 +44,7 @@ pub fn within<T>(patience: Duration, mut check: impl FnMut() -> Result<T, String
     }
 }
 
+/// Waits two minutes, or `OLM_TEST_PATIENCE` seconds, for a check to pass.
 #[track_caller]
 pub fn eventually<T>(check: impl FnMut() -> Result<T, String>) -> T {
     match within(

@@ -219,3 +219,26 @@ fn after_a_restart_with_the_registry_down_the_last_good_copy_serves() {
     it.subscribe("kept", "kept", json!({}));
     it.wait_succeeded("kept/kept.v1.0.0");
 }
+
+#[test]
+fn a_proxy_is_used_and_the_global_secret_serves_only_global_catalogs() {
+    let (it, [a]) = (spare(), versions("proxied"));
+    let (direct, login) =
+        (it.registry.publish("basic/proxied", &[&a]), json!({"username": "user", "password": "secret"}));
+    // The registry stands in for the proxy, and is asked for a port on which nothing listens.
+    let host = format!("127.0.0.1:{}", olm_test::free_port());
+    it.apply(
+        &SECRET,
+        "kube-system/global",
+        json!({"stringData": {".dockerconfigjson": json!({"auths": {&host: login}}).to_string()}}),
+    );
+    let (proxy, insecure) =
+        (format!("HTTP_PROXY=http://{}", it.registry.host), format!("--insecure-registries={host}"));
+    let _daemon = it.daemon(&[&proxy, &insecure, "--global-pull-secret=kube-system/global", "--catalog-pods=never"]);
+    let source = json!({"spec": {"sourceType": "grpc", "image": direct.replace(&it.registry.host, &host)}});
+    it.apply(&CATALOG_SOURCE, "olm/proxied", source.clone());
+    it.wait(&CATALOG_SOURCE, "olm/proxied", STATE, "READY");
+    it.apply(&CATALOG_SOURCE, "kube-public/proxied", source);
+    it.wait_until(&CATALOG_SOURCE, "kube-public/proxied", |it| it.text("/status/message").contains("401"));
+    assert!(it.list(&POD, "kube-public", "").is_empty());
+}

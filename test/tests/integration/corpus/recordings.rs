@@ -141,6 +141,17 @@ fn publish(it: &ControlPlane, case: &str) {
     }
 }
 
+/// A daemon that finds the recordings' images in the local registry.
+fn mirrored(it: &ControlPlane) -> olm_test::Daemon {
+    let mirrors = it.kubeconfig.with_file_name("registries.conf");
+    std::fs::write(
+        &mirrors,
+        format!("[[registry]]\nprefix = 'example.com'\nlocation = '{}'\ninsecure = true\n", it.registry.host),
+    )
+    .unwrap();
+    it.daemon(&[&format!("--registries-conf={}", mirrors.display())])
+}
+
 fn replay(it: &ControlPlane, case: &str, script: &str) -> Vec<String> {
     let [mut inputs, stages] =
         ["input", "objects"].map(|folder| read_tree(&shared(&format!("recordings/{case}/{folder}"))));
@@ -182,14 +193,93 @@ fn replay(it: &ControlPlane, case: &str, script: &str) -> Vec<String> {
 #[ignore = "needs the recordings: make test-corpus"]
 fn the_objects_match_upstreams() {
     let it = ControlPlane::start();
-    let mirrors = it.kubeconfig.with_file_name("registries.conf");
-    std::fs::write(
-        &mirrors,
-        format!("[[registry]]\nprefix = 'example.com'\nlocation = '{}'\ninsecure = true\n", it.registry.host),
-    )
-    .unwrap();
-    let _daemon = it.daemon(&[&format!("--registries-conf={}", mirrors.display())]);
+    let _daemon = mirrored(&it);
     CASES.iter().for_each(|(case, _)| publish(&it, case));
     let found: Vec<_> = CASES.iter().flat_map(|(case, script)| replay(&it, case, script)).collect();
     assert!(found.is_empty(), "{}", found.join("\n"));
+}
+
+fn recorded(path: &str) -> Value {
+    serde_json::from_slice(&std::fs::read(shared(&format!("recordings/{path}"))).unwrap()).unwrap()
+}
+
+#[test]
+#[ignore = "needs the recordings: make test-corpus"]
+fn resolutions_fail_with_upstreams_reason_and_words() {
+    let (it, case) = (ControlPlane::start(), "12-failed-resolutions");
+    publish(&it, case);
+    let _daemon = mirrored(&it);
+    let statuses = recorded(&format!("{case}/statuses.json"));
+    let inputs = read_tree(&shared(&format!("recordings/{case}/input")));
+    // The last input shows a defect: the Subscription that is made again should adopt its CSV.
+    for (name, text) in inputs.iter().filter(|(name, _)| !name.contains('/') && !name.starts_with("12")) {
+        it.apply_file(str::from_utf8(text).unwrap());
+        let Key { namespace, name: subscription } =
+            Key::of(&olm_catalog::document::all(name, text.as_slice()).unwrap()[0]);
+        let key = format!("{namespace}/{subscription}");
+        let conditions = statuses[name.trim_end_matches(".yaml")][&subscription].list("/conditions");
+        if let Some(theirs) = conditions.iter().find(|it| it["type"] == "ResolutionFailed") {
+            let ours = it.wait_condition(&SUBSCRIPTION, &key, "ResolutionFailed", "constraints not satisfiable: ");
+            let empty =
+                theirs.text("/message").split([',', ':']).filter(|clause| clause.contains("no operators found"));
+            empty.for_each(|clause| assert!(ours.contains(clause), "{ours} lacks {clause}"));
+            it.wait_until(&SUBSCRIPTION, &key, |it| {
+                it.list("/status/conditions").iter().any(|it| it["reason"] == theirs["reason"])
+            });
+            it.delete(&SUBSCRIPTION, &key);
+        } else if name.starts_with("10") {
+            it.wait(&SUBSCRIPTION, &key, "/status/state", "AtLatestKnown");
+        }
+    }
+}
+
+/// The paths of a value that a structural schema would prune.
+fn pruned(schema: &Value, value: &Value, path: &str) -> Vec<String> {
+    let field = |(name, field): (&String, &Value)| match schema["properties"]
+        .get(name)
+        .or(schema.get("additionalProperties"))
+    {
+        Some(known) => pruned(known, field, &format!("{path}/{name}")),
+        None => {
+            Vec::from_iter((schema["x-kubernetes-preserve-unknown-fields"] != true).then(|| format!("{path}/{name}")))
+        }
+    };
+    let items = value
+        .list("")
+        .iter()
+        .filter(|_| schema["items"].is_object())
+        .flat_map(|item| pruned(&schema["items"], item, path));
+    value.as_object().into_iter().flatten().flat_map(field).chain(items).collect()
+}
+
+#[test]
+#[ignore = "needs the recordings: make test-corpus"]
+fn nothing_that_upstream_stored_is_pruned_or_lost() {
+    fn through<T: olm_api::Resource>(object: &Value) -> Value {
+        olm_api::json::of(&olm_api::json::decode::<T>(object).unwrap())
+    }
+    let (crds, mut kinds) = (olm_api::crd::all(), BTreeSet::new());
+    let stages =
+        CASES.iter().flat_map(|(case, _)| read_tree(&shared(&format!("recordings/{case}/objects"))).into_values());
+    for stage in stages.map(|bytes| serde_json::from_slice::<Value>(&bytes).unwrap()) {
+        for object in stage.get("items").unwrap_or(&stage).list("") {
+            let Some(crd) = crds.iter().find(|crd| crd["spec"]["names"]["kind"] == object["kind"]) else { continue };
+            let again = match object.text("/kind") {
+                "CatalogSource" => through::<olm_api::CatalogSource>(object),
+                "ClusterServiceVersion" => through::<olm_api::Csv>(object),
+                "InstallPlan" => through::<olm_api::InstallPlan>(object),
+                "Operator" => through::<olm_api::Operator>(object),
+                "OperatorCondition" => through::<olm_api::OperatorCondition>(object),
+                "OperatorGroup" => through::<olm_api::OperatorGroup>(object),
+                _ => through::<olm_api::Subscription>(object),
+            };
+            for part in ["spec", "status"] {
+                let schema = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"][part];
+                assert_eq!(pruned(schema, &object[part], part), [""; 0], "{}", object["kind"]);
+                assert!(olm_api::json::covers(&again[part], &object[part]), "{} became {}", object[part], again[part]);
+            }
+            kinds.insert(object.text("/kind").to_owned());
+        }
+    }
+    assert_eq!(kinds.len(), 7);
 }
