@@ -34,6 +34,8 @@ struct Own {
     protected: Vec<String>,
     /// Copies whose spec somebody changed, and to which generation. Removing a field leaves no other trace in the metadata.
     edited: Arc<Mutex<HashMap<Key, i64>>>,
+    /// Where admission changes a copy's metadata: the digest that was sent, and the one that was stored.
+    mutated: Arc<Mutex<HashMap<Key, [u64; 2]>>>,
 }
 
 type Context = cluster::Context<Own>;
@@ -46,8 +48,19 @@ pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
     let (options, it) = (setup.settings.get::<Options>()?, shared.cluster());
     let (configs, edited) =
         (shared.cache.store(Watch::one(kind::OLM_CONFIG, config_key())), Arc::<Mutex<HashMap<_, _>>>::default());
-    let own = Own { configs: configs.clone(), protected: options.protected_namespaces, edited: edited.clone() };
+    let mutated = Arc::<Mutex<HashMap<_, _>>>::default();
+    let own = Own {
+        mutated: mutated.clone(),
+        configs: configs.clone(),
+        protected: options.protected_namespaces,
+        edited: edited.clone(),
+    };
     it.copies.on_change(move |change| {
+        if let Some(gone) = change.old.filter(|old| change.new.is_none_or(|new| new.metadata.uid != old.metadata.uid)) {
+            edited.lock().remove(&gone.metadata.key());
+            mutated.lock().remove(&gone.metadata.key());
+            return;
+        }
         let changed = change
             .old
             .zip(change.new)
@@ -124,6 +137,8 @@ async fn write(context: &Context, template: &Value, key: Key, live: Option<Arc<C
         .edited
         .lock()
         .retain(|edited, generation| *edited != key || Some(*generation) > written["metadata"]["generation"].as_i64());
+    let digests = [&object, &written].map(|it| Copy::digest_of(&apply::meta_of(it)));
+    context.own.mutated.lock().extend((digests[0] != digests[1]).then(|| (key.clone(), digests)));
     let mut patch = json::diff(&written["status"], &status.unwrap_or_default());
     // A write that changes nothing would not be recorded as ours.
     if patch.fields().is_empty() {
@@ -171,7 +186,9 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next> {
             let live = context.copies.get(&place);
             let intact = |it: &Arc<Copy>| {
                 it.source() != key
-                    || (it.digest == digest && it.untouched && !context.own.edited.lock().contains_key(&place))
+                    || ((it.digest == digest || context.own.mutated.lock().get(&place) == Some(&[digest, it.digest]))
+                        && it.untouched
+                        && !context.own.edited.lock().contains_key(&place))
             };
             if !live.as_ref().is_some_and(intact) && context.csvs.get(&place).is_none() {
                 writes.push(Box::pin(write(&context, &template, place, live)));

@@ -142,6 +142,14 @@ fn group(context: &Context, namespace: &str, status: &mut Status) -> Result<Arc<
 }
 
 fn conclude(context: &Context, plan: &InstallPlan, status: &mut Status, outcome: Result<()>) -> Next {
+    // Time spent waiting for rights, or making progress, does not count against the plan.
+    let denied = outcome.as_ref().is_err_and(|error| error.downcast_ref().is_some_and(ApiError::is_forbidden));
+    if !plan.status.message.is_empty()
+        && !denied
+        && (plan.status.message.contains("forbidden") || plan.status.plan != status.plan)
+    {
+        status.start_time = now();
+    }
     let started = status.start_time.parse().unwrap_or_else(|_| Timestamp::now());
     let left = context.own.retry_timeout.checked_sub(Timestamp::now().duration_since(started).unsigned_abs());
     let waiting = status.plan.iter().find(|step| step.status == WAITING).map(|step| step.resource.name.clone());

@@ -36,6 +36,16 @@ fn owner_namespace<T: Resource>(object: &T) -> Vec<Key> {
     named.into_iter().find(|it| !it.is_empty()).map(|namespace| Key::new(namespace, "")).into_iter().collect()
 }
 
+/// Roles are promoted beside a copy, unless the group is global.
+fn awaiting_copy(cluster: &Cluster, copy: &Copy) -> Vec<Key> {
+    cluster
+        .group(&copy.source().namespace)
+        .iter()
+        .filter(|group| !group.is_global())
+        .flat_map(|group| namespace_of(&**group))
+        .collect()
+}
+
 pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
     let (workers, it) = (setup.settings.get::<Options>()?.concurrent_syncs, shared.cluster());
     let targets = |group: &OperatorGroup| {
@@ -55,11 +65,7 @@ pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
         .watches(&it.namespaces, keys(shared, selecting))
         .watches(&it.csvs, namespace_of)
         .watches(&it.accounts, namespace_of)
-        .watches_when(
-            &it.copies,
-            |old, new| old.metadata.uid != new.metadata.uid,
-            |copy: &Copy| vec![Key::new(&copy.source().namespace, "")],
-        )
+        .watches_when(&it.copies, |old, new| old.metadata.uid != new.metadata.uid, keys(shared, awaiting_copy))
         .watches(&it.roles, owner_namespace)
         .watches(&it.bindings, owner_namespace)
         .watches(

@@ -60,6 +60,11 @@ pub fn allowed(kind: &str) -> Option<Allowed> {
     all.map(|(&(kind, api_version), optional)| Allowed { kind, api_version, optional }).find(|it| it.kind == kind)
 }
 
+/// Whether a kind is cluster-scoped and not watched, so that it must be looked for when its operator goes.
+pub fn is_unwatched(kind: &str) -> bool {
+    kind == "PriorityClass" || kind.starts_with("Console")
+}
+
 pub fn step_kind(object: &Value) -> &str {
     if object["kind"] == "Secret" { BUNDLE_SECRET } else { object.text("/kind") }
 }

@@ -69,7 +69,11 @@ fn a_scoped_install_waits_for_rights_and_gains_none_in_other_namespaces() {
     it.subscribe("scoped", "scoped", json!({}));
     it.wait_condition(&SUBSCRIPTION, "scoped/scoped", "InstallPlanPending", "forbidden");
     assert!(it.get(&CRD, "widgets.scoped.example.com").is_null());
+    // However long it has waited.
+    let plan = olm_api::Key::of(&it.list(&INSTALL_PLAN, "scoped", "")[0]).to_string();
+    it.patch_status(&INSTALL_PLAN, &plan, json!({"startTime": "2000-01-01T00:00:00Z"}));
     make_admin(it, "scoped", "installer");
+    it.wait(&INSTALL_PLAN, &plan, "/status/phase", "Complete");
     it.wait_succeeded("scoped/scoped.v1.0.0");
     it.apply(&NAMESPACE, "scoped-other", json!({}));
     it.patch(&OPERATOR_GROUP, "scoped/group", json!({"spec": {"targetNamespaces": ["scoped-other"]}}));
@@ -103,4 +107,19 @@ fn an_all_namespace_operator_is_promoted_and_copied_until_olmconfig_says_not_to(
     it.patch(&OLM_CONFIG, "cluster", json!({"spec": {"features": {"disableCopiedCSVs": true}}}));
     it.wait_condition(&OLM_CONFIG, "cluster", "DisabledCopiedCSVs", "");
     assert!(it.list(&CSV, "", "olm.copiedFrom").is_empty());
+}
+
+#[test]
+fn claiming_one_of_olms_own_kinds_gives_users_no_rights_on_it() {
+    let (it, [mut a]) = (cluster(), versions("claim"));
+    let claimed = json!({"name": "operatorgroups.operators.coreos.com", "version": "v1", "kind": "OperatorGroup"});
+    a.csv["spec"]["customresourcedefinitions"]["owned"].items().insert(0, claimed);
+    let a = a
+        .with(json!({"install": {"spec": {"permissions": null}}}))
+        .running(json!({"template": {"spec": {"serviceAccountName": null}}}));
+    it.namespace("claim", &["claim"]);
+    it.apply(&CRD, "widgets.claim.example.com", a.objects[0].clone());
+    it.apply(&CSV, "claim/claim.v1.0.0", a.csv);
+    it.wait_until(&CLUSTER_ROLE, "widgets.claim.example.com-v1-crdview", |it| it.is_object());
+    assert!(it.get(&CLUSTER_ROLE, "operatorgroups.operators.coreos.com-v1-admin").is_null());
 }

@@ -152,3 +152,32 @@ fn a_csv_applied_by_hand_waits_for_what_a_plan_would_have_made() {
     it.delete(&DEPLOYMENT, "byhand/byhand");
     it.wait_until(&DEPLOYMENT, "byhand/byhand", |it| it.is_object() && it["metadata"]["uid"] != uid);
 }
+
+#[test]
+fn labels_alone_make_nothing_an_operators_to_delete() {
+    let (it, [mut a]) = (cluster(), versions("sly"));
+    let labels = json!({"olm.managed": "true", "olm.owner": a.name(), "olm.owner.kind": "ClusterServiceVersion", "olm.owner.namespace": "sly"});
+    a.csv["metadata"]["labels"] = json!({"ships.olm.operatorframework.io/CustomResourceDefinition": ""});
+    a.objects[0]["metadata"]["labels"] = labels.clone();
+    let mut spec = a.csv["spec"]["install"]["spec"]["deployments"][0]["spec"].clone();
+    spec["replicas"] = 0.into();
+    it.apply(&DEPLOYMENT, "default/sly-clone", json!({"metadata": {"labels": labels}, "spec": spec}));
+    install(it, &[&a]);
+    it.delete(&CSV, "sly/sly.v1.0.0");
+    it.wait_gone(&CSV, "sly/sly.v1.0.0");
+    assert!(it.get(&DEPLOYMENT, "default/sly-clone").is_object());
+    assert_eq!(it.get(&CRD, "widgets.sly.example.com").text("/metadata/name"), "widgets.sly.example.com");
+}
+
+#[test]
+fn a_csv_applied_after_its_successor_gives_way_without_installing() {
+    let (it, [a, b]) = (cluster(), versions("unpullable-pair"));
+    let bare = json!({"customresourcedefinitions": null, "install": {"spec": {"permissions": null}}});
+    let (a, b) = (a.with(bare.clone()), b.with(bare).with(json!({"replaces": "unpullable-pair.v1.0.0"})));
+    it.namespace("pair", &["pair"]);
+    it.apply(&CSV, &format!("pair/{}", b.name()), b.csv.clone());
+    it.wait(&CSV, &format!("pair/{}", b.name()), "/status/phase", "Installing");
+    it.apply(&CSV, &format!("pair/{}", a.name()), a.csv.clone());
+    it.wait(&CSV, &format!("pair/{}", a.name()), "/status/phase", "Replacing");
+    assert_eq!(it.get(&DEPLOYMENT, "pair/unpullable-pair").text("/metadata/labels/olm.owner"), b.name());
+}

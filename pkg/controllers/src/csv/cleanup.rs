@@ -57,9 +57,9 @@ async fn finalize(context: &Context, csv: &Csv) -> Result<()> {
     stop_converting(context, csv).await?;
     let selector: Vec<_> =
         labels::owned_by(&kind::CSV, &key).iter().map(|(label, value)| format!("{label}={value}")).collect();
-    for shipped in
-        csv.metadata.labels.keys().filter_map(|label| steps::allowed(label.strip_prefix(steps::SHIPS_PREFIX)?))
-    {
+    for shipped in csv.metadata.labels.keys().filter_map(|label| {
+        steps::allowed(label.strip_prefix(steps::SHIPS_PREFIX).filter(|kind| steps::is_unwatched(kind))?)
+    }) {
         let Some(kind) = client.discover(shipped.api_version, shipped.kind).await? else { continue };
         for object in client.list(&kind, "", &selector.join(",")).await? {
             release(context, &kind, &apply::meta_of(&object)).await?;

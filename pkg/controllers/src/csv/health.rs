@@ -91,7 +91,8 @@ pub(super) async fn check(
         }
         running.push(live);
     }
-    let owned = context.deployments.indexed(&owned_by(&kind::CSV, &csv.metadata.key()));
+    let mut owned = context.deployments.indexed(&owned_by(&kind::CSV, &csv.metadata.key()));
+    owned.retain(|it| it.metadata.is_owned_by(&csv.metadata));
     if owned
         .iter()
         .any(|it| !it.metadata.is_deleting() && running.iter().all(|wanted| wanted.metadata.uid != it.metadata.uid))

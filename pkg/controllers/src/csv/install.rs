@@ -197,7 +197,8 @@ pub(super) async fn run(context: &Context, csv: &Csv, group: &OperatorGroup, sta
             .await
             .with_context(|| format!("deployment {}", Key::of(it).name))?;
     }
-    let dropped = |live: &olm_api::Meta| wanted.iter().all(|it| Key::of(it) != live.key());
+    let dropped =
+        |live: &olm_api::Meta| live.is_owned_by(&csv.metadata) && wanted.iter().all(|it| Key::of(it) != live.key());
     apply::delete_where(&client, &context.deployments, &owned_by(&kind::CSV, &csv.metadata.key()), dropped).await?;
     register(context, &client, csv, group, &certificates).await
 }

@@ -67,7 +67,7 @@ pub(super) async fn admit(context: &Context, csv: &Csv, group: Membership) -> Re
                     &context.client,
                     &context.deployments,
                     &owned_by(&kind::CSV, &csv.metadata.key()),
-                    |_| true,
+                    |it| it.is_owned_by(&csv.metadata),
                 )
                 .await?;
                 return Ok(Err((reason, message)));

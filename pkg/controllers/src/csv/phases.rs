@@ -103,9 +103,7 @@ pub(super) fn retire(context: &Context, csv: &Csv, progress: &mut Progress) {
 fn pending(context: &Context, csv: &Csv, met: bool, progress: &mut Progress) {
     let predecessor = context.predecessor(csv);
     let held = predecessor.as_ref().and_then(|old| context.conditions.get(&old.metadata.key())?.holds_upgrade());
-    if let Some(successor) = context.successors(csv).iter().find(|it| it.status.phase == SUCCEEDED) {
-        progress.give_way(successor);
-    } else if let Some(why) = held {
+    if let Some(why) = held {
         progress.enter(PENDING, "OperatorConditionNotUpgradeable", why);
     } else if let Some(fault) = requirements::strategy_fault(&csv.spec) {
         progress.enter(FAILED, "InvalidInstallStrategy", format!("install strategy invalid: {fault}"));
@@ -173,9 +171,14 @@ async fn watch_over(context: &Context, csv: &Csv, group: &OperatorGroup, progres
 }
 
 async fn step(context: &Context, csv: &Csv, group: &OperatorGroup, met: bool, progress: &mut Progress) -> Result<()> {
-    let successor = context.successors(csv).into_iter().next();
+    let successors = context.successors(csv);
+    // As after a restore, which creates a chain in any order.
+    let overtaken =
+        successors.iter().any(|it| matches!(it.status.phase.as_str(), INSTALL_READY | INSTALLING | SUCCEEDED));
+    let successor = successors.into_iter().next();
     match (progress.status.phase.as_str(), progress.status.reason.as_str(), successor) {
         (REPLACING | DELETING, ..) => retire(context, csv, progress),
+        (_, _, Some(successor)) if overtaken => progress.give_way(&successor),
         (PENDING, ..) => pending(context, csv, met, progress),
         (INSTALL_READY, ..) => match install::run(context, csv, group, &mut progress.status).await {
             Ok(()) => {

@@ -44,6 +44,9 @@ pub(super) async fn check(context: &Context, plan: &InstallPlan, new: &Value) ->
     let Some(cached) = context.crds.get(&key) else { return Ok(None) };
     let Some(live) = context.client.get::<Value>(&kind::CRD, &key).await? else { return Ok(None) };
     let name = &key.name;
+    if cached.spec.group == kind::CSV.group() {
+        bail!("a bundle may not replace {name}, which is OLM's own");
+    }
     if let Err(error) = check_resources(&context.client, &live, new)
         .await
         .with_context(|| format!("error validating existing CRs against new CRD's schema for {name:?}"))

@@ -217,9 +217,7 @@ pub(super) async fn run_all(
     steps: &mut [Step],
     objects: Vec<Value>,
 ) -> Result<()> {
-    let unwatched = steps
-        .iter()
-        .filter(|it| it.resource.kind == kind::PRIORITY_CLASS.kind || it.resource.kind.starts_with("Console"));
+    let unwatched = steps.iter().filter(|it| steps::is_unwatched(&it.resource.kind));
     let ships =
         unwatched.map(|it| (it.resolving.clone(), format!("{}{}", steps::SHIPS_PREFIX, it.resource.kind))).collect();
     let (run, mut work) = (Run { context, plan, group, ships }, Vec::new());

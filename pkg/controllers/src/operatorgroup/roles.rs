@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use olm_api::{Csv, Json, Key, Meta, OperatorGroup, csv::SUCCEEDED, kind, labels, meta::OwnerRef, rbac::Role};
+use olm_api::{Csv, Gvk, Json, Key, Meta, OperatorGroup, csv::SUCCEEDED, kind, labels, meta::OwnerRef, rbac::Role};
 use olm_render::roles;
 use serde_json::Value;
 
@@ -23,19 +23,33 @@ pub(super) fn providers(cluster: &Cluster, role: &Role) -> Vec<Key> {
 
 fn of_apis(context: &Context, csv: &Csv) -> Vec<Value> {
     let mut all = Vec::new();
-    for api in &csv.spec.customresourcedefinitions.owned {
+    // Rights on OLM's own kinds would let a tenant lift the limits of its group.
+    for api in csv
+        .spec
+        .customresourcedefinitions
+        .owned
+        .iter()
+        .filter(|api| !api.name.ends_with(&format!(".{}", kind::CSV.group())))
+    {
         let owner = context
             .crds
             .find("", &api.name)
             .filter(|it| !it.metadata.is_deleting())
             .map(|it| it.metadata.as_owner(&kind::CRD));
         all.extend(owner.into_iter().flat_map(|owner| {
-            roles::for_api(&api.gvk(), &api.name, &OwnerRef { kind: owner.kind.to_lowercase(), ..owner })
+            roles::for_api(
+                &Gvk { group: api.name.split_once('.').unwrap_or_default().1.into(), ..api.gvk() },
+                &api.name,
+                &OwnerRef { kind: owner.kind.to_lowercase(), ..owner },
+            )
         }));
     }
     for api in &csv.spec.apiservicedefinitions.owned {
-        let owner =
-            context.api_services.find("", &api.api_service_name()).map(|it| it.metadata.as_owner(&kind::API_SERVICE));
+        let own = context
+            .api_services
+            .find("", &api.api_service_name())
+            .filter(|it| labels::owner(&it.metadata, &kind::CSV) == Some(csv.metadata.key()));
+        let owner = own.map(|it| it.metadata.as_owner(&kind::API_SERVICE));
         all.extend(owner.into_iter().flat_map(|owner| roles::for_api(&api.gvk(), &api.name, &owner)));
     }
     all
@@ -53,7 +67,14 @@ pub(super) async fn for_users(context: &Context, namespace: &str) -> Result<()> 
         .chain(running.flat_map(|csv| of_apis(context, &csv)))
         .collect();
     let mut outcome = Ok(());
-    for role in &wanted {
+    // The name of an aggregated API's role leaves out its group, so two may want one name. The first keeps it.
+    let is_free = |role: &&Value| {
+        let live = context.cluster_roles.get(&Key::of(role));
+        live.is_none_or(|it| {
+            it.metadata.owner_references.iter().all(|owner| owner.name == role.text("/metadata/ownerReferences/0/name"))
+        })
+    };
+    for role in wanted.iter().filter(is_free) {
         outcome = outcome.and(apply::ensure(&context.client, &context.cluster_roles, role).await);
     }
     let orphaned = |role: &Meta| {
