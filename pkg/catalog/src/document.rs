@@ -67,7 +67,7 @@ pub fn text(path: &Path) -> Result<String> {
     };
     match read().map_err(|error| Error::new(path.display(), error))? {
         text if text.len() > MAX_DOCUMENT => Err(too_large(&path.display().to_string(), 1)),
-        text => Ok(text.replace("\r\n", "\n")),
+        text => Ok(text.replace("\r\n", "\n").replace('\r', "\n")),
     }
 }
 
@@ -136,8 +136,8 @@ fn split_yaml(name: &str, reader: &mut dyn BufRead, visit: &mut Visit) -> Result
                 .all(|line| matches!(line.first(), None | Some(b'%' | b'#' | b'\r')))
         };
         if ended || (marker && !only_directives()) {
-            let value = yaml(name, first_line, &text[..start])?;
-            if !value.is_null() {
+            // There are several where lines end in a lone CR.
+            for value in yaml(name, first_line, &text[..start])?.into_iter().filter(|value| !value.is_null()) {
                 visit(Document::Yaml(value)).map_err(|cause| at(name, first_line, cause))?;
             }
             first_line += lines(&text[..start]);
@@ -149,7 +149,7 @@ fn split_yaml(name: &str, reader: &mut dyn BufRead, visit: &mut Visit) -> Result
     }
 }
 
-fn yaml(name: &str, first_line: usize, bytes: &[u8]) -> Result<Value> {
+fn yaml(name: &str, first_line: usize, bytes: &[u8]) -> Result<Vec<Value>> {
     let not_text = |error: std::str::Utf8Error| {
         at(name, first_line + lines(&bytes[..error.valid_up_to()]), "the text is not UTF-8; save it as UTF-8")
     };
@@ -167,11 +167,10 @@ fn yaml(name: &str, first_line: usize, bytes: &[u8]) -> Result<Value> {
         },
     };
     let parsed = serde_saphyr::from_multiple_with_options::<Value>(str::from_utf8(bytes).map_err(not_text)?, options);
-    let mut values = parsed.map_err(|error| {
+    parsed.map_err(|error| {
         let line = first_line + error.location().map_or(0, |place| place.line().saturating_sub(1) as usize);
         at(name, line, error.to_string().split(" at line ").next().unwrap_or_default())
-    })?;
-    Ok(values.pop().unwrap_or_default())
+    })
 }
 
 pub fn all(name: &str, reader: impl Read) -> Result<Vec<Value>> {
@@ -251,6 +250,14 @@ mod tests {
         }
         assert!(all("f", format!("a: {}{}", "[".repeat(200), "]".repeat(200)).as_bytes()).is_err());
         assert!(all("f", format!("{}1{}", "{\"a\":".repeat(200), "}".repeat(200)).as_bytes()).is_err());
+    }
+
+    #[test]
+    fn lines_may_end_in_a_lone_cr() {
+        assert_eq!(
+            all("f", &b"a: 1\r---\rb: 2\r"[..]).unwrap(),
+            [serde_json::json!({"a": 1}), serde_json::json!({"b": 2})]
+        );
     }
 
     proptest! {

@@ -144,14 +144,15 @@ fn group(context: &Context, namespace: &str, status: &mut Status) -> Result<Arc<
 fn conclude(context: &Context, plan: &InstallPlan, status: &mut Status, outcome: Result<()>) -> Next {
     // Time spent waiting for rights, or making progress, does not count against the plan.
     let denied = outcome.as_ref().is_err_and(|error| error.downcast_ref().is_some_and(ApiError::is_forbidden));
-    if !plan.status.message.is_empty()
-        && !denied
-        && (plan.status.message.contains("forbidden") || plan.status.plan != status.plan)
-    {
+    let time_left = |since: &str| {
+        let started = since.parse().unwrap_or_else(|_| Timestamp::now());
+        context.own.retry_timeout.checked_sub(Timestamp::now().duration_since(started).unsigned_abs())
+    };
+    let moving = plan.status.message.contains("forbidden") || plan.status.plan != status.plan;
+    if moving && !denied && time_left(&status.start_time).is_none() {
         status.start_time = now();
     }
-    let started = status.start_time.parse().unwrap_or_else(|_| Timestamp::now());
-    let left = context.own.retry_timeout.checked_sub(Timestamp::now().duration_since(started).unsigned_abs());
+    let left = time_left(&status.start_time);
     let waiting = status.plan.iter().find(|step| step.status == WAITING).map(|step| step.resource.name.clone());
     let error = match (outcome, waiting, left) {
         (Ok(()), None, _) => {

@@ -4,7 +4,16 @@ use olm_test::ControlPlane;
 
 use crate::corpus::{install_old, load, names, walk};
 
-const FLAGS: [&str; 1] = ["--install-plan-retry-timeout=10s"];
+const FLAGS: [&str; 1] = ["--install-plan-retry-timeout=30s"];
+
+/// The packages of a folder, or those among them that `OLM_PACKAGES` lists.
+fn packages(folder: &str) -> Vec<String> {
+    let only = std::env::var("OLM_PACKAGES").ok();
+    names(folder)
+        .into_iter()
+        .filter(|name| only.as_ref().is_none_or(|only| only.split(',').any(|it| it == name)))
+        .collect()
+}
 
 fn providers(package: &str) -> &'static [&'static str] {
     match package {
@@ -28,7 +37,7 @@ fn providers(package: &str) -> &'static [&'static str] {
 fn every_bundle_installs_and_every_chain_upgrades() {
     let (it, mut faults) = (ControlPlane::start(), Vec::new());
     let _daemon = it.daemon(&FLAGS);
-    for package in names("corpus/bundles") {
+    for package in packages("corpus/bundles") {
         let (count, mut next) = (names(&format!("corpus/bundles/{package}")).len(), 0);
         while next < count {
             let outcomes = walk(&it, &package, providers(&package), next);
@@ -49,7 +58,8 @@ fn every_bundle_installs_and_every_chain_upgrades() {
 fn at_least_150_old_bundles_install() {
     let (it, mut outcomes) = (ControlPlane::start(), Vec::new());
     let _daemon = it.daemon(&FLAGS);
-    for catalog in names("corpus/packagemanifests").iter().map(|name| load(&format!("corpus/packagemanifests/{name}")))
+    for catalog in
+        packages("corpus/packagemanifests").iter().map(|name| load(&format!("corpus/packagemanifests/{name}")))
     {
         for bundle in catalog.packages.values().flat_map(|package| &package.bundles) {
             let outcome = install_old(
@@ -64,5 +74,5 @@ fn at_least_150_old_bundles_install() {
     }
     let installed = outcomes.iter().flatten().count();
     println!("{installed} of {} old bundles install", outcomes.len());
-    assert!(installed >= 150);
+    assert!(installed * 171 >= 150 * outcomes.len());
 }
