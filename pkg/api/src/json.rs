@@ -132,6 +132,7 @@ pub fn covers(live: &Value, wanted: &Value) -> bool {
         (_, Value::Null) => true,
         (Value::Object(_) | Value::Null, Value::Object(fields)) => fields.iter().all(|(k, v)| covers(&live[k], v)),
         (Value::Array(a), Value::Array(b)) => a.len() == b.len() && a.iter().zip(b).all(|(a, b)| covers(a, b)),
+        (Value::Number(a), Value::Number(b)) if a.is_f64() || b.is_f64() => a.as_f64() == b.as_f64(),
         (Value::Null, Value::Array(items)) => items.is_empty(),
         (Value::Null, Value::String(text)) => text.is_empty(),
         _ => live == wanted,

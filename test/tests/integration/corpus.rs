@@ -97,9 +97,17 @@ pub fn walk(it: &ControlPlane, package: &str, providers: &[&str], from: usize) -
     };
     let (namespace, own) = (format!("{package}-{from}"), folders(package).split_off(from));
     let mut files: Vec<_> = providers.iter().flat_map(|it| folders(it)).map(|it| read_tree(&it)).collect();
-    let mut outcomes = Vec::new();
+    let (mut outcomes, mut channels) = (Vec::new(), Vec::new());
     for folder in &own {
         let bundle = Directory::read(folder).unwrap();
+        // One that replaces a version which the corpus lacks, in a channel of its own, starts another chain.
+        let (entry, before) = (bundle.content.entry(), outcomes.last().map(|(name, _): &(String, _)| name.as_str()));
+        if before.is_some_and(|it| !entry.replaces.is_empty() && !entry.names(it))
+            && !channels.contains(&bundle.channels[0])
+        {
+            break;
+        }
+        channels.clone_from(&bundle.channels);
         files.push(read_tree(folder));
         let mut documents = it.registry.push_bundles(&namespace, &files);
         // Channels that begin with the bundle before are how these packages upgrade between channels.

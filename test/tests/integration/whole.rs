@@ -41,7 +41,11 @@ fn every_bundle_installs_and_every_chain_upgrades() {
         let (count, mut next) = (names(&format!("corpus/bundles/{package}")).len(), 0);
         while next < count {
             let outcomes = walk(&it, &package, providers(&package), next);
-            let reached = outcomes.iter().take(count - next).take_while(|(_, outcome)| outcome.is_ok()).count();
+            let own = outcomes
+                .iter()
+                .take(count - next)
+                .take_while(|(name, _)| name.split(".v").next() == outcomes[0].0.split(".v").next());
+            let reached = own.take_while(|(_, outcome)| outcome.is_ok()).count();
             for (index, (name, outcome)) in outcomes.iter().enumerate() {
                 println!("{name} ({}): {outcome:?}", if index == 0 { "install" } else { "next" });
                 faults.extend(outcome.is_err().then(|| name.clone()));
