@@ -37,7 +37,7 @@ fn crd(object: &mut Value) {
     }
     let spec = object.slot(&["spec"]);
     spec.fields().entry("scope").or_insert("Namespaced".into());
-    let preserve = spec.unset("preserveUnknownFields") != Some(false.into());
+    let pruned = spec.unset("preserveUnknownFields") == Some(false.into());
     let only = spec.unset("version");
     if spec.list("/versions").is_empty() {
         *spec.slot(&["versions"]) = json!([{"name": only, "served": true, "storage": true}]);
@@ -55,7 +55,7 @@ fn crd(object: &mut Value) {
         for column in version.each_mut("/additionalPrinterColumns") {
             column.unset("JSONPath").into_iter().for_each(|path| *column.slot(&["jsonPath"]) = path);
         }
-        let schema = structural::root(&version["schema"]["openAPIV3Schema"], preserve);
+        let schema = structural::root(&version["schema"]["openAPIV3Schema"], pruned);
         *version.slot(&["schema"]) = json!({"openAPIV3Schema": schema});
     }
     if spec["conversion"]["strategy"] == "Webhook" {
@@ -81,6 +81,16 @@ mod tests {
         assert_eq!(object["spec"], json!({"group": "a.k8s.io", "scope": "Namespaced", "versions": [version]}));
         assert!(object.text("/metadata/annotations/api-approved.kubernetes.io").starts_with("unapproved"));
         assert_eq!(modernize(&mut object), None);
+    }
+
+    #[test]
+    fn a_crd_that_pruned_keeps_its_defaults_and_now_its_unknown_fields() {
+        let validation = json!({"openAPIV3Schema": {"properties": {"spec": {"type": "object", "default": {}}}}});
+        let spec = json!({"version": "v1", "preserveUnknownFields": false, "validation": validation});
+        let mut object = json!({"apiVersion": "apiextensions.k8s.io/v1beta1", "spec": spec});
+        modernize(&mut object);
+        let converted = &object["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"];
+        assert_eq!(*converted, json!({"type": "object", "default": {}, "x-kubernetes-preserve-unknown-fields": true}));
     }
 
     #[test]

@@ -1,4 +1,5 @@
-//! Makes a v1beta1 schema structural. It never refuses or prunes more than the old one did.
+//! Makes a v1beta1 schema structural. It never refuses more than the old one did, and prunes nothing: published
+//! examples have fields that their own schema lacks.
 
 use olm_api::{Json, json::Fields};
 use serde_json::{Value, json};
@@ -26,12 +27,12 @@ fn constraints(old: &Value) -> Fields {
         .collect()
 }
 
-fn node(old: &Value, preserve: bool) -> Value {
+fn node(old: &Value, pruned: bool) -> Value {
     let mut new = Value::Object(constraints(old));
     let extensions = [PRESERVE, INT_OR_STRING, "x-kubernetes-embedded-resource", "nullable"];
     extensions.into_iter().filter(|key| old[key] == true).for_each(|key| new[key] = true.into());
     ["description", "title"].into_iter().filter(|key| old[key].is_string()).for_each(|key| new[key] = old[key].clone());
-    if !preserve {
+    if pruned {
         // Only a CRD that pruned could have these.
         let modern = ["default", "x-kubernetes-list-type", "x-kubernetes-list-map-keys", "x-kubernetes-map-type"];
         modern.into_iter().filter(|key| !old[key].is_null()).for_each(|key| new[key] = old[key].clone());
@@ -46,32 +47,32 @@ fn node(old: &Value, preserve: bool) -> Value {
     let kind = Some(old.text("/type")).filter(|kind| TYPES.contains(kind) && new[INT_OR_STRING] != true);
     if let Some(kind) = kind {
         new["type"] = kind.into();
-    } else if preserve {
+    } else if !pruned {
         new["nullable"] = true.into();
     }
     let properties =
         old["properties"].as_object().filter(|all| !all.is_empty() && matches!(kind, None | Some("object")));
     if let Some(properties) = properties {
-        new["properties"] = properties.iter().map(|(name, field)| (name.clone(), node(field, preserve))).collect();
+        new["properties"] = properties.iter().map(|(name, field)| (name.clone(), node(field, pruned))).collect();
     } else if kind == Some("object") && old["additionalProperties"].is_object() {
-        new["additionalProperties"] = node(&old["additionalProperties"], preserve);
+        new["additionalProperties"] = node(&old["additionalProperties"], pruned);
     }
     if kind == Some("array") {
-        new["items"] = node(&old["items"], preserve);
+        new["items"] = node(&old["items"], pruned);
     }
     if new[INT_OR_STRING] == true {
         new.unset(PRESERVE);
-    } else if kind.is_none() || (preserve && kind == Some("object")) {
+    } else if kind.is_none() || kind == Some("object") {
         new[PRESERVE] = true.into();
     }
     new
 }
 
-pub(super) fn root(old: &Value, preserve: bool) -> Value {
+pub(super) fn root(old: &Value, pruned: bool) -> Value {
     let mut typed = old.clone();
     *typed.slot(&["type"]) = "object".into();
     typed.unset("additionalProperties");
-    let mut new = node(&typed, preserve);
+    let mut new = node(&typed, pruned);
     new.unset("nullable");
     // The API server owns these three, and refuses a schema that says more about them.
     for (name, kind) in [("apiVersion", "string"), ("kind", "string"), ("metadata", "object")] {
