@@ -28,7 +28,8 @@ const VARYING: &str = "uid resourceVersion generation creationTimestamp caBundle
     /data/tls. olmCAKey deployment.kubernetes.io/revision olm.generated-by";
 
 /// The differences of docs/compatibility.md, as the start of `Kind ±path`, where `*` is any kind.
-const DELIBERATE: [&str; 8] = [
+const DELIBERATE: [&str; 9] = [
+    "RoleBinding -/metadata/labels/operators.coreos.com/cable",
     "* +/metadata/annotations/olm.operatorframework.io/",
     "ClusterRole +/metadata/annotations/operatorframework.io/installed-alongside-",
     "ClusterRole +/metadata/labels/olm.owner.",
