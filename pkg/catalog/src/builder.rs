@@ -4,7 +4,10 @@ use crate::model::{Stored, hash};
 use std::{
     collections::{BTreeMap, BTreeSet},
     path::Path,
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
 };
 
 use olm_api::{Json, json};
@@ -24,6 +27,8 @@ use crate::{
 const MAX_ITEMS: usize = 1_000_000;
 /// The most that the index may hold in memory, in bytes of names and properties.
 const MAX_INDEX: usize = 256 << 20;
+
+static NEXT_SERIAL: AtomicU64 = AtomicU64::new(0);
 
 pub(crate) const NO_SCHEMA: &str =
     "the document has no schema; list a file that is no part of the catalog in .indexignore";
@@ -242,6 +247,7 @@ impl Builder {
         match self.problems.first() {
             Some(problem) if packages.is_empty() => Err(problem.clone()),
             _ => Ok(Catalog {
+                serial: NEXT_SERIAL.fetch_add(1, Ordering::Relaxed),
                 packages,
                 problems: self.problems,
                 spill: self.spill,

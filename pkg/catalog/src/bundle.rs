@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, path::Path};
 use olm_api::{Csv, Gvk, Json, json, kind, labels};
 use serde_json::Value;
 
-use crate::{Entry, Error, Property, Result, document, lenient_version, property};
+use crate::{Entry, Error, Property, Result, budget, document, lenient_version, property};
 
 const ANNOTATION_PREFIX: &str = "operators.operatorframework.io.bundle.";
 
@@ -67,6 +67,11 @@ impl Content {
 
     pub fn name(&self) -> &str {
         &self.csv.metadata.name
+    }
+
+    /// About how many bytes it takes.
+    pub fn memory(&self) -> usize {
+        budget::memory(&json::of(&self.csv)) + self.objects.iter().map(budget::memory).sum::<usize>()
     }
 
     /// All manifests, the CSV first.

@@ -2,11 +2,13 @@
 //!
 //! Every format is read into the documents of a file-based catalog, which one [`Builder`] checks and indexes.
 
+pub mod budget;
 mod builder;
 pub mod bundle;
 pub mod check;
 pub mod document;
 pub mod fbc;
+pub mod interrupt;
 pub mod legacy;
 mod model;
 pub mod property;

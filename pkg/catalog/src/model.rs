@@ -18,6 +18,8 @@ use crate::{
 
 #[derive(Debug)]
 pub struct Catalog {
+    /// No other catalog of this process has the same, not even another reading of the same source.
+    pub serial: u64,
     pub packages: BTreeMap<String, Package>,
     /// What was left out, and why.
     pub problems: Vec<Error>,
@@ -135,7 +137,8 @@ impl Package {
     }
 
     pub fn channel(&self, name: &str) -> Option<&Channel> {
-        self.channels.iter().find(|channel| channel.name == name)
+        let position = self.channels.binary_search_by(|channel| channel.name.as_str().cmp(name)).ok()?;
+        self.channels.get(position)
     }
 
     /// The default channel, then the others by name.

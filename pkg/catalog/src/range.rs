@@ -34,6 +34,11 @@ pub struct Range {
     alternatives: Vec<Alternative>,
 }
 
+pub struct Bounds<'a> {
+    pub lowest: Option<&'a Version>,
+    pub highest: Option<&'a Version>,
+}
+
 impl Range {
     pub fn contains(&self, version: &Version) -> bool {
         let passes = |test: &Test| match test {
@@ -43,6 +48,24 @@ impl Range {
         self.alternatives
             .iter()
             .any(|it| (it.takes_prereleases || version.pre.is_empty()) && it.tests.iter().all(passes))
+    }
+
+    /// How many comparisons [`Self::contains`] may make.
+    pub fn terms(&self) -> usize {
+        self.alternatives.iter().map(|alternative| alternative.tests.len()).sum()
+    }
+
+    /// For each alternative, bounds outside of which it holds no version. A bound itself may or may not be in range.
+    pub fn bounds(&self) -> impl Iterator<Item = Bounds<'_>> {
+        self.alternatives.iter().map(|alternative| {
+            let excluding = |way: Ordering| {
+                alternative.tests.iter().filter_map(move |test| match test {
+                    Test::Compare(ways, bound) if !ways.contains(&way) => Some(bound),
+                    _ => None,
+                })
+            };
+            Bounds { lowest: excluding(Ordering::Less).max(), highest: excluding(Ordering::Greater).min() }
+        })
     }
 
     /// Whether one of its bounds is past a version.

@@ -20,6 +20,7 @@ mod operatorgroup;
 pub mod packageserver;
 mod pod;
 mod shared;
+mod solver;
 mod subscription;
 mod takeover;
 mod upstream;

@@ -32,6 +32,7 @@ struct Own {
     catalogs: Arc<Catalogs>,
     bundles: Arc<Bundles>,
     revisions: crate::content::Revisions,
+    solver: crate::solver::Solver<olm_resolver::Settlement>,
     independent_plans: bool,
     /// Time before this, when nothing was being installed, does not count against an upgrade.
     started: Timestamp,
@@ -48,6 +49,7 @@ pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
         catalogs: catalogs.clone(),
         bundles: shared.bundles(),
         revisions,
+        solver: Default::default(),
         independent_plans,
         started: Timestamp::now(),
     };
@@ -119,6 +121,7 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next> {
     let stored: Vec<_> =
         context.subscriptions.within(&name).into_iter().filter(|it| !it.metadata.is_deleting()).collect();
     if stored.is_empty() || context.namespaces.find("", &name).is_some_and(|it| it.metadata.is_deleting()) {
+        context.own.solver.forget(&key);
         return Ok(Next::Idle);
     }
     context.await_extensions().await;

@@ -12,6 +12,7 @@ mod pull;
 pub mod reference;
 pub mod store;
 mod unpack;
+pub mod work;
 
 pub use credentials::Credentials;
 pub use image::{CONFIGS_LABEL, Config, Image, Images, Loaded, Pulled};
@@ -75,13 +76,7 @@ pub fn digest(bytes: impl AsRef<[u8]>) -> String {
     format!("sha256:{:x}", Sha256::digest(bytes))
 }
 
-/// Runs parsing or unpacking off the async threads, a few at a time, which bounds the memory that they take.
-pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    static SLOTS: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(4);
-    let slot = SLOTS.acquire().await;
-    let guarded = move || {
-        let _slot = slot;
-        work()
-    };
-    tokio::task::spawn_blocking(guarded).await.map_err(|error| Fault::Invalid.because(error))?
+/// Runs large work off the async threads, as [`work::run`] does.
+pub async fn blocking<T: Send + 'static>(job: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    work::run(work::Size::Large, job).await
 }

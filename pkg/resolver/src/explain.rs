@@ -3,17 +3,43 @@
 use std::collections::BTreeSet;
 
 use crate::{
+    Exhausted,
     problem::{Candidate, Cause, Problem},
     solve::Rule,
 };
 
 const MAX_CLAUSES: usize = 12;
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reason {
+    /// No set of bundles will do.
+    Unsatisfiable,
+    /// Whether any will do is not known.
+    OverBudget,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Failure {
+    pub reason: Reason,
     pub message: String,
     /// The Subscriptions that are part of the conflict.
     pub requests: Vec<String>,
+}
+
+impl Failure {
+    /// The same without the other Subscriptions' names, to be kept for one of them.
+    pub(crate) fn for_one(&self) -> Self {
+        Self { reason: self.reason, message: self.message.clone(), requests: Vec::new() }
+    }
+}
+
+impl From<Exhausted> for Failure {
+    fn from(exhausted: Exhausted) -> Self {
+        let hint = "choose another version or catalog, or ask the catalog's publisher to simplify its dependencies";
+        let message = format!("the dependencies are too costly to resolve: {exhausted}; hint: {hint}");
+
+        Self { reason: Reason::OverBudget, message, requests: Vec::new() }
+    }
 }
 
 fn list(problem: &Problem, numbers: &[usize], last: &str) -> String {
@@ -22,11 +48,16 @@ fn list(problem: &Problem, numbers: &[usize], last: &str) -> String {
         listed => listed.name().into(),
     };
     let mut seen = BTreeSet::new();
-    match numbers.iter().filter(|it| seen.insert(**it)).map(show).collect::<Vec<_>>().as_slice() {
+    match numbers.iter().filter(|number| seen.insert(**number)).collect::<Vec<_>>().as_slice() {
         [] => "nothing".into(),
-        [only] => only.clone(),
-        [first, second, rest @ ..] if rest.len() > 2 => format!("{first}, {second} {last} {} others", rest.len()),
-        [most @ .., end] => format!("{} {last} {end}", most.join(", ")),
+        [only] => show(only),
+        [first, second, rest @ ..] if rest.len() > 2 => {
+            format!("{}, {} {last} {} others", show(first), show(second), rest.len())
+        }
+        [most @ .., end] => {
+            let most: Vec<_> = most.iter().copied().map(show).collect();
+            format!("{} {last} {}", most.join(", "), show(end))
+        }
     }
 }
 
@@ -60,15 +91,15 @@ pub(crate) fn explain(problem: &Problem, core: &[usize]) -> Failure {
             }
             Cause::Dependency(need) if members.is_empty() => {
                 hints.push((0, "add a catalog that has the missing operator".into()));
-                format!("requires an operator {need}, which no catalog has")
+                format!("requires an operator {need:.2500}, which no catalog has")
             }
             Cause::Dependency(need) => {
                 hints.push((2, "choose a channel or version whose dependencies fit what is installed".into()));
-                format!("requires an operator {need}, which means {either}")
+                format!("requires an operator {need:.2500}, which means {either}")
             }
             Cause::Malformed(fault) => {
                 hints.push((0, "ask the catalog's publisher to mend the bundle".into()));
-                format!("cannot be used: {fault}")
+                format!("cannot be used: {fault:.2500}")
             }
             Cause::Package(name) => format!("{all} originate from package {name}"),
             Cause::Api(gvk) => format!("{all} provide {gvk}"),
@@ -91,5 +122,6 @@ pub(crate) fn explain(problem: &Problem, core: &[usize]) -> Failure {
     }
     let fallback = "a namespace can hold only one of them; remove one Subscription".into();
     let hint = hints.into_iter().min_by_key(|(rank, _)| *rank).map_or(fallback, |(_, hint)| hint);
-    Failure { message: format!("constraints not satisfiable: {}; hint: {hint}", chain.join(", ")), requests }
+    let message = format!("constraints not satisfiable: {:.16000}; hint: {hint:.2500}", chain.join(", "));
+    Failure { reason: Reason::Unsatisfiable, message, requests }
 }

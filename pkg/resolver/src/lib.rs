@@ -1,21 +1,32 @@
 //! Which bundles to install in a namespace, or why none will do. No I/O, and the same input gives the same answer.
 //!
 //! `problem` turns Subscriptions, installed operators and catalogs into rules; `solve` picks among them in order of
-//! preference; `explain` words the rules that cannot hold together.
+//! preference; `explain` words the rules that cannot hold together; `settle` sets aside the Subscriptions that
+//! are in the way. A catalog can make each of these as costly as it likes, so they all draw on a `budget`.
 
+mod budget;
+mod cel_rule;
 mod explain;
 pub mod extension;
 pub mod path;
 mod predicate;
 mod problem;
+mod settle;
 mod solve;
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::BTreeSet,
+    hash::{Hash, Hasher},
+    sync::Arc,
+};
 
 use olm_api::{ClusterExtension, Csv, Key, Subscription, labels};
 use olm_catalog::{Bundle, Catalog, Property, Version, lenient_version, property};
 
-pub use explain::Failure;
+pub use budget::{Budget, Exhausted, Work};
+pub use explain::{Failure, Reason};
+use predicate::{Facts, Predicate, Tester};
+pub use settle::{Settlement, settle};
 
 /// A catalog that the namespace can see.
 #[derive(Clone)]
@@ -25,8 +36,16 @@ pub struct Source {
     pub catalog: Arc<Catalog>,
 }
 
+impl Hash for Source {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.key.hash(state);
+        self.priority.hash(state);
+        self.catalog.serial.hash(state);
+    }
+}
+
 /// An operator that is in the namespace already.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 pub struct Installed {
     pub name: String,
     /// Empty if it is unknown, as for a CSV applied by hand.
@@ -49,7 +68,7 @@ impl Installed {
 }
 
 /// A Subscription.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Hash)]
 pub struct Request {
     pub name: String,
     pub catalog: Key,
@@ -85,7 +104,7 @@ impl Request {
     }
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Hash)]
 pub struct Input {
     pub namespace: String,
     pub requests: Vec<Request>,
@@ -134,54 +153,127 @@ impl Installed {
     }
 
     pub fn without_needs(mut self) -> Self {
-        self.properties.retain(|property| predicate::Predicate::of(property).is_none());
+        self.properties.retain(|property| !predicate::is_dependency(property));
         self
     }
 
-    fn meets(&self, predicate: &predicate::Predicate) -> bool {
-        predicate.matches(predicate::Facts {
-            package: &self.package,
-            version: self.version.as_ref(),
-            properties: &self.properties,
-        })
+    pub fn has_dependencies(&self) -> bool {
+        self.properties.iter().any(predicate::is_dependency)
     }
 
-    /// Whether `other` meets one of this operator's dependencies.
+    fn facts(&self) -> Facts<'_> {
+        Facts { package: &self.package, version: self.version.as_ref(), properties: &self.properties }
+    }
+
+    /// This operator's dependencies, ready to be tested against others.
+    pub fn dependencies(&self, budget: &Budget) -> Result<Dependencies, Exhausted> {
+        let mut predicates = Vec::new();
+        for property in self.properties.iter().filter(|property| predicate::is_dependency(property)) {
+            predicates.push(Predicate::read(property, budget)?);
+        }
+
+        Ok(Dependencies { owner: self.clone(), predicates, tester: Tester::new(budget) })
+    }
+
+    /// Whether `other` meets one of this operator's dependencies. Past the budget, it is assumed to.
     pub fn needs(&self, other: &Self) -> bool {
-        self.package != other.package
-            && self.properties.iter().filter_map(predicate::Predicate::of).flatten().any(|it| other.meets(&it))
+        self.dependencies(&Budget::full()).and_then(|mut dependencies| dependencies.include(other)).unwrap_or(true)
     }
 
     /// The dependencies that none of `others` meets, each completing "requires an operator …".
     pub fn unmet(&self, others: &[Self]) -> Vec<String> {
-        let all = self.properties.iter().filter_map(predicate::Predicate::of);
-        all.filter(|it| !it.as_ref().is_ok_and(|it| others.iter().chain([self]).any(|other| other.meets(it))))
-            .map(|it| it.map_or_else(|fault| fault, |it| it.to_string()))
-            .collect()
+        let unmet = self.dependencies(&Budget::full()).and_then(|mut dependencies| dependencies.unmet(others));
+        unmet.unwrap_or_else(|exhausted| vec![format!("that cannot be named, as {exhausted}")])
+    }
+}
+
+/// What one operator needs. Every test draws on the budget that this was made with.
+pub struct Dependencies {
+    owner: Installed,
+    /// An error says what is wrong with a dependency, which nothing can then meet.
+    predicates: Vec<Result<Predicate, String>>,
+    tester: Tester,
+}
+
+impl Dependencies {
+    /// Whether `other` meets one of them.
+    pub fn include(&mut self, other: &Installed) -> Result<bool, Exhausted> {
+        if self.owner.package == other.package {
+            return Ok(false);
+        }
+
+        for predicate in self.predicates.iter().flatten() {
+            if self.tester.matches(predicate, other.facts())? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Those that none of `others` meets, each completing "requires an operator …".
+    pub fn unmet(&mut self, others: &[Installed]) -> Result<Vec<String>, Exhausted> {
+        let mut unmet = Vec::new();
+        for predicate in &self.predicates {
+            match predicate {
+                Ok(predicate) => {
+                    let providers = others.iter().chain([&self.owner]).map(Installed::facts);
+                    if !self.tester.matches_any(predicate, providers)? {
+                        unmet.push(predicate.to_string());
+                    }
+                }
+                Err(fault) => unmet.push(fault.clone()),
+            }
+        }
+        Ok(unmet)
     }
 }
 
 /// Sorts operators into sets that dependencies link. The versions of one package are in one set.
+///
+/// If it is too costly to tell which are linked, they are all in one set, which is always safe.
 pub fn linked_sets(all: &[Installed]) -> Vec<Vec<&Installed>> {
-    let (mut rest, mut sets): (Vec<_>, _) = (all.iter().collect(), Vec::new());
-    while let Some(first) = rest.pop() {
-        let (mut set, mut next) = (vec![first], 0);
-        while let Some(member) = set.get(next).copied() {
-            let same = |it: &Installed| !it.package.is_empty() && it.package == member.package;
-            set.extend(rest.extract_if(.., |it| same(it) || it.needs(member) || member.needs(it)));
-            next += 1;
-        }
-        sets.push(set);
-    }
-    sets
+    linked_sets_within(all, &Budget::small()).unwrap_or_else(|_| vec![all.iter().collect()])
 }
 
+fn linked_sets_within<'a>(all: &'a [Installed], budget: &Budget) -> Result<Vec<Vec<&'a Installed>>, Exhausted> {
+    let mut dependencies = all.iter().map(|operator| operator.dependencies(budget)).collect::<Result<Vec<_>, _>>()?;
+    let mut are_linked = |one: usize, other: usize| {
+        budget.spend(Work::Comparisons, 1)?;
+        let is_same_package = !all[one].package.is_empty() && all[one].package == all[other].package;
+        Ok(is_same_package || dependencies[one].include(&all[other])? || dependencies[other].include(&all[one])?)
+    };
+
+    let mut unsorted: Vec<usize> = (0..all.len()).collect();
+    let mut sets = Vec::new();
+    while let Some(first) = unsorted.pop() {
+        let mut set = vec![first];
+        let mut visited = 0;
+        while let Some(member) = set.get(visited).copied() {
+            for other in std::mem::take(&mut unsorted) {
+                if are_linked(member, other)? { set.push(other) } else { unsorted.push(other) }
+            }
+            visited += 1;
+        }
+        sets.push(set.into_iter().map(|member| &all[member]).collect());
+    }
+    Ok(sets)
+}
+
+/// Resolves within the full budget.
 pub fn resolve(input: &Input) -> Result<Vec<Choice>, Failure> {
-    let problem = problem::Problem::new(input);
+    resolve_within(input, &Budget::full())
+}
+
+pub fn resolve_within(input: &Input, budget: &Budget) -> Result<Vec<Choice>, Failure> {
+    budget.free_memory();
+    let problem = problem::Problem::new(input, budget)?;
     let rules: Vec<_> = problem.rules.iter().map(|(rule, _)| rule.clone()).collect();
-    match solve::solve(problem.candidates.len(), &rules) {
-        Ok(chosen) => Ok(chosen.into_iter().filter_map(|(candidate, rule)| problem.choice(candidate, rule)).collect()),
-        Err(core) => Err(explain::explain(&problem, &core)),
+
+    match solve::solve(problem.candidates.len(), &rules, budget)? {
+        solve::Answer::Chosen(chosen) => {
+            Ok(chosen.into_iter().filter_map(|(candidate, rule)| problem.choice(candidate, rule)).collect())
+        }
+        solve::Answer::Conflict(core) => Err(explain::explain(&problem, &core)),
     }
 }
 

@@ -1,8 +1,16 @@
 //! Ways through a package's upgrade graph that keep to a pin and pass over failed versions.
 
+mod releases;
+
+use std::collections::{HashMap, HashSet};
+
 use olm_catalog::{Channel, Entry, Package, Range, Version};
 
 use crate::Installed;
+use releases::Releases;
+
+/// How often the failed versions are gone through, oldest first. Once is enough unless edges run against that order.
+const MAX_PASSES: usize = 16;
 
 pub struct Graph<'a> {
     pub package: &'a Package,
@@ -29,56 +37,102 @@ impl<'a> Graph<'a> {
         self.package.bundle(name).map(|it| &it.version)
     }
 
-    fn is_target(&self, entry: &Entry) -> bool {
-        !self.failed.contains(&entry.name)
-            && self.pin.is_none_or(|pin| self.version(&entry.name).is_some_and(|it| pin.contains(it)))
+    /// Tells whether an entry may be the end of a way.
+    fn targets(&self) -> impl Fn(&Entry) -> bool {
+        let failed: HashSet<&String> = self.failed.iter().collect();
+
+        move |entry| {
+            !failed.contains(&entry.name)
+                && self.pin.is_none_or(|pin| self.version(&entry.name).is_some_and(|version| pin.contains(version)))
+        }
     }
 
     /// A skipped entry counts only if a pin asks for it.
     fn steps(&self) -> Vec<Step<'a>> {
-        let of = |channel: &&'a Channel| {
-            let skipped =
-                channel.entries[channel.chain().len()..].iter().filter(|it| self.pin.is_some() && self.is_target(it));
-            channel.chain().iter().chain(skipped).map(|entry| (*channel, entry)).collect::<Vec<_>>()
-        };
-        self.channels.iter().flat_map(of).collect()
+        let is_target = self.targets();
+
+        let mut steps = Vec::new();
+        for &channel in self.channels {
+            let skipped = &channel.entries[channel.chain().len()..];
+            let asked_for = skipped.iter().filter(|entry| self.pin.is_some() && is_target(entry));
+            steps.extend(channel.chain().iter().chain(asked_for).map(|entry| (channel, entry)));
+        }
+        steps
     }
 
     /// What to install first, best first.
     pub fn starts(&self) -> Vec<Step<'a>> {
-        let mut all: Vec<_> = self.steps().into_iter().filter(|(_, entry)| self.is_target(entry)).collect();
+        let is_target = self.targets();
+        let mut starts = self.steps();
+        starts.retain(|(_, entry)| is_target(entry));
+
         if self.pin.is_some() {
-            all.sort_by_key(|(_, entry)| std::cmp::Reverse(self.version(&entry.name)));
+            starts.sort_by_key(|(_, entry)| std::cmp::Reverse(self.version(&entry.name)));
         }
-        all
+        starts
+    }
+
+    /// The installed version, and the failed ones that it leads to. What upgrades from any of them may come next.
+    fn origins<'s>(&'s self, current: &'s Installed, steps: &[Step<'a>]) -> Releases<'s> {
+        let mut origins = Releases::default();
+        origins.insert(&current.name, current.version.as_ref());
+
+        let failed: HashSet<&String> = self.failed.iter().filter(|name| **name != current.name).collect();
+        let oldest_first = steps.iter().rev().map(|(_, entry)| *entry);
+        let mut unreached: Vec<&Entry> = oldest_first.filter(|entry| failed.contains(&entry.name)).collect();
+        for _ in 0..MAX_PASSES {
+            let before = unreached.len();
+            for entry in std::mem::take(&mut unreached) {
+                if origins.lead_to(entry) {
+                    origins.insert(&entry.name, self.version(&entry.name));
+                } else {
+                    unreached.push(entry);
+                }
+            }
+            if unreached.len() == before {
+                break;
+            }
+        }
+        origins
+    }
+
+    /// The names of the entries that are no target and lead to none.
+    fn dead_ends(&self, steps: &[Step<'a>]) -> Releases<'a> {
+        let is_target = self.targets();
+        let mut useful = Vec::new();
+        let mut dead_ends = Releases::default();
+        let mut entries_of = HashMap::<&str, Vec<&Entry>>::new();
+        for &(_, entry) in steps {
+            if is_target(entry) {
+                useful.push(entry);
+            } else {
+                dead_ends.insert(&entry.name, self.version(&entry.name));
+                entries_of.entry(&entry.name).or_default().push(entry);
+            }
+        }
+
+        while let Some(later) = useful.pop() {
+            for name in dead_ends.take_upgraded_by(later) {
+                useful.extend(entries_of.remove(name).unwrap_or_default());
+            }
+        }
+        dead_ends
     }
 
     /// What can follow an installed version, best first. Under a pin, each is in range or leads there.
     pub fn next(&self, current: &Installed) -> Vec<Step<'a>> {
-        let (steps, mut sources) = (self.steps(), vec![(current.name.as_str(), current.version.as_ref())]);
-        let mut failed: Vec<_> = self.failed.iter().map(String::as_str).filter(|it| *it != current.name).collect();
-        let follows = |entry: &Entry, sources: &[(&str, Option<&Version>)]| {
-            sources.iter().any(|(name, version)| entry.upgrades(name, *version))
-        };
-        while let Some(index) =
-            failed.iter().position(|name| steps.iter().any(|(_, it)| it.name == *name && follows(it, &sources)))
-        {
-            let name = failed.swap_remove(index);
-            sources.push((name, self.version(name)));
-        }
-        let (mut useful, mut rest): (Vec<Step>, Vec<Step>) = steps.iter().partition(|(_, entry)| self.is_target(entry));
-        let mut visited = 0;
-        while let Some((_, later)) = useful.get(visited).copied().filter(|_| !rest.is_empty()) {
-            useful.extend(rest.extract_if(.., |(_, it)| later.upgrades(&it.name, self.version(&it.name))));
-            visited += 1;
-        }
-        let is_offered = |entry: &Entry| {
-            entry.name != current.name && !self.failed.contains(&entry.name) && follows(entry, &sources)
-        };
+        let mut steps = self.steps();
+        let origins = self.origins(current, &steps);
+        let dead_ends = self.dead_ends(&steps);
+        let failed: HashSet<&String> = self.failed.iter().collect();
+
+        steps.retain(|(_, entry)| {
+            entry.name != current.name
+                && !failed.contains(&entry.name)
+                && !dead_ends.contains(&entry.name)
+                && origins.lead_to(entry)
+        });
         steps
-            .into_iter()
-            .filter(|(_, entry)| is_offered(entry) && useful.iter().any(|(_, it)| it.name == entry.name))
-            .collect()
     }
 
     pub fn verdict(&self, current: &Installed) -> Verdict {

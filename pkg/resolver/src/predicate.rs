@@ -1,19 +1,17 @@
 //! A dependency, as a test on one candidate bundle.
 
-use std::{fmt, sync::Arc};
+use std::fmt;
 
-use cel::{Context, Env, ExecutionError, Program};
 use olm_api::{Gvk, Json, json};
-use olm_catalog::{Catalog, Package, Property, Range, Version, lenient_version, property};
+use olm_catalog::{Catalog, Package, Property, Range, Version, property};
 use serde_json::{Value, json};
 
+use crate::{
+    budget::{Budget, Exhausted, Work},
+    cel_rule::{CelRule, Evaluator},
+};
+
 const MAX_CONSTRAINT: usize = 131_072;
-/// The CEL evaluator has no cost limit, so these bound its stack and its time.
-const MAX_RULE: usize = 2048;
-const MAX_OPERATORS: usize = 100;
-const MAX_BRACKETS: usize = 8;
-const MAX_LOOPS: usize = 4;
-const MAX_STEPS: usize = 200_000;
 
 /// What a predicate can see of a bundle.
 #[derive(Clone, Copy)]
@@ -27,27 +25,37 @@ pub enum Predicate {
     Api(Gvk, Property),
     Label(Property),
     Package(String, Range),
-    Cel { rule: String, message: String, program: Program, env: Arc<Env>, loops: usize },
+    Cel { rule: CelRule, message: String },
     All(Vec<Predicate>),
     Any(Vec<Predicate>),
     Not(Vec<Predicate>),
 }
 
+pub fn is_dependency(property: &Property) -> bool {
+    [property::GVK_REQUIRED, property::PACKAGE_REQUIRED, property::LABEL_REQUIRED, property::CONSTRAINT]
+        .contains(&&*property.kind)
+}
+
 impl Predicate {
-    /// `None` for a property that is no dependency.
-    pub fn of(property: &Property) -> Option<Result<Self, String>> {
-        Some(match &*property.kind {
-            property::GVK_REQUIRED => Self::api(&property.value()),
-            property::PACKAGE_REQUIRED => Self::package(&property.value()),
+    /// Reads a property that [`is_dependency`]. The inner error says what is wrong with it.
+    pub fn read(property: &Property, budget: &Budget) -> Result<Result<Self, String>, Exhausted> {
+        if property.text.len() > MAX_CONSTRAINT {
+            return Ok(Err(format!("a constraint is over {MAX_CONSTRAINT} bytes")));
+        }
+        budget.spend(Work::Comparisons, 10 + property.text.len() / 2)?;
+
+        let value = property.value();
+        let predicate = match &*property.kind {
+            property::GVK_REQUIRED => Self::api(&value),
+            property::PACKAGE_REQUIRED => Self::package(&value),
             property::LABEL_REQUIRED => {
-                Ok(Self::Label(Property::new(property::LABEL, &json!({"label": property.value()["label"]}))))
+                Ok(Self::Label(Property::new(property::LABEL, &json!({"label": value["label"]}))))
             }
-            property::CONSTRAINT if property.text.len() > MAX_CONSTRAINT => {
-                Err(format!("a constraint is over {MAX_CONSTRAINT} bytes"))
-            }
-            property::CONSTRAINT => Self::constraint(&property.value()),
-            _ => return None,
-        })
+            _ => Self::constraint(&value, budget),
+        };
+
+        budget.check()?;
+        Ok(predicate)
     }
 
     fn api(value: &Value) -> Result<Self, String> {
@@ -59,46 +67,26 @@ impl Predicate {
         Ok(Self::Package(value.text("/packageName").into(), Range::blang(value.text("/versionRange"))?))
     }
 
-    fn constraint(value: &Value) -> Result<Self, String> {
+    fn constraint(value: &Value, budget: &Budget) -> Result<Self, String> {
         let mut tests =
             value.as_object().into_iter().flatten().filter(|(key, test)| *key != "failureMessage" && !test.is_null());
         let (Some((kind, test)), None) = (tests.next(), tests.next()) else {
             return Err("a constraint must have exactly one of gvk, package, cel, all, any and not".into());
         };
-        let parts = || test.list("/constraints").iter().map(Self::constraint).collect::<Result<_, _>>();
+        let parts =
+            || test.list("/constraints").iter().map(|part| Self::constraint(part, budget)).collect::<Result<_, _>>();
         match kind.as_str() {
             "gvk" => Self::api(test),
             "package" => Self::package(test),
-            "cel" => Self::cel(test.text("/rule"), value.text("/failureMessage")),
+            "cel" => {
+                let rule = CelRule::compile(test.text("/rule"), budget)?;
+                Ok(Self::Cel { rule, message: value.text("/failureMessage").into() })
+            }
             "all" => parts().map(Self::All),
             "any" => parts().map(Self::Any),
             "not" => parts().map(Self::Not),
             other => Err(format!("a constraint has the unknown field {other:?}")),
         }
-    }
-
-    fn cel(rule: &str, message: &str) -> Result<Self, String> {
-        let bare: String = rule.chars().filter(|c| !c.is_whitespace()).collect();
-        let loops = ["exists(", "exists_one(", "existsOne(", "all(", "map(", "filter("]
-            .iter()
-            .map(|name| bare.matches(name).count())
-            .sum();
-        let step = |depth: &mut usize, c| {
-            *depth = (*depth + usize::from("([{".contains(c))).saturating_sub(usize::from(")]}".contains(c)));
-            Some(*depth)
-        };
-        let (brackets, operators) =
-            (rule.chars().scan(0, step).max().unwrap_or(0), rule.matches(|c| "([{.?!+-*/%<>=&|".contains(c)).count());
-        if rule.len() > MAX_RULE || loops > MAX_LOOPS || brackets > MAX_BRACKETS || operators > MAX_OPERATORS {
-            return Err(format!(
-                "a CEL rule is past the limits of {MAX_RULE} bytes, {MAX_OPERATORS} operators, {MAX_BRACKETS} nested brackets and {MAX_LOOPS} loops"
-            ));
-        }
-        let env = Arc::new(Env::stdlib());
-        let program = env.compile(rule).map_err(|error| {
-            format!("the CEL rule {rule:?} is malformed: {}", error.to_string().lines().next().unwrap_or_default())
-        })?;
-        Ok(Self::Cel { rule: rule.into(), message: message.into(), program, env, loops })
     }
 
     /// The only packages that can hold a match, by name, where that is known without testing every bundle.
@@ -110,35 +98,64 @@ impl Predicate {
             Self::Any(_) | Self::Not(_) | Self::Cel { .. } => None,
         }
     }
+}
 
-    pub fn matches(&self, facts: Facts) -> bool {
-        match self {
-            // Values are written in one canonical form, so equal text is an equal value.
-            Self::Api(_, wanted) | Self::Label(wanted) => facts.properties.contains(wanted),
-            Self::Package(name, range) => {
-                facts.package == name && facts.version.is_some_and(|version| range.contains(version))
+/// Tests bundles against predicates, and charges a budget for that.
+pub struct Tester(Evaluator);
+
+impl Tester {
+    pub fn new(budget: &Budget) -> Self {
+        Self(Evaluator::new(budget))
+    }
+
+    fn charge(&self, comparisons: usize) -> Result<(), Exhausted> {
+        self.0.budget().spend(Work::Comparisons, 1 + comparisons)
+    }
+
+    /// Whether the outcome for one of `parts` is `wanted`.
+    fn some_part_is(&mut self, wanted: bool, parts: &[Predicate], facts: Facts) -> Result<bool, Exhausted> {
+        self.charge(0)?;
+        for part in parts {
+            if self.matches(part, facts)? == wanted {
+                return Ok(true);
             }
-            Self::All(parts) => parts.iter().all(|part| part.matches(facts)),
-            Self::Any(parts) => parts.iter().any(|part| part.matches(facts)),
-            Self::Not(parts) => !parts.iter().any(|part| part.matches(facts)),
-            Self::Cel { program, env, loops, .. } => {
-                let mut context = Context::with_env(env.clone());
-                facts.properties.len().saturating_pow((*loops).min(2) as u32) <= MAX_STEPS
-                    && context.add_function("semver_compare", semver_compare).is_ok()
-                    && context
-                        .add_variable("properties", facts.properties.iter().map(Property::to_json).collect::<Value>())
-                        .is_ok()
-                    && program.execute(&context).is_ok_and(|answer| answer == true.into())
+        }
+        Ok(false)
+    }
+
+    pub fn matches(&mut self, predicate: &Predicate, facts: Facts) -> Result<bool, Exhausted> {
+        match predicate {
+            Predicate::Api(_, wanted) | Predicate::Label(wanted) => {
+                self.charge(facts.properties.len() * (1 + wanted.text.len() / 512) / 8)?;
+                // Values are written in one canonical form, so equal text is an equal value.
+                Ok(facts.properties.contains(wanted))
+            }
+            Predicate::Package(name, range) => {
+                self.charge(range.terms() / 4)?;
+                Ok(facts.package == name && facts.version.is_some_and(|version| range.contains(version)))
+            }
+            Predicate::All(parts) => Ok(!self.some_part_is(false, parts, facts)?),
+            Predicate::Any(parts) => self.some_part_is(true, parts, facts),
+            Predicate::Not(parts) => Ok(!self.some_part_is(true, parts, facts)?),
+            Predicate::Cel { rule, .. } => {
+                self.charge(0)?;
+                self.0.holds(rule, facts.properties)
             }
         }
     }
-}
 
-fn semver_compare(a: Arc<String>, b: Arc<String>) -> Result<i64, ExecutionError> {
-    let versions = lenient_version(&a).zip(lenient_version(&b));
-    versions
-        .map(|(a, b)| a.cmp_precedence(&b) as i64)
-        .ok_or_else(|| ExecutionError::function_error("semver_compare", "not a version"))
+    pub fn matches_any<'a>(
+        &mut self,
+        predicate: &Predicate,
+        bundles: impl Iterator<Item = Facts<'a>>,
+    ) -> Result<bool, Exhausted> {
+        for facts in bundles {
+            if self.matches(predicate, facts)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
 }
 
 /// Completes "requires an operator …".
@@ -151,7 +168,7 @@ impl fmt::Display for Predicate {
             }
             Self::Label(label) => write!(f, "with label: {}", label.value().text("/label")),
             Self::Package(name, range) => write!(f, "with package: {name} and with version in range: {range}"),
-            Self::Cel { rule, message, .. } => write!(f, "with constraint: {rule:?} and message: {message:?}"),
+            Self::Cel { rule, message } => write!(f, "with constraint: {:?} and message: {message:?}", rule.text),
             Self::All(parts) => write!(f, "({})", join(parts, " and ")),
             Self::Any(parts) => write!(f, "({})", join(parts, " or ")),
             Self::Not(parts) => write!(f, "not ({})", join(parts, " or ")),

@@ -3,13 +3,20 @@
 use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 
 use olm_api::{Gvk, Key};
-use olm_catalog::{Bundle, Channel, Package, Range, property};
+use olm_catalog::{Bundle, Channel, Package, Property, Range, property};
 
 use crate::{
     Choice, Input, Installed, Request, Source,
-    predicate::{Facts, Predicate},
+    budget::{Budget, Exhausted, Work},
+    predicate::{self, Facts, Predicate, Tester},
     solve::Rule,
 };
+
+// About how many bytes each of these takes, here and in the solver together.
+const CANDIDATE_BYTES: usize = 600;
+const API_BYTES: usize = 300;
+const RULE_BYTES: usize = 300;
+const MEMBER_BYTES: usize = 32;
 
 #[derive(Clone, Copy)]
 pub enum Candidate<'a> {
@@ -57,11 +64,20 @@ pub enum Cause<'a> {
 
 pub struct Problem<'a> {
     input: &'a Input,
+    budget: &'a Budget,
+    tester: Tester,
     pub candidates: Vec<Candidate<'a>>,
     pub rules: Vec<(Rule, Cause<'a>)>,
     numbers: BTreeMap<(Option<&'a Key>, &'a str, &'a str), usize>,
     /// The answer for each dependency, by its text and the catalog that comes first.
-    providers: BTreeMap<(Option<&'a Key>, &'a olm_catalog::Property), Vec<usize>>,
+    providers: BTreeMap<(Option<&'a Key>, &'a Property), Providers>,
+}
+
+#[derive(Clone)]
+struct Providers {
+    candidates: Vec<usize>,
+    /// The dependency in words, or what is wrong with it.
+    need: Result<String, String>,
 }
 
 fn names<'a>(all: impl Iterator<Item = &'a String>) -> String {
@@ -69,40 +85,72 @@ fn names<'a>(all: impl Iterator<Item = &'a String>) -> String {
 }
 
 impl<'a> Problem<'a> {
-    pub fn new(input: &'a Input) -> Self {
+    pub fn new(input: &'a Input, budget: &'a Budget) -> Result<Self, Exhausted> {
         let mut problem = Self {
             input,
+            budget,
+            tester: Tester::new(budget),
             candidates: Vec::new(),
             rules: Vec::new(),
             numbers: BTreeMap::new(),
             providers: BTreeMap::new(),
         };
+        budget.spend(Work::Comparisons, input.requests.len() * (input.installed.len() + input.sources.len()))?;
+
         let mut installed: Vec<_> = input.installed.iter().collect();
-        installed.sort_by_key(|it| &it.name);
+        installed.sort_by_key(|operator| &operator.name);
         for operator in installed {
-            let number = problem.number(Candidate::Installed(operator));
+            let number = problem.number(Candidate::Installed(operator))?;
             if input.requests.iter().all(|request| request.installed.as_ref() != Some(&operator.name)) {
-                problem.rules.push((Rule::OneOf { when: None, among: vec![number] }, Cause::Unreferenced));
+                problem.require(None, vec![number], Cause::Unreferenced)?;
             }
         }
+
         let mut requests: Vec<_> = input.requests.iter().collect();
-        requests.sort_by_key(|it| &it.name);
-        requests.into_iter().for_each(|request| problem.subscribe(request));
+        requests.sort_by_key(|request| &request.name);
+        for request in requests {
+            problem.subscribe(request)?;
+        }
+
+        // A candidate's dependencies add candidates, which have dependencies in turn.
         let mut next = 0;
         while next < problem.candidates.len() {
-            problem.depend(next);
+            problem.depend(next)?;
             next += 1;
         }
+
         problem.limit();
-        problem
+        Ok(problem)
     }
 
     /// A bundle is one candidate however many channels list it; the first to ask names the channel.
-    fn number(&mut self, candidate: Candidate<'a>) -> usize {
-        *self.numbers.entry((candidate.catalog(), candidate.facts().package, candidate.name())).or_insert_with(|| {
-            self.candidates.push(candidate);
-            self.candidates.len() - 1
-        })
+    fn number(&mut self, candidate: Candidate<'a>) -> Result<usize, Exhausted> {
+        self.budget.spend(Work::Comparisons, 4)?;
+        let facts = candidate.facts();
+        let identity = (candidate.catalog(), facts.package, candidate.name());
+        if let Some(number) = self.numbers.get(&identity) {
+            return Ok(*number);
+        }
+
+        let apis = facts.properties.iter().filter(|property| &*property.kind == property::GVK);
+        let api_bytes: usize = apis.map(|api| API_BYTES + api.text.len()).sum();
+        self.budget.allocate(CANDIDATE_BYTES + api_bytes)?;
+
+        let number = self.candidates.len();
+        self.candidates.push(candidate);
+        self.numbers.insert(identity, number);
+        Ok(number)
+    }
+
+    fn require(&mut self, when: Option<usize>, among: Vec<usize>, cause: Cause<'a>) -> Result<(), Exhausted> {
+        let words = match &cause {
+            Cause::Dependency(words) | Cause::Malformed(words) => words.len(),
+            _ => 0,
+        };
+        self.budget.allocate(RULE_BYTES + words + MEMBER_BYTES * among.len())?;
+
+        self.rules.push((Rule::OneOf { when, among }, cause));
+        Ok(())
     }
 
     fn listed(
@@ -116,18 +164,34 @@ impl<'a> Problem<'a> {
         Some(Candidate::Listed { source, channel: &channel.name, bundle })
     }
 
-    fn subscribe(&mut self, request: &'a Request) {
-        let current = self.input.installed.iter().find(|it| request.installed.as_ref() == Some(&it.name));
-        match if request.hold && current.is_some() { Ok(Vec::new()) } else { self.offers(request, current) } {
-            Ok(offers) => {
-                let among =
-                    offers.into_iter().chain(current.map(Candidate::Installed)).map(|it| self.number(it)).collect();
-                self.rules.push((Rule::OneOf { when: None, among }, Cause::Subscription(request)));
-            }
-            Err((missing, hint)) => {
-                self.rules.push((Rule::OneOf { when: None, among: Vec::new() }, Cause::Empty(request, missing, hint)))
-            }
+    /// Charges for going through the channels of a package.
+    fn charge_for_reading(&self, package: &Package) -> Result<(), Exhausted> {
+        for entry in package.channels.iter().flat_map(|channel| &channel.entries) {
+            let properties = package.bundle(&entry.name).map_or(0, |bundle| bundle.properties.len());
+            self.budget
+                .spend(Work::Comparisons, 4 + entry.skips.len() + entry.skip_range.len() / 2 + properties / 8)?;
         }
+        Ok(())
+    }
+
+    fn subscribe(&mut self, request: &'a Request) -> Result<(), Exhausted> {
+        let current = self.input.installed.iter().find(|operator| request.installed.as_ref() == Some(&operator.name));
+
+        let mut offers = Vec::new();
+        if !request.hold || current.is_none() {
+            let source = self.input.sources.iter().find(|source| source.key == request.catalog);
+            if let Some(package) = source.and_then(|source| source.catalog.packages.get(&request.package)) {
+                self.charge_for_reading(package)?;
+            }
+            offers = match self.offers(request, current) {
+                Ok(offers) => offers,
+                Err((missing, hint)) => return self.require(None, Vec::new(), Cause::Empty(request, missing, hint)),
+            };
+        }
+
+        offers.extend(current.map(Candidate::Installed));
+        let among = offers.into_iter().map(|offer| self.number(offer)).collect::<Result<_, _>>()?;
+        self.require(None, among, Cause::Subscription(request))
     }
 
     /// What a Subscription could move to, best first.
@@ -209,50 +273,82 @@ impl<'a> Problem<'a> {
         }
     }
 
-    /// Every bundle that passes a test, in the order in which dependencies are preferred.
-    fn matching(&mut self, predicate: &Predicate, first: Option<&Key>) -> Vec<usize> {
-        let mut found: Vec<_> = self
-            .candidates
-            .iter()
-            .copied()
-            .filter(|it| it.catalog().is_none() && predicate.matches(it.facts()))
-            .collect();
-        let mut sources: Vec<_> = self.input.sources.iter().collect();
-        sources.sort_by_key(|it| {
-            (Some(&it.key) != first, Reverse(it.priority), it.key.namespace != self.input.namespace, &it.key.name)
-        });
-        for source in sources {
-            let packages = predicate
-                .narrow(&source.catalog)
-                .unwrap_or_else(|| source.catalog.packages.values().collect())
-                .into_iter();
-            let mut channels: Vec<_> =
-                packages.flat_map(|package| package.channels.iter().map(move |channel| (package, channel))).collect();
-            channels.sort_by_key(|(package, channel)| package.default_channel != channel.name);
-            for (package, channel) in channels {
-                let listed =
-                    channel.chain().iter().filter_map(|entry| self.listed(source, package, channel, &entry.name));
-                found.extend(listed.filter(|it| predicate.matches(it.facts())));
-            }
+    /// The channels of a catalog that may hold a match, the default channels first.
+    fn channels(
+        &self,
+        source: &'a Source,
+        predicate: &Predicate,
+    ) -> Result<Vec<(&'a Package, &'a Channel)>, Exhausted> {
+        let catalog = &source.catalog;
+        let packages = predicate.narrow(catalog).unwrap_or_else(|| catalog.packages.values().collect());
+
+        let mut channels = Vec::new();
+        for package in packages {
+            channels.extend(package.channels.iter().map(|channel| (package, channel)));
         }
-        found.into_iter().map(|it| self.number(it)).collect()
+        self.budget.spend(Work::Comparisons, 4 + channels.len())?;
+
+        channels.sort_by_key(|(package, channel)| package.default_channel != channel.name);
+        Ok(channels)
     }
 
-    fn depend(&mut self, number: usize) {
-        let candidate = self.candidates[number];
-        for property in candidate.facts().properties {
-            let (among, cause) = match Predicate::of(property) {
-                None => continue,
-                Some(Err(fault)) => (Vec::new(), Cause::Malformed(fault)),
-                Some(Ok(predicate)) => {
-                    let id = (candidate.catalog(), property);
-                    let among = self.providers.get(&id).cloned().unwrap_or_else(|| self.matching(&predicate, id.0));
-                    self.providers.insert(id, among.clone());
-                    (among, Cause::Dependency(predicate.to_string()))
-                }
-            };
-            self.rules.push((Rule::OneOf { when: Some(number), among }, cause));
+    /// Every bundle that passes a test, in the order in which dependencies are preferred.
+    fn matching(&mut self, predicate: &Predicate, first: Option<&Key>) -> Result<Vec<usize>, Exhausted> {
+        let mut found = Vec::new();
+
+        // The installed operators have the lowest numbers.
+        let installed = self.candidates.iter().take_while(|candidate| candidate.catalog().is_none());
+        for (number, candidate) in installed.enumerate() {
+            if self.tester.matches(predicate, candidate.facts())? {
+                found.push(number);
+            }
         }
+
+        let mut sources: Vec<_> = self.input.sources.iter().collect();
+        sources.sort_by_key(|source| {
+            let is_foreign = source.key.namespace != self.input.namespace;
+            (Some(&source.key) != first, Reverse(source.priority), is_foreign, &source.key.name)
+        });
+        for source in sources {
+            for (package, channel) in self.channels(source, predicate)? {
+                for entry in channel.chain() {
+                    let properties = package.bundle(&entry.name).map_or(0, |bundle| bundle.properties.len());
+                    self.budget.spend(Work::Comparisons, 1 + properties / 8)?;
+
+                    if let Some(candidate) = self.listed(source, package, channel, &entry.name)
+                        && self.tester.matches(predicate, candidate.facts())?
+                    {
+                        found.push(self.number(candidate)?);
+                    }
+                }
+            }
+        }
+        Ok(found)
+    }
+
+    fn providers(&mut self, catalog: Option<&'a Key>, dependency: &'a Property) -> Result<Providers, Exhausted> {
+        if let Some(known) = self.providers.get(&(catalog, dependency)) {
+            return Ok(known.clone());
+        }
+
+        let providers = match Predicate::read(dependency, self.budget)? {
+            Ok(predicate) => {
+                Providers { candidates: self.matching(&predicate, catalog)?, need: Ok(predicate.to_string()) }
+            }
+            Err(fault) => Providers { candidates: Vec::new(), need: Err(fault) },
+        };
+        self.providers.insert((catalog, dependency), providers.clone());
+        Ok(providers)
+    }
+
+    fn depend(&mut self, number: usize) -> Result<(), Exhausted> {
+        let candidate = self.candidates[number];
+
+        for dependency in candidate.facts().properties.iter().filter(|property| predicate::is_dependency(property)) {
+            let Providers { candidates, need } = self.providers(candidate.catalog(), dependency)?;
+            self.require(Some(number), candidates, need.map_or_else(Cause::Malformed, Cause::Dependency))?;
+        }
+        Ok(())
     }
 
     fn limit(&mut self) {

@@ -1,8 +1,13 @@
 //! An ordered search over a SAT solver. The order decides what is installed, so it is ours and not the solver's.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, HashSet, VecDeque};
 
-use batsat::{BasicSolver, Lit, SolverInterface, lbool};
+use batsat::{Callbacks, ClauseKind, Lit, Solver, SolverInterface, SolverOpts, lbool};
+
+use crate::budget::{Budget, Exhausted, Work};
+
+/// Deciding on a variable takes about as long as visiting this many literals.
+const STEPS_PER_VARIABLE: usize = 16;
 
 /// Candidates are numbers.
 #[derive(Clone, Debug)]
@@ -15,20 +20,53 @@ pub enum Rule {
     AtMostOne(Vec<usize>),
 }
 
+pub enum Answer {
+    /// The chosen candidates, each with the rule that chose it.
+    Chosen(Vec<(usize, usize)>),
+    /// Rules that cannot hold together.
+    Conflict(Vec<usize>),
+}
+
+/// Charges for the solver's work, and stops it when the budget is spent.
+struct Meter {
+    budget: Budget,
+    /// The most that one pass through the problem can cost.
+    steps_per_pass: usize,
+}
+
+// A charge that fails is remembered by the budget, which `stop` asks.
+impl Callbacks for Meter {
+    fn on_start(&mut self) {
+        let _ = self.budget.spend(Work::Search, self.steps_per_pass);
+    }
+
+    fn on_new_clause(&mut self, clause: &[Lit], kind: ClauseKind) {
+        if matches!(kind, ClauseKind::Learnt) {
+            let _ = self.budget.spend(Work::Conflicts, 1);
+            let _ = self.budget.spend(Work::Search, self.steps_per_pass);
+            let _ = self.budget.spend(Work::Memory, size_of_val(clause));
+        }
+    }
+
+    fn stop(&self) -> bool {
+        self.budget.check().is_err()
+    }
+}
+
 struct Sat {
-    solver: BasicSolver,
+    solver: Solver<Meter>,
     candidates: Vec<Lit>,
     /// Each rule holds only while its guard is assumed.
     guards: Vec<Lit>,
 }
 
 impl Sat {
-    fn new(count: usize, rules: &[Rule]) -> Self {
-        let mut solver = BasicSolver::default();
+    fn new(count: usize, rules: &[Rule], budget: &Budget) -> Self {
+        let mut solver = Solver::new(SolverOpts::default(), Meter { budget: budget.clone(), steps_per_pass: 0 });
         let mut fresh =
             |count: usize| -> Vec<Lit> { (0..count).map(|_| Lit::new(solver.new_var_default(), true)).collect() };
         let (candidates, guards) = (fresh(count), fresh(rules.len()));
-        let mut clauses = Vec::new();
+        let mut clauses: Vec<Vec<Lit>> = Vec::new();
         for (rule, guard) in rules.iter().zip(&guards) {
             match rule {
                 Rule::OneOf { when, among } => {
@@ -44,62 +82,75 @@ impl Sat {
                 }
             }
         }
+
+        let literals: usize = clauses.iter().map(Vec::len).sum();
+        solver.cb_mut().steps_per_pass = literals + STEPS_PER_VARIABLE * solver.num_vars() as usize;
         for mut clause in clauses {
             solver.add_clause_reuse(&mut clause);
         }
         Self { solver, candidates, guards }
     }
 
-    fn holds(&mut self, assumed: &[Lit]) -> bool {
-        self.solver.solve_limited(assumed) == lbool::TRUE
+    fn holds(&mut self, assumed: &[Lit]) -> Result<bool, Exhausted> {
+        let answer = self.solver.solve_limited(assumed);
+
+        self.solver.cb().budget.check()?;
+        Ok(answer == lbool::TRUE)
     }
 
     /// Drops rules until each one left is needed for the conflict.
-    fn minimal_core(&mut self) -> Vec<usize> {
-        let blamed = self.solver.unsat_core().iter().map(|lit| lit.var()).collect::<Vec<_>>();
+    fn minimal_core(&mut self) -> Result<Vec<usize>, Exhausted> {
+        let blamed: HashSet<_> = self.solver.unsat_core().iter().map(|literal| literal.var()).collect();
         let mut core: Vec<_> =
             (0..self.guards.len()).filter(|rule| blamed.contains(&self.guards[*rule].var())).collect();
+
         for position in (0..core.len()).rev() {
-            let rule = core.remove(position);
-            if self.holds(&core.iter().map(|rule| self.guards[*rule]).collect::<Vec<_>>()) {
-                core.insert(position, rule);
+            let dropped = core.remove(position);
+            let others: Vec<_> = core.iter().map(|rule| self.guards[*rule]).collect();
+            if self.holds(&others)? {
+                core.insert(position, dropped);
             }
         }
-        core
+        Ok(core)
     }
 }
 
-/// The chosen candidates, each with the rule that chose it; or rules that cannot hold together.
-///
 /// Choices are made breadth-first. Each takes its first candidate that leaves the whole problem solvable.
-pub fn solve(count: usize, rules: &[Rule]) -> Result<Vec<(usize, usize)>, Vec<usize>> {
-    let mut sat = Sat::new(count, rules);
+pub fn solve(count: usize, rules: &[Rule], budget: &Budget) -> Result<Answer, Exhausted> {
+    let mut sat = Sat::new(count, rules, budget);
     let mut assumed = sat.guards.clone();
-    if !sat.holds(&assumed) {
-        return Err(sat.minimal_core());
+    if !sat.holds(&assumed)? {
+        return sat.minimal_core().map(Answer::Conflict);
     }
-    let opened_by = |cause: Option<usize>| {
-        rules.iter().enumerate().filter_map(move |(index, rule)| match rule {
-            Rule::OneOf { when, among } if *when == cause => Some((index, among)),
-            _ => None,
-        })
-    };
-    let (mut open, mut chosen) = (VecDeque::from_iter(opened_by(None)), Vec::<(usize, usize)>::new());
+
+    // The rules that choosing a candidate opens; under `None`, those that are open from the start.
+    let mut opened_by = HashMap::<Option<usize>, Vec<(usize, &[usize])>>::new();
+    for (number, rule) in rules.iter().enumerate() {
+        if let Rule::OneOf { when, among } = rule {
+            opened_by.entry(*when).or_default().push((number, among));
+        }
+    }
+
+    let mut open = VecDeque::from(opened_by.remove(&None).unwrap_or_default());
+    let mut is_chosen = vec![false; count];
+    let mut chosen = Vec::new();
     while let Some((rule, among)) = open.pop_front() {
-        if chosen.iter().any(|(candidate, _)| among.contains(candidate)) {
+        if among.iter().any(|candidate| is_chosen[*candidate]) {
             continue;
         }
-        for candidate in among {
-            assumed.push(sat.candidates[*candidate]);
-            if sat.holds(&assumed) {
-                chosen.push((*candidate, rule));
-                open.extend(opened_by(Some(*candidate)));
+
+        for &candidate in among {
+            assumed.push(sat.candidates[candidate]);
+            if sat.holds(&assumed)? {
+                is_chosen[candidate] = true;
+                chosen.push((candidate, rule));
+                open.extend(opened_by.remove(&Some(candidate)).unwrap_or_default());
                 break;
             }
             assumed.pop();
         }
     }
-    Ok(chosen)
+    Ok(Answer::Chosen(chosen))
 }
 
 #[cfg(test)]
@@ -134,8 +185,8 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 2000, ..ProptestConfig::default() })]
         #[test]
         fn agrees_with_brute_force(rules in vec(rule(), 0..12)) {
-            match solve(COUNT, &rules) {
-                Ok(chosen) => {
+            match solve(COUNT, &rules, &Budget::full()).unwrap() {
+                Answer::Chosen(chosen) => {
                     let mut set = 0;
                     for (candidate, rule) in chosen {
                         let Rule::OneOf { among, .. } = &rules[rule] else { panic!("chosen by a limit") };
@@ -145,7 +196,7 @@ mod tests {
                     }
                     prop_assert!(rules.iter().all(|rule| satisfies(set, rule)));
                 }
-                Err(core) => {
+                Answer::Conflict(core) => {
                     prop_assert!(!solvable(0, core.iter().map(|rule| &rules[*rule])));
                     for dropped in &core {
                         prop_assert!(solvable(0, core.iter().filter(|rule| *rule != dropped).map(|rule| &rules[*rule])));

@@ -8,14 +8,15 @@ use std::{
 
 use anyhow::{Context as _, Result};
 use olm_api::{Condition, Conditions, Key, Subscription, csv, installplan, subscription};
-use olm_resolver::{Choice, Input, Installed, Request, Source};
+use olm_catalog::budget::{self, MAX_PLAN};
+use olm_resolver::{Budget, Choice, Input, Installed, Reason, Request, Source};
 
 use super::{
     Context, Namespace,
     plan::{self, Item},
     status::{RESOLUTION_FAILED, UNPACK_FAILED, UNPACKING},
 };
-use crate::{content::Fetching, metrics};
+use crate::{content::Fetching, metrics, solver};
 
 /// A fetch that ends within this is not worth a status write.
 const QUIET: Duration = Duration::from_secs(1);
@@ -27,6 +28,8 @@ pub(super) enum Outcome {
     Retry,
     /// Nothing need be written before then.
     Soon(Duration),
+    /// The resolution goes on in the background, and wakes the namespace when it ends.
+    Solving,
 }
 
 struct Round {
@@ -40,12 +43,7 @@ impl Round {
     /// Keeps a Subscription where it is. Returns false if that changes nothing.
     fn set_aside(&mut self, name: &str, condition: Option<Condition>) -> bool {
         condition.map(|condition| self.conditions.entry(name.into()).or_insert(condition));
-        let Some(index) = self.input.requests.iter().position(|it| it.name == name && !it.hold) else { return false };
-        match &mut self.input.requests[index] {
-            Request { installed: Some(_), hold, .. } => *hold = true,
-            _ => drop(self.input.requests.remove(index)),
-        }
-        true
+        self.input.set_aside(name)
     }
 
     fn movable(&self) -> Vec<String> {
@@ -143,31 +141,27 @@ impl Round {
         round
     }
 
-    /// Resolves, setting aside what is in the way. Of two that conflict, the one that is not installed gives way.
-    fn choices(&mut self) -> Vec<Choice> {
-        loop {
+    /// Resolves, setting aside what is in the way. `None` while that goes on in the background.
+    async fn choices(&mut self, context: &Context, key: &Key) -> Result<Option<Vec<Choice>>> {
+        let settle = |input: &Input, budget: &Budget| {
             let started = Instant::now();
-            let outcome = olm_resolver::resolve(&self.input);
-            metrics::resolved(outcome.is_ok(), started.elapsed());
-            let failure = match outcome {
-                Ok(choices) => return choices,
-                Err(failure) => failure,
+            let settlement = olm_resolver::settle(input, budget);
+            metrics::resolved(settlement.set_aside.is_empty(), started.elapsed());
+            settlement
+        };
+        let Some(settlement) = context.own.solver.answer(key, context.queue(), self.input.clone(), settle).await?
+        else {
+            return Ok(None);
+        };
+
+        for (name, failure) in settlement.set_aside {
+            let reason = match failure.reason {
+                Reason::Unsatisfiable => "ConstraintsNotSatisfiable",
+                Reason::OverBudget => "ErrorPreventedResolution",
             };
-            let condition = Condition::new(RESOLUTION_FAILED, true, "ConstraintsNotSatisfiable", failure.message);
-            let involved = || self.input.requests.iter().filter(|it| failure.requests.contains(&it.name) && !it.hold);
-            let fresh = involved().any(|it| it.installed.is_none());
-            let yielding: Vec<_> =
-                involved().filter(|it| !fresh || it.installed.is_none()).map(|it| it.name.clone()).collect();
-            if yielding.is_empty() {
-                for request in &self.input.requests {
-                    self.conditions.entry(request.name.clone()).or_insert(condition.clone());
-                }
-                return Vec::new();
-            }
-            for name in yielding {
-                self.set_aside(&name, Some(condition.clone()));
-            }
+            self.set_aside(&name, Some(Condition::new(RESOLUTION_FAILED, true, reason, failure.message)));
         }
+        Ok(Some(settlement.choices))
     }
 }
 
@@ -189,50 +183,110 @@ fn fetch(context: &Context, key: &Key, choice: &Choice, sources: &[Source]) -> R
     }))
 }
 
-/// The bundles of the next plan, which is none unless some Subscription moves.
-fn decide(context: &Context, key: &Key, namespace: &Namespace, round: &mut Round) -> Result<(Vec<Item>, Outcome)> {
-    let mut outcome = Outcome::Settled;
-    loop {
-        let choices = round.choices();
-        let moves = |choice: &Choice| namespace.subscriptions.iter().any(|it| plan::moves(choice, it));
-        let unsure = round.loading && choices.iter().any(|choice| choice.request.is_none());
-        if unsure || !choices.iter().any(moves) {
-            return Ok((Vec::new(), outcome));
-        }
-        let (mut items, mut late) = (Vec::new(), Vec::new());
-        for choice in &choices {
-            match fetch(context, key, choice, &round.input.sources)? {
-                Ok(item) => items.push(item),
-                Err(fetching) => late.push((choice, fetching)),
+#[derive(Default)]
+struct Fetched<'a> {
+    items: Vec<Item>,
+    late: Vec<(&'a Choice, Fetching)>,
+}
+
+/// Reads the chosen bundles, up to the first that does not fit in memory beside the others.
+fn fetch_all<'a>(context: &Context, key: &Key, choices: &'a [Choice], sources: &[Source]) -> Result<Fetched<'a>> {
+    let mut fetched = Fetched::default();
+    let mut memory = 0;
+
+    for choice in choices {
+        match fetch(context, key, choice, sources)? {
+            Ok(item) => {
+                memory += item.content.memory();
+                fetched.items.push(item);
+            }
+            Err(fetching) => {
+                // A bundle that the catalog holds may have been read up to its budget before it failed.
+                memory += if choice.bundle.image.is_empty() { budget::MAX_VALUES } else { 0 };
+                fetched.late.push((choice, fetching));
             }
         }
+
+        if memory > MAX_PLAN {
+            let cause = format!("the bundles of one plan are past the limit of {} MiB in memory", MAX_PLAN >> 20);
+            fetched.late.push((choice, Fetching::Failed(cause)));
+            break;
+        }
+    }
+    Ok(fetched)
+}
+
+/// Sets aside the Subscriptions that wait for a bundle. Returns false if that changes nothing.
+fn set_aside_waiting(round: &mut Round, choices: &[Choice], late: &Choice, fetching: &Fetching) -> bool {
+    let condition = match fetching {
+        Fetching::Since(_) => {
+            Condition::new(UNPACKING, true, "UnpackingInProgress", format!("pulling {}", late.bundle.image))
+        }
+        Fetching::Failed(cause) => {
+            Condition::new(UNPACK_FAILED, true, UNPACK_FAILED, format!("bundle unpacking failed: {cause:.2000}"))
+        }
+    };
+
+    // A dependency is laid at the door of those that need any.
+    let mut waiting = Vec::from_iter(late.request.clone());
+    if waiting.is_empty() {
+        let needy = choices.iter().filter(|choice| Installed::from_bundle(&choice.bundle).has_dependencies());
+        waiting.extend(needy.filter_map(|choice| choice.request.clone()));
+    }
+    if waiting.is_empty() {
+        waiting = round.movable();
+    }
+
+    let mut is_changed = false;
+    for name in waiting {
+        is_changed |= round.set_aside(&name, Some(condition.clone()));
+    }
+    is_changed
+}
+
+/// The bundles of the next plan, which is none unless some Subscription moves.
+async fn decide(
+    context: &Context,
+    key: &Key,
+    namespace: &Namespace,
+    round: &mut Round,
+) -> Result<(Vec<Item>, Outcome)> {
+    let mut outcome = Outcome::Settled;
+
+    for _ in 0..solver::MAX_QUESTIONS {
+        let Some(choices) = round.choices(context, key).await? else {
+            return Ok((Vec::new(), Outcome::Solving));
+        };
+        let moves =
+            |choice: &Choice| namespace.subscriptions.iter().any(|subscription| plan::moves(choice, subscription));
+        let unsure = round.loading && choices.iter().any(|choice| choice.request.is_none());
+        if unsure || !choices.iter().any(moves) {
+            break;
+        }
+
+        let Fetched { items, mut late } =
+            tokio::task::block_in_place(|| fetch_all(context, key, &choices, &round.input.sources))?;
         if late.is_empty() {
             return Ok((items, outcome));
         }
-        if late.iter().any(|(_, it)| matches!(it, Fetching::Since(start) if start.elapsed() < QUIET)) {
+        if late.iter().any(|(_, fetching)| matches!(fetching, Fetching::Since(start) if start.elapsed() < QUIET)) {
             return Ok((Vec::new(), Outcome::Soon(QUIET)));
         }
-        let (choice, fetching) = late.swap_remove(0);
-        let condition = match fetching {
-            Fetching::Since(_) => {
-                Condition::new(UNPACKING, true, "UnpackingInProgress", format!("pulling {}", choice.bundle.image))
-            }
-            Fetching::Failed(cause) => {
-                Condition::new(UNPACK_FAILED, true, UNPACK_FAILED, format!("bundle unpacking failed: {cause:.2000}"))
-            }
-        };
-        // A dependency is laid at the door of those that need any.
-        let needs = |it: &&Choice| {
-            it.bundle.properties.iter().any(|it| it.kind.ends_with(".required") || &*it.kind == "olm.constraint")
-        };
-        let needy: Vec<_> = choices.iter().filter(needs).filter_map(|it| it.request.clone()).collect();
-        let blamed =
-            choice.request.clone().map_or(if needy.is_empty() { round.movable() } else { needy }, |name| vec![name]);
+
+        // Subscriptions' own bundles come first. Without those that are late, a late dependency may not be needed.
+        let own = late.iter().take_while(|(choice, _)| choice.request.is_some()).count();
+        late.truncate(own.max(1));
+
         outcome = Outcome::Retry;
-        if blamed.iter().filter(|name| round.set_aside(name, Some(condition.clone()))).count() == 0 {
-            return Ok((Vec::new(), outcome));
+        let mut is_changed = false;
+        for (choice, fetching) in &late {
+            is_changed |= set_aside_waiting(round, &choices, choice, fetching);
+        }
+        if !is_changed {
+            break;
         }
     }
+    Ok((Vec::new(), outcome))
 }
 
 fn show(subscriptions: &mut [Subscription], condition_of: impl Fn(&str) -> Option<Condition>) {
@@ -265,7 +319,10 @@ pub(super) async fn advance(context: &Context, key: &Key, namespace: &mut Namesp
         return Ok(Outcome::Settled);
     }
     let mut round = Round::new(context, namespace, hide_global);
-    let (items, mut outcome) = decide(context, key, namespace, &mut round)?;
+    let (items, mut outcome) = decide(context, key, namespace, &mut round).await?;
+    if outcome == Outcome::Solving {
+        return Ok(outcome);
+    }
     if !items.is_empty() {
         if let Err(error) = plan::create_all(context, namespace, &items, &round.input.installed).await {
             let condition = Condition::new(UNPACK_FAILED, true, "EnsureInstallPlanFailed", format!("{error:#}"));

@@ -1,0 +1,126 @@
+//! Runs the resolver off the async threads, so that no catalog can keep a controller from other objects.
+//!
+//! A question is first tried with a small budget while the reconcile waits, and nearly all end there. Any other goes
+//! on in the background with the full budget: the reconcile ends, and its key is queued when the answer is in. There
+//! is one such slot, which keys get in turn. Answers are remembered, so that waking a key does not solve it again.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    hash::{BuildHasher, Hash, RandomState},
+    sync::{Arc, OnceLock},
+};
+
+use anyhow::{Result, anyhow};
+use olm_api::Key;
+use olm_registry::work::interruptible;
+use olm_resolver::Budget;
+use olm_runtime::queue::Queue;
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+use tokio_util::task::AbortOnDropHandle;
+
+/// The most questions that one reconcile may ask. That many answers are remembered for each key.
+pub const MAX_QUESTIONS: usize = 8;
+
+/// A key has at most one question waiting here, and the semaphore serves in order of arrival.
+static BACKGROUND_SLOT: Semaphore = Semaphore::const_new(1);
+
+/// A question that was asked.
+struct Entry<Answer> {
+    fingerprint: u64,
+    /// Empty until the answer is in. An error is the message of a panic.
+    answer: Arc<OnceLock<Result<Answer, String>>>,
+    /// Dropping the entry stops its work.
+    _task: Option<AbortOnDropHandle<()>>,
+}
+
+pub struct Solver<Answer> {
+    hasher: RandomState,
+    /// The oldest first.
+    asked: Mutex<HashMap<Key, VecDeque<Entry<Answer>>>>,
+}
+
+impl<Answer> Default for Solver<Answer> {
+    fn default() -> Self {
+        Self { hasher: RandomState::new(), asked: Mutex::default() }
+    }
+}
+
+impl<Answer: Clone + Send + Sync + 'static> Solver<Answer> {
+    /// Stops the work for a key whose objects are gone, and drops its answers.
+    pub fn forget(&self, key: &Key) {
+        self.asked.lock().remove(key);
+    }
+
+    fn recall(&self, key: &Key, fingerprint: u64) -> Option<Arc<OnceLock<Result<Answer, String>>>> {
+        let asked = self.asked.lock();
+        let entry = asked.get(key)?.iter().find(|entry| entry.fingerprint == fingerprint)?;
+        Some(entry.answer.clone())
+    }
+
+    /// A new question takes the place of one that has no answer yet.
+    fn remember(&self, key: &Key, entry: Entry<Answer>) {
+        let mut asked = self.asked.lock();
+        let entries = asked.entry(key.clone()).or_default();
+
+        entries.retain(|earlier| earlier.answer.get().is_some());
+        if entries.len() == MAX_QUESTIONS {
+            entries.pop_front();
+        }
+        entries.push_back(entry);
+    }
+
+    /// What `solve` makes of `question`, or `None` if that is not known yet. `key` is then queued once it is.
+    pub async fn answer<Question: Hash + Send + Sync + 'static>(
+        &self,
+        key: &Key,
+        queue: &Arc<Queue>,
+        question: Question,
+        solve: fn(&Question, &Budget) -> Answer,
+    ) -> Result<Option<Answer>> {
+        let fingerprint = self.hasher.hash_one(&question);
+        if let Some(answer) = self.recall(key, fingerprint) {
+            return answer.get().cloned().transpose().map_err(|panic| anyhow!(panic));
+        }
+
+        let first_try = move || {
+            let budget = Budget::small();
+            let answer = solve(&question, &budget);
+            if budget.check().is_ok() { Ok(answer) } else { Err(question) }
+        };
+        let question = match interruptible(first_try).await? {
+            Ok(answer) => {
+                self.remember(key, Entry { fingerprint, answer: Arc::new(Ok(answer.clone()).into()), _task: None });
+                return Ok(Some(answer));
+            }
+            Err(question) => question,
+        };
+
+        let answer = Arc::new(OnceLock::new());
+        let task = tokio::spawn({
+            let answer = answer.clone();
+            let queue = queue.clone();
+            let key = key.clone();
+            async move {
+                let outcome = in_background(move || solve(&question, &Budget::full())).await;
+                answer.get_or_init(|| outcome);
+                queue.add(key, true);
+            }
+        });
+        self.remember(key, Entry { fingerprint, answer, _task: Some(AbortOnDropHandle::new(task)) });
+        Ok(None)
+    }
+}
+
+async fn in_background<Answer: Send + 'static>(
+    work: impl FnOnce() -> Answer + Send + 'static,
+) -> Result<Answer, String> {
+    let slot = BACKGROUND_SLOT.acquire().await;
+
+    // The thread holds the slot, so that interrupted work keeps it until its memory is free.
+    let in_slot = move || {
+        let _slot = slot;
+        work()
+    };
+    interruptible(in_slot).await.map_err(|panic| panic.to_string())
+}
