@@ -24,6 +24,7 @@ use olm_runtime::{Client, Controller, Next, Recorder, Store, Watch, manager::Set
 use crate::Shared;
 
 pub use copy::{Copy, Digests};
+pub use rights::refers_to;
 
 pub const MANAGED: &str = "olm.managed=true";
 
@@ -62,6 +63,11 @@ pub fn owned_within(kind: &Kind, namespace: &str) -> String {
     format!("{}:{namespace}", kind.kind)
 }
 
+/// The term for what is repeated in target namespaces for the operators of a namespace.
+pub fn copied_from(namespace: &str) -> String {
+    format!("copied-from:{namespace}")
+}
+
 /// The term for the Subscriptions of the Operator with a label, whether or not they have that label yet.
 pub fn installs(label: &str) -> String {
     format!("installs:{label}")
@@ -71,6 +77,7 @@ pub fn installs(label: &str) -> String {
 pub fn terms<T: Resource>(object: &T) -> Vec<String> {
     let meta = object.meta();
     let mut terms: Vec<_> = labels::components(meta).into_keys().collect();
+    terms.extend(meta.labels.get(labels::COPIED_FROM).map(|namespace| copied_from(namespace)));
     for kind in [kind::CSV, kind::OPERATOR_GROUP] {
         terms.extend(
             labels::owner(meta, &kind)

@@ -16,6 +16,7 @@ use serde_json::{Value, json};
 use crate::{
     Shared,
     cluster::{self, Cluster, owned_by, owning_csvs},
+    operatorgroup,
 };
 
 olm_runtime::options! {
@@ -142,7 +143,9 @@ async fn adopt(context: &Context, label: &str) -> Result<()> {
     }
     for csv in context.csvs.indexed(label).iter().filter(|csv| !csv.metadata.is_deleting() && !csv.is_adopted()) {
         for crd in csv.spec.customresourcedefinitions.owned.iter().filter_map(|it| context.crds.find("", &it.name)) {
-            set_label(context, &kind::CRD, &crd.metadata, label, true).await?;
+            if operatorgroup::may_claim(context, csv, &crd) {
+                set_label(context, &kind::CRD, &crd.metadata, label, true).await?;
+            }
         }
         for (kind, lookup) in context.own.kinds.wait() {
             for (object, _) in [lookup(&csv.metadata.uid), lookup(&owned_by(&kind::CSV, &csv.metadata.key()))].concat()

@@ -3,7 +3,10 @@
 //! A key with only a namespace stands for that namespace's groups. A key with only a name stands for the labels of the
 //! Namespace of that name.
 
+mod promotion;
 mod roles;
+
+pub(crate) use roles::may_claim;
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -65,6 +68,7 @@ pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
         .watches(&it.csvs, namespace_of)
         .watches(&it.accounts, namespace_of)
         .watches_when(&it.copies, |old, new| old.metadata.uid != new.metadata.uid, keys(shared, awaiting_copy))
+        .watches_when(&it.crds, |old, new| old.metadata.annotations != new.metadata.annotations, roles::installers)
         .watches(&it.roles, owner_namespace)
         .watches(&it.bindings, owner_namespace)
         .watches(
@@ -171,6 +175,6 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next> {
     for group in context.groups.within(&key.namespace) {
         prune_apis(&context, &group).await?;
     }
-    let promoted = roles::promote(&context, &key.namespace).await;
-    roles::for_users(&context, &key.namespace).await.and(promoted).map(|()| Next::Idle)
+    let promoted = promotion::sync(&context, &key.namespace).await;
+    roles::sync(&context, &key.namespace).await.and(promoted).map(|()| Next::Idle)
 }

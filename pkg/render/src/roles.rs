@@ -12,8 +12,11 @@ use crate::{hash, meta, object};
 const LEVELS: [(&str, &[&str]); 3] =
     [("admin", &["*"]), ("edit", &["create", "update", "patch", "delete"]), ("view", &["get", "list", "watch"])];
 
+/// Begins the label by which a group's roles gather those of one API.
+pub const AGGREGATE_PREFIX: &str = "olm.opgroup.permissions/aggregate-to-";
+
 fn aggregate_label(api: &str, level: &str) -> (String, String) {
-    (format!("olm.opgroup.permissions/aggregate-to-{}-{level}", hash::fnv(api)), "true".into())
+    (format!("{AGGREGATE_PREFIX}{}-{level}", hash::fnv(api)), "true".into())
 }
 
 /// The ClusterRoles of one API. `name` is its CRD's, or for an aggregated API its plural.
@@ -56,33 +59,39 @@ pub fn for_group(group: &OperatorGroup) -> [Value; 3] {
     })
 }
 
-/// Where a CSV's namespaced rights are repeated: across the cluster, or beside a copy of the CSV.
-pub fn promote(role: &Role, binding: &Binding, copy: Option<&Meta>) -> [Value; 2] {
-    let place = |original: &Meta| {
-        let Some(copy) = copy else { return meta(Key::cluster(&original.name), original.labels.clone()) };
-        let mut labels = original.labels.clone();
-        labels.retain(|key, _| !key.starts_with(labels::COMPONENT_PREFIX));
-        labels.extend(labels::owned_by(&kind::CSV, &copy.key()));
-        labels.insert(labels::COPIED_FROM.into(), original.namespace.clone());
-        Meta {
-            owner_references: vec![copy.as_owner(&kind::CSV)],
-            ..meta(Key::new(&copy.namespace, &original.name), labels)
-        }
-    };
-    let (mut rules, mut role_ref, mut subjects) =
-        (role.rules().to_vec(), binding.role_ref.clone(), binding.subjects.clone());
-    for subject in subjects.iter_mut().filter(|it| it.kind == "ServiceAccount" && it.namespace.is_empty()) {
-        subject.namespace.clone_from(&binding.metadata.namespace);
+fn promoted_metadata(original: &Meta, copy: Option<&Meta>) -> Meta {
+    let mut labels = original.labels.clone();
+    let Some(copy) = copy else { return meta(Key::cluster(&original.name), labels) };
+
+    labels.retain(|key, _| !key.starts_with(labels::COMPONENT_PREFIX));
+    labels.extend(labels::owned_by(&kind::CSV, &copy.key()));
+    labels.insert(labels::COPIED_FROM.into(), original.namespace.clone());
+    Meta {
+        owner_references: vec![copy.as_owner(&kind::CSV)],
+        ..meta(Key::new(&copy.namespace, &original.name), labels)
     }
-    let (role_kind, binding_kind) = if copy.is_some() {
-        (kind::ROLE, kind::ROLE_BINDING)
-    } else {
-        rules.push(Rule::new("", "namespaces", &["get", "list", "watch"]));
-        (kind::CLUSTER_ROLE, kind::CLUSTER_ROLE_BINDING)
-    };
-    role_ref.kind = role_kind.kind.to_string();
-    [
-        object(&role_kind, place(&role.metadata), json!({"rules": rules})),
-        object(&binding_kind, place(&binding.metadata), json!({"roleRef": role_ref, "subjects": subjects})),
-    ]
+}
+
+/// A CSV's namespaced rights, repeated beside a copy of the CSV, or with no copy across the cluster.
+pub fn promote(role: &Role, binding: &Binding, copy: Option<&Meta>) -> (Role, Binding) {
+    let mut role = Role { metadata: promoted_metadata(&role.metadata, copy), ..role.clone() };
+    let mut binding = Binding { metadata: promoted_metadata(&binding.metadata, copy), ..binding.clone() };
+
+    if copy.is_none() {
+        role.rules.get_or_insert_default().push(Rule::new("", "namespaces", &["get", "list", "watch"]));
+        binding.role_ref.kind = kind::CLUSTER_ROLE.kind.to_string();
+    }
+    (role, binding)
+}
+
+/// A Role, or with no namespace a ClusterRole.
+pub fn role_object(role: &Role) -> Value {
+    let kind = if role.metadata.namespace.is_empty() { kind::CLUSTER_ROLE } else { kind::ROLE };
+    object(&kind, role.metadata.clone(), json!({"rules": role.rules()}))
+}
+
+/// A RoleBinding, or with no namespace a ClusterRoleBinding.
+pub fn binding_object(binding: &Binding) -> Value {
+    let kind = if binding.metadata.namespace.is_empty() { kind::CLUSTER_ROLE_BINDING } else { kind::ROLE_BINDING };
+    object(&kind, binding.metadata.clone(), json!({"roleRef": binding.role_ref, "subjects": binding.subjects}))
 }

@@ -16,6 +16,7 @@ mod migration;
 mod packages;
 mod plans;
 mod subscriptions;
+mod tenants;
 mod upgrades;
 mod webhooks;
 mod whole;

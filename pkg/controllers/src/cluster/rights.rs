@@ -16,7 +16,7 @@ use olm_api::{
 use super::Cluster;
 
 /// The term for the bindings of a role.
-pub(super) fn refers_to(role: &str) -> String {
+pub fn refers_to(role: &str) -> String {
     format!("role:{role}")
 }
 
