@@ -4,6 +4,7 @@ import './suites/install.js';
 import './suites/installed.js';
 import './suites/extensions.js';
 import './suites/instances.js';
+import './suites/conflicts.js';
 import './suites/catalogs.js';
 import './suites/security.js';
 import './suites/text.js';

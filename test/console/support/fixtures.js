@@ -186,7 +186,7 @@ export function samples() {
   const versions = ['1.0.0', '1.1.0'];
   return [
     ...['upgraded', 'pinned', 'watched', 'extension', 'refused'].map((name) => operator(name, { versions })),
-    ...['manual', 'library', 'formed', 'typed', 'edited', 'toured'].map((name) => operator(name)),
+    ...['manual', 'library', 'formed', 'typed', 'edited', 'contested', 'toured'].map((name) => operator(name)),
     operator('dependent', { needs: 'library' }),
     operator('skipping', {
       versions: ['1.0.0', '1.1.0', '1.2.0', '2.0.0'],

@@ -1,30 +1,22 @@
 // Creates or edits an instance, in a form and in YAML at once.
 /** @import { Json, Page } from '../lib/types.js' */
 /** @import { Kind } from '../lib/k8s.js' */
+/** @import { Side } from '../lib/merge.js' */
+import { conflictNotice } from '../form/conflict.js';
 import { Draft } from '../form/draft.js';
 import { instanceForm } from '../form/form.js';
+import { create, editable, EditConflict, update } from '../form/save.js';
 import { skeleton } from '../form/schema.js';
 import { yamlView } from '../form/yaml-view.js';
-import { ApiError, request } from '../lib/api.js';
+import { ApiError } from '../lib/api.js';
 import { fill, h } from '../lib/dom.js';
-import { isObject, mergePatch } from '../lib/json.js';
-import { allowed, pathOf, read } from '../lib/k8s.js';
+import { allowed, read } from '../lib/k8s.js';
+import { merge } from '../lib/merge.js';
 import { aboutApi, instanceHref, instancesHref, loadProvided, titleOf, watchedBy } from '../lib/operator.js';
 import { go, href, pick } from '../lib/route.js';
 import { field, select } from '../ui/inputs.js';
 import { errorNotice, forbiddenNotice, notice, toast } from '../ui/states.js';
 import { button, card, lines, linkButton, pageHeader } from '../ui/widgets.js';
-
-const SERVER_METADATA = ['managedFields', 'resourceVersion', 'uid', 'generation', 'creationTimestamp', 'selfLink'];
-
-/** A copy without what the server and the operator write. @param {Json} object */
-function editable(object) {
-  const copy = structuredClone(object);
-  if (!isObject(copy.metadata)) copy.metadata = {};
-  delete copy.status;
-  for (const key of SERVER_METADATA) delete copy.metadata[key];
-  return copy;
-}
 
 /** @param {Kind} kind @param {string} namespace @param {Json} [example] */
 function newObject(kind, namespace, example) {
@@ -35,39 +27,20 @@ function newObject(kind, namespace, example) {
   return object;
 }
 
-/**
- * Sends an edit as a merge patch of what the user changed, as `kubectl edit` does, so that it does not conflict with
- * the operator's own writes.
- * @param {Kind} kind @param {Json} original Null to create. @param {Json} object @param {boolean} dryRun
- */
-function send(kind, original, object, dryRun) {
-  const query = `?fieldValidation=Strict&fieldManager=olm-console${dryRun ? '&dryRun=All' : ''}`;
-  if (original) {
-    const path = pathOf(kind, original.metadata.namespace, original.metadata.name);
-    return request('PATCH', path + query, mergePatch(original, object), {
-      'Content-Type': 'application/merge-patch+json',
-    });
-  }
-  const namespace = String(object.metadata?.namespace ?? '');
-  if (kind.namespaced && !namespace) {
-    throw new ApiError(422, { details: { causes: [{ field: 'metadata.namespace', message: 'Required value' }] } });
-  }
-  return request('POST', pathOf(kind, namespace) + query, object);
-}
-
 /** @type {Page} */
 export default async function editor(params, signal) {
   const { item, csv, provided, kind, examples, description } = await loadProvided(params);
   const wanted = pick(params, 'in', 'instance');
-  const original = wanted.instance ? editable(await read(kind, wanted.in, wanted.instance)) : null;
+  // The stored object that the draft is an edit of. Null when creating.
+  let original = wanted.instance ? await read(kind, wanted.in, wanted.instance) : null;
   const watched = watchedBy(csv);
   const fromExample = (/** @type {number} */ at) => newObject(kind, watched[0] ?? item.namespace, examples[at]);
   const back = original ? instanceHref('instance', item, provided, original) : instancesHref(item, provided);
 
-  const draft = new Draft(original ? structuredClone(original) : fromExample(0));
+  const draft = new Draft(original ? editable(original) : fromExample(0));
   const form = instanceForm(draft, kind, description.specDescriptors ?? [], Boolean(original));
   const yaml = yamlView(draft, form.redraw);
-  const [warnings, messages] = [h('div', { class: 'stack' }), h('div', { role: 'status' })];
+  const [warnings, messages] = [h('div', { class: 'stack' }), h('div', { class: 'stack', role: 'status' })];
   const save = button(original ? 'Save' : 'Create', () => submit(false), 'primary');
   /** @type {unknown} */
   let checkedNamespace = null;
@@ -94,6 +67,35 @@ export default async function editor(params, signal) {
     );
   }
 
+  /** Makes the draft an edit of the object as it is now. It saves nothing. @param {Json} live @param {Side} winner */
+  async function rebase(live, winner) {
+    try {
+      await yaml.settle();
+    } catch (error) {
+      fill(messages, errorNotice(error));
+      return;
+    }
+
+    const { merged } = merge({ base: editable(original), mine: draft.value, theirs: editable(live) }, winner);
+    original = live;
+    draft.replace(merged, 'form');
+    form.redraw();
+    fill(messages, notice('info', 'Your draft now builds on the stored object', 'Check it, then save.'));
+    save.focus();
+  }
+
+  /** Marks the fields that the server refused, and returns what else there is to say. @param {unknown} error */
+  function explain(error) {
+    if (error instanceof EditConflict) return conflictNotice(error, original, (winner) => rebase(error.live, winner));
+
+    const causes = error instanceof ApiError && error.status === 422 ? error.causes : [];
+    const unplaced = form.showCauses(causes);
+    if (causes.length === 0) return errorNotice(error);
+
+    const where = unplaced.length < causes.length && 'See the marked fields.';
+    return notice('bad', 'Not accepted', where, unplaced.length > 0 && lines(unplaced));
+  }
+
   /** @param {boolean} dryRun */
   async function submit(dryRun) {
     if (save.ariaBusy) return;
@@ -102,7 +104,7 @@ export default async function editor(params, signal) {
     try {
       await yaml.settle();
       form.showCauses([]);
-      const saved = await send(kind, original, draft.value, dryRun);
+      const saved = await (original ? update(kind, original, draft.value, dryRun) : create(kind, draft.value, dryRun));
       if (dryRun) {
         fill(messages, notice('good', 'The server accepts this'));
       } else {
@@ -110,15 +112,7 @@ export default async function editor(params, signal) {
         if (!signal.aborted) go(instanceHref('instance', item, provided, saved));
       }
     } catch (error) {
-      const causes = error instanceof ApiError && error.status === 422 ? error.causes : [];
-      const unplaced = form.showCauses(causes);
-      const where = unplaced.length < causes.length && 'See the marked fields.';
-      fill(
-        messages,
-        causes.length
-          ? notice('bad', 'Not accepted', where, unplaced.length > 0 && lines(unplaced))
-          : errorNotice(error),
-      );
+      fill(messages, explain(error));
     }
     save.ariaBusy = null;
   }
