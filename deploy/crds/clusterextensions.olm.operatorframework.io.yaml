@@ -56,6 +56,12 @@ spec:
                 - configType
                 - inline
                 type: object
+              drift:
+                description: "`Repair` (the default) puts back bundle objects that are edited or deleted. `Ignore` leaves them."
+                enum:
+                - Ignore
+                - Repair
+                type: string
               install:
                 properties:
                   dependencies:
@@ -95,6 +101,13 @@ spec:
                 maximum: 720
                 minimum: 10
                 type: integer
+              rejectedCSVs:
+                description: >-
+                  Bundles that must not run. If the current one is listed, the extension goes
+                  back to the last that ran.
+                items:
+                  type: string
+                type: array
               serviceAccount:
                 description: >-
                   The extension is installed with this account's rights. Without one, the
@@ -236,6 +249,14 @@ spec:
                   properties:
                     description: What the bundle provides and needs, as JSON.
                     type: string
+                  rollingOut:
+                    description: The bundle that is taking this one's place, until its rollout has finished.
+                    properties:
+                      name:
+                        type: string
+                      version:
+                        type: string
+                    type: object
                 type: object
             type: object
         required:

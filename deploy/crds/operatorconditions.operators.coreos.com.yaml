@@ -90,6 +90,7 @@ spec:
           status:
             properties:
               conditions:
+                description: Those of the spec, and those that an operator of the v1 API writes here.
                 items:
                   description: One aspect of an object's state.
                   properties:
@@ -112,6 +113,13 @@ spec:
                     type:
                       type: string
                   type: object
+                type: array
+              copied:
+                description: >-
+                  The types of the conditions that were copied from the spec. They go when the
+                  spec drops them.
+                items:
+                  type: string
                 type: array
             type: object
         type: object
@@ -194,6 +202,7 @@ spec:
           status:
             properties:
               conditions:
+                description: Those of the spec, and those that an operator of the v1 API writes here.
                 items:
                   description: One aspect of an object's state.
                   properties:
@@ -216,6 +225,13 @@ spec:
                     type:
                       type: string
                   type: object
+                type: array
+              copied:
+                description: >-
+                  The types of the conditions that were copied from the spec. They go when the
+                  spec drops them.
+                items:
+                  type: string
                 type: array
             type: object
         type: object

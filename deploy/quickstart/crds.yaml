@@ -406,6 +406,12 @@ spec:
                 - configType
                 - inline
                 type: object
+              drift:
+                description: "`Repair` (the default) puts back bundle objects that are edited or deleted. `Ignore` leaves them."
+                enum:
+                - Ignore
+                - Repair
+                type: string
               install:
                 properties:
                   dependencies:
@@ -445,6 +451,13 @@ spec:
                 maximum: 720
                 minimum: 10
                 type: integer
+              rejectedCSVs:
+                description: >-
+                  Bundles that must not run. If the current one is listed, the extension goes
+                  back to the last that ran.
+                items:
+                  type: string
+                type: array
               serviceAccount:
                 description: >-
                   The extension is installed with this account's rights. Without one, the
@@ -586,6 +599,14 @@ spec:
                   properties:
                     description: What the bundle provides and needs, as JSON.
                     type: string
+                  rollingOut:
+                    description: The bundle that is taking this one's place, until its rollout has finished.
+                    properties:
+                      name:
+                        type: string
+                      version:
+                        type: string
+                    type: object
                 type: object
             type: object
         required:
@@ -1718,6 +1739,7 @@ spec:
           status:
             properties:
               conditions:
+                description: Those of the spec, and those that an operator of the v1 API writes here.
                 items:
                   description: One aspect of an object's state.
                   properties:
@@ -1740,6 +1762,13 @@ spec:
                     type:
                       type: string
                   type: object
+                type: array
+              copied:
+                description: >-
+                  The types of the conditions that were copied from the spec. They go when the
+                  spec drops them.
+                items:
+                  type: string
                 type: array
             type: object
         type: object
@@ -1822,6 +1851,7 @@ spec:
           status:
             properties:
               conditions:
+                description: Those of the spec, and those that an operator of the v1 API writes here.
                 items:
                   description: One aspect of an object's state.
                   properties:
@@ -1844,6 +1874,13 @@ spec:
                     type:
                       type: string
                   type: object
+                type: array
+              copied:
+                description: >-
+                  The types of the conditions that were copied from the spec. They go when the
+                  spec drops them.
+                items:
+                  type: string
                 type: array
             type: object
         type: object

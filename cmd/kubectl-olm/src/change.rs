@@ -1,6 +1,6 @@
 //! The commands that change what is installed.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context as _, Result, ensure};
 use olm_api::labels;
 use olm_client::{Failure, uninstall::Extent, upgrade::Target};
 
@@ -105,13 +105,19 @@ pub async fn approve(global: &Global, name: &str) -> Result<()> {
 
 pub async fn roll_back(global: &Global, package: &str) -> Result<()> {
     let session = global.session().await?;
-    let it = session.find(global.namespace(), package).await?;
-    if !it.previous.is_empty() {
-        ui::confirm(global, &ui::line(format!("Go back from {} to {}? CRDs stay as they are.", it.csv, it.previous)))
-            .await?;
-    }
-    session.roll_back(&it).await?;
-    progress::follow(global, &session, &it.key(), Approvals::Leave, |now| now.csv != it.csv).await
+    let install = session.find(global.namespace(), package).await?;
+    let rollback = install.rollback.as_ref().with_context(|| {
+        let package = &install.package;
+        format!(
+            "{package} has no earlier version to go back to; rollbacks need an upgrade made by olm-controller-manager"
+        )
+    })?;
+
+    let question = format!("Go back from {} to {}? CRDs stay as they are.", rollback.from, rollback.to);
+    ui::confirm(global, &ui::line(question)).await?;
+
+    session.roll_back(install.api, &install.key(), rollback).await?;
+    progress::follow(global, &session, &install.key(), Approvals::Leave, |now| now.csv != rollback.from).await
 }
 
 pub async fn uninstall(global: &Global, args: Uninstall) -> Result<()> {

@@ -29,7 +29,7 @@ pub async fn review(global: &Global, session: &Session, it: &Installed, pending:
     ui::note(ui::section(&title, &pending.csvs) + ui::changes(&changes).trim_end());
     partial.into_iter().for_each(|why| ui::warn(format!("partial: {why}")));
     ui::confirm(global, "Approve?").await?;
-    session.approve(&Key::new(&it.namespace, &pending.plan)).await
+    session.approve(&Key::new(&it.namespace, &pending.plan), &pending.fingerprint).await
 }
 
 /// `key` names a Subscription, a ClusterExtension or a CSV. `has_moved` says whether what was asked for has begun.
@@ -78,7 +78,9 @@ pub async fn follow(
         ));
         let is_approved = match (&it.pending, &approvals) {
             (Some(pending), Approvals::Of(known)) if pending.csvs.iter().all(|it| known.contains(&it.as_str())) => {
-                session.approve(&Key::new(&key.namespace, &pending.plan)).await.map(|()| true)?
+                // If the plan has just been withdrawn, the next round sees its successor.
+                session.approve_if_unchanged(&Key::new(&key.namespace, &pending.plan), &pending.fingerprint).await?;
+                true
             }
             (Some(pending), Approvals::Ask) => review(global, session, &it, pending).await.map(|()| true)?,
             (Some(pending), Approvals::Of(_)) if it.csv.is_empty() => {

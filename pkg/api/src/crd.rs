@@ -64,7 +64,7 @@ pub fn all() -> Vec<Value> {
             .column("Approved", "boolean", ".spec.approved")
             .finish(&[]),
         Builder::new::<operator::ConfigSpec, ConditionStatus>(&kind::OLM_CONFIG, &[]).finish(&[]),
-        Builder::new::<operator::ConditionSpec, ConditionStatus>(&kind::OPERATOR_CONDITION, &["condition"])
+        Builder::new::<operator::ConditionSpec, operator::OperatorConditionStatus>(&kind::OPERATOR_CONDITION, &["condition"])
             .finish(&["v1"]),
         Builder::new::<operatorgroup::Spec, operatorgroup::Status>(&kind::OPERATOR_GROUP, &["og"])
             .refine("spec", json!({"default": {"upgradeStrategy": "Default"}}))

@@ -31,6 +31,11 @@ model! {
         config: Option<Config>,
         /// A rollout that takes longer is reported as failed.
         progress_deadline_minutes: i32,
+        /// Bundles that must not run. If the current one is listed, the extension goes back to the last that ran.
+        #[serde(rename = "rejectedCSVs")]
+        rejected_csvs: Vec<String>,
+        /// `Repair` (the default) puts back bundle objects that are edited or deleted. `Ignore` leaves them.
+        drift: String,
     }
 
     struct Account {
@@ -86,6 +91,8 @@ model! {
         bundle: BundleName,
         /// The bundle that ran before this one.
         previous: Option<BundleName>,
+        /// The bundle that is taking this one's place, until its rollout has finished.
+        rolling_out: Option<BundleName>,
         /// What the bundle provides and needs, as JSON.
         properties: String,
     }
@@ -96,7 +103,17 @@ model! {
     }
 }
 
+impl CatalogFilter {
+    pub fn is_self_certified(&self) -> bool {
+        self.upgrade_constraint_policy == "SelfCertified"
+    }
+}
+
 impl ClusterExtension {
+    pub fn repairs_drift(&self) -> bool {
+        self.spec.drift != "Ignore"
+    }
+
     pub fn package(&self) -> &str {
         &self.spec.source.catalog.package_name
     }

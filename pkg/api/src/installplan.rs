@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Condition, Object, ObjectRef, StringMap, labels};
+use crate::{Condition, Conditions, Object, ObjectRef, StringMap, labels};
 
 pub type InstallPlan = Object<Spec, Status>;
 
@@ -10,6 +10,9 @@ pub const REQUIRES_APPROVAL: &str = "RequiresApproval";
 pub const INSTALLING: &str = "Installing";
 pub const COMPLETE: &str = "Complete";
 pub const FAILED: &str = "Failed";
+/// The reason of the `Installed` condition while an obstacle keeps a plan from starting. It is also the status of the
+/// CSV's step of each bundle that has an obstacle.
+pub const HELD: &str = "Held";
 /// The catalog of a bundle that a client installs by itself. No object can have this name.
 pub const NO_CATALOG: &str = "(none)";
 
@@ -80,6 +83,13 @@ model! {
 }
 
 impl InstallPlan {
+    /// Whether the plan is approved, and waits for an obstacle to go.
+    pub fn is_held(&self) -> bool {
+        let installed = self.status.conditions.find("Installed");
+        self.status.phase == INSTALLING
+            && installed.is_some_and(|condition| !condition.is_true() && condition.reason == HELD)
+    }
+
     /// The new CSV of each Subscription that the plan moves, by the Subscription's UID.
     pub fn made_for(&self) -> StringMap {
         serde_json::from_str(self.metadata.annotation(labels::MADE_FOR)).unwrap_or_default()

@@ -3,7 +3,7 @@
 use crate::{Condition, Conditions, Object, builtin::ConditionStatus, selector::Selector};
 
 pub type Operator = Object<OperatorSpec, OperatorStatus>;
-pub type OperatorCondition = Object<ConditionSpec, ConditionStatus>;
+pub type OperatorCondition = Object<ConditionSpec, OperatorConditionStatus>;
 pub type OlmConfig = Object<ConfigSpec, ConditionStatus>;
 
 model! {
@@ -40,6 +40,13 @@ model! {
         conditions: Vec<Condition>,
     }
 
+    struct OperatorConditionStatus {
+        /// Those of the spec, and those that an operator of the v1 API writes here.
+        conditions: Vec<Condition>,
+        /// The types of the conditions that were copied from the spec. They go when the spec drops them.
+        copied: Vec<String>,
+    }
+
     /// Settings for the whole cluster. Only the OLMConfig named `cluster` is read.
     struct ConfigSpec {
         features: Option<Features>,
@@ -61,10 +68,18 @@ impl OperatorCondition {
         if let Some(decided) = self.spec.overrides.find(UPGRADEABLE) {
             return (!decided.is_true()).then(|| format!("the operator is not upgradeable: {}", decided.message));
         }
-        let said = self.status.conditions.find(UPGRADEABLE)?;
-        if said.observed_generation != self.metadata.generation {
-            return Some("the operatorcondition status \"Upgradeable\" is outdated".into());
-        }
+
+        let said = match self.spec.conditions.find(UPGRADEABLE) {
+            Some(said) => said,
+            None => {
+                // An operator that writes the status itself need not say which generation it saw.
+                let said = self.status.conditions.find(UPGRADEABLE)?;
+                if said.observed_generation != 0 && said.observed_generation != self.metadata.generation {
+                    return Some("the operatorcondition status \"Upgradeable\" is outdated".into());
+                }
+                said
+            }
+        };
         (said.status == "False").then(|| format!("the operator is not upgradeable: {}", said.message))
     }
 }

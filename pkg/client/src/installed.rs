@@ -9,7 +9,8 @@ use olm_api::{
     json, kind, labels,
 };
 use olm_catalog::lenient_version;
-use serde::Serialize;
+use olm_policy::rollback::History;
+use serde::{Deserialize, Serialize};
 
 use crate::{
     Failure, Session,
@@ -22,8 +23,44 @@ pub const V1: &str = "v1";
 #[derive(Clone, Serialize)]
 pub struct Pending {
     pub plan: String,
+    /// Tells this plan from any other that has its name. An approval must quote it.
+    pub fingerprint: String,
     pub csvs: Vec<String>,
     pub changes: Vec<Change>,
+}
+
+/// A digest of a plan's identity and of what it installs. Its progress does not count.
+pub(crate) fn fingerprint(plan: &InstallPlan) -> String {
+    let resources: Vec<_> = plan.status.plan.iter().map(|step| &step.resource).collect();
+    olm_render::hash::of_json(&(&plan.metadata.uid, &plan.spec.cluster_service_version_names, resources))
+}
+
+/// What a rollback would do. The request for one must quote it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Rollback {
+    /// The UID of the Subscription or ClusterExtension.
+    pub uid: String,
+    /// The bundle that is rejected.
+    pub from: String,
+    pub to: String,
+}
+
+impl Rollback {
+    fn of_subscription(subscription: &Subscription) -> Option<Self> {
+        let Subscription { metadata, status, .. } = subscription;
+        let to = &status.previous_csv;
+        if to.is_empty() || subscription.rejected().any(|rejected| rejected == to) {
+            return None;
+        }
+        Some(Self { uid: metadata.uid.clone(), from: status.installed_csv.clone(), to: to.clone() })
+    }
+
+    fn of_extension(extension: &ClusterExtension) -> Option<Self> {
+        let history = History::of_status(extension.status.install.as_ref()?);
+        let from = history.current()?.name.clone();
+        let to = history.destination(&extension.spec.rejected_csvs)?.name.clone();
+        Some(Self { uid: extension.metadata.uid.clone(), from, to })
+    }
 }
 
 /// A Subscription, a ClusterExtension, or a CSV that has neither.
@@ -48,7 +85,9 @@ pub struct Installed {
     /// A newer version in the channel.
     pub available: String,
     pub held: String,
+    /// The bundle that a rollback returns to.
     pub previous: String,
+    pub rollback: Option<Rollback>,
     pub pending: Option<Pending>,
     pub provides: Vec<Api>,
     /// Something is wrong, and not merely under way.
@@ -136,6 +175,7 @@ impl Installed {
             .and_then(|own| plans.iter().find(|it| it.metadata.key() == Key::new(&metadata.namespace, &own.name)));
         let said =
             |kinds: &[&str]| kinds.iter().find_map(|kind| status.conditions.find(kind).filter(|it| it.is_true()));
+        let rollback = Rollback::of_subscription(subscription);
         let shown = csv(&status.current_csv).or(csv(&status.installed_csv));
         let mut it = Self {
             api: V0,
@@ -146,7 +186,8 @@ impl Installed {
             catalog: spec.source.clone(),
             pin: spec.version.clone(),
             manual: spec.is_manual(),
-            previous: status.previous_csv.clone(),
+            previous: rollback.as_ref().map(|rollback| rollback.to.clone()).unwrap_or_default(),
+            rollback,
             held: said(&["RolledBack", "UpgradeHeld"]).map(|it| it.message.clone()).unwrap_or_default(),
             subscription: Some(subscription.clone()),
             ..shown.map_or_else(
@@ -157,6 +198,7 @@ impl Installed {
         if let Some(plan) = plan.filter(|it| it.status.phase == installplan::REQUIRES_APPROVAL && !it.spec.approved) {
             it.pending = Some(Pending {
                 plan: plan.metadata.name.clone(),
+                fingerprint: fingerprint(plan),
                 csvs: plan.spec.cluster_service_version_names.clone(),
                 changes: plan.status.summary.clone(),
             });
@@ -198,6 +240,13 @@ impl Installed {
         };
         let failing = status.conditions.find("Available").filter(|it| !it.is_true() && progress.reason == "Succeeded");
         let ready = progress.reason == "Succeeded" && failing.is_none();
+        let rollback = Rollback::of_extension(extension);
+        let held = match spec.rejected_csvs.as_slice() {
+            [] => String::new(),
+            rejected => {
+                format!("rejected until `kubectl olm upgrade {} --retry`: {}", metadata.name, rejected.join(", "))
+            }
+        };
         let mut it = Self {
             api: V1,
             namespace: spec.namespace.clone(),
@@ -207,7 +256,9 @@ impl Installed {
             pin: spec.source.catalog.version.clone(),
             csv: install.bundle.name,
             version: install.bundle.version,
-            previous: install.previous.unwrap_or_default().name,
+            previous: rollback.as_ref().map(|rollback| rollback.to.clone()).unwrap_or_default(),
+            rollback,
+            held,
             phase: if ready {
                 csv::SUCCEEDED
             } else if progress.status == "False" {

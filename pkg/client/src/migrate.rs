@@ -208,6 +208,7 @@ impl Session {
         let now =
             json!({"startingCSV": it.csv, "version": stated(pin), "channel": filter.channels.first(), "config": null});
         json::merge(&mut origin["spec"], &now);
+        json::merge(&mut origin["spec"], &json!({"rejectedCSVs": json::of(&extension.spec)["rejectedCSVs"]}));
         json::merge(&mut origin["spec"], &json!({"config": extension.inline()["deploymentConfig"]}));
         manifests.push(manifest(
             &kind::SUBSCRIPTION,
@@ -236,7 +237,7 @@ impl Session {
                 .find(|it| it.api == V0 && it.package == from.package)
                 .context("the Subscription has been deleted")?;
             if let Some(pending) = new.pending.as_ref().filter(|it| it.csvs == [from.csv.clone()]) {
-                self.approve(&Key::new(&from.namespace, &pending.plan)).await?;
+                self.approve_if_unchanged(&Key::new(&from.namespace, &pending.plan), &pending.fingerprint).await?;
             }
             Ok(if new.ready { Ok(()) } else { Err(format!("Subscription {}: {}", new.key(), new.cause)) })
         })

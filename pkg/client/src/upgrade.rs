@@ -2,16 +2,19 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Context as _, Result, anyhow, ensure};
+use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use jiff::Timestamp;
-use olm_api::{InstallPlan, Json, Key, Subscription, installplan::Change, kind, labels};
+use olm_api::{InstallPlan, Json, Key, installplan::Change, kind, labels};
 use olm_catalog::{Content, Range};
 use serde_json::{Value, json};
 
 use crate::{
-    Session,
-    installed::{Installed, Pending},
+    Failure, Session,
+    installed::{self, Installed, Pending, Rollback},
 };
+
+/// How often a write is tried while the daemon's status updates get in its way.
+const ATTEMPTS: usize = 10;
 
 /// `None` leaves a setting as it is, and empty text removes it.
 #[derive(Default)]
@@ -52,9 +55,35 @@ impl Session {
         Ok((olm_render::changes::arrange(all), partial))
     }
 
-    pub async fn approve(&self, plan: &Key) -> Result<()> {
-        self.client.patch(&kind::INSTALL_PLAN, plan, &json!({"spec": {"approved": true}})).await?;
-        Ok(())
+    /// Approves a plan if it is still the one with this fingerprint, and returns whether it was.
+    pub async fn approve_if_unchanged(&self, key: &Key, fingerprint: &str) -> Result<bool> {
+        for _ in 0..ATTEMPTS {
+            let live: Option<InstallPlan> = self.client.get(&kind::INSTALL_PLAN, key).await?;
+            let Some(plan) = live.filter(|plan| installed::fingerprint(plan) == fingerprint) else { return Ok(false) };
+
+            let patch = json!({"spec": {"approved": true}});
+            match self.client.patch_seen(&kind::INSTALL_PLAN, &plan.metadata, patch).await {
+                Ok(_) => return Ok(true),
+                Err(error) if error.is_conflict() || error.is_not_found() => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        bail!("InstallPlan {key} keeps changing, so it was not approved")
+    }
+
+    /// Approves the plan that was shown, or fails and says what awaits approval now.
+    pub async fn approve(&self, key: &Key, fingerprint: &str) -> Result<()> {
+        if self.approve_if_unchanged(key, fingerprint).await? {
+            return Ok(());
+        }
+
+        let installs = self.installed(&key.namespace).await?;
+        let waiting: BTreeSet<String> =
+            installs.into_iter().filter_map(|install| install.pending).flat_map(|pending| pending.csvs).collect();
+        let waiting = if waiting.is_empty() { "nothing".into() } else { Vec::from_iter(waiting).join(", ") };
+        bail!(Failure::Undecided(format!(
+            "InstallPlan {key} is no longer as it was shown, so nothing was approved; now {waiting} awaits approval"
+        )))
     }
 
     pub async fn retarget(&self, it: &Installed, target: &Target) -> Result<()> {
@@ -65,6 +94,7 @@ impl Session {
         let mut set =
             |path: &[&str], value: Option<Value>| value.into_iter().for_each(|value| *patch.slot(path) = value);
         let version = target.version.as_deref().map(crate::stated);
+        set(&["spec", "rejectedCSVs"], target.retry.then_some(Value::Null));
         if let Some(extension) = &it.extension {
             set(&["spec", "source", "catalog", "version"], version);
             set(
@@ -89,23 +119,23 @@ impl Session {
         }
         set(&["spec", "version"], version);
         set(&["spec", "channel"], target.channel.as_deref().map(crate::stated));
-        set(&["spec", "rejectedCSVs"], target.retry.then_some(Value::Null));
         set(&["metadata", "annotations", labels::RETRY], target.retry.then(|| Timestamp::now().to_string().into()));
         self.client.patch(&kind::SUBSCRIPTION, &it.key(), &patch).await?;
         Ok(())
     }
 
-    /// Merges into a Subscription's spec. An extension takes only its `config`.
+    /// Merges into a Subscription's spec. An extension takes only `config` and `drift`.
     pub async fn configure(&self, it: &Installed, mut spec: Value) -> Result<()> {
         if let Some(extension) = &it.extension {
-            let config = json!({"configType": "Inline", "inline": {"deploymentConfig": spec.unset("config")}});
             ensure!(
-                spec.fields().is_empty(),
-                "a ClusterExtension always repairs drift, and has no approvals or onFailure; only the overrides apply"
+                spec.fields().keys().all(|key| key == "config" || key == "drift"),
+                "a ClusterExtension has no approvals or onFailure; only --drift and the overrides apply"
             );
-            self.client
-                .patch(&kind::CLUSTER_EXTENSION, &extension.metadata.key(), &json!({"spec": {"config": config}}))
-                .await?;
+            if let Some(overrides) = spec.get_mut("config") {
+                *overrides = json!({"configType": "Inline", "inline": {"deploymentConfig": overrides}});
+            }
+
+            self.client.patch(&kind::CLUSTER_EXTENSION, &extension.metadata.key(), &json!({"spec": spec})).await?;
             return Ok(());
         }
         let subscription =
@@ -119,20 +149,38 @@ impl Session {
         Ok(())
     }
 
-    pub async fn roll_back(&self, it: &Installed) -> Result<()> {
-        ensure!(
-            !it.previous.is_empty(),
-            "{} has no earlier version to go back to; rollbacks need an upgrade made by olm-controller-manager",
-            it.package
-        );
-        if let Some(extension) = &it.extension {
-            let version = extension.status.install.iter().flat_map(|it| &it.previous).next().map(|it| &it.version);
-            let patch = json!({"spec": {"source": {"catalog": {"version": version, "upgradeConstraintPolicy": "SelfCertified"}}}});
-            self.client.patch_seen(&kind::CLUSTER_EXTENSION, &extension.metadata, patch).await?;
-        } else if let Some(Subscription { spec, .. }) = &it.subscription {
-            let rejected: BTreeSet<_> = spec.rejected_csvs.iter().chain([&it.csv]).collect();
-            self.client.patch(&kind::SUBSCRIPTION, &it.key(), &json!({"spec": {"rejectedCSVs": rejected}})).await?;
+    /// Makes the rollback that was shown, or fails and says what a rollback would do now.
+    pub async fn roll_back(&self, api: &str, key: &Key, shown: &Rollback) -> Result<()> {
+        for _ in 0..ATTEMPTS {
+            let install = self.exactly(api, key).await?;
+            ensure!(install.rollback.as_ref() == Some(shown), changed_since_shown(&install));
+
+            let (kind, metadata, rejected) = match (&install.extension, &install.subscription) {
+                (Some(extension), _) => (kind::CLUSTER_EXTENSION, &extension.metadata, &extension.spec.rejected_csvs),
+                (_, Some(subscription)) => {
+                    (kind::SUBSCRIPTION, &subscription.metadata, &subscription.spec.rejected_csvs)
+                }
+                (None, None) => bail!("{key} has neither a Subscription nor a ClusterExtension"),
+            };
+            let rejected: BTreeSet<_> = rejected.iter().chain([&shown.from]).collect();
+
+            match self.client.patch_seen(&kind, metadata, json!({"spec": {"rejectedCSVs": rejected}})).await {
+                Ok(stored) if stored.list("/spec/rejectedCSVs").is_empty() => {
+                    bail!("this cluster's {} has no spec.rejectedCSVs; update OLM's CRDs and daemon", kind.kind)
+                }
+                Ok(_) => return Ok(()),
+                Err(error) if error.is_conflict() => {}
+                Err(error) => return Err(error.into()),
+            }
         }
-        Ok(())
+        bail!("{key} keeps changing, so it was not rolled back")
     }
+}
+
+fn changed_since_shown(install: &Installed) -> Failure {
+    let now = match &install.rollback {
+        Some(Rollback { from, to, .. }) => format!("a rollback would now go from {from} to {to}"),
+        None => "it now has no earlier version to go back to".into(),
+    };
+    Failure::Undecided(format!("{} has changed since it was shown, so nothing was rolled back; {now}", install.package))
 }

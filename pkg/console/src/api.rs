@@ -20,6 +20,7 @@ use olm_client::{
     Failure, Session,
     catalogs::NewCatalog,
     install::Order,
+    installed::Rollback,
     packages::{self, Listed},
     uninstall::Extent,
 };
@@ -159,12 +160,23 @@ async fn installed(State(it): Shared, Query(named): Query<Named>) -> Answer {
     reply(all)
 }
 
-async fn approve(State(it): Shared, Json(named): Json<Named>) -> Answer {
-    reply(it.session.approve(&named.key()).await.map(|()| json!({}))?)
+/// A request to do what a dialog showed, which is refused if that is no longer what would happen.
+#[derive(Deserialize)]
+struct Confirmed<Shown> {
+    #[serde(flatten)]
+    named: Named,
+    shown: Shown,
 }
 
-async fn roll_back(State(it): Shared, Json(named): Json<Named>) -> Answer {
-    reply(it.session.roll_back(&it.session.exactly(&named.api, &named.key()).await?).await.map(|()| json!({}))?)
+/// What was shown is the plan's fingerprint.
+async fn approve(State(console): Shared, Json(request): Json<Confirmed<String>>) -> Answer {
+    console.session.approve(&request.named.key(), &request.shown).await?;
+    reply(json!({}))
+}
+
+async fn roll_back(State(console): Shared, Json(request): Json<Confirmed<Rollback>>) -> Answer {
+    console.session.roll_back(&request.named.api, &request.named.key(), &request.shown).await?;
+    reply(json!({}))
 }
 
 async fn uninstall(State(it): Shared, uri: Uri, Json(body): Json<Value>) -> Answer {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use olm_api::{Condition, Key, Meta, OperatorCondition, builtin::ConditionStatus, json, kind, labels, rbac::Rule};
+use olm_api::{Key, Meta, OperatorCondition, json, kind, labels, rbac::Rule};
 use olm_render::{beside, meta, object, permissions};
 use olm_runtime::{Controller, Next, manager::Setup};
 use serde_json::json;
@@ -91,9 +91,7 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next> {
     }
     follow_csv(&context, &key).await?;
     if let Some(condition) = context.conditions.get(&key).filter(|it| !it.metadata.is_deleting()) {
-        let observed =
-            |said: &Condition| Condition { observed_generation: condition.metadata.generation, ..said.clone() };
-        let status = ConditionStatus { conditions: condition.spec.conditions.iter().map(observed).collect() };
+        let status = olm_policy::conditions::status(&condition);
         context.client.set_status(&kind::OPERATOR_CONDITION, &condition, &status).await?;
         grant(&context, &condition).await?;
     }

@@ -69,6 +69,7 @@ pub(super) fn extension() -> Value {
         )
         .refine("spec.install.preflight.crdUpgradeSafety.enforcement", json!({"enum": ["Strict", "None"]}))
         .refine("spec.install.dependencies", json!({"enum": ["Require", "Install"]}))
+        .refine("spec.drift", json!({"enum": ["Ignore", "Repair"]}))
         .refine("spec.config.configType", json!({"enum": ["Inline"]}))
         .refine("spec.config.inline", json!({"type": "object", "minProperties": 1}))
         .refine("spec.progressDeadlineMinutes", json!({"minimum": 10, "maximum": 720}))

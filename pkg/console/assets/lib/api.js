@@ -1,6 +1,6 @@
 // The client of the console's server.
 /** @import { Catalog, Context, Installed, InstallRequest, Json, Package, PackageRef } from './types.js' */
-/** @import { Ref, Removal, RemovalRequest, Tile, Transaction } from './types.js' */
+/** @import { Pending, Ref, Removal, RemovalRequest, Tile, Transaction } from './types.js' */
 import { parse, stringify } from './json.js';
 import { packageRef, ref, toQuery } from './route.js';
 import { token } from './token.js';
@@ -63,10 +63,10 @@ export const api = {
   install: (body) => post('install', body),
   /** @returns {Promise<Installed[]>} */
   installed: (namespace = '') => get('installed', { namespace }),
-  /** @param {string} namespace @param {string} plan */
-  approve: (namespace, plan) => post('approve', { namespace, plan }),
-  /** @param {Ref} item */
-  rollback: (item) => post('rollback', ref(item)),
+  /** @param {string} namespace @param {Pending} pending The plan as it was shown. */
+  approve: (namespace, { plan, fingerprint }) => post('approve', { namespace, plan, shown: fingerprint }),
+  /** @param {Installed} item The install as it was shown. */
+  rollback: (item) => post('rollback', { ...ref(item), shown: item.rollback }),
   /** @param {RemovalRequest} body @returns {Promise<Removal>} */
   previewUninstall: (body) => post('uninstall/preview', body),
   /** @param {RemovalRequest} body @returns {Promise<Removal>} */

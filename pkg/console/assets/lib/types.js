@@ -75,7 +75,7 @@
  * @property {string[]} partial
  */
 
-/** @typedef {{plan: string, csvs: string[], changes: Change[]}} Pending */
+/** @typedef {{plan: string, fingerprint: string, csvs: string[], changes: Change[]}} Pending */
 
 /**
  * @typedef {object} Installed
@@ -97,6 +97,7 @@
  * @property {string} available A newer version on offer.
  * @property {string} held Why a version is held back.
  * @property {string} previous The CSV that a rollback returns to.
+ * @property {{uid: string, from: string, to: string} | null} rollback What a rollback would do.
  * @property {Pending | null} pending
  * @property {Api[]} provides
  */

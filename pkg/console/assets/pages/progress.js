@@ -89,7 +89,7 @@ export default async function progress(params, signal) {
     if (pending && isConfirmed(namespace, name, pending.csvs)) {
       forgetConfirmed(namespace, name);
       // If this is refused, the plan stays on the page, and its Approve button says why.
-      approved = await api.approve(namespace, pending.plan).then(
+      approved = await api.approve(namespace, pending).then(
         () => pending.plan,
         () => '',
       );

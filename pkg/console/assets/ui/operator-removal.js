@@ -18,7 +18,7 @@ export function rollbackDialog(item) {
       'p',
       {},
       h('b', {}, item.previous),
-      ` takes the place of ${item.csv || item.version}, which is then held back.`,
+      ` takes the place of ${item.rollback?.from}, which is then held back.`,
     ),
     verb: 'Roll back',
     needs: accessTo('patch', item),

@@ -42,7 +42,7 @@ export function approveButton(item, pending, style = '') {
         namespace: item.namespace,
         name: pending.plan,
       },
-      action: () => api.approve(item.namespace, pending.plan).then(() => `Approved ${pending.csvs.join(', ')}`),
+      action: () => api.approve(item.namespace, pending).then(() => `Approved ${pending.csvs.join(', ')}`),
     });
   return button('Approve…', open, `primary ${style}`);
 }

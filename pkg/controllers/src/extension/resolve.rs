@@ -1,14 +1,17 @@
 //! Chooses an extension's bundle, and makes it the target if nothing is in its way.
+//!
+//! A rollback comes first, and is made from the records alone, so it works while every catalog is down.
 
-use super::state::State;
+use super::state::{Revision, RolledBack, State};
 use super::status::Report;
-use super::{Context, adoption, content, dependencies};
+use super::{Blocked, Context, adoption, content, dependencies};
 use anyhow::Result;
 use anyhow::anyhow;
 use anyhow::bail;
 use olm_api::ClusterExtension;
 use olm_api::clustercatalog::NAME_LABEL;
 use olm_catalog::{Bundle, Range, lenient_version};
+use olm_policy::rollback::Verdict;
 use olm_resolver::Source;
 use olm_resolver::extension::Wish;
 use std::sync::Arc;
@@ -20,99 +23,228 @@ pub(super) enum Advance {
     Reading(String),
 }
 
-/// The selected catalogs, or the name of one that is still on its first reading.
-fn sources(context: &Context, it: &ClusterExtension) -> Result<Result<Vec<Source>, String>> {
-    let mut all = Vec::new();
-    for catalog in context.own.cluster_catalogs.all().iter().filter(|it| it.is_available()) {
-        let (key, mut labels) = (catalog.metadata.key(), catalog.metadata.labels.clone());
+/// The catalogs that an extension selects.
+enum Selected {
+    Loaded(Vec<Source>),
+    /// The name of one that is still on its first reading.
+    Loading(String),
+}
+
+type Offer<'a> = (&'a Source, &'a Arc<Bundle>);
+
+fn select_catalogs(context: &Context, extension: &ClusterExtension) -> Result<Selected> {
+    let selector = extension.spec.source.catalog.selector.as_ref();
+    let mut sources = Vec::new();
+
+    for catalog in context.own.cluster_catalogs.all().iter().filter(|catalog| catalog.is_available()) {
+        let key = catalog.metadata.key();
+        let mut labels = catalog.metadata.labels.clone();
         labels.insert(NAME_LABEL.into(), key.name.clone());
-        if it.spec.source.catalog.selector.as_ref().is_none_or(|it| it.matches(&labels)) {
-            let state = context.own.catalogs.state(&key);
-            match (&state.loaded, &state.failure) {
-                (Some(loaded), _) => {
-                    all.push(Source { key, priority: catalog.spec.priority.into(), catalog: loaded.catalog.clone() })
-                }
-                (None, Some(error)) => bail!("catalog {:?} is not being served: {error:.2000}", key.name),
-                (None, None) => return Ok(Err(key.name)),
+        if selector.is_some_and(|selector| !selector.matches(&labels)) {
+            continue;
+        }
+
+        let state = context.own.catalogs.state(&key);
+        match (&state.loaded, &state.failure) {
+            (Some(loaded), _) => {
+                sources.push(Source { key, priority: catalog.spec.priority.into(), catalog: loaded.catalog.clone() })
             }
+            (None, Some(error)) => bail!("catalog {:?} is not being served: {error:.2000}", key.name),
+            (None, None) => return Ok(Selected::Loading(key.name)),
         }
     }
-    Ok(Ok(all))
+    Ok(Selected::Loaded(sources))
+}
+
+/// The best bundle that is reached by passing over rejected ones. Without this, a rejected version would cut an
+/// extension off from the fix that replaces it.
+fn past_rejected<'a>(
+    wish: &Wish,
+    sources: &'a [Source],
+    rejected: &[String],
+    admits: &dyn Fn(&Bundle) -> bool,
+) -> Option<Offer<'a>> {
+    let mut origin = wish.installed?;
+
+    loop {
+        let is_newer = |bundle: &Bundle| bundle.version > *origin.1;
+        let unpinned = Wish { version: "", installed: Some(origin), ..*wish };
+        let (_, passed) =
+            unpinned.choose(sources, &|bundle| is_newer(bundle) && rejected.contains(&bundle.name)).ok()?;
+
+        let onward = Wish { installed: Some((&passed.name, &passed.version)), ..*wish };
+        if let Ok(offer) = onward.choose(sources, &|bundle| is_newer(bundle) && admits(bundle)) {
+            return Some(offer);
+        }
+        origin = (&passed.name, &passed.version);
+    }
 }
 
 fn choose<'a>(
     context: &Context,
-    it: &ClusterExtension,
+    extension: &ClusterExtension,
     state: &State,
     sources: &'a [Source],
-) -> Result<(&'a Source, &'a Arc<Bundle>)> {
-    let filter = &it.spec.source.catalog;
-    if let Some(name) = adoption::wanted(context, it, state) {
-        let found = Wish { package: it.package(), ..Wish::default() }.choose(sources, &|bundle| bundle.name == name);
+) -> Result<Offer<'a>> {
+    let package = extension.package();
+    if let Some(name) = adoption::wanted(context, extension, state) {
+        let found = Wish { package, ..Wish::default() }.choose(sources, &|bundle| bundle.name == name);
         return found.map_err(|cause| anyhow!("cannot adopt {name}: {cause}"));
     }
-    let installed = state.installed.as_ref().filter(|_| filter.upgrade_constraint_policy != "SelfCertified");
-    let version = installed.and_then(|it| lenient_version(&it.version));
-    let wish = Wish {
-        package: it.package(),
-        version: &filter.version,
-        channels: &filter.channels,
-        installed: installed.map(|it| it.name.as_str()).zip(version.as_ref()),
+
+    let filter = &extension.spec.source.catalog;
+    let rejected = &extension.spec.rejected_csvs;
+    let origin = state.installed.as_ref();
+    let origin_name = origin.map(|revision| revision.name.as_str());
+    let origin_version = origin.and_then(|revision| lenient_version(&revision.version));
+    let installed = if filter.is_self_certified() { None } else { origin_name.zip(origin_version.as_ref()) };
+    let wish = Wish { package, version: &filter.version, channels: &filter.channels, installed };
+
+    // A rollback ends where it was sent, even if the catalog now has only older versions.
+    let floor = state.rolled_back.as_ref().and(origin_version.as_ref());
+    let stranded = dependencies::stranded(context, extension, state);
+    let admits = |bundle: &Bundle| {
+        let is_too_old = floor.is_some_and(|floor| bundle.version < *floor);
+        !is_too_old && !rejected.contains(&bundle.name) && stranded(bundle).is_none()
     };
-    let stranded = dependencies::stranded(context, it, state);
-    wish.choose(sources, &|bundle| stranded(bundle).is_none()).map_err(|cause| {
-        let user = wish.choose(sources, &|_| true).ok().and_then(|(_, bundle)| stranded(bundle));
-        anyhow!("{cause}{}", user.map(|name| format!(" that {name} can use")).unwrap_or_default())
+
+    let direct = wish.choose(sources, &admits);
+    let is_upgrade = direct.as_ref().is_ok_and(|(_, bundle)| Some(bundle.name.as_str()) != origin_name);
+    if !is_upgrade && let Some(offer) = past_rejected(&wish, sources, rejected, &admits) {
+        return Ok(offer);
+    }
+
+    direct.map_err(|cause| {
+        let Ok((_, ruled_out)) = wish.choose(sources, &|_| true) else { return anyhow!(cause) };
+        if rejected.contains(&ruled_out.name) {
+            return anyhow!("{cause}, as spec.rejectedCSVs lists {}", ruled_out.name);
+        }
+        match stranded(ruled_out) {
+            Some(user) => anyhow!("{cause} that {user} can use"),
+            None => anyhow!(cause),
+        }
     })
+}
+
+/// A recorded bundle that meets the spec, for when the catalogs offer none.
+fn recorded<'a>(extension: &ClusterExtension, state: &'a State, has_catalogs: bool) -> Option<&'a Revision> {
+    let filter = &extension.spec.source.catalog;
+    let may_run = |revision: &&Revision| !extension.spec.rejected_csvs.contains(&revision.name);
+
+    if let Some(installed) = state.installed.as_ref().filter(may_run) {
+        let has_no_wish = !has_catalogs && filter.version.is_empty();
+        if installed.version == filter.version || has_no_wish || state.rolled_back.is_some() {
+            return Some(installed);
+        }
+    }
+
+    if !filter.is_self_certified() || filter.version.is_empty() {
+        return None;
+    }
+    let previous = state.previous.as_ref().filter(may_run)?;
+    let range = Range::masterminds(&filter.version).ok()?;
+    range.contains(&lenient_version(&previous.version)?).then_some(previous)
+}
+
+async fn aim_at(
+    context: &Context,
+    extension: &ClusterExtension,
+    state: &mut State,
+    sources: &[Source],
+    (source, bundle): Offer<'_>,
+) -> Result<Advance> {
+    let known = [&state.target, &state.installed].into_iter().flatten().find(|revision| revision.name == bundle.name);
+    if let Some(known) = known.cloned() {
+        content::again(context, extension, state, known).await?;
+        return Ok(Advance::Chosen);
+    }
+
+    adoption::check_rivals(context, extension, state)?;
+    let namespace = &extension.spec.namespace;
+    let condition = state.installed.as_ref().and_then(|installed| context.conditions.find(namespace, &installed.name));
+    if let Some(why) = condition.and_then(|condition| condition.holds_upgrade()) {
+        bail!(why);
+    }
+
+    if adoption::wanted(context, extension, state).is_none() {
+        dependencies::meet(context, extension, sources, source, bundle).await?;
+    }
+    content::first(context, extension, state, source, bundle).await
+}
+
+async fn follow_catalogs(
+    context: &Context,
+    extension: &ClusterExtension,
+    state: &mut State,
+    report: &mut Report<'_>,
+) -> Result<Advance> {
+    let sources = match select_catalogs(context, extension) {
+        Ok(Selected::Loaded(sources)) => sources,
+        Ok(Selected::Loading(name)) => return Ok(Advance::Reading(format!("catalog {name:?} is being read"))),
+        Err(error) if state.rolled_back.is_some() => {
+            report.no_upgrade = Some(error.to_string());
+            return Ok(Advance::Chosen);
+        }
+        Err(error) => return Err(error),
+    };
+
+    let (source, bundle) = match choose(context, extension, state, &sources) {
+        Ok(offer) => offer,
+        Err(error) => {
+            let Some(revision) = recorded(extension, state, !sources.is_empty()).cloned() else { return Err(error) };
+            if state.rolled_back.is_some() {
+                report.no_upgrade = Some(error.to_string());
+            }
+            content::again(context, extension, state, revision).await?;
+            return Ok(Advance::Chosen);
+        }
+    };
+
+    report.package = Some(source.catalog.clone());
+    let aimed = aim_at(context, extension, state, &sources, (source, bundle)).await;
+    aimed.map_err(|error| content::about(&bundle.name, &bundle.version.to_string(), error))
+}
+
+/// Aims at the last good bundle if the current one is rejected.
+async fn roll_back(context: &Context, extension: &ClusterExtension, state: &mut State) -> Result<()> {
+    let destination = match state.history().verdict(&extension.spec.rejected_csvs) {
+        Verdict::Stay => return Ok(()),
+        Verdict::GoBack(recorded) => state.revision(recorded).cloned(),
+        Verdict::NoWayBack => None,
+    };
+    let Some(destination) = destination else {
+        let name = state.current().map_or("", |revision| &revision.name);
+        bail!(Blocked("RollbackRefused", format!("{name} is rejected, but no earlier version may take its place")));
+    };
+
+    let aimed = content::again(context, extension, state, destination.clone()).await;
+    aimed.map_err(|error| error.context(format!("cannot go back to {}", destination.name)))?;
+    state.rolled_back = Some(RolledBack { to: destination.name, filter: extension.spec.source.catalog.clone() });
+    Ok(())
 }
 
 pub(super) async fn advance(
     context: &Context,
-    it: &ClusterExtension,
+    extension: &ClusterExtension,
     state: &mut State,
     report: &mut Report<'_>,
 ) -> Result<Advance> {
-    let sources = match sources(context, it)? {
-        Ok(sources) => sources,
-        Err(name) => return Ok(Advance::Reading(format!("catalog {name:?} is being read"))),
-    };
-    let filter = &it.spec.source.catalog;
-    let (source, bundle) = match choose(context, it, state, &sources) {
-        Ok(chosen) => chosen,
-        Err(error) => {
-            // A recorded bundle needs no catalog: to go on running, or to go back to.
-            let is_asked = |revision: &&super::state::Revision| {
-                Range::masterminds(&filter.version)
-                    .is_ok_and(|range| lenient_version(&revision.version).is_some_and(|it| range.contains(&it)))
-            };
-            let back = state
-                .previous
-                .as_ref()
-                .filter(is_asked)
-                .filter(|_| filter.upgrade_constraint_policy == "SelfCertified" && !filter.version.is_empty());
-            let stays = state.installed.as_ref().filter(|installed| {
-                installed.version == filter.version || (sources.is_empty() && filter.version.is_empty())
-            });
-            let revision = stays.or(back).ok_or(error)?.clone();
-            return content::again(context, it, state, revision).await.map(|()| Advance::Chosen);
-        }
-    };
-    report.package = source.catalog.packages.contains_key(it.package()).then(|| source.catalog.clone());
-    let run = async {
-        let known = [&state.target, &state.installed].into_iter().flatten().find(|it| it.name == bundle.name).cloned();
-        if let Some(known) = known {
-            return content::again(context, it, state, known).await.map(|()| Advance::Chosen);
-        }
-        adoption::check_rivals(context, it, state)?;
-        let held = state
-            .installed
-            .as_ref()
-            .and_then(|old| context.conditions.find(&it.spec.namespace, &old.name)?.holds_upgrade());
-        held.map_or(Ok(()), |why| bail!(why))?;
-        if adoption::wanted(context, it, state).is_none() {
-            dependencies::meet(context, it, &sources, source, bundle).await?;
-        }
-        content::first(context, it, state, source, bundle).await
-    };
-    run.await.map_err(|error| content::about(&bundle.name, &bundle.version.to_string(), error))
+    state.forget_outdated_rollback(extension);
+
+    if let Err(refusal) = roll_back(context, extension, state).await {
+        // A later version is the other way to leave a rejected one.
+        let onward = follow_catalogs(context, extension, state, report).await;
+        let has_left = state.history().verdict(&extension.spec.rejected_csvs) == Verdict::Stay;
+        return if has_left { onward } else { Err(refusal) };
+    }
+
+    // A rollback arrives before any upgrade starts from there.
+    if state.rolled_back.is_some()
+        && let Some(destination) = state.target.clone()
+    {
+        content::again(context, extension, state, destination).await?;
+        return Ok(Advance::Chosen);
+    }
+
+    follow_catalogs(context, extension, state, report).await
 }

@@ -9,7 +9,9 @@ use anyhow::Result;
 use olm_api::ClusterExtension;
 use olm_api::Key;
 use olm_api::builtin::Partial;
+use olm_api::extension::{BundleName, CatalogFilter};
 use olm_api::json;
+use olm_policy::rollback::{History, Recorded};
 use serde::Deserialize;
 use serde::Serialize;
 use serde_json::Value;
@@ -32,6 +34,21 @@ pub(super) struct Revision {
     pub values: Option<String>,
     /// By the name of each adopted Deployment: the fingerprint that it rendered to, and the pods to keep while it does.
     pub adopted: BTreeMap<String, (String, Value)>,
+}
+
+impl Revision {
+    pub fn bundle_name(&self) -> BundleName {
+        BundleName { name: self.name.clone(), version: self.version.clone() }
+    }
+}
+
+/// A rollback that still stands. It outranks the pin and channels that the extension had when it was made.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct RolledBack {
+    /// The name of the bundle that it led to.
+    pub to: String,
+    pub filter: CatalogFilter,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -72,6 +89,11 @@ pub(super) struct State {
     pub adopting: String,
     /// An object is listed before it is written, and until it is gone.
     pub inventory: BTreeSet<Item>,
+    /// A digest of the set of objects that was last written in full.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub completed: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rolled_back: Option<RolledBack>,
     #[serde(skip)]
     stored: Value,
 }
@@ -107,6 +129,38 @@ impl State {
 
     pub fn is_empty(&self) -> bool {
         self.installed.is_none() && self.target.is_none()
+    }
+
+    /// The revision whose objects were written last.
+    pub fn current(&self) -> Option<&Revision> {
+        self.target.as_ref().or(self.installed.as_ref())
+    }
+
+    pub fn history(&self) -> History {
+        History {
+            previous: self.previous.as_ref().map(Revision::bundle_name),
+            installed: self.installed.as_ref().map(Revision::bundle_name),
+            rolling_out: self.target.as_ref().map(Revision::bundle_name),
+        }
+    }
+
+    pub fn revision(&self, recorded: Recorded) -> Option<&Revision> {
+        match recorded {
+            Recorded::Installed => self.installed.as_ref(),
+            Recorded::Previous => self.previous.as_ref(),
+        }
+    }
+
+    /// A rollback stands until the extension moves on, or its admin asks for something else.
+    pub fn forget_outdated_rollback(&mut self, extension: &ClusterExtension) {
+        let Some(rollback) = &self.rolled_back else { return };
+
+        let rejected = &extension.spec.rejected_csvs;
+        let is_there = self.current().is_some_and(|revision| revision.name == rollback.to);
+        let is_wanted = !rejected.is_empty() && !rejected.contains(&rollback.to);
+        if !is_there || !is_wanted || rollback.filter != extension.spec.source.catalog {
+            self.rolled_back = None;
+        }
     }
 
     /// Writes only if something changed.

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use olm_api::ClusterExtension;
 use olm_api::Condition;
 use olm_api::Conditions;
-use olm_api::extension::{BundleName, Installed, Status};
+use olm_api::extension::{Installed, Status};
 use olm_api::kind;
 use olm_catalog::Catalog;
 use olm_runtime::ApiError;
@@ -24,6 +24,8 @@ pub(super) struct Report<'a> {
     next: Next,
     /// The catalog in which the package was found.
     pub package: Option<Arc<Catalog>>,
+    /// Why the catalogs offer nothing to an extension that stays where a rollback left it.
+    pub no_upgrade: Option<String>,
 }
 
 /// Passes on an error that says nothing about the extension: the cache was behind, or the API server is away.
@@ -38,7 +40,7 @@ fn lasting(error: anyhow::Error) -> Result<anyhow::Error> {
 
 impl<'a> Report<'a> {
     pub fn new(it: &'a ClusterExtension) -> Self {
-        Self { it, status: it.status.clone(), next: Next::Idle, package: None }
+        Self { it, status: it.status.clone(), next: Next::Idle, package: None, no_upgrade: None }
     }
 
     fn say(&mut self, kind: &str, holds: Option<bool>, reason: &str, message: &str) {
@@ -149,16 +151,26 @@ impl<'a> Report<'a> {
             (Ok(Advance::Reading(_)), _) if said.is_some() && self.package.is_none() => {}
             (Ok(Advance::Reading(what)), _) => self.say("Progressing", Some(true), "RollingOut", &what),
             (_, Ok(Some(what))) if state.target.is_some() || !was_at_rest => self.rolling_out(state, &what),
-            _ => self.say("Progressing", Some(true), "Succeeded", "Desired state reached"),
+            _ => {
+                let message = match &self.no_upgrade {
+                    Some(cause) => format!("Desired state reached by a rollback. No upgrade is on offer: {cause}"),
+                    None => "Desired state reached".into(),
+                };
+                self.say("Progressing", Some(true), "Succeeded", &message);
+            }
         }
         if !is_reading || said.is_none() {
             self.deprecations(state.installed.as_ref());
         }
-        let name = |it: &Revision| BundleName { name: it.name.clone(), version: it.version.clone() };
-        self.status.install = state.installed.as_ref().map(|it| Installed {
-            bundle: name(it),
-            previous: state.previous.as_ref().map(name),
-            properties: it.properties.clone(),
+        self.status.install = state.installed.as_ref().map(|installed| Installed {
+            bundle: installed.bundle_name(),
+            previous: state.previous.as_ref().map(Revision::bundle_name),
+            rolling_out: state
+                .target
+                .as_ref()
+                .filter(|target| target.name != installed.name)
+                .map(Revision::bundle_name),
+            properties: installed.properties.clone(),
         });
         match &state.installed {
             Some(it) => self.say(
