@@ -1,6 +1,7 @@
 //! Published operators, from the corpus that `OLM_SHARED` names. `make test-corpus` runs these.
 
 mod recordings;
+mod rendering;
 pub mod takeover;
 
 use anyhow::Result;
@@ -12,6 +13,9 @@ use olm_test::{ControlPlane, block_on, catalog::read_tree, within};
 use serde_json::{Value, json};
 
 use crate::spare;
+
+/// Why a bundle that owns an APIService does not install on the simulated node.
+pub const NEEDS_A_POD: &str = "its APIService needs a real pod";
 
 pub fn shared(path: &str) -> PathBuf {
     PathBuf::from(std::env::var("OLM_SHARED").expect("OLM_SHARED")).join(path)
@@ -66,9 +70,7 @@ pub fn outcome(it: &ControlPlane, namespace: &str, csv: &str) -> Result<(), Stri
                 })
                 .and_then(|()| outcome(it, namespace, csv)))
             }
-            ("Installing", _) if status["message"] == "apiServices not installed" => {
-                Ok(Err("its APIService needs a real pod".into()))
-            }
+            ("Installing", _) if status["message"] == "apiServices not installed" => Ok(Err(NEEDS_A_POD.into())),
             _ => Err(format!("{csv} is stuck: {} {} {unmet:?}", status["phase"], status["message"])),
         }
     });
@@ -158,9 +160,7 @@ pub fn install_extension(
             .collect();
         match it.get(&CLUSTER_EXTENSION, name).text("/status/install/bundle/name") {
             installed if installed == content.name() => Ok(Ok(())),
-            _ if said.iter().any(|it| it.text("/message").contains("APIService")) => {
-                Ok(Err("its APIService needs a real pod".into()))
-            }
+            _ if said.iter().any(|it| it.text("/message").contains("APIService")) => Ok(Err(NEEDS_A_POD.into())),
             _ if said.iter().any(|it| it["status"] == "False") => Ok(Err(json!(said).to_string())),
             _ => Err(json!(said).to_string()),
         }
@@ -221,10 +221,12 @@ pub fn install_old(it: &ControlPlane, namespace: &str, package: &str, content: &
     {
         let version = json!({"name": needed.version, "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}});
         let spec = json!({"group": needed.gvk().group, "scope": "Namespaced", "names": {"kind": needed.kind, "plural": needed.name.split('.').next()}, "versions": [version]});
-        let _ = block_on(it.0.create(
-            &CRD,
-            &json!({"metadata": {"name": needed.name, "labels": {"olm.managed": "true"}}, "spec": spec}),
-        ));
+        let metadata = json!({
+            "name": needed.name,
+            "labels": {"olm.managed": "true"},
+            "annotations": {"olm.operatorframework.io/replaceable": "true"},
+        });
+        let _ = block_on(it.0.create(&CRD, &json!({"metadata": metadata, "spec": spec})));
     }
     it.catalog(namespace, &it.registry.push_catalog(namespace, &alone(package, content)));
     it.subscribe(namespace, package, json!({}));
