@@ -1,12 +1,16 @@
 //! An admin's requests. An object is named `namespace/name`, or `name` if it has no namespace.
 
 use olm_api::{Conditions, Json, Key, Kind, builtin::ConditionStatus, json, kind};
-use olm_runtime::Client;
+use olm_runtime::{Client, client};
 use serde_json::{Value, json};
 
 use crate::{block_on, eventually};
 
 pub struct Api(pub Client);
+
+/// The field manager of an admin's writes, which the daemon can tell from its own.
+const ADMIN: &str = "admin";
+const MERGE_PATCH: &str = "application/merge-patch+json";
 
 fn key(name: &str) -> Key {
     name.split_once('/').map_or(Key::cluster(name), |(namespace, name)| Key::new(namespace, name))
@@ -16,17 +20,18 @@ impl Api {
     /// Applies an object, given its fields other than its name.
     #[track_caller]
     pub fn apply(&self, kind: &Kind, name: &str, mut fields: Value) -> Value {
-        let Key { namespace, name } = key(name);
-        json::merge(
-            &mut fields,
-            &json!({"metadata": {"name": name, "namespace": kind.namespaced.then_some(namespace)}}),
-        );
+        let key = key(name);
+        let metadata = json!({"name": key.name, "namespace": kind.namespaced.then_some(&key.namespace)});
+        json::merge(&mut fields, &json!({"apiVersion": kind.api_version, "kind": kind.kind, "metadata": metadata}));
+
+        let path = format!("{}?fieldManager={ADMIN}&force=true", client::path(kind, &key));
+        let send = || block_on(self.0.send("PATCH", &path, Some(("application/apply-patch+yaml", &fields))));
         // A kind whose CRD is new is not found for a moment.
-        let applied = eventually(|| match block_on(self.0.apply(kind, &fields)) {
+        let applied = eventually(|| match send() {
             Err(error) if error.is_not_found() => Err(error.message),
             other => Ok(other),
         });
-        applied.expect("apply")
+        serde_json::from_str(&applied.expect("apply")).expect("an object")
     }
 
     /// Applies manifests, leaving out the public catalog and the daemon's Deployment.
@@ -58,13 +63,13 @@ impl Api {
 
     #[track_caller]
     pub fn patch(&self, kind: &Kind, name: &str, patch: Value) {
-        block_on(self.0.patch(kind, &key(name), &patch)).expect("patch");
+        let path = format!("{}?fieldManager={ADMIN}", client::path(kind, &key(name)));
+        block_on(self.0.send("PATCH", &path, Some((MERGE_PATCH, &patch)))).expect("patch");
     }
 
     pub fn patch_status(&self, kind: &Kind, name: &str, status: Value) {
-        let path = format!("{}/status?fieldManager=admin", olm_runtime::client::path(kind, &key(name)));
-        block_on(self.0.send("PATCH", &path, Some(("application/merge-patch+json", &json!({"status": status})))))
-            .expect("patch");
+        let path = format!("{}/status?fieldManager={ADMIN}", client::path(kind, &key(name)));
+        block_on(self.0.send("PATCH", &path, Some((MERGE_PATCH, &json!({"status": status}))))).expect("patch");
     }
 
     #[track_caller]
