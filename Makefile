@@ -40,6 +40,8 @@ test-whole-corpus: ## Run the tests over the whole corpus [OLM_SHARED= ARGS=]
 	@$(RULES)/test.sh whole-corpus $(ARGS)
 test-faults: ## Run the tests that inject faults [ARGS=]
 	@$(RULES)/test.sh faults $(ARGS)
+test-upgrade: ## Move running operators from the last release to this checkout [OLM_RELEASED_BIN= OLM_SHARED= ARGS=]
+	@$(RULES)/test.sh upgrade $(ARGS)
 test-authoring: ## Test the client's authoring commands on the corpus [OLM_SHARED= ARGS=]
 	@hack/authoring-test.sh $(ARGS)
 test-console: ## Test the web console in Chromium [OLM_SHARED= ARGS=]

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs a tier of the Rust tests: test.sh default|corpus|whole-corpus|faults|cross [TEST_BINARY_ARGUMENT...]
+# Runs a tier of the Rust tests: test.sh default|corpus|whole-corpus|faults|upgrade|cross [TEST_BINARY_ARGUMENT...]
 source "$(dirname "${BASH_SOURCE[0]}")/../lib/init.sh"
 
 declare -A QEMU_ARCH=([linux/amd64]=x86_64 [linux/arm64]=aarch64 [linux/ppc64le]=ppc64le [linux/s390x]=s390x)
@@ -28,6 +28,14 @@ test_corpus() {
   run_ignored "$@"
 }
 
+test_upgrade() {
+  use_tools helm
+  OLM_RELEASED_SOURCE=$(released_source)
+  OLM_RELEASED_BIN=$(released_binaries)
+  export OLM_RELEASED_SOURCE OLM_RELEASED_BIN
+  test_corpus release:: "$@"
+}
+
 test_cross() {
   local platform
   KUBE_BUILD_PLATFORMS=${KUBE_BUILD_PLATFORMS:-${SUPPORTED_PLATFORMS[*]/$(host_platform)/}}
@@ -54,6 +62,7 @@ case ${1:-} in
   corpus) test_corpus corpus:: "${@:2}" ;;
   whole-corpus) test_corpus whole:: "${@:2}" ;;
   faults) test_corpus faults:: "${@:2}" ;;
+  upgrade) test_upgrade "${@:2}" ;;
   cross) test_cross "${@:2}" ;;
-  *) die "unknown tier \"${1:-}\"." "The tiers are: default corpus whole-corpus faults cross" ;;
+  *) die "unknown tier \"${1:-}\"." "The tiers are: default corpus whole-corpus faults upgrade cross" ;;
 esac

@@ -5,12 +5,18 @@ use rustix::pty::{self, OpenptFlags};
 use std::fs::File;
 use std::io::{Read, Write};
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::process::Command;
 use std::process::Stdio;
 
 impl ControlPlane {
     pub fn client(&self, words: &str) -> Command {
-        let mut command = Command::new(beside("kubectl-olm"));
+        self.client_from(&beside("kubectl-olm"), words)
+    }
+
+    /// As [`Self::client`], with another build of the client.
+    pub fn client_from(&self, program: &Path, words: &str) -> Command {
+        let mut command = Command::new(program);
         let timeout = format!("--timeout={}s", crate::patience().as_secs());
         command.args(words.split(' ')).args((!words.contains("--timeout")).then_some(timeout));
         command.env_clear().env("KUBECONFIG", &self.kubeconfig).env("HOME", &self.group.folder).stdin(Stdio::null());

@@ -12,6 +12,10 @@ use crate::{Api, Registry, block_on, eventually, free_port, node, process::Group
 
 const CONTROLLERS: &str = "deployment,replicaset,garbagecollector,namespace,serviceaccount,clusterrole-aggregation";
 
+/// This checkout's quickstart files, in the order in which they are applied.
+pub const QUICKSTART: [&str; 2] =
+    [include_str!("../../deploy/quickstart/crds.yaml"), include_str!("../../deploy/quickstart/olm.yaml")];
+
 pub struct ControlPlane {
     pub api: Api,
     pub registry: Registry,
@@ -64,6 +68,11 @@ fn write_keys(group: &Group, port: u16) -> anyhow::Result<(Value, Value)> {
 
 impl ControlPlane {
     pub fn start() -> Self {
+        Self::start_with(&QUICKSTART)
+    }
+
+    /// Starts with other manifests in the place of the quickstart's.
+    pub fn start_with(manifests: &[&str]) -> Self {
         let (group, registry, [etcd, peer, port]) = (Group::new(), Registry::start(), [(); 3].map(|()| free_port()));
         let (cluster, admin) = write_keys(&group, port).expect("keys");
         let kubeconfig = write_kubeconfig(&group, "admin", &cluster, admin);
@@ -101,8 +110,9 @@ impl ControlPlane {
         });
 
         let api = Api(client.clone());
-        api.apply_file(include_str!("../../deploy/quickstart/crds.yaml"));
-        api.apply_file(include_str!("../../deploy/quickstart/olm.yaml"));
+        for text in manifests {
+            api.apply_file(text);
+        }
         // Started last, so that its garbage collector knows the new kinds at once.
         let flags = "--kubeconfig=admin.kubeconfig --leader-elect=false --secure-port=0 --kube-api-qps=500 --kube-api-burst=500";
         run("kube-controller-manager", format!("{flags} --controllers={CONTROLLERS}"));

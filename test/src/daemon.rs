@@ -37,12 +37,17 @@ pub struct Daemon {
 impl ControlPlane {
     /// Starts a daemon, and returns once it serves. Later flags win, and `NAME=value` sets a variable.
     pub fn daemon(&self, flags: &[&str]) -> Daemon {
-        let daemon = self.spawn_daemon(flags);
+        self.daemon_from(program(), flags)
+    }
+
+    /// As [`Self::daemon`], with another build of the daemon.
+    pub fn daemon_from(&self, program: Command, flags: &[&str]) -> Daemon {
+        let daemon = self.spawn_daemon(program, flags);
         eventually(|| daemon.try_get("/healthz", None).map_err(|error| format!("{error}\n{}", daemon.log())));
         daemon
     }
 
-    pub(crate) fn spawn_daemon(&self, flags: &[&str]) -> Daemon {
+    pub(crate) fn spawn_daemon(&self, mut program: Command, flags: &[&str]) -> Daemon {
         let catalog_port = free_port();
         let (kubeconfig, port) = (self.kubeconfig_of(&Key::new("olm", "olm-controller-manager")), free_port());
         let (name, kubeconfig) = (format!("daemon-{port}"), kubeconfig.display());
@@ -58,7 +63,7 @@ impl ControlPlane {
         );
         let (flags, variables): (Vec<&str>, Vec<&str>) = flags.iter().partition(|it| it.starts_with('-'));
         let variables = variables.iter().filter_map(|it| it.split_once('='));
-        let child = self.group.spawn(&name, program().args(usual.split_whitespace()).args(flags).envs(variables));
+        let child = self.group.spawn(&name, program.args(usual.split_whitespace()).args(flags).envs(variables));
         let certificate = self.group.folder.join(&name).join("olm-controller-manager.crt").into();
         Daemon { child, log: self.group.folder.join(format!("{name}.log")), port, catalog_port, certificate }
     }

@@ -20,7 +20,7 @@ use std::{
 };
 
 pub use api::Api;
-pub use control_plane::ControlPlane;
+pub use control_plane::{ControlPlane, QUICKSTART};
 pub use daemon::{Daemon, beside, program};
 pub use process::free_port;
 pub use registry::Registry;

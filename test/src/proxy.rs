@@ -214,6 +214,7 @@ impl Proxy {
     pub fn supervise<T: Send>(&self, cluster: &ControlPlane, flags: &[&str], work: impl FnOnce() -> T + Send) -> T {
         let start = || -> Daemon {
             let daemon = cluster.spawn_daemon(
+                crate::program(),
                 &[&[&self.flag(), "--leader-elect=false", "--use-service-account-credentials=false"], flags].concat(),
             );
             self.ledger.lock().victim = Some(daemon.pid());

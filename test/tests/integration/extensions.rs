@@ -354,7 +354,7 @@ fn a_catalog_is_served_over_https_with_its_deprecations_until_it_is_unavailable(
     assert_eq!(get("all").0, 404);
 }
 
-fn chart(it: &ControlPlane, version: &str) -> Value {
+pub fn chart(it: &ControlPlane, version: &str) -> Value {
     let deployment =
         Sample::new("vchart", "{{ .Chart.Version }}").csv["spec"]["install"]["spec"]["deployments"][0]["spec"].take();
     let map = |name: &str, more: &str| format!("apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: {name}\n{more}");

@@ -1,0 +1,84 @@
+//! The CRDs keep every field, version and rule of the last release's. They may only gain optional fields.
+
+use std::collections::BTreeSet;
+
+use olm_api::Json;
+use olm_test::QUICKSTART;
+use serde_json::{Value, json};
+
+use super::stage::released_manifests;
+
+/// The path of each difference, other than a description or a new field. A new field that is required shows as a
+/// difference in `required`.
+fn differences(path: &str, released: &Value, current: &Value) -> Vec<String> {
+    let mut found = Vec::new();
+    match (released, current) {
+        (Value::Object(old), Value::Object(new)) => {
+            let keys: BTreeSet<&String> = old.keys().chain(new.keys()).collect();
+            for key in keys {
+                let below = format!("{path}.{key}");
+                match key.as_str() {
+                    "description" => {}
+                    "properties" => found.extend(field_differences(path, &released[key], &current[key])),
+                    _ => found.extend(differences(&below, &released[key], &current[key])),
+                }
+            }
+        }
+        (Value::Array(old), Value::Array(new)) if old.len() == new.len() => {
+            for (index, (old, new)) in old.iter().zip(new).enumerate() {
+                found.extend(differences(&format!("{path}[{index}]"), old, new));
+            }
+        }
+        _ if released == current => {}
+        _ => found.push(path.into()),
+    }
+    found
+}
+
+/// Compares the schemas of the fields that the release had.
+fn field_differences(path: &str, released: &Value, current: &Value) -> Vec<String> {
+    let fields = released.as_object().into_iter().flatten();
+    fields.flat_map(|(name, schema)| differences(&format!("{path}.{name}"), schema, &current[name])).collect()
+}
+
+#[test]
+fn only_descriptions_and_new_optional_fields_are_no_difference() {
+    let text = json!({"type": "string"});
+    let released = json!({"properties": {"description": text, "size": {"maximum": 5}}, "required": ["size"]});
+    let cases = [
+        (json!({"description": "reworded"}), None),
+        (json!({"properties": {"added": text}}), None),
+        (json!({"properties": {"added": text}, "required": ["size", "added"]}), Some(".required")),
+        (json!({"properties": {"description": null}}), Some(".description")),
+        (json!({"properties": {"size": {"maximum": 4}}}), Some(".size.maximum")),
+        (json!({"properties": {"size": {"maximum": null}}}), Some(".size.maximum")),
+        (json!({"properties": {"size": {"minimum": 1}}}), Some(".size.minimum")),
+    ];
+
+    for (change, expected) in cases {
+        let mut current = released.clone();
+        olm_api::json::merge(&mut current, &change);
+        assert_eq!(differences("", &released, &current), Vec::from_iter(expected), "{change}");
+    }
+}
+
+#[test]
+#[ignore = "needs the last release: make test-upgrade"]
+fn crds_only_gain_optional_fields() {
+    let read = |text: &str| olm_catalog::document::all("crds.yaml", text.as_bytes()).unwrap();
+    let [current, _] = QUICKSTART;
+    let current = read(current);
+    let released = read(&released_manifests("crds.yaml"));
+    assert!(!released.is_empty());
+
+    let mut found = Vec::new();
+    for crd in &released {
+        let name = crd.text("/metadata/name");
+        match current.iter().find(|other| other.text("/metadata/name") == name) {
+            Some(successor) => found.extend(differences(name, &crd["spec"], &successor["spec"])),
+            None => found.push(name.into()),
+        }
+    }
+
+    assert_eq!(found, [""; 0]);
+}
