@@ -27,6 +27,12 @@ pub struct Migration {
     pub manifests: Vec<Value>,
 }
 
+/// A ClusterCatalog with the image of a CatalogSource, by name.
+enum Counterpart {
+    Existing(String),
+    New(String),
+}
+
 fn obstacles(
     it: &Installed,
     subscription: &Subscription,
@@ -87,7 +93,9 @@ fn extension(it: &Installed, Subscription { spec, .. }: &Subscription, group: &O
     let version = if spec.is_manual() { &it.version } else { &spec.version };
     let filter = json!({"packageName": spec.name, "version": stated(version), "channels": (!spec.channel.is_empty()).then_some([&spec.channel]),
         "selector": {"matchLabels": {NAME_LABEL: catalog}}});
-    let wanted = json!({"namespace": it.namespace, "source": {"sourceType": "Catalog", "catalog": filter},
+    // The two APIs have opposite defaults.
+    let drift = if spec.repairs_drift() { "Repair" } else { "Ignore" };
+    let wanted = json!({"namespace": it.namespace, "drift": drift, "source": {"sourceType": "Catalog", "catalog": filter},
         "serviceAccount": (!group.spec.service_account_name.is_empty()).then(|| json!({"name": group.spec.service_account_name})),
         "config": (inline != json!({})).then(|| json!({"configType": "Inline", "inline": inline}))});
     let mut extension = manifest(&kind::CLUSTER_EXTENSION, Key::cluster(&spec.name), wanted);
@@ -97,6 +105,33 @@ fn extension(it: &Installed, Subscription { spec, .. }: &Subscription, group: &O
 }
 
 impl Session {
+    /// Whether every namespace can use a catalog. The daemon has a flag for that, so another namespace's view is read.
+    async fn is_global(&self, catalog: &Key) -> Result<bool> {
+        let elsewhere = if catalog.namespace == "default" { "kube-system" } else { "default" };
+        Ok(self.packages(elsewhere).await?.iter().any(|listed| listed.catalog() == *catalog))
+    }
+
+    /// The ClusterCatalog that is to supply a migrated operator.
+    async fn counterpart(&self, source: &CatalogSource) -> Result<Counterpart> {
+        let catalogs: Vec<ClusterCatalog> = self.all(&kind::CLUSTER_CATALOG, "", "").await?;
+        let has_same_image = |catalog: &&ClusterCatalog| catalog.spec.source.image.reference == source.spec.image;
+        if let Some(same) = catalogs.iter().filter(has_same_image).find(|catalog| catalog.is_available()) {
+            return Ok(Counterpart::Existing(same.metadata.name.clone()));
+        }
+
+        // Whoever writes a namespace's catalog could otherwise supply the upgrades of every extension.
+        let key = source.metadata.key();
+        ensure!(
+            self.is_global(&key).await?,
+            "catalog {key} serves only its own namespace, and a ClusterCatalog could supply any extension's upgrades; \
+             if you trust {} that far, make a ClusterCatalog of it first",
+            source.spec.image
+        );
+
+        let is_taken = catalogs.iter().any(|catalog| catalog.metadata.name == key.name);
+        Ok(Counterpart::New(if is_taken { format!("{}-{}", key.name, key.namespace) } else { key.name }))
+    }
+
     /// Writes nothing. `all` is everything that is installed.
     pub async fn plan_migration(&self, it: &Installed, all: &[Installed]) -> Result<Migration> {
         if let Some(begun) = all.iter().find(|other| other.package == it.package && other.api == V1) {
@@ -136,23 +171,11 @@ impl Session {
         let (Some(source), true) = (source, causes.is_empty()) else {
             bail!("{} cannot be migrated: {}", it.package, causes.join("; "))
         };
-        let catalogs: Vec<ClusterCatalog> = self.all(&kind::CLUSTER_CATALOG, "", "").await?;
-        let same = catalogs
-            .iter()
-            .find(|it| it.spec.source.image.reference == source.spec.image && it.is_available())
-            .map(|it| it.metadata.name.clone());
-        let is_taken = catalogs.iter().any(|it| it.metadata.name == source.metadata.name);
-        let name = same.clone().unwrap_or(if is_taken {
-            format!("{}-{}", source.metadata.name, source.metadata.namespace)
-        } else {
-            source.metadata.name.clone()
-        });
-        let manifests: Vec<_> = same
-            .is_none()
-            .then(|| cluster_catalog(&source, &name))
-            .into_iter()
-            .chain([extension(it, subscription, &group, &name)])
-            .collect();
+        let counterpart = self.counterpart(&source).await;
+        let manifests = match counterpart.with_context(|| format!("{} cannot be migrated", it.package))? {
+            Counterpart::Existing(name) => vec![extension(it, subscription, &group, &name)],
+            Counterpart::New(name) => vec![cluster_catalog(&source, &name), extension(it, subscription, &group, &name)],
+        };
         for object in &manifests {
             Session { client: self.client.dry_run(), ..self.clone() }
                 .create_if_absent(object)
@@ -210,6 +233,9 @@ impl Session {
         json::merge(&mut origin["spec"], &now);
         json::merge(&mut origin["spec"], &json!({"rejectedCSVs": json::of(&extension.spec)["rejectedCSVs"]}));
         json::merge(&mut origin["spec"], &json!({"config": extension.inline()["deploymentConfig"]}));
+        if extension.repairs_drift() != old.repairs_drift() {
+            json::merge(&mut origin["spec"], &json!({"drift": extension.repairs_drift().then_some("Repair")}));
+        }
         manifests.push(manifest(
             &kind::SUBSCRIPTION,
             Key::new(&it.namespace, origin.text("/name")),

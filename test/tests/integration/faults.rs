@@ -4,7 +4,7 @@ mod outages;
 mod races;
 
 use crate::extensions::{extend, serve};
-use crate::migration::identities;
+use crate::migration::{identities, trust_catalog};
 use crate::upgrades::{brisk_rollback, unpullable};
 use crate::webhooks::hooked;
 use crate::{offer, versions};
@@ -82,6 +82,7 @@ fn migration(it: &ControlPlane, name: &str, begin: &(dyn Fn() + Sync)) {
     let kinds = [running(it, name, json!({})), POD, SERVICE_ACCOUNT, SECRET];
     let before = identities(it, name, &kinds);
     it.wait_packages();
+    trust_catalog(it, name);
     begin();
     // The client may find the package server gone, and is then run again, as its user would.
     for (words, is_extension) in [("", true), (" --revert", false)] {

@@ -17,6 +17,14 @@ pub fn identities(it: &ControlPlane, namespace: &str, kinds: &[olm_api::Kind]) -
         .collect()
 }
 
+/// Does what an admin must before migrating from a namespace's own catalog: makes a ClusterCatalog of its image.
+pub fn trust_catalog(cluster: &ControlPlane, namespace: &str) {
+    let image = cluster.get(&CATALOG_SOURCE, &format!("{namespace}/catalog"))["spec"]["image"].clone();
+    let spec = json!({"source": {"type": "Image", "image": {"ref": image}}});
+    cluster.apply(&CLUSTER_CATALOG, namespace, json!({"spec": spec}));
+    cluster.wait_condition(&CLUSTER_CATALOG, namespace, "Serving", "");
+}
+
 #[test]
 fn there_and_back_keeps_pods_settings_and_upgrades() {
     let (it, [a, b, c]) =
@@ -34,13 +42,15 @@ fn there_and_back_keeps_pods_settings_and_upgrades() {
     assert!(it.olm("migrate mover -y").2.contains("OLM v1 has no onFailure"));
     it.patch(&SUBSCRIPTION, "mover/mover", json!({"spec": {"onFailure": null}}));
     it.wait(&SUBSCRIPTION, "mover/mover", "/status/observedGeneration", 3);
+
+    it.registry.publish("mover", &[&a, &b, &c]);
+    it.wait_condition(&SUBSCRIPTION, "mover/mover", "Ready", "awaits approval");
+    trust_catalog(it, "mover");
     assert!(
         it.olm_ok("migrate mover --dry-run").contains("watchNamespace: mover")
             && it.get(&CLUSTER_EXTENSION, "mover").is_null()
     );
 
-    it.registry.publish("mover", &[&a, &b, &c]);
-    it.wait_condition(&SUBSCRIPTION, "mover/mover", "Ready", "awaits approval");
     it.olm_ok("migrate mover -y");
     assert!(it.list(&SUBSCRIPTION, "mover", "").is_empty() && it.list(&CSV, "mover", "!olm.copiedFrom").is_empty());
     eventually(|| {
