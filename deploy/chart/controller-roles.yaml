@@ -20,7 +20,10 @@ narrow:
       verbs: [get]
     - apiGroups: [discovery.k8s.io]
       resources: [endpointslices]
-      verbs: [create, patch]
+      verbs: [get, create, patch]
+    - apiGroups: [networking.k8s.io]
+      resources: [networkpolicies]
+      verbs: [get, create, update, delete]
     - apiGroups: [""]
       resources: [pods, serviceaccounts, services]
       verbs: [get, list, create, patch, delete]
@@ -129,6 +132,15 @@ narrow:
       resources: [endpoints, secrets, services]
       resourceNames: [catalogd-service, catalogd-service-cert]
       verbs: [get, update, patch, delete]
+
+  metricscertificate:
+    - apiGroups: [""]
+      resources: [secrets]
+      verbs: [create]
+    - apiGroups: [""]
+      resources: [secrets]
+      resourceNames: [olm-controller-manager-metrics-cert]
+      verbs: [get, update]
 
   takeover:
     - apiGroups: [operators.coreos.com]

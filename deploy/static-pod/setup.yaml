@@ -79,6 +79,17 @@ rules:
     resources: [packagemanifests, packagemanifests/icon, packagemanifests/graph]
     verbs: [get, list, watch]
 ---
+# For ClusterCatalogs whose image needed a login. The others are open to anyone.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: olm-controller-manager:catalog-reader
+  labels:
+    app.kubernetes.io/name: olm-controller-manager
+rules:
+  - nonResourceURLs: [/catalogs/*]
+    verbs: [get, head]
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -94,7 +105,10 @@ rules:
     verbs: [get]
   - apiGroups: ["discovery.k8s.io"]
     resources: [endpointslices]
-    verbs: [create, patch]
+    verbs: [get, create, patch]
+  - apiGroups: ["networking.k8s.io"]
+    resources: [networkpolicies]
+    verbs: [get, create, update, delete]
   - apiGroups: [""]
     resources: [pods, serviceaccounts, services]
     verbs: [get, list, create, patch, delete]
@@ -120,6 +134,7 @@ rules:
     verbs: [get, create, patch]
   - apiGroups: [""]
     resources: [endpoints, secrets, services]
+    resourceNames: [catalogd-service, catalogd-service-cert]
     verbs: [get, update, patch, delete]
   - apiGroups: ["", "events.k8s.io"]
     resources: [events]
@@ -166,16 +181,37 @@ rules:
     verbs: [get, create, patch]
   - apiGroups: [""]
     resources: [endpoints, secrets]
+    resourceNames: [olm-webhook, olm-webhook-cert]
     verbs: [get, update, patch]
   - apiGroups: ["admissionregistration.k8s.io"]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     verbs: [create]
   - apiGroups: ["admissionregistration.k8s.io"]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [olm-demo]
     verbs: [get, update, delete]
   - apiGroups: ["apiextensions.k8s.io"]
     resources: [customresourcedefinitions]
+    resourceNames: [demoes.operator.cloud.com]
     verbs: [patch]
+  - apiGroups: ["", "events.k8s.io"]
+    resources: [events]
+    verbs: [create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: olm-controller-manager:metricscertificate-controller
+  labels:
+    app.kubernetes.io/name: olm-controller-manager
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [olm-controller-manager-metrics-cert]
+    verbs: [get, update]
   - apiGroups: ["", "events.k8s.io"]
     resources: [events]
     verbs: [create, patch]
@@ -241,6 +277,7 @@ rules:
     verbs: [create]
   - apiGroups: [""]
     resources: [endpoints, secrets, services]
+    resourceNames: [olm-packageserver, olm-packageserver-cert]
     verbs: [get, update, patch, delete]
   - apiGroups: ["discovery.k8s.io"]
     resources: [endpointslices]
@@ -250,6 +287,7 @@ rules:
     verbs: [create]
   - apiGroups: ["apiregistration.k8s.io"]
     resources: [apiservices]
+    resourceNames: [v1.packages.operators.coreos.com]
     verbs: [get, update, patch, delete]
   - apiGroups: ["", "events.k8s.io"]
     resources: [events]
@@ -278,6 +316,7 @@ metadata:
 rules:
   - apiGroups: ["operators.coreos.com"]
     resources: [clusterserviceversions]
+    resourceNames: [packageserver]
     verbs: [delete]
   - apiGroups: [""]
     resources: [configmaps]
@@ -389,6 +428,21 @@ roleRef:
 subjects:
   - kind: ServiceAccount
     name: olm-installplan-controller
+    namespace: kube-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: olm-controller-manager:metricscertificate-controller
+  labels:
+    app.kubernetes.io/name: olm-controller-manager
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: olm-controller-manager:metricscertificate-controller
+subjects:
+  - kind: ServiceAccount
+    name: olm-metricscertificate-controller
     namespace: kube-system
 ---
 apiVersion: rbac.authorization.k8s.io/v1

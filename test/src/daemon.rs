@@ -29,7 +29,7 @@ pub fn program() -> Command {
 pub struct Daemon {
     child: Child,
     log: PathBuf,
-    port: u16,
+    pub port: u16,
     pub catalog_port: u16,
     certificate: Arc<PathBuf>,
 }

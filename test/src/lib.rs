@@ -43,6 +43,7 @@ pub fn https(ca: &str) -> reqwest::Client {
         .expect("TLS");
     let builder = reqwest::Client::builder().no_proxy().resolve("catalogd-service.olm.svc", ([127, 0, 0, 1], 0).into());
     builder
+        .resolve("metrics.olm-controller-manager.internal", ([127, 0, 0, 1], 0).into())
         .tls_backend_preconfigured(tls.with_root_certificates(roots).with_no_client_auth())
         .build()
         .expect("a client")

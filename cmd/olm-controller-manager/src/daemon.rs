@@ -1,6 +1,6 @@
 //! Flags, to options, to registered controllers, to a running manager.
 
-use olm_controllers::{clustercatalog, demo};
+use olm_controllers::{clustercatalog, demo, metricscertificate};
 use std::path::Path;
 
 use anyhow::{Result, ensure};
@@ -58,8 +58,9 @@ pub async fn run(args: &[String]) -> Result<()> {
     tracing::info!(version = version::VERSION, cluster = manager.options.cluster_name, "Starting");
     for descriptor in &selected {
         match descriptor.alias {
-            clustercatalog::ALIAS => clustercatalog::serve(&manager, &shared)?,
+            clustercatalog::ALIAS => clustercatalog::serve(&manager, &shared).await?,
             demo::ALIAS => demo::serve(&manager, &shared)?,
+            metricscertificate::ALIAS => metricscertificate::serve(&manager)?,
             packageserver::ALIAS => packageserver::serve(&manager, &shared).await?,
             _ => {}
         }

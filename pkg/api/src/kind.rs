@@ -77,6 +77,7 @@ kinds! {
     LEASE "coordination.k8s.io/v1" "Lease" "leases" true;
     MUTATING_WEBHOOK "admissionregistration.k8s.io/v1" "MutatingWebhookConfiguration" "mutatingwebhookconfigurations" false;
     NAMESPACE "v1" "Namespace" "namespaces" false;
+    NETWORK_POLICY "networking.k8s.io/v1" "NetworkPolicy" "networkpolicies" true;
     OLM_CONFIG "operators.coreos.com/v1" "OLMConfig" "olmconfigs" false;
     OPERATOR "operators.coreos.com/v1" "Operator" "operators" false;
     OPERATOR_CONDITION "operators.coreos.com/v2" "OperatorCondition" "operatorconditions" true;

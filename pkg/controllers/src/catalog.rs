@@ -1,6 +1,7 @@
 //! Shows on each CatalogSource how its loading went, and gives it a pod or a gRPC port where it needs one.
 
 mod expose;
+mod isolation;
 mod pods;
 mod status;
 mod template;
@@ -10,11 +11,15 @@ pub use status::left_out;
 use std::{collections::HashMap, sync::Arc};
 
 use anyhow::Result;
-use olm_api::{CatalogSource, Conditions, Key, Meta, builtin::Whole, kind, labels};
+use olm_api::{CatalogSource, Conditions, Key, Meta, builtin::Whole, catalogsource::Status, kind, labels};
 use olm_runtime::{Client, Controller, Next, Recorder, Store, Watch, manager::Setup};
 use parking_lot::Mutex;
 
-use crate::{Shared, cluster, content::Catalogs};
+use self::expose::Exposure;
+use crate::{
+    Shared, cluster,
+    content::{Catalogs, State},
+};
 
 olm_runtime::options! {
     struct Options("catalogController", "Catalog controller") {
@@ -28,6 +33,7 @@ struct Context {
     recorder: Recorder,
     catalogs: Arc<Catalogs>,
     services: Arc<Store<Whole>>,
+    policies: Arc<Store<Whole>>,
     common: crate::shared::Options,
     server: String,
     listeners: Mutex<HashMap<Key, expose::Listener>>,
@@ -36,12 +42,14 @@ struct Context {
 pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
     let (options, catalogs) = (setup.settings.get::<Options>()?, shared.catalogs());
     let services = shared.cache.indexed(Watch::labelled(kind::SERVICE, cluster::MANAGED), cluster::terms);
+    let policies = shared.cache.store::<Whole>(Watch::labelled(kind::NETWORK_POLICY, cluster::MANAGED));
     let context = Context {
         server: setup.client.host().into(),
         client: setup.client,
         recorder: setup.recorder,
         catalogs: catalogs.clone(),
         services: services.clone(),
+        policies: policies.clone(),
         common: shared.options.clone(),
         listeners: Mutex::default(),
     };
@@ -49,6 +57,7 @@ pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
         .only_while(shared.alone())
         .reconciles(&catalogs.sources)
         .watches(&catalogs.pods, |pod| pod.metadata.owners(&kind::CATALOG_SOURCE))
+        .watches(&policies, |policy| policy.metadata.owners(&kind::CATALOG_SOURCE))
         .watches(&services, |service| service.metadata.owners(&kind::CATALOG_SOURCE));
     let queue = controller.queue.clone();
     catalogs.on_change(move |key| queue.add(key.clone(), true));
@@ -59,6 +68,26 @@ pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
 fn beside(source: &CatalogSource, name: &str) -> Meta {
     let owner_references = vec![source.metadata.as_controller(&kind::CATALOG_SOURCE)];
     Meta { owner_references, ..olm_render::meta(Key::new(&source.metadata.namespace, name), labels::managed()) }
+}
+
+/// Keeps the catalog's NetworkPolicy, pods and Service. Returns when to look again, and what is wrong with them.
+async fn sync_objects(
+    context: &Context,
+    source: &CatalogSource,
+    state: &State,
+    status: &mut Status,
+) -> Result<(Next, Option<String>)> {
+    // A pod is given the catalog's secrets, and nothing tells whether it used them.
+    let pods_are_private = state.needs_login || !source.spec.secrets.is_empty();
+    let exposure = Exposure::of(source, state, pods_are_private);
+    let exposed = expose::sync(context, source, exposure).await;
+
+    // A private pod must not start before the policy that shields it.
+    isolation::sync(context, source, pods_are_private, state.wants_pod).await?;
+    let (next, trouble) = pods::sync(context, source, state.wants_pod, status).await?;
+
+    exposed?;
+    Ok((next, trouble.or(exposure.refusal())))
 }
 
 async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next> {
@@ -73,9 +102,8 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next> {
     let (mut next, mut trouble) = (Next::Idle, None);
     // Until the first reading ends, it is not known whether what is there is still needed.
     if !state.is_loading() {
-        let pods = pods::sync(&context, &source, state.wants_pod, &mut status).await;
-        let exposed = expose::sync(&context, &source, state.wants_pod).await;
-        (next, trouble) = exposed.and(pods).unwrap_or_else(|error| (Next::Retry, Some(format!("{error:#}"))));
+        let synced = sync_objects(&context, &source, &state, &mut status).await;
+        (next, trouble) = synced.unwrap_or_else(|error| (Next::Retry, Some(format!("{error:#}"))));
     }
     status::describe(
         &source,

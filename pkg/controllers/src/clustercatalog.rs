@@ -29,7 +29,8 @@ olm_runtime::options! {
     struct Options("clusterCatalogController", "ClusterCatalog controller") {
         /// How many ClusterCatalogs are reconciled at once. Loading is not counted.
         "concurrent-clustercatalog-syncs" concurrent_syncs: usize = 1,
-        /// The HTTPS port on which anyone may read the content of ClusterCatalogs. 0 turns it off.
+        /// The HTTPS port for the content of ClusterCatalogs. What needed a login goes only to callers whom RBAC
+        /// allows, and the rest to anyone. 0 turns it off.
         "catalog-server-port" server_port: u16 = 8443,
         /// The IP address that it listens on.
         "catalog-server-bind-address" server_bind_address: String = "0.0.0.0".into(),
@@ -41,7 +42,7 @@ fn service(shared: &Shared) -> Key {
 }
 
 /// Starts serving, whether or not this replica leads.
-pub fn serve(manager: &Manager, shared: &Shared) -> Result<()> {
+pub async fn serve(manager: &Manager, shared: &Shared) -> Result<()> {
     let options: Options = manager.settings.get()?;
     let address = options.server_bind_address.parse().with_context(|| {
         format!("--catalog-server-bind-address {:?} is not an IP address", options.server_bind_address)
@@ -58,11 +59,9 @@ pub fn serve(manager: &Manager, shared: &Shared) -> Result<()> {
         front::picker(shared, &service(shared)),
     ) {
         Ok(server) => {
-            tokio::spawn(server.serve(api::routes(
-                shared.catalogs(),
-                shared.scratch().into(),
-                shared.gates.enabled(crate::METAS),
-            )));
+            let guard = manager.guard(Some(&shared.client)).await?;
+            let with_metas = shared.gates.enabled(crate::METAS);
+            tokio::spawn(server.serve(api::routes(shared.catalogs(), guard, shared.scratch().into(), with_metas)));
             shared.catalog_port.get_or_init(|| options.server_port);
         }
         Err(error) => tracing::warn!(

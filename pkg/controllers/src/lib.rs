@@ -14,6 +14,7 @@ mod extension;
 mod front;
 mod installplan;
 mod metrics;
+pub mod metricscertificate;
 mod operator;
 mod operatorcondition;
 mod operatorgroup;
@@ -40,6 +41,7 @@ pub static REGISTRY: &[Descriptor<Shared>] = &[
     Descriptor::new("csv", csv::Options::section, csv::build),
     Descriptor::new(demo::ALIAS, demo::Options::section, demo::build),
     Descriptor::new("installplan", installplan::Options::section, installplan::build),
+    Descriptor::new(metricscertificate::ALIAS, metricscertificate::Options::section, metricscertificate::build),
     Descriptor::new("operator", operator::Options::section, operator::build),
     Descriptor::new("operatorcondition", operatorcondition::Options::section, operatorcondition::build),
     Descriptor::new("operatorgroup", operatorgroup::Options::section, operatorgroup::build),

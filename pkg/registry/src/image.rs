@@ -262,6 +262,18 @@ impl Images {
         Ok(loaded)
     }
 
+    /// Whether any of these logins would be offered for an image, to its registry or to a mirror.
+    pub fn has_login(&self, image: &Reference, credentials: &Credentials) -> bool {
+        self.pull(image, credentials).is_ok_and(|pull| pull.places.iter().any(|place| !place.logins.is_empty()))
+    }
+
+    /// Whether the registry is seen to give an image to a caller with no login.
+    pub async fn is_public(&self, image: &Reference) -> bool {
+        let no_logins = Credentials::default();
+        let Ok(pull) = self.pull(image, &no_logins) else { return false };
+        pull.first(|place| place.head()).await.is_ok()
+    }
+
     /// The catalog as it was last read, and when that was, from the store alone.
     pub async fn last_good(
         &self,

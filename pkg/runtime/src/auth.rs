@@ -3,7 +3,7 @@
 mod authenticate;
 mod memo;
 
-use std::{sync::Arc, time::Duration};
+use std::{ops::ControlFlow, sync::Arc, time::Duration};
 
 use anyhow::Result;
 pub use authenticate::{Authentication, Authenticator, User};
@@ -71,27 +71,41 @@ impl Guard {
     }
 
     async fn check(self: Arc<Self>, request: Request, next: Next, describe: Describe) -> Response {
-        let (asked, path) = (describe(&request), request.uri().path().to_owned());
-        let (peer, headers) =
-            (request.extensions().get::<Peer>().cloned().unwrap_or_default(), request.headers().clone());
-        let Some(user) = self.authenticator.authenticate(&peer, &headers).await else {
-            return status(StatusCode::UNAUTHORIZED, "Unauthorized");
-        };
-        let open =
-            |pattern: &String| pattern.strip_suffix('*').map_or(*pattern == path, |prefix| path.starts_with(prefix));
-        if user.groups.iter().any(|group| group == "system:masters")
-            || (asked["resourceAttributes"].is_null() && self.options.always_allow_paths.iter().any(open))
-        {
-            return next.run(request).await;
+        match self.admit(request, describe).await {
+            ControlFlow::Continue(request) => next.run(request).await,
+            ControlFlow::Break(refusal) => refusal,
         }
+    }
+
+    /// Hands a request back if its sender may make it, or else gives the answer that refuses it.
+    pub async fn admit(&self, request: Request, describe: Describe) -> ControlFlow<Response, Request> {
+        let asked = describe(&request);
+        let peer = request.extensions().get::<Peer>().cloned().unwrap_or_default();
+        let headers = request.headers().clone();
+        let Some(user) = self.authenticator.authenticate(&peer, &headers).await else {
+            return ControlFlow::Break(status(StatusCode::UNAUTHORIZED, "Unauthorized"));
+        };
+
+        let is_master = user.groups.iter().any(|group| group == "system:masters");
+        if is_master || (asked["resourceAttributes"].is_null() && self.is_always_allowed(request.uri().path())) {
+            return ControlFlow::Continue(request);
+        }
+
         match self.review(&user, &asked).await {
-            Ok(true) => next.run(request).await,
-            Ok(false) => status(StatusCode::FORBIDDEN, denial(&user, &asked)),
+            Ok(true) => ControlFlow::Continue(request),
+            Ok(false) => ControlFlow::Break(status(StatusCode::FORBIDDEN, denial(&user, &asked))),
             Err(error) => {
                 tracing::warn!(err = %error, "Cannot authorize a request");
-                status(StatusCode::INTERNAL_SERVER_ERROR, "authorization is unavailable")
+                ControlFlow::Break(status(StatusCode::INTERNAL_SERVER_ERROR, "authorization is unavailable"))
             }
         }
+    }
+
+    fn is_always_allowed(&self, path: &str) -> bool {
+        self.options.always_allow_paths.iter().any(|pattern| match pattern.strip_suffix('*') {
+            Some(prefix) => path.starts_with(prefix),
+            None => pattern == path,
+        })
     }
 
     async fn review(&self, user: &User, asked: &Value) -> crate::client::Result<bool> {

@@ -1,6 +1,9 @@
 //! The life of the process: check the options, serve, win the Lease, run the controllers, and stop cleanly.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use anyhow::{Context, Result, bail, ensure};
 use axum::{Json, http::StatusCode, routing::get};
@@ -87,6 +90,7 @@ pub struct Manager {
     identity: Identity,
     connector: connect::Connector,
     elector: Option<Elector>,
+    preferred_certificate: Arc<OnceLock<tls::Picker>>,
 }
 
 impl Manager {
@@ -119,6 +123,7 @@ impl Manager {
             identity,
             connector,
             elector,
+            preferred_certificate: Arc::default(),
         };
         manager.serve().await?;
         Ok(manager)
@@ -132,6 +137,17 @@ impl Manager {
         let reviews =
             auth::delegate(&what.kubeconfig).await.context("--authorization-kubeconfig")?.or(fallback.cloned());
         Ok(auth::Guard::new(auth::Authenticator::new(who, tokens).await?, what, reviews))
+    }
+
+    /// Has the secure port ask this picker first, and the certificates of the flags only if it has none for a name.
+    pub fn prefer_certificate(&self, picker: tls::Picker) {
+        self.preferred_certificate.get_or_init(|| picker);
+    }
+
+    fn picker(&self, options: &serving::Options) -> Result<tls::Picker> {
+        let preferred = self.preferred_certificate.clone();
+        let of_flags = tls::picker(options, self.identity.component)?;
+        Ok(Box::new(move |asked| preferred.get().and_then(|picker| picker(asked)).or_else(|| of_flags(asked))))
     }
 
     async fn serve(&self) -> Result<()> {
@@ -149,8 +165,7 @@ impl Manager {
             return Ok(());
         }
         let guard = self.guard(None).await?;
-        let server =
-            Server::bind(&options, address, options.secure_port, tls::picker(&options, self.identity.component)?)?;
+        let server = Server::bind(&options, address, options.secure_port, self.picker(&options)?)?;
         let config = json!({self.identity.config_group: self.settings.effective});
         let scrape = || async {
             let text = metrics::render().map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;

@@ -15,6 +15,7 @@ mod manager;
 mod migration;
 mod packages;
 mod plans;
+mod private_catalogs;
 mod release;
 mod rollbacks;
 mod subscriptions;

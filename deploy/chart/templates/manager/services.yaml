@@ -13,7 +13,7 @@ spec:
       port: 443
       targetPort: 5443
 ---
-# The content of ClusterCatalogs, for anyone who can reach it.
+# The content of ClusterCatalogs. What needed a login goes only to callers whom RBAC allows.
 apiVersion: v1
 kind: Service
 metadata:

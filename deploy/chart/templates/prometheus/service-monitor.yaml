@@ -19,6 +19,10 @@ spec:
       honorLabels: true
       bearerTokenFile: /var/run/secrets/kubernetes.io/serviceaccount/token
       tlsConfig:
-        # The certificate is self-signed unless the daemon is given one.
-        insecureSkipVerify: true
+        # The daemon keeps this Secret, and answers with its certificate when it is asked for this name.
+        serverName: metrics.olm-controller-manager.internal
+        ca:
+          secret:
+            name: olm-controller-manager-metrics-cert
+            key: ca.crt
 {{- end }}

@@ -11,6 +11,9 @@ rules:
   {{- range concat $rules $roles.common }}
   - apiGroups: {{ toJson .apiGroups | replace "," ", " }}
     resources: [{{ join ", " .resources }}]
+    {{- with .resourceNames }}
+    resourceNames: [{{ join ", " . }}]
+    {{- end }}
     verbs: [{{ join ", " .verbs }}]
   {{- end }}
 {{- end }}

@@ -1,11 +1,14 @@
 //! The catalog HTTP API of OLM v1.
+//!
+//! A catalog that needed a login goes only to callers whom RBAC allows the request's path. The rest are open.
 
 use crate::content::Catalogs;
 use anyhow::Result;
 use axum::Router;
 use axum::body::Body;
-use axum::extract::{Path, Query, Request, State};
+use axum::extract::{Extension, Path, Query, Request, State};
 use axum::http::{HeaderValue, StatusCode};
+use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use jiff::Timestamp;
@@ -13,10 +16,12 @@ use jiff::fmt::rfc2822::{DateTimeParser, DateTimePrinter};
 use olm_api::Key;
 use olm_catalog::{Catalog, Filter};
 use olm_registry::Loaded;
+use olm_runtime::auth::{self, Guard};
 use parking_lot::Mutex;
 use serde_json::Value;
 use std::collections::HashMap;
 use std::io::{BufWriter, Write};
+use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::sync::Arc;
 use tempfile::NamedTempFile;
@@ -35,6 +40,7 @@ struct Edition {
 
 struct Api {
     catalogs: Arc<Catalogs>,
+    guard: Arc<Guard>,
     scratch: PathBuf,
     editions: Arc<Mutex<HashMap<Key, Arc<Edition>>>>,
 }
@@ -49,29 +55,59 @@ fn lines(catalog: Arc<Catalog>, filter: &Filter) -> impl Iterator<Item = std::io
     })
 }
 
+/// The content that a request has been found to be allowed.
+#[derive(Clone)]
+struct Admitted {
+    loaded: Loaded,
+    edition: Arc<Edition>,
+}
+
 impl Api {
-    fn find(&self, name: &str) -> Result<(Loaded, Arc<Edition>), StatusCode> {
-        name.split('.').all(olm_api::meta::is_dns_label).then_some(()).ok_or(StatusCode::BAD_REQUEST)?;
-        let key = Key::cluster(name);
-        let loaded = self.catalogs.state(&key).loaded.clone().ok_or(StatusCode::NOT_FOUND)?;
+    fn edition(&self, key: Key, loaded: &Loaded) -> Arc<Edition> {
         let mut editions = self.editions.lock();
-        if editions.get(&key).is_none_or(|it| it.digest != loaded.digest) {
-            // HTTP dates have whole seconds, and two editions must not share one.
-            let second =
-                Timestamp::now().as_second().max(editions.get(&key).map_or(0, |it| it.modified.as_second() + 1));
-            let edition = Edition {
-                digest: loaded.digest.clone(),
-                modified: Timestamp::from_second(second).unwrap_or_default(),
-                file: Default::default(),
-            };
-            editions.insert(key.clone(), edition.into());
+        let last = editions.get(&key);
+        if let Some(same) = last.filter(|edition| edition.digest == loaded.digest) {
+            return same.clone();
         }
-        Ok((loaded, editions[&key].clone()))
+
+        // HTTP dates have whole seconds, and two editions must not share one.
+        let earliest = last.map_or(0, |edition| edition.modified.as_second() + 1);
+        let edition = Arc::new(Edition {
+            digest: loaded.digest.clone(),
+            modified: Timestamp::from_second(Timestamp::now().as_second().max(earliest)).unwrap_or_default(),
+            file: Default::default(),
+        });
+        editions.insert(key, edition.clone());
+        edition
     }
 }
 
-async fn all(State(api): State<Arc<Api>>, Path(name): Path<String>, request: Request) -> Result<Response, StatusCode> {
-    let (loaded, edition) = api.find(&name)?;
+/// Hands on the very content that was judged, since the catalog may be loaded anew while RBAC is asked.
+async fn admit(State(api): State<Arc<Api>>, Path(name): Path<String>, mut request: Request, next: Next) -> Response {
+    if !name.split('.').all(olm_api::meta::is_dns_label) {
+        return StatusCode::BAD_REQUEST.into_response();
+    }
+    let key = Key::cluster(&name);
+    let state = api.catalogs.state(&key);
+    let Some(loaded) = state.loaded.clone() else { return StatusCode::NOT_FOUND.into_response() };
+    let edition = api.edition(key, &loaded);
+
+    if state.needs_login {
+        request = match api.guard.admit(request, auth::non_resource).await {
+            ControlFlow::Continue(request) => request,
+            ControlFlow::Break(refusal) => return refusal,
+        };
+    }
+
+    request.extensions_mut().insert(Admitted { loaded, edition });
+    next.run(request).await
+}
+
+async fn all(
+    State(api): State<Arc<Api>>,
+    Extension(Admitted { loaded, edition }): Extension<Admitted>,
+    request: Request,
+) -> Result<Response, StatusCode> {
     let (scratch, modified) = (api.scratch.clone(), edition.modified);
     let write = move || {
         let file = NamedTempFile::new_in(scratch)?;
@@ -92,12 +128,10 @@ async fn all(State(api): State<Arc<Api>>, Path(name): Path<String>, request: Req
 }
 
 async fn metas(
-    State(api): State<Arc<Api>>,
-    Path(name): Path<String>,
+    Extension(Admitted { loaded, edition }): Extension<Admitted>,
     Query(filter): Query<Filter>,
     request: Request,
 ) -> Result<Response, StatusCode> {
-    let (loaded, edition) = api.find(&name)?;
     let known =
         request.headers().get("if-modified-since").and_then(|it| DateTimeParser::new().parse_timestamp(it).ok());
     if known >= Some(edition.modified) {
@@ -112,11 +146,12 @@ async fn metas(
         .into_response())
 }
 
-pub(super) fn routes(catalogs: Arc<Catalogs>, scratch: PathBuf, with_metas: bool) -> Router {
-    let api = Arc::new(Api { catalogs: catalogs.clone(), scratch, editions: Arc::default() });
+pub(super) fn routes(catalogs: Arc<Catalogs>, guard: Arc<Guard>, scratch: PathBuf, with_metas: bool) -> Router {
+    let api = Arc::new(Api { catalogs: catalogs.clone(), guard, scratch, editions: Arc::default() });
     let own = api.clone();
     catalogs.on_change(move |key| drop(own.catalogs.source(key).is_none().then(|| own.editions.lock().remove(key))));
     let router = Router::new().route("/catalogs/{name}/api/v1/all", get(all));
     let router = if with_metas { router.route("/catalogs/{name}/api/v1/metas", get(metas)) } else { router };
+    let router = router.route_layer(middleware::from_fn_with_state(api.clone(), admit));
     router.layer(CompressionLayer::new()).with_state(api)
 }

@@ -71,6 +71,8 @@ pub struct State {
     pub failure: Option<Error>,
     pub read_at: Option<Timestamp>,
     pub wants_pod: bool,
+    /// Whether the content took a login to get, so that not everyone may be given it.
+    pub needs_login: bool,
     /// The UID of the pod that the content came from.
     pub pod: Option<String>,
     pub config_map: Option<Meta>,
@@ -355,8 +357,17 @@ impl Catalogs {
             return Err(Fault::Unreachable.because("its pod is not ready"));
         }
         let credentials = self.access.credentials(source).await?;
+        let has_login = images.has_login(image, &credentials);
         let error = match images.catalog(image, folder, &credentials, state.loaded.as_ref()).await {
             Ok(loaded) => {
+                // A login that fits the registry may not be needed for this image. An outage leaves that unknown.
+                let is_new = state.digest() != Some(&loaded.digest);
+                if is_new {
+                    state.needs_login = has_login;
+                }
+                if state.needs_login && (is_new || state.failure.is_some()) {
+                    state.needs_login = !images.is_public(&image.pinned(&loaded.digest)).await;
+                }
                 (state.wants_pod, state.pod) = (false, None);
                 return Ok(loaded);
             }
@@ -366,9 +377,15 @@ impl Catalogs {
             && let Some((loaded, read_at)) = images.last_good(image, folder, &credentials).await
         {
             (state.loaded, state.read_at) = (Some(loaded), read_at.try_into().ok());
+            state.needs_login = has_login;
         }
         let needed = state.loaded.is_none() || state.pod.is_some() || error.fault == Fault::Opaque;
         state.wants_pod = pods == Pods::Fallback && error.suits_a_pod() && needed;
+        if state.wants_pod {
+            // What the registry denies this process, a node can only get with a login of its own.
+            let holds_private_copy = state.needs_login && state.loaded.is_some();
+            state.needs_login = holds_private_copy || has_login || error.fault == Fault::Denied;
+        }
         if state.wants_pod { self.read_pod(source, state).await.unwrap_or(Err(error)) } else { Err(error) }
     }
 }
