@@ -129,10 +129,11 @@ impl Reader<'_> {
                 && &head == b"SQLite format 3"
         };
         if source == "-" || (path.exists() && !path.is_file() && !path.is_dir()) {
+            let budget = olm_catalog::budget::Budget::edited_catalog();
             into.all.extend(if source == "-" {
-                document::all("standard input", std::io::stdin().lock())?
+                document::all_within(&budget, "standard input", std::io::stdin().lock())?
             } else {
-                document::all(source, File::open(path)?)?
+                document::all_within(&budget, source, File::open(path)?)?
             });
             return Ok(());
         }

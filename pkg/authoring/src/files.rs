@@ -21,8 +21,10 @@ pub struct Manifest {
 
 /// Every document of a reader, with lists flattened. What was read before an error is kept.
 pub fn read_into(name: &str, reader: impl std::io::Read, all: &mut Vec<Manifest>) -> olm_catalog::Result<()> {
-    document::each_at(name, reader, &mut |found, line| {
+    let budget = olm_catalog::budget::Budget::edited_catalog();
+    document::each_within(&budget, name, reader, &mut |found, line| {
         let value = found.into_value()?;
+        budget.hold(olm_catalog::budget::memory(&value))?;
         let is_list = value.text("/kind").ends_with("List") && value["items"].is_array();
         let values = if is_list { value.list("/items").to_vec() } else { vec![value] };
         all.extend(values.into_iter().map(|value| Manifest { place: format!("{name}:{line}"), value }));

@@ -113,7 +113,7 @@ impl Budget {
         Self(Arc::new(Account { max_text, max_held, ..Account::default() }))
     }
 
-    /// For what is in memory as a whole: a bundle, a ConfigMap, a rendered chart, the steps of a plan.
+    /// For what is in memory as a whole: a bundle, a ConfigMap, or a rendered chart.
     pub fn bundle() -> Self {
         Self::new(128 << 20, MAX_VALUES)
     }
@@ -121,6 +121,16 @@ impl Budget {
     /// For a catalog that is read a document at a time.
     pub fn catalog() -> Self {
         Self::new(4 << 30, 512 << 20)
+    }
+
+    /// For the channel heads of one package, of which only the CSVs are held.
+    pub fn package() -> Self {
+        Self::new(1 << 30, MAX_VALUES)
+    }
+
+    /// For an InstallPlan that is carried out. It holds its bundles, and a copy of the object of each step.
+    pub fn plan() -> Self {
+        Self::new(128 << 20, 2 * MAX_PLAN)
     }
 
     /// For a catalog that its author edits, all of which is in memory.
@@ -157,6 +167,11 @@ impl Budget {
     pub fn hold(&self, bytes: usize) -> Result<(), Exceeded> {
         let limit = self.0.max_held;
         self.charge(&self.0.held, bytes, limit, Exceeded::Held { limit })
+    }
+
+    /// Charges for the time that it takes to copy a value.
+    pub(crate) fn copy(&self, value: &Value) -> Result<(), Exceeded> {
+        self.read(memory(value) / 8)
     }
 
     pub(crate) fn expand_aliases(&self, bytes: usize) -> Result<(), Exceeded> {

@@ -16,6 +16,7 @@ use serde_json::{Value, value::RawValue};
 
 use crate::{
     Bundle, Catalog, Channel, Entry, Error, Package, Property, Result,
+    budget::{self, Budget},
     document::Document,
     model::lower_keys,
     property,
@@ -27,13 +28,31 @@ use crate::{
 const MAX_ITEMS: usize = 1_000_000;
 /// The most that the index may hold in memory, in bytes of names and properties.
 const MAX_INDEX: usize = 256 << 20;
+/// The most memory that one package's entries and properties may take as values, which is how they are served.
+const MAX_PACKAGE: usize = 256 << 20;
+/// The longest name or version. Each is copied into many messages and lists.
+const MAX_NAME: usize = 1024;
+/// About what the index needs for a package, a problem or a bundle, beside its text.
+const ITEM_BYTES: usize = 128;
 
 static NEXT_SERIAL: AtomicU64 = AtomicU64::new(0);
 
 pub(crate) const NO_SCHEMA: &str =
     "the document has no schema; list a file that is no part of the catalog in .indexignore";
 
+/// Takes the documents of a package one by one.
+pub(crate) type Sink<'a> = dyn FnMut(Value) -> Result<(), String> + 'a;
+
+fn check_length(what: &str, name: &str) -> Result<(), String> {
+    if name.len() > MAX_NAME {
+        return Err(format!("the {what} {name:.40}… is longer than the limit of {MAX_NAME} bytes"));
+    }
+    Ok(())
+}
+
 pub struct Builder {
+    /// For all that is read to make the catalog.
+    pub(crate) budget: Budget,
     pub(crate) drafts: BTreeMap<String, Draft>,
     pub(crate) stored: Vec<Stored>,
     /// The documents are only checked, and not kept.
@@ -85,9 +104,14 @@ impl<'a> Fields<'a> {
 impl Builder {
     /// `scratch` is a folder for the part of the catalog that stays on disk.
     pub fn new(scratch: &Path, strict: bool) -> Result<Self> {
+        Self::within(&Budget::catalog(), scratch, strict)
+    }
+
+    pub fn within(budget: &Budget, scratch: &Path, strict: bool) -> Result<Self> {
         let spill = Spill::new(scratch).map_err(|error| Error::new(scratch.display(), error))?;
         let (drafts, problems, touched, stored, last) = Default::default();
         Ok(Self {
+            budget: budget.clone(),
             drafts,
             stored,
             last,
@@ -112,7 +136,17 @@ impl Builder {
 
     /// Adds one package's documents, or reports why it has none.
     pub fn add_package(&mut self, name: &str, documents: Result<Vec<Value>, String>) {
-        let added = documents.and_then(|all| all.into_iter().try_for_each(|value| self.add(Document::Yaml(value))));
+        self.add_converted(name, |sink| documents?.into_iter().try_for_each(sink));
+    }
+
+    /// The same for a package that `convert` makes from another format, so that it is never in memory as a whole.
+    pub(crate) fn add_converted(&mut self, name: &str, convert: impl FnOnce(&mut Sink) -> Result<(), String>) {
+        let added = convert(&mut |document| {
+            let text = document.to_string();
+            self.budget.read(text.len())?;
+            self.add_text(&text)
+        });
+
         match added {
             Ok(()) => self.touched.clear(),
             Err(cause) => self.reject(Error::new(format!("package {name}"), cause)),
@@ -124,7 +158,9 @@ impl Builder {
         for name in std::mem::take(&mut self.touched) {
             self.drafts.entry(name).or_default().broken = true;
         }
-        self.problems.push(problem);
+        if self.spend(1, ITEM_BYTES + problem.place.len() + problem.cause.len()).is_ok() {
+            self.problems.push(problem);
+        }
     }
 
     fn spend(&mut self, items: usize, bytes: usize) -> Result<(), String> {
@@ -137,7 +173,18 @@ impl Builder {
     }
 
     pub(crate) fn check(&self) -> Result<()> {
+        self.budget.check().map_err(|exceeded| Error::new("catalog", exceeded))?;
         self.fatal.clone().map_or(Ok(()), Err)
+    }
+
+    fn spend_on_package(&mut self, package: &str, memory: usize) -> Result<(), String> {
+        let draft = self.drafts.entry(package.into()).or_default();
+        draft.memory += memory;
+
+        if draft.memory > MAX_PACKAGE {
+            return Err(format!("package {package} would take more than the limit of {} MiB", MAX_PACKAGE >> 20));
+        }
+        Ok(())
     }
 
     fn keep(&mut self, text: &str, identity: [&str; 3]) -> Result<crate::spill::Span, String> {
@@ -149,6 +196,7 @@ impl Builder {
 
     fn add_text(&mut self, text: &str) -> Result<(), String> {
         self.last = Default::default();
+        budget::check_json(text)?;
         let fields = Fields::parse(text)?;
         let schema: String = fields.get("schema")?;
         if schema.is_empty() {
@@ -162,10 +210,12 @@ impl Builder {
             return Ok(());
         }
         let package: String = fields.get(if schema == "olm.package" { "name" } else { "package" })?;
+        check_length("package name", &package)?;
         self.touched.insert(package.clone());
         self.last = [package.clone(), schema.clone(), named];
         let name: String = fields.get("name").map_err(|cause| format!("{cause}; put it in quotes"))?;
-        self.spend(0, name.len() + package.len())?;
+        check_length("name", &name)?;
+        self.spend(0, ITEM_BYTES + name.len() + package.len())?;
         match schema.as_str() {
             "olm.package" => {
                 let default_channel: String = fields.get("defaultchannel")?;
@@ -174,6 +224,7 @@ impl Builder {
                 self.drafts.entry(package).or_default().packages.push(read);
             }
             "olm.channel" => {
+                self.spend_on_package(&package, budget::memory_of_json(text))?;
                 let entry =
                     |entry| json::decode::<Entry>(&lower_keys(entry)).map_err(|error| format!("entries: {error}"));
                 let entries =
@@ -186,7 +237,7 @@ impl Builder {
                 self.drafts.entry(package).or_default().bundles.push(Arc::new(bundle));
             }
             _ => {
-                self.spend(0, text.len())?;
+                self.spend(0, budget::memory_of_json(text))?;
                 self.drafts.entry(package).or_default().deprecations.push(fields.get("entries")?);
             }
         }
@@ -201,11 +252,13 @@ impl Builder {
         document: crate::spill::Span,
     ) -> Result<Bundle, String> {
         let (mut properties, mut inline, mut identities) = (Vec::new(), false, Vec::new());
+        let mut memory = 0;
         for RawProperty { kind, value } in fields.get::<Vec<RawProperty>>("properties")? {
             inline |= kind == property::OBJECT;
             if kind != property::OBJECT && kind != property::CSV_METADATA {
                 let text = value.map_or("null", RawValue::get);
                 self.spend(0, 64 + kind.len() + text.len())?;
+                memory += budget::memory_of_json(text) + kind.len();
                 let value: Value = serde_json::from_str(text).map_err(|error| format!("property {kind}: {error}"))?;
                 properties.push(Property::new(&kind, &value));
                 identities.extend((kind == property::PACKAGE).then(|| lower_keys(value)));
@@ -221,6 +274,7 @@ impl Builder {
                 identity["packagename"]
             ));
         }
+        check_length("version", identity.text("/version"))?;
         let version = identity.text("/version").parse();
         let version = version
             .map_err(|error| format!("bundle {name}: version {} is not SemVer: {error}", identity["version"]))?;
@@ -229,6 +283,7 @@ impl Builder {
             return Err(format!("bundle {name} has neither an image nor manifests"));
         }
         self.spend(0, image.len())?;
+        self.spend_on_package(&package, memory)?;
         Ok(Bundle { name, package, version, image, properties, inline, deprecation: None, document })
     }
 

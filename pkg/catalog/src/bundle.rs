@@ -5,7 +5,11 @@ use std::{collections::BTreeSet, path::Path};
 use olm_api::{Csv, Gvk, Json, json, kind, labels};
 use serde_json::Value;
 
-use crate::{Entry, Error, Property, Result, budget, document, lenient_version, property};
+use crate::{
+    Entry, Error, Property, Result,
+    budget::{self, Budget},
+    document, lenient_version, property,
+};
 
 const ANNOTATION_PREFIX: &str = "operators.operatorframework.io.bundle.";
 
@@ -93,9 +97,10 @@ impl Content {
     }
 
     pub fn check_owned_crds(&self) -> Result<(), String> {
-        let present =
-            |name: &str| self.objects.iter().any(|object| is_crd(object) && object.text("/metadata/name") == name);
-        match self.csv.spec.customresourcedefinitions.owned.iter().find(|owned| !present(&owned.name)) {
+        let crds = self.objects.iter().filter(|object| is_crd(object));
+        let present: BTreeSet<_> = crds.map(|crd| crd.text("/metadata/name")).collect();
+
+        match self.csv.spec.customresourcedefinitions.owned.iter().find(|owned| !present.contains(&*owned.name)) {
             Some(missing) => {
                 Err(format!("{} owns CRD {}, which is not among its manifests", self.name(), missing.name))
             }
@@ -108,12 +113,13 @@ impl Content {
         let mut all = BTreeSet::from_iter(property::of_spec(&self.csv.spec));
         all.insert(Property::package(package, &self.version()));
         for crd in self.objects.iter().filter(|object| is_crd(object)) {
-            let gvk = |version| Gvk::new(crd.text("/spec/group"), version, crd.text("/spec/names/kind"));
+            // No real name is cut short. A long one would be copied for each version.
+            let [group, kind] = ["/spec/group", "/spec/names/kind"].map(|name| format!("{:.253}", crd.text(name)));
+            let gvk = |version| Gvk::new(&group, version, &kind);
             all.extend(crd_versions(crd).into_iter().map(|version| Property::gvk(property::GVK, &gvk(version))));
         }
-        let declared: Vec<Value> =
-            serde_json::from_str(self.csv.metadata.annotation("olm.properties")).unwrap_or_default();
-        all.extend(declared.iter().map(Property::from_json).filter(|it| &*it.kind != property::PACKAGE));
+        let declared = Budget::bundle().json(self.csv.metadata.annotation("olm.properties")).unwrap_or_default();
+        all.extend(declared.list("").iter().map(Property::from_json).filter(|it| &*it.kind != property::PACKAGE));
         all
     }
 }
@@ -129,27 +135,40 @@ pub struct Directory {
 }
 
 /// The first document of each file in a folder. A broken manifest is an error; other files are passed over.
-fn documents(root: &Path, folder: &str) -> Result<Vec<Value>> {
+fn documents(budget: &Budget, root: &Path, folder: &str) -> Result<Vec<Value>> {
     if !root.join(folder).is_dir() {
         return Err(Error::new(format!("{folder}/"), "the bundle has no such folder"));
     }
     let files = document::files(&root.join(folder), |walk| {
         walk.hidden(true).max_depth(Some(1));
     })?;
-    let read = files.iter().map(|path| {
-        let is_manifest = path.extension().is_some_and(|it| it == "yaml" || it == "yml" || it == "json");
-        document::first(root, path).or_else(|error| if is_manifest { Err(error) } else { Ok(Value::Null) })
-    });
-    read.collect()
+
+    let mut documents = Vec::new();
+    for path in &files {
+        let name = document::shown(root, path);
+        let is_manifest =
+            path.extension().is_some_and(|suffix| suffix == "yaml" || suffix == "yml" || suffix == "json");
+        let value = match document::open(root, path).and_then(|file| document::first_within(budget, &name, file)) {
+            Ok(value) => value,
+            Err(error) if is_manifest => return Err(error),
+            Err(_) => Value::Null,
+        };
+
+        budget.hold(budget::memory(&value)).map_err(|exceeded| Error::new(name, exceeded))?;
+        documents.push(value);
+    }
+    Ok(documents)
 }
 
 impl Directory {
     pub fn read(root: &Path) -> Result<Self> {
-        let objects = documents(root, "manifests")?.into_iter().filter(|object| object["kind"].is_string()).collect();
+        let budget = Budget::bundle();
+        let objects =
+            documents(&budget, root, "manifests")?.into_iter().filter(|object| object["kind"].is_string()).collect();
         let content = Content::new(objects)
             .and_then(|it| it.check_owned_crds().map(|()| it))
             .map_err(|cause| Error::new("manifests/", cause))?;
-        let metadata = documents(root, "metadata")?;
+        let metadata = documents(&budget, root, "metadata")?;
         let part =
             |key: &str| metadata.iter().map(|file| &file[key]).find(|part| !part.is_null()).unwrap_or(&Value::Null);
         let annotation = |key: &str| json::scalar_text(&part("annotations")[annotation_key(key)]);

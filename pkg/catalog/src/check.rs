@@ -63,9 +63,10 @@ impl Checker {
 
     /// Returns false if the folder holds something else: package manifests, templates, or nothing.
     pub fn add_folder(&mut self, root: &Path) -> Result<bool> {
+        let budget = self.builder.budget.clone();
         for path in crate::fbc::files(root)? {
             let name = path.display().to_string();
-            let outcome = document::each_at(&name, document::open(root, &path)?, &mut |found, line| {
+            let outcome = document::each_within(&budget, &name, document::open(root, &path)?, &mut |found, line| {
                 self.add(found, format!("{name}:{line}"));
                 self.builder.check().map_err(|limit| limit.cause)
             });

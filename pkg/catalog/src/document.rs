@@ -1,21 +1,29 @@
 //! Reads files of JSON or YAML documents. All YAML comes in through here, as JSON values, the way Go reads it.
 //!
-//! Only one document is in memory at a time.
+//! Only one document is in memory at a time. An input of several files passes one [`Budget`] to the functions whose
+//! names end in `_within`; the others give a file a budget of its own.
 
 use std::{
+    cell::Cell,
     fs::File,
     io::{BufRead, BufReader, Read},
     path::{Path, PathBuf},
+    rc::Rc,
 };
 
 use serde_json::{Value, value::RawValue};
 use serde_saphyr::options::{DuplicateKeyPolicy, NonFiniteFloatPolicy};
 
-use crate::{Error, Result};
+use crate::{
+    Error, Result,
+    budget::{self, Budget, Exceeded},
+};
 
 /// The largest document, in bytes. The largest published ones are under 10 MiB.
 pub const MAX_DOCUMENT: usize = 64 << 20;
 pub const MAX_DEPTH: usize = 100;
+/// The most keys and values in a YAML document, which bounds its memory before that can be measured.
+const MAX_NODES: usize = 500_000;
 const CHUNK: usize = 256 << 10;
 
 pub enum Document<'a> {
@@ -26,7 +34,10 @@ pub enum Document<'a> {
 impl Document<'_> {
     pub fn into_value(self) -> Result<Value, String> {
         match self {
-            Self::Json(text) => serde_json::from_str(text).map_err(|error| error.to_string()),
+            Self::Json(text) => {
+                budget::check_json(text)?;
+                serde_json::from_str(text).map_err(|error| error.to_string())
+            }
             Self::Yaml(value) => Ok(value),
         }
     }
@@ -56,8 +67,27 @@ pub fn each(name: &str, reader: impl Read, visit: &mut Visit) -> Result<()> {
 }
 
 pub fn each_at(name: &str, reader: impl Read, visit: &mut VisitAt) -> Result<()> {
-    let mut decoder = encoding_rs_io::DecodeReaderBytesBuilder::new();
-    split(name, &mut decoder.utf8_passthru(true).strip_bom(true).build(reader), visit)
+    each_within(&Budget::catalog(), name, reader, visit)
+}
+
+pub fn each_within(budget: &Budget, name: &str, reader: impl Read, visit: &mut VisitAt) -> Result<()> {
+    let reader = encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(reader);
+
+    split(budget, name, &mut Charged { reader, budget }, visit)
+}
+
+/// Charges a budget for what is read.
+struct Charged<'a, R> {
+    reader: R,
+    budget: &'a Budget,
+}
+
+impl<R: Read> Read for Charged<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+        let count = self.reader.read(buffer)?;
+        self.budget.read(count).map_err(std::io::Error::other)?;
+        Ok(count)
+    }
 }
 
 /// A small text file, whatever its encoding and line ends.
@@ -79,7 +109,7 @@ pub fn text(path: &Path) -> Result<String> {
 }
 
 /// Reads concatenated JSON objects. A file whose first or second object is not JSON is YAML.
-fn split(name: &str, reader: &mut dyn Read, visit: &mut VisitAt) -> Result<()> {
+fn split(budget: &Budget, name: &str, reader: &mut dyn Read, visit: &mut VisitAt) -> Result<()> {
     let (mut buffer, mut line, mut certain) = (Vec::new(), 1, false);
     loop {
         let wanted = buffer.len().clamp(CHUNK, MAX_DOCUMENT / 4);
@@ -100,11 +130,14 @@ fn split(name: &str, reader: &mut dyn Read, visit: &mut VisitAt) -> Result<()> {
         certain |= found.len() >= 2;
         let opens_as_json = buffer.trim_ascii_start().first().is_none_or(|first| *first == b'{');
         if (line == 1 && !opens_as_json) || (!certain && fault.is_some()) {
-            return split_yaml(name, &mut BufReader::new(buffer.as_slice().chain(reader)), visit);
+            return split_yaml(budget, name, &mut BufReader::new(buffer.as_slice().chain(reader)), visit);
         }
         let (mut used, mut reached) = (0, line);
         for (start, text) in found.into_iter().filter(|_| certain || ended) {
             reached += lines(&buffer[used..start]);
+            if text.len() > MAX_DOCUMENT {
+                return Err(too_large(name, reached));
+            }
             visit(Document::Json(text), reached).map_err(|cause| at(name, reached, cause))?;
             reached += lines(text.as_bytes());
             used = start + text.len();
@@ -127,7 +160,7 @@ fn split(name: &str, reader: &mut dyn Read, visit: &mut VisitAt) -> Result<()> {
     }
 }
 
-fn split_yaml(name: &str, reader: &mut dyn BufRead, visit: &mut VisitAt) -> Result<()> {
+fn split_yaml(budget: &Budget, name: &str, reader: &mut dyn BufRead, visit: &mut VisitAt) -> Result<()> {
     let (mut text, mut first_line) = (Vec::new(), 1);
     loop {
         let start = text.len();
@@ -146,7 +179,7 @@ fn split_yaml(name: &str, reader: &mut dyn BufRead, visit: &mut VisitAt) -> Resu
         };
         if ended || (marker && !only_directives()) {
             // There are several where lines end in a lone CR.
-            for value in yaml(name, first_line, &text[..start])?.into_iter().filter(|value| !value.is_null()) {
+            for value in yaml(budget, name, first_line, &text[..start])?.into_iter().filter(|value| !value.is_null()) {
                 visit(Document::Yaml(value), first_line).map_err(|cause| at(name, first_line, cause))?;
             }
             first_line += lines(&text[..start]);
@@ -158,10 +191,18 @@ fn split_yaml(name: &str, reader: &mut dyn BufRead, visit: &mut VisitAt) -> Resu
     }
 }
 
-fn yaml(name: &str, first_line: usize, bytes: &[u8]) -> Result<Vec<Value>> {
-    let not_text = |error: std::str::Utf8Error| {
+/// About how much memory a parse took beyond what its text could have taken without aliases.
+fn added_by_aliases(report: &serde_saphyr::budget::BudgetReport, text_length: usize) -> usize {
+    if report.aliases == 0 {
+        return 0;
+    }
+    (report.total_scalar_bytes + 64 * report.nodes).saturating_sub(8 * text_length)
+}
+
+fn yaml(budget: &Budget, name: &str, first_line: usize, bytes: &[u8]) -> Result<Vec<Value>> {
+    let text = str::from_utf8(bytes).map_err(|error| {
         at(name, first_line + lines(&bytes[..error.valid_up_to()]), "the text is not UTF-8; save it as UTF-8")
-    };
+    })?;
     let options = serde_saphyr::options! {
         duplicate_keys: DuplicateKeyPolicy::LastWins,
         legacy_octal_numbers: true,
@@ -169,22 +210,49 @@ fn yaml(name: &str, first_line: usize, bytes: &[u8]) -> Result<Vec<Value>> {
         with_snippet: false,
         budget: serde_saphyr::budget! {
             max_depth: MAX_DEPTH,
-            max_nodes: 2_000_000,
-            max_events: 4_000_000,
+            max_nodes: MAX_NODES,
+            max_events: 2 * MAX_NODES,
             max_total_scalar_bytes: MAX_DOCUMENT,
             enforce_alias_anchor_ratio: false,
         },
     };
-    let parsed = serde_saphyr::from_multiple_with_options::<Value>(str::from_utf8(bytes).map_err(not_text)?, options);
-    parsed.map_err(|error| {
+
+    let report = Rc::new(Cell::default());
+    let reported = report.clone();
+    let options = options.with_budget_report(move |report| reported.set(report));
+    let parsed = serde_saphyr::from_multiple_with_options::<Value>(text, options);
+
+    // A document that failed has had its cost too.
+    let report = report.take();
+    budget.expand_aliases(added_by_aliases(&report, text.len())).map_err(|limit| at(name, first_line, limit))?;
+    if report.nodes > MAX_NODES {
+        return Err(at(name, first_line, format!("a document has more than the limit of {MAX_NODES} keys and values")));
+    }
+
+    let values = parsed.map_err(|error| {
         let line = first_line + error.location().map_or(0, |place| place.line().saturating_sub(1) as usize);
         at(name, line, error.to_string().split(" at line ").next().unwrap_or_default())
-    })
+    })?;
+    if values.iter().map(budget::memory).sum::<usize>() > budget::MAX_VALUES {
+        return Err(at(name, first_line, Exceeded::Document));
+    }
+    Ok(values)
 }
 
+/// Every document of a small input.
 pub fn all(name: &str, reader: impl Read) -> Result<Vec<Value>> {
+    all_within(&Budget::bundle(), name, reader)
+}
+
+/// Charges the budget for holding the documents, as well as for reading them.
+pub fn all_within(budget: &Budget, name: &str, reader: impl Read) -> Result<Vec<Value>> {
     let mut values = Vec::new();
-    each(name, reader, &mut |document| document.into_value().map(|value| values.push(value)))?;
+    each_within(budget, name, reader, &mut |document, _| {
+        let value = document.into_value()?;
+        budget.hold(budget::memory(&value))?;
+        values.push(value);
+        Ok(())
+    })?;
     Ok(values)
 }
 
@@ -199,9 +267,15 @@ pub(crate) fn open(root: &Path, path: &Path) -> Result<File> {
 
 /// The first document of a file, or null. What follows it is not judged.
 pub fn first(root: &Path, path: &Path) -> Result<Value> {
+    first_within(&Budget::bundle(), &shown(root, path), open(root, path)?)
+}
+
+/// Charges the budget for reading the document, and not for holding it.
+pub fn first_within(budget: &Budget, name: &str, reader: impl Read) -> Result<Value> {
     let mut found = None;
-    let outcome = each(&shown(root, path), open(root, path)?, &mut |document| {
+    let outcome = each_within(budget, name, reader, &mut |document, _| {
         found = Some(document.into_value()?);
+        // Only an error ends the reading.
         Err(String::new())
     });
     found.map_or(outcome.map(|()| Value::Null), Ok)
@@ -275,6 +349,46 @@ mod tests {
         }
         assert!(all("f", format!("a: {}{}", "[".repeat(200), "]".repeat(200)).as_bytes()).is_err());
         assert!(all("f", format!("{}1{}", "{\"a\":".repeat(200), "}".repeat(200)).as_bytes()).is_err());
+    }
+
+    #[test]
+    fn a_json_document_is_refused_by_its_length_or_by_its_memory() {
+        let long = format!("{{\"a\": \"{}\"}}", "x".repeat(70 << 20));
+        let dense = format!("{{\"a\": [{}{{}}]}}", r#"{"a":1},"#.repeat(200_000));
+
+        assert_eq!(all("f", long.as_bytes()).unwrap_err(), too_large("f", 1));
+        assert_eq!(all("f", dense.as_bytes()).unwrap_err(), at("f", 1, Exceeded::Document));
+    }
+
+    #[test]
+    fn small_documents_count_together_when_all_are_held() {
+        let many = r#"{"a":1}"#.repeat(200_000);
+
+        assert_eq!(each("f", many.as_bytes(), &mut |_| Ok(())), Ok(()));
+        assert_eq!(all("f", many.as_bytes()).unwrap_err().cause, Exceeded::Held { limit: 128 << 20 }.to_string());
+    }
+
+    #[test]
+    fn aliases_count_over_all_files_even_those_that_fail() {
+        let aliased = format!("a: &a {}\nb: [{}]\n", "x".repeat(10_000), "*a,".repeat(4000));
+
+        for first_file in [aliased.clone(), format!("{aliased}c: *unknown\n")] {
+            let budget = Budget::catalog();
+            let _ = first_within(&budget, "first", first_file.as_bytes());
+            assert_eq!(budget.check(), Ok(()));
+
+            let error = first_within(&budget, "second", aliased.as_bytes()).map(drop).unwrap_err();
+            assert_eq!(error, at("second", 1, Exceeded::Aliases));
+        }
+    }
+
+    #[test]
+    fn reading_stops_when_it_is_interrupted() {
+        let signal = crate::interrupt::Signal::default();
+        signal.raise();
+
+        let error = signal.watch(|| all("f", std::io::repeat(b'\n'))).unwrap_err();
+        assert_eq!(error.cause, Exceeded::Interrupted.to_string());
     }
 
     #[test]

@@ -4,32 +4,55 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use crate::{Builder, Catalog, Entry, Property, Result, document, legacy};
+use crate::{
+    Builder, Catalog, Entry, Error, Property, Result,
+    budget::{self, Budget},
+    document, legacy,
+};
 
 /// The schemas of documents that stand for others, and that only the client expands.
 pub const TEMPLATES: [&str; 2] = ["olm.semver", "olm.template.basic"];
 
+const IGNORE_FILE: &str = ".indexignore";
+/// The most bytes that all ignore files may have together, as their patterns are compiled and tried on every path.
+const MAX_IGNORED: u64 = 64 << 10;
+
 /// The files of a catalog's folder.
 pub(crate) fn files(root: &Path) -> Result<Vec<PathBuf>> {
+    let ignore_files = ignore::WalkBuilder::new(root).standard_filters(false).build().flatten();
+    let ignore_files = ignore_files.filter(|entry| entry.file_name() == IGNORE_FILE);
+    let size: u64 = ignore_files.filter_map(|entry| entry.path().metadata().ok()).map(|file| file.len()).sum();
+    if size > MAX_IGNORED {
+        return Err(Error::new(IGNORE_FILE, format!("these files are past the limit of {} KiB", MAX_IGNORED >> 10)));
+    }
+
     let mut all = document::files(root, |walk| {
-        walk.add_custom_ignore_filename(".indexignore");
+        walk.add_custom_ignore_filename(IGNORE_FILE);
     })?;
-    all.retain(|path| !path.ends_with(".indexignore"));
+    all.retain(|path| !path.ends_with(IGNORE_FILE));
     Ok(all)
 }
 
 /// A folder's documents as they are, unchecked. `None` if it holds package manifests.
 pub fn documents(root: &Path) -> Result<Option<Vec<Value>>> {
     let (mut all, mut fault) = (Vec::new(), None);
+    let budget = Budget::edited_catalog();
     for path in files(root)? {
         let mut is_legacy = false;
-        let outcome = document::each(&path.display().to_string(), document::open(root, &path)?, &mut |found| {
-            let value = found.into_value()?;
-            let has =
-                |name: &str| value.as_object().is_some_and(|it| it.keys().any(|key| key.eq_ignore_ascii_case(name)));
-            is_legacy |= has("packageName") && !has("schema");
-            has("schema").then(|| all.push(value)).ok_or(crate::builder::NO_SCHEMA.into())
-        });
+        let outcome = document::each_within(
+            &budget,
+            &path.display().to_string(),
+            document::open(root, &path)?,
+            &mut |found, _| {
+                let value = found.into_value()?;
+                budget.hold(budget::memory(&value))?;
+                let has = |name: &str| {
+                    value.as_object().is_some_and(|it| it.keys().any(|key| key.eq_ignore_ascii_case(name)))
+                };
+                is_legacy |= has("packageName") && !has("schema");
+                has("schema").then(|| all.push(value)).ok_or(crate::builder::NO_SCHEMA.into())
+            },
+        );
         if is_legacy {
             return Ok(None);
         }
@@ -40,11 +63,12 @@ pub fn documents(root: &Path) -> Result<Option<Vec<Value>>> {
 
 /// Reads a folder that holds a file-based catalog, or else package manifests.
 pub fn load(root: &Path, scratch: &Path) -> Result<Catalog> {
-    let mut builder = Builder::new(scratch, true)?;
+    let budget = Budget::catalog();
+    let mut builder = Builder::within(&budget, scratch, true)?;
     for path in &files(root)? {
         let name = document::shown(root, path);
         match document::open(root, path)
-            .and_then(|file| document::each(&name, file, &mut |document| builder.add(document)))
+            .and_then(|file| document::each_within(&budget, &name, file, &mut |document, _| builder.add(document)))
         {
             Ok(()) => builder.touched.clear(),
             Err(problem) => builder.reject(problem),

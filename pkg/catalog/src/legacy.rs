@@ -1,7 +1,7 @@
 //! Package manifests, in a folder or a ConfigMap: a package names each channel's head, and CSVs carry the edges.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     path::{Path, PathBuf},
 };
 
@@ -10,65 +10,109 @@ use serde_json::Value;
 
 use crate::{
     Builder, Catalog, Content, Entry, Error, Problem, Result,
-    bundle::{is_crd, is_csv},
+    budget::{self, Budget},
+    builder::Sink,
+    bundle::{crd_versions, is_crd, is_csv},
     document, fbc,
 };
 
 /// Finds a bundle by its CSV's name.
 type Lookup<'a> = dyn Fn(&str) -> Result<Option<Content>, String> + 'a;
 
-fn documents(manifest: &Value, lookup: &Lookup) -> Result<Vec<Value>, String> {
-    let mut faults = Vec::new();
-    let all = walk(manifest, lookup, &mut faults);
-    faults.into_iter().next().map_or(Ok(all), Err)
+/// Turns one package into the documents of a file-based catalog. It goes on past each fault, as far as the edges lead.
+struct Converter<'a, 'b> {
+    package: String,
+    lookup: &'a Lookup<'a>,
+    sink: &'a mut Sink<'b>,
+    /// The edges of each CSV that was looked up, or `None` if it is missing.
+    known: BTreeMap<String, Option<Entry>>,
+    faults: Vec<String>,
 }
 
-/// Goes on past each fault, as far as the edges lead.
-fn walk(manifest: &Value, lookup: &Lookup, faults: &mut Vec<String>) -> Vec<Value> {
-    let (name, channels) = (scalar_text(&manifest["packageName"]), manifest.list("/channels"));
-    let default = scalar_text(if let [only] = channels { &only["name"] } else { &manifest["defaultChannel"] });
-    let mut out = vec![fbc::package(&name, &default)];
-    let mut known = BTreeMap::<String, Option<Entry>>::new();
-    let mut find = |csv: &str, out: &mut Vec<Value>, faults: &mut Vec<String>| {
-        let read = || {
-            let content = lookup(csv).inspect_err(|fault| faults.push(fault.clone()));
-            let Ok(content) = content else { return Some(Entry { name: csv.into(), ..Entry::default() }) };
-            let content = content?;
-            faults.extend(content.check_owned_crds().err());
-            out.push(fbc::bundle(&name, csv, "", &Vec::from_iter(content.properties(&name)), &content.manifests()));
-            Some(content.entry())
+impl Converter<'_, '_> {
+    /// A CSV's edges. Its bundle goes to the sink the first time.
+    fn entry(&mut self, csv: &str) -> Result<Option<Entry>, String> {
+        if let Some(known) = self.known.get(csv) {
+            return Ok(known.clone());
+        }
+
+        let entry = match (self.lookup)(csv) {
+            Ok(Some(content)) => {
+                self.faults.extend(content.check_owned_crds().err());
+                let properties = Vec::from_iter(content.properties(&self.package));
+                (self.sink)(fbc::bundle(&self.package, csv, "", &properties, &content.manifests()))?;
+                Some(content.entry())
+            }
+            Ok(None) => None,
+            Err(fault) => {
+                self.faults.push(format!("{fault:.4096}"));
+                Some(Entry { name: csv.into(), ..Entry::default() })
+            }
         };
-        known.entry(csv.into()).or_insert_with(read).clone()
-    };
-    for channel in channels {
-        let (channel, mut next, mut entries) =
-            (scalar_text(&channel["name"]), scalar_text(&channel["currentCSV"]), Vec::<Entry>::new());
-        faults.extend((channel.is_empty() || next.is_empty()).then(|| "a channel has no name or no currentCSV".into()));
+        self.known.insert(csv.into(), entry.clone());
+        Ok(entry)
+    }
+
+    fn channel(&mut self, channel: &Value) -> Result<(), String> {
+        let name = scalar_text(&channel["name"]);
+        let mut next = scalar_text(&channel["currentCSV"]);
+        if name.is_empty() || next.is_empty() {
+            self.faults.push("a channel has no name or no currentCSV".into());
+        }
+
+        let mut entries = Vec::new();
+        let mut listed = BTreeSet::new();
         while !next.is_empty() {
-            if entries.iter().any(|entry| entry.name == next) {
-                faults.push(format!("channel {channel}: its replaces chain has a cycle at {next}"));
+            if !listed.insert(next.clone()) {
+                self.faults.push(format!("channel {name}: its replaces chain has a cycle at {next}"));
                 break;
             }
-            let Some(entry) = find(&next, &mut out, faults) else {
-                faults.push(format!("channel {channel} needs ClusterServiceVersion {next}, which is missing"));
+            let Some(entry) = self.entry(&next)? else {
+                self.faults.push(format!("channel {name} needs ClusterServiceVersion {next}, which is missing"));
                 break;
             };
             next = entry.replaces.clone();
             entries.push(entry);
         }
-        for skipped in entries.iter().flat_map(|entry| entry.skips.clone()).collect::<Vec<_>>() {
-            if entries.iter().all(|entry| entry.name != skipped) && find(&skipped, &mut out, faults).is_some() {
+
+        let skips: Vec<_> = entries.iter().flat_map(|entry| entry.skips.clone()).collect();
+        for skipped in skips {
+            if listed.insert(skipped.clone()) && self.entry(&skipped)?.is_some() {
                 entries.push(Entry { name: skipped, ..Entry::default() });
             }
         }
-        out.push(fbc::channel(&name, &channel, &entries));
+        (self.sink)(fbc::channel(&self.package, &name, &entries))
     }
-    out
+
+    fn package(&mut self, manifest: &Value) -> Result<(), String> {
+        let channels = manifest.list("/channels");
+        let default = scalar_text(if let [only] = channels { &only["name"] } else { &manifest["defaultChannel"] });
+
+        (self.sink)(fbc::package(&self.package, &default))?;
+        channels.iter().try_for_each(|channel| self.channel(channel))
+    }
+}
+
+/// Gives a package's documents to `sink`, and returns its faults. One from the sink is the last.
+fn convert(manifest: &Value, lookup: &Lookup, sink: &mut Sink) -> Vec<String> {
+    let package = scalar_text(&manifest["packageName"]);
+    let mut converter = Converter { package, lookup, sink, known: BTreeMap::new(), faults: Vec::new() };
+
+    let refusal = converter.package(manifest).err();
+    converter.faults.extend(refusal);
+    converter.faults
+}
+
+fn add_package(builder: &mut Builder, manifest: &Value, lookup: &Lookup) -> Result<()> {
+    builder.add_converted(&scalar_text(&manifest["packageName"]), |sink| {
+        convert(manifest, lookup, sink).into_iter().next().map_or(Ok(()), Err)
+    });
+    builder.check()
 }
 
 /// A tree in the flat or the nested layout. Only paths are kept, so that memory holds one bundle at a time.
-#[derive(Default)]
 struct Tree {
+    budget: Budget,
     /// What errors leave out of a path.
     base: PathBuf,
     packages: Vec<(PathBuf, Value)>,
@@ -80,9 +124,25 @@ struct Tree {
 
 impl Tree {
     fn read(root: &Path, base: &Path) -> Result<Self> {
-        let mut tree = Self { base: base.into(), ..Self::default() };
+        let mut tree = Self {
+            budget: Budget::catalog(),
+            base: base.into(),
+            packages: Vec::new(),
+            csvs: BTreeMap::new(),
+            others: BTreeMap::new(),
+            unreadable: Vec::new(),
+        };
+
         for path in document::visible_files(root)? {
-            match document::first(base, &path) {
+            let outcome = tree.first(&path);
+            let kept = match &outcome {
+                Ok(value) if value.get("packageName").is_some() => budget::memory(value),
+                Ok(value) => value.text("/metadata/name").len(),
+                Err(problem) => problem.cause.len(),
+            };
+            tree.budget.hold(kept).map_err(|exceeded| Error::new(document::shown(base, &path), exceeded))?;
+
+            match outcome {
                 Ok(value) if !scalar_text(&value["packageName"]).is_empty() => tree.packages.push((path, value)),
                 Ok(value) if is_csv(&value) => {
                     tree.csvs.entry(value.text("/metadata/name").into()).or_default().push(path)
@@ -100,19 +160,29 @@ impl Tree {
         Ok(tree)
     }
 
+    fn first(&self, path: &Path) -> Result<Value> {
+        // Opening a file takes time however short it is, and a folder's files are read again for each CSV in it.
+        const BYTES_PER_OPENING: usize = 1024;
+
+        let name = document::shown(&self.base, path);
+        self.budget.read(BYTES_PER_OPENING).map_err(|exceeded| Error::new(&name, exceeded))?;
+        document::first_within(&self.budget, &name, document::open(&self.base, path)?)
+    }
+
     /// A bundle is a CSV and the other objects of its own folder.
     fn bundle(&self, name: &str) -> Result<Option<Content>, String> {
         match self.csvs.get(name).map(Vec::as_slice) {
             None => Ok(None),
             Some([csv]) => {
                 let paths = [csv].into_iter().chain(self.others.get(&csv.with_file_name("")).into_iter().flatten());
-                Content::new(
-                    paths
-                        .map(|path| document::first(&self.base, path))
-                        .collect::<Result<_>>()
-                        .map_err(|it| it.to_string())?,
-                )
-                .map(Some)
+                let held = Budget::bundle();
+                let mut objects = Vec::new();
+                for path in paths {
+                    let object = self.first(path).map_err(|error| error.to_string())?;
+                    held.hold(budget::memory(&object))?;
+                    objects.push(object);
+                }
+                Content::new(objects).map(Some)
             }
             Some(_) => Err(format!("ClusterServiceVersion {name} is defined twice")),
         }
@@ -120,10 +190,14 @@ impl Tree {
 }
 
 pub fn load_directory(root: &Path, scratch: &Path) -> Result<Catalog> {
-    let (tree, mut builder) = (Tree::read(root, root)?, Builder::new(scratch, false)?);
-    tree.unreadable.iter().for_each(|problem| builder.reject(problem.clone()));
+    let tree = Tree::read(root, root)?;
+    let mut builder = Builder::within(&tree.budget, scratch, false)?;
+
+    for problem in &tree.unreadable {
+        builder.reject(problem.clone());
+    }
     for (_, package) in &tree.packages {
-        builder.add_package(&scalar_text(&package["packageName"]), documents(package, &|name| tree.bundle(name)));
+        add_package(&mut builder, package, &|name| tree.bundle(name))?;
     }
     builder.finish()
 }
@@ -134,8 +208,7 @@ pub fn problems(root: &Path) -> Result<Vec<Problem>> {
     let mut all: Vec<_> =
         tree.unreadable.iter().map(|it| Problem::new(&it.place, &it.cause, "mend the syntax there")).collect();
     for (path, package) in &tree.packages {
-        let mut faults = Vec::new();
-        walk(package, &|name| tree.bundle(name), &mut faults);
+        let faults = convert(package, &|name| tree.bundle(name), &mut |document| Ok(tree.budget.copy(&document)?));
         for fault in faults.iter().filter(|fault| tree.unreadable.iter().all(|it| it.to_string() != **fault)) {
             let of_csv = tree
                 .csvs
@@ -153,19 +226,28 @@ pub fn problems(root: &Path) -> Result<Vec<Problem>> {
     Ok(all)
 }
 
+/// The objects under one key of a ConfigMap, if it has that key.
+fn list(budget: &Budget, data: &StringMap, key: &str) -> Result<Option<Vec<Value>>> {
+    let Some(text) = data.get(key) else { return Ok(None) };
+
+    match document::all_within(budget, key, text.as_bytes())?.into_iter().next() {
+        Some(Value::Array(items)) if items.iter().all(Value::is_object) => Ok(Some(items)),
+        None => Ok(Some(Vec::new())),
+        Some(_) => Err(Error::new(key, "it must be a YAML list of objects")),
+    }
+}
+
+fn required_list(budget: &Budget, data: &StringMap, key: &str) -> Result<Vec<Value>> {
+    list(budget, data, key)?.ok_or_else(|| Error::new(key, "the ConfigMap has no such key"))
+}
+
 /// Reads a ConfigMap's data. A bundle is a CSV and the CRDs that it owns.
 pub fn load_config_map(data: &StringMap, scratch: &Path) -> Result<Catalog> {
-    let list = |key: &str, required: bool| -> Result<Vec<Value>> {
-        let Some(text) = data.get(key) else {
-            return if required { Err(Error::new(key, "the ConfigMap has no such key")) } else { Ok(Vec::new()) };
-        };
-        match document::all(key, text.as_bytes())?.into_iter().next() {
-            Some(Value::Array(items)) if items.iter().all(Value::is_object) => Ok(items),
-            None => Ok(Vec::new()),
-            Some(_) => Err(Error::new(key, "it must be a YAML list of objects")),
-        }
-    };
-    let (mut crds, mut csvs) = (list("customResourceDefinitions", false)?, list("clusterServiceVersions", true)?);
+    let budget = Budget::bundle();
+    let mut crds = list(&budget, data, "customResourceDefinitions")?.unwrap_or_default();
+    let mut csvs = required_list(&budget, data, "clusterServiceVersions")?;
+    let packages = required_list(&budget, data, "packages")?;
+
     for csv in &mut csvs {
         csv["kind"] = "ClusterServiceVersion".into();
     }
@@ -173,23 +255,36 @@ pub fn load_config_map(data: &StringMap, scratch: &Path) -> Result<Catalog> {
         crd["kind"] = "CustomResourceDefinition".into();
         crd["apiVersion"] = "apiextensions.k8s.io/v1beta1".into();
     }
+
+    // In reverse, so that the first of a name counts.
+    let csvs: BTreeMap<_, _> = csvs.iter().rev().map(|csv| (csv.text("/metadata/name"), csv)).collect();
+    let mut definitions = BTreeMap::<&str, BTreeMap<&str, &Value>>::new();
+    for crd in crds.iter().rev() {
+        let by_version = definitions.entry(crd.text("/metadata/name")).or_default();
+        by_version.extend(crd_versions(crd).into_iter().map(|version| (version, crd)));
+    }
+
     let lookup = |name: &str| {
-        let Some(csv) = csvs.iter().find(|csv| csv.text("/metadata/name") == name) else { return Ok(None) };
-        let mut objects = vec![csv.clone()];
+        let Some(&csv) = csvs.get(name) else { return Ok(None) };
+        let mut objects = vec![csv];
+        let mut included = BTreeSet::new();
         for owned in csv.list("/spec/customresourcedefinitions/owned") {
-            let defines = |crd: &&Value| {
-                crd["metadata"]["name"] == owned["name"]
-                    && crate::bundle::crd_versions(crd).contains(&owned.text("/version"))
-            };
-            if !objects.iter().any(|object| object["metadata"]["name"] == owned["name"]) {
-                objects.extend(crds.iter().find(defines).cloned());
+            if let Some(&crd) = definitions.get(owned.text("/name")).and_then(|crds| crds.get(owned.text("/version")))
+                && included.insert(owned.text("/name"))
+            {
+                objects.push(crd);
             }
         }
-        Content::new(objects).map(Some)
+
+        for object in &objects {
+            budget.copy(object)?;
+        }
+        Content::new(objects.into_iter().cloned().collect()).map(Some)
     };
-    let mut builder = Builder::new(scratch, false)?;
-    list("packages", true)?
-        .iter()
-        .for_each(|package| builder.add_package(&scalar_text(&package["packageName"]), documents(package, &lookup)));
+
+    let mut builder = Builder::within(&budget, scratch, false)?;
+    for package in &packages {
+        add_package(&mut builder, package, &lookup)?;
+    }
     builder.finish()
 }

@@ -34,9 +34,21 @@ pub struct Error {
     pub cause: String,
 }
 
+/// An error may quote the content, of which there can be any amount.
+fn shortened(mut text: String) -> String {
+    const MAX_LENGTH: usize = 4096;
+
+    if text.len() > MAX_LENGTH {
+        text.truncate(text.floor_char_boundary(MAX_LENGTH));
+        text.push('…');
+        text.shrink_to_fit();
+    }
+    text
+}
+
 impl Error {
     pub fn new(place: impl ToString, cause: impl ToString) -> Self {
-        Self { place: place.to_string(), cause: cause.to_string() }
+        Self { place: shortened(place.to_string()), cause: shortened(cause.to_string()) }
     }
 }
 

@@ -12,7 +12,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{
-    Content, Error, Property, Range, Result, document, property,
+    Content, Error, Property, Range, Result,
+    budget::{self, Budget},
+    bundle::is_csv,
+    document, property,
     spill::{Span, Spill},
 };
 
@@ -207,24 +210,66 @@ impl Catalog {
         self.read(&package.name, package.document)
     }
 
-    pub fn detail(&self, bundle: &Bundle) -> Result<Detail> {
+    /// Reads a bundle's manifests one by one, until `wants_more` says no. Returns a stand-in for its CSV if it has none.
+    fn read_objects(
+        &self,
+        bundle: &Bundle,
+        budget: &Budget,
+        mut wants_more: impl FnMut(Value) -> Result<bool, budget::Exceeded>,
+    ) -> Result<Option<Value>> {
+        let failed = |cause: &dyn std::fmt::Display| Error::new(&bundle.name, cause);
+        budget.read(bundle.document.length).map_err(|exceeded| failed(&exceeded))?;
         let mut document = self.read(&bundle.name, bundle.document)?;
-        let (mut objects, mut metadata) = (Vec::new(), Value::Null);
+
+        let mut metadata = Value::Null;
+        let mut has_csv = false;
         for mut entry in std::mem::take(document.slot(&["properties"]).items()).into_iter().map(lower_keys) {
             match entry.text("/type") {
                 property::CSV_METADATA => metadata = entry.slot(&["value"]).take(),
                 property::OBJECT => {
-                    let bytes = BASE64_STANDARD
-                        .decode(entry.text("/value/data"))
-                        .map_err(|error| Error::new(&bundle.name, error))?;
-                    objects.extend(document::all(&bundle.name, bytes.as_slice())?.into_iter().take(1));
+                    let bytes = BASE64_STANDARD.decode(entry.text("/value/data")).map_err(|error| failed(&error))?;
+                    let object = document::first_within(budget, &bundle.name, bytes.as_slice())?;
+                    has_csv |= is_csv(&object);
+                    if !object.is_null() && !wants_more(object).map_err(|exceeded| failed(&exceeded))? {
+                        return Ok(None);
+                    }
                 }
                 _ => {}
             }
         }
-        let real = objects.iter().find(|object| object["kind"] == "ClusterServiceVersion").cloned();
-        let csv = real.map_or_else(|| self.stand_in(bundle, metadata, &document["relatedimages"]), Ok)?;
+
+        if has_csv {
+            return Ok(None);
+        }
+        let package = self.packages.get(&bundle.package);
+        budget.read(package.map_or(0, |package| package.document.length)).map_err(|exceeded| failed(&exceeded))?;
+        self.stand_in(bundle, metadata, &document["relatedimages"]).map(Some)
+    }
+
+    pub fn detail(&self, bundle: &Bundle) -> Result<Detail> {
+        let budget = Budget::bundle();
+        let mut objects = Vec::new();
+        let stand_in = self.read_objects(bundle, &budget, |object| {
+            budget.hold(budget::memory(&object))?;
+            objects.push(object);
+            Ok(true)
+        })?;
+
+        let csv = stand_in.or_else(|| objects.iter().find(|object| is_csv(object)).cloned()).unwrap_or_default();
         Ok(Detail { objects, csv })
+    }
+
+    /// Only the CSV of [`Self::detail`], for a caller that holds many within one budget.
+    pub fn csv(&self, bundle: &Bundle, budget: &Budget) -> Result<Value> {
+        let mut real = None;
+        let stand_in = self.read_objects(bundle, budget, |object| {
+            real = Some(object).filter(is_csv);
+            Ok(real.is_none())
+        })?;
+
+        let csv = real.or(stand_in).unwrap_or_default();
+        budget.hold(budget::memory(&csv)).map_err(|exceeded| Error::new(&bundle.name, exceeded))?;
+        Ok(csv)
     }
 
     fn stand_in(&self, bundle: &Bundle, mut spec: Value, images: &Value) -> Result<Value> {

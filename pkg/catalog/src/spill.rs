@@ -5,7 +5,7 @@ use std::{fs::File, io, os::unix::fs::FileExt, path::Path};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Span {
     offset: u64,
-    length: usize,
+    pub length: usize,
 }
 
 #[derive(Debug)]

@@ -1,5 +1,6 @@
 //! SQLite index databases: every schema version is read, and the last is written.
 
+mod database;
 mod read;
 mod write;
 
@@ -17,6 +18,33 @@ mod tests {
         let bundles =
             package.bundles.iter().map(|it| (&it.version, &it.properties, catalog.content(it).unwrap().manifests()));
         format!("{} {:?} {:?}", package.default_channel, package.channels, bundles.collect::<Vec<_>>())
+    }
+
+    #[test]
+    fn a_schema_cannot_make_reading_costly() {
+        let rows = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 20000)";
+        let long = "x".repeat(60_000);
+
+        for (sql, cause) in [
+            ("ALTER TABLE package ADD COLUMN huge AS (zeroblob(1000000000))".to_owned(), "computed"),
+            (
+                format!(
+                    "{rows} INSERT INTO channel SELECT i FROM n; ALTER TABLE channel ADD COLUMN long DEFAULT '{long}'"
+                ),
+                "limit of 512 MiB of memory",
+            ),
+        ] {
+            let folder = tempfile::tempdir().unwrap();
+            let file = folder.path().join("index.db");
+            let database = rusqlite::Connection::open(&file).unwrap();
+            for table in ["package", "channel", "channel_entry", "operatorbundle"] {
+                database.execute_batch(&format!("CREATE TABLE {table} (name)")).unwrap();
+            }
+            database.execute_batch(&sql).unwrap();
+
+            let error = load(&file, folder.path()).unwrap_err();
+            assert!(error.cause.contains(cause), "{error}");
+        }
     }
 
     #[test]

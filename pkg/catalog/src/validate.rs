@@ -10,6 +10,11 @@ use serde_json::Value;
 
 use crate::{Bundle, Channel, Entry, Package, Range, property};
 
+/// Each fault quotes names, so a package's faults could otherwise take far more memory than its text.
+const MAX_FAULTS: usize = 1000;
+/// The part of a deprecation's message that is kept, in bytes. A bundle's is shown in each of its channels.
+const MAX_NOTICE: usize = 4096;
+
 /// Every document that named one package.
 #[derive(Default)]
 pub(crate) struct Draft {
@@ -17,6 +22,8 @@ pub(crate) struct Draft {
     pub channels: Vec<Channel>,
     pub bundles: Vec<Arc<Bundle>>,
     pub deprecations: Vec<Vec<Value>>,
+    /// About how many bytes its entries and properties take as values.
+    pub memory: usize,
     /// Its fault is already reported.
     pub broken: bool,
 }
@@ -43,7 +50,9 @@ struct Faults(Vec<Fault>);
 
 impl Faults {
     fn add(&mut self, schema: &'static str, name: &str, cause: String, fix: &'static str) {
-        self.0.push(Fault { schema, name: name.into(), cause, fix });
+        if self.0.len() < MAX_FAULTS {
+            self.0.push(Fault { schema, name: name.into(), cause, fix });
+        }
     }
 }
 
@@ -191,14 +200,20 @@ fn deprecate(package: &mut Package, entry: &Value) -> Result<(), String> {
         (entry.text("/reference/schema"), entry.text("/reference/name"), entry.text("/message"));
     let notice = match schema {
         "olm.package" if name.is_empty() => Some(&mut package.deprecation),
-        "olm.channel" => package.channels.iter_mut().find(|it| it.name == name).map(|it| &mut it.deprecation),
+        "olm.channel" => {
+            let position = package.channels.binary_search_by(|channel| channel.name.as_str().cmp(name));
+            position.ok().map(|position| &mut package.channels[position].deprecation)
+        }
         "olm.bundle" => {
-            package.bundles.iter_mut().find(|it| it.name == name).map(|it| &mut Arc::make_mut(it).deprecation)
+            let position = package.bundles.binary_search_by(|bundle| bundle.name.as_str().cmp(name));
+            position.ok().map(|position| &mut Arc::make_mut(&mut package.bundles[position]).deprecation)
         }
         _ => None,
     };
     match notice {
-        Some(notice @ None) if !message.is_empty() => *notice = Some(message.into()),
+        Some(notice @ None) if !message.is_empty() => {
+            *notice = Some(message[..message.floor_char_boundary(MAX_NOTICE)].into())
+        }
         Some(_) => return Err(format!("the deprecation of {schema} {name} is repeated or has no message")),
         None => return Err(format!("a deprecation refers to {schema} {name:?}, which does not exist")),
     }

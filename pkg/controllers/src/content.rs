@@ -9,7 +9,7 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 use anyhow::{Context, Result, anyhow, bail};
 use base64::prelude::*;
 use olm_api::{CatalogSource, Json, Key, kind};
-use olm_registry::{Config, Credentials, Fault, Images, mirrors::Mirrors, store::Store};
+use olm_registry::{Config, Credentials, Fault, Images, mirrors::Mirrors, store::Store, work::Owner};
 use olm_runtime::{Cache, Client, manager::Manager, pki};
 use serde_json::Value;
 
@@ -60,6 +60,12 @@ fn backoff(failures: u32, limit: Duration) -> Duration {
     (Duration::from_millis(125) * (1 << failures.min(16))).min(limit)
 }
 
+/// The least pause after content turned out to be broken or past a limit, so that reading it again and again takes
+/// only a small part of the time.
+fn rest_after(fault: Fault, took: Duration) -> Duration {
+    if fault == Fault::Invalid { (took * 5).min(Duration::from_secs(300)) } else { Duration::ZERO }
+}
+
 fn default_store() -> Result<PathBuf> {
     let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
     let cache = variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));
@@ -108,6 +114,15 @@ impl Access {
         let (client, cache, images) =
             (manager.client.clone(), manager.cache.clone(), Images::new(store.into(), config)?);
         Ok(Self { client, cache, images, pods, global_secret, common: common.clone() })
+    }
+
+    /// Whose turn it uses to read a catalog or its bundles.
+    fn owner(&self, catalog: &Key) -> Owner {
+        if catalog.namespace.is_empty() || catalog.namespace == self.common.catalog_namespace {
+            Owner::Admin
+        } else {
+            Owner::Tenant { namespace: catalog.namespace.clone() }
+        }
     }
 
     /// A catalog's logins. As for a pod, a missing Secret is passed over.

@@ -49,6 +49,7 @@ struct Own {
     cluster_catalogs: Arc<Store<ClusterCatalog>>,
     bundles: Arc<Bundles>,
     revisions: Revisions,
+    solver: dependencies::Solver,
     watches: rollout::Watches,
     mirrors: olm_registry::mirrors::Mirrors,
     /// `None` while its gate is off.
@@ -97,6 +98,7 @@ pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
         cluster_catalogs: shared.cluster_catalogs(),
         bundles: shared.bundles(),
         revisions: shared.revisions(),
+        solver: Default::default(),
         watches: rollout::Watches::new(shared),
         mirrors: shared.mirrors().clone(),
         helm: shared
@@ -170,6 +172,7 @@ async fn maintain(context: &Context, it: &ClusterExtension, state: &mut State) -
 async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next> {
     let Some(it) = context.extensions.get(&key) else {
         context.own.watches.forget(&key);
+        context.own.solver.forget(&key);
         return state::abandon(&context, &key).await;
     };
     if it.metadata.is_deleting() {

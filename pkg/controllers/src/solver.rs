@@ -124,3 +124,64 @@ async fn in_background<Answer: Send + 'static>(
     };
     interruptible(in_slot).await.map_err(|panic| panic.to_string())
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering};
+
+    use olm_catalog::{Property, interrupt, property};
+    use olm_resolver::Installed;
+
+    use super::*;
+
+    /// Returns whether a budget is larger than the small one, which it exhausts.
+    fn is_full(budget: &Budget) -> bool {
+        let costly = Property::new(property::LABEL_REQUIRED, &"x".repeat(100_000).into());
+        let operator = Installed { name: "a".into(), package: "a".into(), version: None, properties: vec![costly; 20] };
+        operator.dependencies(budget).is_ok()
+    }
+
+    #[tokio::test]
+    async fn a_costly_question_frees_its_worker_and_is_solved_once() {
+        static TRIES: AtomicUsize = AtomicUsize::new(0);
+        let solve = |_: &(), budget: &Budget| {
+            TRIES.fetch_add(1, Ordering::Relaxed);
+            is_full(budget)
+        };
+        let solver = Solver::default();
+        let key = Key::cluster("costly");
+        let queue = Arc::new(Queue::new("test"));
+
+        assert_eq!(solver.answer(&key, &queue, (), solve).await.unwrap(), None);
+        assert_eq!(queue.next().await, key);
+        for _ in 0..3 {
+            assert_eq!(solver.answer(&key, &queue, (), solve).await.unwrap(), Some(true));
+        }
+        assert_eq!(TRIES.load(Ordering::Relaxed), 2);
+    }
+
+    #[tokio::test]
+    async fn quick_questions_pass_an_endless_one_and_forgetting_it_frees_the_slot() {
+        static STARTED: Semaphore = Semaphore::const_new(0);
+        let endless = |_: &(), budget: &Budget| {
+            if is_full(budget) {
+                STARTED.add_permits(1);
+                while !interrupt::is_raised() {
+                    std::thread::yield_now();
+                }
+            }
+            false
+        };
+        let solver = Solver::default();
+        let [hostile, quick, costly] = ["hostile", "quick", "costly"].map(Key::cluster);
+        let queue = Arc::new(Queue::new("test"));
+
+        assert_eq!(solver.answer(&hostile, &queue, (), endless).await.unwrap(), None);
+        STARTED.acquire().await.unwrap().forget();
+        assert_eq!(solver.answer(&quick, &queue, (), |_, _| true).await.unwrap(), Some(true));
+        assert_eq!(solver.answer(&costly, &queue, (), |_, budget| is_full(budget)).await.unwrap(), None);
+
+        solver.forget(&hostile);
+        assert_eq!(queue.next().await, costly);
+    }
+}

@@ -1,6 +1,7 @@
 //! The `api.Registry` service: reading a catalog from a server, and serving one.
 
 mod client;
+mod codec;
 mod server;
 
 pub use client::{connect, load};

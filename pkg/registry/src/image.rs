@@ -6,7 +6,7 @@ mod push;
 pub use layout::CONFIGS as CONFIGS_LABEL;
 pub use push::Image;
 
-use std::{fs::File, path::PathBuf, sync::Arc, time::SystemTime};
+use std::{fs::File, io::Read, path::PathBuf, sync::Arc, time::SystemTime};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use layout::Layout;
@@ -24,6 +24,7 @@ use crate::{
     reference::is_digest,
     store::Store,
     unpack::{Limits, unpack},
+    work::{self, Size},
 };
 
 const CATALOG: Limits = Limits { download: 4096, expanded: 16_384, files: 500_000 };
@@ -116,7 +117,8 @@ impl Pull<'_> {
         };
         Ok((
             digest(&bytes),
-            serde_json::from_slice(&bytes).map_err(|_| Fault::Invalid.because("its manifest is not JSON"))?,
+            crate::small_json(&bytes)
+                .ok_or_else(|| Fault::Invalid.because("its manifest is not JSON, or has too many values"))?,
         ))
     }
 
@@ -166,11 +168,20 @@ impl Pull<'_> {
                 Fault::Invalid.because(format!("its config is larger than the limit of {} MiB", MAX_MANIFEST >> 20))
             );
         }
-        Ok(serde_json::from_reader(std::io::BufReader::new(self.blob(&manifest["config"]).await?)).unwrap_or_default())
+
+        let mut bytes = Vec::new();
+        self.blob(&manifest["config"]).await?.take(MAX_MANIFEST as u64).read_to_end(&mut bytes)?;
+        Ok(crate::small_json(&bytes).unwrap_or_default())
     }
 
     /// A layer's own `urls` are never used.
-    async fn unpack(&self, manifest: &Value, wanted: Vec<PathBuf>, limits: Limits) -> Result<tempfile::TempDir> {
+    async fn unpack(
+        &self,
+        manifest: &Value,
+        wanted: Vec<PathBuf>,
+        limits: Limits,
+        work: Size,
+    ) -> Result<tempfile::TempDir> {
         let layers = manifest.list("/layers");
         let size = layers.iter().filter_map(|layer| layer["size"].as_u64()).fold(0, u64::saturating_add);
         if size > limits.download << 20 || layers.len() > MAX_LAYERS {
@@ -180,14 +191,16 @@ impl Pull<'_> {
         let downloads: Vec<_> = layers.iter().map(|layer| self.blob(layer)).collect();
         let files: Vec<_> = stream::iter(downloads).buffered(3).try_collect().await?;
         let folder = tempfile::tempdir_in(self.store.scratch())?;
-        blocking(move || unpack(files, &wanted, folder.path(), limits).map(|()| folder)).await
+        work::run(work, move || unpack(files, &wanted, folder.path(), limits).map(|()| folder)).await
     }
 
     async fn catalog(&self, target: &str, folder: &str) -> Result<Loaded> {
         let (digest, manifest) = self.resolve(target).await?;
         let layout = Layout::of(&self.config(&manifest).await?["config"], folder)?;
-        let (root, scratch) =
-            (self.unpack(&manifest, vec![layout.path.clone()], CATALOG).await?, self.store.scratch().to_owned());
+        let (root, scratch) = (
+            self.unpack(&manifest, vec![layout.path.clone()], CATALOG, Size::Large).await?,
+            self.store.scratch().to_owned(),
+        );
         Ok(Loaded { digest, catalog: blocking(move || layout.load(root.path(), &scratch)).await?.into() })
     }
 }
@@ -307,7 +320,7 @@ impl Images {
             return Err(Fault::Invalid.because(format!("the chart is past the limit of {} MiB", MAX_CHART >> 20)));
         }
         let mut archive = Vec::new();
-        std::io::Read::read_to_end(&mut pull.blob(layer).await?, &mut archive)?;
+        pull.blob(layer).await?.read_to_end(&mut archive)?;
         Ok(Some((digest, archive)))
     }
 
@@ -315,7 +328,7 @@ impl Images {
     pub async fn bundle(&self, image: &Reference, credentials: &Credentials) -> Result<(String, Directory)> {
         let pull = self.pull(image, credentials)?;
         let (digest, manifest) = pull.resolve(&image.target).await?;
-        let root = pull.unpack(&manifest, vec!["manifests".into(), "metadata".into()], BUNDLE).await?;
-        Ok((digest, blocking(move || Ok(Directory::read(root.path())?)).await?))
+        let root = pull.unpack(&manifest, vec!["manifests".into(), "metadata".into()], BUNDLE, Size::Small).await?;
+        Ok((digest, work::run(Size::Small, move || Ok(Directory::read(root.path())?)).await?))
     }
 }

@@ -76,6 +76,15 @@ pub fn digest(bytes: impl AsRef<[u8]>) -> String {
     format!("sha256:{:x}", Sha256::digest(bytes))
 }
 
+/// Parses a manifest, a config or a token server's answer. One whose values would take over 16 MiB is not read.
+fn small_json(bytes: &[u8]) -> Option<serde_json::Value> {
+    let text = str::from_utf8(bytes).ok()?;
+    if olm_catalog::budget::memory_of_json(text) > 16 << 20 {
+        return None;
+    }
+    serde_json::from_str(text).ok()
+}
+
 /// Runs large work off the async threads, as [`work::run`] does.
 pub async fn blocking<T: Send + 'static>(job: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     work::run(work::Size::Large, job).await

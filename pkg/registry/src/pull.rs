@@ -50,12 +50,13 @@ fn parameter<'a>(challenge: &'a str, name: &str) -> Option<&'a str> {
 }
 
 pub(crate) async fn has_digest(mut file: File, digest: &str) -> Result<bool> {
+    let size = crate::work::Size::of_download(file.metadata()?.len());
     let hash = move || {
         let mut hasher = Sha256::new();
         file.rewind().and_then(|()| io::copy(&mut file, &mut hasher)).and_then(|_| file.rewind())?;
         Ok(format!("sha256:{:x}", hasher.finalize()))
     };
-    Ok(crate::blocking(hash).await? == digest)
+    Ok(crate::work::run(size, hash).await? == digest)
 }
 
 fn secret(text: String) -> Result<HeaderValue> {
@@ -91,7 +92,7 @@ impl Repository<'_> {
             .http
             .send(Method::GET, realm, basic.map(|basic| (AUTHORIZATION, basic)).into_iter().collect(), &[])
             .await?;
-        let answer: Value = serde_json::from_slice(&http::body(response, 1 << 20).await?).unwrap_or_default();
+        let answer: Value = crate::small_json(&http::body(response, 1 << 20).await?).unwrap_or_default();
         let token = [answer.text("/token"), answer.text("/access_token")].into_iter().find(|token| !token.is_empty());
         token.map(|token| secret(format!("Bearer {token}"))).transpose()
     }

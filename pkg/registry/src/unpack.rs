@@ -29,6 +29,10 @@ struct Metered<'a>(Box<dyn Read>, &'a Cell<u64>);
 
 impl Read for Metered<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if olm_catalog::interrupt::is_raised() {
+            return Err(io::Error::other(olm_catalog::budget::Exceeded::Interrupted));
+        }
+
         let count = self.0.read(buffer)?;
         self.1.set(
             self.1

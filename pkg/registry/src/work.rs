@@ -38,6 +38,12 @@ pub enum Size {
     Large,
 }
 
+impl Size {
+    pub(crate) fn of_download(bytes: u64) -> Self {
+        if bytes > 64 << 20 { Self::Large } else { Self::Small }
+    }
+}
+
 /// Slots that namespaces get in turn.
 pub struct Lane {
     slots: Semaphore,

@@ -137,3 +137,112 @@ fn failures_read_as_a_chain_with_a_hint() {
     ];
     insta::assert_snapshot!(messages.join("\n\n"));
 }
+
+/// `roost` needs one more package than there are APIs, and each version of those packages provides one of the APIs.
+fn pigeonholes(holes: u64) -> Source {
+    let mut builder = Builder::new(&std::env::temp_dir(), true).unwrap();
+    let mut add = |name: &str, versions: Vec<Vec<Property>>| {
+        let mut documents = vec![fbc::package(name, "stable")];
+        let mut entries: Vec<Entry> = Vec::new();
+        for (major, mut properties) in versions.into_iter().enumerate() {
+            let replaces = entries.last().map(|entry| entry.name.clone()).unwrap_or_default();
+            let entry = Entry { name: format!("{name}.v{major}"), replaces, ..Entry::default() };
+
+            properties.push(Property::package(name, &format!("{major}.0.0")));
+            documents.push(fbc::bundle(name, &entry.name, "example.com/image", &properties, &[]));
+            entries.push(entry);
+        }
+        documents.push(fbc::channel(name, "stable", &entries));
+        builder.add_package(name, Ok(documents));
+    };
+
+    let pigeons: Vec<_> = (0..=holes).map(|number| format!("pigeon{number}")).collect();
+    for pigeon in &pigeons {
+        add(pigeon, (0..holes).map(|hole| vec![api(property::GVK, &format!("Hole{hole}"))]).collect());
+    }
+    add("roost", vec![pigeons.iter().map(|pigeon| needs(pigeon, ">=0.0.0")).collect()]);
+    add("plain", vec![vec![]]);
+
+    Source { key: Key::new("olm", "main"), priority: 0, catalog: builder.finish().unwrap().into() }
+}
+
+#[track_caller]
+fn assert_spends_all(work: Work, input: &Input) {
+    let budget = Budget::small();
+
+    assert_eq!(resolve_within(input, &budget).unwrap_err().reason, Reason::OverBudget);
+    assert_eq!(budget.check(), Err(Exhausted::Total { work, limit: work.limit() / 100 }));
+}
+
+#[test]
+fn a_hard_search_ends_at_its_budget() {
+    let roost = |holes| Input { sources: vec![pigeonholes(holes)], ..input(&["roost"], &[]) };
+
+    assert_spends_all(Work::Conflicts, &roost(13));
+    assert_eq!(resolve_within(&roost(2), &Budget::small()).unwrap_err().reason, Reason::Unsatisfiable);
+}
+
+#[test]
+fn many_cheap_dependencies_count_together() {
+    let constrained = |constraint: fn(usize) -> Value| {
+        let names: Vec<_> = (0..300).map(|number| format!("other{number}")).collect();
+        let constraints = (0..300).map(|number| Property::new(property::CONSTRAINT, &constraint(number)));
+
+        let mut packages: Vec<_> = names.iter().map(|name| (name.as_str(), vec![])).collect();
+        packages.push(("a", constraints.collect()));
+        input(&["a"], &packages)
+    };
+    fn absent(number: usize) -> Value {
+        json!({"constraints": [{"package": {"packageName": format!("absent{number}"), "versionRange": "1.0.0"}}]})
+    }
+
+    assert_spends_all(
+        Work::Cel,
+        &constrained(|number| json!({"cel": {"rule": format!("size(properties) > 9{number}")}})),
+    );
+    assert_spends_all(Work::Comparisons, &constrained(|number| json!({"any": absent(number)})));
+    assert_spends_all(Work::Memory, &constrained(|number| json!({"not": absent(number)})));
+}
+
+#[test]
+fn only_the_costly_subscription_of_a_namespace_is_set_aside() {
+    let input = Input { sources: vec![pigeonholes(13)], ..input(&["roost", "plain", "absent"], &[]) };
+    let settlement = settle(&input, &Budget::small());
+
+    let chosen: Vec<_> = settlement.choices.iter().map(|choice| choice.bundle.name.as_str()).collect();
+    let reasons: Vec<_> = settlement.set_aside.iter().map(|(name, failure)| (name.as_str(), failure.reason)).collect();
+    assert_eq!(chosen, ["plain.v0"]);
+    assert_eq!(reasons, [("absent", Reason::Unsatisfiable), ("roost", Reason::OverBudget)]);
+}
+
+#[test]
+fn an_interrupted_resolution_stops() {
+    let input = input(&["a"], &[("a", vec![])]);
+    let signal = olm_catalog::interrupt::Signal::default();
+    signal.raise();
+
+    assert_eq!(signal.watch(|| resolve(&input)).unwrap_err(), Exhausted::Interrupted.into());
+    assert_eq!(outcome(&input), "main/a.v3");
+}
+
+#[test]
+fn a_pin_is_reached_through_a_long_channel() {
+    let entry = |minor: usize| Entry {
+        name: format!("1.{minor}.0"),
+        replaces: format!("1.{}.0", minor - 1),
+        skip_range: "<0.1.0".into(),
+        ..Entry::default()
+    };
+    let entries: Vec<_> = (1..=10_000).map(entry).collect();
+    let bundle = |entry: &Entry| fbc::bundle("a", &entry.name, "image", &[Property::package("a", &entry.name)], &[]);
+    let documents = [fbc::package("a", "stable"), fbc::channel("a", "stable", &entries)];
+    let mut builder = Builder::new(&std::env::temp_dir(), true).unwrap();
+    builder.add_package("a", Ok(entries.iter().map(bundle).chain(documents).collect()));
+
+    let mut input = input(&["a"], &[]);
+    input.sources[0].catalog = builder.finish().unwrap().into();
+    input.installed.push(Installed { name: "1.1.0".into(), ..installed("a", 1, vec![]) });
+    input.requests[0].installed = Some("1.1.0".into());
+    input.requests[0].pin = "1.9000.0".into();
+    assert_eq!(outcome(&input), "main/1.2.0");
+}

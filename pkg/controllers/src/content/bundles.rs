@@ -9,14 +9,14 @@ use std::{
 
 use olm_api::{CatalogSource, Key, Meta, builtin::Pod, kind, labels};
 use olm_catalog::Content;
-use olm_registry::{Fault, Reference, Result, grpc};
+use olm_registry::{Fault, Reference, Result, grpc, work};
 use olm_render::hash;
 use olm_runtime::{Watch, queue::Queue};
 use parking_lot::Mutex;
 use serde_json::json;
-use tokio::sync::Notify;
+use tokio::{sync::Notify, task::block_in_place};
 
-use super::{Access, CATALOG_LABEL, Pods, backoff};
+use super::{Access, CATALOG_LABEL, Pods, backoff, rest_after};
 use crate::pod;
 
 /// A fetch that nobody has asked about for this long is given up.
@@ -70,11 +70,16 @@ impl Bundles {
     }
 
     pub fn kept(&self, catalog: &Key, id: &str) -> Option<Content> {
-        Content::new(serde_json::from_slice(&self.access.images.store.read(&store_key(catalog, id))?).ok()?).ok()
+        block_in_place(|| {
+            let text = self.access.images.store.read(&store_key(catalog, id))?;
+            Content::new(serde_json::from_slice(&text).ok()?).ok()
+        })
     }
 
     pub fn keep(&self, catalog: &Key, id: &str, content: &Content) -> std::io::Result<()> {
-        self.access.images.store.write(&store_key(catalog, id), &serde_json::to_vec(&content.manifests())?)
+        block_in_place(|| {
+            self.access.images.store.write(&store_key(catalog, id), &serde_json::to_vec(&content.manifests())?)
+        })
     }
 
     /// A bundle image's content, or else how its fetch is going. `key` is queued when that changes.
@@ -143,16 +148,19 @@ impl Bundles {
             let Some(source) = sources.get(&id.0).or(first.metadata.uid.is_empty().then(|| first.clone())) else {
                 break;
             };
-            match self.attempt(&source, &image, &mut helper).await {
+            let started = Instant::now();
+            let attempt = self.attempt(&source, &image, &mut helper);
+            let rest = match work::on_behalf_of(self.access.owner(&id.0), attempt).await {
                 Ok(pinned) => {
                     self.report(&id, Ok(pinned));
                     break;
                 }
                 Err(error) if !self.report(&id, Err(Fetching::Failed(format!("{image}: {error}")))) => break,
-                Err(_) => {}
-            }
+                Err(error) => rest_after(error.fault, started.elapsed()),
+            };
             let changed = helper.as_ref().map(|helper: &Helper| helper.changed.clone()).unwrap_or_default();
-            let _ = tokio::time::timeout(backoff(failures, Duration::from_secs(30)), changed.notified()).await;
+            let _ =
+                tokio::time::timeout(backoff(failures, Duration::from_secs(30)).max(rest), changed.notified()).await;
         }
         if let Some(helper) = helper {
             let meta = olm_render::meta(helper.key, Default::default());
@@ -236,7 +244,8 @@ impl Helper {
         let digest = digest.ok_or_else(|| waiting("the node does not report the image's digest".into()))?;
         let catalog = grpc::load(&address, access.images.allowed(), access.images.store.scratch()).await?.catalog;
         let bundle = catalog.packages.values().flat_map(|package| &package.bundles).next();
-        Ok((digest.into(), catalog.content(bundle.ok_or_else(|| waiting("its pod serves no bundle".into()))?)?))
+        let bundle = bundle.ok_or_else(|| waiting("its pod serves no bundle".into()))?;
+        Ok((digest.into(), block_in_place(|| catalog.content(bundle))?))
     }
 
     fn trying(&self) -> String {

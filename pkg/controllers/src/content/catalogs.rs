@@ -2,7 +2,11 @@
 
 use olm_api::ClusterCatalog;
 use std::collections::HashMap;
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use jiff::Timestamp;
 use olm_api::{
@@ -10,14 +14,14 @@ use olm_api::{
     builtin::{Partial, Pod},
     json, kind,
 };
-use olm_registry::{Error, Fault, Loaded, Reference, Result, grpc};
+use olm_registry::{Error, Fault, Loaded, Reference, Result, grpc, work};
 use olm_runtime::{GoDuration, Store, Watch};
 use parking_lot::{Mutex, RwLock};
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Access, Pods, backoff};
+use super::{Access, Pods, backoff, rest_after};
 use crate::{metrics, pod};
 
 pub const CATALOG_LABEL: &str = "olm.catalogSource";
@@ -258,8 +262,11 @@ impl Catalogs {
         let (mut state, mut failures) = (State::default(), 0);
         loop {
             let before = state.digest().map(String::from);
-            match self.read(&source, &mut state).await {
+            let started = Instant::now();
+            match work::on_behalf_of(self.access.owner(&key), self.read(&source, &mut state)).await {
                 Ok(loaded) => {
+                    // What was resolved against a catalog is remembered for as long as that very copy serves.
+                    let loaded = state.loaded.take().filter(|known| known.digest == loaded.digest).unwrap_or(loaded);
                     (state.loaded, state.failure, state.read_at, failures) =
                         (Some(loaded), None, Some(Timestamp::now()), 0)
                 }
@@ -276,9 +283,9 @@ impl Catalogs {
             // Broken content is parsed again at each attempt, which costs more than a failed request.
             let limit =
                 state.failure.as_ref().map(|it| Duration::from_secs(if it.fault == Fault::Invalid { 300 } else { 60 }));
-            let _ =
-                tokio::time::timeout(limit.map_or(poll, |limit| backoff(failures, limit.min(poll))), wake.notified())
-                    .await;
+            let pause = limit.map_or(poll, |limit| backoff(failures, limit.min(poll)));
+            let rest = state.failure.as_ref().map(|failure| rest_after(failure.fault, started.elapsed()));
+            let _ = tokio::time::timeout(pause.max(rest.unwrap_or_default()), wake.notified()).await;
         }
     }
 
@@ -322,7 +329,7 @@ impl Catalogs {
         }
         let data: StringMap = json::decode(&found["data"]).unwrap_or_default();
         let catalog =
-            olm_registry::blocking(move || Ok(olm_catalog::legacy::load_config_map(&data, &scratch)?)).await?;
+            work::run(work::Size::Small, move || Ok(olm_catalog::legacy::load_config_map(&data, &scratch)?)).await?;
         Ok(Loaded { digest, catalog: catalog.into() })
     }
 

@@ -169,7 +169,7 @@ pub(super) async fn first(
     bundle: &Bundle,
 ) -> Result<Advance> {
     let content = if bundle.image.is_empty() {
-        source.catalog.content(bundle)?
+        tokio::task::block_in_place(|| source.catalog.content(bundle))?
     } else {
         let origin = context.own.catalogs.source(&source.key).context("its catalog is gone")?;
         match context.own.bundles.get(&origin, &bundle.image, context.queue(), &it.metadata.key()) {

@@ -1,18 +1,14 @@
 //! An extension's dependencies, which anything installed through either API can meet.
 
-use super::Context;
-use super::state::State;
-use anyhow::Result;
-use anyhow::anyhow;
-use anyhow::bail;
-use anyhow::ensure;
-use olm_api::ClusterExtension;
-use olm_api::Meta;
-use olm_api::kind;
-use olm_api::labels;
+use std::cell::RefCell;
+
+use anyhow::{Result, anyhow, bail};
+use olm_api::{ClusterExtension, Meta, kind, labels};
 use olm_catalog::{Bundle, lenient_version, property};
-use olm_resolver::{Input, Installed, Request, Source};
+use olm_resolver::{Budget, Choice, Dependencies, Exhausted, Failure, Input, Installed, Request, Source};
 use serde_json::json;
+
+use super::{Context, state::State};
 
 /// What runs beside an extension, each with whether it is an extension that was made as a dependency.
 fn others(context: &Context, it: &ClusterExtension) -> Vec<(Installed, bool)> {
@@ -32,6 +28,31 @@ fn others(context: &Context, it: &ClusterExtension) -> Vec<(Installed, bool)> {
         .collect()
 }
 
+/// An operator that has something it needs from an extension.
+struct User {
+    name: String,
+    dependencies: Dependencies,
+    /// How many of them the extension's installed bundle leaves to others.
+    unmet_now: usize,
+}
+
+impl User {
+    /// Each has a small budget of its own. Any tenant can write a CSV, so one that is too costly holds nothing back.
+    fn of(operator: &Installed, provider: &Installed) -> Option<Self> {
+        let mut dependencies = operator.dependencies(&Budget::small()).ok()?;
+        if !dependencies.include(provider).ok()? {
+            return None;
+        }
+
+        let unmet_now = dependencies.unmet(std::slice::from_ref(provider)).ok()?.len();
+        Some(Self { name: operator.name.clone(), dependencies, unmet_now })
+    }
+
+    fn is_stranded_by(&mut self, provider: &Installed) -> bool {
+        self.dependencies.unmet(std::slice::from_ref(provider)).is_ok_and(|unmet| unmet.len() > self.unmet_now)
+    }
+}
+
 /// Names an operator that has what it needs from this extension now, and would not from another bundle.
 pub(super) fn stranded(
     context: &Context,
@@ -48,22 +69,17 @@ pub(super) fn stranded(
     // A pin that a dependent raised is followed, though that dependent's installed version may want the old one.
     let raiser =
         context.extensions.find("", it.metadata.annotation(labels::GENERATED_BY)).map(|it| it.package().to_owned());
-    let users: Vec<_> = all
-        .into_iter()
-        .map(|(other, _)| other)
-        .filter(|other| Some(&other.package) != raiser.as_ref() && now.iter().any(|now| other.needs(now)))
-        .collect();
+    let operators = all.iter().map(|(other, _)| other).filter(|other| Some(&other.package) != raiser.as_ref());
+    let users = RefCell::new(Vec::from_iter(operators.filter_map(|other| User::of(other, now.as_ref()?))));
+
     move |bundle| {
-        let unmet = |user: &Installed, own: Option<Installed>| user.unmet(own.as_slice()).len();
-        users
-            .iter()
-            .find(|user| unmet(user, Some(Installed::from_bundle(bundle))) > unmet(user, now.clone()))
-            .map(|user| user.name.clone())
+        let provider = Installed::from_bundle(bundle);
+        users.borrow_mut().iter_mut().find_map(|user| user.is_stranded_by(&provider).then(|| user.name.clone()))
     }
 }
 
 /// Makes an extension for a dependency, pinned to the version that was chosen, or raises the pin of one made before.
-async fn request(context: &Context, it: &ClusterExtension, choice: &olm_resolver::Choice) -> Result<()> {
+async fn request(context: &Context, it: &ClusterExtension, choice: &Choice) -> Result<()> {
     let (package, version) = (&choice.bundle.package, choice.bundle.version.to_string());
     match context.extensions.all().iter().find(|other| other.package() == package) {
         Some(other)
@@ -95,59 +111,124 @@ async fn request(context: &Context, it: &ClusterExtension, choice: &olm_resolver
     Ok(())
 }
 
+/// What decides whether a bundle's dependencies are met, and how to meet them.
+#[derive(Hash)]
+struct Question {
+    bundle: Installed,
+    /// What counts as being there.
+    present: Vec<Installed>,
+    /// What to resolve if the extension may install its dependencies. Its `installed` are the possible providers.
+    input: Option<Input>,
+}
+
+#[derive(Clone)]
+pub(super) struct Answer {
+    /// Each completes "requires an operator …".
+    unmet: Vec<String>,
+    to_install: Vec<Choice>,
+}
+
+pub(super) type Solver = crate::solver::Solver<Result<Answer, Failure>>;
+
+/// The operators that meet one of the dependencies.
+fn providers(dependencies: &mut Dependencies, operators: &[Installed]) -> Result<Vec<Installed>, Exhausted> {
+    let mut providers = Vec::new();
+    for operator in operators {
+        if dependencies.include(operator)? {
+            providers.push(operator.clone());
+        }
+    }
+
+    providers.dedup_by_key(|provider| provider.package.clone());
+    Ok(providers)
+}
+
+fn solve(question: &Question, budget: &Budget) -> Result<Answer, Failure> {
+    let mut dependencies = question.bundle.dependencies(budget)?;
+    let mut answer = Answer { unmet: dependencies.unmet(&question.present)?, to_install: Vec::new() };
+    let Some(input) = question.input.as_ref().filter(|_| !answer.unmet.is_empty()) else {
+        return Ok(answer);
+    };
+
+    let input = Input { installed: providers(&mut dependencies, &input.installed)?, ..input.clone() };
+    for choice in olm_resolver::resolve_within(&input, budget)? {
+        let is_present = question.present.iter().any(|operator| operator.name == choice.bundle.name);
+        if choice.request.is_none() && !is_present && dependencies.include(&Installed::from_bundle(&choice.bundle))? {
+            answer.to_install.push(choice);
+        }
+    }
+    Ok(answer)
+}
+
+fn question(
+    context: &Context,
+    extension: &ClusterExtension,
+    sources: &[Source],
+    source: &Source,
+    bundle: &Bundle,
+) -> Question {
+    let others = others(context, extension);
+    let mut present: Vec<_> = others.iter().map(|(other, _)| other.clone()).collect();
+
+    // Operators that need each other would otherwise both wait.
+    if let Some(asker) = context.extensions.find("", extension.metadata.annotation(labels::GENERATED_BY)) {
+        let packages = sources.iter().filter_map(|source| source.catalog.packages.get(asker.package()));
+        present.extend(packages.flat_map(|package| &package.bundles).map(|bundle| Installed::from_bundle(bundle)));
+    }
+
+    let may_install = extension.spec.install.as_ref().is_some_and(|install| install.dependencies == "Install");
+    let input = may_install.then(|| {
+        let request = Request {
+            name: extension.metadata.name.clone(),
+            catalog: source.key.clone(),
+            package: extension.package().into(),
+            starting_csv: bundle.name.clone(),
+            ..Request::default()
+        };
+        let chosen_by_users = others.into_iter().filter(|(_, is_generated)| !is_generated);
+
+        Input {
+            namespace: extension.spec.namespace.clone(),
+            requests: vec![request],
+            installed: chosen_by_users.map(|(other, _)| other.without_needs()).collect(),
+            sources: sources.to_vec(),
+            ..Input::default()
+        }
+    });
+
+    Question { bundle: Installed::from_bundle(bundle), present, input }
+}
+
 /// Fails while a dependency is unmet, having asked for it if the extension allows that.
 pub(super) async fn meet(
     context: &Context,
-    it: &ClusterExtension,
+    extension: &ClusterExtension,
     sources: &[Source],
     source: &Source,
     bundle: &Bundle,
 ) -> Result<()> {
-    let (own, others) = (Installed::from_bundle(bundle), others(context, it));
-    // Operators that need each other would otherwise both wait.
-    let mut present: Vec<_> = others.iter().map(|(other, _)| other.clone()).collect();
-    let asked_by = context.extensions.find("", it.metadata.annotation(labels::GENERATED_BY));
-    present.extend(
-        sources
-            .iter()
-            .filter_map(|source| source.catalog.packages.get(asked_by.as_ref()?.package()))
-            .flat_map(|it| &it.bundles)
-            .map(|it| Installed::from_bundle(it)),
-    );
-    let unmet = own.unmet(&present);
-    if unmet.is_empty() {
+    if !Installed::from_bundle(bundle).has_dependencies() {
         return Ok(());
     }
-    let needs = format!("it requires an operator {}", unmet.join(", and an operator "));
-    ensure!(
-        it.spec.install.as_ref().is_some_and(|it| it.dependencies == "Install"),
-        "{needs}; install that, or set spec.install.dependencies to Install"
-    );
-    let providers =
-        others.into_iter().filter(|(_, is_generated)| !is_generated).map(|(other, _)| other.without_needs());
-    let mut installed: Vec<_> = providers.filter(|other| own.needs(other)).collect();
-    installed.dedup_by_key(|it| it.package.clone());
-    let wish = Request {
-        name: it.metadata.name.clone(),
-        catalog: source.key.clone(),
-        package: it.package().into(),
-        starting_csv: bundle.name.clone(),
-        ..Request::default()
+
+    let question = question(context, extension, sources, source, bundle);
+    let may_install = question.input.is_some();
+    let key = extension.metadata.key();
+    let Some(answer) = context.own.solver.answer(&key, context.queue(), question, solve).await? else {
+        bail!("its dependencies are still being resolved");
     };
-    let input = Input {
-        namespace: it.spec.namespace.clone(),
-        requests: vec![wish],
-        installed,
-        sources: sources.to_vec(),
-        ..Input::default()
-    };
-    for choice in olm_resolver::resolve(&input).map_err(|failure| anyhow!(failure.message))? {
-        if choice.request.is_none()
-            && own.needs(&Installed::from_bundle(&choice.bundle))
-            && !present.iter().any(|it| it.name == choice.bundle.name)
-        {
-            request(context, it, &choice).await?;
-        }
+
+    let answer = answer.map_err(|failure| anyhow!(failure.message))?;
+    if answer.unmet.is_empty() {
+        return Ok(());
+    }
+
+    let needs = format!("it requires an operator {}", answer.unmet.join(", and an operator "));
+    if !may_install {
+        bail!("{needs}; install that, or set spec.install.dependencies to Install");
+    }
+    for choice in &answer.to_install {
+        request(context, extension, choice).await?;
     }
     bail!("{needs}, which is being installed")
 }

@@ -102,11 +102,12 @@ impl Helm {
                 vec![it]
             }
         };
-        let mut all: Vec<_> = olm_catalog::document::all("the rendered chart", text.as_slice())?
-            .into_iter()
-            .flat_map(flatten)
-            .filter(Value::is_object)
-            .collect();
+        let mut all: Vec<_> =
+            tokio::task::block_in_place(|| olm_catalog::document::all("the rendered chart", text.as_slice()))?
+                .into_iter()
+                .flat_map(flatten)
+                .filter(Value::is_object)
+                .collect();
         all.iter_mut().for_each(|it| {
             it.unset("status");
             it.slot(&["metadata"]).unset("creationTimestamp");

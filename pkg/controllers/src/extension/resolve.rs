@@ -188,7 +188,7 @@ async fn follow_catalogs(
         Err(error) => return Err(error),
     };
 
-    let (source, bundle) = match choose(context, extension, state, &sources) {
+    let (source, bundle) = match tokio::task::block_in_place(|| choose(context, extension, state, &sources)) {
         Ok(offer) => offer,
         Err(error) => {
             let Some(revision) = recorded(extension, state, !sources.is_empty()).cloned() else { return Err(error) };

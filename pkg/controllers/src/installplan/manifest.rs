@@ -9,10 +9,15 @@ use olm_api::{
     installplan::{Status, Step},
     json, kind,
 };
-use olm_catalog::{Content, document};
+use olm_catalog::{
+    Content,
+    budget::{self, Budget},
+    document,
+};
 use olm_render::steps;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use tokio::task::block_in_place;
 
 use super::{Context, is_done};
 use crate::content::Fetching;
@@ -78,14 +83,19 @@ impl From<anyhow::Error> for Unavailable {
 async fn from_config_map(context: &Context, key: &Key) -> Result<Content> {
     let map: Value =
         context.client.get(&kind::CONFIG_MAP, key).await?.with_context(|| format!("ConfigMap {key} is not found"))?;
+    block_in_place(|| read_config_map(key, &map))
+}
+
+fn read_config_map(key: &Key, map: &Value) -> Result<Content> {
+    let budget = Budget::bundle();
     let mut objects = Vec::new();
     for (name, text) in map["data"].as_object().into_iter().flatten() {
-        objects.extend(document::all(name, text.text("").as_bytes())?.into_iter().take(1));
+        objects.extend(document::all_within(&budget, name, text.text("").as_bytes())?.into_iter().take(1));
     }
     for (name, text) in map["binaryData"].as_object().into_iter().flatten() {
         let packed = BASE64_STANDARD.decode(BASE64_STANDARD.decode(text.text(""))?)?;
         let unpacked = flate2::read::GzDecoder::new(packed.as_slice()).take(document::MAX_DOCUMENT as u64 / 4);
-        objects.extend(document::all(name, unpacked)?.into_iter().take(1));
+        objects.extend(document::all_within(&budget, name, unpacked)?.into_iter().take(1));
     }
     Content::new(objects).map_err(|cause| anyhow!("ConfigMap {key}: {cause}"))
 }
@@ -132,8 +142,8 @@ pub(super) async fn bundle(
         return fetched.map(|it| (it.content, it.pinned)).map_err(Unavailable::Later);
     }
     let loaded = own.catalogs.state(&catalog).loaded.clone().ok_or_else(unready)?.catalog;
-    let listed = loaded.packages.get(&pointer.package).and_then(|package| loaded.content(package.bundle(name)?).ok());
-    let same = listed.filter(|content| content_id(content) == pointer.digest);
+    let listed = loaded.packages.get(&pointer.package).and_then(|package| package.bundle(name));
+    let same = block_in_place(|| loaded.content(listed?).ok().filter(|content| content_id(content) == pointer.digest));
     Ok((
         same.with_context(|| {
             format!("catalog {catalog} no longer has {name} as it was planned; delete this plan for a new one")
@@ -144,6 +154,7 @@ pub(super) async fn bundle(
 
 /// Adds the steps of lookups that have none, as in a plan that a client wrote.
 async fn expand_lookups(context: &Context, plan: &InstallPlan, status: &mut Status) -> Result<(), Unavailable> {
+    let budget = Budget::plan();
     for lookup in &mut status.bundle_lookups {
         if status.plan.iter().any(|step| step.resolving == lookup.identifier && step.resource.kind == kind::CSV.kind) {
             continue;
@@ -157,6 +168,7 @@ async fn expand_lookups(context: &Context, plan: &InstallPlan, status: &mut Stat
         };
         let content;
         (content, pointer.image) = bundle(context, &plan.metadata.key(), &pointer, &lookup.identifier).await?;
+        budget.hold(content.memory()).map_err(anyhow::Error::from)?;
         (lookup.identifier, lookup.conditions) = (content.name().into(), Vec::new());
         let objects = steps::objects(&content, &plan.metadata.namespace);
         status.plan.extend(
@@ -174,10 +186,11 @@ pub(super) async fn load(
 ) -> Result<Vec<Value>, Unavailable> {
     expand_lookups(context, plan, status).await?;
     let (mut bundles, mut objects) = (HashMap::new(), Vec::new());
+    let budget = Budget::plan();
     for step in &status.plan {
         let Step { resolving, resource, .. } = step;
         let text = if is_done(step) || step.status == super::WAITING { "" } else { &resource.manifest };
-        let stated = document::all(&resource.name, text.as_bytes())
+        let stated = block_in_place(|| document::all_within(&budget, &resource.name, text.as_bytes()))
             .map_err(anyhow::Error::from)?
             .into_iter()
             .next()
@@ -188,13 +201,9 @@ pub(super) async fn load(
         }
         let pointer: Pointer = json::decode(&stated).map_err(anyhow::Error::from)?;
         if !bundles.contains_key(resolving) {
-            bundles.insert(
-                resolving,
-                steps::objects(
-                    &bundle(context, &plan.metadata.key(), &pointer, resolving).await?.0,
-                    &plan.metadata.namespace,
-                ),
-            );
+            let (content, _) = bundle(context, &plan.metadata.key(), &pointer, resolving).await?;
+            budget.hold(content.memory()).map_err(anyhow::Error::from)?;
+            bundles.insert(resolving, steps::objects(&content, &plan.metadata.namespace));
         }
         let found = bundles[resolving]
             .iter()
@@ -205,6 +214,7 @@ pub(super) async fn load(
         if resource.kind == kind::CSV.kind {
             steps::stamp(&mut object, &pointer.replaces, &pointer.properties);
         }
+        budget.hold(budget::memory(&object)).map_err(anyhow::Error::from)?;
         objects.push(object);
     }
     Ok(objects)

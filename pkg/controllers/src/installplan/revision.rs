@@ -89,9 +89,13 @@ async fn find(context: &Context, it: &Subscription, name: &str) -> Result<Vec<Va
     let steps = plans.iter().max_by_key(|plan| plan.spec.generation).into_iter().flat_map(|plan| &plan.status.plan);
     let steps = steps
         .filter(|step| step.resolving == name && !["Subscription", "Secret"].contains(&step.resource.kind.as_str()));
+    let budget = olm_catalog::budget::Budget::plan();
     let inline: Vec<_> = steps
-        .filter_map(|step| document::all(name, step.resource.manifest.as_bytes()).ok()?.into_iter().next())
+        .filter_map(|step| {
+            document::all_within(&budget, name, step.resource.manifest.as_bytes()).ok()?.into_iter().next()
+        })
         .collect();
+    budget.check().map_err(anyhow::Error::from)?;
     // What upstream unpacked is deleted once its plan is complete.
     let pointer = match inline.first().filter(|first| first["kind"] != *kind::CONFIG_MAP.kind) {
         Some(first) if first.text("/catalogSourceName").is_empty() => return Ok(inline),

@@ -22,6 +22,7 @@ use jiff::Timestamp;
 use olm_api::{Json, selector::Selector};
 use olm_runtime::{auth, serving::status};
 use serde_json::{Value, json};
+use tokio::task::block_in_place;
 
 use super::{GROUP, discovery, manifest::Listing, watch};
 use crate::content::Catalogs;
@@ -120,7 +121,8 @@ impl Ask {
             wanted.map(|name| (listing.clone(), name.clone())).collect::<Vec<_>>()
         });
         named.filter_map(move |(listing, name)| {
-            let manifest = listing.manifest(listing.catalog.packages.get(&name)?, &ask.namespace)?;
+            let package = listing.catalog.packages.get(&name)?;
+            let manifest = block_in_place(|| listing.manifest(package, &ask.namespace))?;
             ask.labels.matches(&olm_api::json::decode(&manifest["metadata"]["labels"]).ok()?).then_some(manifest)
         })
     }
@@ -193,7 +195,7 @@ async fn list(
 fn icon(listing: &Listing, package: &olm_catalog::Package, revalidating: bool) -> Response {
     let channel = package.preferred_channels().next();
     let of_csv = channel
-        .and_then(|it| listing.head(package, it))
+        .and_then(|it| listing.head(package, it, &olm_catalog::budget::Budget::package()))
         .map(|csv| csv["spec"]["icon"][0].clone())
         .filter(Value::is_object);
     let icon =
@@ -237,22 +239,27 @@ async fn one(
         Some((listing, bundle)) if !bundle.inline => api.bundles.fetch(&listing.source, &bundle.image).await,
         _ => None,
     };
-    let answer = found.and_then(|(listing, package)| match part(&path, "part").as_str() {
-        "" => Some(
-            Reply(
-                Ask::new(&path, &Parameters::new(), &headers)
-                    .ok()?
-                    .shape(listing.manifest(package, &part(&path, "namespace"))?),
-            )
-            .into_response(),
-        ),
-        "icon" => {
-            Some(icon(listing, package, headers.contains_key("if-none-match") && query.contains_key("resourceVersion")))
-        }
-        "graph" => Some(Reply(listing.graph(package, &part(&query, "bundle"), pulled.as_ref())).into_response()),
-        _ => None,
-    });
-    answer.unwrap_or_else(|| status(StatusCode::NOT_FOUND, format!("packagemanifests.{GROUP} {name:?} not found")))
+    let answer = || {
+        found.and_then(|(listing, package)| match part(&path, "part").as_str() {
+            "" => Some(
+                Reply(
+                    Ask::new(&path, &Parameters::new(), &headers)
+                        .ok()?
+                        .shape(listing.manifest(package, &part(&path, "namespace"))?),
+                )
+                .into_response(),
+            ),
+            "icon" => Some(icon(
+                listing,
+                package,
+                headers.contains_key("if-none-match") && query.contains_key("resourceVersion"),
+            )),
+            "graph" => Some(Reply(listing.graph(package, &part(&query, "bundle"), pulled.as_ref())).into_response()),
+            _ => None,
+        })
+    };
+    block_in_place(answer)
+        .unwrap_or_else(|| status(StatusCode::NOT_FOUND, format!("packagemanifests.{GROUP} {name:?} not found")))
 }
 
 pub(super) fn routes(catalogs: Arc<Catalogs>, bundles: Arc<crate::content::Bundles>, watchable: bool) -> Router {

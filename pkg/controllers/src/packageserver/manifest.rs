@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use olm_api::{CatalogSource, Json, json};
-use olm_catalog::{Catalog, Channel, Content, Entry, Package};
+use olm_catalog::{Catalog, Channel, Content, Entry, Package, budget::Budget};
 use serde_json::{Value, json};
 
 use super::GROUP;
@@ -69,14 +69,18 @@ fn describe(csv: &Value) -> Value {
 
 impl Listing {
     /// The CSV at a channel's head.
-    pub fn head(&self, package: &Package, channel: &Channel) -> Option<Value> {
-        self.catalog.detail(package.bundle(channel.head())?).ok().map(|detail| detail.csv)
+    pub fn head(&self, package: &Package, channel: &Channel, budget: &Budget) -> Option<Value> {
+        self.catalog.csv(package.bundle(channel.head())?, budget).ok()
     }
 
     /// `namespace` is the one asked about, or empty for the catalog's own.
     pub fn manifest(&self, package: &Package, namespace: &str) -> Option<Value> {
-        let heads: Vec<_> =
-            package.channels.iter().filter_map(|channel| Some((channel, self.head(package, channel)?))).collect();
+        let budget = Budget::package();
+        let heads: Vec<_> = package
+            .channels
+            .iter()
+            .filter_map(|channel| Some((channel, self.head(package, channel, &budget)?)))
+            .collect();
         let (default, csv) =
             heads.iter().find(|(channel, _)| channel.name == package.default_channel).or(heads.first())?;
         let channel = |(channel, csv): &(&Channel, Value)| {

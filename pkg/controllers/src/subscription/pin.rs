@@ -21,12 +21,9 @@ fn consult<T>(catalogs: &Catalogs, it: &Subscription, ask: impl FnOnce(&Graph) -
         .collect();
     let pin =
         Some(&it.spec.version).filter(|it| !it.trim().is_empty()).map(|it| Range::masterminds(it)).transpose().ok()?;
-    Some(ask(&Graph {
-        package,
-        channels: &channels,
-        pin: pin.as_ref(),
-        failed: &Vec::from_iter(it.rejected().cloned()),
-    }))
+    let graph =
+        Graph { package, channels: &channels, pin: pin.as_ref(), failed: &Vec::from_iter(it.rejected().cloned()) };
+    Some(tokio::task::block_in_place(|| ask(&graph)))
 }
 
 fn installed(namespace: &Namespace, it: &Subscription) -> Option<Installed> {

@@ -8,15 +8,16 @@ use std::{
 };
 
 use olm_api::{Gvk, Json};
-use olm_catalog::{Builder, Entry, Property, document, fbc, lenient_version, property};
+use olm_catalog::{Builder, Content, Entry, Property, budget::Budget, document, fbc, lenient_version, property};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tonic::{Code, Status, transport::Channel};
 
-use super::{MAX_MESSAGE, api};
+use super::{MAX_MESSAGE, api, codec::TooManyFields};
 use crate::{
     Error, Fault, Loaded, Result, blocking,
     guard::{self, Allowed},
+    work::{self, Size},
 };
 
 type Client = api::registry_client::RegistryClient<Channel>;
@@ -24,11 +25,16 @@ type Client = api::registry_client::RegistryClient<Channel>;
 const MAX_BYTES: usize = 4 << 30;
 /// The most that packages and channel entries may take while they wait in memory.
 const MAX_INDEX: usize = 64 << 20;
+/// A message up to this size is converted where it arrives, as that takes less than changing threads.
+const SMALL_MESSAGE: usize = 32 << 10;
 const DEADLINE: Duration = Duration::from_secs(600);
 
 /// The server's own words are left out.
 impl From<Status> for Error {
     fn from(status: Status) -> Self {
+        if std::error::Error::source(&status).is_some_and(|cause| cause.is::<TooManyFields>()) {
+            return Fault::Invalid.because(TooManyFields);
+        }
         Fault::Unreachable.because(format!("the server answered with gRPC code {:?}", status.code()))
     }
 }
@@ -53,20 +59,74 @@ pub async fn connect(address: &str, allowed: &Allowed) -> Result<Client> {
     Err(failure)
 }
 
-fn parse(text: &str) -> Value {
-    serde_json::from_str(text).unwrap_or_default()
+/// Does something with a bundle's message, off the async threads unless the message is small.
+async fn convert<T: Send + 'static>(bundle: api::Bundle, work: fn(api::Bundle) -> Result<T, String>) -> Result<T> {
+    let is_small = prost::Message::encoded_len(&bundle) <= SMALL_MESSAGE;
+    let name = format!("bundle {:.253}", bundle.csv_name);
+    let job = move || work(bundle).map_err(|cause| Fault::Invalid.because(format!("{name}: {cause:.2000}")));
+
+    if is_small { job() } else { work::run(Size::Small, job).await }
 }
 
-fn properties(bundle: &api::Bundle) -> Vec<Property> {
-    let stated = bundle.properties.iter().map(|it| Property::new(&it.r#type, &parse(&it.value)));
-    let needs = bundle.dependencies.iter().map(|it| Property::from_dependency(&it.r#type, &parse(&it.value)));
-    let mut all: BTreeSet<_> = stated.chain(needs).filter(|it| &*it.kind != property::PACKAGE).collect();
+fn properties(bundle: &api::Bundle, budget: &Budget) -> Result<Vec<Property>, String> {
+    let mut all = BTreeSet::new();
+    for stated in &bundle.properties {
+        all.insert(Property::new(&stated.r#type, &budget.json(&stated.value)?));
+    }
+    for need in &bundle.dependencies {
+        all.insert(Property::from_dependency(&need.r#type, &budget.json(&need.value)?));
+    }
+    all.retain(|property| &*property.kind != property::PACKAGE);
+
     for (kind, apis) in [(property::GVK, &bundle.provided_apis), (property::GVK_REQUIRED, &bundle.required_apis)] {
         all.extend(apis.iter().map(|api| Property::gvk(kind, &Gvk::new(&api.group, &api.version, &api.kind))));
     }
     let version = lenient_version(&bundle.version).map_or("0.0.0".into(), |version| version.to_string());
     all.insert(Property::package(&bundle.package_name, &version));
-    all.into_iter().collect()
+    Ok(all.into_iter().collect())
+}
+
+/// The document of a file-based catalog that says the same as a bundle's message.
+fn bundle_document(bundle: api::Bundle) -> Result<Line, String> {
+    let budget = Budget::bundle();
+    let mut objects = Vec::new();
+    if bundle.bundle_path.is_empty() {
+        for text in &bundle.object {
+            objects.push(budget.json(text)?);
+        }
+    }
+    if !objects.iter().any(olm_catalog::bundle::is_csv) {
+        objects.extend(Some(budget.json(&bundle.csv_json)?).filter(Value::is_object));
+    }
+
+    let properties = properties(&bundle, &budget)?;
+    Ok(Line::of(&fbc::bundle(&bundle.package_name, &bundle.csv_name, &bundle.bundle_path, &properties, &objects)))
+}
+
+/// Fills in what the oldest servers leave out, from the bundle's CSV.
+fn completed(mut bundle: api::Bundle) -> Result<api::Bundle, String> {
+    let budget = Budget::bundle();
+    let objects = bundle.object.iter().chain([&bundle.csv_json]).map(|text| budget.json(text));
+    let content = Content::new(objects.collect::<Result<_, _>>()?)?;
+
+    let stated = |property: Property| api::Property { r#type: property.kind.into(), value: property.text.into() };
+    bundle.properties = content.properties(&bundle.package_name).into_iter().map(stated).collect();
+
+    let Entry { replaces, skips, skip_range, .. } = content.entry();
+    Ok(api::Bundle { replaces, skips, skip_range, version: content.version(), ..bundle })
+}
+
+/// A document, ready to be written.
+struct Line {
+    text: String,
+    hash: [u8; 32],
+}
+
+impl Line {
+    fn of(document: &Value) -> Self {
+        let text = document.to_string();
+        Self { hash: Sha256::digest(&text).into(), text }
+    }
 }
 
 fn deprecation(schema: &str, name: &str, notice: Option<&api::Deprecation>) -> Option<Value> {
@@ -76,7 +136,9 @@ fn deprecation(schema: &str, name: &str, notice: Option<&api::Deprecation>) -> O
 #[derive(Default)]
 struct Gathered {
     package: api::Package,
-    channels: BTreeMap<String, Vec<Entry>>,
+    heads: BTreeSet<String>,
+    /// The entries of each channel, by name.
+    channels: BTreeMap<String, BTreeMap<String, Entry>>,
     bundles: BTreeSet<String>,
     deprecations: Vec<Value>,
 }
@@ -106,10 +168,13 @@ impl Reader {
     }
 
     fn write(&mut self, document: &Value) -> Result<()> {
-        let text = document.to_string();
-        self.spend(text.len(), 0)?;
-        self.digest.iter_mut().zip(Sha256::digest(&text)).for_each(|(sum, byte)| *sum ^= byte);
-        Ok(writeln!(self.out, "{text}")?)
+        self.write_line(&Line::of(document))
+    }
+
+    fn write_line(&mut self, line: &Line) -> Result<()> {
+        self.spend(line.text.len(), 0)?;
+        self.digest.iter_mut().zip(line.hash).for_each(|(sum, byte)| *sum ^= byte);
+        Ok(writeln!(self.out, "{}", line.text)?)
     }
 
     async fn get(&mut self, package: &str, channel: &str, name: &str) -> Result<api::Bundle> {
@@ -128,30 +193,30 @@ impl Reader {
             skip_range: bundle.skip_range.clone(),
         };
         let notice = deprecation("olm.bundle", &name, bundle.deprecation.as_ref());
-        self.spend(0, 200 + json!([channel, entry, notice]).to_string().len())?;
+        self.spend(0, 200 + 32 * entry.skips.len() + json!([channel, entry, notice]).to_string().len())?;
         let Some(gathered) = self.packages.get_mut(&package) else { return Ok(()) };
         let entries = gathered.channels.entry(channel.clone()).or_default();
         // A SQLite server repeats a bundle for each of its edges.
-        match entries.iter_mut().find(|old| old.name == name) {
-            Some(old) => old.skips.extend(Some(entry.replaces).filter(|it| !it.is_empty() && !old.names(it))),
-            None => entries.push(entry),
+        match entries.get_mut(&name) {
+            Some(known) if !entry.replaces.is_empty() && entry.replaces != known.replaces => {
+                known.skips.push(entry.replaces)
+            }
+            Some(_) => {}
+            None => drop(entries.insert(name.clone(), entry)),
         }
         if !gathered.bundles.insert(name.clone()) {
             return Ok(());
         }
         gathered.deprecations.extend(notice);
         // A listing leaves out manifests. Those of a head are wanted for display.
-        let is_head = gathered.package.channels.iter().any(|it| it.csv_name == name);
+        let is_head = gathered.heads.contains(&name);
         if bundle.object.is_empty() && (is_head || bundle.bundle_path.is_empty()) {
             let whole = self.get(&package, &channel, &name).await?;
             (bundle.object, bundle.csv_json) = (whole.object, whole.csv_json);
         }
-        let mut objects: Vec<_> =
-            bundle.object.iter().filter(|_| bundle.bundle_path.is_empty()).map(|text| parse(text)).collect();
-        if !objects.iter().any(olm_catalog::bundle::is_csv) && parse(&bundle.csv_json).is_object() {
-            objects.push(parse(&bundle.csv_json));
-        }
-        self.write(&fbc::bundle(&package, &name, &bundle.bundle_path, &properties(&bundle), &objects))
+
+        let line = convert(bundle, bundle_document).await?;
+        self.write_line(&line)
     }
 
     /// The oldest servers cannot list bundles, and say nothing that is not in the CSV.
@@ -163,14 +228,9 @@ impl Reader {
         for (package, channel) in heads.collect::<Vec<_>>() {
             let (mut next, mut seen) = (channel.csv_name, BTreeSet::new());
             while !next.is_empty() && seen.insert(next.clone()) {
-                let mut bundle = self.get(&package, &channel.name, &next).await?;
-                let objects = bundle.object.iter().chain([&bundle.csv_json]).map(|text| parse(text)).collect();
-                let content = olm_catalog::Content::new(objects).map_err(|cause| Fault::Invalid.because(cause))?;
-                let stated = |it: Property| api::Property { r#type: it.kind.into(), value: it.text.into() };
-                bundle.properties = content.properties(&package).into_iter().map(stated).collect();
-                let Entry { replaces, skips, skip_range, .. } = content.entry();
-                next.clone_from(&replaces);
-                self.add(api::Bundle { replaces, skips, skip_range, version: content.version(), ..bundle }).await?;
+                let bundle = convert(self.get(&package, &channel.name, &next).await?, completed).await?;
+                next.clone_from(&bundle.replaces);
+                self.add(bundle).await?;
             }
         }
         Ok(())
@@ -180,8 +240,12 @@ impl Reader {
         let mut names = self.client.list_packages(api::ListPackageRequest {}).await?.into_inner();
         while let Some(api::PackageName { name }) = names.message().await? {
             let package = self.client.get_package(api::GetPackageRequest { name: name.clone() }).await?.into_inner();
-            self.spend(0, 200 + name.len() + 100 * package.channels.len() + prost::Message::encoded_len(&package))?;
-            self.packages.insert(name, Gathered { package, ..Gathered::default() });
+            self.spend(
+                0,
+                200 + (100 + name.len()) * (1 + package.channels.len()) + prost::Message::encoded_len(&package),
+            )?;
+            let heads = package.channels.iter().map(|channel| channel.csv_name.clone()).collect();
+            self.packages.insert(name, Gathered { package, heads, ..Gathered::default() });
         }
         match self.client.list_bundles(api::ListBundlesRequest {}).await {
             Err(status) if status.code() == Code::Unimplemented => self.walk_channels().await?,
@@ -194,8 +258,12 @@ impl Reader {
         }
         for (name, Gathered { package, channels, mut deprecations, .. }) in std::mem::take(&mut self.packages) {
             self.write(&fbc::package(&name, &package.default_channel_name))?;
-            for (channel, mut entries) in channels {
-                entries.sort_by(|a, b| a.name.cmp(&b.name));
+            for (channel, entries) in channels {
+                let mut entries: Vec<_> = entries.into_values().collect();
+                for entry in &mut entries {
+                    let mut seen = BTreeSet::new();
+                    entry.skips.retain(|skipped| seen.insert(skipped.clone()));
+                }
                 self.write(&fbc::channel(&name, &channel, &entries))?;
             }
             deprecations.extend(deprecation("olm.package", "", package.deprecation.as_ref()));
