@@ -42,6 +42,8 @@ test-faults: ## Run the tests that inject faults [ARGS=]
 	@$(RULES)/test.sh faults $(ARGS)
 test-upgrade: ## Move running operators from the last release to this checkout [OLM_RELEASED_BIN= OLM_SHARED= ARGS=]
 	@$(RULES)/test.sh upgrade $(ARGS)
+test-fuzz: ## Fuzz the catalog and CEL readers under a memory cap [FUZZ_SECONDS= FUZZ_SEED= ARGS=]
+	@hack/fuzz.sh $(ARGS)
 test-authoring: ## Test the client's authoring commands on the corpus [OLM_SHARED= ARGS=]
 	@hack/authoring-test.sh $(ARGS)
 test-console: ## Test the web console in Chromium [OLM_SHARED= ARGS=]

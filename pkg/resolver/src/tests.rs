@@ -186,9 +186,10 @@ fn a_hard_search_ends_at_its_budget() {
 fn many_cheap_dependencies_count_together() {
     let constrained = |constraint: fn(usize) -> Value| {
         let names: Vec<_> = (0..300).map(|number| format!("other{number}")).collect();
+        let apis: Vec<_> = (0..10).map(|number| api(property::GVK, &format!("Kind{number}"))).collect();
         let constraints = (0..300).map(|number| Property::new(property::CONSTRAINT, &constraint(number)));
 
-        let mut packages: Vec<_> = names.iter().map(|name| (name.as_str(), vec![])).collect();
+        let mut packages: Vec<_> = names.iter().map(|name| (name.as_str(), apis.clone())).collect();
         packages.push(("a", constraints.collect()));
         input(&["a"], &packages)
     };

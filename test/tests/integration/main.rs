@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "the helpers of tests fail as the tests do")]
 
+mod budgets;
 mod catalogs;
 mod client;
 mod corpus;
