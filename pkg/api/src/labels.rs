@@ -38,6 +38,13 @@ pub const RETRY: &str = "olm.operatorframework.io/retry";
 /// On a webhook configuration or CRD that is pointed at a developer's machine: what it was before.
 pub const REDIRECTED: &str = "olm.operatorframework.io/redirected";
 
+/// On an object that is not an operator's: `true` lets an install replace it, and so take it over.
+pub const REPLACEABLE: &str = "olm.operatorframework.io/replaceable";
+/// On an operator's object: the labels, annotations and values that its bundle last shipped.
+pub const SHIPPED: &str = "olm.operatorframework.io/shipped";
+/// On a Subscription, InstallPlan or ClusterExtension: the bundle whose CRDs may drop values that resources have.
+pub const ACCEPT_DATA_LOSS: &str = "olm.operatorframework.io/accept-data-loss";
+
 pub const CSV_FINALIZER: &str = "operators.coreos.com/csv-cleanup";
 
 pub fn managed() -> StringMap {

@@ -90,6 +90,11 @@ model! {
 }
 
 impl Meta {
+    /// The metadata of an untyped object.
+    pub fn of(object: &Value) -> Self {
+        crate::json::decode(&object["metadata"]).unwrap_or_default()
+    }
+
     pub fn key(&self) -> Key {
         Key::new(&self.namespace, &self.name)
     }

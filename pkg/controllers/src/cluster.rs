@@ -51,6 +51,7 @@ pub struct Cluster {
     pub services: Arc<Store<Whole>>,
     pub secrets: Arc<Store<Whole>>,
     pub webhooks: [Arc<Store<Whole>>; 2],
+    pub verified: crate::install::Verified,
 }
 
 /// The term for objects whose labels name an owner.
@@ -146,6 +147,7 @@ impl Cluster {
             secrets: cache.indexed(managed(kind::SECRET), terms),
             webhooks: [kind::VALIDATING_WEBHOOK, kind::MUTATING_WEBHOOK]
                 .map(|kind| cache.indexed(managed(kind), terms)),
+            verified: Default::default(),
         });
         cluster.delete_revived(shared.client.clone());
         crate::metrics::report_operators(cluster.clone());
@@ -173,11 +175,6 @@ impl Cluster {
     /// The extension that an object's labels name.
     pub fn extension_of(&self, object: &Meta) -> Option<Arc<ClusterExtension>> {
         self.extensions.indexed(object.labels.get(OWNER_NAME)?).pop()
-    }
-
-    /// Whether an object is an extension's, and is free for a Subscription to take over.
-    pub fn is_handed_over(&self, object: &Meta) -> bool {
-        self.extension_of(object).is_some_and(|it| it.hands_over())
     }
 
     /// The CSVs that run in a namespace.
@@ -233,6 +230,12 @@ impl<Own> Deref for Context<Own> {
 
     fn deref(&self) -> &Cluster {
         &self.cluster
+    }
+}
+
+impl<Own> Context<Own> {
+    pub fn cluster(&self) -> Arc<Cluster> {
+        self.cluster.clone()
     }
 }
 

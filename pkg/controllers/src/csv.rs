@@ -15,19 +15,22 @@ use std::{
 
 use anyhow::Result;
 use olm_api::{
-    Csv, Gvk, Key, Resource,
+    Csv, Gvk, Key, OperatorGroup, Resource,
+    builtin::Partial,
     csv::{DELETING, FAILED, SUCCEEDED},
     kind,
     rbac::Role,
 };
+use olm_policy::census::Claimant;
 use olm_render::group::{CONFLICT, STATIC};
-use olm_runtime::{Controller, Next, manager::Setup};
+use olm_runtime::{Controller, Next, Store, Watch, manager::Setup};
 use parking_lot::Mutex;
 use phases::Progress;
 
 use crate::{
     Shared,
     cluster::{self, Cluster, keys, owning_csvs},
+    install::Installer,
     installplan::is_starting,
     metrics,
 };
@@ -42,7 +45,6 @@ olm_runtime::options! {
     }
 }
 
-#[derive(Default)]
 struct Own {
     /// Held while an API is claimed for a group, so that two groups cannot both get it.
     claiming: tokio::sync::Mutex<()>,
@@ -51,10 +53,17 @@ struct Own {
     /// What was last found wrong with a CSV's pods, and when.
     diagnoses: Mutex<HashMap<Key, (Instant, Option<String>)>>,
     departed: cleanup::Departed,
+    /// Those that OLM manages.
+    config_maps: Arc<Store<Partial>>,
     mirrors: olm_registry::mirrors::Mirrors,
 }
 
 type Context = cluster::Context<Own>;
+
+/// The installer for a CSV, with the rights that its group allows.
+fn installer(context: &Context, csv: &Csv, group: &OperatorGroup) -> Installer {
+    Installer::new(context, Claimant::of_csv(csv), &group.spec.service_account_name)
+}
 
 fn neighbours<T: Resource>(cluster: &Cluster, object: &T) -> Vec<Key> {
     cluster.csvs.keys_within(&object.meta().namespace)
@@ -73,11 +82,17 @@ fn owners<T: Resource>(object: &T) -> Vec<Key> {
 }
 
 pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
-    let (workers, it, own) = (
-        setup.settings.get::<Options>()?.concurrent_syncs,
-        shared.cluster(),
-        Own { mirrors: shared.mirrors().clone(), ..Own::default() },
-    );
+    let workers = setup.settings.get::<Options>()?.concurrent_syncs;
+    let it = shared.cluster();
+    let config_maps = shared.cache.indexed(Watch::labelled(kind::CONFIG_MAP, cluster::MANAGED), cluster::terms);
+    let own = Own {
+        claiming: Default::default(),
+        discovered: Default::default(),
+        diagnoses: Default::default(),
+        departed: Default::default(),
+        config_maps: config_maps.clone(),
+        mirrors: shared.mirrors().clone(),
+    };
     let [crds, services] = [own.discovered.clone(), own.discovered.clone()];
     it.crds.on_change(move |change| {
         if change.new.is_none() {
@@ -90,6 +105,7 @@ pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
         [neighbours(it, group), it.csvs.indexed_keys(CONFLICT), it.csvs.indexed_keys(STATIC)].concat()
     };
     Ok(Context::controller(shared, setup, workers, own, reconcile)
+        .reads(&config_maps)
         .reconciles(&it.csvs)
         .watches_when(
             &it.csvs,
@@ -142,6 +158,7 @@ fn is_arriving(context: &Context, csv: &Csv) -> bool {
 async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next> {
     let Some(csv) = context.csvs.get(&key).filter(|csv| !csv.metadata.is_deleting()) else {
         context.own.diagnoses.lock().remove(&key);
+        context.await_extensions().await;
         return cleanup::run(&context, &key).await.map(|()| Next::Idle);
     };
     if csv.is_copy() || csv.is_adopted() || is_arriving(&context, &csv) {

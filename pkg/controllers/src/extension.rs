@@ -12,10 +12,12 @@ mod resolve;
 mod rollout;
 mod state;
 mod status;
+mod watches;
 
 use crate::Shared;
 use crate::cluster::{self, keys};
 use crate::content::{Bundles, Catalogs, Revisions};
+use crate::install::{Installer, Wanted};
 use anyhow::Result;
 use olm_api::Conditions;
 use olm_api::Key;
@@ -23,15 +25,17 @@ use olm_api::Meta;
 use olm_api::Resource;
 use olm_api::builtin::Crd;
 use olm_api::extension::FINALIZER;
-use olm_api::kind;
 use olm_api::{ClusterCatalog, ClusterExtension};
-use olm_runtime::Client;
+use olm_api::{kind, labels};
+use olm_policy::census::Claimant;
+use olm_policy::drift::Rollout;
 use olm_runtime::Controller;
 use olm_runtime::Next;
 use olm_runtime::Store;
 use olm_runtime::manager::Setup;
+use rollout::Pass;
 use serde_json::json;
-use state::State;
+use state::{Revision, State};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -50,7 +54,7 @@ struct Own {
     bundles: Arc<Bundles>,
     revisions: Revisions,
     solver: dependencies::Solver,
-    watches: rollout::Watches,
+    watches: watches::Watches,
     mirrors: olm_registry::mirrors::Mirrors,
     /// `None` while its gate is off.
     helm: Option<helm::Helm>,
@@ -68,12 +72,12 @@ fn invalid(cause: impl std::fmt::Display) -> Blocked {
     Blocked("InvalidConfiguration", format!("invalid ClusterExtension configuration: {cause}"))
 }
 
-/// The client that writes for an extension: one with only its ServiceAccount's rights, if it names one.
-fn installer(context: &Context, it: &ClusterExtension) -> Client {
-    let user = |account: &olm_api::extension::Account| {
-        context.client.impersonating(olm_api::rbac::account_user(&it.spec.namespace, &account.name))
-    };
-    it.spec.service_account.as_ref().map_or_else(|| context.client.clone(), user)
+/// The installer for one revision of an extension, with only its ServiceAccount's rights if it names one.
+fn installer(context: &Context, extension: &ClusterExtension, revision: &Revision) -> Installer {
+    let claimant = Claimant::of_extension(extension, &revision.name, &revision.version);
+    let account = extension.spec.service_account.as_ref().map_or("", |account| &account.name);
+
+    Installer::new(context, claimant, account).accepting_loss([extension.metadata.annotation(labels::ACCEPT_DATA_LOSS)])
 }
 
 fn owners<T: Resource>(cluster: &cluster::Cluster, object: &T) -> Vec<Key> {
@@ -99,7 +103,7 @@ pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
         bundles: shared.bundles(),
         revisions: shared.revisions(),
         solver: Default::default(),
-        watches: rollout::Watches::new(shared),
+        watches: watches::Watches::new(shared),
         mirrors: shared.mirrors().clone(),
         helm: shared
             .gates
@@ -146,27 +150,55 @@ pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
     Ok(controller)
 }
 
-/// Keeps the revision that is wanted, or else the one that is installed, as it should be. Returns what it waits for.
-async fn maintain(context: &Context, it: &ClusterExtension, state: &mut State) -> Result<Option<String>> {
-    let Some(revision) = state.target.clone().or(state.installed.clone()) else { return Ok(None) };
-    let run = async {
-        let objects = objects::render(context, it, &revision, &state.record(context, it, &revision).await?).await?;
-        state.inventory.extend(objects.iter().map(objects::Wanted::item));
-        state.save(context, it).await?;
-        adoption::begin(context, it, state).await?;
-        let waiting = rollout::run(context, it, &objects, &revision, state.target.is_some()).await?;
-        if waiting.is_none() {
-            let current: BTreeSet<_> = objects.iter().map(objects::Wanted::item).collect();
-            if removal::remove(context, it, &state.inventory - &current, false).await?.is_none() {
-                state.inventory = current;
-            }
-            adoption::finish(context, it, state).await?;
-            state.promote();
-            state.save(context, it).await?;
-        }
-        anyhow::Ok(waiting)
+/// Writes the objects of a revision, and once all are ready removes those of earlier ones. Returns what it waits for.
+async fn roll_out(
+    context: &Context,
+    extension: &ClusterExtension,
+    state: &mut State,
+    revision: &Revision,
+) -> Result<Option<String>> {
+    let record = state.record(context, extension, revision).await?;
+    let objects = objects::render(context, extension, revision, &record).await?;
+    let items: BTreeSet<_> = objects.iter().map(Wanted::item).collect();
+    let digest = olm_render::hash::of_json(&items);
+
+    state.inventory.extend(items.iter().cloned());
+    state.save(context, extension).await?;
+    adoption::begin(context, extension, state).await?;
+
+    let pass = match &state.target {
+        Some(_) => Pass::NewRevision,
+        None if state.completed == digest => Pass::Installed(Rollout::Complete),
+        None => Pass::Installed(Rollout::Unfinished),
     };
-    run.await.map_err(|error| content::about(&revision.name, &revision.version, error))
+    let installer = installer(context, extension, revision);
+    let waiting = rollout::run(context, extension, &installer, &objects, pass).await?;
+
+    if waiting.is_none() {
+        state.inventory = removal::remove_dropped(context, extension, &installer, &state.inventory, items).await?;
+        adoption::finish(context, extension, state).await?;
+        state.promote();
+    }
+
+    if state.target.is_none() && pass != Pass::Installed(Rollout::Complete) {
+        state.completed = digest;
+
+        // Drift is looked for from now on, and some may have crept in already.
+        context.queue().add(extension.metadata.key(), false);
+    }
+    state.save(context, extension).await?;
+
+    Ok(waiting)
+}
+
+/// Keeps the revision that is wanted, or else the one that is installed, as it should be. Returns what it waits for.
+async fn maintain(context: &Context, extension: &ClusterExtension, state: &mut State) -> Result<Option<String>> {
+    let Some(revision) = state.current().cloned() else {
+        return Ok(None);
+    };
+
+    let outcome = roll_out(context, extension, state, &revision).await;
+    outcome.map_err(|error| content::about(&revision.name, &revision.version, error))
 }
 
 async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next> {

@@ -1,8 +1,10 @@
 //! Carries out the steps of InstallPlans. Every step can be repeated, so a plan resumes after any crash.
 
-mod crd;
+mod hold;
 mod manifest;
+mod object;
 mod preflight;
+mod repair;
 pub mod revision;
 mod step;
 
@@ -17,11 +19,13 @@ use anyhow::Result;
 use jiff::Timestamp;
 use olm_api::{
     Condition, Conditions, InstallPlan, Key, OperatorGroup, Subscription,
-    installplan::{COMPLETE, FAILED, INSTALLING, REQUIRES_APPROVAL, Status, Step},
+    installplan::{COMPLETE, FAILED, HELD, INSTALLING, REQUIRES_APPROVAL, Status, Step},
     kind,
     meta::now,
 };
+use olm_policy::Obstacle;
 use olm_runtime::{ApiError, Controller, GoDuration, Next, manager::Setup};
+use serde_json::Value;
 
 use crate::{
     Shared,
@@ -29,6 +33,7 @@ use crate::{
     content::{Bundles, Catalogs, Fetching},
 };
 
+use self::{preflight::Depth, step::Run};
 pub use manifest::{Pointer, content_id};
 
 olm_runtime::options! {
@@ -40,6 +45,10 @@ olm_runtime::options! {
     }
 }
 
+/// The statuses of a step.
+const UNKNOWN: &str = "Unknown";
+const CREATED: &str = "Created";
+const PRESENT: &str = "Present";
 const WAITING: &str = "WaitingForApi";
 /// The status of a step whose optional API the cluster lacks.
 const DEFERRED: &str = "NotCreated";
@@ -64,7 +73,7 @@ pub fn is_deferred(step: &Step) -> bool {
 }
 
 fn is_done(step: &Step) -> bool {
-    matches!(step.status.as_str(), "Created" | "Present")
+    matches!(step.status.as_str(), CREATED | PRESENT)
 }
 
 /// Whether a plan is on its first pass, which is over in moments.
@@ -138,11 +147,20 @@ pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
     let controller = Context::controller(shared, setup, options.concurrent_syncs, own, reconcile)
         .reads(&shared.catalogs().sources)
         .reads(&shared.revisions().heads)
-        .watches_when(&cluster.subscriptions, |old, new| old.spec != new.spec, plan_of)
+        .watches_when(
+            &cluster.subscriptions,
+            |old, new| old.spec != new.spec || old.metadata.annotations != new.metadata.annotations,
+            plan_of,
+        )
         // Its own reports of an error must not wake a plan, or there would be no backoff.
         .watches_when(
             &cluster.plans,
-            |old, new| old.spec != new.spec || old.status.phase != new.status.phase || new.status.message.is_empty(),
+            |old, new| {
+                old.spec != new.spec
+                    || old.metadata.annotations != new.metadata.annotations
+                    || old.status.phase != new.status.phase
+                    || new.status.message.is_empty()
+            },
             |it| vec![it.metadata.key()],
         )
         .watches(
@@ -168,6 +186,9 @@ pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
 /// The group that a plan installs for, or why it cannot start.
 fn group(context: &Context, namespace: &str, status: &mut Status) -> Result<Arc<OperatorGroup>, String> {
     let group = context.group(namespace).map_err(|(_, message)| message)?;
+    if group.status.last_updated.is_empty() {
+        return Err(format!("the targets of OperatorGroup {} are not known yet", group.metadata.key()));
+    }
     status.attenuated_service_account_ref = match group.spec.service_account_name.as_str() {
         "" => None,
         name => {
@@ -232,7 +253,9 @@ fn conclude(
     };
     let (message, api) = (format!("{:.4000}", format!("{error:#}")), error.downcast_ref::<ApiError>());
     // Neither missing rights nor an API server that is away is the bundle's fault.
-    let endless = status.phase == COMPLETE || api.is_some_and(|it| it.is_forbidden() || it.is_unanswered());
+    let endless = status.phase == COMPLETE
+        || api.is_some_and(|it| it.is_forbidden() || it.is_unanswered())
+        || error.downcast_ref().is_some_and(Obstacle::holds_a_plan);
     // Time in which no attempt was made must not turn one passing error into a failure.
     let passing = (status.phase != FAILED && !endless && api.is_some_and(ApiError::is_passing)).then(|| {
         let since = failing.filter(|_| !moving).unwrap_or_else(Instant::now);
@@ -259,8 +282,17 @@ async fn run(context: &Context, plan: &InstallPlan, status: &mut Status, failing
         }
     };
     status.conditions.retain(|condition| condition.reason != CHECK_FAILED);
-    let objects = match manifest::load(context, plan, status).await {
-        Ok(objects) => Ok(objects),
+
+    let outcome = match manifest::load(context, plan, status).await {
+        Ok(manifests) => {
+            let run = Run::new(context, plan, &group, &status.plan, &manifests);
+
+            match examine(&run, status, &manifests).await {
+                Ok(Some(next)) => return next,
+                Ok(None) => run.write_all(&mut status.plan, &manifests).await,
+                Err(error) => Err(error),
+            }
+        }
         Err(manifest::Unavailable::Broken(error)) => Err(error),
         Err(manifest::Unavailable::Later(fetching)) => {
             let cause = if let Fetching::Failed(cause) = fetching { cause } else { "it is being fetched".into() };
@@ -268,25 +300,51 @@ async fn run(context: &Context, plan: &InstallPlan, status: &mut Status, failing
             return Next::Retry;
         }
     };
-    if let Ok(objects) = &objects
-        && is_guarded(context, plan)
-        && plan.rolls_back().is_empty()
-        && status.plan.iter().all(|it| it.status == "Unknown")
-    {
-        match preflight::obstacles(context, plan, &group, &status.plan, objects).await {
-            Ok(none) if none.is_empty() => {}
-            Ok(all) => {
-                let message = format!("nothing was changed, because of {} obstacle(s): {}", all.len(), all.join("; "));
-                return fail(context, plan, status, "PreflightFailed", format!("{message:.16000}"));
-            }
-            Err(_) => return Next::Retry,
-        }
-    }
+
+    hold::release(status);
     if status.start_time.is_empty() {
         status.start_time = now();
     }
-    let outcome = async { step::run_all(context, plan, &group, &mut status.plan, objects?).await }.await;
     conclude(context, plan, status, outcome, failing)
+}
+
+/// Checks a plan before it writes. Returns when to look at it again, if it may not go on now.
+async fn examine(run: &Run<'_>, status: &mut Status, manifests: &[Value]) -> Result<Option<Next>> {
+    // A complete plan has only the objects of optional APIs left, and each of those is checked as it is written.
+    if status.phase == COMPLETE {
+        return Ok(None);
+    }
+
+    let is_untouched = status.plan.iter().all(|step| step.status == UNKNOWN || step.status == HELD);
+    let wants_dry_run = is_guarded(run.context, run.plan) && run.plan.rolls_back().is_empty() && is_untouched;
+    let depth = if wants_dry_run { Depth::DryRun } else { Depth::Rules };
+
+    let mut findings = match preflight::findings(run, &status.plan, manifests, depth).await {
+        Ok(findings) if findings.is_empty() => return Ok(None),
+        Ok(findings) => findings,
+        Err(error)
+            if wants_dry_run || (run.plan.is_held() && error.downcast_ref().is_some_and(ApiError::is_unanswered)) =>
+        {
+            return Ok(Some(Next::Retry));
+        }
+        Err(error) => return Err(error),
+    };
+
+    if wants_dry_run {
+        hold::release(status);
+        return Ok(Some(fail(run.context, run.plan, status, "PreflightFailed", preflight::describe(&findings))));
+    }
+    if let Some(fatal) = findings.iter().position(|finding| !finding.obstacle().is_some_and(Obstacle::holds_a_plan)) {
+        return Err(findings.swap_remove(fatal).error);
+    }
+
+    hold::create_unfit_csvs(run, status, manifests, &findings).await?;
+    if status.plan.iter().all(is_done) {
+        return Ok(None);
+    }
+
+    hold::hold(run, status, &findings);
+    Ok(Some(Next::Retry))
 }
 
 async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next> {
@@ -300,7 +358,7 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next> {
     }
     let arrived = |step: &Step| {
         is_deferred(step)
-            && step::is_served(&context, step)
+            && object::is_served(&context, step)
             && context.csvs.find(&key.namespace, &step.resolving).is_some()
     };
     let has_work = match status.phase.as_str() {

@@ -12,6 +12,7 @@ pub mod demo;
 mod endpoint;
 mod extension;
 mod front;
+mod install;
 mod installplan;
 mod metrics;
 pub mod metricscertificate;

@@ -4,11 +4,16 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use olm_api::{Key, Meta, OperatorCondition, json, kind, labels, rbac::Rule};
+use olm_policy::census::Claimant;
 use olm_render::{beside, meta, object, permissions};
 use olm_runtime::{Controller, Next, manager::Setup};
 use serde_json::json;
 
-use crate::{Shared, apply, cluster::Context};
+use crate::{
+    Shared,
+    cluster::Context,
+    install::{Installer, Origin},
+};
 
 olm_runtime::options! {
     struct Options("operatorConditionController", "OperatorCondition controller") {
@@ -74,15 +79,14 @@ async fn grant(context: &Context, condition: &OperatorCondition) -> Result<()> {
     let owner = olm_api::meta::OwnerRef { controller, ..condition.metadata.as_owner(&kind) };
     let metadata = Meta { owner_references: vec![owner], ..meta(key.clone(), labels::managed()) };
     let rule = Rule::new(kind.group(), &kind.plural, &["get", "update", "patch"]).named(&key.name);
-    apply::ensure(&context.client, &context.roles, &object(&kind::ROLE, metadata.clone(), json!({"rules": [rule]})))
-        .await?;
     let accounts: Vec<_> = condition.spec.service_accounts.iter().map(|name| Key::new("", name)).collect();
-    Ok(apply::ensure(
-        &context.client,
-        &context.bindings,
-        &permissions::binding(metadata, &kind::ROLE, &key.name, &accounts),
-    )
-    .await?)
+    let role = object(&kind::ROLE, metadata.clone(), json!({"rules": [rule]}));
+    let binding = permissions::binding(metadata, &kind::ROLE, &key.name, &accounts);
+
+    // A condition has the name of its operator's bundle.
+    let installer = Installer::new(context, Claimant::of_csv_key(&key), "");
+    installer.ensure(&context.roles, &role, Origin::Daemon).await?;
+    installer.ensure(&context.bindings, &binding, Origin::Daemon).await
 }
 
 async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next> {

@@ -3,7 +3,20 @@
 //! Nothing here does I/O or reads a clock. The daemon observes the cluster, asks this crate what to do, and carries out
 //! the answer. The client's previews ask the same questions, so the two cannot disagree.
 
+pub mod census;
 pub mod conditions;
+pub mod crd;
+pub mod drift;
+pub mod fitness;
+pub mod footprint;
+mod obstacle;
+pub mod ownership;
 pub mod promotion;
+pub mod removal;
 pub mod rollback;
+#[cfg(test)]
+mod samples;
+pub mod update;
 pub mod user_roles;
+
+pub use obstacle::Obstacle;

@@ -37,7 +37,8 @@ fn a_schema_that_existing_resources_break_fails_the_plan_and_leaves_the_operator
         "error validating existing CRs against new CRD's schema",
     );
     assert!(message.contains("strict/big") && message.contains("spec.size"), "{message}");
-    it.wait(&CSV, "strict/strict.v2.0.0", "/status/reason", "RequirementsNotMet");
+    assert!(it.get(&CSV, "strict/strict.v2.0.0").is_null());
+    assert_eq!(it.get(&CSV, "strict/strict.v1.0.0")["status"]["phase"], "Succeeded");
     assert_eq!(
         it.get(&DEPLOYMENT, "strict/strict").text("/spec/template/spec/containers/0/image"),
         "example.com/strict:1.0.0"

@@ -73,7 +73,7 @@ fn preflight_lists_every_obstacle_changes_nothing_and_retries_when_they_are_gone
     it.apply(&CONFIG_MAP, "checked/frozen", json!({"immutable": true, "data": {"a": "1"}}));
     it.registry.publish("checked", &[&a, &b.shipping("v1", "ConfigMap", "frozen", json!({"data": {"a": "2"}}))]);
     let message = it.wait_condition(&SUBSCRIPTION, &name, "InstallPlanFailed", "2 obstacle(s)");
-    assert!(message.contains("checked/big") && message.contains("ConfigMap frozen"), "{message}");
+    assert!(message.contains("checked/big") && message.contains(r#"ConfigMap "checked/frozen""#), "{message}");
     assert_eq!(
         (
             it.list(&CSV, "checked", "!olm.copiedFrom").len(),

@@ -2,29 +2,17 @@
 
 use anyhow::Result;
 use jiff::Timestamp;
-use olm_api::{Csv, Json, Key, Kind, Meta, Resource, builtin::Partial, kind, labels};
-use olm_render::{crd::installed_alongside, steps};
-use olm_runtime::{Store, client::found};
+use olm_api::{Csv, Key, Kind, Meta, Resource, builtin::Partial, kind, labels};
+use olm_policy::{census::Claimant, update};
+use olm_render::steps;
+use olm_runtime::Store;
 use parking_lot::Mutex;
-use serde_json::json;
+use serde_json::Value;
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use super::Context;
-use crate::{apply, cluster::owned_by};
-
-/// Deletes an object, or hands it to another CSV whose bundle ships it too.
-async fn release(context: &Context, kind: &Kind, object: &Meta) -> Result<()> {
-    let sharers = installed_alongside(&object.annotations);
-    match sharers.iter().filter_map(|key| context.csvs.get(key)).find(|csv| !csv.metadata.is_deleting()) {
-        Some(heir) => {
-            let patch = json!({"metadata": {"labels": labels::owned_by(&kind::CSV, &heir.metadata.key())}});
-            found(context.client.patch_seen(kind, object, patch).await)?;
-        }
-        None => context.client.delete(kind, object).await?,
-    }
-    Ok(())
-}
+use crate::{apply, cluster::owned_by, install::Installer};
 
 /// The CSVs that went lately, and when they were deleted. What was being created for one just then can turn up later.
 #[derive(Default)]
@@ -63,45 +51,82 @@ fn belongings(context: &Context, csv: &Key) -> Vec<(Kind, Meta)> {
     [validating, mutating, outside(&context.api_services, csv), bindings, roles].concat()
 }
 
-async fn release_all(context: &Context, objects: &[(Kind, Meta)]) -> Result<()> {
+async fn remove_all(installer: &Installer, objects: &[(Kind, Meta)]) -> Result<()> {
     for (kind, object) in objects {
-        release(context, kind, object).await?;
+        installer.remove(kind, object).await?;
     }
     Ok(())
 }
 
-/// Without its webhook, a CRD's resources could be neither read nor deleted.
-async fn stop_converting(context: &Context, csv: &Csv) -> Result<()> {
-    let converted = |csv: &Csv| {
-        csv.spec.webhookdefinitions.iter().flat_map(|hook| hook.conversion_crds.clone()).collect::<Vec<_>>()
+async fn stop_converting(context: &Context, installer: &Installer, csv: &Csv) -> Result<()> {
+    let converts =
+        |csv: &Csv, crd: &String| csv.spec.webhookdefinitions.iter().any(|hook| hook.conversion_crds.contains(crd));
+
+    let mut staying = context.operators(&csv.metadata.namespace);
+    staying.retain(|other| !other.metadata.is_deleting());
+
+    for name in csv.spec.webhookdefinitions.iter().flat_map(|hook| &hook.conversion_crds) {
+        let is_taken_over = csv.is_adopted() || staying.iter().any(|other| converts(other, name));
+
+        if let Some(crd) = context.crds.find("", name).filter(|_| !is_taken_over) {
+            installer.stop_converting(&crd).await?;
+        }
+    }
+    Ok(())
+}
+
+/// Removes the cluster-scoped objects of kinds that no cache holds. The CSV's labels say which kinds to look for.
+async fn remove_unwatched(context: &Context, installer: &Installer, csv: &Csv) -> Result<()> {
+    let owner_labels = labels::owned_by(&kind::CSV, &csv.metadata.key());
+    let selector: Vec<_> = owner_labels.iter().map(|(label, value)| format!("{label}={value}")).collect();
+
+    let kind_names = csv.metadata.labels.keys().filter_map(|label| label.strip_prefix(steps::SHIPS_PREFIX));
+
+    for shipped in kind_names.filter(|name| steps::is_unwatched(name)).filter_map(steps::allowed) {
+        let Some(kind) = context.client.discover(shipped.api_version, shipped.kind).await? else {
+            continue;
+        };
+        for object in context.client.list(&kind, "", &selector.join(",")).await? {
+            installer.remove(&kind, &Meta::of(&object)).await?;
+        }
+    }
+    Ok(())
+}
+
+/// A Secret or ConfigMap that the next version no longer ships would be collected with this CSV. If it holds an admin's
+/// values, it passes to that version instead, so that a rollback finds them.
+async fn bequeath_edited_values(context: &Context, installer: &Installer, csv: &Csv) -> Result<()> {
+    let Some(heir) = context.successors(csv).pop() else {
+        return Ok(());
     };
-    for crd in converted(csv).iter().filter_map(|name| context.crds.find("", name)) {
-        let ours = crd.spec.conversion.text("/webhook/clientConfig/service/namespace") == csv.metadata.namespace;
-        let mut others = context.operators(&csv.metadata.namespace).into_iter().filter(|it| !it.metadata.is_deleting());
-        if ours && !csv.is_adopted() && !others.any(|other| converted(&other).contains(&crd.metadata.name)) {
-            let patch = json!({"spec": {"conversion": {"strategy": "None", "webhook": null}}});
-            found(context.client.patch(&kind::CRD, &crd.metadata.key(), &patch).await)?;
+
+    let secrets = context.secrets.indexed(&csv.metadata.uid);
+    let config_maps = context.own.config_maps.indexed(&csv.metadata.uid);
+    let secrets = secrets.iter().map(|secret| (kind::SECRET, &secret.metadata));
+    let config_maps = config_maps.iter().map(|map| (kind::CONFIG_MAP, &map.metadata));
+    let dropped: Vec<_> =
+        secrets.chain(config_maps).filter(|(_, object)| !object.is_owned_by(&heir.metadata)).collect();
+
+    for (kind, cached) in dropped {
+        let live: Option<Value> = context.client.get(&kind, &cached.key()).await?;
+
+        if let Some(live) = live.filter(|live| update::has_edited_values(&kind, live)) {
+            installer.bequeath(&kind, &Meta::of(&live), &heir.metadata).await?;
         }
     }
     Ok(())
 }
 
 async fn finalize(context: &Context, csv: &Csv) -> Result<()> {
-    let (key, client) = (csv.metadata.key(), &context.client);
+    let installer = Installer::new(context, Claimant::of_csv(csv), "");
     context.own.departed.note(&csv.metadata);
-    release_all(context, &belongings(context, &key)).await?;
-    stop_converting(context, csv).await?;
-    let selector: Vec<_> =
-        labels::owned_by(&kind::CSV, &key).iter().map(|(label, value)| format!("{label}={value}")).collect();
-    for shipped in csv.metadata.labels.keys().filter_map(|label| {
-        steps::allowed(label.strip_prefix(steps::SHIPS_PREFIX).filter(|kind| steps::is_unwatched(kind))?)
-    }) {
-        let Some(kind) = client.discover(shipped.api_version, shipped.kind).await? else { continue };
-        for object in client.list(&kind, "", &selector.join(",")).await? {
-            release(context, &kind, &apply::meta_of(&object)).await?;
-        }
-    }
-    Ok(apply::remove_finalizer(client, &kind::CSV, &csv.metadata, labels::CSV_FINALIZER).await?)
+
+    remove_all(&installer, &belongings(context, &csv.metadata.key())).await?;
+    stop_converting(context, &installer, csv).await?;
+    remove_unwatched(context, &installer, csv).await?;
+    bequeath_edited_values(context, &installer, csv).await?;
+
+    Ok(apply::remove_finalizer(&context.client, &kind::CSV, &csv.metadata, labels::CSV_FINALIZER).await?)
 }
 
 pub(super) async fn run(context: &Context, key: &Key) -> Result<()> {
@@ -115,7 +140,7 @@ pub(super) async fn run(context: &Context, key: &Key) -> Result<()> {
             left.retain(|(kind, it)| *kind == kind::API_SERVICE || context.own.departed.left_behind(key, it));
             // The cache may not have seen the CSV yet.
             if !left.is_empty() && context.client.get::<Partial>(&kind::CSV, key).await?.is_none() {
-                release_all(context, &left).await?;
+                remove_all(&Installer::new(context, Claimant::of_csv_key(key), ""), &left).await?;
             }
             Ok(())
         }

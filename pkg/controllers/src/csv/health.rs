@@ -99,9 +99,12 @@ pub(super) async fn check(
     {
         return Ok(Health::Changed("installing: a deployment was removed".into()));
     }
-    let client = context.installer(group);
-    install::support(context, &client, csv, &certificates, None).await?;
-    install::register(context, &client, csv, group, &certificates).await?;
+
+    let installer = super::installer(context, csv, group);
+    install::support(context, &installer, csv, &certificates, None).await?;
+    install::register(context, &installer, csv, group, &certificates).await?;
+    install::repair_deployments(context, &installer, csv, wanted).await?;
+
     if let Some((live, why)) = running.iter().find_map(|it| Some((it, it.waiting_for()?))) {
         let cause =
             diagnose(context, csv, live, progress).await.map(|cause| format!("{CAUSE}{cause}")).unwrap_or_default();

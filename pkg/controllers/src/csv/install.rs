@@ -3,16 +3,20 @@
 use crate::certificate::{self, OPERATOR_CA as CA_KEY};
 use std::collections::BTreeMap;
 
-use anyhow::{Context as _, Result, bail, ensure};
+use anyhow::{Context as _, Result, bail};
 use base64::prelude::*;
 use jiff::Timestamp;
 use olm_api::{Csv, Json, Key, OperatorGroup, csv, json, kind, labels, meta::time_text, subscription::Config};
+use olm_policy::footprint;
 use olm_render::{beside, deployment, hash, serving};
-use olm_runtime::{Client, pki::Issued};
-use serde_json::{Value, json};
+use olm_runtime::pki::Issued;
+use serde_json::Value;
 
-use super::{Context, requirements};
-use crate::{apply, cluster::owned_by};
+use super::Context;
+use crate::{
+    cluster::owned_by,
+    install::{Installer, Origin, Outcome, Purpose, Wanted},
+};
 
 /// By the name of the Deployment that serves with it.
 pub(super) type Certificates = BTreeMap<String, Issued>;
@@ -98,27 +102,77 @@ pub(super) fn deployments(context: &Context, csv: &Csv, certificates: &Certifica
 /// What the pods need before they start.
 pub(super) async fn support(
     context: &Context,
-    client: &Client,
+    installer: &Installer,
     csv: &Csv,
     certificates: &Certificates,
     rotation: Option<&str>,
 ) -> Result<()> {
-    for (it, issued) in serving_deployments(csv).filter_map(|it| Some((it, certificates.get(&it.name)?))) {
-        let mut metadata = beside(csv, &serving::secret_name(&it.name));
-        metadata.annotations.insert(labels::CA_HASH.into(), hash::sha256(&issued.ca));
-        metadata.annotations.extend(rotation.map(|it| (ROTATION.into(), it.into())));
-        apply::ensure(client, &context.secrets, &certificate::secret(metadata, issued, CA_KEY)).await?;
-        apply::ensure(client, &context.services, &serving::service(csv, it)).await?;
-        let is_taken = |key: &Key| {
-            let live =
-                if key.namespace.is_empty() { context.cluster_bindings.get(key) } else { context.bindings.get(key) };
-            live.is_some_and(|live| live.subjects.iter().any(|subject| subject.namespace != csv.metadata.namespace))
+    // The names of these two bindings do not say which namespace's operator they are for.
+    let is_taken = |key: &Key| {
+        let live = if key.namespace.is_empty() { context.cluster_bindings.get(key) } else { context.bindings.get(key) };
+        live.is_some_and(|live| live.subjects.iter().any(|subject| subject.namespace != csv.metadata.namespace))
+    };
+
+    for deployment in serving_deployments(csv) {
+        let Some(issued) = certificates.get(&deployment.name) else {
+            continue;
         };
-        let [role, binding, delegator, reader] = serving::rights(csv, it, is_taken);
-        apply::ensure(client, &context.roles, &role).await?;
-        apply::ensure(client, &context.bindings, &binding).await?;
-        apply::ensure(client, &context.cluster_bindings, &delegator).await?;
-        apply::ensure(client, &context.bindings, &reader).await?;
+
+        let mut metadata = beside(csv, &serving::secret_name(&deployment.name));
+        metadata.annotations.insert(labels::CA_HASH.into(), hash::sha256(&issued.ca));
+        if let Some(rotation) = rotation {
+            metadata.annotations.insert(ROTATION.into(), rotation.into());
+        }
+        let secret = certificate::secret(metadata, issued, CA_KEY);
+        let [role, binding, delegator, reader] = serving::rights(csv, deployment, is_taken);
+
+        installer.ensure(&context.secrets, &secret, Origin::Daemon).await?;
+        installer.ensure(&context.services, &serving::service(csv, deployment), Origin::Daemon).await?;
+        installer.ensure(&context.roles, &role, Origin::Daemon).await?;
+        installer.ensure(&context.bindings, &binding, Origin::Daemon).await?;
+        installer.ensure(&context.cluster_bindings, &delegator, Origin::Daemon).await?;
+        installer.ensure(&context.bindings, &reader, Origin::Daemon).await?;
+    }
+    Ok(())
+}
+
+/// The CA of a Deployment's certificate, as a `caBundle`.
+fn ca_bundle(certificates: &Certificates, deployment: &str) -> Result<String> {
+    let issued = certificates.get(deployment).with_context(|| format!("the CSV has no deployment {deployment:?}"))?;
+    Ok(BASE64_STANDARD.encode(&issued.ca))
+}
+
+async fn register_admission(
+    context: &Context,
+    installer: &Installer,
+    csv: &Csv,
+    group: &OperatorGroup,
+    certificates: &Certificates,
+) -> Result<()> {
+    let owned = owned_by(&kind::CSV, &csv.metadata.key());
+
+    for store in &context.webhooks {
+        let existing = store.indexed(&owned);
+        let mut wanted_names = Vec::new();
+
+        for hook in &csv.spec.webhookdefinitions {
+            if serving::admission_kind(hook).as_ref() != Some(&store.kind) {
+                continue;
+            }
+            let ca_bundle = ca_bundle(certificates, &hook.deployment_name)?;
+            let mut configuration = serving::admission(&store.kind, csv, group, hook, &ca_bundle);
+
+            // Upstream gives a configuration a random name.
+            let label = serving::webhook_label(hook);
+            if let Some(live) = existing.iter().find(|live| live.metadata.label(labels::WEBHOOK_NAME) == label) {
+                *configuration.slot(&["metadata", "name"]) = live.metadata.name.as_str().into();
+            }
+
+            installer.ensure(store, &configuration, Origin::Daemon).await?;
+            wanted_names.push(Key::of(&configuration).name);
+        }
+
+        installer.remove_where(store, &owned, |live| !wanted_names.contains(&live.name)).await?;
     }
     Ok(())
 }
@@ -126,66 +180,74 @@ pub(super) async fn support(
 /// What tells the API server to call the pods.
 pub(super) async fn register(
     context: &Context,
-    client: &Client,
+    installer: &Installer,
     csv: &Csv,
     group: &OperatorGroup,
     certificates: &Certificates,
 ) -> Result<()> {
-    let bundle = |name: &str| {
-        certificates
-            .get(name)
-            .map(|it| BASE64_STANDARD.encode(&it.ca))
-            .with_context(|| format!("the CSV has no deployment {name:?}"))
-    };
-    let owned = owned_by(&kind::CSV, &csv.metadata.key());
-    for store in &context.webhooks {
-        let (existing, mut kept) = (store.indexed(&owned), Vec::new());
-        for hook in csv
-            .spec
-            .webhookdefinitions
-            .iter()
-            .filter(|hook| serving::admission_kind(hook).as_ref() == Some(&store.kind))
-        {
-            let mut wanted = serving::admission(&store.kind, csv, group, hook, &bundle(&hook.deployment_name)?);
-            if let Some(live) =
-                existing.iter().find(|it| it.metadata.label(labels::WEBHOOK_NAME) == serving::webhook_label(hook))
-            {
-                *wanted.slot(&["metadata", "name"]) = live.metadata.name.as_str().into();
-            }
-            if !store.get(&Key::of(&wanted)).is_some_and(|it| apply::is_redirected(&it.metadata)) {
-                apply::ensure(client, store, &wanted).await?;
-            }
-            kept.push(Key::of(&wanted).name);
-        }
-        apply::delete_where(client, store, &owned, |it| !kept.contains(&it.name)).await?;
-    }
+    register_admission(context, installer, csv, group, certificates).await?;
+
     for hook in csv.spec.webhookdefinitions.iter().filter(|hook| hook.kind == csv::CONVERSION) {
-        serving::conversion_fault(&csv.spec, hook).map_or(Ok(()), |fault| bail!(fault))?;
-        let wanted = serving::conversion(csv, hook, &bundle(&hook.deployment_name)?);
+        if let Some(fault) = serving::conversion_fault(&csv.spec, hook) {
+            bail!(fault);
+        }
+        let conversion = serving::conversion(csv, hook, &ca_bundle(certificates, &hook.deployment_name)?);
+
         for crd in hook.conversion_crds.iter().filter_map(|name| context.crds.find("", name)) {
-            ensure!(!kind::is_reserved(&crd.spec.group), "CRD {} is not an operator's to convert", crd.metadata.name);
-            ensure!(
-                !crd.spec.preserve_unknown_fields,
-                "CRD {} must set preserveUnknownFields to false to be converted",
-                crd.metadata.name
-            );
-            if !json::covers(&crd.spec.conversion, &wanted) && !apply::is_redirected(&crd.metadata) {
-                let patch = json!({"spec": {"conversion": json::diff(&crd.spec.conversion, &wanted)}});
-                context.client.patch_seen(&kind::CRD, &crd.metadata, patch).await?;
-            }
+            installer.convert(&crd, &conversion).await?;
         }
     }
+
     for api in &csv.spec.apiservicedefinitions.owned {
-        requirements::api_service_conflict(context, csv, api).map_or(Ok(()), |conflict| bail!(conflict))?;
-        let mut wanted = serving::api_service(csv, api, &bundle(&api.deployment_name)?);
+        let mut api_service = serving::api_service(csv, api, &ca_bundle(certificates, &api.deployment_name)?);
         let annotations = config(context, csv).map(|config| config.annotations).unwrap_or_default();
-        *wanted.slot(&["metadata", "annotations"]) = json::of(&annotations);
-        apply::ensure(client, &context.api_services, &wanted).await?;
+
+        *api_service.slot(&["metadata", "annotations"]) = json::of(&annotations);
+        installer.ensure(&context.api_services, &api_service, Origin::Daemon).await?;
     }
     Ok(())
 }
 
-/// Whether upstream made the live Deployment for this CSV, and no input has changed since. Our rendering of it may differ
+/// Undoes edits to the Deployments, if the Subscription asks for that.
+pub(super) async fn repair_deployments(
+    context: &Context,
+    installer: &Installer,
+    csv: &Csv,
+    deployments: Vec<Value>,
+) -> Result<()> {
+    let Some(subscription) = context.subscription_of(csv).filter(|subscription| subscription.spec.repairs_drift())
+    else {
+        return Ok(());
+    };
+
+    for deployment in deployments.into_iter().filter(|deployment| !is_inherited(context, csv, deployment)) {
+        let wanted = Wanted::new(kind::DEPLOYMENT, deployment, Origin::Bundle);
+
+        if installer.write(&wanted, Purpose::Repair).await?.outcome != Outcome::Unchanged {
+            let message = format!("put back Deployment {}", wanted.key().name);
+            context.recorder.normal(&kind::SUBSCRIPTION, &subscription.metadata, "DriftRepaired", &message);
+        }
+    }
+    Ok(())
+}
+
+/// Keeps the pods of a Deployment that an extension is handing over, until an input changes.
+fn inherit_from_extension(context: &Context, deployment: &mut Value) {
+    let Some(live) = context.deployments.get(&Key::of(deployment)) else {
+        return;
+    };
+    let is_handed_over = context.extension_of(&live.metadata).is_some_and(|extension| extension.hands_over());
+
+    if is_handed_over && live.metadata.label(labels::OWNER).is_empty() {
+        *deployment.slot(&["spec", "template"]) = live.spec["template"].clone();
+
+        // A hash that is not the rendered spec's is how `is_inherited` knows it.
+        let spec_hash = hash::of_json(&deployment["spec"]);
+        *deployment.slot(&["metadata", "labels", labels::DEPLOYMENT_HASH]) = spec_hash.into();
+    }
+}
+
+/// Whether upstream or an extension made the live Deployment, and no input has changed since. Our rendering of it may differ
 /// in ways that mean nothing, but would restart its pods.
 fn is_inherited(context: &Context, csv: &Csv, wanted: &Value) -> bool {
     context.deployments.get(&Key::of(wanted)).is_some_and(|live| {
@@ -209,38 +271,37 @@ pub(super) async fn run(
         let secret = Key::new(&csv.metadata.namespace, &serving::secret_name(&it.name));
         context.client.refresh(&kind::SECRET, &secret).await?;
     }
-    let (client, rotation) = (context.installer(group), rotation(&status));
+
+    let installer = super::installer(context, csv, group);
+    let rotation = rotation(&status);
     let (certificates, renewing) = issue(context, csv, &mut status)?;
-    let mut wanted = deployments(context, csv, &certificates);
+    let mut deployments = deployments(context, csv, &certificates);
+
     // An adoption that began during this reconcile has taken the Subscription's settings away.
-    if context.csvs.get(&csv.metadata.key()).is_some_and(|it| it.is_adopted()) {
+    if context.csvs.get(&csv.metadata.key()).is_some_and(|latest| latest.is_adopted()) {
         return Ok(status);
     }
-    for it in &mut wanted {
-        let Some(live) = context.deployments.get(&Key::of(it)) else { continue };
-        match context.extension_of(&live.metadata).filter(|_| live.metadata.label(labels::OWNER).is_empty()) {
-            // Its pods stay as they are until an input changes.
-            Some(extension) if extension.hands_over() => {
-                *it.slot(&["spec", "template"]) = live.spec["template"].clone()
-            }
-            Some(extension) => {
-                bail!("deployment {} belongs to ClusterExtension {}", live.metadata.name, extension.metadata.name)
-            }
-            None => {}
+
+    for foreseen in footprint::of_csv(csv, None) {
+        installer.check(&Wanted::new(foreseen.kind, foreseen.object, Origin::Daemon)).await?;
+    }
+
+    support(context, &installer, csv, &certificates, rotation.as_deref()).await?;
+
+    for deployment in &mut deployments {
+        inherit_from_extension(context, deployment);
+
+        if renewing || !is_inherited(context, csv, deployment) {
+            let outcome = installer.ensure(&context.deployments, deployment, Origin::Bundle).await;
+            outcome.with_context(|| format!("deployment {}", Key::of(deployment).name))?;
         }
-        let rival = labels::owner(&live.metadata, &kind::CSV)
-            .and_then(|key| context.csvs.get(&key))
-            .filter(|it| !context.in_one_chain(it, csv));
-        rival.map_or(Ok(()), |it| bail!("deployment {} belongs to {}", live.metadata.name, it.metadata.name))?;
     }
-    support(context, &client, csv, &certificates, rotation.as_deref()).await?;
-    for it in wanted.iter().filter(|it| renewing || !is_inherited(context, csv, it)) {
-        apply::ensure(&client, &context.deployments, it)
-            .await
-            .with_context(|| format!("deployment {}", Key::of(it).name))?;
-    }
-    let dropped =
-        |live: &olm_api::Meta| live.is_owned_by(&csv.metadata) && wanted.iter().all(|it| Key::of(it) != live.key());
-    apply::delete_where(&client, &context.deployments, &owned_by(&kind::CSV, &csv.metadata.key()), dropped).await?;
-    register(context, &client, csv, group, &certificates).await.map(|()| status)
+
+    let is_dropped = |live: &olm_api::Meta| {
+        live.is_owned_by(&csv.metadata) && deployments.iter().all(|wanted| Key::of(wanted) != live.key())
+    };
+    installer.remove_where(&context.deployments, &owned_by(&kind::CSV, &csv.metadata.key()), is_dropped).await?;
+
+    register(context, &installer, csv, group, &certificates).await?;
+    Ok(status)
 }

@@ -8,7 +8,7 @@ use olm_render::group::{self, Claim};
 use serde_json::json;
 
 use super::Context;
-use crate::{apply, cluster::owned_by};
+use crate::cluster::owned_by;
 
 type Membership = Result<Arc<OperatorGroup>, (&'static str, String)>;
 
@@ -63,13 +63,10 @@ pub(super) async fn admit(context: &Context, csv: &Csv, group: Membership) -> Re
                 )?);
             }
             Claim::Refused(reason, message) => {
-                apply::delete_where(
-                    &context.client,
-                    &context.deployments,
-                    &owned_by(&kind::CSV, &csv.metadata.key()),
-                    |it| it.is_owned_by(&csv.metadata),
-                )
-                .await?;
+                let owned = owned_by(&kind::CSV, &csv.metadata.key());
+                super::installer(context, csv, &group)
+                    .remove_where(&context.deployments, &owned, |deployment| deployment.is_owned_by(&csv.metadata))
+                    .await?;
                 return Ok(Err((reason, message)));
             }
         }

@@ -5,14 +5,16 @@ use std::collections::BTreeMap;
 use olm_api::{
     Conditions, Csv, Gvk, Json, Kind,
     csv::{self, Definition, Dependent, Requirement},
-    kind, labels,
+    json, kind, labels,
 };
 use olm_catalog::lenient_version;
+use olm_policy::census::Claimant;
 use olm_render::{crd::installed_alongside, hash, permissions::account};
 use olm_runtime::Next;
 use serde_json::Value;
 
 use super::{Context, phases::Progress};
+use crate::install::Installer;
 
 const PRESENT: &str = "Present";
 const ABSENT: &str = "NotPresent";
@@ -176,13 +178,11 @@ pub(super) async fn check(context: &Context, csv: &Csv, progress: &mut Progress)
 }
 
 /// Why an APIService is not this CSV's to take.
-pub(super) fn api_service_conflict(context: &Context, csv: &Csv, api: &Definition) -> Option<String> {
+fn api_service_conflict(context: &Context, csv: &Csv, api: &Definition) -> Option<String> {
     let live = context.api_services.find("", &api.api_service_name())?;
-    let owner = labels::owner(&live.metadata, &kind::CSV).and_then(|key| context.csvs.get(&key));
-    let adoptable = owner.is_some_and(|it| {
-        context.in_one_chain(&it, csv) || matches!(it.status.phase.as_str(), csv::REPLACING | csv::DELETING)
-    });
-    (!adoptable && !context.is_handed_over(&live.metadata))
+    let installer = Installer::new(context, Claimant::of_csv(csv), "");
+
+    (!installer.may_claim(&kind::API_SERVICE, &json::of(&*live)))
         .then(|| format!("unable to adopt APIService {}", live.metadata.name))
 }
 

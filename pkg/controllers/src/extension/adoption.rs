@@ -1,9 +1,9 @@
 //! An extension and OLM v0: keeping out of its way, or taking over one of its operators as it runs.
 
 use super::Context;
-use super::objects::Wanted;
 use super::state::State;
 use crate::cluster::yields;
+use crate::install::Wanted;
 use anyhow::Result;
 use anyhow::anyhow;
 use olm_api::ClusterExtension;

@@ -1,23 +1,24 @@
 //! Makes a revision of a bundle, and checks it whole before it becomes the target.
 
-use super::objects::{self, Wanted};
+use super::objects;
 use super::resolve::Advance;
 use super::state::{Record, Revision, State};
-use super::{Blocked, Context, adoption, installer, rollout};
-use crate::apply;
+use super::{Blocked, Context, adoption, installer};
 use crate::content::{CHART, Fetching};
+use crate::install::{self, Installer, Purpose, Wanted};
 use anyhow::Context as _;
 use anyhow::Result;
-use anyhow::anyhow;
 use anyhow::bail;
 use anyhow::ensure;
 use olm_api::ClusterExtension;
 use olm_api::Json;
 use olm_api::Key;
-use olm_api::kind;
-use olm_catalog::bundle::is_crd;
+use olm_api::{Csv, json, kind};
+use olm_catalog::bundle::{is_crd, is_csv};
 use olm_catalog::{Bundle, lenient_version, property};
+use olm_policy::fitness;
 use olm_resolver::Source;
+use olm_runtime::ApiError;
 use serde_json::Value;
 
 /// Says which bundle an error concerns.
@@ -29,44 +30,65 @@ fn values(it: &ClusterExtension) -> String {
     olm_registry::digest(it.inline().to_string())
 }
 
-/// Compares with what the API server would store, so that its own rewriting of a schema is no change.
-async fn check_crd(context: &Context, live: &Value, wanted: &Value) -> Result<()> {
-    let stored = context.client.dry_run().replace(&kind::CRD, &apply::merged(live, wanted)).await;
-    olm_render::crd::safety::check(live, stored.as_ref().unwrap_or(wanted)).map_err(|cause| anyhow!(cause))
+fn check_namespace(context: &Context, extension: &ClusterExtension) -> Result<()> {
+    let namespace = &extension.spec.namespace;
+    let is_open = context.namespaces.find("", namespace).is_some_and(|found| !found.metadata.is_deleting());
+    ensure!(is_open, "namespace {namespace:?} is not found");
+
+    if let Some(account) = &extension.spec.service_account {
+        let exists = context.accounts.find(namespace, &account.name).is_some();
+        ensure!(exists, "service account {:?} is not found in namespace {namespace:?}", account.name);
+    }
+    Ok(())
 }
 
+async fn check_fitness(context: &Context, record: &Record) -> Result<()> {
+    // A chart has no CSV, and Helm checks its `kubeVersion`.
+    let Some(csv) = record.manifests.iter().find(|manifest| is_csv(manifest)) else {
+        return Ok(());
+    };
+    let csv: Csv = json::decode(csv)?;
+    let server = install::server_for(&context.client, &csv, &Vec::from_iter(csv.spec.provided())).await?;
+
+    match fitness::in_cluster(&csv, &server).into_iter().next() {
+        Some(obstacle) => bail!(obstacle),
+        None => Ok(()),
+    }
+}
+
+/// Checks a revision whole, before any of it is written.
 async fn preflight(
     context: &Context,
-    it: &ClusterExtension,
-    state: &State,
+    extension: &ClusterExtension,
+    installer: &Installer,
     objects: &[Wanted],
-    adopts: bool,
+    record: &Record,
 ) -> Result<()> {
-    let namespace = &it.spec.namespace;
-    ensure!(
-        context.namespaces.find("", namespace).is_some_and(|it| !it.metadata.is_deleting()),
-        "namespace {namespace:?} is not found"
-    );
-    let account =
-        it.spec.service_account.iter().find(|account| context.accounts.find(namespace, &account.name).is_none());
-    account.map_or(Ok(()), |account| {
-        bail!("service account {:?} is not found in namespace {namespace:?}", account.name)
-    })?;
-    let is_strict =
-        it.spec.install.iter().flat_map(|it| &it.preflight).all(|it| it.crd_upgrade_safety.enforcement != "None");
-    for wanted in objects.iter().filter(|it| it.kind == kind::CRD || !state.inventory.contains(&it.item())) {
-        let live = context.client.get::<Value>(&wanted.kind, &Key::of(&wanted.object)).await?;
-        if let Some(live) = &live {
-            rollout::claim(context, it, wanted, &apply::meta_of(live), adopts)?;
-            if wanted.kind == kind::CRD && is_strict && !adopts {
-                check_crd(context, live, &wanted.object).await?;
-            }
+    check_fitness(context, record).await?;
+
+    for wanted in objects {
+        installer.check(wanted).await?;
+    }
+
+    let mut preflights = extension.spec.install.iter().flat_map(|install| &install.preflight);
+    if preflights.all(|preflight| preflight.crd_upgrade_safety.enforcement != "None") {
+        for crd in objects.iter().filter(|wanted| wanted.kind == kind::CRD) {
+            installer.check_crd_strictly(crd).await?;
         }
-        // A Subscription is about to be deleted, so nothing that can be foreseen may fail after that.
-        if adopts {
-            let outcome =
-                apply::upsert(&installer(context, it).dry_run(), &wanted.kind, &wanted.object, live.is_some()).await;
-            outcome.or_else(|error| if error.is_forbidden() { Err(error) } else { Ok(()) })?;
+    }
+    Ok(())
+}
+
+/// An adoption deletes a Subscription, so nothing that can be foreseen may fail after that.
+async fn preflight_adoption(installer: &Installer, objects: &[Wanted]) -> Result<()> {
+    for wanted in objects {
+        installer.check(wanted).await?;
+
+        // Any other refusal may only mean that an earlier object was not really written.
+        if let Err(error) = installer.dry_run().write(wanted, Purpose::Install).await
+            && error.downcast_ref().is_some_and(ApiError::is_forbidden)
+        {
+            return Err(error);
         }
     }
     Ok(())
@@ -134,12 +156,19 @@ async fn aim(
             (helm.render(context, it, chart.text("/archive"), state.installed.is_some()).await?, Some(values(it)));
     }
     keep_crds(context, it, state, &revision, &mut record).await?;
-    let (objects, adopted) =
-        (objects::render(context, it, &revision, &record).await?, adoption::wanted(context, it, state));
-    preflight(context, it, state, &objects, adopted.is_some()).await?;
+
+    let objects = objects::render(context, it, &revision, &record).await?;
+    let adopted = adoption::wanted(context, it, state);
+    let installer = installer(context, it, &revision);
+
+    check_namespace(context, it)?;
     if adopted.is_some() {
+        preflight_adoption(&installer, &objects).await?;
         revision.adopted = adoption::pods(context, &objects);
+    } else {
+        preflight(context, it, &installer, &objects, &record).await?;
     }
+
     state.aim(context, it, revision, &record).await?;
     state.adopting = adopted.unwrap_or_default();
     Ok(())

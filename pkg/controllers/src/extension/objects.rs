@@ -3,6 +3,7 @@
 use super::state::{Item, Record, Revision};
 use super::{Blocked, Context, invalid};
 use crate::certificate;
+use crate::install::{Origin, Wanted};
 use anyhow::Result;
 use anyhow::anyhow;
 use anyhow::bail;
@@ -21,6 +22,7 @@ use olm_api::kind;
 use olm_api::labels;
 use olm_catalog::Content;
 use olm_catalog::bundle::is_crd;
+use olm_policy::removal;
 use olm_render::extension::{self, Authority, Settings};
 use olm_render::{hash, serving, steps};
 use serde_json::Value;
@@ -28,25 +30,15 @@ use serde_json::json;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub(super) struct Wanted {
-    pub kind: Kind,
-    pub object: Value,
-}
-
 impl Wanted {
-    pub fn item(&self) -> Item {
+    pub(super) fn item(&self) -> Item {
         let Key { namespace, name } = Key::of(&self.object);
         Item { api_version: self.kind.api_version.to_string(), kind: self.kind.kind.to_string(), namespace, name }
     }
 
-    pub fn fingerprint(&self) -> &str {
+    pub(super) fn fingerprint(&self) -> &str {
         self.object["metadata"]["annotations"][labels::FINGERPRINT].text("")
     }
-}
-
-/// Whether an object asks, as Helm's do, to outlive its release.
-pub(super) fn is_kept(object: &Meta) -> bool {
-    object.annotation("helm.sh/resource-policy") == "keep"
 }
 
 /// Where the API server keeps a kind, or will once `coming` is written. `None` if it does not serve it.
@@ -97,7 +89,7 @@ async fn certificates(
     Ok((secrets, authorities))
 }
 
-async fn of_bundle(context: &Context, it: &ClusterExtension, record: &Record) -> Result<Vec<Value>> {
+async fn of_bundle(context: &Context, it: &ClusterExtension, record: &Record) -> Result<Vec<(Value, Origin)>> {
     let mut content = Content::new(record.manifests.clone()).map_err(|cause| anyhow!(cause))?;
     let settings = Settings {
         converts: context.own.converts,
@@ -118,7 +110,10 @@ async fn of_bundle(context: &Context, it: &ClusterExtension, record: &Record) ->
     let mut all =
         extension::objects(&content, &it.spec.namespace, &settings, &authorities).map_err(|cause| anyhow!(cause))?;
     all.iter_mut().filter(|it| is_crd(it)).for_each(certificate::drop_placeholder);
-    Ok(all.into_iter().chain(secrets).collect())
+
+    let shipped = all.into_iter().map(|object| (object, Origin::Bundle));
+    let issued = secrets.into_iter().map(|secret| (secret, Origin::Daemon));
+    Ok(shipped.chain(issued).collect())
 }
 
 pub(super) async fn render(
@@ -127,14 +122,18 @@ pub(super) async fn render(
     revision: &Revision,
     record: &Record,
 ) -> Result<Vec<Wanted>> {
-    let objects =
-        if revision.values.is_some() { record.rendered.clone() } else { of_bundle(context, it, record).await? };
-    let coming: Vec<Crd> = objects.iter().filter(|it| is_crd(it)).filter_map(|it| json::decode(it).ok()).collect();
+    let objects = match revision.values {
+        Some(_) => record.rendered.iter().map(|object| (object.clone(), Origin::Chart)).collect(),
+        None => of_bundle(context, it, record).await?,
+    };
+
+    let crds = objects.iter().map(|(object, _)| object).filter(|object| is_crd(object));
+    let coming: Vec<Crd> = crds.filter_map(|crd| json::decode(crd).ok()).collect();
     if let Some(own) = coming.iter().find(|it| kind::is_olms(&it.spec.group)) {
         bail!(Blocked("Blocked", format!("a bundle may not replace {}, which is OLM's own", own.metadata.name)));
     }
     let mut all = BTreeMap::new();
-    for mut object in objects {
+    for (mut object, origin) in objects {
         let (api_version, name) = (object.text("/apiVersion"), object.text("/kind"));
         let kind = match locate(context, api_version, name, &coming).await? {
             Some(kind) => kind,
@@ -157,11 +156,11 @@ pub(super) async fn render(
         }
         *object.slot(&["metadata", "annotations", labels::FINGERPRINT]) = fingerprint.into();
         // Garbage collection must not be able to take users' data.
-        if kind != kind::CRD && !is_kept(&crate::apply::meta_of(&object)) {
+        if kind != kind::CRD && !removal::asks_to_be_kept(&Meta::of(&object)) {
             *object.slot(&["metadata", "ownerReferences"]) =
                 json!([it.metadata.as_controller(&kind::CLUSTER_EXTENSION)]);
         }
-        let wanted = Wanted { kind, object };
+        let wanted = Wanted::new(kind, object, origin);
         all.insert((extension::phase(&wanted.kind.kind), wanted.item()), wanted);
     }
     Ok(all.into_values().collect())

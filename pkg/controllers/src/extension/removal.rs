@@ -1,100 +1,172 @@
-//! Removes an extension's objects. A CRD that has resources stays, unless the extension asks to purge.
+//! Removes an extension's objects: those that an upgrade has dropped, or all of them when it is deleted.
 
-use super::objects::{is_kept, locate};
-use super::state::{self, Item, State};
-use super::{Context, adoption};
-use crate::apply;
-use crate::cluster::owning_csvs;
+use std::{cmp::Reverse, collections::BTreeSet};
+
 use anyhow::Result;
-use olm_api::ClusterExtension;
-use olm_api::Json;
-use olm_api::builtin::Crd;
-use olm_api::builtin::Partial;
-use olm_api::extension::{FINALIZER, PURGE};
-use olm_api::json;
-use olm_api::kind;
-use olm_render::extension;
-use olm_runtime::ApiError;
-use olm_runtime::Next;
+use olm_api::{
+    ClusterExtension, Kind, Meta,
+    builtin::Crd,
+    extension::{FINALIZER, PURGE},
+    json, kind,
+};
+use olm_policy::{
+    removal::{Depth, Scope},
+    update,
+};
+use olm_render::extension::phase;
+use olm_runtime::{ApiError, Next};
 use serde_json::Value;
-use serde_json::json;
-use std::collections::BTreeSet;
 
-async fn has_resources(context: &Context, crd: &Value) -> Result<bool> {
-    let listed = context.client.page(&json::decode::<Crd>(crd)?.stored_kind(), "", "", "").await;
-    // What cannot be listed may be there.
-    Ok(listed.map_or(true, |(items, _)| !items.is_empty()))
+use super::{
+    Context, adoption,
+    objects::locate,
+    state::{self, Item, Revision, State},
+};
+use crate::{
+    apply,
+    install::{CrdProgress, Installer},
+};
+
+struct Remover<'a> {
+    context: &'a Context,
+    extension: &'a ClusterExtension,
+    installer: &'a Installer,
+    depth: Depth,
 }
 
-/// Returns whether the object is gone, or no longer the extension's.
-async fn release(context: &Context, it: &ClusterExtension, item: &Item, purges: bool) -> Result<bool> {
-    let Some(kind) = locate(context, &item.api_version, &item.kind, &[]).await? else { return Ok(true) };
-    let Some(mut live) = context.client.get::<Value>(&kind, &item.key()).await? else { return Ok(true) };
-    let meta = apply::meta_of(&live);
-    if context.extension_of(&meta).is_none_or(|owner| owner.metadata.name != it.metadata.name) {
-        return Ok(true);
-    }
-    let has_heir =
-        it.hands_over() && (kind == kind::CRD || owning_csvs(&meta).iter().any(|key| context.csvs.get(key).is_some()));
-    let stays = has_heir
-        || is_kept(&meta)
-        || (kind == kind::CRD && !purges && !meta.is_deleting() && has_resources(context, &live).await?);
-    if !stays {
-        if !meta.is_deleting() {
-            context.client.delete(&kind, &meta).await?;
-        }
-        return Ok(kind != kind::CRD || context.client.get::<Partial>(&kind, &item.key()).await?.is_none());
-    }
-    extension::forget_v1(&mut live);
-    // Without its webhook, a CRD's resources could be neither read nor deleted.
-    if !has_heir
-        && it.metadata.is_deleting()
-        && live.text("/spec/conversion/webhook/clientConfig/service/namespace") == it.spec.namespace
-    {
-        live["spec"]["conversion"] = json!({"strategy": "None"});
-    }
-    context.client.replace(&kind, &live).await?;
-    Ok(true)
-}
-
-/// CRDs go first, while the operator still runs its finalizers, and the rest from the last phase to the first. Returns
-/// a CRD that is still going.
-pub(super) async fn remove(
-    context: &Context,
-    it: &ClusterExtension,
-    items: BTreeSet<Item>,
-    purges: bool,
-) -> Result<Option<String>> {
-    let (crds, mut rest): (Vec<_>, Vec<_>) = items.into_iter().partition(|it| it.kind == kind::CRD.kind);
-    let mut going = None;
-    for crd in crds {
-        if !release(context, it, &crd, purges).await? {
-            going = Some(crd.name);
-        }
-    }
-    rest.sort_by_key(|it| (std::cmp::Reverse(extension::phase(&it.kind)), !context.aggregates(&it.name)));
-    rest.retain(|_| going.is_none());
-    for item in &rest {
-        release(context, it, item, purges).await?;
-    }
-    Ok(going)
-}
-
-pub(super) async fn finalize(context: &Context, it: &ClusterExtension) -> Result<Next> {
-    if it.metadata.finalizers.iter().any(|it| it == FINALIZER) {
-        // With a damaged record, garbage collection still removes all but the CRDs.
-        let state = match State::load(context, it).await {
-            Err(error) if !error.is::<ApiError>() => State::default(),
-            other => other?,
+impl Remover<'_> {
+    /// The object, if it exists and is still the extension's.
+    async fn find(&self, item: &Item) -> Result<Option<(Kind, Value)>> {
+        let Some(kind) = locate(self.context, &item.api_version, &item.kind, &[]).await? else {
+            return Ok(None);
         };
-        if !it.hands_over() {
-            adoption::finish(context, it, &state).await?;
-        }
-        if remove(context, it, state.inventory, it.metadata.annotation(PURGE) == "true").await?.is_some() {
-            return Ok(Next::Retry);
-        }
-        state::forget(context, &it.metadata.key()).await?;
-        apply::remove_finalizer(&context.client, &kind::CLUSTER_EXTENSION, &it.metadata, FINALIZER).await?;
+        let live = self.context.client.get::<Value>(&kind, &item.key()).await?;
+        let is_own = |live: &Value| self.installer.claimant().is_named_by(&Meta::of(live));
+
+        Ok(live.filter(is_own).map(|live| (kind, live)))
     }
+
+    async fn remove_crd(&self, item: &Item) -> Result<CrdProgress> {
+        let Some((_, live)) = self.find(item).await? else {
+            return Ok(CrdProgress::Gone);
+        };
+        let crd: Crd = json::decode(&live)?;
+
+        let progress = if self.extension.hands_over() {
+            CrdProgress::Kept
+        } else {
+            self.installer.remove_crd(&crd, &self.depth).await?
+        };
+        if progress != CrdProgress::Kept {
+            return Ok(progress);
+        }
+
+        // The label goes last, since it is how a later attempt knows that something is left to do.
+        let mut metadata = crd.metadata.clone();
+        if self.extension.metadata.is_deleting() && !self.extension.hands_over() {
+            metadata = self.installer.stop_converting(&crd).await?.unwrap_or(metadata);
+        }
+        self.installer.disown(&kind::CRD, &metadata).await?;
+        Ok(CrdProgress::Kept)
+    }
+
+    /// Returns whether the object stays the extension's. One that holds an admin's values does until the uninstall, so
+    /// that a rollback finds them.
+    async fn remove_object(&self, item: &Item) -> Result<bool> {
+        let Some((kind, live)) = self.find(item).await? else {
+            return Ok(false);
+        };
+        if !self.extension.metadata.is_deleting() && update::has_edited_values(&kind, &live) {
+            return Ok(true);
+        }
+
+        self.installer.remove(&kind, &Meta::of(&live)).await?;
+        Ok(false)
+    }
+
+    /// CRDs go first, while the operator still runs their resources' finalizers, and the rest from the last phase to
+    /// the first. Returns the items that are left.
+    async fn remove(&self, items: BTreeSet<Item>) -> Result<BTreeSet<Item>> {
+        let (crds, mut others): (Vec<_>, Vec<_>) = items.into_iter().partition(|item| item.kind == kind::CRD.kind);
+        let mut left = BTreeSet::new();
+
+        for crd in crds {
+            if self.remove_crd(&crd).await? == CrdProgress::Going {
+                left.insert(crd);
+            }
+        }
+        if !left.is_empty() {
+            left.extend(others);
+            return Ok(left);
+        }
+
+        others.sort_by_key(|item| (Reverse(phase(&item.kind)), !self.context.aggregates(&item.name)));
+        for item in others {
+            if self.remove_object(&item).await? {
+                left.insert(item);
+            }
+        }
+        Ok(left)
+    }
+}
+
+/// Whether two items name one object, perhaps through different versions of its API.
+fn is_same_object(first: &Item, second: &Item) -> bool {
+    let group = |item: &Item| kind::split_api_version(&item.api_version).0.to_owned();
+
+    first.kind == second.kind && first.key() == second.key() && group(first) == group(second)
+}
+
+/// Removes what the inventory has beyond the current items, and returns the new inventory.
+pub(super) async fn remove_dropped(
+    context: &Context,
+    extension: &ClusterExtension,
+    installer: &Installer,
+    inventory: &BTreeSet<Item>,
+    mut current: BTreeSet<Item>,
+) -> Result<BTreeSet<Item>> {
+    let mut dropped = inventory - &current;
+    dropped.retain(|item| !current.iter().any(|wanted| is_same_object(item, wanted)));
+
+    let remover = Remover { context, extension, installer, depth: Depth::KeepResources };
+    current.extend(remover.remove(dropped).await?);
+    Ok(current)
+}
+
+fn depth(context: &Context, extension: &ClusterExtension, installer: &Installer) -> Depth {
+    if extension.metadata.annotation(PURGE) != "true" {
+        return Depth::KeepResources;
+    }
+
+    let deployments = context.deployments.within(&extension.spec.namespace);
+    let own = deployments.iter().find(|deployment| installer.claimant().is_named_by(&deployment.metadata));
+
+    Depth::Purge(Scope::of_extension(extension, own.map(AsRef::as_ref)))
+}
+
+pub(super) async fn finalize(context: &Context, extension: &ClusterExtension) -> Result<Next> {
+    if !extension.metadata.finalizers.iter().any(|finalizer| finalizer == FINALIZER) {
+        return Ok(Next::Idle);
+    }
+
+    // With a damaged record, garbage collection still removes all but the CRDs.
+    let state = match State::load(context, extension).await {
+        Err(error) if !error.is::<ApiError>() => State::default(),
+        other => other?,
+    };
+    if !extension.hands_over() {
+        adoption::finish(context, extension, &state).await?;
+    }
+
+    let installer = super::installer(context, extension, &Revision::default());
+    let depth = depth(context, extension, &installer);
+    let remover = Remover { context, extension, installer: &installer, depth };
+
+    if !remover.remove(state.inventory).await?.is_empty() {
+        return Ok(Next::Retry);
+    }
+
+    state::forget(context, &extension.metadata.key()).await?;
+    apply::remove_finalizer(&context.client, &kind::CLUSTER_EXTENSION, &extension.metadata, FINALIZER).await?;
     Ok(Next::Idle)
 }

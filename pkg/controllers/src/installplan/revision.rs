@@ -3,13 +3,8 @@
 use std::{sync::Arc, time::Instant};
 
 use anyhow::{Context as _, Result};
-use olm_api::{
-    Csv, InstallPlan, Json, Key, Meta, Resource, StringMap, Subscription, builtin::Partial, json, kind, labels,
-};
-use olm_catalog::{
-    bundle::{is_crd, is_csv},
-    document, property,
-};
+use olm_api::{Json, Key, Meta, Resource, Subscription, builtin::Partial, json, kind, labels};
+use olm_catalog::{Content, document, property};
 use olm_render::steps;
 use olm_runtime::{Controller, GoDuration, Next, Watch, manager::Setup};
 use serde_json::{Value, json};
@@ -17,7 +12,7 @@ use serde_json::{Value, json};
 use super::{
     Context, Own, Pointer,
     manifest::{self, Unavailable},
-    step::Run,
+    repair::Settled,
 };
 use crate::{
     Shared,
@@ -59,6 +54,11 @@ fn concerned<T: Resource>(cluster: &Cluster, object: &T) -> Vec<Key> {
     cluster.subscriptions.within(namespace).iter().filter(own).map(|it| it.metadata.key()).collect()
 }
 
+/// An account that an admin made has no label that leads to the operators which use it.
+fn neighbours(cluster: &Cluster, account: &Partial) -> Vec<Key> {
+    cluster.subscriptions.keys_within(&account.metadata.namespace)
+}
+
 pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
     let (workers, it, own) =
         (setup.settings.get::<Options>()?.concurrent_syncs, shared.cluster(), Own::new(shared, &setup)?);
@@ -72,6 +72,7 @@ pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
         .watches(&it.csvs, keys(shared, concerned))
         .watches(&it.plans, keys(shared, concerned))
         .watches(&it.accounts, keys(shared, concerned))
+        .watches_when(&it.accounts, |_, _| false, keys(shared, neighbours))
         .watches(&it.roles, keys(shared, concerned))
         .watches(&it.bindings, keys(shared, concerned))
         .watches(&it.cluster_roles, keys(shared, concerned))
@@ -149,44 +150,49 @@ async fn record(context: &Context, it: &Subscription, name: &str) -> Result<Next
     Ok(Next::Idle)
 }
 
-async fn repair(context: &Context, it: &Subscription) -> Result<()> {
-    let (namespace, name) = (&it.metadata.namespace, &it.status.installed_csv);
-    let is_settled = |csv: &Arc<Csv>| {
-        !csv.metadata.is_deleting() && context.successors(csv).is_empty() && context.predecessor(csv).is_none()
-    };
-    let busy = context
-        .plans
-        .within(namespace)
-        .iter()
-        .any(|plan| plan.status.phase == super::INSTALLING && plan.metadata.is_owned_by(&it.metadata));
-    let (Some(_), Ok(group), false) =
-        (context.csvs.find(namespace, name).filter(is_settled), context.group(namespace), busy)
-    else {
+async fn repair_drift(context: &Context, subscription: &Subscription) -> Result<()> {
+    let Some(operator) = Settled::of(context, subscription) else {
         return Ok(());
     };
-    let Some(content) = context.own.revisions.content(&owner(&it.metadata.key()), name).await? else { return Ok(()) };
-    let plan = InstallPlan { metadata: olm_render::meta(it.metadata.key(), StringMap::new()), ..Default::default() };
-    let mut run = Run::new(context, &plan, &group, &[]);
-    run.repairs = true;
-    let mut objects = steps::objects(&content, namespace);
-    objects.retain(|object| !is_csv(object) && !is_crd(object));
-    objects.sort_by_key(|object| object.get("roleRef").is_some());
-    for mut object in objects {
-        let step = steps::step(name, &it.spec.catalog(), &object, String::new());
-        run.prepare(&step, &mut object)?;
-        if run.run(&run.client(&step), &step, object, None).await? == "Created" {
-            let message = format!("put back {} {}", step.resource.kind, step.resource.name);
-            context.recorder.normal(&kind::SUBSCRIPTION, &it.metadata, "DriftRepaired", &message);
-        }
+    let records = owner(&subscription.metadata.key());
+
+    match context.own.revisions.content(&records, &operator.csv.metadata.name).await? {
+        Some(content) => operator.repair(context, &content, |_| true).await,
+        None => Ok(()),
     }
-    Ok(())
+}
+
+/// An operator cannot run without its ServiceAccounts, so those are made again even where drift is ignored.
+async fn restore_accounts(context: &Context, subscription: &Subscription) -> Result<Next> {
+    let Some(operator) = Settled::of(context, subscription) else {
+        return Ok(Next::Idle);
+    };
+    let missing = operator.missing_accounts(context);
+    if missing.is_empty() {
+        return Ok(Next::Idle);
+    }
+
+    let bundle = match find(context, subscription, &operator.csv.metadata.name).await {
+        Ok(manifests) => Content::new(manifests).ok(),
+        Err(Unavailable::Later(Fetching::Since(_))) => return Ok(Next::Retry),
+        Err(_) => None,
+    };
+    // Without the bundle, the CSV still names the accounts that its permissions are for.
+    let content = bundle.unwrap_or_else(|| Content { csv: (*operator.csv).clone(), objects: Vec::new() });
+
+    let is_missing_account = |manifest: &Value| {
+        manifest["kind"] == *kind::SERVICE_ACCOUNT.kind && missing.contains(&manifest.text("/metadata/name"))
+    };
+    operator.repair(context, &content, is_missing_account).await?;
+    Ok(Next::Idle)
 }
 
 async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next> {
     let (owner, revisions) = (owner(&key), &context.own.revisions);
     let Some(it) = context.subscriptions.get(&key) else { return revisions.abandon(&context.client, &owner).await };
     if !is_recorded(&it) {
-        return revisions.prune(&context.client, &owner, &[]).await.map(|()| Next::Idle);
+        revisions.prune(&context.client, &owner, &[]).await?;
+        return restore_accounts(&context, &it).await;
     }
     // As after a restore, when the status has yet to be found again.
     let Some(installed) = context.csvs.find(&key.namespace, &it.status.installed_csv) else { return Ok(Next::Idle) };
@@ -201,8 +207,10 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next> {
         .prune(&context.client, &owner, &[&installed.metadata.name, &installed.spec.replaces, &it.status.current_csv])
         .await?;
     if it.spec.repairs_drift() {
-        repair(&context, &it).await?;
+        repair_drift(&context, &it).await?;
         context.queue().add_after(key, context.own.drift_period);
+    } else if restore_accounts(&context, &it).await? == Next::Retry {
+        next = Next::Retry;
     }
     Ok(next)
 }

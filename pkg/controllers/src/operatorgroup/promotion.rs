@@ -7,15 +7,16 @@ use std::{
 
 use anyhow::Result;
 use olm_api::{Csv, Json, Key, Meta, OperatorGroup, Resource, kind, labels, rbac::Rule};
+use olm_policy::census::Claimant;
 use olm_policy::promotion::{self, Candidate, Decision, Grant, Occupants, PROMOTED_FROM};
 use olm_render::roles;
-use olm_runtime::{Client, Store};
+use olm_runtime::Store;
 use serde_json::{Map, Value, json};
 
 use crate::{
-    apply,
     cluster::{self, Context, owned_by, owned_within},
     copiedcsv::is_admitted,
+    install::{Installer, Origin},
 };
 
 /// The promotions that one pass over a namespace has chosen. Any other is left over.
@@ -98,16 +99,6 @@ fn choose(context: &Context, csv: &Csv, grant: &Grant, copy: Option<&Meta>, chos
     }
 }
 
-/// A name that the cache shows as free is only created, so an object that has just taken it is never replaced.
-async fn write_object<T: Resource>(client: &Client, store: &Store<T>, wanted: &Value) -> Result<()> {
-    if store.get(&Key::of(wanted)).is_some() {
-        apply::ensure(client, store, wanted).await?;
-    } else {
-        client.create(&store.kind, wanted).await?;
-    }
-    Ok(())
-}
-
 async fn stop_aggregating(context: &Context, wanted: &Meta) -> Result<()> {
     let Some(live) = context.cluster_roles.get(&wanted.key()) else { return Ok(()) };
 
@@ -128,38 +119,50 @@ async fn stop_aggregating(context: &Context, wanted: &Meta) -> Result<()> {
     Ok(())
 }
 
-async fn write(context: &Context, client: &Client, Candidate { role, binding, .. }: &Candidate) -> Result<()> {
+async fn write(context: &Context, installer: &Installer, Candidate { role, binding, .. }: &Candidate) -> Result<()> {
     let role_object = roles::role_object(role);
     let binding_object = roles::binding_object(binding);
 
     if role.metadata.namespace.is_empty() {
         stop_aggregating(context, &role.metadata).await?;
-        write_object(client, &context.cluster_roles, &role_object).await?;
-        write_object(client, &context.cluster_bindings, &binding_object).await
+        installer.ensure(&context.cluster_roles, &role_object, Origin::Daemon).await?;
+        installer.ensure(&context.cluster_bindings, &binding_object, Origin::Daemon).await
     } else {
-        write_object(client, &context.roles, &role_object).await?;
-        write_object(client, &context.bindings, &binding_object).await
+        installer.ensure(&context.roles, &role_object, Origin::Daemon).await?;
+        installer.ensure(&context.bindings, &binding_object, Origin::Daemon).await
     }
 }
 
+/// Removes the promotions under an index term that pass a test, each on behalf of the CSV or the copy that it names.
+async fn remove_where<T: Resource>(
+    context: &Context,
+    store: &Store<T>,
+    term: &str,
+    is_left: impl Fn(&Meta) -> bool,
+) -> Result<()> {
+    for object in store.indexed(term) {
+        if let Some(owner) = labels::owner(object.meta(), &kind::CSV).filter(|_| is_left(object.meta())) {
+            Installer::new(context, Claimant::of_csv_key(&owner), "").remove(&store.kind, object.meta()).await?;
+        }
+    }
+    Ok(())
+}
+
 async fn remove_leftovers(context: &Context, namespace: &str, admitted: &[Arc<Csv>], chosen: &Chosen) -> Result<()> {
-    let client = &context.client;
     let is_promoted = |object: &Meta| object.annotation(PROMOTED_FROM) == namespace;
     let is_left_binding = |binding: &Meta| is_promoted(binding) && !chosen.bindings.contains(&binding.key());
     let is_left_role = |role: &Meta| is_promoted(role) && !chosen.roles.contains_key(&role.key());
 
     let cluster_wide = owned_within(&kind::CSV, namespace);
-    apply::delete_where(client, &context.cluster_bindings, &cluster_wide, is_left_binding).await?;
-    apply::delete_where(client, &context.cluster_roles, &cluster_wide, is_left_role).await?;
+    remove_where(context, &context.cluster_bindings, &cluster_wide, is_left_binding).await?;
+    remove_where(context, &context.cluster_roles, &cluster_wide, is_left_role).await?;
 
     // In target namespaces, those of any other CSV go with the copy that owns them.
     let in_targets = cluster::copied_from(namespace);
     let is_judged = |object: &Meta| admitted.iter().any(|csv| csv.metadata.name == object.label(labels::OWNER));
-    apply::delete_where(client, &context.bindings, &in_targets, |binding| {
-        is_judged(binding) && is_left_binding(binding)
-    })
-    .await?;
-    apply::delete_where(client, &context.roles, &in_targets, |role| is_judged(role) && is_left_role(role)).await?;
+    remove_where(context, &context.bindings, &in_targets, |binding| is_judged(binding) && is_left_binding(binding))
+        .await?;
+    remove_where(context, &context.roles, &in_targets, |role| is_judged(role) && is_left_role(role)).await?;
     Ok(())
 }
 
@@ -173,10 +176,10 @@ pub(super) async fn sync(context: &Context, namespace: &str) -> Result<()> {
     let mut admitted = context.operators(namespace);
     admitted.retain(|csv| !csv.metadata.is_deleting() && is_admitted(csv, &group));
 
-    // A scoped group promotes with its own account's rights, so that it can gain nothing this way.
-    let client = context.installer(&group);
     let mut outcome = Ok(());
     for csv in &admitted {
+        // A scoped group promotes with its own account's rights, so that it can gain nothing this way.
+        let installer = Installer::new(context, Claimant::of_csv(csv), &group.spec.service_account_name);
         let owner = owned_by(&kind::CSV, &csv.metadata.key());
         let grants = promotion::grants(csv, &context.roles.indexed(&owner), &context.bindings.indexed(&owner));
 
@@ -184,7 +187,7 @@ pub(super) async fn sync(context: &Context, namespace: &str) -> Result<()> {
             for grant in &grants {
                 let Some(candidate) = choose(context, csv, grant, copy.as_ref(), &chosen) else { continue };
                 chosen.add(&candidate);
-                outcome = outcome.and(write(context, &client, &candidate).await);
+                outcome = outcome.and(write(context, &installer, &candidate).await);
             }
         }
     }

@@ -74,7 +74,8 @@ fn between_served(crd: &Value) -> BTreeSet<String> {
 }
 
 pub fn check(live: &Value, new: &Value) -> Result<(), String> {
-    let mut faults = BTreeSet::from_iter(super::check_stored_versions(live, new).err());
+    let mut faults =
+        BTreeSet::from_iter(super::check_stored_versions(live, new).err().map(|obstacle| obstacle.to_string()));
     faults.extend((live["spec"]["scope"] != new["spec"]["scope"]).then(|| "the scope changes".into()));
     for old in live.list("/spec/versions") {
         for same in new.list("/spec/versions").iter().filter(|it| it["name"] == old["name"]) {

@@ -1,0 +1,157 @@
+//! The only writer and remover of operators' objects, for both APIs.
+//!
+//! An [`Installer`] acts for one install during one reconcile. It observes what exists, asks `olm_policy` what may be
+//! done, and carries that out. What stands in its way comes back as an [`Obstacle`](olm_policy::Obstacle) in the error.
+
+mod crd;
+mod drift;
+mod observe;
+mod removal;
+mod write;
+
+use std::{collections::HashMap, sync::Arc};
+
+use olm_api::{Key, Kind, ObjectRef, rbac};
+use olm_policy::{census::Claimant, crd::resources::Loss};
+use olm_runtime::{Client, Recorder};
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use crate::cluster::{Cluster, Context};
+
+pub use drift::Verified;
+pub use observe::server_for;
+pub use removal::CrdProgress;
+
+/// An object that an install needs, with the labels and owner references that mark it as that install's.
+#[derive(Clone)]
+pub struct Wanted {
+    pub kind: Kind,
+    pub object: Value,
+    pub origin: Origin,
+    /// For a CRD: the `spec.conversion` that the CSV controller will give it once the certificate is issued.
+    pub conversion: Option<Value>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Origin {
+    Bundle,
+    Chart,
+    /// The daemon makes it, as it does a certificate or a webhook configuration.
+    Daemon,
+}
+
+impl Wanted {
+    pub fn new(kind: Kind, object: Value, origin: Origin) -> Self {
+        Self { kind, object, origin, conversion: None }
+    }
+
+    pub fn key(&self) -> Key {
+        Key::of(&self.object)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    /// An install, an upgrade, a rollback or a change of settings. An object that is in the way is an obstacle.
+    Install,
+    /// Undoes drift in the objects that are the install's alone, and leaves all others.
+    Repair,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Outcome {
+    Created,
+    Updated,
+    Unchanged,
+}
+
+/// The result of a write.
+pub struct Written {
+    pub outcome: Outcome,
+    /// The object as it is now.
+    pub live: Value,
+}
+
+/// What has been read and not yet written. `None` says that there is no such object.
+type Readings = HashMap<(Kind, Key), Option<Value>>;
+
+#[derive(Clone)]
+pub struct Installer {
+    cluster: Arc<Cluster>,
+    claimant: Claimant,
+    /// Has the daemon's rights.
+    daemon: Client,
+    /// Has only the rights of `account`, if there is one.
+    scoped: Client,
+    /// The name of the ServiceAccount, in the install's namespace, whose rights bound the install.
+    account: Option<String>,
+    loss: Loss,
+    /// The object that gets Events about what was let through with a warning.
+    subject: Option<ObjectRef>,
+    recorder: Recorder,
+    is_dry_run: bool,
+    readings: Arc<Mutex<Readings>>,
+}
+
+impl Installer {
+    /// `account` is empty for an install that has the daemon's rights.
+    pub fn new<Own>(context: &Context<Own>, claimant: Claimant, account: &str) -> Self {
+        let daemon = context.client.clone();
+        let account = Some(account.to_owned()).filter(|name| !name.is_empty());
+        let scoped = match &account {
+            Some(name) => daemon.impersonating(rbac::account_user(&claimant.namespace, name)),
+            None => daemon.clone(),
+        };
+
+        Self {
+            cluster: context.cluster(),
+            claimant,
+            daemon,
+            scoped,
+            account,
+            loss: Loss::Refused,
+            subject: None,
+            recorder: context.recorder.clone(),
+            is_dry_run: false,
+            readings: Arc::default(),
+        }
+    }
+
+    /// Lets CRDs drop values if one of these annotations names the install's bundle.
+    pub fn accepting_loss<'a>(mut self, annotations: impl IntoIterator<Item = &'a str>) -> Self {
+        if annotations.into_iter().any(|annotation| Loss::stated_by(annotation, &self.claimant) == Loss::Accepted) {
+            self.loss = Loss::Accepted;
+        }
+        self
+    }
+
+    pub fn reporting_on(self, subject: ObjectRef) -> Self {
+        Self { subject: Some(subject), ..self }
+    }
+
+    /// The same installer, whose writes the API server checks and then forgets.
+    pub fn dry_run(&self) -> Self {
+        Self { daemon: self.daemon.dry_run(), scoped: self.scoped.dry_run(), is_dry_run: true, ..self.clone() }
+    }
+
+    /// The same installer, and the list to which it adds the API server's warnings.
+    pub fn with_warnings(&self) -> (Self, Arc<Mutex<Vec<String>>>) {
+        let (daemon, warnings) = self.daemon.with_warnings();
+        let scoped = match &self.account {
+            Some(name) => daemon.impersonating(rbac::account_user(&self.claimant.namespace, name)),
+            None => daemon.clone(),
+        };
+
+        (Self { daemon, scoped, ..self.clone() }, warnings)
+    }
+
+    /// The client with the install's rights, for OLM's own kinds.
+    pub fn client(&self) -> &Client {
+        &self.scoped
+    }
+
+    pub fn claimant(&self) -> &Claimant {
+        &self.claimant
+    }
+}

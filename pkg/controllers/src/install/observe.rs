@@ -1,0 +1,104 @@
+//! Reads what the installer's decisions rest on. Nothing here writes.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use olm_api::{Csv, Gvk, Key, Kind, Meta, kind, rbac::Rule};
+use olm_policy::{
+    census::{Census, named_csvs},
+    fitness::Server,
+};
+use olm_runtime::Client;
+use serde_json::Value;
+
+use super::{Installer, Wanted};
+
+impl Installer {
+    /// The installs that may have to do with an object.
+    pub(super) fn census(&self, kind: &Kind, object: &Meta) -> Census {
+        let cluster = &self.cluster;
+
+        let mut csvs = cluster.csvs.within(&self.claimant.namespace);
+        csvs.extend(named_csvs(object).iter().filter_map(|key| cluster.csvs.get(key)));
+
+        let mut extensions = Vec::from_iter(cluster.extension_of(object));
+        if *kind == kind::CRD {
+            csvs.extend(cluster.csvs.indexed(&object.name));
+            extensions = cluster.extensions.all();
+        }
+
+        csvs.retain(|csv| !csv.is_copy());
+        csvs.sort_by_key(|csv| csv.metadata.key());
+        csvs.dedup_by(|first, second| Arc::ptr_eq(first, second));
+
+        Census { csvs, extensions }
+    }
+
+    /// Whether the install may do something within a namespace, or across the cluster if that is empty.
+    pub(super) fn may(&self, rule: Rule, namespace: &str) -> bool {
+        match &self.account {
+            Some(account) => self.cluster.rights(&self.claimant.namespace, account, namespace).allow(&[rule]),
+            None => true,
+        }
+    }
+
+    /// Whether the cache holds every object of the kind, and none of this name.
+    fn is_known_to_be_absent(&self, kind: &Kind, key: &Key) -> bool {
+        let cluster = &self.cluster;
+
+        match kind {
+            _ if *kind == kind::CRD => cluster.crds.get(key).is_none(),
+            _ if *kind == kind::API_SERVICE => cluster.api_services.get(key).is_none(),
+            _ if *kind == kind::SERVICE_ACCOUNT => cluster.accounts.get(key).is_none(),
+            _ if *kind == kind::ROLE => cluster.roles.get(key).is_none(),
+            _ if *kind == kind::ROLE_BINDING => cluster.bindings.get(key).is_none(),
+            _ if *kind == kind::CLUSTER_ROLE => cluster.cluster_roles.get(key).is_none(),
+            _ if *kind == kind::CLUSTER_ROLE_BINDING => cluster.cluster_bindings.get(key).is_none(),
+            _ => false,
+        }
+    }
+
+    /// A tenant's install reads with its own rights, or a conflict would tell it whether it had guessed a Secret's value.
+    /// Only an admin can make an extension.
+    pub(super) fn reader(&self, kind: &Kind) -> &Client {
+        if self.claimant.is_extension() || *kind == kind::CRD { &self.daemon } else { &self.scoped }
+    }
+
+    /// The object that has the wanted one's name. It is asked for once until it is written.
+    ///
+    /// An object that the install may not read counts as absent, since creating it then fails without harm.
+    pub async fn read(&self, wanted: &Wanted) -> Result<Option<Value>> {
+        let id = (wanted.kind.clone(), wanted.key());
+
+        if let Some(known) = self.readings.lock().get(&id) {
+            return Ok(known.clone());
+        }
+        if self.is_known_to_be_absent(&wanted.kind, &id.1) {
+            return Ok(None);
+        }
+
+        let live = match self.reader(&wanted.kind).refresh(&wanted.kind, &id.1).await {
+            Err(error) if error.is_forbidden() => None,
+            other => other?,
+        };
+        self.readings.lock().insert(id, live.clone());
+        Ok(live)
+    }
+
+    pub(super) fn forget_reading(&self, wanted: &Wanted) {
+        self.readings.lock().remove(&(wanted.kind.clone(), wanted.key()));
+    }
+}
+
+/// What a bundle's fitness depends on. `arriving` has the APIs that are being installed with it.
+pub async fn server_for(client: &Client, csv: &Csv, arriving: &[Gvk]) -> Result<Server> {
+    let mut missing_apis = Vec::new();
+
+    for api in csv.spec.native_apis.iter().filter(|api| !arriving.contains(api)) {
+        if client.discover(&kind::api_version(&api.group, &api.version), &api.kind).await?.is_none() {
+            missing_apis.push(api.clone());
+        }
+    }
+
+    Ok(Server { version: client.server_version().await?, missing_apis })
+}
