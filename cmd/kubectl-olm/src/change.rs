@@ -150,7 +150,7 @@ pub async fn uninstall(global: &Global, args: Uninstall) -> Result<()> {
     );
     ui::confirm(global, "Uninstall?").await?;
     ui::leaves("Some of what is listed above was removed; the same command removes the rest.");
-    session.uninstall(&removal).await?;
+    session.uninstall(it.api, &it.key(), extent, &removal.fingerprint).await?;
     ui::labelled(ui::GREEN, "Done", ui::line(format!("{} is uninstalled", it.package)));
     Ok(())
 }

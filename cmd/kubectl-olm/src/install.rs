@@ -109,6 +109,9 @@ pub async fn run(global: &Global, args: Install) -> Result<()> {
     let session = global.session().await?;
     let it = plan(global, &session, &args).await?;
     it.partial.iter().for_each(|why| ui::warn(format!("partial: {why}")));
+    for warning in &it.warnings {
+        ui::warn(ui::line(warning));
+    }
     let key = Key::new(&it.namespace, &it.name);
     if it.resumes {
         ui::note(format!("{key} is there already."));

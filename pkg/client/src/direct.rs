@@ -12,8 +12,9 @@ use serde_json::{Value, json};
 
 use crate::{
     Session,
-    install::{Order, Planned, Transaction, default_namespace},
+    install::{Order, Planned, Transaction, default_namespace, targeting},
     manifest,
+    obstacles::Arrival,
 };
 
 /// The most bytes of steps in a plan. etcd takes 1.5 MiB, and the daemon adds to it.
@@ -41,6 +42,9 @@ impl Session {
         let mut transaction = self.make_room(&namespace, order.watch.as_deref(), &content.csv.spec).await?;
 
         let (replaces, annotation) = (old.map_or("", |it| &it.metadata.name), property::annotation(properties));
+        let arrival = Arrival { content, properties: annotation.clone(), replaces: replaces.into() };
+        transaction.warnings = self.check_install(targeting(&namespace, &transaction.watch), &[arrival]).await?;
+
         let (catalog, mut objects) = (Key::new(&namespace, NO_CATALOG), steps::objects(content, &namespace));
         objects.iter_mut().take(1).for_each(|csv| steps::stamp(csv, replaces, &annotation));
         let mut status = installplan::Status {

@@ -13,13 +13,13 @@ use olm_api::{
     installplan::Change,
     json, kind,
 };
-use olm_catalog::{Content, Range, bundle::is_crd};
+use olm_catalog::{Content, Range, bundle::is_crd, property};
 use olm_render::{changes, group::mode_fault};
 use olm_resolver::{Choice, Input, Installed, Request};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{Session, manifest, packages::Listed, stated};
+use crate::{Session, manifest, obstacles::Arrival, packages::Listed, stated};
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -56,6 +56,8 @@ pub struct Transaction {
     /// What is missing from the cluster, in the order in which to create it.
     pub manifests: Vec<Value>,
     pub partial: Vec<String>,
+    /// What the daemon will wait for before it installs.
+    pub warnings: Vec<String>,
     /// The same Subscription exists, so there is only its progress to follow.
     #[serde(skip)]
     pub resumes: bool,
@@ -65,7 +67,7 @@ pub fn default_namespace(package: &str, suggested: &str) -> String {
     if olm_api::meta::is_dns_label(suggested) { suggested.into() } else { package.replace('.', "-") }
 }
 
-fn targeting(namespace: &str, watch: &[String]) -> OperatorGroup {
+pub(crate) fn targeting(namespace: &str, watch: &[String]) -> OperatorGroup {
     let mut group = OperatorGroup::default();
     group.metadata.namespace = namespace.into();
     group.status.namespaces = if watch.is_empty() { vec![String::new()] } else { watch.to_vec() };
@@ -221,12 +223,13 @@ impl Session {
                 .context("a package has left its catalog")?;
             let graph = self.graph(from, &bundle.name).await?;
             match graph.content(&bundle.name) {
-                Some(content) => contents.push((bundle.package == *package, content)),
+                Some(content) => contents.push((bundle, content)),
                 None => drop(partial.insert(graph.why_partial(&bundle.name))),
             }
         }
         let of_head = csv::Spec { install_modes: channel.head.install_modes.clone(), ..Default::default() };
-        let spec = contents.iter().find(|(is_own, _)| *is_own).map_or(&of_head, |(_, it)| &it.csv.spec);
+        let spec =
+            contents.iter().find(|(bundle, _)| bundle.package == *package).map_or(&of_head, |(_, it)| &it.csv.spec);
         let mut transaction = self.make_room(&namespace, order.watch.as_deref(), spec).await?;
         for (_, content) in &contents {
             if let Some((_, fault)) = mode_fault(&content.csv.spec, &targeting(&namespace, &transaction.watch)) {
@@ -234,6 +237,18 @@ impl Session {
             }
             transaction.changes.extend(self.changes(content, None, transaction.watch.is_empty()).await);
         }
+
+        // Upstream OLM has none of these rules.
+        if is_exact {
+            let mut arrivals = Vec::new();
+            for (bundle, content) in &contents {
+                let choice = choices.iter().find(|choice| choice.bundle.name == bundle.name);
+                let replaces = choice.and_then(|choice| choice.replaces.clone()).unwrap_or_default();
+                arrivals.push(Arrival { content, properties: property::annotation(&bundle.properties), replaces });
+            }
+            transaction.warnings = self.check_install(targeting(&namespace, &transaction.watch), &arrivals).await?;
+        }
+
         if !is_exact && (!order.version.is_empty() || !order.on_failure.is_empty()) {
             ensure!(order.on_failure.is_empty(), "upstream OLM has no onFailure");
             let start = choices.iter().find(|it| it.request.is_some()).map(|it| &it.bundle.name);

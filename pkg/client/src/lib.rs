@@ -7,6 +7,7 @@ mod graph;
 pub mod install;
 pub mod installed;
 pub mod migrate;
+mod obstacles;
 pub mod packages;
 pub mod redirect;
 pub mod takeover;

@@ -1,16 +1,25 @@
 //! Removes an operator. Its CRDs and their resources stay unless they are to be purged.
+//!
+//! A removal is first planned, which writes nothing. Carrying it out deletes only what that plan listed.
 
 use std::collections::BTreeSet;
 
-use anyhow::Result;
+use anyhow::{Result, bail, ensure};
 use olm_api::{
-    Key,
-    builtin::{Crd, Partial},
+    Key, Meta,
+    builtin::{Crd, Deployment},
+    extension::{OWNER_NAME, PURGE},
     kind, labels,
 };
+use olm_policy::{
+    census::{Census, Claimant},
+    removal::{self, CrdRemoval, Depth, Reason, Scope},
+};
+use olm_render::hash;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
-use crate::{Session, installed::Installed};
+use crate::{Failure, Session, installed::Installed};
 
 #[derive(Clone, Copy, Default, Deserialize)]
 #[serde(default)]
@@ -27,133 +36,294 @@ pub struct Removal {
     pub keeps: Vec<String>,
     pub unneeded: Vec<String>,
     pub needed_by: Vec<String>,
+    /// The number of custom resources of the operator's APIs.
     pub instances: usize,
+    /// How many of those are deleted.
+    pub purged_instances: usize,
+    /// Changes whenever anything else would be deleted.
+    pub fingerprint: String,
     #[serde(skip)]
-    parts: Vec<(Installed, Vec<Crd>)>,
+    parts: Vec<Part>,
 }
 
-fn facts(it: &Installed) -> Option<olm_resolver::Installed> {
-    let of_csv = it.running.as_ref().map(|csv| olm_resolver::Installed::of(csv, Some(&it.package)));
-    of_csv.or_else(|| olm_resolver::Installed::of_bundle_status(it.extension.as_ref()?))
+/// One operator that goes.
+struct Part {
+    install: Installed,
+    crds: Vec<(Crd, CrdRemoval)>,
+}
+
+fn facts(install: &Installed) -> Option<olm_resolver::Installed> {
+    match &install.running {
+        Some(csv) => Some(olm_resolver::Installed::of(csv, Some(&install.package))),
+        None => olm_resolver::Installed::of_bundle_status(install.extension.as_ref()?),
+    }
 }
 
 fn needs(user: &Installed, used: &Installed) -> bool {
-    let within_reach = user.namespace == used.namespace || user.extension.is_some() || used.extension.is_some();
-    within_reach && facts(user).zip(facts(used)).is_some_and(|(user, used)| user.needs(&used))
+    let is_within_reach = user.namespace == used.namespace || user.extension.is_some() || used.extension.is_some();
+
+    is_within_reach && facts(user).zip(facts(used)).is_some_and(|(user, used)| user.needs(&used))
 }
 
-fn is_generated(it: &Installed) -> bool {
-    let metadata = it.subscription.iter().map(|it| &it.metadata).chain(it.extension.iter().map(|it| &it.metadata));
-    metadata.into_iter().any(|it| it.annotations.contains_key(labels::GENERATED_BY))
+/// The Subscription or ClusterExtension, if there is one.
+fn request_of(install: &Installed) -> Option<&Meta> {
+    let subscription = install.subscription.as_ref().map(|subscription| &subscription.metadata);
+    subscription.or(install.extension.as_ref().map(|extension| &extension.metadata))
+}
+
+/// The operators that were installed as dependencies, and that nothing needs once `target` has gone.
+fn unneeded_after(target: &Installed, others: &[Installed]) -> Vec<Installed> {
+    let is_dependency = |install: &Installed| {
+        request_of(install).is_some_and(|request| request.annotations.contains_key(labels::GENERATED_BY))
+    };
+
+    let mut staying = others.to_vec();
+    let mut unneeded: Vec<Installed> = Vec::new();
+
+    while let Some(index) = staying.iter().position(|install| {
+        let was_needed = unneeded.iter().chain([target]).any(|user| needs(user, install));
+        is_dependency(install) && was_needed && !staying.iter().any(|user| needs(user, install))
+    }) {
+        unneeded.push(staying.remove(index));
+    }
+    unneeded
+}
+
+fn claimant(install: &Installed) -> Claimant {
+    match (&install.extension, &install.running) {
+        (Some(extension), _) => Claimant::of_extension(extension, &install.csv, &install.version),
+        (None, Some(csv)) => Claimant::of_csv(csv),
+        (None, None) => Claimant::of_csv_key(&install.key()),
+    }
+}
+
+fn resources_text(count: usize) -> String {
+    format!("{count} resource{}", if count == 1 { "" } else { "s" })
+}
+
+impl Removal {
+    fn describe_install(&mut self, install: &Installed) {
+        let contents = "with its Deployments, RBAC and webhooks";
+
+        if install.subscription.is_some() {
+            self.removes.push(format!("Subscription {}", install.key()));
+        }
+        if let Some(csv) = &install.running {
+            self.removes.push(format!("ClusterServiceVersion {}, {contents}", csv.metadata.key()));
+        }
+        if install.extension.is_some() {
+            self.removes.push(format!("ClusterExtension {}, {contents}", install.name));
+        }
+    }
+
+    fn describe_crd(&mut self, name: &str, resource_count: Option<usize>, outcome: &CrdRemoval) {
+        let purged = outcome.purged.len();
+        self.instances += resource_count.unwrap_or(0);
+        self.purged_instances += purged;
+
+        let Some(reason) = &outcome.kept_because else {
+            self.removes.push(format!("CRD {name} and its {}", resources_text(purged)));
+            return;
+        };
+        if purged > 0 {
+            self.removes.push(format!("{} of CRD {name}", resources_text(purged)));
+        }
+
+        let kept = resource_count.map_or("resources".into(), |count| resources_text(count - purged));
+        self.keeps.push(match reason {
+            Reason::NotPurged => format!("CRD {name} and its {kept}"),
+            reason => format!("CRD {name} and its {kept}, {reason}"),
+        });
+    }
+
+    /// A hash of the identity of everything that is deleted.
+    fn seal(&mut self) {
+        let mut uids = Vec::new();
+
+        for Part { install, crds } in &self.parts {
+            uids.extend(request_of(install).map(|request| &request.uid));
+            uids.extend(install.running.as_ref().map(|csv| &csv.metadata.uid));
+
+            for (crd, outcome) in crds {
+                uids.extend(outcome.kept_because.is_none().then_some(&crd.metadata.uid));
+                uids.extend(outcome.purged.iter().map(|resource| &resource.uid));
+            }
+        }
+        self.fingerprint = hash::of_json(&(uids, &self.needed_by));
+    }
 }
 
 impl Session {
+    /// `None` if they cannot be listed in all namespaces.
+    async fn resources_of(&self, crd: &Crd) -> Option<Vec<Meta>> {
+        let resources = self.client.list(&crd.stored_kind(), "", "").await.ok()?;
+        Some(resources.iter().map(Meta::of).collect())
+    }
+
+    async fn depth(&self, install: &Installed, extent: Extent) -> Result<Depth> {
+        let Some(extension) = &install.extension else {
+            let scope = install.running.as_ref().map(Scope::of_csv).filter(|_| extent.purge);
+            return Ok(scope.map_or(Depth::KeepResources, Depth::Purge));
+        };
+        if !extent.purge && extension.metadata.annotation(PURGE) != "true" {
+            return Ok(Depth::KeepResources);
+        }
+
+        let selector = format!("{OWNER_NAME}={}", extension.labels().remove(OWNER_NAME).unwrap_or_default());
+        let deployments: Vec<Deployment> = self.any(&kind::DEPLOYMENT, &install.namespace, &selector).await?;
+
+        Ok(Depth::Purge(Scope::of_extension(extension, deployments.first())))
+    }
+
+    async fn plan_part(
+        &self,
+        install: Installed,
+        extent: Extent,
+        census: &Census,
+        removal: &mut Removal,
+    ) -> Result<Part> {
+        let depth = self.depth(&install, extent).await?;
+        let mut crds = Vec::new();
+        removal.describe_install(&install);
+
+        for name in BTreeSet::from_iter(install.provides.iter().map(|api| &api.name)) {
+            let crd = match self.client.get::<Crd>(&kind::CRD, &Key::cluster(name)).await {
+                Ok(Some(crd)) => crd,
+                Ok(None) => continue,
+                Err(error) if error.is_forbidden() && matches!(depth, Depth::KeepResources) => {
+                    removal.keeps.push(format!("CRD {name} and its resources"));
+                    continue;
+                }
+                Err(error) => return Err(error.into()),
+            };
+
+            let resources = self.resources_of(&crd).await;
+            let outcome = removal::of_crd(&claimant(&install), &crd, resources.as_deref(), &depth, census);
+
+            removal.describe_crd(name, resources.as_ref().map(Vec::len), &outcome);
+            crds.push((crd, outcome));
+        }
+        Ok(Part { install, crds })
+    }
+
     /// Writes nothing.
     pub async fn plan_uninstall(&self, target: &Installed, extent: Extent) -> Result<Removal> {
-        let mut staying = self.installed("").await?;
-        staying.retain(|it| (it.api, it.key()) != (target.api, target.key()));
+        let mut others = self.installed("").await?;
+        others.retain(|other| other.api != target.api || other.key() != target.key());
+
+        let package = |install: &Installed| install.package.clone();
+        let unneeded = unneeded_after(target, &others);
         let mut removal = Removal {
-            needed_by: staying.iter().filter(|it| needs(it, target)).map(|it| it.package.clone()).collect(),
+            needed_by: others.iter().filter(|other| needs(other, target)).map(package).collect(),
+            unneeded: unneeded.iter().map(package).collect(),
             ..Removal::default()
         };
-        let (mut going, mut rest) = (vec![target.clone()], staying.clone());
-        while let Some(index) = rest.iter().position(|it| {
-            is_generated(it) && going.iter().any(|user| needs(user, it)) && !rest.iter().any(|user| needs(user, it))
-        }) {
-            going.push(rest.remove(index));
-        }
-        removal.unneeded = going[1..].iter().map(|it| it.package.clone()).collect();
+
+        let mut going = vec![target.clone()];
         if extent.dependencies {
-            staying = rest;
-        } else {
-            going.truncate(1);
+            going.extend(unneeded);
         }
-        for it in going {
-            removal.removes.extend(it.subscription.as_ref().map(|_| format!("Subscription {}", it.key())));
-            removal.removes.extend(it.running.as_ref().map(|csv| {
-                format!("ClusterServiceVersion {}, with its Deployments, RBAC and webhooks", csv.metadata.key())
-            }));
-            removal.removes.extend(
-                it.extension
-                    .as_ref()
-                    .map(|_| format!("ClusterExtension {}, with its Deployments, RBAC and webhooks", it.name)),
-            );
-            let mut purged = Vec::new();
-            for name in BTreeSet::from_iter(it.provides.iter().map(|api| &api.name)) {
-                let crd = match self.client.get::<Crd>(&kind::CRD, &Key::cluster(name)).await {
-                    Err(error) if error.is_forbidden() && !extent.purge => {
-                        removal.keeps.push(format!("CRD {name} and its resources"));
-                        continue;
-                    }
-                    other => other?,
-                };
-                let Some(crd) = crd else { continue };
-                let count = self.client.list(&crd.stored_kind(), "", "").await.map(|all| all.len()).ok();
-                let described = format!(
-                    "CRD {name} and its {}",
-                    count.map_or("resources".into(), |count| format!(
-                        "{count} resource{}",
-                        if count == 1 { "" } else { "s" }
-                    ))
-                );
-                let has = |other: &&Installed| {
-                    other.provides.iter().any(|api| api.name == *name)
-                        || other
-                            .running
-                            .iter()
-                            .flat_map(|csv| &csv.spec.customresourcedefinitions.required)
-                            .any(|api| api.name == *name)
-                };
-                removal.instances += count.unwrap_or(0);
-                match staying.iter().find(has) {
-                    Some(other) => removal.keeps.push(format!("{described}, which {} uses too", other.key())),
-                    None if extent.purge || (it.extension.is_some() && count == Some(0)) => {
-                        removal.removes.push(described);
-                        purged.extend(extent.purge.then_some(crd));
-                    }
-                    None => removal.keeps.push(described),
-                }
-            }
-            removal.parts.push((it, purged));
+
+        let mut census = self.census().await?;
+        for install in going {
+            let part = self.plan_part(install, extent, &census, &mut removal).await?;
+
+            // By the turn of its dependencies, this operator no longer uses their CRDs.
+            census = census.without(&claimant(&part.install));
+            removal.parts.push(part);
+        }
+
+        removal.seal();
+        Ok(removal)
+    }
+
+    /// Plans the removal again, and carries it out if it is still the one with the fingerprint that was `shown`.
+    pub async fn uninstall(&self, api: &str, key: &Key, extent: Extent, shown: &str) -> Result<Removal> {
+        let removal = self.plan_uninstall(&self.exactly(api, key).await?, extent).await?;
+        ensure!(
+            removal.fingerprint == shown,
+            Failure::Undecided(format!(
+                "the cluster has changed since the removal was shown, so nothing was removed; it would now remove: {}",
+                removal.removes.join("; ")
+            ))
+        );
+
+        let mut spared = Vec::new();
+        for part in &removal.parts {
+            spared.extend(self.remove_part(part).await?);
+        }
+
+        if !spared.is_empty() {
+            bail!(Failure::NotReady(format!(
+                "the operator is removed, but these CRDs stay, as they have resources that were not shown: {}",
+                spared.join(", ")
+            )));
         }
         Ok(removal)
     }
 
-    /// Resources go first, while the operator still runs their finalizers. It can be repeated if it is interrupted.
-    pub async fn uninstall(&self, removal: &Removal) -> Result<()> {
-        for (it, crds) in &removal.parts {
-            if let Some(subscription) = &it.subscription {
-                self.client.delete(&kind::SUBSCRIPTION, &subscription.metadata).await?;
-            }
-            for crd in crds {
-                let kind = crd.stored_kind();
-                let instances: Vec<Partial> = self.all(&kind, "", "").await?;
-                for instance in &instances {
-                    self.client.delete(&kind, &instance.metadata).await?;
-                }
-                for instance in &instances {
-                    self.wait_gone(&kind, &instance.metadata).await?;
-                }
-            }
-            let mut owners =
-                Vec::from_iter(it.extension.as_ref().map(|it| (kind::CLUSTER_EXTENSION, it.metadata.clone())));
-            if it.extension.is_none() {
-                // Midway through an upgrade there are several, and an older one would take the place of a deleted one.
-                let label = labels::component(&it.package, &it.namespace);
-                let own = self
-                    .csvs(&it.namespace)
-                    .await?
-                    .into_iter()
-                    .filter(|csv| csv.metadata.name == it.csv || csv.metadata.labels.contains_key(&label));
-                owners.extend(own.map(|csv| (kind::CSV, csv.metadata)));
-                owners.sort_by_key(|(_, csv)| csv.name == it.csv);
-            }
-            owners.extend(crds.iter().map(|crd| (kind::CRD, crd.metadata.clone())));
-            for (kind, object) in &owners {
-                self.client.delete(kind, object).await?;
-                self.wait_gone(kind, object).await?;
-            }
+    async fn purge_resources(&self, crd: &Crd, resources: &[Meta]) -> Result<()> {
+        let kind = crd.stored_kind();
+
+        for resource in resources {
+            self.client.delete(&kind, resource).await?;
+        }
+        for resource in resources {
+            self.wait_gone(&kind, resource).await?;
         }
         Ok(())
+    }
+
+    async fn remove_operator(&self, install: &Installed) -> Result<()> {
+        if let Some(extension) = &install.extension {
+            // With its annotation, the daemon would also purge what has been made since the removal was shown.
+            if extension.metadata.annotations.contains_key(PURGE) {
+                let patch = json!({"metadata": {"annotations": {PURGE: null}}});
+                self.client.patch(&kind::CLUSTER_EXTENSION, &extension.metadata.key(), &patch).await?;
+            }
+
+            self.client.delete(&kind::CLUSTER_EXTENSION, &extension.metadata).await?;
+            return self.wait_gone(&kind::CLUSTER_EXTENSION, &extension.metadata).await;
+        }
+
+        // Midway through an upgrade there are several, and an older one would take the place of a deleted one.
+        let label = labels::component(&install.package, &install.namespace);
+        let mut csvs = self.csvs(&install.namespace).await?;
+        csvs.retain(|csv| csv.metadata.name == install.csv || csv.metadata.labels.contains_key(&label));
+        csvs.sort_by_key(|csv| csv.metadata.name == install.csv);
+
+        for csv in csvs {
+            self.client.delete(&kind::CSV, &csv.metadata).await?;
+            self.wait_gone(&kind::CSV, &csv.metadata).await?;
+        }
+        Ok(())
+    }
+
+    /// Resources go first, while the operator still runs their finalizers. It can be repeated if it is interrupted.
+    /// Returns the CRDs that were to go, and that have gained resources meanwhile.
+    async fn remove_part(&self, Part { install, crds }: &Part) -> Result<Vec<String>> {
+        if let Some(subscription) = &install.subscription {
+            self.client.delete(&kind::SUBSCRIPTION, &subscription.metadata).await?;
+        }
+        for (crd, outcome) in crds {
+            self.purge_resources(crd, &outcome.purged).await?;
+        }
+        self.remove_operator(install).await?;
+
+        let mut spared = Vec::new();
+        for (crd, _) in crds.iter().filter(|(_, outcome)| outcome.kept_because.is_none()) {
+            // The daemon deletes an extension's empty CRDs itself.
+            if self.client.get::<Crd>(&kind::CRD, &crd.metadata.key()).await?.is_none() {
+                continue;
+            }
+
+            if self.resources_of(crd).await.is_some_and(|resources| resources.is_empty()) {
+                self.client.delete(&kind::CRD, &crd.metadata).await?;
+                self.wait_gone(&kind::CRD, &crd.metadata).await?;
+            } else {
+                spared.push(crd.metadata.name.clone());
+            }
+        }
+        Ok(spared)
     }
 }

@@ -179,20 +179,22 @@ async fn roll_back(State(console): Shared, Json(request): Json<Confirmed<Rollbac
     reply(json!({}))
 }
 
-async fn uninstall(State(it): Shared, uri: Uri, Json(body): Json<Value>) -> Answer {
+async fn preview_uninstall(State(console): Shared, Json(body): Json<Value>) -> Answer {
     let named: Named = json::decode(&body)?;
-    let removal = it
-        .session
-        .plan_uninstall(&it.session.exactly(&named.api, &named.key()).await?, json::decode::<Extent>(&body)?)
-        .await?;
+    let install = console.session.exactly(&named.api, &named.key()).await?;
+
+    reply(console.session.plan_uninstall(&install, json::decode::<Extent>(&body)?).await?)
+}
+
+/// What was shown is the removal's fingerprint.
+async fn uninstall(State(console): Shared, Json(body): Json<Value>) -> Answer {
+    let Confirmed::<String> { named, shown } = json::decode(&body)?;
+    let extent: Extent = json::decode(&body)?;
+
     // A page that is closed must not stop it halfway.
-    let run = async move {
-        if !uri.path().ends_with("/preview") {
-            it.session.uninstall(&removal).await?;
-        }
-        reply(removal)
-    };
-    tokio::spawn(run).await?
+    let removal =
+        tokio::spawn(async move { console.session.uninstall(&named.api, &named.key(), extent, &shown).await });
+    reply(removal.await??)
 }
 
 async fn catalogs(State(it): Shared) -> Answer {
@@ -243,7 +245,7 @@ pub(crate) fn routes(session: Session) -> Router {
         .route("/api/approve", post(approve))
         .route("/api/rollback", post(roll_back))
         .route("/api/uninstall", post(uninstall))
-        .route("/api/uninstall/preview", post(uninstall))
+        .route("/api/uninstall/preview", post(preview_uninstall))
         .route("/api/catalogs", get(catalogs).post(add_catalog))
         .route("/api/catalogs/remove", post(remove_catalog))
         .route("/api/yaml/parse", post(parse_yaml))

@@ -69,8 +69,8 @@ export const api = {
   rollback: (item) => post('rollback', { ...ref(item), shown: item.rollback }),
   /** @param {RemovalRequest} body @returns {Promise<Removal>} */
   previewUninstall: (body) => post('uninstall/preview', body),
-  /** @param {RemovalRequest} body @returns {Promise<Removal>} */
-  uninstall: (body) => post('uninstall', body),
+  /** @param {RemovalRequest} body @param {string} shown The preview's fingerprint. @returns {Promise<Removal>} */
+  uninstall: (body, shown) => post('uninstall', { ...body, shown }),
   /** @returns {Promise<Catalog[]>} */
   catalogs: () => get('catalogs'),
   /** @param {{name: string, namespace: string, image: string, displayName: string}} body */

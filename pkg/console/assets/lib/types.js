@@ -73,6 +73,7 @@
  * @property {Change[]} changes
  * @property {Json[]} manifests
  * @property {string[]} partial
+ * @property {string[]} warnings What the daemon will wait for before it installs.
  */
 
 /** @typedef {{plan: string, fingerprint: string, csvs: string[], changes: Change[]}} Pending */
@@ -103,7 +104,18 @@
  */
 
 /** @typedef {Ref & {purge: boolean, dependencies: boolean}} RemovalRequest */
-/** @typedef {{removes: string[], keeps: string[], unneeded: string[], neededBy: string[], instances: number}} Removal */
+
+/**
+ * @typedef {object} Removal
+ * @property {string[]} removes
+ * @property {string[]} keeps
+ * @property {string[]} unneeded
+ * @property {string[]} neededBy
+ * @property {number} instances
+ * @property {number} purgedInstances How many of the instances are deleted.
+ * @property {string} fingerprint Changes whenever anything else would be deleted.
+ */
+
 /** @typedef {Ref & {displayName: string, source: string, ready: boolean, state: string, message: string, created: string}} Catalog */
 
 export {};

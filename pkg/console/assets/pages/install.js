@@ -7,7 +7,7 @@ import { allowed } from '../lib/k8s.js';
 import { accessTo, titleOf } from '../lib/operator.js';
 import { go, href, packageRef, pick, remember } from '../lib/route.js';
 import { deprecationNotices } from '../ui/package-parts.js';
-import { errorNotice, forbiddenNotice, loading, partialNotice } from '../ui/states.js';
+import { errorNotice, forbiddenNotice, loading, notice, partialNotice } from '../ui/states.js';
 import {
   avatar,
   badge,
@@ -50,6 +50,7 @@ function transactionView(transaction) {
       ['Watches', transaction.watch.join(', ') || 'All namespaces'],
     ]),
     table(['Package', 'Version', 'Channel', 'Catalog'], rows),
+    transaction.warnings.length > 0 && notice('warn', 'Values are at stake', ...transaction.warnings),
     partialNotice(transaction.partial),
     h('div', {}, changeList(transaction.changes), manifestsFold(transaction)),
   ];

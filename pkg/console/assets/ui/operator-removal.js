@@ -26,12 +26,13 @@ export function rollbackDialog(item) {
   });
 }
 
-/** @param {Removal} removal @param {boolean} purge */
-function removalSummary({ removes, keeps, neededBy, instances }, purge) {
-  const fate = purge ? 'will be deleted for good' : 'will stay, unmanaged';
+/** @param {Removal} removal */
+function removalSummary({ removes, keeps, neededBy, instances, purgedInstances }) {
+  const staying = instances - purgedInstances;
   return [
     neededBy.length > 0 && notice('warn', 'Other operators need it', `These would break: ${neededBy.join(', ')}.`),
-    instances > 0 && notice(purge ? 'warn' : 'info', `${count(instances, 'instance')} ${fate}`),
+    purgedInstances > 0 && notice('warn', `${count(purgedInstances, 'instance')} will be deleted for good`),
+    staying > 0 && notice('info', `${count(staying, 'instance')} will stay`),
     h('div', {}, foldedList('Removes', removes, true), foldedList('Keeps', keeps)),
   ];
 }
@@ -47,6 +48,7 @@ export function uninstallDialog(item) {
       loadPreview();
     },
   });
+  let shown = '';
   const unneeded = h('span');
   const dependencies = choice(checkbox('dependencies'), 'Also remove dependencies that nothing else needs', unneeded);
   dependencies.hidden = true;
@@ -62,7 +64,13 @@ export function uninstallDialog(item) {
       ...(ownerKind(item) === 'ClusterServiceVersion' && { resource: 'clusterserviceversions' }),
     },
     action: async () => {
-      await api.uninstall(request);
+      try {
+        await api.uninstall(request, shown);
+      } catch (error) {
+        // It may have been refused because it would now remove something else.
+        await loadPreview();
+        throw error;
+      }
       go(href('installed'));
       return `Uninstalled ${titleOf(item)}`;
     },
@@ -77,7 +85,8 @@ export function uninstallDialog(item) {
       if (mine !== turn) return;
       dependencies.hidden = !removal.unneeded.length && !request.dependencies;
       fill(unneeded, removal.unneeded.join(', '));
-      fill(preview, removalSummary(removal, request.purge));
+      fill(preview, removalSummary(removal));
+      shown = removal.fingerprint;
       setReady(true);
     } catch (error) {
       if (mine === turn) fill(preview, errorNotice(error));
