@@ -40,6 +40,11 @@ impl ControlPlane {
 
     /// What a terminal shows of a command, each of whose questions gets this answer.
     pub fn on_terminal(&self, words: &str, answer: &str) -> String {
+        self.on_terminal_with(words, || answer)
+    }
+
+    /// The same, with a function that runs while each question is open, and returns its answer.
+    pub fn on_terminal_with<'a>(&self, words: &str, mut answer: impl FnMut() -> &'a str) -> String {
         let master = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).expect("a terminal");
         let name = pty::unlockpt(&master).and_then(|()| pty::ptsname(&master, Vec::new())).expect("its name");
         let side = || {
@@ -54,7 +59,7 @@ impl ControlPlane {
         while let Ok(count @ 1..) = master.read(&mut buffer) {
             shown.extend(&buffer[..count]);
             if shown.ends_with(b"[y/N] ") || shown.ends_with(b"Which one? ") {
-                writeln!(master, "{answer}").expect("an answer");
+                writeln!(master, "{}", answer()).expect("an answer");
             }
         }
         let code = child.wait().expect("its end").code().unwrap_or(-1);

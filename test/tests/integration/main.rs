@@ -19,6 +19,7 @@ mod plans;
 mod private_catalogs;
 mod release;
 mod rollbacks;
+mod safety;
 mod subscriptions;
 mod tenants;
 mod upgrades;
