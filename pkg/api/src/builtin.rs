@@ -65,10 +65,16 @@ model! {
         node_name: String,
     }
 
+    struct PodIp {
+        ip: String,
+    }
+
     struct PodStatus {
         phase: String,
         #[serde(rename = "podIP")]
         pod_ip: String,
+        #[serde(rename = "podIPs")]
+        pod_ips: Vec<PodIp>,
         conditions: Vec<Condition>,
         init_container_statuses: Vec<ContainerStatus>,
         container_statuses: Vec<ContainerStatus>,

@@ -77,8 +77,7 @@ async fn sync_objects(
     state: &State,
     status: &mut Status,
 ) -> Result<(Next, Option<String>)> {
-    // A pod is given the catalog's secrets, and nothing tells whether it used them.
-    let pods_are_private = state.needs_login || !source.spec.secrets.is_empty();
+    let pods_are_private = state.hides_pods_of(source);
     let exposure = Exposure::of(source, state, pods_are_private);
     let exposed = expose::sync(context, source, exposure).await;
 

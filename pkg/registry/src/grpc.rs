@@ -4,7 +4,7 @@ mod client;
 mod codec;
 mod server;
 
-pub use client::{connect, load};
+pub use client::{connect, load, load_from, resolve};
 pub use server::{Current, serve};
 
 /// The generated messages and stubs.

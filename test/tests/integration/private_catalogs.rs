@@ -129,6 +129,37 @@ fn the_pod_of_a_catalog_that_needs_a_login_has_no_service_and_admits_only_the_da
 }
 
 #[test]
+fn the_daemon_does_not_read_a_private_catalogs_pod_for_another_namespace() {
+    let pod_socket = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = pod_socket.local_addr().unwrap().to_string();
+    let cluster = spare();
+    let _daemon = cluster.daemon(&["--controllers=catalog", &format!("--allow-local-addresses={address}")]);
+
+    let [sample] = versions("relayed");
+    cluster.apply(&NAMESPACE, "relayed", json!({}));
+    cluster.catalog("relayed", &cluster.registry.publish("private/relayed", &[&sample]));
+    let pod = eventually(|| cluster.list(&POD, "relayed", "olm.catalogSource=catalog").pop().ok_or("no pod".into()));
+
+    // The daemon reports the pod's message, which shows that it has seen the address too.
+    let pod = Key::of(&pod).to_string();
+    let reported = cluster.wait(&POD, &pod, "/status/containerStatuses/0/ready", false);
+    let mut containers = reported["status"]["containerStatuses"].clone();
+    containers[0]["state"]["waiting"]["message"] = "has an address".into();
+    let status = json!({"podIP": "127.0.0.1", "podIPs": [{"ip": "127.0.0.1"}], "containerStatuses": containers});
+    cluster.patch_status(&POD, &pod, status);
+    cluster.wait_until(&CATALOG_SOURCE, "relayed/catalog", |source| {
+        source.text("/status/message").contains("has an address")
+    });
+
+    cluster.apply(&CATALOG_SOURCE, "default/relay", json!({"spec": {"sourceType": "grpc", "address": address}}));
+    let refusal = format!("{address}: it is a pod of another namespace's private catalog");
+    cluster.wait(&CATALOG_SOURCE, "default/relay", "/status/message", refusal);
+
+    // A later test's own server has this pod's address.
+    cluster.delete(&CATALOG_SOURCE, "relayed/catalog");
+}
+
+#[test]
 fn a_catalog_does_not_take_the_endpoint_slice_of_another_service() {
     let cluster = cluster();
     let [sample] = versions("sliced");

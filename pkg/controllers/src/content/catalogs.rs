@@ -4,6 +4,7 @@ use olm_api::ClusterCatalog;
 use std::collections::HashMap;
 use std::{
     collections::BTreeMap,
+    net::IpAddr,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -87,6 +88,12 @@ pub struct State {
 impl State {
     pub fn is_loading(&self) -> bool {
         self.loaded.is_none() && self.failure.is_none()
+    }
+
+    /// Whether the pods of this state's catalog are for the daemon alone. A pod is given the catalog's secrets, and
+    /// nothing tells whether it used them.
+    pub fn hides_pods_of(&self, source: &CatalogSource) -> bool {
+        self.needs_login || !source.spec.secrets.is_empty()
     }
 
     pub fn digest(&self) -> Option<&str> {
@@ -300,9 +307,33 @@ impl Catalogs {
             }
             Origin::Address(address) => {
                 state.wants_pod = !source.spec.image.is_empty() && self.access.pods != Pods::Never;
-                self.read_server(address).await.map_err(|error| error.within(address))
+                self.read_address(source, address).await.map_err(|error| error.within(address))
             }
         }
+    }
+
+    /// Whether a pod belongs to a catalog that needed a login, or that may turn out to.
+    fn is_private(&self, pod: &Pod) -> bool {
+        pod.metadata.owners(&kind::CATALOG_SOURCE).iter().filter_map(|key| self.sources.get(key)).any(|owner| {
+            let state = self.state(&owner.metadata.key());
+            state.is_loading() || state.hides_pods_of(&owner)
+        })
+    }
+
+    /// Only the daemon can reach the pods of a private catalog, so it must not read one for another namespace.
+    async fn read_address(&self, source: &CatalogSource, address: &str) -> Result<Loaded> {
+        let sockets = grpc::resolve(address, self.access.images.allowed()).await?;
+        self.pods.wait_synced().await;
+        self.sources.wait_synced().await;
+
+        for pod in self.pods.all() {
+            let mut addresses = pod.status.pod_ips.iter().filter_map(|entry| entry.ip.parse::<IpAddr>().ok());
+            let is_named = addresses.any(|own| sockets.iter().any(|socket| socket.ip().to_canonical() == own));
+            if is_named && pod.metadata.namespace != source.metadata.namespace && self.is_private(&pod) {
+                return Err(Fault::Refused.because("it is a pod of another namespace's private catalog"));
+            }
+        }
+        grpc::load_from(&sockets, self.access.images.store.scratch()).await
     }
 
     async fn read_server(&self, address: &str) -> Result<Loaded> {

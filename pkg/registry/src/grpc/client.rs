@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     io::{BufWriter, Seek, Write},
+    net::SocketAddr,
     path::Path,
     time::Duration,
 };
@@ -40,12 +41,21 @@ impl From<Status> for Error {
 }
 
 pub async fn connect(address: &str, allowed: &Allowed) -> Result<Client> {
+    dial(&resolve(address, allowed).await?).await
+}
+
+/// The sockets that `HOST:PORT` names now.
+pub async fn resolve(address: &str, allowed: &Allowed) -> Result<Vec<SocketAddr>> {
     let parts = address
         .rsplit_once(':')
         .and_then(|(host, port)| Some((host.trim_start_matches("dns:///"), port.parse().ok()?)));
     let (host, port) = parts.ok_or_else(|| Fault::Invalid.because("the address must be HOST:PORT"))?;
+    guard::resolve(host, port, allowed.has(host, port)).await
+}
+
+async fn dial(sockets: &[SocketAddr]) -> Result<Client> {
     let mut failure = Fault::Unreachable.because("the name has no address");
-    for socket in guard::resolve(host, port, allowed.has(host, port)).await? {
+    for socket in sockets {
         let endpoint =
             Channel::from_shared(format!("http://{socket}")).map_err(|error| Fault::Invalid.because(error))?;
         match endpoint.connect_timeout(Duration::from_secs(5)).timeout(Duration::from_secs(30)).connect().await {
@@ -278,7 +288,12 @@ impl Reader {
 }
 
 pub async fn load(address: &str, allowed: &Allowed, scratch: &Path) -> Result<Loaded> {
-    let (client, out) = (connect(address, allowed).await?, BufWriter::new(tempfile::tempfile_in(scratch)?));
+    load_from(&resolve(address, allowed).await?, scratch).await
+}
+
+/// Reads the first of these sockets that answers.
+pub async fn load_from(sockets: &[SocketAddr], scratch: &Path) -> Result<Loaded> {
+    let (client, out) = (dial(sockets).await?, BufWriter::new(tempfile::tempfile_in(scratch)?));
     let mut reader = Reader { client, packages: BTreeMap::new(), out, digest: [0; 32], written: 0, held: 0 };
     let late = |_| Fault::Unreachable.because(format!("the server did not finish within {DEADLINE:?}"));
     tokio::time::timeout(DEADLINE, reader.read()).await.map_err(late)??;
