@@ -98,10 +98,8 @@ fn values_and_the_choice_to_ignore_drift_survive_a_migration_and_its_revert() {
     let name = &operator.name;
     let bundle = with_values(operator.bundle(1), json!({"password": "changeme"}));
 
-    let source = json!({"sourceType": "grpc", "image": cluster.registry.publish(name, &[&bundle])});
-    cluster.apply(&CATALOG_SOURCE, &format!("olm/{name}"), json!({"spec": source}));
-    cluster.subscribe(name, name, json!({"source": name, "sourceNamespace": "olm"}));
-    operator.wait_running(&bundle);
+    operator.install(&bundle, "Ignore");
+    crate::migration::trust_catalog(cluster, name);
     cluster.wait_packages();
     edit_values(&operator);
 
@@ -111,6 +109,4 @@ fn values_and_the_choice_to_ignore_drift_survive_a_migration_and_its_revert() {
 
     operator.olm("migrate", "--revert -y");
     assert_values(&operator, json!({"password": "mine", "added": "mine"}));
-
-    cluster.delete(&CATALOG_SOURCE, &format!("olm/{name}"));
 }
