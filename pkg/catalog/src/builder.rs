@@ -70,6 +70,7 @@ pub struct Builder {
     /// The packages of the file being read.
     pub(crate) touched: BTreeSet<String>,
     pub(crate) saw_package_manifest: bool,
+    pub(crate) saw_csv: bool,
 }
 
 #[derive(Deserialize)]
@@ -124,6 +125,7 @@ impl Builder {
             fatal: None,
             touched,
             saw_package_manifest: false,
+            saw_csv: false,
         })
     }
 
@@ -201,6 +203,7 @@ impl Builder {
         let schema: String = fields.get("schema")?;
         if schema.is_empty() {
             self.saw_package_manifest |= fields.0.contains_key("packagename");
+            self.saw_csv |= fields.get::<String>("kind").is_ok_and(|kind| kind == olm_api::kind::CSV.kind);
             return Err(NO_SCHEMA.into());
         }
         let [stated, named] = ["package", "name"].map(|key| fields.get::<String>(key).unwrap_or_default());

@@ -36,6 +36,7 @@ pub(crate) fn files(root: &Path) -> Result<Vec<PathBuf>> {
 /// A folder's documents as they are, unchecked. `None` if it holds package manifests.
 pub fn documents(root: &Path) -> Result<Option<Vec<Value>>> {
     let (mut all, mut fault) = (Vec::new(), None);
+    let mut saw_csv = false;
     let budget = Budget::edited_catalog();
     for path in files(root)? {
         let mut is_legacy = false;
@@ -49,6 +50,7 @@ pub fn documents(root: &Path) -> Result<Option<Vec<Value>>> {
                 let has = |name: &str| {
                     value.as_object().is_some_and(|it| it.keys().any(|key| key.eq_ignore_ascii_case(name)))
                 };
+                saw_csv |= crate::bundle::is_csv(&value);
                 is_legacy |= has("packageName") && !has("schema");
                 has("schema").then(|| all.push(value)).ok_or(crate::builder::NO_SCHEMA.into())
             },
@@ -57,6 +59,11 @@ pub fn documents(root: &Path) -> Result<Option<Vec<Value>>> {
             return Ok(None);
         }
         fault = fault.or(outcome.err());
+    }
+
+    // These are package manifests too, though the package's own file is broken or missing.
+    if saw_csv && all.is_empty() {
+        return Ok(None);
     }
     fault.map_or(Ok(Some(all)), Err)
 }
@@ -75,7 +82,7 @@ pub fn load(root: &Path, scratch: &Path) -> Result<Catalog> {
         }
         builder.check()?;
     }
-    let is_legacy = builder.saw_package_manifest;
+    let is_legacy = builder.saw_package_manifest || (builder.saw_csv && builder.drafts.is_empty());
     builder.finish().or_else(|problem| if is_legacy { legacy::load_directory(root, scratch) } else { Err(problem) })
 }
 
@@ -124,6 +131,16 @@ mod tests {
         let channel = &catalog.packages["p"].channels[0];
         assert_eq!(channel.chain().iter().map(|entry| &entry.name).collect::<Vec<_>>(), ["c", "a"]);
         assert_eq!(channel.entries.len(), 3);
+    }
+
+    #[test]
+    fn a_broken_package_manifest_is_blamed_and_not_the_csv_beside_it() {
+        let with_package = |text| load_files(&[("csv.yaml", "kind: ClusterServiceVersion"), ("package.yaml", text)]);
+
+        assert_eq!(with_package("packageName: p\nchannels: \"\\q\"").unwrap_err().place, "package.yaml:2");
+        for text in ["", "packageName:", "channels: []"] {
+            assert!(with_package(text).unwrap_err().cause.contains("no file has a packageName"), "{text}");
+        }
     }
 
     #[test]

@@ -191,8 +191,11 @@ impl Tree {
 
 pub fn load_directory(root: &Path, scratch: &Path) -> Result<Catalog> {
     let tree = Tree::read(root, root)?;
-    let mut builder = Builder::within(&tree.budget, scratch, false)?;
+    if !tree.csvs.is_empty() && tree.packages.is_empty() && tree.unreadable.is_empty() {
+        return Err(Error::new("package manifests", "there are ClusterServiceVersions, but no file has a packageName"));
+    }
 
+    let mut builder = Builder::within(&tree.budget, scratch, false)?;
     for problem in &tree.unreadable {
         builder.reject(problem.clone());
     }

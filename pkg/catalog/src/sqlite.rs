@@ -21,12 +21,18 @@ mod tests {
     }
 
     #[test]
-    fn a_schema_cannot_make_reading_costly() {
+    fn a_hostile_schema_is_refused() {
         let rows = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 20000)";
         let long = "x".repeat(60_000);
 
         for (sql, cause) in [
             ("ALTER TABLE package ADD COLUMN huge AS (zeroblob(1000000000))".to_owned(), "computed"),
+            (
+                "PRAGMA writable_schema = ON; UPDATE sqlite_master \
+                SET sql = 'CREATE TABLE package (n' || CAST(x'ff' AS TEXT) || ')' WHERE name = 'package'"
+                    .to_owned(),
+                "not ASCII",
+            ),
             (
                 format!(
                     "{rows} INSERT INTO channel SELECT i FROM n; ALTER TABLE channel ADD COLUMN long DEFAULT '{long}'"

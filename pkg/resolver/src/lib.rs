@@ -175,9 +175,9 @@ impl Installed {
         Ok(Dependencies { owner: self.clone(), predicates, tester: Tester::new(budget) })
     }
 
-    /// Whether `other` meets one of this operator's dependencies. Past the budget, it is assumed to.
+    /// Whether `other` meets one of this operator's dependencies. Past the small budget, it is assumed to.
     pub fn needs(&self, other: &Self) -> bool {
-        self.dependencies(&Budget::full()).and_then(|mut dependencies| dependencies.include(other)).unwrap_or(true)
+        self.dependencies(&Budget::small()).and_then(|mut dependencies| dependencies.include(other)).unwrap_or(true)
     }
 
     /// The dependencies that none of `others` meets, each completing "requires an operator …".

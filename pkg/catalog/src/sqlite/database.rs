@@ -78,10 +78,15 @@ impl Database {
                 continue;
             }
 
-            // One instruction of a computed column can take any time, and a virtual table can read from a view.
-            let computed = "SELECT name FROM pragma_table_xinfo(?) WHERE hidden != 0";
-            if !database.query(budget, computed, &[table])?.is_empty() {
-                return Err(format!("table {table} has a computed or hidden column"));
+            for column in database.query(budget, "SELECT name, hidden FROM pragma_table_xinfo(?)", &[table])? {
+                // One instruction of a computed column can take any time, and a virtual table can read from a view.
+                if column.get("hidden") != "0" {
+                    return Err(format!("table {table} has a computed or hidden column"));
+                }
+                // rusqlite panics at a name that is not UTF-8.
+                if !column.get("name").is_ascii() {
+                    return Err(format!("table {table} has a column whose name is not ASCII"));
+                }
             }
             database.tables.insert(table);
         }

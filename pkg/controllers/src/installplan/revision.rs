@@ -118,8 +118,7 @@ async fn find(context: &Context, it: &Subscription, name: &str) -> Result<Vec<Va
                 .get(&it.spec.name)
                 .and_then(|package| package.bundle(name))
                 .context("it has left the catalog")?;
-            let digest = catalog
-                .content(bundle)
+            let digest = tokio::task::block_in_place(|| catalog.content(bundle))
                 .ok()
                 .filter(|_| bundle.image.is_empty())
                 .map(|it| super::content_id(&it))

@@ -105,7 +105,8 @@ impl Place<'_> {
             (out.replaces, out.skips) = (self.entry.replaces.clone(), self.entry.skips.clone());
         }
         if !listing || bundle.image.is_empty() {
-            let detail = catalog.detail(bundle).map_err(|error| Status::unknown(error.to_string()))?;
+            let detail = tokio::task::block_in_place(|| catalog.detail(bundle))
+                .map_err(|error| Status::unknown(error.to_string()))?;
             out.csv_json = detail.csv.to_string();
             out.object = detail.objects.iter().map(ToString::to_string).collect();
             out.object.extend(out.object.is_empty().then(|| out.csv_json.clone()));
