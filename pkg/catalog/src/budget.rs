@@ -12,8 +12,10 @@ use serde_json::Value;
 
 use crate::interrupt;
 
-/// The most memory that the values of one document may take, or those of one bundle, ConfigMap or chart together.
+/// The most memory that the values of one document may take.
 pub const MAX_VALUES: usize = 128 << 20;
+/// The same for all documents of a bundle, a ConfigMap or a chart.
+pub const MAX_BUNDLE: usize = 256 << 20;
 /// The most memory that the bundles of one InstallPlan may take together.
 pub const MAX_PLAN: usize = 512 << 20;
 /// The most memory that YAML aliases may add to one input.
@@ -115,7 +117,7 @@ impl Budget {
 
     /// For what is in memory as a whole: a bundle, a ConfigMap, or a rendered chart.
     pub fn bundle() -> Self {
-        Self::new(128 << 20, MAX_VALUES)
+        Self::new(128 << 20, MAX_BUNDLE)
     }
 
     /// For a catalog that is read a document at a time.

@@ -362,10 +362,10 @@ mod tests {
 
     #[test]
     fn small_documents_count_together_when_all_are_held() {
-        let many = r#"{"a":1}"#.repeat(200_000);
+        let many = r#"{"a":1}"#.repeat(400_000);
 
         assert_eq!(each("f", many.as_bytes(), &mut |_| Ok(())), Ok(()));
-        assert_eq!(all("f", many.as_bytes()).unwrap_err().cause, Exceeded::Held { limit: 128 << 20 }.to_string());
+        assert_eq!(all("f", many.as_bytes()).unwrap_err().cause, Exceeded::Held { limit: budget::MAX_BUNDLE }.to_string());
     }
 
     #[test]
