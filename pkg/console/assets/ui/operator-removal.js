@@ -14,12 +14,7 @@ import { foldedList } from './widgets.js';
 export function rollbackDialog(item) {
   confirmDialog({
     title: `Roll back ${titleOf(item)}?`,
-    body: h(
-      'p',
-      {},
-      h('b', {}, item.previous),
-      ` takes the place of ${item.rollback?.from}, which is then held back.`,
-    ),
+    body: h('p', {}, h('b', {}, item.previous), ` takes the place of ${item.rollback?.from}, which is then held back.`),
     verb: 'Roll back',
     needs: accessTo('patch', item),
     action: () => api.rollback(item).then(() => `Rolling back to ${item.previous}`),
