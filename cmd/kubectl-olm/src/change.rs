@@ -100,7 +100,7 @@ pub async fn approve(global: &Global, name: &str) -> Result<()> {
     };
     let pending = it.pending.as_ref().ok_or_else(|| Failure::NotFound(format!("nothing of {name} awaits approval")))?;
     progress::review(global, &session, &it, pending).await?;
-    progress::follow(global, &session, &it.key(), Approvals::Leave, |now| now.csv != it.csv).await
+    progress::follow(global, &session, &it.key(), Approvals::Given(&pending.plan), |now| now.csv != it.csv).await
 }
 
 pub async fn roll_back(global: &Global, package: &str) -> Result<()> {

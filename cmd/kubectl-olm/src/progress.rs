@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use olm_api::{InstallPlan, Key, kind};
 use olm_client::{
     Failure, Session,
@@ -19,6 +19,8 @@ pub enum Approvals<'a> {
     Leave,
     /// Approve one that installs only these, which the user has just been shown.
     Of(Vec<&'a str>),
+    /// Leave it. The plan of this name has just been approved, and the wait ends if it is withdrawn.
+    Given(&'a str),
     /// Show each, and ask.
     Ask,
 }
@@ -51,16 +53,14 @@ pub async fn follow(
         if it.name.is_empty() {
             // Until a plan of our own has made the CSV, only the plan can say what is wrong.
             let plans: Vec<InstallPlan> = session.any(&kind::INSTALL_PLAN, &key.namespace, "").await?;
-            let status = plans
-                .into_iter()
-                .find(|it| it.spec.cluster_service_version_names == [key.name.clone()])
-                .unwrap_or_default()
-                .status;
+            let plan = plans.into_iter().find(|plan| plan.spec.cluster_service_version_names == [key.name.clone()]);
+            let is_held = plan.as_ref().is_some_and(InstallPlan::is_held);
+            let status = plan.unwrap_or_default().status;
             it = Installed {
                 namespace: key.namespace.clone(),
                 package: key.name.clone(),
                 troubled: !status.message.is_empty(),
-                stalled: status.phase == "Failed",
+                stalled: is_held || status.phase == "Failed",
                 cause: status.message,
                 phase: status.phase,
                 ..it
@@ -88,6 +88,13 @@ pub async fn follow(
             }
             _ => false,
         };
+        if let Approvals::Given(plan) = approvals
+            && !has_moved(&it)
+            && session.client.get::<InstallPlan>(&kind::INSTALL_PLAN, &Key::new(&key.namespace, plan)).await?.is_none()
+        {
+            let now = crate::query::explain(&session.exactly(it.api, key).await?);
+            bail!(Failure::Undecided(format!("InstallPlan {plan} was withdrawn before it could start\n{now}")));
+        }
         if it.ready && has_moved(&it) && !is_approved {
             ui::labelled(
                 ui::GREEN,

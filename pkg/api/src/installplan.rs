@@ -95,6 +95,11 @@ impl InstallPlan {
         serde_json::from_str(self.metadata.annotation(labels::MADE_FOR)).unwrap_or_default()
     }
 
+    /// The failed or held CSVs that the plan takes a newer version in place of.
+    pub fn passes_over(&self) -> Vec<String> {
+        serde_json::from_str(self.metadata.annotation(labels::PASSES_OVER)).unwrap_or_default()
+    }
+
     /// The CSV that the plan takes back, or nothing.
     pub fn rolls_back(&self) -> &str {
         self.metadata.annotation(labels::ROLLS_BACK)

@@ -31,6 +31,10 @@ pub const FINGERPRINT: &str = "olm.operatorframework.io/fingerprint";
 pub const MADE_FOR: &str = "olm.operatorframework.io/subscriptions";
 /// On a plan: the CSV that it takes back.
 pub const ROLLS_BACK: &str = "olm.operatorframework.io/rolls-back";
+/// On a plan: a JSON list of the failed or held CSVs that it takes a newer version in place of.
+pub const PASSES_OVER: &str = "olm.operatorframework.io/passes-over";
+/// On a Subscription: a copy of `status.rejectedCSVs`, which outlasts a restore without statuses.
+pub const REJECTED: &str = "olm.operatorframework.io/rejected";
 /// A label on a CSV that is giving way to the one that it replaced.
 pub const ROLLED_BACK: &str = "olm.operatorframework.io/rolled-back";
 /// On a Subscription: any new value lets rejected versions be tried again.

@@ -352,6 +352,9 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next> {
     let Some(plan) = context.plans.get(&key).filter(|plan| !plan.metadata.is_deleting()) else { return Ok(Next::Idle) };
     let mut status = plan.status.clone();
     if status.phase == REQUIRES_APPROVAL && plan.spec.approved {
+        if olm_policy::plans::needs_review(&plan, &context.subscriptions.within(&key.namespace)) {
+            return Ok(Next::Idle);
+        }
         status.phase = INSTALLING.into();
         context.client.set_status(&kind::INSTALL_PLAN, &plan, &status).await?;
         return Ok(Next::Idle);

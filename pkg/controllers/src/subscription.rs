@@ -3,15 +3,19 @@
 mod pin;
 mod plan;
 mod readiness;
+mod rejections;
 mod resolve;
 mod rollback;
+mod round;
 mod status;
+mod waiting;
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use anyhow::Result;
 use jiff::Timestamp;
 use olm_api::{Csv, InstallPlan, Key, OperatorGroup, Subscription, kind, meta::now};
+use olm_policy::plans::Facts;
 use olm_runtime::{Controller, Next, manager::Setup};
 
 use crate::{
@@ -33,6 +37,8 @@ struct Own {
     bundles: Arc<Bundles>,
     revisions: crate::content::Revisions,
     solver: crate::solver::Solver<olm_resolver::Settlement>,
+    /// Resolves again for each waiting plan. It is a solver apart, so that its answers do not push out the other's.
+    reviewer: crate::solver::Solver<olm_resolver::Settlement>,
     independent_plans: bool,
     /// Time before this, when nothing was being installed, does not count against an upgrade.
     started: Timestamp,
@@ -50,6 +56,7 @@ pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
         bundles: shared.bundles(),
         revisions,
         solver: Default::default(),
+        reviewer: Default::default(),
         independent_plans,
         started: Timestamp::now(),
     };
@@ -93,6 +100,8 @@ struct Namespace {
     group: Result<Arc<OperatorGroup>, String>,
     /// Whether the catalogs were consulted, so that no upgrade can be due that is not planned.
     resolved: bool,
+    /// The Subscriptions, by name, whose plan is held for a neighbour's sake. They get a plan of their own.
+    bystanders: BTreeSet<String>,
 }
 
 impl Namespace {
@@ -111,6 +120,23 @@ impl Namespace {
         status::follow(self);
     }
 
+    /// Takes in one plan that may just have been written or deleted.
+    fn take_in(&mut self, context: &Context, key: &Key) {
+        self.plans.retain(|plan| plan.metadata.name != key.name);
+        self.plans.extend(context.plans.get(key));
+        status::follow(self);
+    }
+
+    /// The installed CSVs that are being rolled back.
+    fn leaving(&self) -> Vec<String> {
+        let leaving = self.subscriptions.iter().filter(|subscription| rollback::is_leaving(subscription));
+        leaving.map(|subscription| subscription.status.installed_csv.clone()).collect()
+    }
+
+    fn facts(&self) -> Facts<'_> {
+        Facts { subscriptions: &self.subscriptions, csvs: &self.csvs, plans: &self.plans, leaving: self.leaving() }
+    }
+
     fn fails_forward(&self) -> bool {
         self.group.as_ref().is_ok_and(|group| group.fails_forward())
     }
@@ -122,6 +148,7 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next> {
         context.subscriptions.within(&name).into_iter().filter(|it| !it.metadata.is_deleting()).collect();
     if stored.is_empty() || context.namespaces.find("", &name).is_some_and(|it| it.metadata.is_deleting()) {
         context.own.solver.forget(&key);
+        context.own.reviewer.forget(&key);
         return Ok(Next::Idle);
     }
     context.await_extensions().await;
@@ -133,11 +160,16 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next> {
         group: context.group(&name).map_err(|(_, message)| message),
         name,
         resolved: false,
+        bystanders: BTreeSet::new(),
     };
+    namespace.subscriptions.iter_mut().for_each(rejections::restore);
     status::follow(&mut namespace);
+
     let wake = rollback::advance(&context, &mut namespace).await?;
-    plan::review(&context, &mut namespace).await?;
-    let outcome = resolve::advance(&context, &key, &mut namespace).await?;
+    let outcome = match waiting::review(&context, &key, &mut namespace).await? {
+        Some(holds) => resolve::advance(&context, &key, &mut namespace, &holds).await?,
+        None => resolve::Outcome::Solving,
+    };
     if let resolve::Outcome::Soon(delay) = outcome {
         return Ok(Next::After(delay));
     }
@@ -146,9 +178,11 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next> {
     wake.into_iter().for_each(|delay| context.queue().add_after(key.clone(), delay));
     for (old, new) in stored.iter().zip(&mut namespace.subscriptions) {
         metrics::synced(&context, old);
+        let metadata = rejections::save(&context, new).await?;
         if new.status != old.status {
             new.status.last_updated = now();
-            context.client.set_status(&kind::SUBSCRIPTION, old, &new.status).await?;
+            let seen = Subscription { metadata, ..Subscription::clone(old) };
+            context.client.set_status(&kind::SUBSCRIPTION, &seen, &new.status).await?;
             status::announce(&context, old, new);
         }
     }

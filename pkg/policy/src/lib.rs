@@ -11,6 +11,7 @@ pub mod fitness;
 pub mod footprint;
 mod obstacle;
 pub mod ownership;
+pub mod plans;
 pub mod promotion;
 pub mod removal;
 pub mod rollback;

@@ -23,6 +23,7 @@ mod safety;
 mod subscriptions;
 mod tenants;
 mod upgrades;
+mod waiting_plans;
 mod webhooks;
 mod whole;
 

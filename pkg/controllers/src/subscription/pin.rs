@@ -30,22 +30,6 @@ fn installed(namespace: &Namespace, it: &Subscription) -> Option<Installed> {
     namespace.csv(&it.status.installed_csv).map(|csv| Installed::of(csv, Some(&it.spec.name)))
 }
 
-/// Whether a Subscription may still move to a version that was planned for it.
-pub(super) fn allows(catalogs: &Catalogs, namespace: &Namespace, it: &Subscription, csv: &str) -> bool {
-    if it.rejected().any(|name| name == csv || *name == it.status.installed_csv)
-        && !it.status.conditions.holds(super::rollback::REFUSED)
-    {
-        return false;
-    }
-    let offers = |graph: &Graph| {
-        installed(namespace, it)
-            .map_or_else(|| graph.starts(), |it| graph.next(&it))
-            .iter()
-            .any(|(_, entry)| entry.name == csv)
-    };
-    it.spec.version.is_empty() || it.spec.starting_csv == csv || consult(catalogs, it, offers).unwrap_or(true)
-}
-
 /// Whether the best version to start from is newer than the one that was planned.
 pub(super) fn has_newer(catalogs: &Catalogs, it: &Subscription) -> bool {
     let newer = |graph: &Graph| {

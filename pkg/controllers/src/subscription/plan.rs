@@ -7,8 +7,10 @@ use olm_api::{
     InstallPlan, Key, Meta, ObjectRef, StringMap, Subscription,
     installplan::{self, BundleLookup, Spec, Status, Step},
     json, kind, labels,
+    subscription::{AT_LATEST_KNOWN, UPGRADE_FAILED, UPGRADE_PENDING},
 };
 use olm_catalog::{Content, property};
+use olm_policy::plans;
 use olm_render::{changes, hash, object, steps};
 use olm_resolver::{Choice, Installed};
 use serde_json::json;
@@ -30,9 +32,36 @@ pub(super) struct Item {
     pub pinned: Option<String>,
 }
 
-pub(super) fn moves(choice: &Choice, subscription: &Subscription) -> bool {
-    choice.request.as_ref() == Some(&subscription.metadata.name)
-        && choice.bundle.name != subscription.status.current_csv
+/// Whether a choice gives a Subscription something that its present plan will not.
+pub(super) fn moves(namespace: &Namespace, choice: &Choice, subscription: &Subscription) -> bool {
+    let name = &subscription.metadata.name;
+    let is_new = choice.bundle.name != subscription.status.current_csv;
+
+    choice.request.as_ref() == Some(name) && (is_new || namespace.bystanders.contains(name))
+}
+
+/// Whether a Subscription gives up on its pending version, if there is a newer one to take.
+pub(super) fn gives_up(namespace: &Namespace, subscription: &Subscription) -> bool {
+    let status = &subscription.status;
+    let is_obstructed = status.state == UPGRADE_PENDING
+        && namespace.plan_of(subscription).is_some_and(|plan| plans::is_obstructed(plan, &status.current_csv));
+
+    status.state == UPGRADE_FAILED || (is_obstructed && subscription.spec.is_guarded())
+}
+
+/// The versions that a Subscription has given up on since its last upgrade.
+pub(super) fn passed_over(namespace: &Namespace, subscription: &Subscription) -> Vec<String> {
+    let mut versions = Vec::new();
+    if let Some(plan) = namespace.plan_of(subscription)
+        && subscription.status.state != AT_LATEST_KNOWN
+    {
+        versions = plan.passes_over();
+    }
+
+    if gives_up(namespace, subscription) {
+        versions.push(subscription.status.current_csv.clone());
+    }
+    versions
 }
 
 fn generated_subscription(namespace: &str, plan: &str, Choice { bundle, catalog, channel, .. }: &Choice) -> Step {
@@ -101,6 +130,8 @@ pub(super) struct Draft<'a> {
     pub bundles: Vec<(&'a str, &'a str)>,
     pub owners: Vec<&'a Subscription>,
     pub rolls_back: Option<&'a str>,
+    /// The failed or held CSVs that it takes a newer version in place of.
+    pub passes_over: Vec<String>,
 }
 
 impl Draft<'_> {
@@ -145,10 +176,18 @@ impl Draft<'_> {
             .iter()
             .map(|(_, package)| (labels::component(package, &namespace.name), String::new()))
             .collect();
-        let reverted = self.rolls_back.map(|csv| (labels::ROLLS_BACK.into(), csv.into()));
+
+        let mut annotations = StringMap::from([(labels::MADE_FOR.into(), moved)]);
+        if let Some(csv) = self.rolls_back {
+            annotations.insert(labels::ROLLS_BACK.into(), csv.into());
+        }
+        if !self.passes_over.is_empty() {
+            annotations.insert(labels::PASSES_OVER.into(), json::of(&self.passes_over).to_string());
+        }
+
         let metadata = Meta {
             generate_name: "install-".into(),
-            annotations: [(labels::MADE_FOR.into(), moved)].into_iter().chain(reverted).collect(),
+            annotations,
             owner_references: self.owners.iter().map(|it| it.metadata.as_owner(&kind::SUBSCRIPTION)).collect(),
             ..olm_render::meta(Key::new(&namespace.name, &name), labels)
         };
@@ -178,14 +217,24 @@ fn summary(context: &Context, namespace: &Namespace, items: &[&Item]) -> Vec<ins
 }
 
 async fn create(context: &Context, namespace: &Namespace, items: &[&Item], owners: Vec<&Subscription>) -> Result<()> {
-    let target = |it: &&Subscription| {
-        Some((it.metadata.uid.clone(), items.iter().find(|item| moves(&item.choice, it))?.choice.bundle.name.clone()))
-    };
-    let bundles = items.iter().map(|it| (it.choice.bundle.name.as_str(), it.choice.bundle.package.as_str())).collect();
-    let draft = Draft { moved: owners.iter().filter_map(target).collect(), bundles, owners, rolls_back: None };
-    if draft.moved.is_empty() {
+    let mut moved = StringMap::new();
+    let mut passes_over = BTreeSet::new();
+    for subscription in &owners {
+        let name = &subscription.metadata.name;
+        let Some(item) = items.iter().find(|item| item.choice.request.as_ref() == Some(name)) else { continue };
+
+        passes_over.extend(passed_over(namespace, subscription));
+        if moves(namespace, &item.choice, subscription) {
+            moved.insert(subscription.metadata.uid.clone(), item.choice.bundle.name.clone());
+        }
+    }
+    if moved.is_empty() {
         return Ok(());
     }
+
+    let bundles = items.iter().map(|item| (item.choice.bundle.name.as_str(), item.choice.bundle.package.as_str()));
+    let passes_over = Vec::from_iter(passes_over);
+    let draft = Draft { moved, bundles: bundles.collect(), owners, rolls_back: None, passes_over };
     let summary = if draft.is_manual() { summary(context, namespace, items) } else { Vec::new() };
     draft.write(context, namespace, |name| Ok(Status { summary, ..status(context, namespace, name, items)? })).await
 }
@@ -211,52 +260,21 @@ pub(super) async fn create_all(
     Ok(())
 }
 
-/// Withdraws a waiting plan that a pin or a rejection now rules out, and releases one that no longer needs approval.
-pub(super) async fn review(context: &Context, namespace: &mut Namespace) -> Result<()> {
-    let is_waiting = |it: &&Arc<InstallPlan>| it.status.phase == installplan::REQUIRES_APPROVAL && !it.spec.approved;
-    let waiting: Vec<_> = namespace.plans.iter().filter(is_waiting).cloned().collect();
-    for plan in &waiting {
-        let (all, moved) = (&namespace.subscriptions, plan.made_for());
-        let is_ruled_out = |it: &Subscription| {
-            moved
-                .get(&it.metadata.uid)
-                .is_some_and(|csv| !super::pin::allows(&context.own.catalogs, namespace, it, csv))
-        };
-        let is_current =
-            all.iter().any(|it| namespace.plan_of(it).is_some_and(|own| own.metadata.uid == plan.metadata.uid));
-        let is_free =
-            is_current && all.iter().all(|it| !it.spec.is_manual() || !plan.metadata.is_owned_by(&it.metadata));
-        if all.iter().any(is_ruled_out) {
-            context.client.delete(&kind::INSTALL_PLAN, &plan.metadata).await?;
-        } else if context.own.independent_plans && is_free {
-            context
-                .client
-                .patch_seen(
-                    &kind::INSTALL_PLAN,
-                    &plan.metadata,
-                    json!({"spec": {"approval": "Automatic", "approved": true}}),
-                )
-                .await?;
-        }
-    }
-    if !waiting.is_empty() {
-        namespace.refresh(context);
-    }
-    Ok(())
-}
-
 /// Keeps the newest plans, and any that still has work to do.
 pub(super) async fn prune(context: &Context, namespace: &Namespace) -> Result<()> {
+    let facts = namespace.facts();
     let mut plans = namespace.plans.clone();
-    plans.sort_by_key(|it| (it.spec.generation, it.metadata.creation_timestamp.clone(), it.metadata.name.clone()));
-    let awaits = |it: &Subscription, plan: &InstallPlan| {
-        it.status.state != olm_api::subscription::AT_LATEST_KNOWN
-            && namespace.plan_of(it).is_some_and(|own| own.metadata.uid == plan.metadata.uid)
-    };
+    plans.sort_by_key(|plan| (plan.spec.generation, plan.metadata.creation_timestamp.clone(), plan.metadata.key()));
+
     for plan in plans.iter().rev().skip(KEPT) {
-        let deferred =
+        let has_deferred_step =
             plan.status.plan.iter().any(|step| is_deferred(step) && namespace.csv(&step.resolving).is_some());
-        if !deferred && !namespace.subscriptions.iter().any(|it| awaits(it, plan)) {
+        let is_awaited = namespace.subscriptions.iter().any(|subscription| {
+            subscription.status.state != AT_LATEST_KNOWN
+                && namespace.plan_of(subscription).is_some_and(|own| own.metadata.uid == plan.metadata.uid)
+        });
+
+        if !facts.has_work_left(plan) && !has_deferred_step && !is_awaited {
             context.client.delete(&kind::INSTALL_PLAN, &plan.metadata).await?;
         }
     }

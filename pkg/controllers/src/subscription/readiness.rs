@@ -2,7 +2,7 @@
 
 use olm_api::{
     Conditions, Subscription, csv,
-    installplan::REQUIRES_APPROVAL,
+    installplan::{HELD, REQUIRES_APPROVAL},
     meta::Readiness::{self, Ready, Reconciling, Stalled},
 };
 
@@ -24,6 +24,9 @@ fn judge(context: &Context, namespace: &Namespace, it: &Subscription) -> Option<
     }
     if let Some((reason, message)) = said("InstallPlanFailed") {
         return Some(if it.spec.is_guarded() { Reconciling(reason, message) } else { Stalled(reason, message) });
+    }
+    if let Some((reason, message)) = said("InstallPlanPending").filter(|(reason, _)| reason == HELD) {
+        return Some(Stalled(reason, message));
     }
     match said(status::RESOLUTION_FAILED) {
         Some((reason, message))

@@ -1,26 +1,25 @@
 //! Decides what a namespace should install next. A Subscription that cannot go on is set aside with its cause, and
 //! the others are resolved without it.
 
-use std::{
-    collections::BTreeMap,
-    time::{Duration, Instant},
-};
+use std::time::Duration;
 
 use anyhow::{Context as _, Result};
-use olm_api::{Condition, Conditions, Key, Subscription, csv, installplan, subscription};
+use olm_api::{Condition, Conditions, InstallPlan, Key, OperatorGroup, Subscription, subscription};
 use olm_catalog::budget::{self, MAX_PLAN};
-use olm_resolver::{Budget, Choice, Input, Installed, Reason, Request, Source};
+use olm_policy::plans::Bundle;
+use olm_resolver::{Choice, Installed, Source};
 
 use super::{
-    Context, Namespace,
+    Context, Namespace, pin,
     plan::{self, Item},
+    round::Round,
     status::{RESOLUTION_FAILED, UNPACK_FAILED, UNPACKING},
+    waiting::Holds,
 };
-use crate::{content::Fetching, metrics, solver};
+use crate::{content::Fetching, solver};
 
 /// A fetch that ends within this is not worth a status write.
 const QUIET: Duration = Duration::from_secs(1);
-const HIDE_GLOBAL: &str = "olm.operatorframework.io/exclude-global-namespace-resolution";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Outcome {
@@ -32,137 +31,89 @@ pub(super) enum Outcome {
     Solving,
 }
 
-struct Round {
-    input: Input,
-    conditions: BTreeMap<String, Condition>,
-    /// Whether a catalog that might offer a better dependency is still on its first reading.
-    loading: bool,
+/// What resolution would choose now in place of a waiting plan.
+pub(super) enum Reconsidered {
+    Chosen {
+        choices: Vec<Choice>,
+        includes_neighbours: bool,
+    },
+    /// A catalog is down or loading, or a Subscription is busy. None of these says anything against the plan.
+    Unknown,
+    Solving,
 }
 
-impl Round {
-    /// Keeps a Subscription where it is. Returns false if that changes nothing.
-    fn set_aside(&mut self, name: &str, condition: Option<Condition>) -> bool {
-        condition.map(|condition| self.conditions.entry(name.into()).or_insert(condition));
-        self.input.set_aside(name)
+/// Resolves for the Subscriptions of one plan, with the others kept where they are. The plan is then judged by what it
+/// would do if it ran now, whatever becomes of its neighbours' plans.
+pub(super) async fn reconsider(
+    context: &Context,
+    key: &Key,
+    namespace: &Namespace,
+    plan: &InstallPlan,
+    outstanding: &[Bundle],
+) -> Result<Reconsidered> {
+    let Ok(group) = &namespace.group else { return Ok(Reconsidered::Unknown) };
+    let mut round = Round::new(context, namespace, group);
+
+    let is_loaded = |catalog: &Key| round.input.sources.iter().any(|source| source.key == *catalog);
+    if !outstanding.iter().flat_map(|bundle| &bundle.catalog).all(is_loaded) {
+        return Ok(Reconsidered::Unknown);
     }
 
-    fn movable(&self) -> Vec<String> {
-        self.input.requests.iter().filter(|it| !it.hold).map(|it| it.name.clone()).collect()
+    let mut own = Vec::new();
+    let mut includes_neighbours = false;
+    for subscription in &namespace.subscriptions {
+        let status = &subscription.status;
+        let is_on_its_way = status.state == subscription::UPGRADE_PENDING
+            && namespace.plan_of(subscription).is_some_and(|plan| !plan.is_held());
+
+        if outstanding.iter().any(|bundle| bundle.name == status.current_csv) {
+            round.pass_over(subscription, &plan.passes_over());
+            own.push(&subscription.metadata.name);
+        } else if context.own.independent_plans && is_on_its_way {
+            // Independent plans come from one resolution, in which one operator may have given up an API to another.
+            includes_neighbours = true;
+        } else {
+            round.set_aside(&subscription.metadata.name, None);
+        }
     }
 
-    fn new(context: &Context, namespace: &Namespace, hide_global: bool) -> Self {
-        let input = Input { namespace: namespace.name.clone(), ..Input::default() };
-        let (catalogs, mut round) =
-            (&context.own.catalogs, Self { input, conditions: BTreeMap::new(), loading: false });
-        let mut unread = BTreeMap::new();
-        for source in catalogs
-            .visible(&namespace.name)
-            .iter()
-            .filter(|it| !hide_global || it.metadata.namespace == namespace.name)
-        {
-            let (key, state) = (source.metadata.key(), catalogs.state(&source.metadata.key()));
-            round.loading |= state.is_loading();
-            match &state.loaded {
-                Some(loaded) => round.input.sources.push(Source {
-                    key,
-                    priority: source.spec.priority,
-                    catalog: loaded.catalog.clone(),
-                }),
-                None => drop(unread.insert(key, state.failure.clone())),
-            }
+    let Some(choices) = round.choices(context, &context.own.reviewer, key).await? else {
+        return Ok(Reconsidered::Solving);
+    };
+    if round.is_unsure(&choices) || own.into_iter().any(|name| round.undecided.contains(name)) {
+        return Ok(Reconsidered::Unknown);
+    }
+    Ok(Reconsidered::Chosen { choices, includes_neighbours })
+}
+
+/// The round from which the next plan is made.
+fn next_round(context: &Context, namespace: &Namespace, group: &OperatorGroup, holds: &Holds) -> Round {
+    let mut round = Round::new(context, namespace, group);
+    let mut held_packages = holds.packages.clone();
+
+    for subscription in &namespace.subscriptions {
+        let name = &subscription.metadata.name;
+        round.pass_over(subscription, &plan::passed_over(namespace, subscription));
+
+        // Only a newer version takes the place of a first install that failed or is held.
+        let gives_up = plan::gives_up(namespace, subscription);
+        let is_first_install = namespace.csv(&subscription.status.installed_csv).is_none();
+        let has_only_older = gives_up
+            && is_first_install
+            && subscription.spec.is_guarded()
+            && !pin::has_newer(&context.own.catalogs, subscription);
+
+        if has_only_older || (holds.subscriptions.contains(name) && !gives_up) {
+            round.set_aside(name, None);
+        } else if gives_up {
+            held_packages.remove(&subscription.spec.name);
         }
-        // A CSV on its way out gives its place to its successor.
-        for csv in namespace.csvs.iter().filter(|csv| context.successors(csv).is_empty()) {
-            let owner = namespace.subscriptions.iter().find(|it| it.status.installed_csv == csv.metadata.name);
-            round.input.installed.push(Installed::of(csv, owner.map(|it| it.spec.name.as_str())));
-        }
-        let extensions = context.extensions.all();
-        let is_own = |package: &str| {
-            namespace.subscriptions.iter().any(|it| it.spec.name == package && !it.status.current_csv.is_empty())
-        };
-        let providers =
-            extensions.iter().filter(|it| !it.hands_over() && !it.metadata.is_deleting() && !is_own(it.package()));
-        for provider in providers.filter_map(|it| Installed::of_extension(it, &namespace.name)) {
-            if round.input.installed.iter().all(|it| it.package != provider.package) {
-                round.input.installed.push(provider);
-            }
-        }
-        for it in &namespace.subscriptions {
-            let (name, installed) = (&it.metadata.name, namespace.csv(&it.status.installed_csv));
-            let replaced = installed.is_some_and(|csv| !context.successors(csv).is_empty());
-            if !replaced {
-                round.input.requests.push(Request::of(it, installed.map(|csv| csv.metadata.name.clone())));
-            }
-            let plan_failed = namespace.plan_of(it).is_some_and(|plan| plan.status.phase == installplan::FAILED);
-            let stuck = |csv: &olm_api::Csv| match it.spec.is_guarded() {
-                true => {
-                    plan_failed || csv.status.phase == csv::FAILED || csv.status.message.contains(crate::csv::CAUSE)
-                }
-                false => namespace.fails_forward() && csv.status.phase == csv::FAILED,
-            };
-            let mid_upgrade = installed.is_some_and(|csv| {
-                csv.metadata.is_deleting() || csv.is_adopted() || (context.predecessor(csv).is_some() && !stuck(csv))
-            });
-            if it.status.state == subscription::UPGRADE_FAILED {
-                round.input.excluded.insert(it.status.current_csv.clone());
-                let own =
-                    round.input.requests.iter_mut().filter(|request| request.name == *name && it.spec.is_guarded());
-                own.for_each(|request| request.failed.push(it.status.current_csv.clone()));
-            }
-            let awaits_rollback = super::rollback::holds(context, namespace, it);
-            let first_failed = installed.is_none() && it.spec.is_guarded() && plan_failed;
-            // Only a newer version takes the place of a first install that failed.
-            let only_older = first_failed && !super::pin::has_newer(&context.own.catalogs, it);
-            if let Some(rival) = extensions.iter().find(|other| crate::cluster::yields(it, other)) {
-                let message = format!(
-                    "package {} is installed by ClusterExtension {}; uninstall one of the two",
-                    it.spec.name, rival.metadata.name
-                );
-                round.set_aside(
-                    name,
-                    Some(Condition::new(RESOLUTION_FAILED, true, "ConstraintsNotSatisfiable", message)),
-                );
-            } else if let Some(failure) = unread.get(&it.spec.catalog()) {
-                let message = failure
-                    .as_ref()
-                    .map(|cause| format!("catalog {} cannot be read: {cause:.2000}", it.spec.catalog()));
-                round.set_aside(
-                    name,
-                    message.map(|message| Condition::new(RESOLUTION_FAILED, true, "ErrorPreventedResolution", message)),
-                );
-            } else if mid_upgrade
-                || awaits_rollback
-                || only_older
-                || (plan_failed && it.status.state == subscription::UPGRADE_PENDING)
-            {
-                round.set_aside(name, None);
-            }
-        }
-        round
     }
 
-    /// Resolves, setting aside what is in the way. `None` while that goes on in the background.
-    async fn choices(&mut self, context: &Context, key: &Key) -> Result<Option<Vec<Choice>>> {
-        let settle = |input: &Input, budget: &Budget| {
-            let started = Instant::now();
-            let settlement = olm_resolver::settle(input, budget);
-            metrics::resolved(settlement.set_aside.is_empty(), started.elapsed());
-            settlement
-        };
-        let Some(settlement) = context.own.solver.answer(key, context.queue(), self.input.clone(), settle).await?
-        else {
-            return Ok(None);
-        };
-
-        for (name, failure) in settlement.set_aside {
-            let reason = match failure.reason {
-                Reason::Unsatisfiable => "ConstraintsNotSatisfiable",
-                Reason::OverBudget => "ErrorPreventedResolution",
-            };
-            self.set_aside(&name, Some(Condition::new(RESOLUTION_FAILED, true, reason, failure.message)));
-        }
-        Ok(Some(settlement.choices))
+    for package in &held_packages {
+        round.exclude_package(package);
     }
+    round
 }
 
 fn fetch(context: &Context, key: &Key, choice: &Choice, sources: &[Source]) -> Result<Result<Item, Fetching>> {
@@ -254,13 +205,13 @@ async fn decide(
     let mut outcome = Outcome::Settled;
 
     for _ in 0..solver::MAX_QUESTIONS {
-        let Some(choices) = round.choices(context, key).await? else {
+        let Some(choices) = round.choices(context, &context.own.solver, key).await? else {
             return Ok((Vec::new(), Outcome::Solving));
         };
-        let moves =
-            |choice: &Choice| namespace.subscriptions.iter().any(|subscription| plan::moves(choice, subscription));
-        let unsure = round.loading && choices.iter().any(|choice| choice.request.is_none());
-        if unsure || !choices.iter().any(moves) {
+        let moves = |choice: &Choice| {
+            namespace.subscriptions.iter().any(|subscription| plan::moves(namespace, choice, subscription))
+        };
+        if round.is_unsure(&choices) || !choices.iter().any(moves) {
             break;
         }
 
@@ -298,9 +249,9 @@ fn show(subscriptions: &mut [Subscription], condition_of: impl Fn(&str) -> Optio
     }
 }
 
-pub(super) async fn advance(context: &Context, key: &Key, namespace: &mut Namespace) -> Result<Outcome> {
-    let hide_global = match &namespace.group {
-        Ok(group) => group.metadata.annotation(HIDE_GLOBAL) == "true",
+pub(super) async fn advance(context: &Context, key: &Key, namespace: &mut Namespace, holds: &Holds) -> Result<Outcome> {
+    let group = match &namespace.group {
+        Ok(group) => group.clone(),
         Err(cause) => {
             let message =
                 format!("waiting for namespace {} to have exactly one OperatorGroup: {cause}", namespace.name);
@@ -310,7 +261,10 @@ pub(super) async fn advance(context: &Context, key: &Key, namespace: &mut Namesp
             return Ok(Outcome::Settled);
         }
     };
-    let all_pending = namespace.subscriptions.iter().all(|it| it.status.state == subscription::UPGRADE_PENDING);
+
+    let is_pending = |subscription: &Subscription| subscription.status.state == subscription::UPGRADE_PENDING;
+    let has_held_plan = namespace.plans.iter().any(|plan| plan.is_held());
+    let all_pending = !has_held_plan && namespace.subscriptions.iter().all(is_pending);
     if all_pending {
         // Each has its plan, whatever upstream, or an earlier round, said on the way there.
         show(&mut namespace.subscriptions, |_| None);
@@ -318,7 +272,8 @@ pub(super) async fn advance(context: &Context, key: &Key, namespace: &mut Namesp
     if all_pending || namespace.plans.iter().any(|plan| crate::installplan::is_starting(plan)) {
         return Ok(Outcome::Settled);
     }
-    let mut round = Round::new(context, namespace, hide_global);
+
+    let mut round = next_round(context, namespace, &group, holds);
     let (items, mut outcome) = decide(context, key, namespace, &mut round).await?;
     if outcome == Outcome::Solving {
         return Ok(outcome);

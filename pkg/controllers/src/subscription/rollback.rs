@@ -66,13 +66,18 @@ fn judge(context: &Context, it: &Subscription, csv: &Csv) -> Verdict {
     }
 }
 
+/// Whether a Subscription's installed version is rejected, and has a way back.
+pub(super) fn is_leaving(subscription: &Subscription) -> bool {
+    let status = &subscription.status;
+    subscription.rejected().any(|name| *name == status.installed_csv) && !status.conditions.holds(REFUSED)
+}
+
 /// Whether a Subscription must not be upgraded yet: it is on trial, on its way back, or could not come back.
 pub(super) fn holds(context: &Context, namespace: &Namespace, it: &Subscription) -> bool {
     let installed = &it.status.installed_csv;
     let unrecorded =
         it.spec.rolls_back() && !context.own.revisions.has(&revision::owner(&it.metadata.key()), installed);
-    let leaving = it.rejected().any(|name| name == installed) && !it.status.conditions.holds(REFUSED);
-    namespace.csv(installed).is_some() && (it.status.trial_csv == *installed || unrecorded || leaving)
+    namespace.csv(installed).is_some() && (it.status.trial_csv == *installed || unrecorded || is_leaving(it))
 }
 
 /// Plans the way back from `failed`, or says why there is none.
@@ -111,7 +116,13 @@ async fn go_back(
         .map(|object| steps::step(target, &it.spec.catalog(), object, pointer.clone()))
         .collect();
     let moved = [(it.metadata.uid.clone(), target.clone())].into();
-    let draft = Draft { moved, bundles: vec![(target, &it.spec.name)], owners: vec![it], rolls_back: Some(name) };
+    let draft = Draft {
+        moved,
+        bundles: vec![(target, &it.spec.name)],
+        owners: vec![it],
+        rolls_back: Some(name),
+        passes_over: Vec::new(),
+    };
     draft.write(context, namespace, |_| Ok(installplan::Status { plan, ..Default::default() })).await?;
     context.recorder.warning(
         &kind::SUBSCRIPTION,

@@ -104,6 +104,7 @@ fn plan_condition(namespace: &Namespace, subscription: &Subscription) -> Option<
             let reason = stated.map(|it| it.reason.as_str()).filter(|it| !it.is_empty());
             Some(Condition::new("InstallPlanFailed", true, reason.unwrap_or("InstallPlanFailed"), message))
         }
+        _ if plan.is_held() => Some(Condition::new("InstallPlanPending", true, installplan::HELD, message)),
         "" => Some(Condition::new("InstallPlanPending", true, "InstallPlanNotYetReconciled", "")),
         phase => Some(Condition::new("InstallPlanPending", true, phase, message)),
     }
