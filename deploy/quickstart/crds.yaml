@@ -600,7 +600,9 @@ spec:
                     description: What the bundle provides and needs, as JSON.
                     type: string
                   rollingOut:
-                    description: The bundle that is taking this one's place, until its rollout has finished.
+                    description: >-
+                      The bundle that is to take this one's place, from when it is chosen until its
+                      rollout has finished.
                     properties:
                       name:
                         type: string

@@ -91,7 +91,7 @@ model! {
         bundle: BundleName,
         /// The bundle that ran before this one.
         previous: Option<BundleName>,
-        /// The bundle that is taking this one's place, until its rollout has finished.
+        /// The bundle that is to take this one's place, from when it is chosen until its rollout has finished.
         rolling_out: Option<BundleName>,
         /// What the bundle provides and needs, as JSON.
         properties: String,

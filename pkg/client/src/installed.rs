@@ -46,13 +46,23 @@ pub struct Rollback {
 }
 
 impl Rollback {
-    fn of_subscription(subscription: &Subscription) -> Option<Self> {
+    fn of_subscription(subscription: &Subscription, installed: &Csv, plan: Option<&InstallPlan>) -> Option<Self> {
         let Subscription { metadata, status, .. } = subscription;
-        let to = &status.previous_csv;
+        let is_stuck = plan.is_some_and(|plan| plan.is_held() || plan.status.phase == installplan::FAILED);
+
+        // An upgrade that cannot start is given up first, which leaves the version that runs in place.
+        let (from, to) = if is_stuck && status.current_csv != status.installed_csv {
+            (&status.current_csv, &status.installed_csv)
+        } else if status.previous_csv == installed.spec.replaces {
+            (&status.installed_csv, &status.previous_csv)
+        } else {
+            return None;
+        };
+
         if to.is_empty() || subscription.rejected().any(|rejected| rejected == to) {
             return None;
         }
-        Some(Self { uid: metadata.uid.clone(), from: status.installed_csv.clone(), to: to.clone() })
+        Some(Self { uid: metadata.uid.clone(), from: from.clone(), to: to.clone() })
     }
 
     fn of_extension(extension: &ClusterExtension) -> Option<Self> {
@@ -175,7 +185,8 @@ impl Installed {
             .and_then(|own| plans.iter().find(|it| it.metadata.key() == Key::new(&metadata.namespace, &own.name)));
         let said =
             |kinds: &[&str]| kinds.iter().find_map(|kind| status.conditions.find(kind).filter(|it| it.is_true()));
-        let rollback = Rollback::of_subscription(subscription);
+        let rollback =
+            csv(&status.installed_csv).and_then(|installed| Rollback::of_subscription(subscription, installed, plan));
         let shown = csv(&status.current_csv).or(csv(&status.installed_csv));
         let mut it = Self {
             api: V0,

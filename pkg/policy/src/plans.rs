@@ -3,7 +3,7 @@
 //! A plan records what resolution chose at one moment, and may then wait for days. Until it has begun, it stands only
 //! while the same choice would be made again. Once it has begun, it is the only thing that can finish its operators.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use olm_api::installplan::{FAILED, HELD, INSTALLING, REQUIRES_APPROVAL, Step};
 use olm_api::{Csv, InstallPlan, Json, Key, Subscription, kind};
@@ -141,6 +141,37 @@ impl Facts<'_> {
         let is_ours = self.subscriptions.iter().any(|subscription| is_for(plan, subscription));
 
         is_ours && !is_running && self.has_work_left(plan) && !self.has_begun(plan)
+    }
+
+    /// The bundles to take out of a held plan that has begun, as one has that made the CSV of an unfit first install.
+    ///
+    /// Such a plan cannot be withdrawn, and may wait for ever. It keeps only what nothing else would install, so that
+    /// it neither holds up its neighbours, nor later writes a version that they have left behind.
+    pub fn detachable(&self, plan: &InstallPlan) -> BTreeSet<String> {
+        if !plan.is_held() || !self.has_begun(plan) {
+            return BTreeSet::new();
+        }
+
+        let steps = &plan.status.plan;
+        let mut names: BTreeSet<String> = steps.iter().map(|step| step.resolving.clone()).collect();
+        names.retain(|name| {
+            let is_subscribed = self.subscriptions.iter().any(|other| other.status.current_csv == *name);
+            let is_seen_to = is_subscribed || self.csv(name).is_some() || self.is_rejected(name);
+            let has_started = steps.iter().any(|step| step.resolving == *name && !is_untouched(step));
+
+            self.is_replaced(name) || (is_seen_to && !has_started)
+        });
+        names
+    }
+
+    /// A version in a plan that has failed for good, which the admin has rejected in order to get on without it.
+    pub fn abandoned(&self, plan: &InstallPlan) -> Option<Objection> {
+        if plan.status.phase != FAILED || self.has_begun(plan) {
+            return None;
+        }
+
+        let rejected = self.outstanding(plan).into_iter().find(|bundle| self.is_rejected(&bundle.name))?;
+        Some(Objection::Rejected(rejected.name))
     }
 
     /// The bundles of a plan whose CSVs do not exist yet.

@@ -69,6 +69,25 @@ fn a_pinned_extension_goes_back_with_no_catalog_and_can_try_again() {
 }
 
 #[test]
+fn an_extension_gives_up_an_upgrade_that_cannot_start_and_stays_where_it_is() {
+    let cluster = cluster();
+    let [first, second, third] = versions("xstays");
+    let third = third.needing("olm.package", json!({"packageName": "xabsent", "version": ">=1.0.0"}));
+    publish(cluster, "xstays", &[&first, &second, &third]);
+    for version in ["1.0.0", "2.0.0"] {
+        extend(cluster, "xstays", json!({"version": version}), json!({}));
+        installed(cluster, "xstays", version);
+    }
+    extend(cluster, "xstays", json!({"version": "3.0.0"}), json!({}));
+    cluster.wait_condition(&CLUSTER_EXTENSION, "xstays", "Progressing", "requires an operator");
+
+    cluster.olm_ok("rollback xstays -y");
+
+    assert_eq!(running_image(cluster, "xstays"), "example.com/xstays:2.0.0");
+    assert_eq!(cluster.get(&CLUSTER_EXTENSION, "xstays")["spec"]["rejectedCSVs"], json!([third.name()]));
+}
+
+#[test]
 fn drift_repair_of_an_extension_is_a_setting() {
     let cluster = cluster();
     let [first] = versions("xdrift");

@@ -246,9 +246,13 @@ fn without_plan_controller(cluster: &ControlPlane, mut daemon: Daemon) -> Daemon
 
 /// Reports a plan as held by an obstacle to one of its bundles.
 fn hold(cluster: &ControlPlane, plan: &str, obstructed: &Sample) {
+    hold_with_step(cluster, plan, obstructed, "Held");
+}
+
+fn hold_with_step(cluster: &ControlPlane, plan: &str, obstructed: &Sample, csv_step_status: &str) {
     let mut steps = cluster.get(&INSTALL_PLAN, plan)["status"]["plan"].clone();
     for step in steps.items().iter_mut().filter(|step| step["resource"]["name"] == obstructed.name()) {
-        step["status"] = "Held".into();
+        step["status"] = csv_step_status.into();
     }
 
     let condition = json!({"type": "Installed", "status": "False", "reason": "Held", "message": "it is unfit"});
@@ -300,4 +304,30 @@ fn with_on_failure_a_newer_version_is_taken_past_a_held_one() {
     hold(&cluster, &plan, &fourth);
     cluster.wait_condition(&SUBSCRIPTION, "hpast/hpast", "Stalled", "it is unfit");
     assert_eq!(cluster.get(&SUBSCRIPTION, "hpast/hpast")["status"]["currentCSV"], fourth.name());
+
+    // A rollback gives up the held upgrade, and leaves the version that runs.
+    cluster.olm_ok("rollback hpast -n hpast -y --timeout=0s");
+    cluster.wait_gone(&INSTALL_PLAN, &plan);
+    assert_eq!(cluster.get(&SUBSCRIPTION, "hpast/hpast")["spec"]["rejectedCSVs"], json!([fourth.name()]));
+}
+
+#[test]
+fn a_first_install_that_is_held_with_its_csv_lets_go_of_its_neighbour() {
+    let cluster = spare();
+    let [unfit] = versions("bunfit");
+    let [fit] = versions("bfit");
+    offer(&cluster, "begun", &[&unfit, &fit]);
+    cluster.subscribe("begun", "bunfit", json!({}));
+    cluster.subscribe("begun", "bfit", json!({}));
+    let _daemon = cluster.daemon(&["--controllers=*,-installplan"]);
+    let held = wait_plan(&cluster, "begun", &[&unfit, &fit]);
+
+    cluster.apply(&CSV, &format!("begun/{}", unfit.name()), unfit.csv.clone());
+    cluster.wait(&SUBSCRIPTION, "begun/bunfit", "/status/installedCSV", unfit.name());
+    hold_with_step(&cluster, &held, &unfit, "Created");
+
+    wait_plan(&cluster, "begun", &[&fit]);
+    let steps = cluster.get(&INSTALL_PLAN, &held)["status"]["plan"].clone();
+    assert!(steps.list("").iter().all(|step| step["resolving"] == unfit.name()), "{steps}");
+    cluster.wait_condition(&SUBSCRIPTION, "begun/bunfit", "Stalled", "it is unfit");
 }

@@ -10,7 +10,8 @@ use anyhow::anyhow;
 use anyhow::bail;
 use olm_api::ClusterExtension;
 use olm_api::clustercatalog::NAME_LABEL;
-use olm_catalog::{Bundle, Range, lenient_version};
+use olm_api::extension::BundleName;
+use olm_catalog::{Bundle, Range, Version, lenient_version};
 use olm_policy::rollback::Verdict;
 use olm_resolver::Source;
 use olm_resolver::extension::Wish;
@@ -100,8 +101,11 @@ fn choose<'a>(
     let installed = if filter.is_self_certified() { None } else { origin_name.zip(origin_version.as_ref()) };
     let wish = Wish { package, version: &filter.version, channels: &filter.channels, installed };
 
-    // A rollback ends where it was sent, even if the catalog now has only older versions.
-    let floor = state.rolled_back.as_ref().and(origin_version.as_ref());
+    // A rollback ends where it was sent, even if the catalog now has only older versions. Only a pin can ask for those.
+    let is_within_pin = |version: &&Version| {
+        filter.version.is_empty() || Range::masterminds(&filter.version).is_ok_and(|pin| pin.contains(version))
+    };
+    let floor = state.rolled_back.as_ref().and(origin_version.as_ref()).filter(is_within_pin);
     let stranded = dependencies::stranded(context, extension, state);
     let admits = |bundle: &Bundle| {
         let is_too_old = floor.is_some_and(|floor| bundle.version < *floor);
@@ -201,6 +205,8 @@ async fn follow_catalogs(
     };
 
     report.package = Some(source.catalog.clone());
+    report.chosen = Some(BundleName { name: bundle.name.clone(), version: bundle.version.to_string() });
+
     let aimed = aim_at(context, extension, state, &sources, (source, bundle)).await;
     aimed.map_err(|error| content::about(&bundle.name, &bundle.version.to_string(), error))
 }
@@ -230,6 +236,7 @@ pub(super) async fn advance(
     report: &mut Report<'_>,
 ) -> Result<Advance> {
     state.forget_outdated_rollback(extension);
+    state.note_abandoned_upgrade(extension);
 
     if let Err(refusal) = roll_back(context, extension, state).await {
         // A later version is the other way to leave a rejected one.

@@ -163,6 +163,20 @@ impl State {
         }
     }
 
+    /// Rejecting an upgrade that could not start is a rollback too, although nothing has to be put back.
+    pub fn note_abandoned_upgrade(&mut self, extension: &ClusterExtension) {
+        let rejected = &extension.spec.rejected_csvs;
+        let chosen = extension.status.install.as_ref().and_then(|install| install.rolling_out.as_ref());
+
+        if let (Some(installed), None) = (&self.installed, &self.target)
+            && !rejected.contains(&installed.name)
+            && chosen.is_some_and(|chosen| rejected.contains(&chosen.name))
+        {
+            let filter = extension.spec.source.catalog.clone();
+            self.rolled_back = Some(RolledBack { to: installed.name.clone(), filter });
+        }
+    }
+
     /// Writes only if something changed.
     pub async fn save(&mut self, context: &Context, it: &ClusterExtension) -> Result<()> {
         let (now, owner, revisions) = (json::of(self), owner(&it.metadata.key()), &context.own.revisions);

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use olm_api::ClusterExtension;
 use olm_api::Condition;
 use olm_api::Conditions;
-use olm_api::extension::{Installed, Status};
+use olm_api::extension::{BundleName, Installed, Status};
 use olm_api::kind;
 use olm_catalog::Catalog;
 use olm_runtime::ApiError;
@@ -26,6 +26,8 @@ pub(super) struct Report<'a> {
     pub package: Option<Arc<Catalog>>,
     /// Why the catalogs offer nothing to an extension that stays where a rollback left it.
     pub no_upgrade: Option<String>,
+    /// The bundle that the catalogs offer, whether or not its rollout could start.
+    pub chosen: Option<BundleName>,
 }
 
 /// Passes on an error that says nothing about the extension: the cache was behind, or the API server is away.
@@ -40,7 +42,7 @@ fn lasting(error: anyhow::Error) -> Result<anyhow::Error> {
 
 impl<'a> Report<'a> {
     pub fn new(it: &'a ClusterExtension) -> Self {
-        Self { it, status: it.status.clone(), next: Next::Idle, package: None, no_upgrade: None }
+        Self { it, status: it.status.clone(), next: Next::Idle, package: None, no_upgrade: None, chosen: None }
     }
 
     fn say(&mut self, kind: &str, holds: Option<bool>, reason: &str, message: &str) {
@@ -162,14 +164,16 @@ impl<'a> Report<'a> {
         if !is_reading || said.is_none() {
             self.deprecations(state.installed.as_ref());
         }
+
+        // While the catalogs are being read again, what was chosen from them before still stands.
+        if is_reading && self.chosen.is_none() {
+            self.chosen = self.it.status.install.as_ref().and_then(|install| install.rolling_out.clone());
+        }
+        let next = state.target.as_ref().map(Revision::bundle_name).or(self.chosen.take());
         self.status.install = state.installed.as_ref().map(|installed| Installed {
             bundle: installed.bundle_name(),
             previous: state.previous.as_ref().map(Revision::bundle_name),
-            rolling_out: state
-                .target
-                .as_ref()
-                .filter(|target| target.name != installed.name)
-                .map(Revision::bundle_name),
+            rolling_out: next.filter(|next| next.name != installed.name),
             properties: installed.properties.clone(),
         });
         match &state.installed {

@@ -66,7 +66,12 @@ pub(super) fn follow(namespace: &mut Namespace) {
         let is_given_up =
             |plan: &Arc<InstallPlan>| plan.status.phase == installplan::FAILED && plan.is_superseded(&namespace.plans);
         let guarded = namespace.subscriptions.iter().any(|other| other.spec.is_guarded());
-        let plan = namespace.plan_of(&it).cloned().filter(|plan| !(guarded && is_given_up(plan)));
+        let is_detached = |plan: &Arc<InstallPlan>| {
+            plan.metadata.annotations.contains_key(labels::MADE_FOR)
+                && !plan.spec.cluster_service_version_names.contains(&it.status.current_csv)
+        };
+        let plan =
+            namespace.plan_of(&it).cloned().filter(|plan| !(is_detached(plan) || (guarded && is_given_up(plan))));
         let (fails_forward, status) = (namespace.fails_forward() || it.spec.is_guarded(), &mut it.status);
         if namespace.csv(&status.current_csv).is_none() && plan.is_none() {
             (status.install_plan_ref, status.installplan) = (None, None);

@@ -5,7 +5,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use olm_api::{InstallPlan, Key, Meta, installplan, kind};
+use olm_api::{InstallPlan, Key, Meta, installplan, kind, labels};
 use olm_policy::plans::{self, Bundle, Chosen, Objection};
 use olm_resolver::{Choice, Installed};
 use serde_json::json;
@@ -39,12 +39,8 @@ fn obstructed_packages(plan: &InstallPlan, choices: &[Choice]) -> Option<BTreeSe
 
 /// Sorts the Subscriptions of a held plan into those that wait with it, and those that get a plan of their own.
 fn note_hold(namespace: &mut Namespace, plan: &InstallPlan, choices: &[Choice], holds: &mut Holds) {
-    let names = &plan.spec.cluster_service_version_names;
-
     // A first install whose CSV exists can be upgraded like any other, which may well be what mends it.
-    if names.len() == 1 && namespace.facts().outstanding(plan).is_empty() {
-        return;
-    }
+    let names: Vec<_> = namespace.facts().outstanding(plan).into_iter().map(|bundle| bundle.name).collect();
 
     let obstructed = obstructed_packages(plan, choices);
     for subscription in namespace.subscriptions.iter().filter(|other| names.contains(&other.status.current_csv)) {
@@ -70,6 +66,29 @@ async fn withdraw(context: &Context, namespace: &Namespace, plan: &InstallPlan, 
     for subscription in namespace.subscriptions.iter().filter(|other| names.contains(&other.status.current_csv)) {
         context.recorder.normal(&kind::SUBSCRIPTION, &subscription.metadata, "InstallPlanWithdrawn", &message);
     }
+    Ok(())
+}
+
+/// Takes bundles out of a plan. Their Subscriptions are then planned anew.
+///
+/// The spec goes first. After a crash in between, the steps that are left say what there is still to do.
+async fn detach(context: &Context, plan: &InstallPlan, names: &BTreeSet<String>) -> Result<()> {
+    let mut kept = plan.spec.cluster_service_version_names.clone();
+    kept.retain(|name| !names.contains(name));
+    let mut made_for = plan.made_for();
+    made_for.retain(|_, name| !names.contains(name));
+
+    let patch = json!({
+        "metadata": {"annotations": {labels::MADE_FOR: json!(made_for).to_string()}},
+        "spec": {"clusterServiceVersionNames": kept},
+    });
+    let stored = context.client.patch_seen(&kind::INSTALL_PLAN, &plan.metadata, patch).await?;
+    let plan = InstallPlan { metadata: apply::meta_of(&stored), ..plan.clone() };
+
+    let mut status = plan.status.clone();
+    status.plan.retain(|step| !names.contains(&step.resolving));
+    status.bundle_lookups.retain(|lookup| !names.contains(&lookup.identifier));
+    context.client.set_status(&kind::INSTALL_PLAN, &plan, &status).await?;
     Ok(())
 }
 
@@ -135,6 +154,8 @@ fn as_bundle(choice: &Choice) -> Bundle {
 
 enum Verdict {
     Withdraw(Objection),
+    /// These bundles are better off in another plan.
+    Detach(BTreeSet<String>),
     /// With what resolution chooses for the plan, or nothing if that cannot be told.
     Stands(Vec<Choice>),
     /// Another plan is creating its CSVs, and wakes the namespace when it has.
@@ -144,6 +165,15 @@ enum Verdict {
 
 async fn judge(context: &Context, key: &Key, namespace: &Namespace, plan: &InstallPlan) -> Result<Verdict> {
     let facts = namespace.facts();
+    if let Some(objection) = facts.abandoned(plan) {
+        return Ok(Verdict::Withdraw(objection));
+    }
+
+    let detachable = facts.detachable(plan);
+    if !detachable.is_empty() {
+        return Ok(Verdict::Detach(detachable));
+    }
+
     if !facts.is_waiting(plan) {
         return Ok(Verdict::Stands(Vec::new()));
     }
@@ -182,6 +212,10 @@ pub(super) async fn review(context: &Context, key: &Key, namespace: &mut Namespa
             Verdict::Solving => return Ok(None),
             Verdict::Withdraw(objection) => {
                 withdraw(context, namespace, &plan, &objection).await?;
+                namespace.take_in(context, &plan.metadata.key());
+            }
+            Verdict::Detach(names) => {
+                detach(context, &plan, &names).await?;
                 namespace.take_in(context, &plan.metadata.key());
             }
             Verdict::Stands(choices) if plan.status.phase == installplan::REQUIRES_APPROVAL => {

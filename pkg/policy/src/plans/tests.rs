@@ -131,3 +131,50 @@ fn a_plan_stands_only_while_the_same_bundles_would_be_chosen() {
         assert_eq!(compare(&outstanding, &chosen), expected, "{:?}", chosen.bundles);
     }
 }
+
+#[test]
+fn a_held_plan_that_has_begun_keeps_only_what_nothing_else_would_install() {
+    let held_condition = json!({"type": "Installed", "status": "False", "reason": HELD});
+    let begun = json!({
+        "plan": {"status": {"phase": INSTALLING, "conditions": [held_condition]}},
+        "steps": {"a": {"status": "Created"}},
+        "csvs": {"a.2": ""},
+    });
+    let cases = [
+        (json!({}), vec!["b.2"]),
+        (json!({"steps": {"a": {"status": HELD}}}), vec![]),
+        (json!({"plan": {"status": {"conditions": []}}}), vec![]),
+        (json!({"subscriptions": {"b": null}}), vec![]),
+        (json!({"subscriptions": {"b": null}, "csvs": {"b.2": ""}}), vec!["b.2"]),
+        (json!({"steps": {"b": {"status": "Created"}}, "csvs": {"b.2": ""}}), vec![]),
+        (json!({"steps": {"b": {"status": "Created"}}, "csvs": {"b.2": "", "b.3": "b.2"}}), vec!["b.2"]),
+    ];
+
+    for (further, expected) in cases {
+        let mut change = begun.clone();
+        for (key, value) in further.as_object().unwrap() {
+            match key.as_str() {
+                // A null must reach the usual namespace, to remove what it names there.
+                "subscriptions" => change[key] = value.clone(),
+                _ => json::merge(&mut change[key], value),
+            }
+        }
+        assert_eq!(Vec::from_iter(ask(&change, |facts, plan| facts.detachable(plan))), expected, "{further}");
+    }
+}
+
+#[test]
+fn a_failed_plan_is_abandoned_once_its_version_is_rejected() {
+    let failed = json!({"status": {"phase": FAILED}});
+    let rejecting = json!({"b": {"spec": {"rejectedCSVs": ["b.2"]}}});
+    let created = json!({"a": {"status": "Created"}});
+    let cases = [
+        (json!({"plan": failed}), false),
+        (json!({"plan": failed, "subscriptions": rejecting}), true),
+        (json!({"plan": failed, "subscriptions": rejecting, "steps": created, "csvs": {"a.2": "a.1"}}), false),
+    ];
+
+    for (change, expected) in cases {
+        assert_eq!(ask(&change, |facts, plan| facts.abandoned(plan).is_some()), expected, "{change}");
+    }
+}
