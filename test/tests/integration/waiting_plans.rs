@@ -7,7 +7,7 @@ use olm_api::{Json, Key};
 use olm_client::Session;
 use olm_test::proxy::Proxy;
 use olm_test::sample::Sample;
-use olm_test::{ControlPlane, Daemon, block_on, eventually};
+use olm_test::{ControlPlane, block_on, eventually};
 use serde_json::{Value, json};
 use std::time::Duration;
 
@@ -238,96 +238,83 @@ fn a_confirmation_of_something_that_has_changed_is_refused() {
     assert_eq!(cluster.get(&INSTALL_PLAN, &plan.to_string())["spec"]["approved"], false);
 }
 
-/// Replaces the daemon by one that runs no plans, so that a test can say what becomes of each.
-fn without_plan_controller(cluster: &ControlPlane, mut daemon: Daemon) -> Daemon {
-    daemon.terminate();
-    cluster.daemon(&["--controllers=*,-installplan"])
-}
+const UNFIT: &str = "99.0.0";
 
-/// Reports a plan as held by an obstacle to one of its bundles.
-fn hold(cluster: &ControlPlane, plan: &str, obstructed: &Sample) {
-    hold_with_step(cluster, plan, obstructed, "Held");
-}
-
-fn hold_with_step(cluster: &ControlPlane, plan: &str, obstructed: &Sample, csv_step_status: &str) {
-    let mut steps = cluster.get(&INSTALL_PLAN, plan)["status"]["plan"].clone();
-    for step in steps.items().iter_mut().filter(|step| step["resource"]["name"] == obstructed.name()) {
-        step["status"] = csv_step_status.into();
-    }
-
-    let condition = json!({"type": "Installed", "status": "False", "reason": "Held", "message": "it is unfit"});
-    cluster.patch_status(&INSTALL_PLAN, plan, json!({"plan": steps, "conditions": [condition]}));
+/// A bundle that needs a newer Kubernetes than there is, so that its plan is held.
+fn unfit(sample: Sample) -> Sample {
+    sample.with(json!({"minKubeVersion": UNFIT}))
 }
 
 #[test]
 fn a_held_plan_says_why_lets_its_neighbour_go_on_and_gives_way_to_a_pin() {
-    let cluster = spare();
-    let daemon = cluster.daemon(&[]);
+    let cluster = cluster();
     let [unfit_1, unfit_2] = versions("hunfit");
+    let unfit_2 = unfit(unfit_2);
     let [fit_1, fit_2] = versions("hfit");
-    start(&cluster, "held", &[&unfit_1, &fit_1], json!({}));
-    let _daemon = without_plan_controller(&cluster, daemon);
-    cluster.registry.publish("held", &[&unfit_1, &unfit_2, &fit_1, &fit_2]);
-    let held = wait_plan(&cluster, "held", &[&unfit_2, &fit_2]);
+    start(cluster, "hshared", &[&unfit_1, &fit_1], json!({}));
 
-    hold(&cluster, &held, &unfit_2);
+    cluster.registry.publish("hshared", &[&unfit_1, &unfit_2, &fit_1, &fit_2]);
 
-    wait_plan(&cluster, "held", &[&fit_2]);
-    cluster.wait_condition(&SUBSCRIPTION, "held/hunfit", "Stalled", "it is unfit");
-    let (code, _, errors) = cluster.olm("upgrade hunfit -n held");
-    assert!(code == 5 && errors.contains("it is unfit"), "{code}: {errors}");
+    wait_running(cluster, "hshared", &fit_2);
+    let held = wait_plan(cluster, "hshared", &[&unfit_2, &fit_2]);
+    cluster.wait_condition(&SUBSCRIPTION, "hshared/hunfit", "Stalled", UNFIT);
+    let (code, _, errors) = cluster.olm("upgrade hunfit -n hshared");
+    assert!(code == 5 && errors.contains(UNFIT), "{code}: {errors}");
 
-    cluster.patch(&SUBSCRIPTION, "held/hunfit", json!({"spec": {"version": "1.0.0"}}));
-    let fit_plan = wait_plan(&cluster, "held", &[&fit_2]);
-    cluster.patch_status(&INSTALL_PLAN, &fit_plan, json!({"startTime": olm_api::meta::now()}));
+    cluster.patch(&SUBSCRIPTION, "hshared/hunfit", json!({"spec": {"version": "1.0.0"}}));
     cluster.wait_gone(&INSTALL_PLAN, &held);
-    wait_running(&cluster, "held", &unfit_1);
+    wait_running(cluster, "hshared", &unfit_1);
 }
 
 #[test]
 fn with_on_failure_a_newer_version_is_taken_past_a_held_one() {
-    let cluster = spare();
-    let daemon = cluster.daemon(&[]);
+    let cluster = cluster();
     let [first, second, third, fourth] = versions("hpast");
-    start(&cluster, "hpast", &[&first], json!({"onFailure": "Retry"}));
-    let _daemon = without_plan_controller(&cluster, daemon);
+    let second = unfit(second);
+    let third = unfit(third);
+    start(cluster, "hpast", &[&first], json!({"onFailure": "Retry"}));
+
+    // The plan for the third version stands, although resolving from scratch would choose the second.
+    cluster.registry.publish("hpast", &[&first, &second, &third]);
+    cluster.wait(&SUBSCRIPTION, "hpast/hpast", "/status/currentCSV", third.name());
+    cluster.wait_condition(&SUBSCRIPTION, "hpast/hpast", "Stalled", UNFIT);
+
     cluster.registry.publish("hpast", &[&first, &second, &third, &fourth]);
+    wait_running(cluster, "hpast", &fourth);
+    assert_eq!(cluster.get(&SUBSCRIPTION, "hpast/hpast")["status"]["installPlanGeneration"], 4);
+}
 
-    for unfit in [&second, &third] {
-        let plan = wait_plan(&cluster, "hpast", &[unfit]);
-        hold(&cluster, &plan, unfit);
-        cluster.wait_gone(&INSTALL_PLAN, &plan);
-    }
+#[test]
+fn a_rollback_gives_up_a_held_upgrade_and_leaves_the_version_that_runs() {
+    let cluster = cluster();
+    let [first, second, third] = versions("hgivenup");
+    let third = unfit(third);
+    start(cluster, "hgivenup", &[&first], json!({}));
+    cluster.registry.publish("hgivenup", &[&first, &second, &third]);
+    cluster.wait_condition(&SUBSCRIPTION, "hgivenup/hgivenup", "Stalled", UNFIT);
+    let held = wait_plan(cluster, "hgivenup", &[&third]);
 
-    // The last plan stands, although resolving from scratch would choose the second version.
-    let plan = wait_plan(&cluster, "hpast", &[&fourth]);
-    hold(&cluster, &plan, &fourth);
-    cluster.wait_condition(&SUBSCRIPTION, "hpast/hpast", "Stalled", "it is unfit");
-    assert_eq!(cluster.get(&SUBSCRIPTION, "hpast/hpast")["status"]["currentCSV"], fourth.name());
+    cluster.olm_ok("rollback hgivenup -n hgivenup -y");
 
-    // A rollback gives up the held upgrade, and leaves the version that runs.
-    cluster.olm_ok("rollback hpast -n hpast -y --timeout=0s");
-    cluster.wait_gone(&INSTALL_PLAN, &plan);
-    assert_eq!(cluster.get(&SUBSCRIPTION, "hpast/hpast")["spec"]["rejectedCSVs"], json!([fourth.name()]));
+    cluster.wait_gone(&INSTALL_PLAN, &held);
+    wait_running(cluster, "hgivenup", &second);
 }
 
 #[test]
 fn a_first_install_that_is_held_with_its_csv_lets_go_of_its_neighbour() {
-    let cluster = spare();
-    let [unfit] = versions("bunfit");
+    let cluster = cluster();
+    let [held] = versions("bunfit").map(unfit);
     let [fit] = versions("bfit");
-    offer(&cluster, "begun", &[&unfit, &fit]);
-    cluster.subscribe("begun", "bunfit", json!({}));
-    cluster.subscribe("begun", "bfit", json!({}));
-    let _daemon = cluster.daemon(&["--controllers=*,-installplan"]);
-    let held = wait_plan(&cluster, "begun", &[&unfit, &fit]);
+    cluster.namespace("begun", &["begun"]);
+    for package in ["bunfit", "bfit"] {
+        cluster.subscribe("begun", package, json!({}));
+        cluster.wait_condition(&SUBSCRIPTION, &format!("begun/{package}"), "CatalogSourcesUnhealthy", "");
+    }
 
-    cluster.apply(&CSV, &format!("begun/{}", unfit.name()), unfit.csv.clone());
-    cluster.wait(&SUBSCRIPTION, "begun/bunfit", "/status/installedCSV", unfit.name());
-    hold_with_step(&cluster, &held, &unfit, "Created");
+    offer(cluster, "begun", &[&held, &fit]);
 
-    wait_plan(&cluster, "begun", &[&fit]);
-    let steps = cluster.get(&INSTALL_PLAN, &held)["status"]["plan"].clone();
-    assert!(steps.list("").iter().all(|step| step["resolving"] == unfit.name()), "{steps}");
-    cluster.wait_condition(&SUBSCRIPTION, "begun/bunfit", "Stalled", "it is unfit");
+    wait_running(cluster, "begun", &fit);
+    cluster.wait_condition(&SUBSCRIPTION, "begun/bunfit", "Stalled", UNFIT);
+    let plan = cluster.get(&INSTALL_PLAN, &wait_plan(cluster, "begun", &[&held]));
+    assert!(plan.list("/status/plan").iter().all(|step| step["resolving"] == held.name()), "{plan}");
 }
