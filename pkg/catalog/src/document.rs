@@ -365,7 +365,10 @@ mod tests {
         let many = r#"{"a":1}"#.repeat(400_000);
 
         assert_eq!(each("f", many.as_bytes(), &mut |_| Ok(())), Ok(()));
-        assert_eq!(all("f", many.as_bytes()).unwrap_err().cause, Exceeded::Held { limit: budget::MAX_BUNDLE }.to_string());
+        assert_eq!(
+            all("f", many.as_bytes()).unwrap_err().cause,
+            Exceeded::Held { limit: budget::MAX_BUNDLE }.to_string()
+        );
     }
 
     #[test]

@@ -28,6 +28,10 @@ fn an_extension_goes_back_from_a_broken_upgrade_to_the_version_that_ran() {
     installed(cluster, "xback", "1.0.0");
     publish(cluster, "xback", &[&first, &second, &third]);
     wait_broken(cluster, "xback");
+    cluster.delete(&CLUSTER_CATALOG, "xback");
+    cluster.wait_until(&CLUSTER_EXTENSION, "xback", |extension| {
+        extension.list("/status/conditions").iter().any(|condition| condition["reason"] == "DeprecationStatusUnknown")
+    });
 
     cluster.olm_ok("rollback xback -y");
 

@@ -135,11 +135,15 @@ fn recorded<'a>(extension: &ClusterExtension, state: &'a State, has_catalogs: bo
     let filter = &extension.spec.source.catalog;
     let may_run = |revision: &&Revision| !extension.spec.rejected_csvs.contains(&revision.name);
 
-    if let Some(installed) = state.installed.as_ref().filter(may_run) {
-        let has_no_wish = !has_catalogs && filter.version.is_empty();
-        if installed.version == filter.version || has_no_wish || state.rolled_back.is_some() {
-            return Some(installed);
-        }
+    // Losing its catalogs does not turn an extension back in the middle of an upgrade.
+    if !has_catalogs && filter.version.is_empty() {
+        return state.current().filter(may_run);
+    }
+
+    if let Some(installed) = state.installed.as_ref().filter(may_run)
+        && (installed.version == filter.version || state.rolled_back.is_some())
+    {
+        return Some(installed);
     }
 
     if !filter.is_self_certified() || filter.version.is_empty() {
