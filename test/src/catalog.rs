@@ -52,7 +52,7 @@ impl Registry {
                     (channels.entry((package.clone(), name.clone())).or_default(), content.entry());
                 entries
                     .last()
-                    .filter(|last| !entry.names(&last.name))
+                    .filter(|last| !entry.replaces_or_skips(&last.name))
                     .into_iter()
                     .for_each(|last| entry.replaces.clone_from(&last.name));
                 entries.push(entry);

@@ -51,7 +51,7 @@ pub async fn stage(settings: Settings) -> Result<()> {
 
 fn of_bundle(root: &Path, scratch: &Path) -> Result<Catalog> {
     let (Directory { content, package, properties, .. }, mut builder) =
-        (Directory::read(root)?, Builder::new(scratch, false)?);
+        (Directory::read(root)?, Builder::new(scratch, olm_catalog::Format::Converted)?);
     let channel = fbc::channel(&package, "only", &[Entry { name: content.name().into(), ..Entry::default() }]);
     let bundle = fbc::bundle(&package, content.name(), "", &properties, &content.manifests());
     builder.add_package(&package, Ok(vec![fbc::package(&package, "only"), channel, bundle]));

@@ -113,7 +113,7 @@ impl Documents {
     }
 
     pub fn load(&self, scratch: &Path) -> Result<Catalog> {
-        let mut builder = Builder::new(scratch, true)?;
+        let mut builder = Builder::new(scratch, olm_catalog::Format::FileBased)?;
         self.all.iter().for_each(|document| builder.add_package(package_of(document), Ok(vec![document.clone()])));
         Ok(builder.finish()?)
     }

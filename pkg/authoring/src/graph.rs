@@ -36,7 +36,7 @@ pub fn mermaid(catalog: &Catalog, only: Option<&str>, oldest: Option<&str>) -> S
                 {
                     let how = match entry {
                         _ if entry.replaces == old.name => "replace".into(),
-                        _ if entry.names(&old.name) => "skip".into(),
+                        _ if entry.replaces_or_skips(&old.name) => "skip".into(),
                         _ => format!("skipRange({})", entry.skip_range),
                     };
                     lines.push(format!("      p{p}c{c}b{from} -- \"{}\" --> p{p}c{c}b{to}", label(&how)));

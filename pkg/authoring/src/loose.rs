@@ -28,7 +28,8 @@ pub(crate) struct Loose {
 /// `members` ascend.
 fn entries(members: &[&Loose], mode: Mode) -> Vec<Entry> {
     let mut entries: Vec<_> = members.iter().map(|it| it.entry.clone()).collect();
-    if mode == Mode::Replaces && entries.iter().any(|entry| members.iter().any(|other| entry.names(&other.entry.name)))
+    if mode == Mode::Replaces
+        && entries.iter().any(|entry| members.iter().any(|other| entry.replaces_or_skips(&other.entry.name)))
     {
         return entries;
     }

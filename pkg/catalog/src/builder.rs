@@ -104,11 +104,11 @@ impl<'a> Fields<'a> {
 
 impl Builder {
     /// `scratch` is a folder for the part of the catalog that stays on disk.
-    pub fn new(scratch: &Path, strict: bool) -> Result<Self> {
-        Self::within(&Budget::catalog(), scratch, strict)
+    pub fn new(scratch: &Path, format: crate::Format) -> Result<Self> {
+        Self::within(&Budget::catalog(), scratch, format)
     }
 
-    pub fn within(budget: &Budget, scratch: &Path, strict: bool) -> Result<Self> {
+    pub fn within(budget: &Budget, scratch: &Path, format: crate::Format) -> Result<Self> {
         let spill = Spill::new(scratch).map_err(|error| Error::new(scratch.display(), error))?;
         let (drafts, problems, touched, stored, last) = Default::default();
         Ok(Self {
@@ -119,7 +119,7 @@ impl Builder {
             discards: false,
             problems,
             spill,
-            strict,
+            strict: format == crate::Format::FileBased,
             items: 0,
             bytes: 0,
             fatal: None,

@@ -45,7 +45,7 @@ pub struct Checker {
 
 impl Checker {
     pub fn new(scratch: &Path) -> Result<Self> {
-        let mut builder = Builder::new(scratch, true)?;
+        let mut builder = Builder::new(scratch, crate::Format::FileBased)?;
         builder.discards = true;
         Ok(Self { builder, places: BTreeMap::new(), refused: BTreeSet::new(), problems: Vec::new() })
     }

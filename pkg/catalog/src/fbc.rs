@@ -71,7 +71,7 @@ pub fn documents(root: &Path) -> Result<Option<Vec<Value>>> {
 /// Reads a folder that holds a file-based catalog, or else package manifests.
 pub fn load(root: &Path, scratch: &Path) -> Result<Catalog> {
     let budget = Budget::catalog();
-    let mut builder = Builder::within(&budget, scratch, true)?;
+    let mut builder = Builder::within(&budget, scratch, crate::Format::FileBased)?;
     for path in &files(root)? {
         let name = document::shown(root, path);
         match document::open(root, path)

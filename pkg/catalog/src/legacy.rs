@@ -195,7 +195,7 @@ pub fn load_directory(root: &Path, scratch: &Path) -> Result<Catalog> {
         return Err(Error::new("package manifests", "there are ClusterServiceVersions, but no file has a packageName"));
     }
 
-    let mut builder = Builder::within(&tree.budget, scratch, false)?;
+    let mut builder = Builder::within(&tree.budget, scratch, crate::Format::Converted)?;
     for problem in &tree.unreadable {
         builder.reject(problem.clone());
     }
@@ -285,7 +285,7 @@ pub fn load_config_map(data: &StringMap, scratch: &Path) -> Result<Catalog> {
         Content::new(objects.into_iter().cloned().collect()).map(Some)
     };
 
-    let mut builder = Builder::within(&budget, scratch, false)?;
+    let mut builder = Builder::within(&budget, scratch, crate::Format::Converted)?;
     for package in &packages {
         add_package(&mut builder, package, &lookup)?;
     }

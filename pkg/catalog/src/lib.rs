@@ -20,7 +20,7 @@ mod validate;
 pub use builder::Builder;
 pub use bundle::Content;
 pub use check::Problem;
-pub use model::{Bundle, Catalog, Channel, Detail, Entry, Filter, Package};
+pub use model::{Bundle, Catalog, Channel, Detail, Entry, Filter, Format, Package};
 pub use property::Property;
 pub use range::Range;
 pub use semver::Version;

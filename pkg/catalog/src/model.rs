@@ -34,6 +34,15 @@ pub struct Catalog {
     pub(crate) providers: OnceLock<HashMap<Property, Vec<String>>>,
 }
 
+/// Where a catalog's documents come from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    /// Their author wrote them, so all the rules of file-based catalogs apply.
+    FileBased,
+    /// They were made from SQLite, gRPC, package manifests or a bundle, which have fewer rules.
+    Converted,
+}
+
 #[derive(Debug)]
 pub(crate) struct Stored {
     pub span: Span,
@@ -110,7 +119,7 @@ pub struct Detail {
 }
 
 impl Entry {
-    pub fn names(&self, other: &str) -> bool {
+    pub fn replaces_or_skips(&self, other: &str) -> bool {
         self.replaces == other || self.skips.iter().any(|skipped| skipped == other)
     }
 
@@ -119,7 +128,7 @@ impl Entry {
         let in_range = |version| {
             !self.skip_range.is_empty() && Range::blang(&self.skip_range).is_ok_and(|range| range.contains(version))
         };
-        self.name != name && (self.names(name) || version.is_some_and(in_range))
+        self.name != name && (self.replaces_or_skips(name) || version.is_some_and(in_range))
     }
 }
 

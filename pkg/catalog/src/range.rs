@@ -88,6 +88,14 @@ impl Range {
     pub fn masterminds(text: &str) -> Result<Self, String> {
         Self::new(text, |text| text.split("||").map(masterminds_group).collect(), "~1.4")
     }
+
+    /// The `version` field of a Subscription or a ClusterExtension. A blank one is no pin.
+    pub fn pin(text: &str) -> Result<Option<Self>, String> {
+        if text.trim().is_empty() {
+            return Ok(None);
+        }
+        Self::masterminds(text).map(Some)
+    }
 }
 
 impl fmt::Display for Range {

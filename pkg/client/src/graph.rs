@@ -127,7 +127,12 @@ impl Session {
         let mut sources = Vec::new();
         for own in graphs.chunk_by(|a, b| a.0.catalog() == b.0.catalog()) {
             let (first, graph) = &own[0];
-            let mut builder = Builder::new(&std::env::temp_dir(), graph.value["fileBased"] == true)?;
+            let format = if graph.value["fileBased"] == true {
+                olm_catalog::Format::FileBased
+            } else {
+                olm_catalog::Format::Converted
+            };
+            let mut builder = Builder::new(&std::env::temp_dir(), format)?;
             own.iter()
                 .for_each(|(listed, graph)| builder.add_package(&listed.package_name, Ok(graph.documents(listed))));
             sources.push(Source {

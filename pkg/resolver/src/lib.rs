@@ -177,7 +177,7 @@ impl Installed {
 
     /// Whether `other` meets one of this operator's dependencies. Past the small budget, it is assumed to.
     pub fn needs(&self, other: &Self) -> bool {
-        self.dependencies(&Budget::small()).and_then(|mut dependencies| dependencies.include(other)).unwrap_or(true)
+        self.dependencies(&Budget::small()).and_then(|mut dependencies| dependencies.any_met_by(other)).unwrap_or(true)
     }
 
     /// The dependencies that none of `others` meets, each completing "requires an operator …".
@@ -197,7 +197,7 @@ pub struct Dependencies {
 
 impl Dependencies {
     /// Whether `other` meets one of them.
-    pub fn include(&mut self, other: &Installed) -> Result<bool, Exhausted> {
+    pub fn any_met_by(&mut self, other: &Installed) -> Result<bool, Exhausted> {
         if self.owner.package == other.package {
             return Ok(false);
         }
@@ -240,7 +240,9 @@ fn linked_sets_within<'a>(all: &'a [Installed], budget: &Budget) -> Result<Vec<V
     let mut are_linked = |one: usize, other: usize| {
         budget.spend(Work::Comparisons, 1)?;
         let is_same_package = !all[one].package.is_empty() && all[one].package == all[other].package;
-        Ok(is_same_package || dependencies[one].include(&all[other])? || dependencies[other].include(&all[one])?)
+        Ok(is_same_package
+            || dependencies[one].any_met_by(&all[other])?
+            || dependencies[other].any_met_by(&all[one])?)
     };
 
     let mut unsorted: Vec<usize> = (0..all.len()).collect();

@@ -30,7 +30,12 @@ pub enum Verdict {
     NoPath,
 }
 
-type Step<'a> = (&'a Channel, &'a Entry);
+/// An entry that could be installed next, and the channel that lists it.
+#[derive(Clone, Copy)]
+pub struct Step<'a> {
+    pub channel: &'a Channel,
+    pub entry: &'a Entry,
+}
 
 impl<'a> Graph<'a> {
     fn version(&self, name: &str) -> Option<&'a Version> {
@@ -55,7 +60,7 @@ impl<'a> Graph<'a> {
         for &channel in self.channels {
             let skipped = &channel.entries[channel.chain().len()..];
             let asked_for = skipped.iter().filter(|entry| self.pin.is_some() && is_target(entry));
-            steps.extend(channel.chain().iter().chain(asked_for).map(|entry| (channel, entry)));
+            steps.extend(channel.chain().iter().chain(asked_for).map(|entry| Step { channel, entry }));
         }
         steps
     }
@@ -64,10 +69,10 @@ impl<'a> Graph<'a> {
     pub fn starts(&self) -> Vec<Step<'a>> {
         let is_target = self.targets();
         let mut starts = self.steps();
-        starts.retain(|(_, entry)| is_target(entry));
+        starts.retain(|Step { entry, .. }| is_target(entry));
 
         if self.pin.is_some() {
-            starts.sort_by_key(|(_, entry)| std::cmp::Reverse(self.version(&entry.name)));
+            starts.sort_by_key(|Step { entry, .. }| std::cmp::Reverse(self.version(&entry.name)));
         }
         starts
     }
@@ -78,7 +83,7 @@ impl<'a> Graph<'a> {
         origins.insert(&current.name, current.version.as_ref());
 
         let failed: HashSet<&String> = self.failed.iter().filter(|name| **name != current.name).collect();
-        let oldest_first = steps.iter().rev().map(|(_, entry)| *entry);
+        let oldest_first = steps.iter().rev().map(|Step { entry, .. }| *entry);
         let mut unreached: Vec<&Entry> = oldest_first.filter(|entry| failed.contains(&entry.name)).collect();
         for _ in 0..MAX_PASSES {
             let before = unreached.len();
@@ -102,7 +107,7 @@ impl<'a> Graph<'a> {
         let mut useful = Vec::new();
         let mut dead_ends = Releases::default();
         let mut entries_of = HashMap::<&str, Vec<&Entry>>::new();
-        for &(_, entry) in steps {
+        for &Step { entry, .. } in steps {
             if is_target(entry) {
                 useful.push(entry);
             } else {
@@ -126,7 +131,7 @@ impl<'a> Graph<'a> {
         let dead_ends = self.dead_ends(&steps);
         let failed: HashSet<&String> = self.failed.iter().collect();
 
-        steps.retain(|(_, entry)| {
+        steps.retain(|Step { entry, .. }| {
             entry.name != current.name
                 && !failed.contains(&entry.name)
                 && !dead_ends.contains(&entry.name)

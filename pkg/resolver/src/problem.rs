@@ -238,13 +238,17 @@ impl<'a> Problem<'a> {
             None if pinned => channels
                 .iter()
                 .flat_map(|channel| {
-                    channel.entries.iter().filter(|it| it.name == *starting_csv).map(|it| (*channel, it))
+                    channel
+                        .entries
+                        .iter()
+                        .filter(|it| it.name == *starting_csv)
+                        .map(|it| crate::path::Step { channel, entry: it })
                 })
                 .collect(),
             None => graph.starts(),
         }
         .into_iter()
-        .map(|(channel, entry)| (channel.name.as_str(), entry.name.as_str()))
+        .map(|crate::path::Step { channel, entry }| (channel.name.as_str(), entry.name.as_str()))
         .collect();
         let offers = steps
             .into_iter()

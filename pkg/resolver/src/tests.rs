@@ -14,7 +14,7 @@ fn needs(package: &str, range: &str) -> Property {
 
 /// Each package has versions 1.0.0 to 3.0.0 in one chain, all with the same properties.
 fn source(key: Key, priority: i64, packages: &[(&str, Vec<Property>)]) -> Source {
-    let mut builder = Builder::new(&std::env::temp_dir(), true).unwrap();
+    let mut builder = Builder::new(&std::env::temp_dir(), olm_catalog::Format::FileBased).unwrap();
     for (name, properties) in packages {
         let entry =
             |n: u8| Entry { name: format!("{name}.v{n}"), replaces: format!("{name}.v{}", n - 1), ..Entry::default() };
@@ -140,7 +140,7 @@ fn failures_read_as_a_chain_with_a_hint() {
 
 /// `roost` needs one more package than there are APIs, and each version of those packages provides one of the APIs.
 fn pigeonholes(holes: u64) -> Source {
-    let mut builder = Builder::new(&std::env::temp_dir(), true).unwrap();
+    let mut builder = Builder::new(&std::env::temp_dir(), olm_catalog::Format::FileBased).unwrap();
     let mut add = |name: &str, versions: Vec<Vec<Property>>| {
         let mut documents = vec![fbc::package(name, "stable")];
         let mut entries: Vec<Entry> = Vec::new();
@@ -237,7 +237,7 @@ fn a_pin_is_reached_through_a_long_channel() {
     let entries: Vec<_> = (1..=10_000).map(entry).collect();
     let bundle = |entry: &Entry| fbc::bundle("a", &entry.name, "image", &[Property::package("a", &entry.name)], &[]);
     let documents = [fbc::package("a", "stable"), fbc::channel("a", "stable", &entries)];
-    let mut builder = Builder::new(&std::env::temp_dir(), true).unwrap();
+    let mut builder = Builder::new(&std::env::temp_dir(), olm_catalog::Format::FileBased).unwrap();
     builder.add_package("a", Ok(entries.iter().map(bundle).chain(documents).collect()));
 
     let mut input = input(&["a"], &[]);

@@ -252,7 +252,7 @@ fn the_steps_of_a_plan_share_one_budget() {
 fn a_server_that_sends_too_many_fields_is_refused() {
     let mut documents = package("wide", vec![vec![]]);
     documents[2]["entries"][0]["skips"] = vec!["old"; 150_000].into();
-    let mut builder = Builder::new(&std::env::temp_dir(), true).unwrap();
+    let mut builder = Builder::new(&std::env::temp_dir(), olm_catalog::Format::FileBased).unwrap();
     builder.add_package("wide", Ok(documents));
     let catalog = Arc::new(builder.finish().unwrap());
 

@@ -100,7 +100,7 @@ pub fn walk(it: &ControlPlane, package: &str, providers: &[&str], from: usize) -
         let bundle = Directory::read(folder).unwrap();
         // One that replaces a version which the corpus lacks, in a channel of its own, starts another chain.
         let (entry, before) = (bundle.content.entry(), outcomes.last().map(|(name, _): &(String, _)| name.as_str()));
-        if before.is_some_and(|it| !entry.replaces.is_empty() && !entry.names(it))
+        if before.is_some_and(|it| !entry.replaces.is_empty() && !entry.replaces_or_skips(it))
             && !channels.contains(&bundle.channels[0])
         {
             break;

@@ -171,7 +171,7 @@ fn read(file: &Path, builder: &mut Builder) -> Result<(), String> {
 }
 
 pub fn load(file: &Path, scratch: &Path) -> Result<Catalog> {
-    let mut builder = Builder::new(scratch, false)?;
+    let mut builder = Builder::new(scratch, crate::Format::Converted)?;
 
     read(file, &mut builder).map_err(|cause| Error::new(file.file_name().unwrap_or_default().display(), cause))?;
     builder.finish()

@@ -40,7 +40,7 @@ impl User {
     /// Each has a small budget of its own. Any tenant can write a CSV, so one that is too costly holds nothing back.
     fn of(operator: &Installed, provider: &Installed) -> Option<Self> {
         let mut dependencies = operator.dependencies(&Budget::small()).ok()?;
-        if !dependencies.include(provider).ok()? {
+        if !dependencies.any_met_by(provider).ok()? {
             return None;
         }
 
@@ -134,7 +134,7 @@ pub(super) type Solver = crate::solver::Solver<Result<Answer, Failure>>;
 fn providers(dependencies: &mut Dependencies, operators: &[Installed]) -> Result<Vec<Installed>, Exhausted> {
     let mut providers = Vec::new();
     for operator in operators {
-        if dependencies.include(operator)? {
+        if dependencies.any_met_by(operator)? {
             providers.push(operator.clone());
         }
     }
@@ -153,7 +153,10 @@ fn solve(question: &Question, budget: &Budget) -> Result<Answer, Failure> {
     let input = Input { installed: providers(&mut dependencies, &input.installed)?, ..input.clone() };
     for choice in olm_resolver::resolve_within(&input, budget)? {
         let is_present = question.present.iter().any(|operator| operator.name == choice.bundle.name);
-        if choice.request.is_none() && !is_present && dependencies.include(&Installed::from_bundle(&choice.bundle))? {
+        if choice.request.is_none()
+            && !is_present
+            && dependencies.any_met_by(&Installed::from_bundle(&choice.bundle))?
+        {
             answer.to_install.push(choice);
         }
     }

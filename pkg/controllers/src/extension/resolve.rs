@@ -14,8 +14,7 @@ use olm_api::extension::BundleName;
 use olm_catalog::{Bundle, Range, Version, lenient_version};
 use olm_policy::rollback::Verdict;
 use olm_resolver::Source;
-use olm_resolver::extension::Wish;
-use std::sync::Arc;
+use olm_resolver::extension::{Offer, Query, Release};
 
 pub(super) enum Advance {
     /// The state has what the spec asks for.
@@ -30,8 +29,6 @@ enum Selected {
     /// The name of one that is still on its first reading.
     Loading(String),
 }
-
-type Offer<'a> = (&'a Source, &'a Arc<Bundle>);
 
 fn select_catalogs(context: &Context, extension: &ClusterExtension) -> Result<Selected> {
     let selector = extension.spec.source.catalog.selector.as_ref();
@@ -60,7 +57,7 @@ fn select_catalogs(context: &Context, extension: &ClusterExtension) -> Result<Se
 /// The best bundle that is reached by passing over rejected ones. Without this, a rejected version would cut an
 /// extension off from the fix that replaces it.
 fn past_rejected<'a>(
-    wish: &Wish,
+    wish: &Query,
     sources: &'a [Source],
     rejected: &[String],
     admits: &dyn Fn(&Bundle) -> bool,
@@ -68,16 +65,16 @@ fn past_rejected<'a>(
     let mut origin = wish.installed?;
 
     loop {
-        let is_newer = |bundle: &Bundle| bundle.version > *origin.1;
-        let unpinned = Wish { version: "", installed: Some(origin), ..*wish };
-        let (_, passed) =
+        let is_newer = |bundle: &Bundle| bundle.version > *origin.version;
+        let unpinned = Query { version: "", installed: Some(origin), ..*wish };
+        let Offer { bundle: passed, .. } =
             unpinned.choose(sources, &|bundle| is_newer(bundle) && rejected.contains(&bundle.name)).ok()?;
 
-        let onward = Wish { installed: Some((&passed.name, &passed.version)), ..*wish };
+        let onward = Query { installed: Some(Release { name: &passed.name, version: &passed.version }), ..*wish };
         if let Ok(offer) = onward.choose(sources, &|bundle| is_newer(bundle) && admits(bundle)) {
             return Some(offer);
         }
-        origin = (&passed.name, &passed.version);
+        origin = Release { name: &passed.name, version: &passed.version };
     }
 }
 
@@ -89,7 +86,7 @@ fn choose<'a>(
 ) -> Result<Offer<'a>> {
     let package = extension.package();
     if let Some(name) = adoption::wanted(context, extension, state) {
-        let found = Wish { package, ..Wish::default() }.choose(sources, &|bundle| bundle.name == name);
+        let found = Query { package, ..Query::default() }.choose(sources, &|bundle| bundle.name == name);
         return found.map_err(|cause| anyhow!("cannot adopt {name}: {cause}"));
     }
 
@@ -99,7 +96,8 @@ fn choose<'a>(
     let origin_name = origin.map(|revision| revision.name.as_str());
     let origin_version = origin.and_then(|revision| lenient_version(&revision.version));
     let installed = if filter.is_self_certified() { None } else { origin_name.zip(origin_version.as_ref()) };
-    let wish = Wish { package, version: &filter.version, channels: &filter.channels, installed };
+    let installed = installed.map(|(name, version)| Release { name, version });
+    let wish = Query { package, version: &filter.version, channels: &filter.channels, installed };
 
     // A rollback ends where it was sent, even if the catalog now has only older versions. Only a pin can ask for those.
     let is_within_pin = |version: &&Version| {
@@ -113,13 +111,13 @@ fn choose<'a>(
     };
 
     let direct = wish.choose(sources, &admits);
-    let is_upgrade = direct.as_ref().is_ok_and(|(_, bundle)| Some(bundle.name.as_str()) != origin_name);
+    let is_upgrade = direct.as_ref().is_ok_and(|offer| Some(offer.bundle.name.as_str()) != origin_name);
     if !is_upgrade && let Some(offer) = past_rejected(&wish, sources, rejected, &admits) {
         return Ok(offer);
     }
 
     direct.map_err(|cause| {
-        let Ok((_, ruled_out)) = wish.choose(sources, &|_| true) else { return anyhow!(cause) };
+        let Ok(Offer { bundle: ruled_out, .. }) = wish.choose(sources, &|_| true) else { return anyhow!(cause) };
         if rejected.contains(&ruled_out.name) {
             return anyhow!("{cause}, as spec.rejectedCSVs lists {}", ruled_out.name);
         }
@@ -159,7 +157,7 @@ async fn aim_at(
     extension: &ClusterExtension,
     state: &mut State,
     sources: &[Source],
-    (source, bundle): Offer<'_>,
+    Offer { source, bundle }: Offer<'_>,
 ) -> Result<Advance> {
     let known = [&state.target, &state.installed].into_iter().flatten().find(|revision| revision.name == bundle.name);
     if let Some(known) = known.cloned() {
@@ -196,7 +194,7 @@ async fn follow_catalogs(
         Err(error) => return Err(error),
     };
 
-    let (source, bundle) = match tokio::task::block_in_place(|| choose(context, extension, state, &sources)) {
+    let Offer { source, bundle } = match tokio::task::block_in_place(|| choose(context, extension, state, &sources)) {
         Ok(offer) => offer,
         Err(error) => {
             let Some(revision) = recorded(extension, state, !sources.is_empty()).cloned() else { return Err(error) };
@@ -211,7 +209,7 @@ async fn follow_catalogs(
     report.package = Some(source.catalog.clone());
     report.chosen = Some(BundleName { name: bundle.name.clone(), version: bundle.version.to_string() });
 
-    let aimed = aim_at(context, extension, state, &sources, (source, bundle)).await;
+    let aimed = aim_at(context, extension, state, &sources, Offer { source, bundle }).await;
     aimed.map_err(|error| content::about(&bundle.name, &bundle.version.to_string(), error))
 }
 

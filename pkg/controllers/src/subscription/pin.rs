@@ -34,7 +34,7 @@ fn installed(namespace: &Namespace, it: &Subscription) -> Option<Installed> {
 pub(super) fn has_newer(catalogs: &Catalogs, it: &Subscription) -> bool {
     let newer = |graph: &Graph| {
         let version = |name: &str| graph.package.bundle(name).map(|it| &it.version);
-        graph.starts().first().is_some_and(|(_, best)| version(&best.name) > version(&it.status.current_csv))
+        graph.starts().first().is_some_and(|best| version(&best.entry.name) > version(&it.status.current_csv))
     };
     it.spec.starting_csv.is_empty() && consult(catalogs, it, newer).unwrap_or(false)
 }

@@ -299,7 +299,7 @@ pub async fn load_from(sockets: &[SocketAddr], scratch: &Path) -> Result<Loaded>
     tokio::time::timeout(DEADLINE, reader.read()).await.map_err(late)??;
     let (mut file, scratch) = (reader.out.into_inner().map_err(|error| error.into_error())?, scratch.to_owned());
     let build = move || {
-        let mut builder = Builder::new(&scratch, false)?;
+        let mut builder = Builder::new(&scratch, olm_catalog::Format::Converted)?;
         file.rewind()?;
         document::each("gRPC", file, &mut |document| builder.add(document))?;
         Ok(builder.finish()?)

@@ -191,7 +191,9 @@ impl api::registry_server::Registry for Service {
 
     async fn get_bundle_that_replaces(&self, request: Request<api::GetReplacementRequest>) -> Answer<api::Bundle> {
         let asked = request.get_ref();
-        self.first(Some(&asked.pkg_name), |it| it.channel.name == asked.channel_name && it.entry.names(&asked.csv_name))
+        self.first(Some(&asked.pkg_name), |it| {
+            it.channel.name == asked.channel_name && it.entry.replaces_or_skips(&asked.csv_name)
+        })
     }
 
     async fn get_channel_entries_that_replace(
@@ -199,7 +201,7 @@ impl api::registry_server::Registry for Service {
         request: Request<api::GetAllReplacementsRequest>,
     ) -> Answer<Stream<api::ChannelEntry>> {
         self.entries(|it| {
-            Vec::from_iter(it.entry.names(&request.get_ref().csv_name).then(|| it.edge(&it.entry.replaces)))
+            Vec::from_iter(it.entry.replaces_or_skips(&request.get_ref().csv_name).then(|| it.edge(&it.entry.replaces)))
         })
     }
 
