@@ -10,7 +10,7 @@ use olm_api::{
     crd, json, kind, labels,
 };
 use olm_catalog::document;
-use olm_controllers::packageserver::API_SERVICE;
+use olm_controllers::servers::packageserver::API_SERVICE;
 use olm_runtime::{
     Client,
     client::found,

@@ -1,10 +1,10 @@
 //! Flags, to options, to registered controllers, to a running manager.
 
-use olm_controllers::{clustercatalog, demo, metricscertificate};
+use olm_controllers::{demo, servers::metricscertificate, v1::clustercatalog};
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use olm_controllers::{GATES, REGISTRY, Shared, packageserver};
+use olm_controllers::{GATES, REGISTRY, Shared, servers::packageserver};
 use olm_runtime::{
     flags::Parser,
     gates,

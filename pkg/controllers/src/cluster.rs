@@ -128,7 +128,7 @@ impl Cluster {
             subscriptions: cache.indexed(Watch::all(kind::SUBSCRIPTION), |it: &Subscription| {
                 [terms(it), vec![installs(&labels::component(&it.spec.name, &it.metadata.namespace))]].concat()
             }),
-            plans: cache.indexed(Watch::all(kind::INSTALL_PLAN), crate::installplan::terms),
+            plans: cache.indexed(Watch::all(kind::INSTALL_PLAN), crate::v0::installplan::terms),
             groups: cache.indexed(Watch::all(kind::OPERATOR_GROUP), groups::terms),
             conditions: cache.indexed(Watch::all(kind::OPERATOR_CONDITION), terms),
             extensions: cache.indexed(Watch::all(kind::CLUSTER_EXTENSION), |it: &ClusterExtension| {

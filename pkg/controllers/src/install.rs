@@ -3,6 +3,7 @@
 //! An [`Installer`] acts for one install during one reconcile. It observes what exists, asks `olm_policy` what may be
 //! done, and carries that out. What stands in its way comes back as an [`Obstacle`](olm_policy::Obstacle) in the error.
 
+pub mod certificate;
 mod crd;
 mod drift;
 mod observe;

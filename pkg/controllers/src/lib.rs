@@ -1,43 +1,35 @@
 //! The controllers. Adding one is a module and a line in [`REGISTRY`]; `demo` is the one to read first.
 
 mod apply;
-mod catalog;
-mod certificate;
 mod cluster;
-pub mod clustercatalog;
 mod content;
-mod copiedcsv;
-mod csv;
 pub mod demo;
-mod endpoint;
-mod extension;
-mod front;
+mod handover;
 mod install;
-mod installplan;
 mod metrics;
-pub mod metricscertificate;
-mod operator;
-mod operatorcondition;
-mod operatorgroup;
-pub mod packageserver;
 mod pod;
+pub mod servers;
 mod shared;
 mod solver;
-mod subscription;
-mod takeover;
-mod upstream;
+mod v0;
+pub mod v1;
 
 use olm_runtime::{
     flags::{Options as _, Section},
     gates::{Gate, Stage},
     selection::Descriptor,
 };
+
+use handover::takeover;
+use servers::{metricscertificate, packageserver};
 pub use shared::Shared;
+use v0::{catalog, copiedcsv, csv, installplan, operator, operatorcondition, operatorgroup, revision, subscription};
+use v1::{clustercatalog, clusterextension};
 
 pub static REGISTRY: &[Descriptor<Shared>] = &[
     Descriptor::new("catalog", catalog::Options::section, catalog::build),
     Descriptor::new(clustercatalog::ALIAS, clustercatalog::Options::section, clustercatalog::build),
-    Descriptor::new("clusterextension", extension::Options::section, extension::build),
+    Descriptor::new("clusterextension", clusterextension::Options::section, clusterextension::build),
     Descriptor::new("copiedcsv", copiedcsv::Options::section, copiedcsv::build),
     Descriptor::new("csv", csv::Options::section, csv::build),
     Descriptor::new(demo::ALIAS, demo::Options::section, demo::build),
@@ -47,7 +39,7 @@ pub static REGISTRY: &[Descriptor<Shared>] = &[
     Descriptor::new("operatorcondition", operatorcondition::Options::section, operatorcondition::build),
     Descriptor::new("operatorgroup", operatorgroup::Options::section, operatorgroup::build),
     Descriptor::new(packageserver::ALIAS, packageserver::Options::section, packageserver::build),
-    Descriptor::new("revision", installplan::revision::Options::section, installplan::revision::build),
+    Descriptor::new("revision", revision::Options::section, revision::build),
     Descriptor::new("subscription", subscription::Options::section, subscription::build),
     Descriptor { on_by_default: false, ..Descriptor::new("takeover", takeover::Options::section, takeover::build) },
 ];

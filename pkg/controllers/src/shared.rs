@@ -14,7 +14,7 @@ use tokio::sync::watch;
 use crate::{
     cluster::Cluster,
     content::{Access, Bundles, Catalogs},
-    upstream,
+    handover::upstream,
 };
 
 olm_runtime::options! {

@@ -1,7 +1,7 @@
 //! Tells the API server of Demo's webhooks, where the daemon is its own certificate authority.
 
 use super::webhook::{MUTATE, Registrar, VALIDATE};
-use crate::front::Front;
+use crate::servers::front::Front;
 use crate::{Shared, apply};
 use anyhow::Result;
 use olm_api::Json;

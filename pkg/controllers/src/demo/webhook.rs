@@ -1,7 +1,7 @@
 //! Demo's admission and conversion webhooks. They do only what a schema, CEL or an admission policy cannot.
 
 use super::{Options, operand};
-use crate::{Shared, front};
+use crate::{Shared, servers::front};
 use anyhow::Context as _;
 use anyhow::Result;
 use axum::extract::rejection::JsonRejection;

@@ -1,0 +1,384 @@
+//! Carries out the steps of InstallPlans. Every step can be repeated, so a plan resumes after any crash.
+
+mod hold;
+pub mod manifest;
+pub mod object;
+mod preflight;
+mod step;
+
+use parking_lot::Mutex;
+use std::{
+    collections::HashMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
+use jiff::Timestamp;
+use olm_api::{
+    Condition, Conditions, InstallPlan, Key, OperatorGroup, Subscription,
+    installplan::{COMPLETE, FAILED, HELD, INSTALLING, REQUIRES_APPROVAL, Status, Step},
+    kind,
+    meta::now,
+};
+use olm_policy::Obstacle;
+use olm_runtime::{ApiError, Controller, GoDuration, Next, manager::Setup};
+use serde_json::Value;
+
+use crate::{
+    Shared,
+    cluster::{self, Cluster, keys},
+    content::{Bundles, Catalogs, Fetching},
+};
+
+use self::{preflight::Depth, step::Run};
+use super::revision;
+pub use manifest::{Pointer, content_id};
+
+olm_runtime::options! {
+    struct Options("installPlanController", "InstallPlan controller") {
+        /// How many plans run at once.
+        "concurrent-installplan-syncs" concurrent_syncs: usize = 5,
+        /// How long a plan retries an error before it fails for good. A lack of rights is retried without limit.
+        "install-plan-retry-timeout" retry_timeout: GoDuration = GoDuration::secs(60),
+    }
+}
+
+/// The statuses of a step.
+const UNKNOWN: &str = "Unknown";
+const CREATED: &str = "Created";
+const PRESENT: &str = "Present";
+const WAITING: &str = "WaitingForApi";
+/// The status of a step whose optional API the cluster lacks.
+const DEFERRED: &str = "NotCreated";
+const CHECK_FAILED: &str = "InstallCheckFailed";
+
+pub struct Own {
+    pub catalogs: Arc<Catalogs>,
+    pub bundles: Arc<Bundles>,
+    pub revisions: crate::content::Revisions,
+    pub retry_timeout: Duration,
+    /// Since when the API server has failed each plan at every attempt.
+    pub failing: Mutex<HashMap<Key, Instant>>,
+    pub drift_period: Duration,
+    pub catalog_namespace: String,
+    pub converts: bool,
+}
+
+pub type Context = cluster::Context<Own>;
+
+pub fn is_deferred(step: &Step) -> bool {
+    step.status == DEFERRED
+}
+
+fn is_done(step: &Step) -> bool {
+    matches!(step.status.as_str(), CREATED | PRESENT)
+}
+
+/// Whether a plan is on its first pass, which is over in moments.
+pub fn is_starting(plan: &InstallPlan) -> bool {
+    let status = &plan.status;
+    status.phase == INSTALLING
+        && status.start_time.is_empty()
+        && status.conditions.is_empty()
+        && status.message.is_empty()
+        && !status.plan.is_empty()
+}
+
+/// A plan is also found by each CRD that it waits for, and by each kind that it deferred.
+pub fn terms(plan: &InstallPlan) -> Vec<String> {
+    let awaited = plan.status.plan.iter().filter_map(|step| match step.status.as_str() {
+        WAITING => Some(step.resource.name.clone()),
+        DEFERRED => Some(step.resource.kind.clone()),
+        _ => None,
+    });
+    cluster::terms(plan).into_iter().chain(awaited).collect()
+}
+
+fn unfinished(cluster: &Cluster, namespace: &str) -> Vec<Key> {
+    let stalled = cluster
+        .plans
+        .within(namespace)
+        .into_iter()
+        .filter(|it| it.status.phase == INSTALLING && !it.status.message.is_empty());
+    stalled.map(|plan| plan.metadata.key()).collect()
+}
+
+impl Own {
+    pub fn new(shared: &Shared, setup: &Setup) -> Result<Self> {
+        Ok(Self {
+            catalogs: shared.catalogs(),
+            bundles: shared.bundles(),
+            revisions: shared.revisions(),
+            drift_period: setup.settings.get::<revision::Options>()?.drift_check_period.0.max(Duration::from_secs(1)),
+            retry_timeout: setup.settings.get::<Options>()?.retry_timeout.0,
+            failing: Mutex::default(),
+            catalog_namespace: shared.options.catalog_namespace.clone(),
+            converts: shared.gates.enabled(crate::LEGACY_CONVERSION),
+        })
+    }
+}
+
+/// Whether one of the Subscriptions that a plan moves wants it checked first, and retried.
+fn is_guarded(cluster: &Cluster, plan: &InstallPlan) -> bool {
+    let moved = plan.made_for();
+    cluster
+        .subscriptions
+        .within(&plan.metadata.namespace)
+        .iter()
+        .any(|it| it.spec.is_guarded() && moved.contains_key(&it.metadata.uid))
+}
+
+fn fail(context: &Context, plan: &InstallPlan, status: &mut Status, reason: &str, message: String) -> Next {
+    if plan.status.phase != FAILED || plan.status.message != message {
+        context.recorder.warning(&kind::INSTALL_PLAN, &plan.metadata, reason, &message);
+    }
+    status.conditions.set(Condition::new("Installed", false, reason, &message));
+    (status.phase, status.message) = (FAILED.into(), message);
+    if is_guarded(context, plan) { Next::Retry } else { Next::Idle }
+}
+
+pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
+    let (options, cluster, own) = (setup.settings.get::<Options>()?, shared.cluster(), Own::new(shared, &setup)?);
+    let plan_of = |it: &Subscription| {
+        Vec::from_iter(it.status.install_plan_ref.as_ref().map(|plan| Key::new(&it.metadata.namespace, &plan.name)))
+    };
+    let controller = Context::controller(shared, setup, options.concurrent_syncs, own, reconcile)
+        .reads(&shared.catalogs().sources)
+        .reads(&shared.revisions().heads)
+        .watches_when(
+            &cluster.subscriptions,
+            |old, new| old.spec != new.spec || old.metadata.annotations != new.metadata.annotations,
+            plan_of,
+        )
+        // Its own reports of an error must not wake a plan, or there would be no backoff.
+        .watches_when(
+            &cluster.plans,
+            |old, new| {
+                old.spec != new.spec
+                    || old.metadata.annotations != new.metadata.annotations
+                    || old.status.phase != new.status.phase
+                    || new.status.message.is_empty()
+            },
+            |it| vec![it.metadata.key()],
+        )
+        .watches(
+            &cluster.crds,
+            keys(shared, |it, crd: &olm_api::builtin::Crd| {
+                [&crd.metadata.name, &crd.spec.names.kind].map(|term| it.plans.indexed_keys(term)).concat()
+            }),
+        )
+        .watches(&cluster.groups, keys(shared, |it, group: &OperatorGroup| unfinished(it, &group.metadata.namespace)))
+        .watches(
+            &cluster.roles,
+            keys(shared, |it, role: &olm_api::rbac::Role| unfinished(it, &role.metadata.namespace)),
+        );
+    let bound = |it: &Cluster, binding: &_| {
+        it.bound_namespaces(binding).iter().flat_map(|namespace| unfinished(it, namespace)).collect()
+    };
+
+    Ok(controller
+        .watches(&cluster.bindings, keys(shared, bound))
+        .watches(&cluster.cluster_bindings, keys(shared, bound)))
+}
+
+/// The group that a plan installs for, or why it cannot start.
+fn group(context: &Context, namespace: &str, status: &mut Status) -> Result<Arc<OperatorGroup>, String> {
+    let group = context.group(namespace).map_err(|(_, message)| message)?;
+    if group.status.last_updated.is_empty() {
+        return Err(format!("the targets of OperatorGroup {} are not known yet", group.metadata.key()));
+    }
+    status.attenuated_service_account_ref = match group.spec.service_account_name.as_str() {
+        "" => None,
+        name => {
+            let missing = || {
+                format!("please make sure the service account exists. sa={name} operatorgroup={}", group.metadata.key())
+            };
+            Some(context.accounts.find(namespace, name).ok_or_else(missing)?.metadata.reference(&kind::SERVICE_ACCOUNT))
+        }
+    };
+    Ok(group)
+}
+
+fn conclude(
+    context: &Context,
+    plan: &InstallPlan,
+    status: &mut Status,
+    outcome: Result<()>,
+    failing: Option<Instant>,
+) -> Next {
+    // Time spent waiting for rights, or making progress, does not count against the plan.
+    let denied = outcome.as_ref().is_err_and(|error| error.downcast_ref().is_some_and(ApiError::is_forbidden));
+    let time_left = |since: &str| {
+        let started = since.parse().unwrap_or_else(|_| Timestamp::now());
+        context.own.retry_timeout.checked_sub(Timestamp::now().duration_since(started).unsigned_abs())
+    };
+    let moving = plan.status.message.contains("forbidden") || plan.status.plan != status.plan;
+    if moving && !denied && time_left(&status.start_time).is_none() {
+        status.start_time = now();
+    }
+    if status.phase == FAILED && plan.status.plan != status.plan {
+        status.phase = INSTALLING.into();
+        status.conditions.clear();
+    }
+    let left = time_left(&status.start_time);
+    let waiting = status.plan.iter().find(|step| step.status == WAITING).map(|step| step.resource.name.clone());
+    let error = match (outcome, waiting, left) {
+        (Ok(()), None, _) => {
+            let skipped: Vec<_> = status
+                .plan
+                .iter()
+                .filter(|it| is_deferred(it))
+                .map(|it| format!("{} {}", it.resource.kind, it.resource.name))
+                .collect();
+            let note = if skipped.is_empty() {
+                String::new()
+            } else {
+                format!("skipped until the cluster serves their APIs: {}", skipped.join(", "))
+            };
+            if status.phase != COMPLETE && !note.is_empty() {
+                context.recorder.warning(&kind::INSTALL_PLAN, &plan.metadata, "OptionalAPIMissing", &note);
+            }
+            status.conditions.set(Condition::new("Installed", true, "", ""));
+            (status.phase, status.message) = (COMPLETE.into(), note);
+            return Next::Idle;
+        }
+        (Ok(()), Some(_), Some(left)) => {
+            status.message.clear();
+            return Next::After(left);
+        }
+        (Ok(()), Some(crd), None) => anyhow::anyhow!("CRD {crd} did not become established"),
+        (Err(error), ..) => error,
+    };
+    let (message, api) = (format!("{:.4000}", format!("{error:#}")), error.downcast_ref::<ApiError>());
+    // Neither missing rights nor an API server that is away is the bundle's fault.
+    let endless = status.phase == COMPLETE
+        || api.is_some_and(|it| it.is_forbidden() || it.is_unanswered())
+        || error.downcast_ref().is_some_and(Obstacle::holds_a_plan);
+    // Time in which no attempt was made must not turn one passing error into a failure.
+    let passing = (status.phase != FAILED && !endless && api.is_some_and(ApiError::is_passing)).then(|| {
+        let since = failing.filter(|_| !moving).unwrap_or_else(Instant::now);
+        context.own.failing.lock().insert(plan.metadata.key(), since);
+        context.own.retry_timeout.checked_sub(since.elapsed())
+    });
+    let left = left.max(passing.flatten());
+    if !endless && left.is_none() {
+        return fail(context, plan, status, "InstallComponentFailed", message);
+    }
+    status.message = format!("retrying execution due to error: {message}");
+    left.into_iter().for_each(|left| context.queue().add_after(plan.metadata.key(), left));
+    Next::Retry
+}
+
+async fn run(context: &Context, plan: &InstallPlan, status: &mut Status, failing: Option<Instant>) -> Next {
+    let group = match group(context, &plan.metadata.namespace, status) {
+        Ok(group) => group,
+        Err(_) if status.phase == COMPLETE => return Next::Retry,
+        Err(message) => {
+            status.conditions.set(Condition::new("Installed", false, CHECK_FAILED, &message));
+            status.message = message;
+            return Next::Retry;
+        }
+    };
+    status.conditions.retain(|condition| condition.reason != CHECK_FAILED);
+
+    let outcome = match manifest::load(context, plan, status).await {
+        Ok(manifests) => {
+            let run = Run::new(context, plan, &group, &status.plan, &manifests);
+
+            match examine(&run, status, &manifests).await {
+                Ok(Some(next)) => return next,
+                Ok(None) => run.write_all(&mut status.plan, &manifests).await,
+                Err(error) => Err(error),
+            }
+        }
+        Err(manifest::Unavailable::Broken(error)) => Err(error),
+        Err(manifest::Unavailable::Later(fetching)) => {
+            let cause = if let Fetching::Failed(cause) = fetching { cause } else { "it is being fetched".into() };
+            status.message = format!("waiting for a bundle: {cause:.2000}");
+            return Next::Retry;
+        }
+    };
+
+    hold::release(status);
+    if status.start_time.is_empty() {
+        status.start_time = now();
+    }
+    conclude(context, plan, status, outcome, failing)
+}
+
+/// Checks a plan before it writes. Returns when to look at it again, if it may not go on now.
+async fn examine(run: &Run<'_>, status: &mut Status, manifests: &[Value]) -> Result<Option<Next>> {
+    // A complete plan has only the objects of optional APIs left, and each of those is checked as it is written.
+    if status.phase == COMPLETE {
+        return Ok(None);
+    }
+
+    let is_untouched = status.plan.iter().all(|step| step.status == UNKNOWN || step.status == HELD);
+    let wants_dry_run = is_guarded(run.context, run.plan) && run.plan.rolls_back().is_empty() && is_untouched;
+    let depth = if wants_dry_run { Depth::DryRun } else { Depth::Rules };
+
+    let mut findings = match preflight::findings(run, &status.plan, manifests, depth).await {
+        Ok(findings) if findings.is_empty() => return Ok(None),
+        Ok(findings) => findings,
+        Err(error)
+            if wants_dry_run || (run.plan.is_held() && error.downcast_ref().is_some_and(ApiError::is_unanswered)) =>
+        {
+            return Ok(Some(Next::Retry));
+        }
+        Err(error) => return Err(error),
+    };
+
+    if wants_dry_run {
+        hold::release(status);
+        return Ok(Some(fail(run.context, run.plan, status, "PreflightFailed", preflight::describe(&findings))));
+    }
+    if let Some(fatal) = findings.iter().position(|finding| !finding.obstacle().is_some_and(Obstacle::holds_a_plan)) {
+        return Err(findings.swap_remove(fatal).error);
+    }
+
+    hold::create_unfit_csvs(run, status, manifests, &findings).await?;
+    if status.plan.iter().all(is_done) {
+        return Ok(None);
+    }
+
+    hold::hold(run, status, &findings);
+    Ok(Some(Next::Retry))
+}
+
+async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next> {
+    let failing = context.own.failing.lock().remove(&key);
+    let Some(plan) = context.plans.get(&key).filter(|plan| !plan.metadata.is_deleting()) else { return Ok(Next::Idle) };
+    let mut status = plan.status.clone();
+    if status.phase == REQUIRES_APPROVAL && plan.spec.approved {
+        if olm_policy::plans::needs_review(&plan, &context.subscriptions.within(&key.namespace)) {
+            return Ok(Next::Idle);
+        }
+        status.phase = INSTALLING.into();
+        context.client.set_status(&kind::INSTALL_PLAN, &plan, &status).await?;
+        return Ok(Next::Idle);
+    }
+    let arrived = |step: &Step| {
+        is_deferred(step)
+            && object::is_served(&context, step)
+            && context.csvs.find(&key.namespace, &step.resolving).is_some()
+    };
+    let has_work = match status.phase.as_str() {
+        INSTALLING => !status.plan.is_empty() || !status.bundle_lookups.is_empty(),
+        COMPLETE => status.plan.iter().any(arrived),
+        FAILED => is_guarded(&context, &plan) && !plan.is_superseded(&context.plans.within(&key.namespace)),
+        _ => false,
+    };
+    if !has_work {
+        return Ok(Next::Idle);
+    }
+    context.await_extensions().await;
+    let next = run(&context, &plan, &mut status, failing).await;
+    // A label or an owner may have changed meanwhile, which is no reason to run the steps again.
+    if let Some(fresh) =
+        context.plans.get(&key).filter(|fresh| fresh.metadata.uid == plan.metadata.uid && fresh.status == plan.status)
+    {
+        context.client.set_status(&kind::INSTALL_PLAN, &fresh, &status).await?;
+    }
+    Ok(next)
+}

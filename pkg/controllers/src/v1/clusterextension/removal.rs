@@ -1,0 +1,173 @@
+//! Removes an extension's objects: those that an upgrade has dropped, or all of them when it is deleted.
+
+use std::{cmp::Reverse, collections::BTreeSet};
+
+use anyhow::Result;
+use olm_api::{
+    ClusterExtension, Kind, Meta,
+    builtin::Crd,
+    extension::{FINALIZER, PURGE},
+    json, kind,
+};
+use olm_policy::{
+    removal::{Depth, Scope},
+    update,
+};
+use olm_render::extension::phase;
+use olm_runtime::{ApiError, Next};
+use serde_json::Value;
+
+use super::{
+    Context,
+    objects::locate,
+    state::{self, Item, Revision, State},
+};
+use crate::handover::adoption;
+use crate::{
+    apply,
+    install::{CrdProgress, Installer},
+};
+
+struct Remover<'a> {
+    context: &'a Context,
+    extension: &'a ClusterExtension,
+    installer: &'a Installer,
+    depth: Depth,
+}
+
+impl Remover<'_> {
+    /// The object, if it exists and is still the extension's.
+    async fn find(&self, item: &Item) -> Result<Option<(Kind, Value)>> {
+        let Some(kind) = locate(self.context, &item.api_version, &item.kind, &[]).await? else {
+            return Ok(None);
+        };
+        let live = self.context.client.get::<Value>(&kind, &item.key()).await?;
+        let is_own = |live: &Value| self.installer.claimant().is_named_by(&Meta::of(live));
+
+        Ok(live.filter(is_own).map(|live| (kind, live)))
+    }
+
+    async fn remove_crd(&self, item: &Item) -> Result<CrdProgress> {
+        let Some((_, live)) = self.find(item).await? else {
+            return Ok(CrdProgress::Gone);
+        };
+        let crd: Crd = json::decode(&live)?;
+
+        let progress = if self.extension.hands_over() {
+            CrdProgress::Kept
+        } else {
+            self.installer.remove_crd(&crd, &self.depth).await?
+        };
+        if progress != CrdProgress::Kept {
+            return Ok(progress);
+        }
+
+        // The label goes last, since it is how a later attempt knows that something is left to do.
+        let mut metadata = crd.metadata.clone();
+        if self.extension.metadata.is_deleting() && !self.extension.hands_over() {
+            metadata = self.installer.stop_converting(&crd).await?.unwrap_or(metadata);
+        }
+        self.installer.disown(&kind::CRD, &metadata).await?;
+        Ok(CrdProgress::Kept)
+    }
+
+    /// Returns whether the object stays the extension's. One that holds an admin's values does until the uninstall, so
+    /// that a rollback finds them.
+    async fn remove_object(&self, item: &Item) -> Result<bool> {
+        let Some((kind, live)) = self.find(item).await? else {
+            return Ok(false);
+        };
+        if !self.extension.metadata.is_deleting() && update::has_edited_values(&kind, &live) {
+            return Ok(true);
+        }
+
+        self.installer.remove(&kind, &Meta::of(&live)).await?;
+        Ok(false)
+    }
+
+    /// CRDs go first, while the operator still runs their resources' finalizers, and the rest from the last phase to
+    /// the first. Returns the items that are left.
+    async fn remove(&self, items: BTreeSet<Item>) -> Result<BTreeSet<Item>> {
+        let (crds, mut others): (Vec<_>, Vec<_>) = items.into_iter().partition(|item| item.kind == kind::CRD.kind);
+        let mut left = BTreeSet::new();
+
+        for crd in crds {
+            if self.remove_crd(&crd).await? == CrdProgress::Going {
+                left.insert(crd);
+            }
+        }
+        if !left.is_empty() {
+            left.extend(others);
+            return Ok(left);
+        }
+
+        others.sort_by_key(|item| (Reverse(phase(&item.kind)), !self.context.aggregates(&item.name)));
+        for item in others {
+            if self.remove_object(&item).await? {
+                left.insert(item);
+            }
+        }
+        Ok(left)
+    }
+}
+
+/// Whether two items name one object, perhaps through different versions of its API.
+fn is_same_object(first: &Item, second: &Item) -> bool {
+    let group = |item: &Item| kind::split_api_version(&item.api_version).0.to_owned();
+
+    first.kind == second.kind && first.key() == second.key() && group(first) == group(second)
+}
+
+/// Removes what the inventory has beyond the current items, and returns the new inventory.
+pub(super) async fn remove_dropped(
+    context: &Context,
+    extension: &ClusterExtension,
+    installer: &Installer,
+    inventory: &BTreeSet<Item>,
+    mut current: BTreeSet<Item>,
+) -> Result<BTreeSet<Item>> {
+    let mut dropped = inventory - &current;
+    dropped.retain(|item| !current.iter().any(|wanted| is_same_object(item, wanted)));
+
+    let remover = Remover { context, extension, installer, depth: Depth::KeepResources };
+    current.extend(remover.remove(dropped).await?);
+    Ok(current)
+}
+
+fn depth(context: &Context, extension: &ClusterExtension, installer: &Installer) -> Depth {
+    if extension.metadata.annotation(PURGE) != "true" {
+        return Depth::KeepResources;
+    }
+
+    let deployments = context.deployments.within(&extension.spec.namespace);
+    let own = deployments.iter().find(|deployment| installer.claimant().is_named_by(&deployment.metadata));
+
+    Depth::Purge(Scope::of_extension(extension, own.map(AsRef::as_ref)))
+}
+
+pub(super) async fn finalize(context: &Context, extension: &ClusterExtension) -> Result<Next> {
+    if !extension.metadata.finalizers.iter().any(|finalizer| finalizer == FINALIZER) {
+        return Ok(Next::Idle);
+    }
+
+    // With a damaged record, garbage collection still removes all but the CRDs.
+    let state = match State::load(context, extension).await {
+        Err(error) if !error.is::<ApiError>() => State::default(),
+        other => other?,
+    };
+    if !extension.hands_over() {
+        adoption::finish(context, extension, &state).await?;
+    }
+
+    let installer = super::installer(context, extension, &Revision::default());
+    let depth = depth(context, extension, &installer);
+    let remover = Remover { context, extension, installer: &installer, depth };
+
+    if !remover.remove(state.inventory).await?.is_empty() {
+        return Ok(Next::Retry);
+    }
+
+    state::forget(context, &extension.metadata.key()).await?;
+    apply::remove_finalizer(&context.client, &kind::CLUSTER_EXTENSION, &extension.metadata, FINALIZER).await?;
+    Ok(Next::Idle)
+}
