@@ -102,7 +102,8 @@ impl ControlPlane {
             ),
         );
         let client = block_on(async { Connector::from_kubeconfig(&kubeconfig.to_string_lossy()).await?.client() })
-            .expect("a client");
+            .expect("a client")
+            .with_known_kinds(olm_api::kind::SERVED);
         let tail = |name: &str| group.log(name).lines().rev().take(5).collect::<Vec<_>>().join("\n");
         eventually(|| {
             block_on(client.send("GET", "/readyz", None))

@@ -64,7 +64,7 @@ impl Global {
     pub async fn session(&self) -> Result<Session> {
         let connector = Connector::for_user(self.kubeconfig.as_deref(), self.context.clone()).await?;
         Ok(Session {
-            client: connector.client()?,
+            client: connector.client()?.with_known_kinds(olm_api::kind::SERVED),
             namespace: connector.namespace().into(),
             context: connector.context.clone(),
             timeout: self.timeout.0,

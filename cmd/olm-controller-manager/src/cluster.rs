@@ -90,7 +90,7 @@ pub async fn bootstrap(settings: Settings) -> Result<()> {
     let mut staged = tempfile::NamedTempFile::new_in(output.parent().unwrap_or(&output)).with_context(unwritable)?;
     staged.write_all(document::to_yaml(&kubeconfig)?.as_bytes()).with_context(unwritable)?;
 
-    let client = connector.client()?;
+    let client = connector.client()?.with_known_kinds(olm_api::kind::SERVED);
     install_crds(&client).await?;
     for object in document::all("setup.yaml", &include_bytes!("../../../deploy/static-pod/setup.yaml")[..])? {
         let kind = client

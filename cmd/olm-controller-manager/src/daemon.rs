@@ -20,6 +20,7 @@ const IDENTITY: Identity = Identity {
     event_source: "operator-lifecycle-manager",
     account_prefix: "olm-",
     config_group: "olmcontrollermanager.config.operatorframework.io",
+    known_kinds: olm_api::kind::SERVED,
 };
 
 fn read_config(path: &Path) -> Result<Value> {

@@ -6,7 +6,6 @@
 #[macro_use]
 mod model;
 
-pub mod builtin;
 pub mod catalogsource;
 pub mod clustercatalog;
 pub mod crd;
@@ -14,14 +13,10 @@ pub mod csv;
 pub mod demo;
 pub mod extension;
 pub mod installplan;
-pub mod json;
 pub mod kind;
 pub mod labels;
-pub mod meta;
 pub mod operator;
 pub mod operatorgroup;
-pub mod rbac;
-pub mod selector;
 pub mod subscription;
 pub mod takeover;
 
@@ -31,9 +26,8 @@ pub use csv::Csv;
 pub use demo::Demo;
 pub use extension::ClusterExtension;
 pub use installplan::InstallPlan;
-pub use json::Json;
-pub use kind::{Gvk, Kind};
-pub use meta::{Condition, Conditions, Key, Meta, Object, ObjectRef, Resource, StringMap};
+use model::Object;
+pub use olm_objects::*;
 pub use operator::{OlmConfig, Operator, OperatorCondition};
 pub use operatorgroup::OperatorGroup;
 pub use subscription::Subscription;

@@ -15,7 +15,7 @@ use axum::{
 };
 use http::StatusCode;
 use memo::Memo;
-use olm_api::{Json, json::scalar_text};
+use olm_objects::{Json, json::scalar_text};
 use serde_json::{Value, json};
 
 use crate::{
@@ -111,7 +111,7 @@ impl Guard {
     async fn review(&self, user: &User, asked: &Value) -> crate::client::Result<bool> {
         let Some(client) = &self.client else { return Ok(false) };
         let mut spec = json!({"user": user.username, "uid": user.uid, "groups": user.groups, "extra": user.extra});
-        olm_api::json::merge(&mut spec, asked);
+        olm_objects::json::merge(&mut spec, asked);
         let id = spec.to_string();
         if let Some(allowed) = self.verdicts.get(&id) {
             return Ok(allowed);

@@ -13,7 +13,7 @@ use std::{
     time::Duration,
 };
 
-use olm_api::{Key, Kind, Meta, Resource, builtin::Partial, selector::Selector};
+use olm_objects::{Key, Kind, Meta, Resource, builtin::Partial, selector::Selector};
 use parking_lot::{Mutex, RwLock};
 pub use store::{Change, Indexer, Store};
 

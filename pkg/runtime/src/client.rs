@@ -5,9 +5,9 @@
 
 use std::{sync::Arc, time::Duration};
 
-use olm_api::{Json, Key, Kind, Meta, Object, json, kind};
+use olm_objects::{HasStatus, Json, Key, Kind, Meta, json, kind};
 use parking_lot::Mutex;
-use serde::{Serialize, de::DeserializeOwned};
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::{sync::Semaphore, time::Instant};
 
@@ -95,6 +95,7 @@ pub struct Client {
     pub(crate) version: Arc<Mutex<Option<(String, Instant)>>>,
     pub(crate) user: Option<String>,
     pub(crate) dry: bool,
+    pub(crate) known_kinds: &'static [Kind],
     pub(crate) warnings: Option<Arc<Mutex<Vec<String>>>>,
 }
 
@@ -145,6 +146,11 @@ impl Client {
     /// The same client, with only the rights of `user`.
     pub fn impersonating(&self, user: String) -> Self {
         Self { user: Some(user), ..self.clone() }
+    }
+
+    /// The same client, which takes these kinds as served and asks discovery nothing about them.
+    pub fn with_known_kinds(self, known_kinds: &'static [Kind]) -> Self {
+        Self { known_kinds, ..self }
     }
 
     /// The same client, whose writes the server checks and then forgets.
@@ -329,28 +335,19 @@ impl Client {
     }
 
     /// Writes a status if it differs, and returns whether it did. It conflicts if the object has changed since.
-    pub async fn set_status<Spec, Status>(
-        &self,
-        kind: &Kind,
-        seen: &Object<Spec, Status>,
-        status: &Status,
-    ) -> Result<bool>
-    where
-        Spec: Default + PartialEq,
-        Status: Default + PartialEq + Serialize,
-    {
-        if seen.status == *status {
+    pub async fn set_status<T: HasStatus>(&self, kind: &Kind, seen: &T, status: &T::Status) -> Result<bool> {
+        if seen.status() == status {
             return Ok(false);
         }
         let mut whole = json::of(status);
         json::drop_nulls(&mut whole);
-        let mut changes = json::diff(&json::of(&seen.status), &whole);
+        let mut changes = json::diff(&json::of(seen.status()), &whole);
         // A zero that is always written is absent from a new object, yet no difference between the two structs.
-        if seen.status == Status::default() {
+        if *seen.status() == T::Status::default() {
             changes = whole;
         }
-        let patch = json!({"metadata": {"resourceVersion": seen.metadata.resource_version}, "status": changes});
-        Ok(found(self.patch_status(kind, &seen.metadata.key(), &patch).await)?.is_some())
+        let patch = json!({"metadata": {"resourceVersion": seen.meta().resource_version}, "status": changes});
+        Ok(found(self.patch_status(kind, &seen.meta().key(), &patch).await)?.is_some())
     }
 
     /// Deletes an object, unless it is gone or its name now belongs to another.
@@ -372,7 +369,8 @@ impl Client {
 
     /// Finds where the server keeps a kind, if it serves it.
     pub async fn discover(&self, api_version: &str, name: &str) -> Result<Option<Kind>> {
-        if let Some(known) = Kind::known(api_version, name) {
+        let given = self.known_kinds.iter().find(|known| known.api_version == api_version && known.kind == name);
+        if let Some(known) = given.or_else(|| Kind::built_in(api_version, name)) {
             return Ok(Some(known.clone()));
         }
         let safe = |part: &str| !part.starts_with('.') && !part.is_empty() && escape(part) == part;

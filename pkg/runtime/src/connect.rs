@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use anyhow::{Context, Result, anyhow};
 use futures::{FutureExt, future::BoxFuture};
 use kube::config::{KubeConfigOptions, Kubeconfig};
-use olm_api::{Json, Key, kind};
+use olm_objects::{Json, Key, kind};
 use serde_json::json;
 use tokio::time::Instant;
 
@@ -115,6 +115,7 @@ impl Connector {
         Ok(Client {
             kube: crate::transport::open(config).map_err(unusable)?,
             host,
+            known_kinds: &[],
             timeout: Duration::from_secs(60),
             limiter: (self.options.qps > 0.0).then(|| Arc::new(Limiter::new(self.options.qps, self.options.burst))),
             lanes: Arc::new(tokio::sync::Semaphore::new(client::LANES)),

@@ -4,7 +4,7 @@ use std::{any::Any, panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use anyhow::{Result, anyhow};
 use futures::{FutureExt, future::BoxFuture};
-use olm_api::{Key, Resource};
+use olm_objects::{Key, Resource};
 use tokio::{sync::watch, time::Instant};
 
 use crate::{ApiError, Store, metrics, queue::Queue};

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, time::Duration};
 
-use olm_api::{Key, Kind, Meta, ObjectRef, kind, meta::now};
+use olm_objects::{Key, Kind, Meta, ObjectRef, kind, meta::now};
 use serde_json::json;
 use tokio::{sync::mpsc, time::Instant};
 

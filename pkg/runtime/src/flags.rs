@@ -10,7 +10,7 @@ use std::{fmt::Write, path::Path};
 use anyhow::{Context, Result, anyhow, bail};
 use clap::{Arg, ArgAction, Command};
 use figment::{Figment, providers::Serialized};
-use olm_api::{Json, json::scalar_text};
+use olm_objects::{Json, json::scalar_text};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 pub use value::{FlagValue, Shape, parse_bool};
@@ -42,7 +42,7 @@ macro_rules! options {
         impl $crate::flags::Options for $name {
             fn section() -> $crate::flags::Section {
                 let flags = vec![$($crate::flags::Flag::new::<$type>($flag, stringify!($field), concat!($($help),+)),)*];
-                let defaults = olm_api::json::of(&Self::default());
+                let defaults = $crate::__json_of(&Self::default());
                 $crate::flags::Section { key: $key, title: $title, flags, defaults }
             }
         }

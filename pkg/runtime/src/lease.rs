@@ -7,7 +7,7 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::{Result, ensure};
 use jiff::Timestamp;
-use olm_api::{Json, Key, json, kind};
+use olm_objects::{Json, Key, json, kind};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout};
@@ -191,7 +191,7 @@ impl Elector {
     }
 
     fn announce(&self, what: &str) -> impl Future<Output = ()> + use<> {
-        let meta: olm_api::Meta = json::decode(&self.observed.lock().0["metadata"]).unwrap_or_default();
+        let meta: olm_objects::Meta = json::decode(&self.observed.lock().0["metadata"]).unwrap_or_default();
         let (client, object, message) =
             (self.client.clone(), meta.reference(&kind::LEASE), format!("{} {what}", self.identity));
         let event = events::Event { object, warning: false, reason: "LeaderElection".into(), message };

@@ -49,3 +49,7 @@ pub fn suggest<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> Str
     let best = scored.filter(|(score, _)| *score > 0.75).max_by(|a, b| a.0.total_cmp(&b.0));
     best.map(|(_, name)| format!(" (did you mean {name:?}?)")).unwrap_or_default()
 }
+
+/// For the `options!` macro.
+#[doc(hidden)]
+pub use olm_objects::json::of as __json_of;

@@ -6,7 +6,7 @@ use std::{fmt, io::Write, path::Path};
 
 use anyhow::{Context as _, Result, bail, ensure};
 use jiff::Timestamp;
-use olm_api::json::scalar_text;
+use olm_objects::json::scalar_text;
 use serde_json::{Value, json};
 use tracing::{Event, Level, Metadata, Subscriber, field::Field};
 use tracing_subscriber::{Layer, layer::Context, prelude::*};

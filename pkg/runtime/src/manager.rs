@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use axum::{Json, http::StatusCode, routing::get};
-use olm_api::Key;
+use olm_objects::{Key, Kind};
 use serde_json::json;
 use tokio::{
     signal::unix::{SignalKind, signal},
@@ -68,6 +68,8 @@ pub struct Identity {
     pub account_prefix: &'static str,
     /// The key of the document at `/configz`.
     pub config_group: &'static str,
+    /// Custom kinds that the program itself installs, so that its clients need no discovery for them.
+    pub known_kinds: &'static [Kind],
 }
 
 /// What one controller is built with.
@@ -107,7 +109,8 @@ impl Manager {
             read().with_context(|| format!("cannot use --root-ca-file {}", options.root_ca_file))?;
         }
         let connector = connect::Connector::new(&settings.get()?).await?;
-        let (client, election) = (connector.client()?, settings.get::<lease::Options>()?);
+        let (client, election) =
+            (connector.client()?.with_known_kinds(identity.known_kinds), settings.get::<lease::Options>()?);
         let elector = election.leader_elect.then(|| Elector::new(&connector, election)).transpose()?;
         let (health, recorder) = (Health::default(), Recorder::new(client.clone(), identity.event_source));
         elector.iter().for_each(|elector| health.add("leaderElection", elector.health()));
@@ -187,6 +190,7 @@ impl Manager {
         } else {
             self.client.clone()
         };
+        let client = client.with_known_kinds(self.identity.known_kinds);
         let recorder = Recorder::new(client.clone(), event_source);
         let setup = Setup { name, client, recorder, settings: self.settings.clone() };
         Ok((descriptor.build)(context, setup)?.deadline(self.options.reconcile_timeout.0))

@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use olm_api::Key;
+use olm_objects::Key;
 use parking_lot::Mutex;
 use tokio::{sync::Notify, time::Instant};
 

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use anyhow::{Result, bail};
 use http::HeaderMap;
-use olm_api::{Json, Key, builtin::Whole, json, kind};
+use olm_objects::{Json, Key, builtin::Whole, json, kind};
 use rustls::{
     RootCertStore,
     pki_types::UnixTime,

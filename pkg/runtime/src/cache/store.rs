@@ -8,7 +8,7 @@ use std::{
     sync::Arc,
 };
 
-use olm_api::{Key, Kind, Meta, Resource, json};
+use olm_objects::{Key, Kind, Meta, Resource, json};
 use parking_lot::RwLock;
 use tokio::sync::watch;
 use tokio_util::sync::DropGuard;
@@ -242,7 +242,7 @@ impl<T: Resource> Sink for Store<T> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use olm_api::{builtin::Partial, kind};
+    use olm_objects::{builtin::Partial, kind};
 
     fn store() -> Store<Partial> {
         let guard = tokio_util::sync::CancellationToken::new().drop_guard();

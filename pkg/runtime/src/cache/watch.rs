@@ -9,7 +9,7 @@ use kube::{
     core::{ApiResource, DynamicResourceScope, GroupVersionKind, ObjectMeta},
     runtime::watcher::{self, Event},
 };
-use olm_api::{Key, Meta};
+use olm_objects::{Key, Meta};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 

@@ -1,6 +1,6 @@
 //! The types that a flag can have, and how each reads its text.
 
-use olm_api::json::scalar_text;
+use olm_objects::json::scalar_text;
 use serde_json::Value;
 
 use crate::GoDuration;

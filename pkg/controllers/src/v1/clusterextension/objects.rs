@@ -43,7 +43,7 @@ impl Wanted {
 
 /// Where the API server keeps a kind, or will once `coming` is written. `None` if it does not serve it.
 pub(super) async fn locate(context: &Context, api_version: &str, name: &str, coming: &[Crd]) -> Result<Option<Kind>> {
-    if let Some(known) = Kind::known(api_version, name) {
+    if let Some(known) = kind::known(api_version, name) {
         return Ok(Some(known.clone()));
     }
     let ((group, version), live) = (kind::split_api_version(api_version), context.crds.all());

@@ -1,6 +1,6 @@
 //! What every object has: metadata, a key, references and conditions.
 
-use std::{collections::BTreeMap, fmt};
+use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -155,6 +155,29 @@ pub trait Resource: DeserializeOwned + Serialize + Send + Sync + 'static {
     const METADATA_ONLY: bool = false;
 
     fn meta(&self) -> &Meta;
+}
+
+/// A resource whose status a controller writes.
+pub trait HasStatus: Resource {
+    type Status: Default + PartialEq + Serialize;
+
+    fn status(&self) -> &Self::Status;
+}
+
+impl<T: Resource> Resource for Arc<T> {
+    const METADATA_ONLY: bool = T::METADATA_ONLY;
+
+    fn meta(&self) -> &Meta {
+        T::meta(self)
+    }
+}
+
+impl<T: HasStatus> HasStatus for Arc<T> {
+    type Status = T::Status;
+
+    fn status(&self) -> &T::Status {
+        T::status(self)
+    }
 }
 
 /// An object with the usual three parts.
