@@ -101,9 +101,11 @@ impl ControlPlane {
                 --proxy-client-cert-file=proxy.crt --proxy-client-key-file=proxy.key"
             ),
         );
-        let client = block_on(async { Connector::from_kubeconfig(&kubeconfig.to_string_lossy()).await?.client() })
-            .expect("a client")
-            .with_known_kinds(olm_api::kind::SERVED);
+        let client = block_on(async {
+            Connector::from_kubeconfig(&kubeconfig.to_string_lossy(), olm_api::FIELD_MANAGER).await?.client()
+        })
+        .expect("a client")
+        .with_known_kinds(olm_api::kind::SERVED);
         let tail = |name: &str| group.log(name).lines().rev().take(5).collect::<Vec<_>>().join("\n");
         eventually(|| {
             block_on(client.send("GET", "/readyz", None))

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use olm_api::{Json, Key, builtin::Whole, kind};
-use olm_runtime::{Cache, Client, Controller, Next, Recorder, Store, Watch, client::found};
+use olm_runtime::{Cache, Client, Controller, Recorder, Requeue, Store, Watch, client::found};
 use serde_json::json;
 
 type Context = (Client, Arc<Store<Whole>>);
 
-async fn reconcile(context: Arc<Context>, key: Key) -> anyhow::Result<Next> {
+async fn reconcile(context: Arc<Context>, key: Key) -> anyhow::Result<Requeue> {
     let Some(pod) = context.1.get(&key).filter(|pod| pod.rest["status"]["containerStatuses"].is_null()) else {
-        return Ok(Next::Idle);
+        return Ok(Requeue::OnChange);
     };
     let container = &pod.rest["spec"]["containers"][0];
     // Pods of the daemon's own making would need to serve, which nothing here can.
@@ -26,7 +26,7 @@ async fn reconcile(context: Arc<Context>, key: Key) -> anyhow::Result<Next> {
         "containerStatuses": [{"name": container["name"], "image": container["image"], "imageID": "", "ready": runs, "restartCount": 0, "state": state}],
     });
     found(context.0.patch_status(&kind::POD, &key, &json!({"status": status})).await)?;
-    Ok(Next::Idle)
+    Ok(Requeue::OnChange)
 }
 
 pub fn start(client: Client) {
@@ -37,6 +37,8 @@ pub fn start(client: Client) {
     );
     let pods = cache.store(Watch::all(kind::POD));
     tokio::spawn(
-        Controller::new("simulated-node", 2, Arc::new((client, pods.clone())), reconcile).reconciles(&pods).run(),
+        Controller::new(olm_runtime::Queue::new("simulated-node"), 2, Arc::new((client, pods.clone())), reconcile)
+            .reconciles(&pods)
+            .run(),
     );
 }

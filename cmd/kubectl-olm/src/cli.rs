@@ -62,7 +62,8 @@ pub struct Global {
 
 impl Global {
     pub async fn session(&self) -> Result<Session> {
-        let connector = Connector::for_user(self.kubeconfig.as_deref(), self.context.clone()).await?;
+        let connector =
+            Connector::for_user(self.kubeconfig.as_deref(), self.context.clone(), olm_api::FIELD_MANAGER).await?;
         Ok(Session {
             client: connector.client()?.with_known_kinds(olm_api::kind::SERVED),
             namespace: connector.namespace().into(),

@@ -49,9 +49,9 @@ pub fn cleanup_sections() -> Vec<Section> {
 async fn connect(settings: &Settings) -> Result<Connector> {
     let options: connect::Options = settings.get()?;
     if options.kubeconfig.is_empty() && options.master.is_empty() {
-        return Connector::for_user(None, None).await;
+        return Connector::for_user(None, None, olm_api::FIELD_MANAGER).await;
     }
-    Connector::new(&options).await
+    Connector::new(&options, olm_api::FIELD_MANAGER).await
 }
 
 async fn install_crds(client: &Client) -> Result<()> {

@@ -17,6 +17,7 @@ use crate::{COMMANDS, NAME, version};
 
 const IDENTITY: Identity = Identity {
     component: NAME,
+    field_manager: olm_api::FIELD_MANAGER,
     event_source: "operator-lifecycle-manager",
     account_prefix: "olm-",
     config_group: "olmcontrollermanager.config.operatorframework.io",

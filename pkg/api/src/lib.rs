@@ -31,3 +31,6 @@ pub use olm_objects::*;
 pub use operator::{OlmConfig, Operator, OperatorCondition};
 pub use operatorgroup::OperatorGroup;
 pub use subscription::Subscription;
+
+/// The name under which the API server records the writes of the daemon and of its client.
+pub const FIELD_MANAGER: &str = "olm-controller-manager";

@@ -115,11 +115,7 @@ impl Session {
             .await?
             .context("its kind is not served")?;
         match self.client.create(&kind, object).await {
-            Err(error)
-                if error.is_not_found()
-                    && kind.group().contains("operator")
-                    && error.message.contains("could not find") =>
-            {
+            Err(error) if error.is_unknown_kind() && kind.group().contains("operator") => {
                 bail!("the cluster does not serve {}; is OLM installed?", kind.crd_name())
             }
             Err(error) if !error.is_conflict() => {

@@ -101,7 +101,7 @@ impl Console {
 }
 
 async fn context(State(it): Shared) -> Answer {
-    let v1 = it.session.client.page(&kind::CLUSTER_EXTENSION, "", "", "").await.is_ok();
+    let v1 = it.session.client.page(&kind::CLUSTER_EXTENSION, "", "", None).await.is_ok();
     reply(
         json!({"context": it.session.context, "server": it.session.client.host(), "namespace": it.session.namespace, "v1": v1}),
     )

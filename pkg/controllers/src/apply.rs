@@ -5,22 +5,13 @@
 use olm_api::{Key, Kind, Meta, Resource, json, labels};
 use olm_policy::update::{self, Merge};
 use olm_runtime::{
-    ApiError, Client, Store,
+    Client, Store,
     client::{Result, found},
 };
 use serde_json::{Value, json};
 
 pub fn meta_of(object: &Value) -> Meta {
     Meta::of(object)
-}
-
-/// Whether an update was refused only because it changes something immutable, such as a Deployment's selector.
-pub fn is_immutable_change(error: &ApiError) -> bool {
-    // The API server lists several causes in brackets, and then a new object might not be valid either.
-    let has_one_cause = !error.message.contains("is invalid: [");
-    let phrases = ["immutable", "cannot change roleRef", "may not be changed"];
-
-    error.is_invalid() && has_one_cause && phrases.iter().any(|phrase| error.message.contains(phrase))
 }
 
 /// Creates an object, or else reads the one that has its name. Also returns whether it is new.
@@ -51,7 +42,7 @@ pub async fn upsert(client: &Client, kind: &Kind, wanted: &Value, expected: bool
     let metadata = Meta::of(&live);
 
     match client.replace(kind, &update::next(kind, &live, wanted, Merge::Generate)).await {
-        Err(error) if is_immutable_change(&error) && metadata.label(labels::MANAGED) == "true" => {
+        Err(error) if error.is_immutable_change() && metadata.label(labels::MANAGED) == "true" => {
             client.delete(kind, &metadata).await?;
             client.create(kind, wanted).await.map(drop)
         }

@@ -7,10 +7,7 @@ mod rights;
 use olm_api::ClusterExtension;
 use olm_api::extension::{FINALIZER, OWNER_NAME};
 use std::cmp::Reverse;
-use std::{
-    ops::Deref,
-    sync::{Arc, OnceLock},
-};
+use std::{ops::Deref, sync::Arc};
 
 use anyhow::Result;
 use olm_api::{
@@ -19,7 +16,7 @@ use olm_api::{
     kind, labels,
     rbac::{self, Binding, Role},
 };
-use olm_runtime::{Client, Controller, Next, Recorder, Store, Watch, manager::Setup, queue::Queue};
+use olm_runtime::{Client, Controller, Recorder, Requeue, Store, Watch, manager::Setup, queue::Queue};
 
 use crate::Shared;
 
@@ -222,7 +219,7 @@ pub struct Context<Own = ()> {
     pub client: Client,
     pub recorder: Recorder,
     pub own: Own,
-    queue: Arc<OnceLock<Arc<Queue>>>,
+    queue: Arc<Queue>,
 }
 
 impl<Own> Deref for Context<Own> {
@@ -241,7 +238,7 @@ impl<Own> Context<Own> {
 
 impl<Own: Send + Sync + 'static> Context<Own> {
     /// A controller that waits until the whole cache is in and upstream OLM is known to be absent.
-    pub fn controller<F>(
+    pub fn controller<F, E>(
         shared: &Shared,
         setup: Setup,
         workers: usize,
@@ -249,14 +246,18 @@ impl<Own: Send + Sync + 'static> Context<Own> {
         reconcile: fn(Arc<Self>, Key) -> F,
     ) -> Controller
     where
-        F: Future<Output = Result<Next>> + Send + 'static,
+        F: Future<Output = Result<Requeue, E>> + Send + 'static,
+        E: Into<olm_runtime::Failure> + 'static,
     {
         let it = shared.cluster();
-        let queue = Arc::<OnceLock<_>>::default();
-        let context =
-            Self { cluster: it.clone(), client: setup.client, recorder: setup.recorder, own, queue: queue.clone() };
-        let controller = Controller::new(&setup.name, workers, context.into(), reconcile).only_while(shared.alone());
-        queue.get_or_init(|| controller.queue.clone());
+        let context = Self {
+            cluster: it.clone(),
+            client: setup.client,
+            recorder: setup.recorder,
+            own,
+            queue: setup.queue.clone(),
+        };
+        let controller = Controller::new(setup.queue, workers, context.into(), reconcile).only_while(shared.alone());
         let controller =
             controller.reads(&it.csvs).reads(&it.copies).reads(&it.subscriptions).reads(&it.plans).reads(&it.groups);
         let controller = controller.reads(&it.conditions).reads(&it.namespaces).reads(&it.crds).reads(&it.api_services);
@@ -268,7 +269,7 @@ impl<Own: Send + Sync + 'static> Context<Own> {
 
     /// The controller's own queue.
     pub fn queue(&self) -> &Arc<Queue> {
-        self.queue.wait()
+        &self.queue
     }
 
     /// The client that installs for a group: one with only its ServiceAccount's rights, if it names one.

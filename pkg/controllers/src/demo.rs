@@ -16,7 +16,7 @@ use olm_api::{
     demo::{Generation, Status, verbosity},
     kind, labels,
 };
-use olm_runtime::{Client, Controller, Next, Recorder, Store, Watch, manager::Setup};
+use olm_runtime::{Client, Controller, Recorder, Requeue, Store, Watch, manager::Setup};
 pub use operand::PORT;
 use registration::Registration;
 pub use registration::{configurations, withdraw};
@@ -66,7 +66,7 @@ pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
         services: shared.cache.store(Watch::labelled(kind::SERVICE, operand::LABEL)),
         config_maps: shared.cache.store(Watch::labelled(kind::CONFIG_MAP, operand::LABEL)),
     });
-    let controller = Controller::new(&setup.name, options.concurrent_syncs, context.clone(), reconcile)
+    let controller = Controller::new(setup.queue, options.concurrent_syncs, context.clone(), reconcile)
         .reconciles(&context.demos)
         .watches(&context.deployments, owner)
         .watches(&context.services, owner)
@@ -158,19 +158,21 @@ fn report(deployment: Option<&Deployment>, failure: Option<&str>, status: &mut S
     }
 }
 
-async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next> {
+async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue> {
     if let Some(registration) = context.registration.as_ref().filter(|_| key == Registration::key()) {
         return registration.keep(&context.client).await;
     }
     // The operand of a deleted Demo is garbage-collected through its owner reference.
-    let Some(demo) = context.demos.get(&key).filter(|demo| !demo.metadata.is_deleting()) else { return Ok(Next::Idle) };
+    let Some(demo) = context.demos.get(&key).filter(|demo| !demo.metadata.is_deleting()) else {
+        return Ok(Requeue::OnChange);
+    };
     let (state, mut status) = (demo.spec.management_state.as_str(), demo.status.clone());
     if verbosity(&demo.spec.operator_log_level) >= 4 {
         let config = (verbosity(&demo.spec.operator_log_level) >= 6).then(|| operand::config(&demo).to_string());
         tracing::info!(demo = %key, state, config, "Reconciling a Demo");
     }
     let outcome = match state {
-        "Unmanaged" => return Ok(Next::Idle),
+        "Unmanaged" => return Ok(Requeue::OnChange),
         "Removed" => {
             remove(&context, &context.deployments, &demo).await?;
             remove(&context, &context.services, &demo).await?;
@@ -197,5 +199,5 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next> {
     {
         context.recorder.warning(&kind::DEMO, &demo.metadata, "SyncError", failure);
     }
-    Ok(if failure.is_some() { Next::Retry } else { Next::Idle })
+    Ok(if failure.is_some() { Requeue::WithBackoff } else { Requeue::OnChange })
 }

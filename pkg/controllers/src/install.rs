@@ -138,7 +138,8 @@ impl Installer {
 
     /// The same installer, and the list to which it adds the API server's warnings.
     pub fn with_warnings(&self) -> (Self, Arc<Mutex<Vec<String>>>) {
-        let (daemon, warnings) = self.daemon.with_warnings();
+        let warnings = olm_runtime::client::Warnings::default();
+        let daemon = self.daemon.with_warnings(warnings.clone());
         let scoped = match &self.account {
             Some(name) => daemon.impersonating(rbac::account_user(&self.claimant.namespace, name)),
             None => daemon.clone(),

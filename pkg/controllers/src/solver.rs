@@ -14,6 +14,7 @@ use anyhow::{Result, anyhow};
 use olm_api::Key;
 use olm_registry::work::interruptible;
 use olm_resolver::Budget;
+use olm_runtime::Priority;
 use olm_runtime::queue::Queue;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
@@ -104,7 +105,7 @@ impl<Answer: Clone + Send + Sync + 'static> Solver<Answer> {
             async move {
                 let outcome = in_background(move || solve(&question, &Budget::full())).await;
                 answer.get_or_init(|| outcome);
-                queue.add(key, true);
+                queue.add(key, Priority::High);
             }
         });
         self.remember(key, Entry { fingerprint, answer, _task: Some(AbortOnDropHandle::new(task)) });

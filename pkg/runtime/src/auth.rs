@@ -39,8 +39,8 @@ crate::options! {
 }
 
 /// The connection for reviews: the named kubeconfig, or else the pod's own identity if there is one.
-pub async fn delegate(kubeconfig: &str) -> Result<Option<Client>> {
-    let connector = match Connector::from_kubeconfig(kubeconfig).await {
+pub async fn delegate(kubeconfig: &str, field_manager: &'static str) -> Result<Option<Client>> {
+    let connector = match Connector::from_kubeconfig(kubeconfig, field_manager).await {
         Err(_) if kubeconfig.is_empty() => return Ok(None),
         other => other?,
     };

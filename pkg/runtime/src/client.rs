@@ -3,11 +3,13 @@
 //! Every write's answer goes into the shared cache before the call returns, so no controller reads a copy older than
 //! its own last write.
 
+mod error;
+
 use std::{sync::Arc, time::Duration};
 
 use olm_objects::{HasStatus, Json, Key, Kind, Meta, json, kind};
 use parking_lot::Mutex;
-use serde::de::DeserializeOwned;
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use tokio::{sync::Semaphore, time::Instant};
 
@@ -17,63 +19,22 @@ use crate::{
     metrics,
 };
 
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{message}")]
-pub struct ApiError {
-    /// The HTTP status, or 0 when there was no answer.
-    pub code: u16,
-    pub reason: String,
-    pub message: String,
-}
+pub use error::{ApiError, Result, found};
 
-impl ApiError {
-    pub(crate) fn local(error: impl Into<anyhow::Error>) -> Self {
-        Self { code: 0, reason: String::new(), message: format!("{:#}", error.into()) }
-    }
+/// The list to which a client adds the warnings that the server sends with its answers.
+pub type Warnings = Arc<Mutex<Vec<String>>>;
 
-    pub fn is_not_found(&self) -> bool {
-        self.code == 404
-    }
-
-    /// The object changed, or came into being, since it was read.
-    pub fn is_conflict(&self) -> bool {
-        self.code == 409
-    }
-
-    /// The server is away or too busy, which says nothing about the request.
-    pub fn is_unanswered(&self) -> bool {
-        matches!(self.code, 0 | 429)
-    }
-
-    /// The same request may well succeed next time.
-    pub fn is_passing(&self) -> bool {
-        self.is_unanswered() || self.is_conflict() || self.code >= 500
-    }
-
-    pub fn is_forbidden(&self) -> bool {
-        self.code == 403
-    }
-
-    pub fn is_invalid(&self) -> bool {
-        matches!(self.code, 400 | 413 | 422)
-    }
-}
-
-pub type Result<T> = std::result::Result<T, ApiError>;
-
-/// Turns "not found" into `None`.
-pub fn found<T>(result: Result<T>) -> Result<Option<T>> {
-    match result {
-        Err(error) if error.is_not_found() => Ok(None),
-        other => other.map(Some),
-    }
+/// One page of a list.
+pub struct Page {
+    pub items: Vec<Value>,
+    /// The token that asks for the next page, unless this is the last.
+    pub next: Option<String>,
 }
 
 /// When the right to write ends, unless the Lease is renewed. A process that was frozen past that has yet to find out
 /// that another leads.
 pub(crate) type Fence = Arc<Mutex<Option<Instant>>>;
 
-pub const FIELD_MANAGER: &str = "olm-controller-manager";
 /// kube's pool keeps every connection that a burst opened, with its buffers. So requests take turns on this many.
 pub(crate) const LANES: usize = 16;
 /// After this, a request gets a connection that closes behind it, so that those which hang hold up no other.
@@ -85,6 +46,7 @@ const MERGE: &str = "application/merge-patch+json";
 pub struct Client {
     pub(crate) kube: kube::Client,
     pub(crate) host: Arc<str>,
+    pub(crate) field_manager: &'static str,
     pub(crate) timeout: Duration,
     pub(crate) limiter: Option<Arc<Limiter>>,
     /// One for each connection that requests may keep open.
@@ -118,13 +80,13 @@ pub fn path(kind: &Kind, key: &Key) -> String {
 fn object_path(kind: &Kind, key: &Key) -> Result<String> {
     if matches!(key.name.as_str(), "" | "." | "..") {
         let message = format!("{:?} is not a valid name for a {}", key.name, kind.kind);
-        return Err(ApiError { code: 400, reason: "BadRequest".into(), message });
+        return Err(ApiError::bad_request(&message));
     }
     Ok(path(kind, key))
 }
 
 fn decode<T: DeserializeOwned>(text: &str) -> Result<T> {
-    serde_json::from_str(text).or_else(|_| json::decode(&serde_json::from_str(text)?)).map_err(ApiError::local)
+    serde_json::from_str(text).or_else(|_| json::decode(&serde_json::from_str(text)?)).map_err(ApiError::unanswered)
 }
 
 impl Client {
@@ -159,9 +121,8 @@ impl Client {
     }
 
     /// The same client, and the list to which it adds the server's warnings.
-    pub fn with_warnings(&self) -> (Self, Arc<Mutex<Vec<String>>>) {
-        let warnings = Arc::<Mutex<_>>::default();
-        (Self { warnings: Some(warnings.clone()), ..self.clone() }, warnings)
+    pub fn with_warnings(&self, warnings: Warnings) -> Self {
+        Self { warnings: Some(warnings), ..self.clone() }
     }
 
     /// Sends one request and returns the body of a successful answer. It waits out a few 429s.
@@ -175,7 +136,7 @@ impl Client {
             }
             self.send_once(method, path, body).await
         };
-        let late = |_| ApiError::local(anyhow::anyhow!("{method} {path}: no answer within {:?}", self.timeout));
+        let late = |_| ApiError::unanswered(anyhow::anyhow!("{method} {path}: no answer within {:?}", self.timeout));
         // Boxed, so that the futures of callers stay small.
         tokio::time::timeout(self.timeout, Box::pin(attempts)).await.map_err(late)?
     }
@@ -190,10 +151,7 @@ impl Client {
         if let (401, Some(token)) = (head.status.as_u16(), &self.token) {
             token.forget().await;
         }
-        let status: Value = serde_json::from_str(&text).unwrap_or_default();
-        let message =
-            status["message"].as_str().map_or_else(|| format!("{method} {path}: {}", head.status), String::from);
-        Err(ApiError { code: head.status.as_u16(), reason: status.text("/reason").into(), message })
+        Err(ApiError::from_response(method, path, head.status, &text))
     }
 
     /// One request, and whatever the server answers. There is no deadline.
@@ -225,22 +183,22 @@ impl Client {
         let bytes = body.map(|(_, value)| value.to_string().into_bytes()).unwrap_or_default();
         let is_review = path.ends_with("reviews");
         if method != "GET" && !is_review && self.fence.lock().is_some_and(|end| Instant::now() >= end) {
-            return Err(ApiError::local(anyhow::anyhow!("the Lease has not been renewed, so nothing is written")));
+            return Err(ApiError::unanswered(anyhow::anyhow!("the Lease has not been renewed, so nothing is written")));
         }
-        let (request, started) = (request.body(bytes.into()).map_err(ApiError::local)?, Instant::now());
+        let (request, started) = (request.body(bytes.into()).map_err(ApiError::unanswered)?, Instant::now());
         let response = self.kube.send(request).await;
         let code = response.as_ref().map_or("<error>".into(), |response| response.status().as_u16().to_string());
         metrics::REQUESTS.add(&[&code, method, &self.host], 1);
         metrics::REQUEST_TIME.observe(&[method, &self.host], started.elapsed());
         tracing::trace!(method, path, code, "Request");
-        let (head, body) = response.map_err(ApiError::local)?.into_parts();
+        let (head, body) = response.map_err(ApiError::unanswered)?.into_parts();
         if let Some(warnings) = &self.warnings {
             let texts = head.headers.get_all("Warning").into_iter().filter_map(|value| value.to_str().ok());
             warnings.lock().extend(texts.map(|text| {
                 serde_json::from_str(text.trim_start_matches("299 - ")).unwrap_or_else(|_| text.to_owned())
             }));
         }
-        Ok(http::Response::from_parts(head, body.collect_bytes().await.map_err(ApiError::local)?.into()))
+        Ok(http::Response::from_parts(head, body.collect_bytes().await.map_err(ApiError::unanswered)?.into()))
     }
 
     pub async fn get_path<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
@@ -261,27 +219,31 @@ impl Client {
         text.inspect(|text| self.sinks.written(kind, text)).as_deref().map(decode).transpose()
     }
 
-    /// One page of a list, and the token of the next, which is empty after the last.
-    pub async fn page(&self, kind: &Kind, namespace: &str, labels: &str, token: &str) -> Result<(Vec<Value>, String)> {
-        let query = format!("limit=250&labelSelector={}&continue={}", escape(labels), escape(token));
+    pub async fn page(&self, kind: &Kind, namespace: &str, labels: &str, token: Option<&str>) -> Result<Page> {
+        let query =
+            format!("limit=250&labelSelector={}&continue={}", escape(labels), escape(token.unwrap_or_default()));
         let mut page: Value = self.get_path(&format!("{}?{query}", path(kind, &Key::new(namespace, "")))).await?;
-        Ok((std::mem::take(page.slot(&["items"]).items()), page.text("/metadata/continue").into()))
+        let next = Some(page.text("/metadata/continue").to_owned()).filter(|token| !token.is_empty());
+        Ok(Page { items: std::mem::take(page.slot(&["items"]).items()), next })
     }
 
     pub async fn list(&self, kind: &Kind, namespace: &str, labels: &str) -> Result<Vec<Value>> {
-        let (mut all, mut token) = self.page(kind, namespace, labels, "").await?;
-        while !token.is_empty() {
-            let (items, next) = self.page(kind, namespace, labels, &token).await?;
-            all.extend(items);
-            token = next;
+        let Page { mut items, mut next } = self.page(kind, namespace, labels, None).await?;
+        while let Some(token) = next {
+            let page = self.page(kind, namespace, labels, Some(&token)).await?;
+            items.extend(page.items);
+            next = page.next;
         }
-        Ok(all)
+        Ok(items)
     }
 
     async fn write(&self, kind: &Kind, method: &str, path: &str, content_type: &str, body: &Value) -> Result<Value> {
         let separator = if path.contains('?') { '&' } else { '?' };
-        let path =
-            format!("{path}{separator}fieldManager={FIELD_MANAGER}{}", if self.dry { "&dryRun=All" } else { "" });
+        let path = format!(
+            "{path}{separator}fieldManager={}{}",
+            self.field_manager,
+            if self.dry { "&dryRun=All" } else { "" }
+        );
         let text = self.send(method, &path, Some((content_type, body))).await?;
         self.sinks.written(kind, &text);
         decode(&text)
@@ -296,19 +258,22 @@ impl Client {
         outcome
     }
 
-    pub async fn create(&self, kind: &Kind, object: &Value) -> Result<Value> {
+    pub async fn create(&self, kind: &Kind, object: &impl Serialize) -> Result<Value> {
+        let object = &typed(kind, object);
         let collection = path(kind, &Key::new(object.text("/metadata/namespace"), ""));
-        self.write(kind, "POST", &collection, JSON, &typed(kind, object)).await
+        self.write(kind, "POST", &collection, JSON, object).await
     }
 
     /// Replaces a whole object, guarded by its `resourceVersion` if it has one.
-    pub async fn replace(&self, kind: &Kind, object: &Value) -> Result<Value> {
-        self.update(kind, &Key::of(object), "PUT", "", (JSON, &typed(kind, object))).await
+    pub async fn replace(&self, kind: &Kind, object: &impl Serialize) -> Result<Value> {
+        let object = &typed(kind, object);
+        self.update(kind, &Key::of(object), "PUT", "", (JSON, object)).await
     }
 
     /// Server-side apply, taking over conflicting fields.
-    pub async fn apply(&self, kind: &Kind, object: &Value) -> Result<Value> {
-        let body = ("application/apply-patch+yaml", &typed(kind, object));
+    pub async fn apply(&self, kind: &Kind, object: &impl Serialize) -> Result<Value> {
+        let object = &typed(kind, object);
+        let body = ("application/apply-patch+yaml", object);
         self.update(kind, &Key::of(object), "PATCH", "?force=true", body).await
     }
 
@@ -355,7 +320,7 @@ impl Client {
         let uid = Some(&seen.uid).filter(|uid| !uid.is_empty());
         let options = json!({"propagationPolicy": "Background", "preconditions": {"uid": uid}, "dryRun": self.dry.then_some(["All"])});
         match self.send("DELETE", &object_path(kind, &seen.key())?, Some((JSON, &options))).await {
-            Err(error) if error.is_not_found() || (error.is_conflict() && error.message.contains("UID in")) => {}
+            Err(error) if error.is_not_found() || error.is_uid_mismatch() => {}
             Err(error) => return Err(error),
             Ok(text) if !decode::<Value>(&text)?.text("/metadata/deletionTimestamp").is_empty() => {
                 self.sinks.written(kind, &text);
@@ -388,8 +353,8 @@ impl Client {
     }
 }
 
-fn typed(kind: &Kind, object: &Value) -> Value {
-    let mut object = object.clone();
+fn typed(kind: &Kind, object: &impl Serialize) -> Value {
+    let mut object = json::of(object);
     *object.slot(&["apiVersion"]) = kind.api_version.as_ref().into();
     *object.slot(&["kind"]) = kind.kind.as_ref().into();
     object

@@ -29,6 +29,7 @@ crate::options! {
 pub struct Connector {
     config: kube::Config,
     options: Options,
+    field_manager: &'static str,
     sinks: Arc<Sinks>,
     pub(crate) fence: client::Fence,
     /// The name of a user's context.
@@ -36,7 +37,7 @@ pub struct Connector {
 }
 
 impl Connector {
-    pub async fn new(options: &Options) -> Result<Self> {
+    pub async fn new(options: &Options, field_manager: &'static str) -> Result<Self> {
         let master = || options.master.parse().with_context(|| format!("--master {:?} is not a URL", options.master));
         let mut config = if !options.kubeconfig.is_empty() {
             let load = async {
@@ -52,11 +53,11 @@ impl Connector {
         if !options.master.is_empty() {
             config.cluster_url = master()?;
         }
-        Ok(Self::of(config, options))
+        Ok(Self::of(config, options, field_manager))
     }
 
     /// Finds a cluster as kubectl does: in a file, in those that `KUBECONFIG` lists, in the home folder, or from a pod.
-    pub async fn for_user(file: Option<&str>, context: Option<String>) -> Result<Self> {
+    pub async fn for_user(file: Option<&str>, context: Option<String>, field_manager: &'static str) -> Result<Self> {
         let stated = file.map_or_else(Kubeconfig::read, Kubeconfig::read_from);
         let name = context.clone().or_else(|| stated.as_ref().ok()?.current_context.clone()).unwrap_or_default();
         let config = match stated {
@@ -70,7 +71,7 @@ impl Connector {
                 .filter(|_| file.is_none())
                 .ok_or_else(|| anyhow!("no cluster is configured ({error}); give --kubeconfig or set KUBECONFIG")),
         };
-        Ok(Self { context: name, ..Self::of(config?, &Options::default()) })
+        Ok(Self { context: name, ..Self::of(config?, &Options::default(), field_manager) })
     }
 
     /// The namespace of the kubeconfig's context.
@@ -78,14 +79,21 @@ impl Connector {
         &self.config.default_namespace
     }
 
-    fn of(mut config: kube::Config, options: &Options) -> Self {
+    fn of(mut config: kube::Config, options: &Options, field_manager: &'static str) -> Self {
         config.default_retry = false;
         config.connect_timeout = Some(Duration::from_secs(10));
-        Self { config, options: options.clone(), sinks: Arc::default(), fence: Arc::default(), context: String::new() }
+        Self {
+            config,
+            options: options.clone(),
+            field_manager,
+            sinks: Arc::default(),
+            fence: Arc::default(),
+            context: String::new(),
+        }
     }
 
-    pub async fn from_kubeconfig(path: &str) -> Result<Self> {
-        Self::new(&Options { kubeconfig: path.into(), ..Options::default() }).await
+    pub async fn from_kubeconfig(path: &str, field_manager: &'static str) -> Result<Self> {
+        Self::new(&Options { kubeconfig: path.into(), ..Options::default() }, field_manager).await
     }
 
     pub fn server(&self) -> String {
@@ -116,6 +124,7 @@ impl Connector {
             kube: crate::transport::open(config).map_err(unusable)?,
             host,
             known_kinds: &[],
+            field_manager: self.field_manager,
             timeout: Duration::from_secs(60),
             limiter: (self.options.qps > 0.0).then(|| Arc::new(Limiter::new(self.options.qps, self.options.burst))),
             lanes: Arc::new(tokio::sync::Semaphore::new(client::LANES)),

@@ -1,61 +1,82 @@
-//! A controller: stores that queue keys, and workers that reconcile them. All outcomes are counted and logged here.
+//! A controller: stores that queue keys, and workers that reconcile them.
+//!
+//! Each reconcile runs in a span that names the controller and the object, under a deadline, and with its panics
+//! caught. `outcome` acts on what it returns.
+
+mod outcome;
 
 use std::{any::Any, panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
-use anyhow::{Result, anyhow};
-use futures::{FutureExt, future::BoxFuture};
+use futures::{FutureExt, TryFutureExt, future::BoxFuture};
 use olm_objects::{Key, Resource};
-use tokio::{sync::watch, time::Instant};
+use tokio::{sync::watch, task::JoinSet, time::Instant};
+use tracing::Instrument;
 
-use crate::{ApiError, Store, metrics, queue::Queue};
+use crate::{Failure, Queue, Reason, Recorder, Store, metrics};
 
-/// When to look at a key again, if nothing changes.
+const DEFAULT_DEADLINE: Duration = Duration::from_secs(120);
+
+/// When to reconcile a key again. A change to a watched object queues it sooner in every case.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Next {
-    Idle,
+pub enum Requeue {
+    OnChange,
     After(Duration),
-    /// With backoff, for a cause that is already shown on the object and that no watch will see end.
-    Retry,
+    /// After a growing delay of at most 30 seconds. This is for a cause that is already shown on the object, and
+    /// whose end no watch will see.
+    WithBackoff,
 }
 
-/// The longest backoff of [`Next::Retry`], and so how long healing can take.
-const RETRY_LIMIT: Duration = Duration::from_secs(30);
-
-/// An error that no retry can mend. The key waits for its next change.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Terminal(pub String);
-
-type Reconcile = Arc<dyn Fn(Key) -> BoxFuture<'static, Result<Next>> + Send + Sync>;
+type Reconcile = Box<dyn Fn(Key) -> BoxFuture<'static, Result<Requeue, Failure>> + Send + Sync>;
 
 pub struct Controller {
     pub queue: Arc<Queue>,
     workers: usize,
     deadline: Duration,
+    recorder: Option<Recorder>,
     /// Each must be true before a key is reconciled.
-    conditions: Vec<watch::Receiver<bool>>,
+    preconditions: Vec<watch::Receiver<bool>>,
+    /// A store's watch stops with its last user, so the controller holds those that it uses.
     stores: Vec<Arc<dyn Any + Send + Sync>>,
     reconcile: Reconcile,
 }
 
 impl Controller {
-    pub fn new<C, F>(name: &str, workers: usize, context: Arc<C>, reconcile: fn(Arc<C>, Key) -> F) -> Self
+    /// A controller with the name of its queue. The queue is made first, so that the context can hold it too.
+    pub fn new<Context, Attempt, Error>(
+        queue: Arc<Queue>,
+        workers: usize,
+        context: Arc<Context>,
+        reconcile: fn(Arc<Context>, Key) -> Attempt,
+    ) -> Self
     where
-        C: Send + Sync + 'static,
-        F: Future<Output = Result<Next>> + Send + 'static,
+        Context: Send + Sync + 'static,
+        Attempt: Future<Output = Result<Requeue, Error>> + Send + 'static,
+        Error: Into<Failure> + 'static,
     {
-        let reconcile = Arc::new(move |key| reconcile(context.clone(), key).boxed());
-        let (queue, deadline) = (Arc::new(Queue::new(name)), Duration::from_secs(120));
-        Self { queue, workers, deadline, conditions: Vec::new(), stores: Vec::new(), reconcile }
+        Self {
+            queue,
+            workers,
+            deadline: DEFAULT_DEADLINE,
+            recorder: None,
+            preconditions: Vec::new(),
+            stores: Vec::new(),
+            reconcile: Box::new(move |key| reconcile(context.clone(), key).err_into().boxed()),
+        }
     }
 
-    pub fn deadline(self, deadline: Duration) -> Self {
+    /// Limits how long one reconcile may take.
+    pub(crate) fn deadline(self, deadline: Duration) -> Self {
         Self { deadline, ..self }
     }
 
-    /// Reconciles only while `condition` is true. Keys wait meanwhile.
-    pub fn only_while(mut self, condition: watch::Receiver<bool>) -> Self {
-        self.conditions.push(condition);
+    /// Sets what writes the Events of failures that name a subject.
+    pub(crate) fn recorder(self, recorder: Recorder) -> Self {
+        Self { recorder: Some(recorder), ..self }
+    }
+
+    /// Reconciles only while `precondition` is true. Keys wait meanwhile.
+    pub fn only_while(mut self, precondition: watch::Receiver<bool>) -> Self {
+        self.preconditions.push(precondition);
         self
     }
 
@@ -79,7 +100,7 @@ impl Controller {
         self.watches_when(store, |_, _| true, keys)
     }
 
-    /// As [`Self::watches`], but an update counts only if `matters(old, new)`.
+    /// As [`Self::watches`], but an update counts only if `matters(old, new)`. A creation or deletion always counts.
     pub fn watches_when<T: Resource>(
         self,
         store: &Arc<Store<T>>,
@@ -88,110 +109,119 @@ impl Controller {
     ) -> Self {
         let queue = self.queue.clone();
         store.on_change(move |change| {
-            if change.old.zip(change.new).is_none_or(|(old, new)| matters(old, new)) {
-                let objects = change.old.into_iter().chain(change.new);
-                objects.flat_map(&keys).for_each(|key| queue.add(key, change.fresh));
+            if let (Some(old), Some(new)) = (change.old, change.new)
+                && !matters(old, new)
+            {
+                return;
+            }
+
+            for key in change.objects().flat_map(&keys) {
+                queue.add(key, change.priority());
             }
         });
+
         self.reads(store)
     }
 
     /// Runs until the future is dropped, which also stops every reconcile.
     pub async fn run(self) {
-        let (name, queue) = (self.queue.name.as_str(), self.queue.clone());
-        metrics::WORKERS.set(&[name], self.workers as f64);
-        [&metrics::ERRORS, &metrics::TERMINAL, &metrics::PANICS].iter().for_each(|counter| counter.add(&[name], 0));
-        ["success", "error", "requeue", "requeue_after"]
-            .iter()
-            .for_each(|result| metrics::RECONCILES.add(&[name, result], 0));
+        metrics::WORKERS.set(&[self.name()], self.workers as f64);
+        outcome::zero_counters(self.name());
+        let queue = self.queue.clone();
         metrics::on_scrape(move |_| queue.measure());
-        let (this, mut workers) = (Arc::new(self), tokio::task::JoinSet::new());
-        for _ in 0..this.workers {
-            workers.spawn(this.clone().work());
+
+        let controller = Arc::new(self);
+        let mut workers = JoinSet::new();
+        for _ in 0..controller.workers {
+            workers.spawn(controller.clone().work());
         }
+
+        // No worker ends unless it is broken, and then the controller must fail its health check.
         workers.join_next().await;
+    }
+
+    fn name(&self) -> &str {
+        self.queue.name()
     }
 
     async fn work(self: Arc<Self>) {
         loop {
-            // Waiting first leaves keys in the queue, where repeats fold; waiting again honours a pause that began since.
-            self.ready().await;
+            // Waiting first leaves the keys in the queue, where repeats fold into one.
+            self.await_preconditions().await;
             let key = self.queue.next().await;
-            self.ready().await;
-            self.attempt(&key).await;
+
+            // A pause may have begun while this worker was idle.
+            self.await_preconditions().await;
+
+            let span = tracing::info_span!("reconcile", controller = self.name(), object = %key);
+            let result = self.attempt(&key).instrument(span.clone()).await;
+            span.in_scope(|| outcome::act_on(result, &key, &self.queue, self.recorder.as_ref()));
+
             self.queue.done(&key);
         }
     }
 
-    async fn ready(&self) {
-        for condition in &self.conditions {
-            let _ = condition.clone().wait_for(|holds| *holds).await;
+    async fn await_preconditions(&self) {
+        for precondition in &self.preconditions {
+            // This fails only if the sender is gone, and then there is nothing left to wait for.
+            let _ = precondition.clone().wait_for(|holds| *holds).await;
         }
     }
 
-    async fn attempt(&self, key: &Key) {
-        let (queue, controller, started) = (&self.queue, self.queue.name.as_str(), Instant::now());
-        let guarded = AssertUnwindSafe((self.reconcile)(key.clone())).catch_unwind();
-        let outcome = match tokio::time::timeout(self.deadline, guarded).await {
-            Ok(Ok(outcome)) => outcome,
-            Ok(Err(_)) => {
-                metrics::PANICS.add(&[controller], 1);
-                Err(anyhow!("the reconcile panicked"))
+    /// Runs one reconcile, and turns a panic or a hang into a failure.
+    async fn attempt(&self, key: &Key) -> Result<Requeue, Failure> {
+        let started = Instant::now();
+        let reconcile = AssertUnwindSafe((self.reconcile)(key.clone())).catch_unwind();
+        let ending = tokio::time::timeout(self.deadline, reconcile).await;
+        metrics::RECONCILE_TIME.observe(&[self.name()], started.elapsed());
+
+        match ending {
+            Ok(Ok(result)) => result,
+            Ok(Err(_panic)) => {
+                metrics::PANICS.add(&[self.name()], 1);
+                Err(Failure::retry(Reason::RECONCILE_FAILED, "the reconcile panicked"))
             }
-            Err(_) => Err(anyhow!("the reconcile passed its deadline of {:?}", self.deadline)),
-        };
-        metrics::RECONCILE_TIME.observe(&[controller], started.elapsed());
-        let result = match outcome {
-            Ok(Next::Idle) => {
-                queue.forget(key);
-                "success"
+            Err(_elapsed) => {
+                let message = format!("the reconcile passed its deadline of {:?}", self.deadline);
+                Err(Failure::retry(Reason::RECONCILE_FAILED, message))
             }
-            Ok(Next::After(delay)) => {
-                queue.forget(key);
-                queue.add_after(key.clone(), delay);
-                "requeue_after"
-            }
-            Err(error) if !error.downcast_ref().is_some_and(ApiError::is_conflict) => {
-                tracing::error!(controller, object = %key, err = format!("{error:#}"), "Reconcile failed");
-                metrics::ERRORS.add(&[controller], 1);
-                if error.is::<Terminal>() {
-                    metrics::TERMINAL.add(&[controller], 1);
-                } else {
-                    queue.retry(key.clone(), None);
-                }
-                "error"
-            }
-            // A conflict only means that the cache was a moment behind.
-            Ok(Next::Retry) | Err(_) => {
-                queue.retry(key.clone(), Some(RETRY_LIMIT));
-                "requeue"
-            }
-        };
-        tracing::debug!(controller, object = %key, result, "Reconciled");
-        metrics::RECONCILES.add(&[controller, result], 1);
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::sync::atomic::{AtomicU32, Ordering};
+
+    use tokio::sync::mpsc;
+
     use super::*;
-    use parking_lot::Mutex;
+    use crate::Priority;
+
+    struct Context {
+        attempts: AtomicU32,
+        succeeded: mpsc::UnboundedSender<u32>,
+    }
+
+    async fn panic_then_hang_then_succeed(context: Arc<Context>, _: Key) -> anyhow::Result<Requeue> {
+        match context.attempts.fetch_add(1, Ordering::Relaxed) {
+            0 => panic!("on purpose"),
+            1 => std::future::pending().await,
+            attempt => context.succeeded.send(attempt)?,
+        }
+
+        Ok(Requeue::OnChange)
+    }
 
     #[tokio::test(start_paused = true)]
     async fn a_panic_or_a_hang_costs_one_reconcile() {
-        let (sender, mut finished) = tokio::sync::mpsc::unbounded_channel();
-        let controller = Controller::new("test", 1, Arc::new((Mutex::new(0), sender)), |context, _| async move {
-            let attempt = std::mem::replace(&mut *context.0.lock(), 2);
-            *context.0.lock() = attempt + 1;
-            match attempt {
-                0 => panic!("on purpose"),
-                1 => std::future::pending().await,
-                _ => context.1.send(attempt)?,
-            }
-            Ok(Next::Idle)
-        });
-        controller.queue.add(Key::cluster("a"), true);
-        tokio::spawn(controller.run());
-        assert_eq!(finished.recv().await, Some(2));
+        let (succeeded, mut successes) = mpsc::unbounded_channel();
+        let context = Arc::new(Context { attempts: AtomicU32::new(0), succeeded });
+        let queue = Queue::new("test");
+        queue.add(Key::cluster("web"), Priority::High);
+
+        tokio::spawn(Controller::new(queue, 1, context, panic_then_hang_then_succeed).run());
+
+        assert_eq!(successes.recv().await, Some(2));
     }
 }

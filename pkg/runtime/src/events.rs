@@ -14,10 +14,20 @@ const REMEMBERED: usize = 1024;
 const MAX_MESSAGE: usize = 4096;
 
 pub struct Event {
-    pub object: ObjectRef,
-    pub warning: bool,
-    pub reason: String,
-    pub message: String,
+    object: ObjectRef,
+    warning: bool,
+    reason: String,
+    message: String,
+}
+
+impl Event {
+    pub fn normal(object: ObjectRef, reason: &str, message: &str) -> Self {
+        Self { object, warning: false, reason: reason.into(), message: message.into() }
+    }
+
+    pub fn warning(object: ObjectRef, reason: &str, message: &str) -> Self {
+        Self { object, warning: true, reason: reason.into(), message: message.into() }
+    }
 }
 
 #[derive(Clone)]

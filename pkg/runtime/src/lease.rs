@@ -194,7 +194,7 @@ impl Elector {
         let meta: olm_objects::Meta = json::decode(&self.observed.lock().0["metadata"]).unwrap_or_default();
         let (client, object, message) =
             (self.client.clone(), meta.reference(&kind::LEASE), format!("{} {what}", self.identity));
-        let event = events::Event { object, warning: false, reason: "LeaderElection".into(), message };
+        let event = events::Event::normal(object, "LeaderElection", &message);
         async move { drop(events::write(&client, "olm-controller-manager", &event).await) }
     }
 }

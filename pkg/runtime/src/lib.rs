@@ -7,6 +7,7 @@ pub mod connect;
 pub mod controller;
 pub mod duration;
 pub mod events;
+pub mod failure;
 pub mod flags;
 pub mod gates;
 pub mod health;
@@ -24,9 +25,11 @@ mod transport;
 
 pub use cache::{Cache, Store, Watch};
 pub use client::{ApiError, Client};
-pub use controller::{Controller, Next};
+pub use controller::{Controller, Requeue};
 pub use duration::GoDuration;
 pub use events::Recorder;
+pub use failure::{Class, Failure, Reason};
+pub use queue::{Priority, Queue};
 
 /// Bytes from the system's random source.
 fn random<const N: usize>() -> [u8; N] {

@@ -63,6 +63,7 @@ pub fn sections() -> Vec<Section> {
 #[derive(Clone, Copy)]
 pub struct Identity {
     pub component: &'static str,
+    pub field_manager: &'static str,
     pub event_source: &'static str,
     /// A controller's ServiceAccount is this, then its name.
     pub account_prefix: &'static str,
@@ -74,7 +75,8 @@ pub struct Identity {
 
 /// What one controller is built with.
 pub struct Setup {
-    pub name: String,
+    /// The controller's own queue, which has its name.
+    pub queue: Arc<crate::Queue>,
     pub client: Client,
     pub recorder: Recorder,
     pub settings: Arc<Settings>,
@@ -108,7 +110,7 @@ impl Manager {
             let read = || pki::certificates(&std::fs::read_to_string(&options.root_ca_file)?);
             read().with_context(|| format!("cannot use --root-ca-file {}", options.root_ca_file))?;
         }
-        let connector = connect::Connector::new(&settings.get()?).await?;
+        let connector = connect::Connector::new(&settings.get()?, identity.field_manager).await?;
         let (client, election) =
             (connector.client()?.with_known_kinds(identity.known_kinds), settings.get::<lease::Options>()?);
         let elector = election.leader_elect.then(|| Elector::new(&connector, election)).transpose()?;
@@ -135,10 +137,14 @@ impl Manager {
     /// Checks callers by the authentication and authorization flags. `fallback` reviews where those name no server.
     pub async fn guard(&self, fallback: Option<&Client>) -> Result<Arc<auth::Guard>> {
         let (who, what) = (self.settings.get::<auth::Authentication>()?, self.settings.get::<auth::Authorization>()?);
-        let tokens =
-            auth::delegate(&who.kubeconfig).await.context("--authentication-kubeconfig")?.or(fallback.cloned());
-        let reviews =
-            auth::delegate(&what.kubeconfig).await.context("--authorization-kubeconfig")?.or(fallback.cloned());
+        let tokens = auth::delegate(&who.kubeconfig, self.identity.field_manager)
+            .await
+            .context("--authentication-kubeconfig")?
+            .or(fallback.cloned());
+        let reviews = auth::delegate(&what.kubeconfig, self.identity.field_manager)
+            .await
+            .context("--authorization-kubeconfig")?
+            .or(fallback.cloned());
         Ok(auth::Guard::new(auth::Authenticator::new(who, tokens).await?, what, reviews))
     }
 
@@ -192,8 +198,13 @@ impl Manager {
         };
         let client = client.with_known_kinds(self.identity.known_kinds);
         let recorder = Recorder::new(client.clone(), event_source);
-        let setup = Setup { name, client, recorder, settings: self.settings.clone() };
-        Ok((descriptor.build)(context, setup)?.deadline(self.options.reconcile_timeout.0))
+        let setup = Setup {
+            queue: crate::Queue::new(&name),
+            client,
+            recorder: recorder.clone(),
+            settings: self.settings.clone(),
+        };
+        Ok((descriptor.build)(context, setup)?.deadline(self.options.reconcile_timeout.0).recorder(recorder))
     }
 
     /// Runs until a signal, which is a success, or until the Lease is lost, which is not.

@@ -132,9 +132,9 @@ series! {
     RUNNING: Gauge "running_managed_controllers" ["name", "manager"] "1 for a controller that runs here";
     RECONCILES: Counter "controller_runtime_reconcile" ["controller", "result"] "Reconciles by result";
     ERRORS: Counter "controller_runtime_reconcile_errors" ["controller"] "Reconciles that failed";
-    TERMINAL: Counter "controller_runtime_terminal_reconcile_errors" ["controller"] "Failures that are not retried";
+    TERMINAL_ERRORS: Counter "controller_runtime_terminal_reconcile_errors" ["controller"] "Failures that are not retried";
     PANICS: Counter "controller_runtime_reconcile_panics" ["controller"] "Reconciles that panicked";
     RECONCILE_TIME: Histogram "controller_runtime_reconcile_time_seconds" ["controller"] "Length of a reconcile";
-    ACTIVE: Gauge "controller_runtime_active_workers" ["controller"] "Workers that are reconciling";
+    ACTIVE_WORKERS: Gauge "controller_runtime_active_workers" ["controller"] "Workers that are reconciling";
     WORKERS: Gauge "controller_runtime_max_concurrent_reconciles" ["controller"] "Workers in all";
 }

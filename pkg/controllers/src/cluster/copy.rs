@@ -2,8 +2,7 @@
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-use olm_api::{Key, Meta, Resource, labels};
-use olm_runtime::client::FIELD_MANAGER;
+use olm_api::{FIELD_MANAGER, Key, Meta, Resource, labels};
 use serde::{Deserialize, Serialize};
 
 #[derive(Deserialize, Serialize)]

@@ -77,7 +77,7 @@ impl Cluster {
             let revived = change.new.filter(|new| deleted.remove(&new.metadata.name).is_some()).filter(is_bare);
             if let Some((client, role)) = revived.map(|it| (client.clone(), it.metadata.clone())) {
                 tokio::spawn(async move {
-                    while client.delete(&kind::CLUSTER_ROLE, &role).await.is_err_and(|it| it.is_passing()) {
+                    while client.delete(&kind::CLUSTER_ROLE, &role).await.is_err_and(|it| it.is_transient()) {
                         tokio::time::sleep(Duration::from_secs(1)).await;
                     }
                 });

@@ -11,7 +11,7 @@ use olm_api::{CatalogSource, Key, Meta, builtin::Pod, kind, labels};
 use olm_catalog::Content;
 use olm_registry::{Fault, Reference, Result, grpc, work};
 use olm_render::hash;
-use olm_runtime::{Watch, queue::Queue};
+use olm_runtime::{Priority, Watch, queue::Queue};
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::{sync::Notify, task::block_in_place};
@@ -136,7 +136,7 @@ impl Bundles {
     fn report(&self, id: &(Key, String), outcome: Result<String, Fetching>) -> bool {
         self.jobs.lock().get_mut(id).is_some_and(|job| {
             job.outcome = outcome;
-            job.waiters.iter().for_each(|(queue, key)| queue.add(key.clone(), true));
+            job.waiters.iter().for_each(|(queue, key)| queue.add(key.clone(), Priority::High));
             job.asked.elapsed() < PATIENCE
         })
     }

@@ -4,7 +4,7 @@
 //! in the daemon's namespace, since whoever can write one decides what the daemon applies.
 
 use jiff::{SignedDuration, Timestamp};
-use olm_runtime::Next;
+use olm_runtime::Requeue;
 use std::{io::Read, sync::Arc};
 
 use anyhow::{Result, anyhow, ensure};
@@ -142,15 +142,15 @@ impl Revisions {
     }
 
     /// Deletes the records of an owner that does not exist, unless it may be about to be restored.
-    pub async fn abandon(&self, client: &Client, owner: &str) -> Result<Next> {
+    pub async fn abandon(&self, client: &Client, owner: &str) -> Result<Requeue> {
         let wait = |chunk: &Arc<Partial>| {
             let created: Timestamp = chunk.metadata.creation_timestamp.parse().ok()?;
             let is_restored = created.duration_since(chunk.metadata.annotation(WRITTEN).parse().ok()?).as_mins() >= 1;
             (RESTORE_GRACE - Timestamp::now().duration_since(created)).try_into().ok().filter(|_| is_restored)
         };
         match self.heads.indexed(owner).iter().filter_map(wait).max() {
-            Some(left) => Ok(Next::After(left)),
-            None => self.prune(client, owner, &[]).await.map(|()| Next::Idle),
+            Some(left) => Ok(Requeue::After(left)),
+            None => self.prune(client, owner, &[]).await.map(|()| Requeue::OnChange),
         }
     }
 

@@ -17,7 +17,7 @@ use olm_api::labels;
 use olm_runtime::ApiError;
 use olm_runtime::Client;
 use olm_runtime::Controller;
-use olm_runtime::Next;
+use olm_runtime::Requeue;
 use olm_runtime::Store;
 use olm_runtime::Watch;
 use serde_json::Value;
@@ -88,10 +88,10 @@ impl Registration {
         controller.reconciles(&self.stores[0]).reconciles(&self.stores[1]).watches(&self.crds, |_| vec![Self::key()])
     }
 
-    pub async fn keep(&self, client: &Client) -> Result<Next> {
+    pub async fn keep(&self, client: &Client) -> Result<Requeue> {
         let Some(front) = &self.front else {
             remove(client).await?;
-            return Ok(Next::Idle);
+            return Ok(Requeue::OnChange);
         };
         let reach = front.keep(client).await?;
         let injected = json!({"caBundle": reach.ca_bundle, "service": {"port": reach.port}});
@@ -115,6 +115,6 @@ impl Registration {
                 apply::ensure(client, store, &wanted).await?;
             }
         }
-        Ok(Next::After(reach.life))
+        Ok(Requeue::After(reach.life))
     }
 }

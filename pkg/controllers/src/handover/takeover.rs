@@ -15,7 +15,7 @@ use olm_api::labels;
 use olm_api::takeover::{API_SERVICE, RECORD};
 use olm_api::{InstallPlan, installplan};
 use olm_runtime::Controller;
-use olm_runtime::Next;
+use olm_runtime::Requeue;
 use olm_runtime::Store;
 use olm_runtime::Watch;
 use olm_runtime::manager::Setup;
@@ -89,7 +89,7 @@ async fn retire_package_server(context: &Context, key: &Key) -> Result<()> {
     Ok(context.client.delete(&kind::CSV, &csv.metadata).await?)
 }
 
-async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next> {
+async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue> {
     if key == context.own.package_server {
         retire_package_server(&context, &key).await?;
     }
@@ -105,5 +105,5 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next> {
     {
         context.client.delete(&kind::CONFIG_MAP, &map.metadata).await?;
     }
-    Ok(Next::Idle)
+    Ok(Requeue::OnChange)
 }

@@ -86,30 +86,30 @@ impl Installer {
 
     async fn inspect(&self, inspection: &Inspection<'_>, review: &mut Review) -> Result<()> {
         let kind = &inspection.kind;
-        let mut token = String::new();
+        let mut token = None;
 
         loop {
-            let page = self.daemon.page(kind, "", "", &token).await;
-            let (resources, next_token) =
+            let page = self.daemon.page(kind, "", "", token.as_deref()).await;
+            let page =
                 page.with_context(|| format!("cannot list the resources of {} to check them", kind.crd_name()))?;
 
-            for resource in &resources {
+            for resource in &page.items {
                 let use_freely = Rule::new(kind.group(), &kind.plural, &["list", "update"]);
                 let is_within_reach = self.may(use_freely, resource.text("/metadata/namespace"));
 
                 review.examine(inspection, resource, if is_within_reach { Reach::Within } else { Reach::Beyond });
             }
 
-            if next_token.is_empty() {
+            if page.next.is_none() {
                 return Ok(());
             }
-            token = next_token;
+            token = page.next;
         }
     }
 
     fn warn(&self, message: String) {
         if let Some(object) = self.subject.clone() {
-            self.recorder.record(Event { object, warning: true, reason: "CRDValidation".into(), message });
+            self.recorder.record(Event::warning(object, "CRDValidation", &message));
         }
     }
 

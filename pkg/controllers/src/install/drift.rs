@@ -58,7 +58,7 @@ impl Installer {
 
         let would_be_stored = match self.writer(wanted).dry_run().replace(&wanted.kind, next).await {
             Ok(object) => object,
-            Err(error) if error.is_passing() => return Err(error.into()),
+            Err(error) if error.is_transient() => return Err(error.into()),
             Err(_) => return Ok(None),
         };
 

@@ -85,9 +85,7 @@ impl Installer {
         let resource_kind = crd.stored_kind();
         let listed = match depth {
             Depth::Purge(_) => self.daemon.list(&resource_kind, "", "").await,
-            Depth::KeepResources => {
-                self.daemon.page(&resource_kind, "", "", "").await.map(|(first_page, _)| first_page)
-            }
+            Depth::KeepResources => self.daemon.page(&resource_kind, "", "", None).await.map(|page| page.items),
         };
         let resources = match listed {
             Ok(resources) => Some(resources.iter().map(Meta::of).collect::<Vec<_>>()),

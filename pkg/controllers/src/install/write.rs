@@ -230,7 +230,7 @@ impl Installer {
         let client = self.writer(wanted);
 
         let error = match client.replace(&wanted.kind, next).await {
-            Err(error) if apply::is_immutable_change(&error) => error,
+            Err(error) if error.is_immutable_change() => error,
             other => return Ok(other?),
         };
 

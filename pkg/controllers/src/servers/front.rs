@@ -15,6 +15,7 @@ use olm_api::labels;
 use olm_render::{meta, object};
 use olm_runtime::Client;
 use olm_runtime::Controller;
+use olm_runtime::Priority;
 use olm_runtime::Store;
 use olm_runtime::Watch;
 use olm_runtime::tls::Picker;
@@ -66,7 +67,7 @@ impl Front {
 
     /// Has a controller reconcile `key` now, and whenever a part of this changes.
     pub fn wakes(&self, controller: Controller, key: Key) -> Controller {
-        controller.queue.add(key.clone(), true);
+        controller.queue.add(key.clone(), Priority::High);
         let [a, b, c] = [(); 3].map(|()| key.clone());
         controller
             .watches(&self.secrets, move |_| vec![a.clone()])

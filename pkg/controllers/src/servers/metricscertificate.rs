@@ -13,7 +13,7 @@ use olm_api::{
     kind,
 };
 use olm_runtime::{
-    Client, Controller, Next, Store, Watch,
+    Client, Controller, Requeue, Store, Watch,
     manager::{Manager, Setup},
 };
 
@@ -62,17 +62,17 @@ pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
         service,
     });
 
-    Ok(Controller::new(&setup.name, 1, context.clone(), reconcile)
+    Ok(Controller::new(setup.queue, 1, context.clone(), reconcile)
         .reconciles(&context.secrets)
         .watches(&context.services, move |_| vec![options.secret()]))
 }
 
-async fn reconcile(context: Arc<Context>, secret: Key) -> Result<Next> {
+async fn reconcile(context: Arc<Context>, secret: Key) -> Result<Requeue> {
     // A static pod has no such Service, and so no ServiceMonitor.
     if context.services.get(&context.service).is_none() {
-        return Ok(Next::Idle);
+        return Ok(Requeue::OnChange);
     }
 
     let (_, due) = certificate::keep(&context.client, &context.secrets, secret, &[SERVER_NAME.into()]).await?;
-    Ok(Next::After(Timestamp::now().duration_until(due).unsigned_abs()))
+    Ok(Requeue::After(Timestamp::now().duration_until(due).unsigned_abs()))
 }

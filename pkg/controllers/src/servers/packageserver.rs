@@ -12,7 +12,7 @@ use anyhow::Result;
 use olm_api::{Key, builtin::ApiService, kind, labels};
 use olm_render::object;
 use olm_runtime::{
-    Client, Controller, Next, Store, Watch,
+    Client, Controller, Requeue, Store, Watch,
     manager::{Manager, Setup},
     serving::{self, Server},
 };
@@ -74,18 +74,18 @@ struct Context {
 pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
     let (options, key) = (setup.settings.get::<Options>()?, Key::cluster(API_SERVICE));
     if !is_reachable(shared, &options) {
-        return Ok(Controller::new(&setup.name, 1, Arc::new(()), |_, _| async { Ok(Next::Idle) }));
+        return Ok(Controller::new(setup.queue, 1, Arc::new(()), |_, _| async { anyhow::Ok(Requeue::OnChange) }));
     }
     let (front, api_services) = (
         Front::new(shared, options.service(), options.port),
         shared.cache.store(Watch::one(kind::API_SERVICE, key.clone())),
     );
     let context = Arc::new(Context { client: setup.client, front, api_services });
-    let controller = Controller::new(&setup.name, 1, context.clone(), reconcile).only_while(shared.alone());
+    let controller = Controller::new(setup.queue, 1, context.clone(), reconcile).only_while(shared.alone());
     Ok(context.front.wakes(controller.reconciles(&context.api_services), key))
 }
 
-async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next> {
+async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue> {
     let reach = context.front.keep(&context.client).await?;
     let spec = json!({"group": GROUP, "version": "v1", "groupPriorityMinimum": 2000, "versionPriority": 15, "caBundle": reach.ca_bundle,
         "service": {"namespace": context.front.service.namespace, "name": SERVICE, "port": reach.port}});
@@ -96,5 +96,5 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next> {
     }
     let wanted = object(&kind::API_SERVICE, context.front.registration(API_SERVICE), json!({"spec": spec}));
     apply::ensure(&context.client, &context.api_services, &wanted).await?;
-    Ok(Next::After(reach.life))
+    Ok(Requeue::After(reach.life))
 }

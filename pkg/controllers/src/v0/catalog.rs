@@ -12,7 +12,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use anyhow::Result;
 use olm_api::{CatalogSource, Conditions, Key, Meta, builtin::Whole, catalogsource::Status, kind, labels};
-use olm_runtime::{Client, Controller, Next, Recorder, Store, Watch, manager::Setup};
+use olm_runtime::{Client, Controller, Priority, Recorder, Requeue, Store, Watch, manager::Setup};
 use parking_lot::Mutex;
 
 use self::expose::Exposure;
@@ -53,14 +53,14 @@ pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
         common: shared.options.clone(),
         listeners: Mutex::default(),
     };
-    let controller = Controller::new(&setup.name, options.concurrent_syncs, context.into(), reconcile)
+    let controller = Controller::new(setup.queue, options.concurrent_syncs, context.into(), reconcile)
         .only_while(shared.alone())
         .reconciles(&catalogs.sources)
         .watches(&catalogs.pods, |pod| pod.metadata.owners(&kind::CATALOG_SOURCE))
         .watches(&policies, |policy| policy.metadata.owners(&kind::CATALOG_SOURCE))
         .watches(&services, |service| service.metadata.owners(&kind::CATALOG_SOURCE));
     let queue = controller.queue.clone();
-    catalogs.on_change(move |key| queue.add(key.clone(), true));
+    catalogs.on_change(move |key| queue.add(key.clone(), Priority::High));
     Ok(controller)
 }
 
@@ -76,7 +76,7 @@ async fn sync_objects(
     source: &CatalogSource,
     state: &State,
     status: &mut Status,
-) -> Result<(Next, Option<String>)> {
+) -> Result<(Requeue, Option<String>)> {
     let pods_are_private = state.hides_pods_of(source);
     let exposure = Exposure::of(source, state, pods_are_private);
     let exposed = expose::sync(context, source, exposure).await;
@@ -89,20 +89,20 @@ async fn sync_objects(
     Ok((next, trouble.or(exposure.refusal())))
 }
 
-async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next> {
+async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue> {
     let Some(source) = context.catalogs.sources.get(&key).filter(|source| !source.metadata.is_deleting()) else {
         context.listeners.lock().remove(&key);
-        return Ok(Next::Idle);
+        return Ok(Requeue::OnChange);
     };
     let (state, mut status) = (context.catalogs.state(&key), source.status.clone());
     if template::expand(&context.client, &source, &mut status).await? {
-        return Ok(Next::Idle);
+        return Ok(Requeue::OnChange);
     }
-    let (mut next, mut trouble) = (Next::Idle, None);
+    let (mut next, mut trouble) = (Requeue::OnChange, None);
     // Until the first reading ends, it is not known whether what is there is still needed.
     if !state.is_loading() {
         let synced = sync_objects(&context, &source, &state, &mut status).await;
-        (next, trouble) = synced.unwrap_or_else(|error| (Next::Retry, Some(format!("{error:#}"))));
+        (next, trouble) = synced.unwrap_or_else(|error| (Requeue::WithBackoff, Some(format!("{error:#}"))));
     }
     status::describe(
         &source,

@@ -10,7 +10,7 @@ use std::{collections::HashMap, sync::Arc};
 use anyhow::Result;
 use olm_api::{Condition, Conditions, Csv, Key, OlmConfig, OperatorGroup, csv::SUCCEEDED, kind};
 use olm_render::group;
-use olm_runtime::{Controller, Next, Store, Watch, manager::Setup};
+use olm_runtime::{Controller, Priority, Requeue, Store, Watch, manager::Setup};
 use parking_lot::Mutex;
 use place::Ledger;
 
@@ -59,9 +59,9 @@ pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
     it.copies.on_change(move |change| {
         ledger.observe(change);
         let Some(copy) = change.new.or(change.old) else { return };
-        queue.add(if change.fresh { copy.metadata.key() } else { copy.source() }, change.fresh);
+        queue.add(if change.fresh { copy.metadata.key() } else { copy.source() }, change.priority());
         if change.old.is_none() || change.new.is_none() {
-            queue.add(config_key(), false);
+            queue.add(config_key(), Priority::Low);
         }
     });
     let (queue, cluster) = (controller.queue.clone(), it.clone());
@@ -72,7 +72,7 @@ pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
         let Some(name) = change.new.filter(is_new).map(|it| &it.metadata.name) else { return };
         for group in cluster.groups_targeting(name) {
             for source in cluster.csvs.keys_within(&group.metadata.namespace) {
-                queue.add(Key::new(name, &source.name), is_urgent(&group));
+                queue.add(Key::new(name, &source.name), if is_urgent(&group) { Priority::High } else { Priority::Low });
             }
         }
     });
@@ -158,7 +158,7 @@ fn spread(context: &Context, key: &Key) {
     announce(context, key, source.as_ref());
     for place in context.copies.indexed_keys(&key.to_string()) {
         if !source.as_ref().is_some_and(|it| it.serves(context, &place.namespace)) {
-            context.queue().add(place, false);
+            context.queue().add(place, Priority::Low);
         }
     }
     let Some(source) = source.filter(|it| it.is_admitted) else { return context.own.ledger.forget(key) };
@@ -170,17 +170,17 @@ fn spread(context: &Context, key: &Key) {
     for namespace in targets.iter().filter(|it| source.serves(context, it)) {
         let place = Key::new(namespace, &key.name);
         if context.copies.get(&place).is_none_or(|copy| !context.own.ledger.is_intact(&copy, &source.csv)) {
-            context.queue().add(place, is_urgent(&source.group));
+            context.queue().add(place, if is_urgent(&source.group) { Priority::High } else { Priority::Low });
         }
     }
 }
 
-async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next> {
+async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue> {
     if key == config_key() {
         report(&context).await?;
     } else {
         spread(&context, &key);
         place::settle(&context, &key).await?;
     }
-    Ok(Next::Idle)
+    Ok(Requeue::OnChange)
 }

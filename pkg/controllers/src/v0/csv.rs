@@ -23,7 +23,7 @@ use olm_api::{
 };
 use olm_policy::census::Claimant;
 use olm_render::group::{CONFLICT, STATIC};
-use olm_runtime::{Controller, Next, Store, Watch, manager::Setup};
+use olm_runtime::{Controller, Requeue, Store, Watch, manager::Setup};
 use parking_lot::Mutex;
 use phases::Progress;
 
@@ -155,19 +155,19 @@ fn is_arriving(context: &Context, csv: &Csv) -> bool {
     csv.status.phase.is_empty() && context.plans.within(&csv.metadata.namespace).iter().any(brings)
 }
 
-async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next> {
+async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue> {
     let Some(csv) = context.csvs.get(&key).filter(|csv| !csv.metadata.is_deleting()) else {
         context.own.diagnoses.lock().remove(&key);
         context.await_extensions().await;
-        return cleanup::run(&context, &key).await.map(|()| Next::Idle);
+        return cleanup::run(&context, &key).await.map(|()| Requeue::OnChange);
     };
     if csv.is_copy() || csv.is_adopted() || is_arriving(&context, &csv) {
-        return Ok(Next::Idle);
+        return Ok(Requeue::OnChange);
     }
     context.await_extensions().await;
     let group = context.group(&key.namespace);
     if group.as_ref().is_ok_and(|group| group.status.last_updated.is_empty()) {
-        return Ok(Next::Idle);
+        return Ok(Requeue::OnChange);
     }
     let csv = membership::annotate(&context, csv, group.as_deref().ok()).await?;
     let mut progress = Progress::new(&csv.status);

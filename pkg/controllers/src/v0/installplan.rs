@@ -22,7 +22,7 @@ use olm_api::{
     meta::now,
 };
 use olm_policy::Obstacle;
-use olm_runtime::{ApiError, Controller, GoDuration, Next, manager::Setup};
+use olm_runtime::{ApiError, Controller, GoDuration, Requeue, manager::Setup};
 use serde_json::Value;
 
 use crate::{
@@ -129,13 +129,13 @@ fn is_guarded(cluster: &Cluster, plan: &InstallPlan) -> bool {
         .any(|it| it.spec.is_guarded() && moved.contains_key(&it.metadata.uid))
 }
 
-fn fail(context: &Context, plan: &InstallPlan, status: &mut Status, reason: &str, message: String) -> Next {
+fn fail(context: &Context, plan: &InstallPlan, status: &mut Status, reason: &str, message: String) -> Requeue {
     if plan.status.phase != FAILED || plan.status.message != message {
         context.recorder.warning(&kind::INSTALL_PLAN, &plan.metadata, reason, &message);
     }
     status.conditions.set(Condition::new("Installed", false, reason, &message));
     (status.phase, status.message) = (FAILED.into(), message);
-    if is_guarded(context, plan) { Next::Retry } else { Next::Idle }
+    if is_guarded(context, plan) { Requeue::WithBackoff } else { Requeue::OnChange }
 }
 
 pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
@@ -206,7 +206,7 @@ fn conclude(
     status: &mut Status,
     outcome: Result<()>,
     failing: Option<Instant>,
-) -> Next {
+) -> Requeue {
     // Time spent waiting for rights, or making progress, does not count against the plan.
     let denied = outcome.as_ref().is_err_and(|error| error.downcast_ref().is_some_and(ApiError::is_forbidden));
     let time_left = |since: &str| {
@@ -241,11 +241,11 @@ fn conclude(
             }
             status.conditions.set(Condition::new("Installed", true, "", ""));
             (status.phase, status.message) = (COMPLETE.into(), note);
-            return Next::Idle;
+            return Requeue::OnChange;
         }
         (Ok(()), Some(_), Some(left)) => {
             status.message.clear();
-            return Next::After(left);
+            return Requeue::After(left);
         }
         (Ok(()), Some(crd), None) => anyhow::anyhow!("CRD {crd} did not become established"),
         (Err(error), ..) => error,
@@ -256,7 +256,7 @@ fn conclude(
         || api.is_some_and(|it| it.is_forbidden() || it.is_unanswered())
         || error.downcast_ref().is_some_and(Obstacle::holds_a_plan);
     // Time in which no attempt was made must not turn one passing error into a failure.
-    let passing = (status.phase != FAILED && !endless && api.is_some_and(ApiError::is_passing)).then(|| {
+    let passing = (status.phase != FAILED && !endless && api.is_some_and(ApiError::is_transient)).then(|| {
         let since = failing.filter(|_| !moving).unwrap_or_else(Instant::now);
         context.own.failing.lock().insert(plan.metadata.key(), since);
         context.own.retry_timeout.checked_sub(since.elapsed())
@@ -267,17 +267,17 @@ fn conclude(
     }
     status.message = format!("retrying execution due to error: {message}");
     left.into_iter().for_each(|left| context.queue().add_after(plan.metadata.key(), left));
-    Next::Retry
+    Requeue::WithBackoff
 }
 
-async fn run(context: &Context, plan: &InstallPlan, status: &mut Status, failing: Option<Instant>) -> Next {
+async fn run(context: &Context, plan: &InstallPlan, status: &mut Status, failing: Option<Instant>) -> Requeue {
     let group = match group(context, &plan.metadata.namespace, status) {
         Ok(group) => group,
-        Err(_) if status.phase == COMPLETE => return Next::Retry,
+        Err(_) if status.phase == COMPLETE => return Requeue::WithBackoff,
         Err(message) => {
             status.conditions.set(Condition::new("Installed", false, CHECK_FAILED, &message));
             status.message = message;
-            return Next::Retry;
+            return Requeue::WithBackoff;
         }
     };
     status.conditions.retain(|condition| condition.reason != CHECK_FAILED);
@@ -296,7 +296,7 @@ async fn run(context: &Context, plan: &InstallPlan, status: &mut Status, failing
         Err(manifest::Unavailable::Later(fetching)) => {
             let cause = if let Fetching::Failed(cause) = fetching { cause } else { "it is being fetched".into() };
             status.message = format!("waiting for a bundle: {cause:.2000}");
-            return Next::Retry;
+            return Requeue::WithBackoff;
         }
     };
 
@@ -308,7 +308,7 @@ async fn run(context: &Context, plan: &InstallPlan, status: &mut Status, failing
 }
 
 /// Checks a plan before it writes. Returns when to look at it again, if it may not go on now.
-async fn examine(run: &Run<'_>, status: &mut Status, manifests: &[Value]) -> Result<Option<Next>> {
+async fn examine(run: &Run<'_>, status: &mut Status, manifests: &[Value]) -> Result<Option<Requeue>> {
     // A complete plan has only the objects of optional APIs left, and each of those is checked as it is written.
     if status.phase == COMPLETE {
         return Ok(None);
@@ -324,7 +324,7 @@ async fn examine(run: &Run<'_>, status: &mut Status, manifests: &[Value]) -> Res
         Err(error)
             if wants_dry_run || (run.plan.is_held() && error.downcast_ref().is_some_and(ApiError::is_unanswered)) =>
         {
-            return Ok(Some(Next::Retry));
+            return Ok(Some(Requeue::WithBackoff));
         }
         Err(error) => return Err(error),
     };
@@ -343,20 +343,22 @@ async fn examine(run: &Run<'_>, status: &mut Status, manifests: &[Value]) -> Res
     }
 
     hold::hold(run, status, &findings);
-    Ok(Some(Next::Retry))
+    Ok(Some(Requeue::WithBackoff))
 }
 
-async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next> {
+async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue> {
     let failing = context.own.failing.lock().remove(&key);
-    let Some(plan) = context.plans.get(&key).filter(|plan| !plan.metadata.is_deleting()) else { return Ok(Next::Idle) };
+    let Some(plan) = context.plans.get(&key).filter(|plan| !plan.metadata.is_deleting()) else {
+        return Ok(Requeue::OnChange);
+    };
     let mut status = plan.status.clone();
     if status.phase == REQUIRES_APPROVAL && plan.spec.approved {
         if olm_policy::plans::needs_review(&plan, &context.subscriptions.within(&key.namespace)) {
-            return Ok(Next::Idle);
+            return Ok(Requeue::OnChange);
         }
         status.phase = INSTALLING.into();
         context.client.set_status(&kind::INSTALL_PLAN, &plan, &status).await?;
-        return Ok(Next::Idle);
+        return Ok(Requeue::OnChange);
     }
     let arrived = |step: &Step| {
         is_deferred(step)
@@ -370,7 +372,7 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next> {
         _ => false,
     };
     if !has_work {
-        return Ok(Next::Idle);
+        return Ok(Requeue::OnChange);
     }
     context.await_extensions().await;
     let next = run(&context, &plan, &mut status, failing).await;

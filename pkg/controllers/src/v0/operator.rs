@@ -10,7 +10,7 @@ use olm_api::{
     operator::{Component, Components, OperatorStatus},
     selector::{Requirement, Selector},
 };
-use olm_runtime::{Controller, Next, Store, Watch, client::found, manager::Setup};
+use olm_runtime::{Controller, Requeue, Store, Watch, client::found, manager::Setup};
 use serde_json::{Value, json};
 
 use crate::{
@@ -157,7 +157,7 @@ async fn adopt(context: &Context, label: &str) -> Result<()> {
     Ok(())
 }
 
-async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next> {
+async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue> {
     let label = labels::component_of(&key.name);
     let adopted = adopt(&context, &label).await;
     let describe = |kind: &Kind, (Meta { namespace, name, .. }, conditions)| Component {
@@ -188,5 +188,5 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next> {
     } else if !refs.is_empty() && key.name.split('.').all(olm_api::meta::is_dns_label) {
         context.client.create(&kind::OPERATOR, &json!({"metadata": {"name": key.name}, "spec": {}})).await?;
     }
-    adopted.map(|()| Next::Idle)
+    adopted.map(|()| Requeue::OnChange)
 }

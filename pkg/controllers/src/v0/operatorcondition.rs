@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use olm_api::{Key, Meta, OperatorCondition, json, kind, labels, rbac::Rule};
 use olm_policy::census::Claimant;
 use olm_render::{beside, meta, object, permissions};
-use olm_runtime::{Controller, Next, manager::Setup};
+use olm_runtime::{Controller, Requeue, manager::Setup};
 use serde_json::json;
 
 use crate::{
@@ -89,9 +89,9 @@ async fn grant(context: &Context, condition: &OperatorCondition) -> Result<()> {
     installer.ensure(&context.bindings, &binding, Origin::Daemon).await
 }
 
-async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next> {
+async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue> {
     if context.namespaces.find("", &key.namespace).is_some_and(|it| it.metadata.is_deleting()) {
-        return Ok(Next::Idle);
+        return Ok(Requeue::OnChange);
     }
     follow_csv(&context, &key).await?;
     if let Some(condition) = context.conditions.get(&key).filter(|it| !it.metadata.is_deleting()) {
@@ -99,5 +99,5 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next> {
         context.client.set_status(&kind::OPERATOR_CONDITION, &condition, &status).await?;
         grant(&context, &condition).await?;
     }
-    Ok(Next::Idle)
+    Ok(Requeue::OnChange)
 }

@@ -15,7 +15,7 @@ use olm_api::{
     Condition, Conditions, Key, OperatorGroup, Resource, StringMap, builtin::Partial, json, kind, labels, meta::now,
 };
 use olm_render::group;
-use olm_runtime::{Controller, Next, client::found, manager::Setup};
+use olm_runtime::{Controller, Requeue, client::found, manager::Setup};
 use serde_json::json;
 
 use crate::{
@@ -164,9 +164,9 @@ async fn prune_apis(context: &Context, group: &OperatorGroup) -> Result<()> {
     Ok(())
 }
 
-async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next> {
+async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue> {
     if key.namespace.is_empty() {
-        return label_namespace(&context, &key).await.map(|()| Next::Idle);
+        return label_namespace(&context, &key).await.map(|()| Requeue::OnChange);
     }
     let groups = context.groups.within(&key.namespace);
     for group in &groups {
@@ -176,5 +176,5 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next> {
         prune_apis(&context, &group).await?;
     }
     let promoted = promotion::sync(&context, &key.namespace).await;
-    roles::sync(&context, &key.namespace).await.and(promoted).map(|()| Next::Idle)
+    roles::sync(&context, &key.namespace).await.and(promoted).map(|()| Requeue::OnChange)
 }

@@ -8,7 +8,7 @@ use anyhow::{Context as _, Result};
 use olm_api::{Json, Key, Meta, Resource, Subscription, builtin::Partial, json, kind, labels};
 use olm_catalog::{Content, document, property};
 use olm_render::steps;
-use olm_runtime::{Controller, GoDuration, Next, Watch, manager::Setup};
+use olm_runtime::{Controller, GoDuration, Requeue, Watch, manager::Setup};
 use serde_json::{Value, json};
 
 use self::repair::Settled;
@@ -136,19 +136,19 @@ async fn find(context: &Context, it: &Subscription, name: &str) -> Result<Vec<Va
 }
 
 /// Where the bundle is nowhere to be had, the CSV that runs still gives its Deployments, webhooks and rights.
-async fn record(context: &Context, it: &Subscription, name: &str) -> Result<Next> {
+async fn record(context: &Context, it: &Subscription, name: &str) -> Result<Requeue> {
     let (owner, revisions) = (owner(&it.metadata.key()), &context.own.revisions);
     let (manifests, is_whole) = match (find(context, it, name).await, context.csvs.find(&it.metadata.namespace, name)) {
         (Ok(manifests), _) => (manifests, true),
-        (Err(Unavailable::Later(Fetching::Since(_))), _) => return Ok(Next::Retry),
+        (Err(Unavailable::Later(Fetching::Since(_))), _) => return Ok(Requeue::WithBackoff),
         (Err(_), Some(csv)) if !revisions.has(&owner, name) => {
             let metadata = Meta { name: name.into(), annotations: csv.metadata.annotations.clone(), ..Meta::default() };
             (vec![olm_render::object(&kind::CSV, metadata, json!({"spec": csv.spec}))], false)
         }
-        (Err(_), _) => return Ok(Next::Retry),
+        (Err(_), _) => return Ok(Requeue::WithBackoff),
     };
     revisions.save(&context.client, &owner, name, &json!({"manifests": manifests}), is_whole).await?;
-    Ok(Next::Idle)
+    Ok(Requeue::OnChange)
 }
 
 async fn repair_drift(context: &Context, subscription: &Subscription) -> Result<()> {
@@ -164,18 +164,18 @@ async fn repair_drift(context: &Context, subscription: &Subscription) -> Result<
 }
 
 /// An operator cannot run without its ServiceAccounts, so those are made again even where drift is ignored.
-async fn restore_accounts(context: &Context, subscription: &Subscription) -> Result<Next> {
+async fn restore_accounts(context: &Context, subscription: &Subscription) -> Result<Requeue> {
     let Some(operator) = Settled::of(context, subscription) else {
-        return Ok(Next::Idle);
+        return Ok(Requeue::OnChange);
     };
     let missing = operator.missing_accounts(context);
     if missing.is_empty() {
-        return Ok(Next::Idle);
+        return Ok(Requeue::OnChange);
     }
 
     let bundle = match find(context, subscription, &operator.csv.metadata.name).await {
         Ok(manifests) => Content::new(manifests).ok(),
-        Err(Unavailable::Later(Fetching::Since(_))) => return Ok(Next::Retry),
+        Err(Unavailable::Later(Fetching::Since(_))) => return Ok(Requeue::WithBackoff),
         Err(_) => None,
     };
     // Without the bundle, the CSV still names the accounts that its permissions are for.
@@ -185,10 +185,10 @@ async fn restore_accounts(context: &Context, subscription: &Subscription) -> Res
         manifest["kind"] == *kind::SERVICE_ACCOUNT.kind && missing.contains(&manifest.text("/metadata/name"))
     };
     operator.repair(context, &content, is_missing_account).await?;
-    Ok(Next::Idle)
+    Ok(Requeue::OnChange)
 }
 
-async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next> {
+async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue> {
     let (owner, revisions) = (owner(&key), &context.own.revisions);
     let Some(it) = context.subscriptions.get(&key) else { return revisions.abandon(&context.client, &owner).await };
     if !is_recorded(&it) {
@@ -196,12 +196,14 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next> {
         return restore_accounts(&context, &it).await;
     }
     // As after a restore, when the status has yet to be found again.
-    let Some(installed) = context.csvs.find(&key.namespace, &it.status.installed_csv) else { return Ok(Next::Idle) };
+    let Some(installed) = context.csvs.find(&key.namespace, &it.status.installed_csv) else {
+        return Ok(Requeue::OnChange);
+    };
     let goes_back = it.rejected().any(|name| *name == installed.metadata.name) && !it.status.previous_csv.is_empty();
-    let mut next = Next::Idle;
+    let mut next = Requeue::OnChange;
     for name in [&installed.metadata.name].into_iter().chain(goes_back.then_some(&installed.spec.replaces)) {
-        if !revisions.is_whole(&owner, name) && record(&context, &it, name).await? == Next::Retry {
-            next = Next::Retry;
+        if !revisions.is_whole(&owner, name) && record(&context, &it, name).await? == Requeue::WithBackoff {
+            next = Requeue::WithBackoff;
         }
     }
     revisions
@@ -210,8 +212,8 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next> {
     if it.spec.repairs_drift() {
         repair_drift(&context, &it).await?;
         context.queue().add_after(key, context.own.drift_period);
-    } else if restore_accounts(&context, &it).await? == Next::Retry {
-        next = Next::Retry;
+    } else if restore_accounts(&context, &it).await? == Requeue::WithBackoff {
+        next = Requeue::WithBackoff;
     }
     Ok(next)
 }

@@ -16,7 +16,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 use olm_api::{Csv, InstallPlan, Key, OperatorGroup, Subscription, kind, meta::now};
 use olm_policy::plans::Facts;
-use olm_runtime::{Controller, Next, manager::Setup};
+use olm_runtime::{Controller, Priority, Requeue, manager::Setup};
 
 use crate::{
     Shared,
@@ -77,7 +77,7 @@ pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
             .zip(change.new)
             .is_none_or(|(old, new)| old.status.install != new.status.install || old.hands_over() != new.hands_over())
         {
-            subscriptions.keys().into_iter().for_each(|it| woken.add(Key::new(&it.namespace, ""), change.fresh));
+            subscriptions.keys().into_iter().for_each(|it| woken.add(Key::new(&it.namespace, ""), change.priority()));
         }
     });
     catalogs.on_change(move |catalog| {
@@ -86,7 +86,7 @@ pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
             .keys()
             .into_iter()
             .filter(|it| catalog.namespace == global || catalog.namespace == it.namespace);
-        seeing.for_each(|it| queue.add(Key::new(&it.namespace, ""), true));
+        seeing.for_each(|it| queue.add(Key::new(&it.namespace, ""), Priority::High));
     });
     Ok(controller)
 }
@@ -142,14 +142,14 @@ impl Namespace {
     }
 }
 
-async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next> {
+async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue> {
     let name = key.namespace.clone();
     let stored: Vec<_> =
         context.subscriptions.within(&name).into_iter().filter(|it| !it.metadata.is_deleting()).collect();
     if stored.is_empty() || context.namespaces.find("", &name).is_some_and(|it| it.metadata.is_deleting()) {
         context.own.solver.forget(&key);
         context.own.reviewer.forget(&key);
-        return Ok(Next::Idle);
+        return Ok(Requeue::OnChange);
     }
     context.await_extensions().await;
     let mut namespace = Namespace {
@@ -171,7 +171,7 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next> {
         None => resolve::Outcome::Solving,
     };
     if let resolve::Outcome::Soon(delay) = outcome {
-        return Ok(Next::After(delay));
+        return Ok(Requeue::After(delay));
     }
     status::describe(&context.own.catalogs, &mut namespace);
     readiness::describe(&context, &mut namespace);
@@ -187,5 +187,5 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next> {
         }
     }
     plan::prune(&context, &namespace).await?;
-    Ok(if outcome == resolve::Outcome::Retry { Next::Retry } else { Next::Idle })
+    Ok(if outcome == resolve::Outcome::Retry { Requeue::WithBackoff } else { Requeue::OnChange })
 }

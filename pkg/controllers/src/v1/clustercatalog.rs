@@ -14,7 +14,8 @@ use olm_api::clustercatalog::{Image, NAME_LABEL, Source, Status, Urls};
 use olm_api::kind;
 use olm_runtime::Client;
 use olm_runtime::Controller;
-use olm_runtime::Next;
+use olm_runtime::Priority;
+use olm_runtime::Requeue;
 use olm_runtime::Store;
 use olm_runtime::manager::Manager;
 use olm_runtime::manager::Setup;
@@ -92,13 +93,13 @@ pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
         front,
     });
     let workers = setup.settings.get::<Options>()?.concurrent_syncs;
-    let controller = Controller::new(&setup.name, workers, context.clone(), reconcile)
+    let controller = Controller::new(setup.queue, workers, context.clone(), reconcile)
         .only_while(shared.alone_in_v1())
         .reconciles(&context.objects);
     let queue = controller.queue.clone();
-    context
-        .catalogs
-        .on_change(move |key| if key.namespace.is_empty() { queue.add(key.clone(), true) } else { Default::default() });
+    context.catalogs.on_change(move |key| {
+        if key.namespace.is_empty() { queue.add(key.clone(), Priority::High) } else { Default::default() }
+    });
     Ok(context.front.iter().fold(controller, |controller, front| front.wakes(controller, front.service.clone())))
 }
 
@@ -153,20 +154,22 @@ fn describe(it: &ClusterCatalog, state: &State, service: Option<&Key>) -> Status
     status
 }
 
-async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next> {
+async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue> {
     if let Some(front) = context.front.as_ref().filter(|it| it.service == key) {
-        return Ok(Next::After(front.keep(&context.client).await?.life));
+        return Ok(Requeue::After(front.keep(&context.client).await?.life));
     }
-    let Some(it) = context.objects.get(&key).filter(|it| !it.metadata.is_deleting()) else { return Ok(Next::Idle) };
+    let Some(it) = context.objects.get(&key).filter(|it| !it.metadata.is_deleting()) else {
+        return Ok(Requeue::OnChange);
+    };
     let label = format!("{:.63}", key.name).trim_end_matches(['.', '-']).to_owned();
     if it.metadata.label(NAME_LABEL) != label {
         context
             .client
             .patch(&kind::CLUSTER_CATALOG, &key, &json!({"metadata": {"labels": {NAME_LABEL: label}}}))
             .await?;
-        return Ok(Next::Idle);
+        return Ok(Requeue::OnChange);
     }
     let status = describe(&it, &context.catalogs.state(&key), context.front.as_ref().map(|it| &it.service));
     context.client.set_status(&kind::CLUSTER_CATALOG, &it, &status).await?;
-    Ok(Next::Idle)
+    Ok(Requeue::OnChange)
 }

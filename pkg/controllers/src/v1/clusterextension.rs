@@ -30,7 +30,8 @@ use olm_api::{kind, labels};
 use olm_policy::census::Claimant;
 use olm_policy::drift::Rollout;
 use olm_runtime::Controller;
-use olm_runtime::Next;
+use olm_runtime::Priority;
+use olm_runtime::Requeue;
 use olm_runtime::Store;
 use olm_runtime::manager::Setup;
 use rollout::Pass;
@@ -145,7 +146,11 @@ pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
         .watches(&it.crds, keys(shared, optional));
     let queue = controller.queue.clone();
     shared.catalogs().on_change(move |catalog| {
-        it.extensions.keys().into_iter().filter(|_| catalog.namespace.is_empty()).for_each(|key| queue.add(key, true))
+        it.extensions
+            .keys()
+            .into_iter()
+            .filter(|_| catalog.namespace.is_empty())
+            .for_each(|key| queue.add(key, Priority::High))
     });
     Ok(controller)
 }
@@ -184,7 +189,7 @@ async fn roll_out(
         state.completed = digest;
 
         // Drift is looked for from now on, and some may have crept in already.
-        context.queue().add(extension.metadata.key(), false);
+        context.queue().add(extension.metadata.key(), Priority::Low);
     }
     state.save(context, extension).await?;
 
@@ -201,7 +206,7 @@ async fn maintain(context: &Context, extension: &ClusterExtension, state: &mut S
     outcome.map_err(|error| content::about(&revision.name, &revision.version, error))
 }
 
-async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next> {
+async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue> {
     let Some(it) = context.extensions.get(&key) else {
         context.own.watches.forget(&key);
         context.own.solver.forget(&key);
@@ -211,7 +216,7 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next> {
         return removal::finalize(&context, &it).await;
     }
     if it.hands_over() {
-        return Ok(Next::Idle);
+        return Ok(Requeue::OnChange);
     }
     let mut report = status::Report::new(&it);
     match State::load(&context, &it).await {

@@ -14,6 +14,7 @@ use tokio::sync::watch;
 use tokio_util::sync::DropGuard;
 
 use super::Sink;
+use crate::Priority;
 
 /// The terms under which an object can be found.
 pub type Indexer<T> = fn(&T) -> Vec<String>;
@@ -23,6 +24,18 @@ pub struct Change<'a, T> {
     pub new: Option<&'a T>,
     /// False for what was there at the start, and for a resync: a periodic one, or that of an object after a lost reply.
     pub fresh: bool,
+}
+
+impl<'a, T> Change<'a, T> {
+    /// The object before the change and after it, as far as it existed.
+    pub fn objects(&self) -> impl Iterator<Item = &'a T> + use<'a, T> {
+        [self.old, self.new].into_iter().flatten()
+    }
+
+    /// The priority with which to queue the keys that this change affects.
+    pub fn priority(&self) -> Priority {
+        if self.fresh { Priority::High } else { Priority::Low }
+    }
 }
 
 type Handler<T> = Arc<dyn Fn(&Change<T>) + Send + Sync>;

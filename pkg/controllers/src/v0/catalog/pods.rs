@@ -12,7 +12,7 @@ use olm_api::{
     meta::now,
 };
 use olm_render::{hash, object};
-use olm_runtime::Next;
+use olm_runtime::Requeue;
 use serde_json::{Value, json};
 
 use super::{Context, beside};
@@ -83,7 +83,7 @@ pub(super) async fn sync(
     source: &CatalogSource,
     wanted: bool,
     status: &mut Status,
-) -> Result<(Next, Option<String>)> {
+) -> Result<(Requeue, Option<String>)> {
     let (client, spec) = (&context.client, spec(context, source));
     let spec_hash =
         hash::of_json(&(&spec, source.spec.grpc_pod_config.as_ref().map(|config| &config.security_context_config)));
@@ -107,9 +107,9 @@ pub(super) async fn sync(
             create(context, source, spec, &spec_hash, false).await?;
             status.latest_image_registry_poll = poll_interval(source).map(|_| now()).unwrap_or_default();
         }
-        return Ok((Next::Idle, None));
+        return Ok((Requeue::OnChange, None));
     };
-    let Some((interval, _)) = poll_interval(source) else { return Ok((Next::Idle, serving.trouble())) };
+    let Some((interval, _)) = poll_interval(source) else { return Ok((Requeue::OnChange, serving.trouble())) };
     let since =
         status.latest_image_registry_poll.parse().map(|last| Timestamp::now().duration_since(last).unsigned_abs());
     let left = since.ok().and_then(|since| interval.checked_sub(since));
@@ -128,5 +128,5 @@ pub(super) async fn sync(
         }
         _ => {}
     }
-    Ok((Next::After(left.unwrap_or(interval)), serving.trouble()))
+    Ok((Requeue::After(left.unwrap_or(interval)), serving.trouble()))
 }

@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
-use olm_api::{Csv, Json, Key, Meta, StringMap, builtin::Partial, json, kind};
+use olm_api::{Csv, FIELD_MANAGER, Json, Key, Meta, StringMap, builtin::Partial, json, kind};
 use olm_render::copy;
 use olm_runtime::{
     cache::Change,
-    client::{self, FIELD_MANAGER, Result},
+    client::{self, Result},
 };
 use parking_lot::Mutex;
 use serde_json::json;
@@ -113,7 +113,7 @@ async fn write(context: &Context, source: &Csv, key: &Key, live: Option<&Copy>) 
     };
     let written = match written {
         // The namespace is going.
-        Err(error) if error.is_not_found() || error.message.contains("being terminated") => return Ok(()),
+        Err(error) if error.is_not_found() || error.is_namespace_terminating() => return Ok(()),
         other => other?,
     };
     let stored = apply::meta_of(&written);

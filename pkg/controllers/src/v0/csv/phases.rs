@@ -10,7 +10,7 @@ use olm_api::{
     meta::now,
 };
 use olm_render::serving;
-use olm_runtime::{ApiError, Next};
+use olm_runtime::{ApiError, Requeue};
 
 use super::{
     Context,
@@ -28,12 +28,12 @@ const NO_RETRY: &str = "InstallComponentFailedNoRetry";
 pub(super) struct Progress {
     pub status: Status,
     pub entered: Vec<Transition>,
-    pub next: Next,
+    pub next: Requeue,
 }
 
 impl Progress {
     pub fn new(status: &Status) -> Self {
-        Self { status: status.clone(), entered: Vec::new(), next: Next::Idle }
+        Self { status: status.clone(), entered: Vec::new(), next: Requeue::OnChange }
     }
 
     pub fn is_retiring(&self) -> bool {
@@ -71,9 +71,9 @@ impl Progress {
 
     pub fn again_within(&mut self, delay: Duration) {
         self.next = match self.next {
-            Next::Idle => Next::After(delay),
-            Next::After(sooner) => Next::After(sooner.min(delay)),
-            Next::Retry => Next::Retry,
+            Requeue::OnChange => Requeue::After(delay),
+            Requeue::After(sooner) => Requeue::After(sooner.min(delay)),
+            Requeue::WithBackoff => Requeue::WithBackoff,
         };
     }
 
@@ -136,12 +136,12 @@ fn pending(context: &Context, csv: &Csv, met: bool, progress: &mut Progress) {
 /// A webhook that does not answer gives a 500 too, and somebody has to be told of that.
 fn refused(error: anyhow::Error, progress: &mut Progress) -> Result<()> {
     let api = error.downcast_ref::<ApiError>();
-    if api.is_some_and(|it| it.is_passing() && !it.message.contains("failed calling webhook")) {
+    if api.is_some_and(|it| it.is_transient() && !it.is_webhook_unreachable()) {
         return Err(error);
     }
     let reason = if api.is_some_and(ApiError::is_forbidden) { NO_RETRY } else { "InstallComponentFailed" };
     progress.enter(FAILED, reason, format!("install strategy failed: {error:#}"));
-    progress.next = Next::Retry;
+    progress.next = Requeue::WithBackoff;
     Ok(())
 }
 

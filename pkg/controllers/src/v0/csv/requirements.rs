@@ -10,7 +10,7 @@ use olm_api::{
 use olm_catalog::lenient_version;
 use olm_policy::census::Claimant;
 use olm_render::{crd::installed_alongside, hash, permissions::account};
-use olm_runtime::Next;
+use olm_runtime::Requeue;
 use serde_json::Value;
 
 use super::{Context, phases::Progress};
@@ -49,7 +49,7 @@ pub(super) async fn is_available(context: &Context, api: &Definition, progress: 
         .is_some_and(|it| it.status.conditions.holds("Available"));
     let discovered = available && is_discovered(context, &api.gvk()).await;
     if available && !discovered {
-        progress.next = Next::Retry;
+        progress.next = Requeue::WithBackoff;
     }
     discovered
 }
@@ -170,7 +170,7 @@ pub(super) async fn check(context: &Context, csv: &Csv, progress: &mut Progress)
             message: message.into(),
             ..Requirement::default()
         });
-        progress.next = if found { progress.next } else { Next::Retry };
+        progress.next = if found { progress.next } else { Requeue::WithBackoff };
     }
     all.extend(accounts(context, csv));
     progress.status.requirement_status = all;

@@ -46,7 +46,7 @@ pub(super) async fn create_unfit_csvs(
 
         match run.write(&run.bundle(step).installer, step, csv).await {
             Ok(written) => step.status = written.into(),
-            Err(error) if error.downcast_ref().is_some_and(ApiError::is_passing) => return Err(error),
+            Err(error) if error.downcast_ref().is_some_and(ApiError::is_transient) => return Err(error),
             // The plan says why it is held in any case.
             Err(_) => {}
         }

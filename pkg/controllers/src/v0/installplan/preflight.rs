@@ -57,7 +57,7 @@ fn is_artefact_of_dry_run(error: &anyhow::Error, manifest: &Value, manifests: &[
         manifests.iter().any(|other| other["kind"] == role["kind"] && other["metadata"]["name"] == role["name"]);
 
     // An object that must be made anew is validated, and then collides with the one that was not really deleted.
-    refusal.is_conflict() || (binds_planned_role && refusal.message.contains("not found"))
+    refusal.is_conflict() || (binds_planned_role && refusal.is_missing_reference())
 }
 
 struct Preflight<'a> {
@@ -185,7 +185,7 @@ impl Preflight<'_> {
                 _ if error.is::<Obstacle>() => !self.is_about_to_be_freed(&error),
                 Depth::DryRun if refusal.is_some_and(ApiError::is_unanswered) => return Err(error),
                 Depth::DryRun => !is_artefact_of_dry_run(&error, manifest, self.manifests),
-                Depth::Rules if refusal.is_some_and(ApiError::is_passing) => return Err(error),
+                Depth::Rules if refusal.is_some_and(ApiError::is_transient) => return Err(error),
                 // The step reports it when it runs.
                 Depth::Rules => false,
             };

@@ -223,12 +223,7 @@ impl<'a> Run<'a> {
                 resource.name,
                 warnings.join(", ")
             );
-            self.context.recorder.record(Event {
-                object,
-                warning: true,
-                reason: "AppliedWithWarnings".into(),
-                message,
-            });
+            self.context.recorder.record(Event::warning(object, "AppliedWithWarnings", &message));
         }
         Ok(status)
     }

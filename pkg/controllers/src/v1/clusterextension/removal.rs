@@ -14,7 +14,7 @@ use olm_policy::{
     update,
 };
 use olm_render::extension::phase;
-use olm_runtime::{ApiError, Next};
+use olm_runtime::{ApiError, Requeue};
 use serde_json::Value;
 
 use super::{
@@ -145,9 +145,9 @@ fn depth(context: &Context, extension: &ClusterExtension, installer: &Installer)
     Depth::Purge(Scope::of_extension(extension, own.map(AsRef::as_ref)))
 }
 
-pub(super) async fn finalize(context: &Context, extension: &ClusterExtension) -> Result<Next> {
+pub(super) async fn finalize(context: &Context, extension: &ClusterExtension) -> Result<Requeue> {
     if !extension.metadata.finalizers.iter().any(|finalizer| finalizer == FINALIZER) {
-        return Ok(Next::Idle);
+        return Ok(Requeue::OnChange);
     }
 
     // With a damaged record, garbage collection still removes all but the CRDs.
@@ -164,10 +164,10 @@ pub(super) async fn finalize(context: &Context, extension: &ClusterExtension) ->
     let remover = Remover { context, extension, installer: &installer, depth };
 
     if !remover.remove(state.inventory).await?.is_empty() {
-        return Ok(Next::Retry);
+        return Ok(Requeue::WithBackoff);
     }
 
     state::forget(context, &extension.metadata.key()).await?;
     apply::remove_finalizer(&context.client, &kind::CLUSTER_EXTENSION, &extension.metadata, FINALIZER).await?;
-    Ok(Next::Idle)
+    Ok(Requeue::OnChange)
 }

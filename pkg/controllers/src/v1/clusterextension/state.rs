@@ -111,7 +111,7 @@ pub(crate) async fn forget(context: &Context, extension: &Key) -> Result<()> {
     context.own.revisions.prune(&context.client, &owner(extension), &[]).await
 }
 
-pub(crate) async fn abandon(context: &Context, extension: &Key) -> Result<olm_runtime::Next> {
+pub(crate) async fn abandon(context: &Context, extension: &Key) -> Result<olm_runtime::Requeue> {
     context.own.revisions.abandon(&context.client, &owner(extension)).await
 }
 

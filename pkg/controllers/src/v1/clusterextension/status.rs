@@ -12,7 +12,7 @@ use olm_api::extension::{BundleName, Installed, Status};
 use olm_api::kind;
 use olm_catalog::Catalog;
 use olm_runtime::ApiError;
-use olm_runtime::Next;
+use olm_runtime::Requeue;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,7 +21,7 @@ const MAX_MESSAGE: usize = 32_768;
 pub(super) struct Report<'a> {
     it: &'a ClusterExtension,
     status: Status,
-    next: Next,
+    next: Requeue,
     /// The catalog in which the package was found.
     pub package: Option<Arc<Catalog>>,
     /// Why the catalogs offer nothing to an extension that stays where a rollback left it.
@@ -42,7 +42,7 @@ fn lasting(error: anyhow::Error) -> Result<anyhow::Error> {
 
 impl<'a> Report<'a> {
     pub fn new(it: &'a ClusterExtension) -> Self {
-        Self { it, status: it.status.clone(), next: Next::Idle, package: None, no_upgrade: None, chosen: None }
+        Self { it, status: it.status.clone(), next: Requeue::OnChange, package: None, no_upgrade: None, chosen: None }
     }
 
     fn say(&mut self, kind: &str, holds: Option<bool>, reason: &str, message: &str) {
@@ -60,7 +60,7 @@ impl<'a> Report<'a> {
             Some(Blocked(reason, _)) => self.say("Progressing", Some(false), reason, &format!("{error:#}")),
             None => {
                 self.say("Progressing", Some(true), "Retrying", &format!("{error:#}"));
-                self.next = Next::Retry;
+                self.next = Requeue::WithBackoff;
             }
         }
     }
@@ -119,7 +119,7 @@ impl<'a> Report<'a> {
             ),
             left => {
                 self.say("Progressing", Some(true), "RollingOut", what);
-                self.next = left.flatten().map_or(Next::Idle, Next::After);
+                self.next = left.flatten().map_or(Requeue::OnChange, Requeue::After);
             }
         }
     }
@@ -190,7 +190,7 @@ impl<'a> Report<'a> {
         Ok(())
     }
 
-    pub async fn write(self, context: &Context) -> Result<Next> {
+    pub async fn write(self, context: &Context) -> Result<Requeue> {
         // The finalizer may have been added meanwhile, which changes nothing that was decided.
         let is_same = |fresh: &Arc<ClusterExtension>| {
             fresh.metadata.uid == self.it.metadata.uid && fresh.metadata.generation == self.it.metadata.generation

@@ -71,7 +71,7 @@ impl Watches {
         store.on_change(move |change| {
             for object in change.old.into_iter().chain(change.new) {
                 for extension in super::owners(&cluster, object) {
-                    queue.add(extension, change.fresh);
+                    queue.add(extension, change.priority());
                 }
             }
         });
@@ -92,7 +92,7 @@ impl Watches {
         let extension = extension.clone();
         let queue = queue.clone();
 
-        store.on_change(move |change| queue.add(extension.clone(), change.fresh));
+        store.on_change(move |change| queue.add(extension.clone(), change.priority()));
         store
     }
 
