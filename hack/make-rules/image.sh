@@ -5,8 +5,13 @@ source "$(dirname "${BASH_SOURCE[0]}")/../lib/init.sh"
 
 target=cmd/olm-controller-manager
 archive=$OLM_OUTPUT/images/olm-controller-manager$OLM_IMAGE_VARIANT.tar
-require python3 "apt-get install python3"
-[[ ${PUSH:-} != 1 ]] || require skopeo "apt-get install skopeo"
+
+# run_tool PROGRAM ARGUMENT...: runs a program of build/image-tools, built for this machine.
+run_tool() {
+  local features=()
+  [[ ${PUSH:-} == 1 ]] || features=(--no-default-features)
+  cargo run --locked --package olm-image-tools "${features[@]}" --bin "$1" -- "${@:2}"
+}
 
 load_platforms
 arguments=()
@@ -29,12 +34,13 @@ for platform in "${PLATFORMS[@]}"; do
   arguments+=("$platform=$(bin_dir "$platform")/${target##*/}")
 done
 
-digest=$(python3 build/oci_image.py --name "$OLM_IMAGE" --output "$archive" --epoch "$BUILD_EPOCH" \
+digest=$(run_tool pack-image --name "$OLM_IMAGE" --output "$archive" --epoch "$BUILD_EPOCH" \
   --version "$OLM_GIT_VERSION" --revision "$OLM_GIT_COMMIT" "${arguments[@]}")
 log "Wrote ${archive#"$OLM_ROOT"/}: $OLM_IMAGE@$digest"
 
 if [[ ${PUSH:-} == 1 ]]; then
   options=()
-  [[ ${INSECURE:-} != 1 ]] || options+=(--dest-tls-verify=false)
-  skopeo copy --all --preserve-digests "${options[@]}" "oci-archive:${archive#"$OLM_ROOT"/}" "docker://$OLM_IMAGE"
+  [[ ${INSECURE:-} != 1 ]] || options+=(--insecure)
+  run_tool push-image "${options[@]}" "$archive" "$OLM_IMAGE"
+  log "Pushed $OLM_IMAGE@$digest"
 fi

@@ -2,14 +2,19 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result, bail};
 use olm_authoring::{
     catalog::{Documents, Reader},
     image,
 };
-use olm_registry::{Config, Credentials, Image, Images, Reference, store::Store};
+use olm_client::Failure;
+use olm_oci::Image;
+use olm_registry::{Config, Credentials, Images, Reference, store::Store};
 
 use crate::ui;
+
+/// The most that pulled layers may take in the user's cache.
+const STORE_LIMIT: u64 = 2 << 30;
 
 #[derive(Default, clap::Args)]
 #[group(id = "registries")]
@@ -32,36 +37,16 @@ pub struct Destination {
     archive: Option<PathBuf>,
 }
 
-/// The user's cache, or a temporary folder where there is none, as in a container.
-fn cache() -> PathBuf {
-    let variable = |name| std::env::var_os(name).filter(|it| !it.is_empty()).map(PathBuf::from);
-    let own =
-        variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache"))).map(|it| it.join("kubectl-olm"));
-    own.filter(|it| std::fs::create_dir_all(it).is_ok())
-        .unwrap_or_else(|| std::env::temp_dir().join(format!("kubectl-olm-{}", rustix::process::getuid().as_raw())))
-}
-
-fn built(name: &Reference) -> PathBuf {
-    cache().join("images").join(olm_registry::digest(name.to_string()).replace(':', "-")).with_extension("tar")
-}
-
-/// The login that Docker or Podman has for a registry.
-pub fn credentials(image: &Reference) -> Credentials {
-    let (mut all, host) =
-        (Credentials::default(), if image.host == "docker.io" { "https://index.docker.io/v1/" } else { &image.host });
-    for found in [docker_credential::get_credential(host), docker_credential::get_podman_credential(&image.host)] {
-        if let Ok(docker_credential::DockerCredential::UsernamePassword(user, password)) = found {
-            all.add_login(&image.host, user, password);
-        }
-    }
-    all
-}
-
 impl Destination {
+    /// Saves an image where `push` will find it, and prints its name with its digest.
     pub fn keep(&self, image: &Image) -> Result<()> {
         ui::leaves("Every file is whole, old or new.");
-        [built(&self.tag)].iter().chain(&self.archive).try_for_each(|path| image::save(image, &self.tag, path))?;
-        ui::say(self.tag.pinned(&olm_registry::digest(&image.manifest)))
+
+        image::save(image, &self.tag, &built_archive(&self.tag))?;
+        if let Some(archive) = &self.archive {
+            image::save(image, &self.tag, archive)?;
+        }
+        ui::say(self.tag.pinned(&image.digest()))
     }
 }
 
@@ -71,8 +56,9 @@ pub struct Registries {
 
 impl Registries {
     pub fn new(flags: &Flags) -> Result<Self> {
-        let folder = cache().join("store");
-        let store = Store::open(&folder, 2 << 30).with_context(|| format!("cannot use {}", folder.display()))?;
+        let folder = cache_folder().join("store");
+        let store = Store::open(&folder, STORE_LIMIT).with_context(|| format!("cannot use {}", folder.display()))?;
+
         let config = Config {
             personal: true,
             plain_http: flags.use_http,
@@ -82,9 +68,11 @@ impl Registries {
         Ok(Self { images: Images::new(store.into(), config)? })
     }
 
+    /// The documents of all these folders, files and images.
     pub async fn read(&self, sources: &[String], image_template: &str) -> Result<Documents> {
-        let (reader, mut documents) =
-            (Reader { images: &self.images, credentials: &credentials, image_template }, Documents::default());
+        let reader = Reader { images: &self.images, credentials: &Credentials::of_current_user, image_template };
+
+        let mut documents = Documents::default();
         for source in sources {
             reader.read(source, &mut documents).await?;
         }
@@ -92,16 +80,41 @@ impl Registries {
     }
 
     pub async fn push(&self, name: &Reference) -> Result<()> {
-        ensure!(
-            built(name).exists(),
-            olm_client::Failure::NotFound(format!("{name} has not been built here; build it with -t {name}"))
-        );
+        let archive = built_archive(name);
+        if !archive.exists() {
+            bail!(Failure::NotFound(format!("{name} has not been built here; build it with -t {name}")));
+        }
+
         ui::leaves("The registry may have some of the layers; the tag has not moved.");
-        let digest = self
-            .images
-            .push(name, &credentials(name), &image::load(&built(name))?)
-            .await
-            .with_context(|| format!("cannot push {name}"))?;
+        let credentials = Credentials::of_current_user(name);
+        let image = image::load(&archive)?;
+        let digest =
+            self.images.push(name, &credentials, &image).await.with_context(|| format!("cannot push {name}"))?;
+
         ui::say(name.pinned(&digest))
     }
+}
+
+/// Where the image of this name is kept between `build` and `push`.
+fn built_archive(name: &Reference) -> PathBuf {
+    let file_name = olm_oci::digest(name.to_string()).replace(':', "-");
+    cache_folder().join("images").join(file_name).with_extension("tar")
+}
+
+/// A folder in the user's cache, or a temporary one where there is no cache, as in a container.
+fn cache_folder() -> PathBuf {
+    if let Some(cache) = user_cache() {
+        let folder = cache.join("kubectl-olm");
+        if std::fs::create_dir_all(&folder).is_ok() {
+            return folder;
+        }
+    }
+
+    let user_id = rustix::process::getuid().as_raw();
+    std::env::temp_dir().join(format!("kubectl-olm-{user_id}"))
+}
+
+fn user_cache() -> Option<PathBuf> {
+    let path_in = |variable| std::env::var_os(variable).filter(|value| !value.is_empty()).map(PathBuf::from);
+    path_in("XDG_CACHE_HOME").or_else(|| Some(path_in("HOME")?.join(".cache")))
 }

@@ -99,7 +99,7 @@ async fn plan(global: &Global, session: &Session, args: &Install) -> Result<Tran
     let (image, registries) = (target.parse::<Reference>()?, Registries::new(&global.registries)?);
     let (digest, bundle) = registries
         .images
-        .bundle(&image, &crate::images::credentials(&image))
+        .bundle(&image, &olm_registry::Credentials::of_current_user(&image))
         .await
         .with_context(|| format!("cannot read {image}"))?;
     session.plan_bundle(&bundle, Some(&image.pinned(&digest).to_string()), &order).await

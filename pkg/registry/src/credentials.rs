@@ -53,8 +53,18 @@ impl Credentials {
         Ok(())
     }
 
-    pub fn add_login(&mut self, host: &str, user: String, password: String) {
-        self.0.push((pattern(host), Login { user, password }));
+    /// The logins that Docker and Podman have for an image's registry.
+    pub fn of_current_user(image: &Reference) -> Self {
+        let docker_key = if image.host == "docker.io" { "https://index.docker.io/v1/" } else { &image.host };
+        let mut credentials = Self::default();
+        for found in
+            [docker_credential::get_credential(docker_key), docker_credential::get_podman_credential(&image.host)]
+        {
+            if let Ok(docker_credential::DockerCredential::UsernamePassword(user, password)) = found {
+                credentials.0.push((pattern(&image.host), Login { user, password }));
+            }
+        }
+        credentials
     }
 
     /// The logins to try, the most specific first.

@@ -61,7 +61,12 @@ pub(crate) async fn body(mut response: Response, limit: usize) -> Result<Vec<u8>
 }
 
 impl Http {
-    pub(crate) fn new(allowed: Allowed, extra_roots: Vec<CertificateDer<'static>>, skip_verify: bool) -> Result<Self> {
+    pub(crate) fn new(
+        allowed: Allowed,
+        extra_roots: Vec<CertificateDer<'static>>,
+        skip_verify: bool,
+        read_timeout: Option<Duration>,
+    ) -> Result<Self> {
         let mut roots = rustls::RootCertStore::empty();
         // The image has no CA bundle, so the public roots are compiled in. A host's own come first.
         roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
@@ -85,7 +90,7 @@ impl Http {
                 .user_agent("olm-controller-manager")
                 .pool_max_idle_per_host(4)
                 .connect_timeout(Duration::from_secs(10))
-                .read_timeout(Duration::from_secs(30))
+                .read_timeout(read_timeout.unwrap_or(Duration::from_secs(30)))
         };
         let guarded = builder().no_proxy().dns_resolver(Arc::new(Guarded)).build().map_err(failure)?;
         Ok(Self { guarded, open: builder().build().map_err(failure)?, proxies: Matcher::from_env(), allowed })

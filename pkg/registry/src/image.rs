@@ -4,7 +4,6 @@ mod layout;
 mod push;
 
 pub use layout::CONFIGS as CONFIGS_LABEL;
-pub use push::Image;
 
 use std::{fs::File, io::Read, path::PathBuf, sync::Arc, time::SystemTime};
 
@@ -44,6 +43,8 @@ pub struct Config {
     /// Every registry may be reached by plain HTTP.
     pub plain_http: bool,
     pub skip_tls_verify: bool,
+    /// How long a registry may be silent, if not for 30 seconds. The time of an upload counts as silence.
+    pub read_timeout: Option<std::time::Duration>,
 }
 
 /// What an image turned out to hold.
@@ -207,12 +208,13 @@ impl Pull<'_> {
 
 impl Images {
     pub fn new(store: Arc<Store>, config: Config) -> Result<Self> {
-        let Config { insecure, mut local, roots, mirrors, personal, plain_http, skip_tls_verify } = config;
+        let Config { insecure, mut local, roots, mirrors, personal, plain_http, skip_tls_verify, read_timeout } =
+            config;
         local.extend(personal.then(|| Allowed::ANY.into()));
         let allowed = Allowed(local.into_iter().chain(insecure.clone()).chain(mirrors.hosts()).collect());
         Ok(Self {
             store,
-            http: Http::new(allowed, roots, skip_tls_verify)?,
+            http: Http::new(allowed, roots, skip_tls_verify, read_timeout)?,
             tokens: Tokens::default(),
             insecure,
             personal,

@@ -15,9 +15,9 @@ mod unpack;
 pub mod work;
 
 pub use credentials::Credentials;
-pub use image::{CONFIGS_LABEL, Config, Image, Images, Loaded, Pulled};
+pub use image::{CONFIGS_LABEL, Config, Images, Loaded, Pulled};
+pub use olm_oci::digest;
 pub use reference::Reference;
-use sha2::{Digest, Sha256};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
@@ -70,10 +70,6 @@ impl From<std::io::Error> for Error {
     fn from(error: std::io::Error) -> Self {
         Fault::Invalid.because(error)
     }
-}
-
-pub fn digest(bytes: impl AsRef<[u8]>) -> String {
-    format!("sha256:{:x}", Sha256::digest(bytes))
 }
 
 /// Parses a manifest, a config or a token server's answer. One whose values would take over 16 MiB is not read.

@@ -1,0 +1,17 @@
+//! Builds OCI images in memory, with no container engine. The same input always gives the same bytes.
+//!
+//! A [`Tree`] of files is packed into a [`Layer`], layers make an [`Image`], and an image can be written as an
+//! [`archive`] or pushed by `olm-registry`. This crate has few dependencies, so that `make image` compiles it quickly.
+
+pub mod archive;
+mod image;
+mod layer;
+
+pub use image::{Blob, Image, ImageConfig, Platform, media_type};
+pub use layer::{Compression, Layer, Node, Tree};
+use sha2::{Digest, Sha256};
+
+/// The name that OCI gives to some content: `sha256:` and its hash.
+pub fn digest(bytes: impl AsRef<[u8]>) -> String {
+    format!("sha256:{:x}", Sha256::digest(bytes))
+}
