@@ -2,6 +2,7 @@
 
 mod bundles;
 mod catalogs;
+mod manifests;
 mod revisions;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
@@ -14,8 +15,9 @@ use olm_runtime::{Cache, Client, manager::Manager, pki};
 use serde_json::Value;
 
 pub use bundles::{Bundles, CHART, Fetching, unpacks};
-pub use catalogs::{CATALOG_LABEL, Catalogs, Origin, State, poll_interval};
-pub use revisions::Revisions;
+pub use catalogs::{CATALOG_LABEL, Catalogs, Origin, State, left_out, poll_interval};
+pub use manifests::{Manifests, Pointer, Unavailable, content_id};
+pub use revisions::{Revisions, owning_subscription, subscription_owner};
 
 olm_runtime::options! {
     struct Options("content", "Catalog and bundle") {

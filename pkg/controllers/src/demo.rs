@@ -20,7 +20,6 @@ use olm_runtime::{Client, Controller, Recorder, Requeue, Store, Watch, manager::
 pub use operand::PORT;
 use registration::Registration;
 pub use registration::{configurations, withdraw};
-pub(crate) use webhook::Registrar;
 pub use webhook::serve;
 
 pub const ALIAS: &str = "demo";

@@ -6,23 +6,28 @@
 pub mod certificate;
 mod crd;
 mod drift;
+mod installers;
 mod observe;
 mod removal;
+pub mod revived;
+mod steps;
 mod write;
 
 use std::{collections::HashMap, sync::Arc};
 
-use olm_api::{Key, Kind, ObjectRef, rbac};
+use olm_api::{Json, Key, Kind, ObjectRef, labels};
 use olm_policy::{census::Claimant, crd::resources::Loss};
 use olm_runtime::{Client, Recorder};
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use crate::cluster::{Cluster, Context};
+use installers::{Cached, scoped_client};
 
 pub use drift::Verified;
+pub use installers::Installers;
 pub use observe::server_for;
 pub use removal::CrdProgress;
+pub use steps::{Prepared, StepObjects};
 
 /// An object that an install needs, with the labels and owner references that mark it as that install's.
 #[derive(Clone)]
@@ -49,6 +54,11 @@ impl Wanted {
 
     pub fn key(&self) -> Key {
         Key::of(&self.object)
+    }
+
+    /// The hash of what the object was rendered from. It is empty if the object has none.
+    pub fn fingerprint(&self) -> &str {
+        self.object["metadata"]["annotations"][labels::FINGERPRINT].text("")
     }
 }
 
@@ -79,7 +89,7 @@ type Readings = HashMap<(Kind, Key), Option<Value>>;
 
 #[derive(Clone)]
 pub struct Installer {
-    cluster: Arc<Cluster>,
+    cached: Arc<Cached>,
     claimant: Claimant,
     /// Has the daemon's rights.
     daemon: Client,
@@ -96,29 +106,6 @@ pub struct Installer {
 }
 
 impl Installer {
-    /// `account` is empty for an install that has the daemon's rights.
-    pub fn new<Own>(context: &Context<Own>, claimant: Claimant, account: &str) -> Self {
-        let daemon = context.client.clone();
-        let account = Some(account.to_owned()).filter(|name| !name.is_empty());
-        let scoped = match &account {
-            Some(name) => daemon.impersonating(rbac::account_user(&claimant.namespace, name)),
-            None => daemon.clone(),
-        };
-
-        Self {
-            cluster: context.cluster(),
-            claimant,
-            daemon,
-            scoped,
-            account,
-            loss: Loss::Refused,
-            subject: None,
-            recorder: context.recorder.clone(),
-            is_dry_run: false,
-            readings: Arc::default(),
-        }
-    }
-
     /// Lets CRDs drop values if one of these annotations names the install's bundle.
     pub fn accepting_loss<'a>(mut self, annotations: impl IntoIterator<Item = &'a str>) -> Self {
         if annotations.into_iter().any(|annotation| Loss::stated_by(annotation, &self.claimant) == Loss::Accepted) {
@@ -140,10 +127,7 @@ impl Installer {
     pub fn with_warnings(&self) -> (Self, Arc<Mutex<Vec<String>>>) {
         let warnings = olm_runtime::client::Warnings::default();
         let daemon = self.daemon.with_warnings(warnings.clone());
-        let scoped = match &self.account {
-            Some(name) => daemon.impersonating(rbac::account_user(&self.claimant.namespace, name)),
-            None => daemon.clone(),
-        };
+        let scoped = scoped_client(&daemon, &self.claimant.namespace, self.account.as_deref());
 
         (Self { daemon, scoped, ..self.clone() }, warnings)
     }

@@ -5,6 +5,8 @@ mod cluster;
 mod content;
 pub mod demo;
 mod handover;
+#[cfg(test)]
+mod imports;
 mod install;
 mod metrics;
 mod pod;
@@ -13,6 +15,7 @@ mod shared;
 mod solver;
 mod v0;
 pub mod v1;
+mod wiring;
 
 use olm_runtime::{
     flags::{Options as _, Section},
@@ -20,28 +23,35 @@ use olm_runtime::{
     selection::Descriptor,
 };
 
-use handover::takeover;
-use servers::{metricscertificate, packageserver};
 pub use shared::Shared;
-use v0::{catalog, copiedcsv, csv, installplan, operator, operatorcondition, operatorgroup, revision, subscription};
-use v1::{clustercatalog, clusterextension};
 
 pub static REGISTRY: &[Descriptor<Shared>] = &[
-    Descriptor::new("catalog", catalog::Options::section, catalog::build),
-    Descriptor::new(clustercatalog::ALIAS, clustercatalog::Options::section, clustercatalog::build),
-    Descriptor::new("clusterextension", clusterextension::Options::section, clusterextension::build),
-    Descriptor::new("copiedcsv", copiedcsv::Options::section, copiedcsv::build),
-    Descriptor::new("csv", csv::Options::section, csv::build),
+    Descriptor::new("catalog", v0::catalog::Options::section, v0::catalog::build),
+    Descriptor::new(v1::clustercatalog::ALIAS, v1::clustercatalog::Options::section, v1::clustercatalog::build),
+    Descriptor::new("clusterextension", v1::clusterextension::Options::section, v1::clusterextension::build),
+    Descriptor::new("copiedcsv", v0::copiedcsv::Options::section, v0::copiedcsv::build),
+    Descriptor::new("csv", v0::csv::Options::section, v0::csv::build),
     Descriptor::new(demo::ALIAS, demo::Options::section, demo::build),
-    Descriptor::new("installplan", installplan::Options::section, installplan::build),
-    Descriptor::new(metricscertificate::ALIAS, metricscertificate::Options::section, metricscertificate::build),
-    Descriptor::new("operator", operator::Options::section, operator::build),
-    Descriptor::new("operatorcondition", operatorcondition::Options::section, operatorcondition::build),
-    Descriptor::new("operatorgroup", operatorgroup::Options::section, operatorgroup::build),
-    Descriptor::new(packageserver::ALIAS, packageserver::Options::section, packageserver::build),
-    Descriptor::new("revision", revision::Options::section, revision::build),
-    Descriptor::new("subscription", subscription::Options::section, subscription::build),
-    Descriptor { on_by_default: false, ..Descriptor::new("takeover", takeover::Options::section, takeover::build) },
+    Descriptor::new("installplan", v0::installplan::Options::section, v0::installplan::build),
+    Descriptor::new(
+        servers::metricscertificate::ALIAS,
+        servers::metricscertificate::Options::section,
+        servers::metricscertificate::build,
+    ),
+    Descriptor::new("operator", v0::operator::Options::section, v0::operator::build),
+    Descriptor::new("operatorcondition", v0::operatorcondition::Options::section, v0::operatorcondition::build),
+    Descriptor::new("operatorgroup", v0::operatorgroup::Options::section, v0::operatorgroup::build),
+    Descriptor::new(
+        servers::packageserver::ALIAS,
+        servers::packageserver::Options::section,
+        servers::packageserver::build,
+    ),
+    Descriptor::new("revision", v0::revision::Options::section, v0::revision::build),
+    Descriptor::new("subscription", v0::subscription::Options::section, v0::subscription::build),
+    Descriptor {
+        on_by_default: false,
+        ..Descriptor::new("takeover", handover::takeover::Options::section, handover::takeover::build)
+    },
 ];
 
 /// Converts manifests of API versions that Kubernetes no longer serves.

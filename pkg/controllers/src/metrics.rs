@@ -6,7 +6,10 @@ use olm_api::csv;
 use olm_runtime::metrics::{Counter, Gauge, Scrape, on_scrape};
 use parking_lot::Mutex;
 
-use crate::{cluster::Cluster, content::Catalogs};
+use crate::{
+    cluster::{Stores, Subscriptions},
+    content::Catalogs,
+};
 
 /// A gauge, because upstream's name lacks the ending that a counter gets.
 pub static UPGRADES: Gauge = Gauge::new("csv_upgrade_count", "Upgrades of a CSV", &[]);
@@ -67,18 +70,22 @@ fn sync_labels(subscription: &olm_api::Subscription) -> [&str; 5] {
 }
 
 /// Counts a reconcile. If the Subscription has gone or changed meanwhile, nothing else would remove the series.
-pub fn synced(cluster: &Cluster, subscription: &olm_api::Subscription) {
+pub fn synced(subscriptions: &Subscriptions, subscription: &olm_api::Subscription) {
     let labels = sync_labels(subscription);
     SYNCS.add(&labels, 1);
-    if cluster.subscriptions.get(&subscription.metadata.key()).is_none_or(|now| sync_labels(&now) != labels) {
+    if subscriptions.get(&subscription.metadata.key()).is_none_or(|now| sync_labels(&now) != labels) {
         SYNCS.remove(&labels);
     }
 }
 
-pub fn report_operators(cluster: Arc<Cluster>) {
+pub fn report_operators(stores: &Stores) {
+    let csvs = stores.csvs();
+    let subscriptions = stores.subscriptions();
+    let plans = stores.plans();
+
     UPGRADES.add(&[], 0.0);
     WARNINGS.add(&[], 0);
-    cluster.subscriptions.on_change(|change| {
+    subscriptions.on_change(|change| {
         change
             .old
             .map(sync_labels)
@@ -87,10 +94,10 @@ pub fn report_operators(cluster: Arc<Cluster>) {
             .for_each(|old| SYNCS.remove(&old));
     });
     on_scrape(move |scrape| {
-        let csvs: Vec<_> = cluster.csvs.all().into_iter().filter(|csv| !csv.is_copy()).collect();
+        let csvs: Vec<_> = csvs.all().into_iter().filter(|csv| !csv.is_copy()).collect();
         scrape.gauge("csv_count", "ClusterServiceVersions, without copies", &[])(&[], csvs.len() as f64);
-        scrape.gauge("subscription_count", "Subscriptions", &[])(&[], cluster.subscriptions.keys().len() as f64);
-        scrape.gauge("install_plan_count", "InstallPlans", &[])(&[], cluster.plans.keys().len() as f64);
+        scrape.gauge("subscription_count", "Subscriptions", &[])(&[], subscriptions.keys().len() as f64);
+        scrape.gauge("install_plan_count", "InstallPlans", &[])(&[], plans.keys().len() as f64);
         let succeeded = scrape.gauge("csv_succeeded", "1 in phase Succeeded", &["namespace", "name", "version"]);
         let abnormal =
             scrape.gauge("csv_abnormal", "1 in any other phase", &["namespace", "name", "version", "phase", "reason"]);

@@ -13,3 +13,6 @@ pub(crate) mod endpoint;
 pub(crate) mod front;
 pub mod metricscertificate;
 pub mod packageserver;
+
+/// The name of the Service in front of the PackageManifest API.
+pub(crate) const PACKAGE_SERVER_SERVICE: &str = "olm-packageserver";

@@ -1,20 +1,25 @@
-//! What every controller is built from. Each part starts when its first user asks, so a controller that is off costs
-//! no watch.
+//! What all controllers and servers of one process share.
+//!
+//! Each part starts when its first user asks for it, so a controller that is turned off costs no watch. A controller
+//! takes whatever holds a store through [`Wiring`](crate::wiring::Wiring), which also makes it wait for that store.
 
-use olm_api::ClusterCatalog;
-use olm_api::kind;
-use olm_runtime::Store;
-use olm_runtime::Watch;
-use std::sync::{Arc, OnceLock};
+use std::{
+    path::Path,
+    sync::{Arc, Once, OnceLock},
+};
 
 use anyhow::Result;
-use olm_runtime::{Cache, Client, Recorder, gates::Gates, manager::Manager};
+use olm_api::{ClusterCatalog, kind};
+use olm_registry::mirrors::Mirrors;
+use olm_runtime::{Cache, Client, Recorder, Store, Watch, gates::Gates, manager::Manager};
 use tokio::sync::watch;
 
 use crate::{
-    cluster::Cluster,
+    cluster::Stores,
     content::{Access, Bundles, Catalogs},
     handover::upstream,
+    install::{Verified, revived},
+    metrics,
 };
 
 olm_runtime::options! {
@@ -28,96 +33,126 @@ olm_runtime::options! {
     }
 }
 
+/// Who tells the API server of the daemon's own webhooks.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Registrar {
+    /// Whoever supplied the certificate does. Or nobody does, since no address is known to lead to this process.
+    Other,
+    /// The daemon serves the webhooks, and registers them.
+    Daemon,
+    /// The daemon would register the webhooks, but does not serve them.
+    Withdrawn,
+}
+
 pub struct Shared {
     pub(crate) options: Options,
     pub(crate) cache: Arc<Cache>,
     pub(crate) gates: Gates,
-    /// The daemon's own identity, with which it reads.
+    /// Has the daemon's own identity, with which it reads.
     pub(crate) client: Client,
+    pub(crate) access: Arc<Access>,
+    pub(crate) verified: Arc<Verified>,
+    /// The webhook server sets this. Servers start before any controller.
+    pub(crate) webhooks: OnceLock<Registrar>,
+    /// The server of ClusterCatalogs' content sets this, if it could bind its port.
+    pub(crate) catalog_port: OnceLock<u16>,
     recorder: Recorder,
-    access: Arc<Access>,
     catalogs: OnceLock<Arc<Catalogs>>,
     bundles: OnceLock<Arc<Bundles>>,
-    cluster: OnceLock<Arc<Cluster>>,
-    alone: OnceLock<watch::Receiver<bool>>,
-    alone_in_v1: OnceLock<watch::Receiver<bool>>,
     cluster_catalogs: OnceLock<Arc<Store<ClusterCatalog>>>,
-    /// These two are set by the servers, which start before any controller.
-    pub(crate) webhooks: OnceLock<crate::demo::Registrar>,
-    pub(crate) catalog_port: OnceLock<u16>,
+    upstream_v0_absent: OnceLock<watch::Receiver<bool>>,
+    upstream_v1_absent: OnceLock<watch::Receiver<bool>>,
+    operator_metrics: Once,
+    revived_roles: Once,
 }
 
 impl Shared {
     /// Checks every shared option. Nothing is sent to the cluster.
     pub fn new(manager: &Manager) -> Result<Self> {
         let options: Options = manager.settings.get()?;
-        let access = Access::new(manager, &options)?.into();
-        let (cache, gates, client, recorder) =
-            (manager.cache.clone(), manager.gates.clone(), manager.client.clone(), manager.recorder.clone());
-        let (catalogs, bundles, cluster, alone, alone_in_v1, cluster_catalogs, webhooks, catalog_port) =
-            Default::default();
+        let access = Access::new(manager, &options)?;
+
         Ok(Self {
             options,
-            cache,
-            gates,
-            client,
-            recorder,
-            access,
-            catalogs,
-            bundles,
-            cluster,
-            alone,
-            alone_in_v1,
-            cluster_catalogs,
-            webhooks,
-            catalog_port,
+            cache: manager.cache.clone(),
+            gates: manager.gates.clone(),
+            client: manager.client.clone(),
+            access: Arc::new(access),
+            verified: Arc::default(),
+            webhooks: OnceLock::new(),
+            catalog_port: OnceLock::new(),
+            recorder: manager.recorder.clone(),
+            catalogs: OnceLock::new(),
+            bundles: OnceLock::new(),
+            cluster_catalogs: OnceLock::new(),
+            upstream_v0_absent: OnceLock::new(),
+            upstream_v1_absent: OnceLock::new(),
+            operator_metrics: Once::new(),
+            revived_roles: Once::new(),
         })
     }
 
+    /// The content of catalogs. The first call starts loading every CatalogSource.
     pub(crate) fn catalogs(&self) -> Arc<Catalogs> {
-        self.catalogs.get_or_init(|| Catalogs::start(self.access.clone())).clone()
+        let start = || {
+            let catalogs = Catalogs::start(self.access.clone());
+            metrics::report_catalogs(catalogs.clone());
+            catalogs
+        };
+        self.catalogs.get_or_init(start).clone()
     }
 
-    pub(crate) fn bundles(&self) -> Arc<Bundles> {
-        self.bundles.get_or_init(|| Bundles::new(self.access.clone()).into()).clone()
-    }
-
-    /// The same for upstream's OLM v1.
-    pub(crate) fn alone_in_v1(&self) -> watch::Receiver<bool> {
-        self.alone_in_v1.get_or_init(|| upstream::v1_absent(&self.cache, &self.recorder)).clone()
-    }
-
-    /// Also starts loading them.
+    /// The store of ClusterCatalogs. The first call has [`Self::catalogs`] load those too.
     pub(crate) fn cluster_catalogs(&self) -> Arc<Store<ClusterCatalog>> {
-        let start = || self.catalogs().include(self.cache.store(Watch::all(kind::CLUSTER_CATALOG)), self.alone_in_v1());
+        let start = || {
+            let catalogs = self.catalogs();
+            let store = self.cache.store(Watch::all(kind::CLUSTER_CATALOG));
+            catalogs.include(store, self.upstream_v1_absent())
+        };
         self.cluster_catalogs.get_or_init(start).clone()
     }
 
-    /// Outside a pod, nothing is known to lead here unless an address is advertised.
+    pub(crate) fn bundles(&self) -> Arc<Bundles> {
+        self.bundles.get_or_init(|| Arc::new(Bundles::new(self.access.clone()))).clone()
+    }
+
+    /// A flag that is true while upstream's OLM v0 is known not to be running.
+    pub(crate) fn upstream_v0_absent(&self) -> watch::Receiver<bool> {
+        let start = || upstream::v0_absent(&self.cache, &self.recorder, &self.options.catalog_namespace);
+        self.upstream_v0_absent.get_or_init(start).clone()
+    }
+
+    /// A flag that is true while upstream's OLM v1 is known not to be running.
+    pub(crate) fn upstream_v1_absent(&self) -> watch::Receiver<bool> {
+        let start = || upstream::v1_absent(&self.cache, &self.recorder);
+        self.upstream_v1_absent.get_or_init(start).clone()
+    }
+
+    /// Starts reporting the metrics of CSVs, Subscriptions and InstallPlans, unless that has been started.
+    pub(crate) fn report_operator_metrics(&self) {
+        self.operator_metrics.call_once(|| metrics::report_operators(&Stores::new(self.cache.clone())));
+    }
+
+    /// Starts deleting the ClusterRoles that Kubernetes brings back, unless that has been started. The caller must hold
+    /// the store of ClusterRoles, or the watch ends at once.
+    pub(crate) fn delete_revived_roles(&self) {
+        self.revived_roles.call_once(|| {
+            let rbac = Stores::new(self.cache.clone()).rbac();
+            revived::delete_when_seen(&rbac.cluster_roles, self.client.clone());
+        });
+    }
+
+    /// Whether the cluster can call this process. Outside a pod, it can only if an address is advertised.
     pub(crate) fn is_reachable(&self) -> bool {
         !self.options.advertise_address.is_empty() || std::env::var_os("KUBERNETES_SERVICE_HOST").is_some()
     }
 
-    pub(crate) fn scratch(&self) -> &std::path::Path {
+    /// A folder for temporary files.
+    pub(crate) fn scratch(&self) -> &Path {
         self.access.images.store.scratch()
     }
 
-    pub(crate) fn mirrors(&self) -> &olm_registry::mirrors::Mirrors {
+    pub(crate) fn mirrors(&self) -> &Mirrors {
         &self.access.images.mirrors
-    }
-
-    pub(crate) fn revisions(&self) -> crate::content::Revisions {
-        crate::content::Revisions::new(self.access.clone())
-    }
-
-    pub(crate) fn cluster(&self) -> Arc<Cluster> {
-        self.cluster.get_or_init(|| Cluster::start(self)).clone()
-    }
-
-    /// True while upstream OLM is known not to be running.
-    pub(crate) fn alone(&self) -> watch::Receiver<bool> {
-        self.alone
-            .get_or_init(|| upstream::v0_absent(&self.cache, &self.recorder, &self.options.catalog_namespace))
-            .clone()
     }
 }

@@ -80,3 +80,8 @@ impl Copy {
         Key::new(&self.origin, &self.metadata.name)
     }
 }
+
+/// A copy is found by the key of its source, as text.
+pub(super) fn index_keys(copy: &Copy) -> Vec<String> {
+    vec![copy.source().to_string()]
+}

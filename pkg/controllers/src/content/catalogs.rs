@@ -64,6 +64,13 @@ pub fn poll_interval(source: &CatalogSource) -> Option<(Duration, Option<String>
     })
 }
 
+pub fn left_out(loaded: &Loaded) -> Option<String> {
+    let problems = &loaded.catalog.problems;
+    let shown: Vec<_> = problems.iter().take(3).map(|problem| format!("{:.500}", problem.to_string())).collect();
+    (!problems.is_empty())
+        .then(|| format!("{} part(s) of the catalog are left out: {}", problems.len(), shown.join("; ")))
+}
+
 fn extract_folder(source: &CatalogSource) -> &str {
     source.spec.grpc_pod_config.as_ref().and_then(|it| it.extract_content.as_ref()).map_or("", |it| &it.catalog_dir)
 }
@@ -163,7 +170,6 @@ impl Catalogs {
                 .flat_map(|it| it.metadata.owners(&kind::CATALOG_SOURCE));
             owners.for_each(|key| this.track(&key, true));
         });
-        metrics::report_catalogs(catalogs.clone());
         catalogs
     }
 

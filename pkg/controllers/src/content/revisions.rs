@@ -20,7 +20,7 @@ use olm_runtime::{Client, Store, Watch};
 use serde_json::{Value, json};
 
 use super::Access;
-use crate::apply;
+use crate::{apply, cluster::Stores};
 
 /// Its value is the number of the chunk.
 const LABEL: &str = "olm.operatorframework.io/revision-chunk";
@@ -37,6 +37,19 @@ const WRITTEN: &str = "olm.operatorframework.io/written";
 const RESTORE_GRACE: SignedDuration = SignedDuration::from_hours(1);
 const CHUNK: usize = 700 << 10;
 
+const SUBSCRIPTION_PREFIX: &str = "Subscription/";
+
+/// The owner under which a Subscription's records are kept.
+pub fn subscription_owner(subscription: &Key) -> String {
+    format!("{SUBSCRIPTION_PREFIX}{subscription}")
+}
+
+/// The Subscription that a chunk of a record is for.
+pub fn owning_subscription(chunk: &Partial) -> Option<Key> {
+    let (namespace, name) = Revisions::owner(chunk).strip_prefix(SUBSCRIPTION_PREFIX)?.split_once('/')?;
+    Some(Key::new(namespace, name))
+}
+
 pub struct Revisions {
     access: Arc<Access>,
     /// The metadata of every chunk, by owner.
@@ -44,8 +57,9 @@ pub struct Revisions {
 }
 
 impl Revisions {
-    pub fn new(access: Arc<Access>) -> Self {
+    pub fn new(access: Arc<Access>, stores: &Stores) -> Self {
         let heads = access.cache.indexed(Watch::labelled(kind::SECRET, LABEL), |it| vec![Self::owner(it).into()]);
+        stores.include(&heads);
         Self { access, heads }
     }
 

@@ -1,7 +1,8 @@
 //! Tells the API server of Demo's webhooks, where the daemon is its own certificate authority.
 
-use super::webhook::{MUTATE, Registrar, VALIDATE};
+use super::webhook::{MUTATE, VALIDATE};
 use crate::servers::front::Front;
+use crate::shared::Registrar;
 use crate::{Shared, apply};
 use anyhow::Result;
 use olm_api::Json;

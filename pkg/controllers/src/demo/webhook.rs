@@ -1,6 +1,7 @@
 //! Demo's admission and conversion webhooks. They do only what a schema, CEL or an admission policy cannot.
 
 use super::{Options, operand};
+use crate::shared::Registrar;
 use crate::{Shared, servers::front};
 use anyhow::Context as _;
 use anyhow::Result;
@@ -114,16 +115,6 @@ fn converted(request: &Value) -> Value {
 
 async fn convert(review: Review) -> Response {
     answer(review, "ConversionReview", async |request| converted(request)).await
-}
-
-/// Who tells the API server of the webhooks.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Registrar {
-    /// Whoever supplied the certificate. Or nobody, as nothing is known to lead here.
-    Other,
-    Daemon,
-    /// The daemon would, but does not serve them.
-    Withdrawn,
 }
 
 /// Starts serving, whether or not this replica leads.

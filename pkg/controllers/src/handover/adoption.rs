@@ -1,96 +1,128 @@
-//! An extension and OLM v0: keeping out of its way, or taking over one of its operators as it runs.
+//! How a ClusterExtension keeps out of OLM v0's way, or takes over one of its operators while that runs.
+//!
+//! An adoption has two steps. [`Adoption::begin`] makes OLM v0 let go of the CSV, before the extension writes anything.
+//! [`Adoption::finish`] deletes the CSV, once the extension's own objects are ready.
 
-use crate::cluster::yields;
-use crate::install::Wanted;
-use crate::v1::clusterextension::{Context, state::State};
-use anyhow::Result;
-use anyhow::anyhow;
-use olm_api::ClusterExtension;
-use olm_api::Csv;
-use olm_api::Key;
-use olm_api::Subscription;
-use olm_api::extension::{ADOPTED, ADOPTS};
-use olm_api::kind;
-use serde_json::Value;
-use serde_json::json;
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
-fn is_of(csv: &Csv, it: &ClusterExtension, context: &Context) -> bool {
-    let subscription = context.subscription_of(csv);
-    olm_resolver::Installed::of(csv, subscription.as_ref().map(|it| it.spec.name.as_str())).package == it.package()
+use anyhow::{Result, anyhow};
+use olm_api::{
+    ClusterExtension, Csv, Key,
+    builtin::Deployment,
+    extension::{ADOPTED, ADOPTS},
+    kind,
+};
+use olm_resolver::Installed;
+use olm_runtime::{Client, Store};
+use serde_json::{Value, json};
+
+use crate::{
+    cluster::{Csvs, Stores, Subscriptions, yields},
+    install::Wanted,
+};
+
+pub struct Adoption {
+    client: Client,
+    csvs: Csvs,
+    subscriptions: Subscriptions,
+    deployments: Arc<Store<Deployment>>,
 }
 
-/// The CSV that an extension is to take over, until it has.
-pub(crate) fn wanted(context: &Context, it: &ClusterExtension, state: &State) -> Option<String> {
-    let csv =
-        context.csvs.find(&it.spec.namespace, it.metadata.annotation(ADOPTS)).filter(|_| state.installed.is_none())?;
-    (is_of(&csv, it, context) && !csv.metadata.is_deleting()).then(|| csv.metadata.name.clone())
-}
+impl Adoption {
+    pub fn new(stores: &Stores, client: Client) -> Self {
+        Self { client, csvs: stores.csvs(), subscriptions: stores.subscriptions(), deployments: stores.deployments() }
+    }
 
-/// Fails if the package is OLM v0's, other than as the one operator to adopt.
-pub(crate) fn check_rivals(context: &Context, it: &ClusterExtension, state: &State) -> Result<()> {
-    if !state.is_empty() {
-        return Ok(());
-    }
-    let adopted = wanted(context, it, state).map(|name| Key::new(&it.spec.namespace, &name));
-    let conflict = |what: String| {
-        anyhow!(
-            "package {:?} is installed by {what}; uninstall that, or move it with `kubectl olm migrate`",
-            it.package()
-        )
-    };
-    let is_rival = |other: &Arc<Subscription>| {
-        other.spec.name == it.package()
-            && adopted.as_ref().is_none_or(|csv| csv.namespace != other.metadata.namespace)
-            && !yields(other, it)
-    };
-    if let Some(rival) = context.subscriptions.all().into_iter().find(is_rival) {
-        return Err(conflict(format!("Subscription {}", rival.metadata.key())));
-    }
-    let rival = context
-        .csvs
-        .all()
-        .into_iter()
-        .find(|csv| Some(csv.metadata.key()) != adopted && !csv.is_copy() && is_of(csv, it, context));
-    rival.map_or(Ok(()), |csv| Err(conflict(format!("ClusterServiceVersion {}", csv.metadata.key()))))
-}
+    fn is_of_package(&self, csv: &Csv, package: &str) -> bool {
+        let subscription = self.subscriptions.of_csv(csv);
+        let subscribed_package = subscription.as_ref().map(|subscription| subscription.spec.name.as_str());
 
-/// The pods that run now, to be kept for as long as the Deployments render as they do.
-pub(crate) fn pods(context: &Context, objects: &[Wanted]) -> BTreeMap<String, (String, Value)> {
-    let keep = |it: &Wanted| {
-        let live = context.deployments.get(&Key::of(&it.object))?;
-        Some((live.metadata.name.clone(), (it.fingerprint().into(), live.spec["template"].clone())))
-    };
-    objects.iter().filter(|it| it.kind == kind::DEPLOYMENT).filter_map(keep).collect()
-}
+        Installed::of(csv, subscribed_package).package == package
+    }
 
-/// Makes OLM v0 let go: nothing upgrades the CSV, and nothing mends it.
-pub(crate) async fn begin(context: &Context, it: &ClusterExtension, state: &State) -> Result<()> {
-    let Some(csv) = context.csvs.find(&it.spec.namespace, &state.adopting) else { return Ok(()) };
-    // The label comes first, or the Subscription's settings would leave the Deployments with it.
-    if !csv.is_adopted() {
-        context
-            .client
-            .patch(&kind::CSV, &csv.metadata.key(), &json!({"metadata": {"labels": {ADOPTED: "true"}}}))
-            .await?;
-    }
-    for subscription in
-        context.subscriptions.within(&it.spec.namespace).iter().filter(|other| other.spec.name == it.package())
-    {
-        context.client.delete(&kind::SUBSCRIPTION, &subscription.metadata).await?;
-    }
-    Ok(())
-}
+    /// The name of the CSV that an extension with nothing installed is to take over.
+    pub fn candidate(&self, extension: &ClusterExtension) -> Option<String> {
+        let csv = self.csvs.find(&extension.spec.namespace, extension.metadata.annotation(ADOPTS))?;
 
-/// By now the CSV owns only what the extension has made anew under other names.
-pub(crate) async fn finish(context: &Context, it: &ClusterExtension, state: &State) -> Result<()> {
-    if let Some(csv) = context
-        .csvs
-        .find(&it.spec.namespace, &state.adopting)
-        .filter(|csv| csv.is_adopted() && !csv.metadata.is_deleting())
-    {
-        context.client.delete(&kind::CSV, &csv.metadata).await?;
+        if !self.is_of_package(&csv, extension.package()) || csv.metadata.is_deleting() {
+            return None;
+        }
+        Some(csv.metadata.name.clone())
     }
-    Ok(())
+
+    /// Fails if OLM v0 has the package of an extension that has not begun to install, other than as the one operator
+    /// to adopt.
+    pub fn check_rivals(&self, extension: &ClusterExtension) -> Result<()> {
+        let package = extension.package();
+        let adopted = self.candidate(extension).map(|name| Key::new(&extension.spec.namespace, &name));
+        let conflict = |kind: &str, rival: Key| {
+            anyhow!(
+                "package {package:?} is installed by {kind} {rival}; uninstall that, or move it with `kubectl olm migrate`"
+            )
+        };
+
+        for subscription in self.subscriptions.all() {
+            let is_adopted = adopted.as_ref().is_some_and(|csv| csv.namespace == subscription.metadata.namespace);
+
+            if subscription.spec.name == package && !is_adopted && !yields(&subscription, extension) {
+                return Err(conflict("Subscription", subscription.metadata.key()));
+            }
+        }
+
+        for csv in self.csvs.all() {
+            let is_adopted = adopted == Some(csv.metadata.key());
+
+            if !is_adopted && !csv.is_copy() && self.is_of_package(&csv, package) {
+                return Err(conflict("ClusterServiceVersion", csv.metadata.key()));
+            }
+        }
+        Ok(())
+    }
+
+    /// By Deployment, the fingerprint of what is wanted and the pod template that runs now. The template is kept for as
+    /// long as the Deployment renders to that fingerprint, so that an adoption restarts no pod.
+    pub fn running_pods(&self, objects: &[Wanted]) -> BTreeMap<String, (String, Value)> {
+        let mut pods = BTreeMap::new();
+
+        for wanted in objects {
+            if wanted.kind == kind::DEPLOYMENT
+                && let Some(live) = self.deployments.get(&wanted.key())
+            {
+                pods.insert(live.metadata.name.clone(), (wanted.fingerprint().into(), live.spec["template"].clone()));
+            }
+        }
+        pods
+    }
+
+    /// Makes OLM v0 let go of a CSV, so that nothing upgrades it and nothing repairs it.
+    pub async fn begin(&self, extension: &ClusterExtension, csv_name: &str) -> Result<()> {
+        let namespace = &extension.spec.namespace;
+        let Some(csv) = self.csvs.find(namespace, csv_name) else {
+            return Ok(());
+        };
+
+        // The label comes first. Otherwise the Subscription's settings would leave the Deployments when it is deleted.
+        if !csv.is_adopted() {
+            let patch = json!({"metadata": {"labels": {ADOPTED: "true"}}});
+            self.client.patch(&kind::CSV, &csv.metadata.key(), &patch).await?;
+        }
+
+        for subscription in self.subscriptions.within(namespace) {
+            if subscription.spec.name == extension.package() {
+                self.client.delete(&kind::SUBSCRIPTION, &subscription.metadata).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Deletes the adopted CSV. By now it owns only what the extension has made anew under other names.
+    pub async fn finish(&self, extension: &ClusterExtension, csv_name: &str) -> Result<()> {
+        if let Some(csv) = self.csvs.find(&extension.spec.namespace, csv_name)
+            && csv.is_adopted()
+            && !csv.metadata.is_deleting()
+        {
+            self.client.delete(&kind::CSV, &csv.metadata).await?;
+        }
+        Ok(())
+    }
 }

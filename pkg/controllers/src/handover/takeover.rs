@@ -3,6 +3,7 @@
 //! Catalog pods are the catalog controller's to delete, which it does when it has read their image.
 
 use crate::cluster::{self, Cluster, keys};
+use crate::wiring::Wiring;
 use crate::{Shared, apply};
 use anyhow::Result;
 use olm_api::Conditions;
@@ -17,7 +18,6 @@ use olm_api::{InstallPlan, installplan};
 use olm_runtime::Controller;
 use olm_runtime::Requeue;
 use olm_runtime::Store;
-use olm_runtime::Watch;
 use olm_runtime::manager::Setup;
 use serde_json::json;
 use std::sync::Arc;
@@ -46,13 +46,13 @@ fn is_unpacked(it: &Meta) -> bool {
 }
 
 pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
+    let wiring = Wiring::new(shared, &setup);
     let (it, package_server) =
         (shared.cluster(), Key::new(&setup.settings.get::<Options>()?.namespace, PACKAGE_SERVER));
-    let config_maps =
-        shared.cache.indexed::<Partial>(Watch::labelled(kind::CONFIG_MAP, cluster::MANAGED), cluster::terms);
+    let config_maps = wiring.stores().config_maps();
     let (own, maps) =
         (Own { package_server: package_server.clone(), config_maps: config_maps.clone() }, config_maps.clone());
-    Ok(Context::controller(shared, setup, 1, own, reconcile)
+    Ok(Context::controller(wiring, 1, own, reconcile)
         .watches(&it.csvs, |csv| Vec::from_iter((csv.metadata.name == PACKAGE_SERVER).then(|| csv.metadata.key())))
         .watches(&it.api_services, keys(shared, |it: &Cluster, _| it.csvs.indexed_keys(API_SERVICE)))
         .watches(&config_maps, |map| Vec::from_iter(is_unpacked(&map.metadata).then(|| map.metadata.key())))
@@ -67,7 +67,7 @@ pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
 async fn retire_package_server(context: &Context, key: &Key) -> Result<()> {
     let is_ours = |it: &olm_api::builtin::ApiService| {
         it.metadata.label(labels::OWNER).is_empty()
-            && it.spec["service"]["name"] == crate::servers::packageserver::SERVICE
+            && it.spec["service"]["name"] == crate::servers::PACKAGE_SERVER_SERVICE
             && it.status.conditions.holds("Available")
     };
     let (Some(csv), true) =

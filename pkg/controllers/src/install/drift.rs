@@ -43,7 +43,7 @@ impl Verified {
 impl Installer {
     pub(super) fn note_verified(&self, kind: &Kind, stored: &Value) {
         if drift::has_server_defaults(kind) && !self.is_dry_run {
-            self.cluster.verified.insert(&Meta::of(stored));
+            self.cached.verified.insert(&Meta::of(stored));
         }
     }
 
@@ -52,7 +52,7 @@ impl Installer {
         if !drift::has_server_defaults(&wanted.kind) {
             return Ok(None);
         }
-        if self.cluster.verified.contains(&Meta::of(live)) {
+        if self.cached.verified.contains(&Meta::of(live)) {
             return Ok(Some(false));
         }
 

@@ -16,15 +16,15 @@ use super::{Installer, Wanted};
 impl Installer {
     /// The installs that may have to do with an object.
     pub(super) fn census(&self, kind: &Kind, object: &Meta) -> Census {
-        let cluster = &self.cluster;
+        let cached = &self.cached;
 
-        let mut csvs = cluster.csvs.within(&self.claimant.namespace);
-        csvs.extend(named_csvs(object).iter().filter_map(|key| cluster.csvs.get(key)));
+        let mut csvs = cached.csvs.within(&self.claimant.namespace);
+        csvs.extend(named_csvs(object).iter().filter_map(|key| cached.csvs.get(key)));
 
-        let mut extensions = Vec::from_iter(cluster.extension_of(object));
+        let mut extensions = Vec::from_iter(cached.extensions.owner_of(object));
         if *kind == kind::CRD {
-            csvs.extend(cluster.csvs.indexed(&object.name));
-            extensions = cluster.extensions.all();
+            csvs.extend(cached.csvs.using_api(&object.name));
+            extensions = cached.extensions.all();
         }
 
         csvs.retain(|csv| !csv.is_copy());
@@ -37,23 +37,23 @@ impl Installer {
     /// Whether the install may do something within a namespace, or across the cluster if that is empty.
     pub(super) fn may(&self, rule: Rule, namespace: &str) -> bool {
         match &self.account {
-            Some(account) => self.cluster.rights(&self.claimant.namespace, account, namespace).allow(&[rule]),
+            Some(account) => self.cached.rbac.rights(&self.claimant.namespace, account, namespace).allow(&[rule]),
             None => true,
         }
     }
 
     /// Whether the cache holds every object of the kind, and none of this name.
     fn is_known_to_be_absent(&self, kind: &Kind, key: &Key) -> bool {
-        let cluster = &self.cluster;
+        let cached = &self.cached;
 
         match kind {
-            _ if *kind == kind::CRD => cluster.crds.get(key).is_none(),
-            _ if *kind == kind::API_SERVICE => cluster.api_services.get(key).is_none(),
-            _ if *kind == kind::SERVICE_ACCOUNT => cluster.accounts.get(key).is_none(),
-            _ if *kind == kind::ROLE => cluster.roles.get(key).is_none(),
-            _ if *kind == kind::ROLE_BINDING => cluster.bindings.get(key).is_none(),
-            _ if *kind == kind::CLUSTER_ROLE => cluster.cluster_roles.get(key).is_none(),
-            _ if *kind == kind::CLUSTER_ROLE_BINDING => cluster.cluster_bindings.get(key).is_none(),
+            _ if *kind == kind::CRD => cached.crds.get(key).is_none(),
+            _ if *kind == kind::API_SERVICE => cached.api_services.get(key).is_none(),
+            _ if *kind == kind::SERVICE_ACCOUNT => cached.accounts.get(key).is_none(),
+            _ if *kind == kind::ROLE => cached.rbac.roles.get(key).is_none(),
+            _ if *kind == kind::ROLE_BINDING => cached.rbac.bindings.get(key).is_none(),
+            _ if *kind == kind::CLUSTER_ROLE => cached.rbac.cluster_roles.get(key).is_none(),
+            _ if *kind == kind::CLUSTER_ROLE_BINDING => cached.rbac.cluster_bindings.get(key).is_none(),
             _ => false,
         }
     }

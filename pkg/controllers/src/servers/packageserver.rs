@@ -5,6 +5,7 @@ mod discovery;
 mod manifest;
 mod watch;
 
+use super::PACKAGE_SERVER_SERVICE;
 use crate::servers::front::{self, Front};
 use std::sync::Arc;
 
@@ -23,7 +24,6 @@ use crate::{Shared, apply};
 pub const ALIAS: &str = "packageserver";
 pub use olm_api::takeover::API_SERVICE;
 const GROUP: &str = "packages.operators.coreos.com";
-pub(crate) const SERVICE: &str = "olm-packageserver";
 
 olm_runtime::options! {
     struct Options("packageServer", "PackageManifest server") {
@@ -38,7 +38,7 @@ olm_runtime::options! {
 
 impl Options {
     fn service(&self) -> Key {
-        Key::new(&self.namespace, SERVICE)
+        Key::new(&self.namespace, PACKAGE_SERVER_SERVICE)
     }
 }
 
@@ -81,14 +81,15 @@ pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
         shared.cache.store(Watch::one(kind::API_SERVICE, key.clone())),
     );
     let context = Arc::new(Context { client: setup.client, front, api_services });
-    let controller = Controller::new(setup.queue, 1, context.clone(), reconcile).only_while(shared.alone());
+    let controller =
+        Controller::new(setup.queue, 1, context.clone(), reconcile).only_while(shared.upstream_v0_absent());
     Ok(context.front.wakes(controller.reconciles(&context.api_services), key))
 }
 
 async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue> {
     let reach = context.front.keep(&context.client).await?;
     let spec = json!({"group": GROUP, "version": "v1", "groupPriorityMinimum": 2000, "versionPriority": 15, "caBundle": reach.ca_bundle,
-        "service": {"namespace": context.front.service.namespace, "name": SERVICE, "port": reach.port}});
+        "service": {"namespace": context.front.service.namespace, "name": PACKAGE_SERVER_SERVICE, "port": reach.port}});
     // Upstream's labels would take the APIService along when its CSV `packageserver` is deleted.
     if context.api_services.get(&key).is_some_and(|it| !it.metadata.label(labels::OWNER).is_empty()) {
         let labels: Value = json!({labels::OWNER: null, labels::OWNER_KIND: null, labels::OWNER_NAMESPACE: null});

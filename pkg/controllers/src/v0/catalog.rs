@@ -6,8 +6,6 @@ mod pods;
 mod status;
 mod template;
 
-pub use status::left_out;
-
 use std::{collections::HashMap, sync::Arc};
 
 use anyhow::Result;
@@ -41,7 +39,7 @@ struct Context {
 
 pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
     let (options, catalogs) = (setup.settings.get::<Options>()?, shared.catalogs());
-    let services = shared.cache.indexed(Watch::labelled(kind::SERVICE, cluster::MANAGED), cluster::terms);
+    let services = shared.cache.indexed(Watch::labelled(kind::SERVICE, cluster::MANAGED), cluster::index::common_keys);
     let policies = shared.cache.store::<Whole>(Watch::labelled(kind::NETWORK_POLICY, cluster::MANAGED));
     let context = Context {
         server: setup.client.host().into(),
@@ -54,7 +52,7 @@ pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
         listeners: Mutex::default(),
     };
     let controller = Controller::new(setup.queue, options.concurrent_syncs, context.into(), reconcile)
-        .only_while(shared.alone())
+        .only_while(shared.upstream_v0_absent())
         .reconciles(&catalogs.sources)
         .watches(&catalogs.pods, |pod| pod.metadata.owners(&kind::CATALOG_SOURCE))
         .watches(&policies, |policy| policy.metadata.owners(&kind::CATALOG_SOURCE))

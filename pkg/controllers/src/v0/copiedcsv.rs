@@ -14,9 +14,10 @@ use olm_runtime::{Controller, Priority, Requeue, Store, Watch, manager::Setup};
 use parking_lot::Mutex;
 use place::Ledger;
 
+use crate::wiring::Wiring;
 use crate::{
     Shared,
-    cluster::{self, Copy, keys},
+    cluster::{self, Copy, is_admitted, keys},
 };
 
 olm_runtime::options! {
@@ -43,15 +44,17 @@ fn config_key() -> Key {
 }
 
 pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
+    let wiring = Wiring::new(shared, &setup);
     let (options, it) = (setup.settings.get::<Options>()?, shared.cluster());
-    let (configs, ledger) = (shared.cache.store(Watch::one(kind::OLM_CONFIG, config_key())), Arc::<Ledger>::default());
+    let (configs, ledger) =
+        (wiring.stores().watch(Watch::one(kind::OLM_CONFIG, config_key())), Arc::<Ledger>::default());
     let own = Own {
         configs: configs.clone(),
         protected: options.protected_namespaces,
         ledger: ledger.clone(),
         hidden: Mutex::default(),
     };
-    let controller = Context::controller(shared, setup, options.concurrent_syncs, own, reconcile)
+    let controller = Context::controller(wiring, options.concurrent_syncs, own, reconcile)
         .reconciles(&it.csvs)
         .watches(&it.groups, keys(shared, |it, group: &OperatorGroup| it.csvs.keys_within(&group.metadata.namespace)))
         .watches(&configs, keys(shared, |it, _| [it.csvs.keys(), vec![config_key()]].concat()));
@@ -82,14 +85,6 @@ pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
 /// An operator's rights in a target wait for its copy there, unless its group is global. Those copies go first.
 fn is_urgent(group: &OperatorGroup) -> bool {
     !group.is_global()
-}
-
-/// Whether a CSV has a phase, and has passed its group's gates.
-pub fn is_admitted(csv: &Csv, group: &OperatorGroup) -> bool {
-    let annotated =
-        group::annotations(group).iter().all(|(key, value)| csv.metadata.annotations.get(key) == Some(value));
-    let refused = [group::CONFLICT, group::STATIC].contains(&csv.status.reason.as_str());
-    annotated && !refused && !csv.status.phase.is_empty() && group::mode_fault(&csv.spec, group).is_none()
 }
 
 /// A CSV that may have copies.

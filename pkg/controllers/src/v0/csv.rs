@@ -23,20 +23,18 @@ use olm_api::{
 };
 use olm_policy::census::Claimant;
 use olm_render::group::{CONFLICT, STATIC};
-use olm_runtime::{Controller, Requeue, Store, Watch, manager::Setup};
+use olm_runtime::{Controller, Requeue, Store, manager::Setup};
 use parking_lot::Mutex;
 use phases::Progress;
 
+use crate::wiring::Wiring;
 use crate::{
     Shared,
-    cluster::{self, Cluster, keys, owning_csvs},
+    cluster::plans::is_starting,
+    cluster::{self, CAUSE, Cluster, keys, owning_csvs},
     install::Installer,
     metrics,
-    v0::installplan::is_starting,
 };
-
-/// Leads the part of a CSV's message that says why its pods do not run.
-pub const CAUSE: &str = "; cause: ";
 
 olm_runtime::options! {
     struct Options("csvController", "CSV controller") {
@@ -62,7 +60,7 @@ type Context = cluster::Context<Own>;
 
 /// The installer for a CSV, with the rights that its group allows.
 fn installer(context: &Context, csv: &Csv, group: &OperatorGroup) -> Installer {
-    Installer::new(context, Claimant::of_csv(csv), &group.spec.service_account_name)
+    context.installers.for_group(Claimant::of_csv(csv), group)
 }
 
 fn neighbours<T: Resource>(cluster: &Cluster, object: &T) -> Vec<Key> {
@@ -74,7 +72,7 @@ fn within(cluster: &Cluster, namespaces: Vec<String>) -> Vec<Key> {
 }
 
 fn users<T: Resource>(cluster: &Cluster, api: &T) -> Vec<Key> {
-    [cluster.csvs.indexed_keys(&api.meta().name), owning_csvs(api.meta())].concat()
+    [cluster.csvs.keys_using_api(&api.meta().name), owning_csvs(api.meta())].concat()
 }
 
 fn owners<T: Resource>(object: &T) -> Vec<Key> {
@@ -82,9 +80,10 @@ fn owners<T: Resource>(object: &T) -> Vec<Key> {
 }
 
 pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
+    let wiring = Wiring::new(shared, &setup);
     let workers = setup.settings.get::<Options>()?.concurrent_syncs;
     let it = shared.cluster();
-    let config_maps = shared.cache.indexed(Watch::labelled(kind::CONFIG_MAP, cluster::MANAGED), cluster::terms);
+    let config_maps = wiring.stores().config_maps();
     let own = Own {
         claiming: Default::default(),
         discovered: Default::default(),
@@ -102,10 +101,9 @@ pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
     it.api_services.on_change(move |change| change.old.into_iter().for_each(|_| services.lock().clear()));
     let bound = |it: &Cluster, binding: &_| within(it, it.bound_namespaces(binding));
     let rivals = |it: &Cluster, group: &_| {
-        [neighbours(it, group), it.csvs.indexed_keys(CONFLICT), it.csvs.indexed_keys(STATIC)].concat()
+        [neighbours(it, group), it.csvs.keys_with_reason(CONFLICT), it.csvs.keys_with_reason(STATIC)].concat()
     };
-    Ok(Context::controller(shared, setup, workers, own, reconcile)
-        .reads(&config_maps)
+    Ok(Context::controller(wiring, workers, own, reconcile)
         .reconciles(&it.csvs)
         .watches_when(
             &it.csvs,

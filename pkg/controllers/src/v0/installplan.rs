@@ -1,8 +1,7 @@
 //! Carries out the steps of InstallPlans. Every step can be repeated, so a plan resumes after any crash.
 
 mod hold;
-pub mod manifest;
-pub mod object;
+mod manifest;
 mod preflight;
 mod step;
 
@@ -25,15 +24,18 @@ use olm_policy::Obstacle;
 use olm_runtime::{ApiError, Controller, GoDuration, Requeue, manager::Setup};
 use serde_json::Value;
 
+use crate::wiring::Wiring;
 use crate::{
     Shared,
-    cluster::{self, Cluster, keys},
-    content::{Bundles, Catalogs, Fetching},
+    cluster::{
+        self, Cluster, keys,
+        plans::{self, DEFERRED, WAITING, is_deferred},
+    },
+    content::{Fetching, Manifests, Unavailable},
+    install::StepObjects,
 };
 
 use self::{preflight::Depth, step::Run};
-use super::revision;
-pub use manifest::{Pointer, content_id};
 
 olm_runtime::options! {
     struct Options("installPlanController", "InstallPlan controller") {
@@ -48,51 +50,20 @@ olm_runtime::options! {
 const UNKNOWN: &str = "Unknown";
 const CREATED: &str = "Created";
 const PRESENT: &str = "Present";
-const WAITING: &str = "WaitingForApi";
-/// The status of a step whose optional API the cluster lacks.
-const DEFERRED: &str = "NotCreated";
 const CHECK_FAILED: &str = "InstallCheckFailed";
 
-pub struct Own {
-    pub catalogs: Arc<Catalogs>,
-    pub bundles: Arc<Bundles>,
-    pub revisions: crate::content::Revisions,
-    pub retry_timeout: Duration,
+struct Own {
+    manifests: Manifests,
+    objects: StepObjects,
+    retry_timeout: Duration,
     /// Since when the API server has failed each plan at every attempt.
-    pub failing: Mutex<HashMap<Key, Instant>>,
-    pub drift_period: Duration,
-    pub catalog_namespace: String,
-    pub converts: bool,
+    failing: Mutex<HashMap<Key, Instant>>,
 }
 
-pub type Context = cluster::Context<Own>;
-
-pub fn is_deferred(step: &Step) -> bool {
-    step.status == DEFERRED
-}
+type Context = cluster::Context<Own>;
 
 fn is_done(step: &Step) -> bool {
     matches!(step.status.as_str(), CREATED | PRESENT)
-}
-
-/// Whether a plan is on its first pass, which is over in moments.
-pub fn is_starting(plan: &InstallPlan) -> bool {
-    let status = &plan.status;
-    status.phase == INSTALLING
-        && status.start_time.is_empty()
-        && status.conditions.is_empty()
-        && status.message.is_empty()
-        && !status.plan.is_empty()
-}
-
-/// A plan is also found by each CRD that it waits for, and by each kind that it deferred.
-pub fn terms(plan: &InstallPlan) -> Vec<String> {
-    let awaited = plan.status.plan.iter().filter_map(|step| match step.status.as_str() {
-        WAITING => Some(step.resource.name.clone()),
-        DEFERRED => Some(step.resource.kind.clone()),
-        _ => None,
-    });
-    cluster::terms(plan).into_iter().chain(awaited).collect()
 }
 
 fn unfinished(cluster: &Cluster, namespace: &str) -> Vec<Key> {
@@ -102,21 +73,6 @@ fn unfinished(cluster: &Cluster, namespace: &str) -> Vec<Key> {
         .into_iter()
         .filter(|it| it.status.phase == INSTALLING && !it.status.message.is_empty());
     stalled.map(|plan| plan.metadata.key()).collect()
-}
-
-impl Own {
-    pub fn new(shared: &Shared, setup: &Setup) -> Result<Self> {
-        Ok(Self {
-            catalogs: shared.catalogs(),
-            bundles: shared.bundles(),
-            revisions: shared.revisions(),
-            drift_period: setup.settings.get::<revision::Options>()?.drift_check_period.0.max(Duration::from_secs(1)),
-            retry_timeout: setup.settings.get::<Options>()?.retry_timeout.0,
-            failing: Mutex::default(),
-            catalog_namespace: shared.options.catalog_namespace.clone(),
-            converts: shared.gates.enabled(crate::LEGACY_CONVERSION),
-        })
-    }
 }
 
 /// Whether one of the Subscriptions that a plan moves wants it checked first, and retried.
@@ -139,13 +95,19 @@ fn fail(context: &Context, plan: &InstallPlan, status: &mut Status, reason: &str
 }
 
 pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
-    let (options, cluster, own) = (setup.settings.get::<Options>()?, shared.cluster(), Own::new(shared, &setup)?);
+    let wiring = Wiring::new(shared, &setup);
+    let options: Options = setup.settings.get()?;
+    let cluster = shared.cluster();
+    let own = Own {
+        manifests: wiring.manifests(),
+        objects: wiring.step_objects(),
+        retry_timeout: options.retry_timeout.0,
+        failing: Mutex::default(),
+    };
     let plan_of = |it: &Subscription| {
         Vec::from_iter(it.status.install_plan_ref.as_ref().map(|plan| Key::new(&it.metadata.namespace, &plan.name)))
     };
-    let controller = Context::controller(shared, setup, options.concurrent_syncs, own, reconcile)
-        .reads(&shared.catalogs().sources)
-        .reads(&shared.revisions().heads)
+    let controller = Context::controller(wiring, options.concurrent_syncs, own, reconcile)
         .watches_when(
             &cluster.subscriptions,
             |old, new| old.spec != new.spec || old.metadata.annotations != new.metadata.annotations,
@@ -162,12 +124,7 @@ pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
             },
             |it| vec![it.metadata.key()],
         )
-        .watches(
-            &cluster.crds,
-            keys(shared, |it, crd: &olm_api::builtin::Crd| {
-                [&crd.metadata.name, &crd.spec.names.kind].map(|term| it.plans.indexed_keys(term)).concat()
-            }),
-        )
+        .watches(&cluster.crds, keys(shared, |it, crd: &olm_api::builtin::Crd| plans::waiting_for(&it.plans, crd)))
         .watches(&cluster.groups, keys(shared, |it, group: &OperatorGroup| unfinished(it, &group.metadata.namespace)))
         .watches(
             &cluster.roles,
@@ -292,8 +249,8 @@ async fn run(context: &Context, plan: &InstallPlan, status: &mut Status, failing
                 Err(error) => Err(error),
             }
         }
-        Err(manifest::Unavailable::Broken(error)) => Err(error),
-        Err(manifest::Unavailable::Later(fetching)) => {
+        Err(Unavailable::Broken(error)) => Err(error),
+        Err(Unavailable::Later(fetching)) => {
             let cause = if let Fetching::Failed(cause) = fetching { cause } else { "it is being fetched".into() };
             status.message = format!("waiting for a bundle: {cause:.2000}");
             return Requeue::WithBackoff;
@@ -362,7 +319,7 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue> {
     }
     let arrived = |step: &Step| {
         is_deferred(step)
-            && object::is_served(&context, step)
+            && context.own.objects.is_served(step)
             && context.csvs.find(&key.namespace, &step.resolving).is_some()
     };
     let has_work = match status.phase.as_str() {

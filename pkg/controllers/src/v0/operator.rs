@@ -4,19 +4,17 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
 use olm_api::{
-    Condition, Csv, Key, Kind, Meta, Operator, Resource, Subscription,
-    builtin::Partial,
-    kind, labels,
+    Condition, Csv, Key, Kind, Meta, Operator, Resource, Subscription, kind, labels,
     operator::{Component, Components, OperatorStatus},
     selector::{Requirement, Selector},
 };
 use olm_runtime::{Controller, Requeue, Store, Watch, client::found, manager::Setup};
 use serde_json::{Value, json};
 
+use crate::wiring::Wiring;
 use crate::{
     Shared,
-    cluster::{self, Cluster, owned_by, owning_csvs},
-    v0::operatorgroup,
+    cluster::{self, Cluster, index::owned_by, owning_csvs},
 };
 
 olm_runtime::options! {
@@ -87,17 +85,17 @@ fn phase(Csv { status, .. }: &Csv) -> Vec<Condition> {
 }
 
 pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
+    let wiring = Wiring::new(shared, &setup);
     let (workers, it) = (setup.settings.get::<Options>()?.concurrent_syncs, shared.cluster());
-    let own = Arc::new(Own { operators: shared.cache.store(Watch::all(kind::OPERATOR)), kinds: Default::default() });
-    let config_maps =
-        shared.cache.indexed::<Partial>(Watch::labelled(kind::CONFIG_MAP, cluster::MANAGED), cluster::terms);
+    let own = Arc::new(Own { operators: wiring.stores().watch(Watch::all(kind::OPERATOR)), kinds: Default::default() });
+    let config_maps = wiring.stores().config_maps();
     let unlabelled = |it: &Subscription| {
         let label = label_of(it);
         Vec::from_iter(
             (!it.metadata.labels.contains_key(&label)).then(|| Key::cluster(&label[labels::COMPONENT_PREFIX.len()..])),
         )
     };
-    let controller = Context::controller(shared, setup, workers, own.clone(), reconcile).reconciles(&own.operators);
+    let controller = Context::controller(wiring, workers, own.clone(), reconcile).reconciles(&own.operators);
     let controller = controller.watches_when(
         &it.subscriptions,
         |old, new| old.spec.name != new.spec.name || old.metadata.labels != new.metadata.labels,
@@ -128,7 +126,7 @@ async fn set_label(context: &Context, kind: &Kind, object: &Meta, label: &str, w
 
 /// Most components are labelled by whoever makes them. This labels the rest.
 async fn adopt(context: &Context, label: &str) -> Result<()> {
-    for subscription in context.subscriptions.indexed(&cluster::installs(label)) {
+    for subscription in context.subscriptions.of_operator(label) {
         let (namespace, status) = (&subscription.metadata.namespace, &subscription.status);
         set_label(context, &kind::SUBSCRIPTION, &subscription.metadata, label, true).await?;
         if let Some(csv) = context.csvs.find(namespace, &status.installed_csv) {
@@ -143,7 +141,7 @@ async fn adopt(context: &Context, label: &str) -> Result<()> {
     }
     for csv in context.csvs.indexed(label).iter().filter(|csv| !csv.metadata.is_deleting() && !csv.is_adopted()) {
         for crd in csv.spec.customresourcedefinitions.owned.iter().filter_map(|it| context.crds.find("", &it.name)) {
-            if operatorgroup::may_claim(context, csv, &crd) {
+            if context.groups.may_claim_crd(csv, &crd) {
                 set_label(context, &kind::CRD, &crd.metadata, label, true).await?;
             }
         }

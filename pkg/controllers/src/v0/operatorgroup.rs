@@ -6,8 +6,6 @@
 mod promotion;
 mod roles;
 
-pub(crate) use roles::may_claim;
-
 use std::{collections::BTreeSet, sync::Arc};
 
 use anyhow::Result;
@@ -18,6 +16,7 @@ use olm_render::group;
 use olm_runtime::{Controller, Requeue, client::found, manager::Setup};
 use serde_json::json;
 
+use crate::wiring::Wiring;
 use crate::{
     Shared,
     cluster::{Cluster, Context, Copy, keys, namespace_of},
@@ -50,6 +49,7 @@ fn awaiting_copy(cluster: &Cluster, copy: &Copy) -> Vec<Key> {
 }
 
 pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
+    let wiring = Wiring::new(shared, &setup);
     let (workers, it) = (setup.settings.get::<Options>()?.concurrent_syncs, shared.cluster());
     let targets = |group: &OperatorGroup| {
         group.status.namespaces.iter().filter(|it| !it.is_empty()).map(|it| Key::cluster(it)).collect()
@@ -61,7 +61,7 @@ pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
             .filter(|group| selector(group).is_some_and(|it| it.matches(&namespace.metadata.labels)));
         groups.flat_map(|group| namespace_of(&*group)).chain([namespace.metadata.key()]).collect()
     };
-    Ok(Context::controller(shared, setup, workers, (), reconcile)
+    Ok(Context::controller(wiring, workers, (), reconcile)
         .watches(&it.groups, namespace_of)
         .watches_when(&it.groups, |old, new| old.status.namespaces != new.status.namespaces, targets)
         .watches(&it.namespaces, keys(shared, selecting))

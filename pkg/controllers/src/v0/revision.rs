@@ -2,24 +2,28 @@
 
 mod repair;
 
-use std::{sync::Arc, time::Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context as _, Result};
 use olm_api::{Json, Key, Meta, Resource, Subscription, builtin::Partial, json, kind, labels};
 use olm_catalog::{Content, document, property};
 use olm_render::steps;
-use olm_runtime::{Controller, GoDuration, Requeue, Watch, manager::Setup};
+use olm_runtime::{Controller, GoDuration, Requeue, manager::Setup};
 use serde_json::{Value, json};
 
 use self::repair::Settled;
-use super::installplan::{
-    Context, Own, Pointer, content_id,
-    manifest::{self, Unavailable},
-};
+use crate::wiring::Wiring;
 use crate::{
     Shared,
     cluster::{self, Cluster, keys},
-    content::{Fetching, Revisions},
+    content::{
+        Catalogs, Fetching, Manifests, Pointer, Revisions, Unavailable, content_id, owning_subscription,
+        subscription_owner,
+    },
+    install::StepObjects,
 };
 
 olm_runtime::options! {
@@ -31,17 +35,15 @@ olm_runtime::options! {
     }
 }
 
-const PREFIX: &str = "Subscription/";
-
-/// The name under which a Subscription's records are kept.
-pub fn owner(subscription: &Key) -> String {
-    format!("{PREFIX}{subscription}")
+struct Own {
+    catalogs: Arc<Catalogs>,
+    revisions: Revisions,
+    manifests: Manifests,
+    objects: StepObjects,
+    drift_period: Duration,
 }
 
-/// The Subscription that a chunk of a record is for.
-pub fn subscription(chunk: &Partial) -> Option<Key> {
-    Revisions::owner(chunk).strip_prefix(PREFIX)?.split_once('/').map(|(namespace, name)| Key::new(namespace, name))
-}
+type Context = cluster::Context<Own>;
 
 fn is_recorded(it: &Subscription) -> bool {
     it.spec.rolls_back() || it.spec.repairs_drift() || it.rejected().next().is_some()
@@ -62,15 +64,21 @@ fn neighbours(cluster: &Cluster, account: &Partial) -> Vec<Key> {
 }
 
 pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
-    let (workers, it, own) =
-        (setup.settings.get::<Options>()?.concurrent_syncs, shared.cluster(), Own::new(shared, &setup)?);
-    let config_maps =
-        shared.cache.indexed::<Partial>(Watch::labelled(kind::CONFIG_MAP, cluster::MANAGED), cluster::terms);
+    let wiring = Wiring::new(shared, &setup);
+    let options: Options = setup.settings.get()?;
+    let it = shared.cluster();
+    let own = Own {
+        catalogs: wiring.catalogs(),
+        revisions: wiring.revisions(),
+        manifests: wiring.manifests(),
+        objects: wiring.step_objects(),
+        drift_period: options.drift_check_period.0.max(Duration::from_secs(1)),
+    };
+    let config_maps = wiring.stores().config_maps();
     let heads = own.revisions.heads.clone();
-    Ok(Context::controller(shared, setup, workers, own, reconcile)
-        .reads(&shared.catalogs().sources)
+    Ok(Context::controller(wiring, options.concurrent_syncs, own, reconcile)
         .reconciles(&it.subscriptions)
-        .watches(&heads, |chunk| Vec::from_iter(subscription(chunk)))
+        .watches(&heads, |chunk| Vec::from_iter(owning_subscription(chunk)))
         .watches(&it.csvs, keys(shared, concerned))
         .watches(&it.plans, keys(shared, concerned))
         .watches(&it.accounts, keys(shared, concerned))
@@ -130,14 +138,14 @@ async fn find(context: &Context, it: &Subscription, name: &str) -> Result<Vec<Va
             Pointer { image, package, digest, properties, ..Pointer::new(&it.spec.catalog()) }
         }
     };
-    let mut manifests = manifest::bundle(context, &key, &pointer, name).await?.0.manifests();
+    let mut manifests = context.own.manifests.bundle(&key, &pointer, name).await?.content.manifests();
     steps::stamp(&mut manifests[0], &pointer.replaces, &pointer.properties);
     Ok(manifests)
 }
 
 /// Where the bundle is nowhere to be had, the CSV that runs still gives its Deployments, webhooks and rights.
 async fn record(context: &Context, it: &Subscription, name: &str) -> Result<Requeue> {
-    let (owner, revisions) = (owner(&it.metadata.key()), &context.own.revisions);
+    let (owner, revisions) = (subscription_owner(&it.metadata.key()), &context.own.revisions);
     let (manifests, is_whole) = match (find(context, it, name).await, context.csvs.find(&it.metadata.namespace, name)) {
         (Ok(manifests), _) => (manifests, true),
         (Err(Unavailable::Later(Fetching::Since(_))), _) => return Ok(Requeue::WithBackoff),
@@ -155,7 +163,7 @@ async fn repair_drift(context: &Context, subscription: &Subscription) -> Result<
     let Some(operator) = Settled::of(context, subscription) else {
         return Ok(());
     };
-    let records = owner(&subscription.metadata.key());
+    let records = subscription_owner(&subscription.metadata.key());
 
     match context.own.revisions.content(&records, &operator.csv.metadata.name).await? {
         Some(content) => operator.repair(context, &content, |_| true).await,
@@ -189,7 +197,7 @@ async fn restore_accounts(context: &Context, subscription: &Subscription) -> Res
 }
 
 async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue> {
-    let (owner, revisions) = (owner(&key), &context.own.revisions);
+    let (owner, revisions) = (subscription_owner(&key), &context.own.revisions);
     let Some(it) = context.subscriptions.get(&key) else { return revisions.abandon(&context.client, &owner).await };
     if !is_recorded(&it) {
         revisions.prune(&context.client, &owner, &[]).await?;

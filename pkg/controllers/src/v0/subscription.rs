@@ -18,6 +18,7 @@ use olm_api::{Csv, InstallPlan, Key, OperatorGroup, Subscription, kind, meta::no
 use olm_policy::plans::Facts;
 use olm_runtime::{Controller, Priority, Requeue, manager::Setup};
 
+use crate::wiring::Wiring;
 use crate::{
     Shared,
     cluster::{self, namespace_of},
@@ -47,9 +48,10 @@ struct Own {
 type Context = cluster::Context<Own>;
 
 pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
+    let wiring = Wiring::new(shared, &setup);
     let (workers, cluster, catalogs) =
-        (setup.settings.get::<Options>()?.concurrent_syncs, shared.cluster(), shared.catalogs());
-    let (revisions, independent_plans) = (shared.revisions(), shared.gates.enabled(crate::INDEPENDENT_PLANS));
+        (setup.settings.get::<Options>()?.concurrent_syncs, shared.cluster(), wiring.catalogs());
+    let (revisions, independent_plans) = (wiring.revisions(), shared.gates.enabled(crate::INDEPENDENT_PLANS));
     let heads = revisions.heads.clone();
     let own = Own {
         catalogs: catalogs.clone(),
@@ -60,14 +62,13 @@ pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
         independent_plans,
         started: Timestamp::now(),
     };
-    let controller = Context::controller(shared, setup, workers, own, reconcile)
-        .reads(&catalogs.sources)
+    let controller = Context::controller(wiring, workers, own, reconcile)
         .watches(&cluster.subscriptions, namespace_of)
         .watches(&cluster.plans, namespace_of)
         .watches(&cluster.csvs, namespace_of)
         .watches(&cluster.groups, namespace_of)
         .watches(&heads, |it| {
-            Vec::from_iter(crate::v0::revision::subscription(it).map(|it| Key::new(&it.namespace, "")))
+            Vec::from_iter(crate::content::owning_subscription(it).map(|it| Key::new(&it.namespace, "")))
         });
     let (queue, global) = (controller.queue.clone(), shared.options.catalog_namespace.clone());
     let (woken, subscriptions) = (queue.clone(), cluster.subscriptions.clone());
@@ -177,7 +178,7 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue> {
     readiness::describe(&context, &mut namespace);
     wake.into_iter().for_each(|delay| context.queue().add_after(key.clone(), delay));
     for (old, new) in stored.iter().zip(&mut namespace.subscriptions) {
-        metrics::synced(&context, old);
+        metrics::synced(&context.subscriptions, old);
         let metadata = rejections::save(&context, new).await?;
         if new.status != old.status {
             new.status.last_updated = now();

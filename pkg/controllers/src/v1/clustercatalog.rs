@@ -94,7 +94,7 @@ pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
     });
     let workers = setup.settings.get::<Options>()?.concurrent_syncs;
     let controller = Controller::new(setup.queue, workers, context.clone(), reconcile)
-        .only_while(shared.alone_in_v1())
+        .only_while(shared.upstream_v1_absent())
         .reconciles(&context.objects);
     let queue = controller.queue.clone();
     context.catalogs.on_change(move |key| {
@@ -130,7 +130,7 @@ fn describe(it: &ClusterCatalog, state: &State, service: Option<&Key>) -> Status
             "Progressing",
             true,
             "Succeeded",
-            &crate::v0::catalog::left_out(loaded)
+            &crate::content::left_out(loaded)
                 .unwrap_or("Successfully unpacked and stored content from resolved source".into()),
         ),
         (None, None) => {}

@@ -9,15 +9,16 @@ mod objects;
 mod removal;
 mod resolve;
 mod rollout;
-pub(crate) mod state;
+mod state;
 mod status;
 mod watches;
 
 use crate::Shared;
 use crate::cluster::{self, keys};
 use crate::content::{Bundles, Catalogs, Revisions};
-use crate::handover::adoption;
+use crate::handover::adoption::Adoption;
 use crate::install::{Installer, Wanted};
+use crate::wiring::Wiring;
 use anyhow::Result;
 use olm_api::Conditions;
 use olm_api::Key;
@@ -49,11 +50,12 @@ olm_runtime::options! {
     }
 }
 
-pub(crate) struct Own {
+struct Own {
     catalogs: Arc<Catalogs>,
     cluster_catalogs: Arc<Store<ClusterCatalog>>,
     bundles: Arc<Bundles>,
     revisions: Revisions,
+    adoption: Adoption,
     solver: dependencies::Solver,
     watches: watches::Watches,
     mirrors: olm_registry::mirrors::Mirrors,
@@ -62,7 +64,7 @@ pub(crate) struct Own {
     converts: bool,
 }
 
-pub(crate) type Context = cluster::Context<Own>;
+type Context = cluster::Context<Own>;
 
 /// A failure that lasts until someone changes the spec: its reason, and its message.
 #[derive(Debug, thiserror::Error)]
@@ -76,9 +78,20 @@ fn invalid(cause: impl std::fmt::Display) -> Blocked {
 /// The installer for one revision of an extension, with only its ServiceAccount's rights if it names one.
 fn installer(context: &Context, extension: &ClusterExtension, revision: &Revision) -> Installer {
     let claimant = Claimant::of_extension(extension, &revision.name, &revision.version);
-    let account = extension.spec.service_account.as_ref().map_or("", |account| &account.name);
+    let account = extension.spec.service_account.as_ref().map(|account| account.name.as_str());
 
-    Installer::new(context, claimant, account).accepting_loss([extension.metadata.annotation(labels::ACCEPT_DATA_LOSS)])
+    context
+        .installers
+        .with_account(claimant, account)
+        .accepting_loss([extension.metadata.annotation(labels::ACCEPT_DATA_LOSS)])
+}
+
+/// The CSV that an extension is to take over, until it has.
+fn csv_to_adopt(context: &Context, extension: &ClusterExtension, state: &State) -> Option<String> {
+    if state.installed.is_some() {
+        return None;
+    }
+    context.own.adoption.candidate(extension)
 }
 
 fn owners<T: Resource>(cluster: &cluster::Cluster, object: &T) -> Vec<Key> {
@@ -97,12 +110,14 @@ fn unsettled<T>(cluster: &cluster::Cluster, _: &T) -> Vec<Key> {
 }
 
 pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
+    let wiring = Wiring::new(shared, &setup);
     let (options, it) = (setup.settings.get::<Options>()?, shared.cluster());
     let own = Own {
-        catalogs: shared.catalogs(),
-        cluster_catalogs: shared.cluster_catalogs(),
+        catalogs: wiring.catalogs(),
+        cluster_catalogs: wiring.cluster_catalogs(),
         bundles: shared.bundles(),
-        revisions: shared.revisions(),
+        revisions: wiring.revisions(),
+        adoption: wiring.adoption(),
         solver: Default::default(),
         watches: watches::Watches::new(shared),
         mirrors: shared.mirrors().clone(),
@@ -116,8 +131,8 @@ pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
     let optional = |it: &cluster::Cluster, crd: &Crd| {
         if olm_render::steps::allowed(&crd.spec.names.kind).is_some() { it.extensions.keys() } else { owners(it, crd) }
     };
-    let controller = Context::controller(shared, setup, options.concurrent_syncs, own, reconcile)
-        .only_while(shared.alone_in_v1())
+    let controller = Context::controller(wiring, options.concurrent_syncs, own, reconcile)
+        .only_while(shared.upstream_v1_absent())
         .watches_when(
             &it.extensions,
             |old, new| {
@@ -169,7 +184,7 @@ async fn roll_out(
 
     state.inventory.extend(items.iter().cloned());
     state.save(context, extension).await?;
-    adoption::begin(context, extension, state).await?;
+    context.own.adoption.begin(extension, &state.adopting).await?;
 
     let pass = match &state.target {
         Some(_) => Pass::NewRevision,
@@ -181,7 +196,7 @@ async fn roll_out(
 
     if waiting.is_none() {
         state.inventory = removal::remove_dropped(context, extension, &installer, &state.inventory, items).await?;
-        adoption::finish(context, extension, state).await?;
+        context.own.adoption.finish(extension, &state.adopting).await?;
         state.promote();
     }
 

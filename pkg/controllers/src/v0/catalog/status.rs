@@ -7,9 +7,9 @@ use olm_api::{
     catalogsource::{CONNECTING, ConfigMapRef, Connection, READY, RegistryService, Status, TRANSIENT_FAILURE},
     meta::{now, time_text},
 };
-use olm_registry::{Loaded, grpc::PORT};
+use olm_registry::grpc::PORT;
 
-use crate::content::{Origin, State, poll_interval};
+use crate::content::{Origin, State, left_out, poll_interval};
 
 pub const SERVING: &str = "Serving";
 
@@ -18,13 +18,6 @@ pub const SERVING: &str = "Serving";
 fn after(earlier: &str) -> String {
     let next = earlier.parse::<Timestamp>().ok().and_then(|it| it.checked_add(SignedDuration::from_secs(1)).ok());
     time_text(Timestamp::now().max(next.unwrap_or(Timestamp::MIN)))
-}
-
-pub fn left_out(loaded: &Loaded) -> Option<String> {
-    let problems = &loaded.catalog.problems;
-    let shown: Vec<_> = problems.iter().take(3).map(|problem| format!("{:.500}", problem.to_string())).collect();
-    (!problems.is_empty())
-        .then(|| format!("{} part(s) of the catalog are left out: {}", problems.len(), shown.join("; ")))
 }
 
 /// `service` fronts the catalog, if any does. `trouble` is what is wrong with its pod or Service.

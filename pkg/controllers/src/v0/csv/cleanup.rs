@@ -12,7 +12,7 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use super::Context;
-use crate::{apply, cluster::owned_by, install::Installer};
+use crate::{apply, cluster::index::owned_by, install::Installer};
 
 /// The CSVs that went lately, and when they were deleted. What was being created for one just then can turn up later.
 #[derive(Default)]
@@ -118,7 +118,7 @@ async fn bequeath_edited_values(context: &Context, installer: &Installer, csv: &
 }
 
 async fn finalize(context: &Context, csv: &Csv) -> Result<()> {
-    let installer = Installer::new(context, Claimant::of_csv(csv), "");
+    let installer = context.installers.with_daemon_rights(Claimant::of_csv(csv));
     context.own.departed.note(&csv.metadata);
 
     remove_all(&installer, &belongings(context, &csv.metadata.key())).await?;
@@ -140,7 +140,7 @@ pub(super) async fn run(context: &Context, key: &Key) -> Result<()> {
             left.retain(|(kind, it)| *kind == kind::API_SERVICE || context.own.departed.left_behind(key, it));
             // The cache may not have seen the CSV yet.
             if !left.is_empty() && context.client.get::<Partial>(&kind::CSV, key).await?.is_none() {
-                remove_all(&Installer::new(context, Claimant::of_csv_key(key), ""), &left).await?;
+                remove_all(&context.installers.with_daemon_rights(Claimant::of_csv_key(key)), &left).await?;
             }
             Ok(())
         }

@@ -13,7 +13,7 @@ use olm_api::{
 use serde_json::json;
 
 use super::{CAUSE, Context, install, phases::Progress, requirements};
-use crate::cluster::owned_by;
+use crate::cluster::index::owned_by;
 
 /// Most pods start within this, and are never asked about.
 const GRACE: Duration = Duration::from_secs(5);

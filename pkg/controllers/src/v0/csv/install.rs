@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use super::Context;
 use crate::{
-    cluster::owned_by,
+    cluster::index::owned_by,
     install::{Installer, Origin, Outcome, Purpose, Wanted},
 };
 

@@ -8,7 +8,7 @@ use olm_render::group::{self, Claim};
 use serde_json::json;
 
 use super::Context;
-use crate::cluster::owned_by;
+use crate::cluster::index::owned_by;
 
 type Membership = Result<Arc<OperatorGroup>, (&'static str, String)>;
 

@@ -14,7 +14,6 @@ use olm_runtime::Requeue;
 use serde_json::Value;
 
 use super::{Context, phases::Progress};
-use crate::install::Installer;
 
 const PRESENT: &str = "Present";
 const ABSENT: &str = "NotPresent";
@@ -95,7 +94,7 @@ fn accounts(context: &Context, csv: &Csv) -> Vec<Requirement> {
         let planned = |role: &olm_api::rbac::Role| {
             !role.metadata.namespace.is_empty() && labels::owner(&role.metadata, &kind::CSV) == Some(csv.metadata.key())
         };
-        if status == PRESENT && rights.0.iter().any(|role| planned(role) && role.rules() == permission.rules) {
+        if status == PRESENT && rights.roles.iter().any(|role| planned(role) && role.rules() == permission.rules) {
             continue;
         }
         let requirement = found.entry(name).or_insert_with(|| entry(&kind::SERVICE_ACCOUNT, name, status, message));
@@ -180,7 +179,7 @@ pub(super) async fn check(context: &Context, csv: &Csv, progress: &mut Progress)
 /// Why an APIService is not this CSV's to take.
 fn api_service_conflict(context: &Context, csv: &Csv, api: &Definition) -> Option<String> {
     let live = context.api_services.find("", &api.api_service_name())?;
-    let installer = Installer::new(context, Claimant::of_csv(csv), "");
+    let installer = context.installers.with_daemon_rights(Claimant::of_csv(csv));
 
     (!installer.may_claim(&kind::API_SERVICE, &json::of(&*live)))
         .then(|| format!("unable to adopt APIService {}", live.metadata.name))

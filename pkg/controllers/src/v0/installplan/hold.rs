@@ -11,7 +11,7 @@ use olm_runtime::ApiError;
 use serde_json::Value;
 
 use super::{
-    UNKNOWN, is_done, object,
+    UNKNOWN, is_done,
     preflight::{self, Finding},
     step::{Run, Wave},
 };
@@ -42,7 +42,7 @@ pub(super) async fn create_unfit_csvs(
             continue;
         }
 
-        let csv = object::prepare(run.context, run.namespace(), step, manifest)?.object;
+        let csv = run.context.own.objects.prepare(run.namespace(), step, manifest)?.object;
 
         match run.write(&run.bundle(step).installer, step, csv).await {
             Ok(written) => step.status = written.into(),

@@ -10,7 +10,7 @@ use olm_runtime::ApiError;
 use serde_json::Value;
 
 use super::{
-    WAITING, is_done, object,
+    WAITING, is_done,
     step::{Bundle, Run, Wave},
 };
 use crate::{
@@ -149,11 +149,11 @@ impl Preflight<'_> {
         let context = self.run.context;
         let bundle = self.run.bundle(step);
 
-        let object = object::prepare(context, self.run.namespace(), step, manifest)?.object;
-        let Some(kind) = object::locate(context, step, &object).await? else {
+        let object = context.own.objects.prepare(self.run.namespace(), step, manifest)?.object;
+        let Some(kind) = context.own.objects.locate(step, &object).await? else {
             return Ok(());
         };
-        let wanted = object::place(context, &bundle.installer, step, kind, object, bundle.csv.as_deref()).await?;
+        let wanted = context.own.objects.place(&bundle.installer, step, kind, object, bundle.csv.as_deref()).await?;
 
         match self.depth {
             Depth::DryRun => self.run.write_placed(bundle, &bundle.installer.dry_run(), wanted).await.map(drop),

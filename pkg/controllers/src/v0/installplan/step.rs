@@ -11,7 +11,7 @@ use olm_resolver::Installed;
 use olm_runtime::events::Event;
 use serde_json::{Value, json};
 
-use super::{CREATED, Context, DEFERRED, PRESENT, WAITING, is_done, object};
+use super::{CREATED, Context, DEFERRED, PRESENT, WAITING, is_done};
 use crate::{
     apply,
     install::{Installer, Outcome, Purpose, Wanted},
@@ -84,7 +84,9 @@ impl Bundle {
         });
         let consenting = subscriptions.iter().map(|subscription| &subscription.metadata).chain([&plan.metadata]);
 
-        let installer = Installer::new(context, claimant, &group.spec.service_account_name)
+        let installer = context
+            .installers
+            .for_group(claimant, group)
             .accepting_loss(consenting.map(|object| object.annotation(labels::ACCEPT_DATA_LOSS)))
             .reporting_on(plan.metadata.reference(&kind::INSTALL_PLAN));
 
@@ -172,7 +174,7 @@ impl<'a> Run<'a> {
         if step.status == DEFERRED && csv.is_none() {
             return Ok(DEFERRED);
         }
-        let Some(kind) = object::locate(context, step, &prepared).await? else {
+        let Some(kind) = context.own.objects.locate(step, &prepared).await? else {
             return Ok(DEFERRED);
         };
 
@@ -181,7 +183,7 @@ impl<'a> Run<'a> {
             return Ok(DEFERRED);
         }
 
-        let wanted = object::place(context, installer, step, kind, prepared, csv.as_deref()).await?;
+        let wanted = context.own.objects.place(installer, step, kind, prepared, csv.as_deref()).await?;
         self.write_placed(bundle, installer, wanted).await
     }
 
@@ -240,8 +242,8 @@ impl<'a> Run<'a> {
                 step.status = UNSUPPORTED.into();
             }
 
-            let object::Prepared { object, converted_from } =
-                object::prepare(self.context, self.namespace(), step, manifest)?;
+            let crate::install::Prepared { object, converted_from } =
+                self.context.own.objects.prepare(self.namespace(), step, manifest)?;
 
             if let Some(old) = converted_from {
                 let name = Key::of(&object).name;
@@ -260,7 +262,11 @@ impl<'a> Run<'a> {
 
         if let Some(rejected) = rejected.filter(|csv| !csv.is_rolled_back()) {
             let patch = json!({"metadata": {"labels": {labels::ROLLED_BACK: "true"}}});
-            self.context.installer(self.group).patch(&kind::CSV, &rejected.metadata.key(), &patch).await?;
+            self.context
+                .installers
+                .client_for_group(self.group)
+                .patch(&kind::CSV, &rejected.metadata.key(), &patch)
+                .await?;
         }
         Ok(())
     }

@@ -14,9 +14,12 @@ use olm_runtime::Store;
 use serde_json::{Map, Value, json};
 
 use crate::{
-    cluster::{self, Context, owned_by, owned_within},
+    cluster::is_admitted,
+    cluster::{
+        self, Context,
+        index::{owned_by, owned_within},
+    },
     install::{Installer, Origin},
-    v0::copiedcsv::is_admitted,
 };
 
 /// The promotions that one pass over a namespace has chosen. Any other is left over.
@@ -52,8 +55,7 @@ fn places(context: &Context, group: &OperatorGroup, csv: &Csv) -> Vec<Option<Met
 fn occupants(context: &Context, Candidate { role, binding, .. }: &Candidate) -> Occupants {
     let Meta { namespace, name, .. } = &role.metadata;
     let (roles, bindings, mut bindings_of_role) = if namespace.is_empty() {
-        let term = cluster::refers_to(name);
-        let referring = [context.cluster_bindings.indexed(&term), context.bindings.indexed(&term)].concat();
+        let referring = context.rbac.bindings_of_role(name);
         (&context.cluster_roles, &context.cluster_bindings, referring)
     } else {
         (&context.roles, &context.bindings, context.bindings.within(namespace))
@@ -68,7 +70,7 @@ fn has_access(context: &Context, grant: &Grant, copy: Option<&Meta>) -> bool {
     grant.binding.subjects.iter().all(|account| {
         let mut rights = context.rights(&account.namespace, &account.name, within);
         // A promoted role goes with its own CSV, so it does not count. Upstream's have no mark, but the Role's name.
-        rights.0.retain(|role| {
+        rights.roles.retain(|role| {
             role.metadata.annotation(PROMOTED_FROM).is_empty() && role.metadata.name != grant.role.metadata.name
         });
         rights.allow(grant.role.rules())
@@ -142,7 +144,11 @@ async fn remove_where<T: Resource>(
 ) -> Result<()> {
     for object in store.indexed(term) {
         if let Some(owner) = labels::owner(object.meta(), &kind::CSV).filter(|_| is_left(object.meta())) {
-            Installer::new(context, Claimant::of_csv_key(&owner), "").remove(&store.kind, object.meta()).await?;
+            context
+                .installers
+                .with_daemon_rights(Claimant::of_csv_key(&owner))
+                .remove(&store.kind, object.meta())
+                .await?;
         }
     }
     Ok(())
@@ -158,7 +164,7 @@ async fn remove_leftovers(context: &Context, namespace: &str, admitted: &[Arc<Cs
     remove_where(context, &context.cluster_roles, &cluster_wide, is_left_role).await?;
 
     // In target namespaces, those of any other CSV go with the copy that owns them.
-    let in_targets = cluster::copied_from(namespace);
+    let in_targets = cluster::index::copied_from(namespace);
     let is_judged = |object: &Meta| admitted.iter().any(|csv| csv.metadata.name == object.label(labels::OWNER));
     remove_where(context, &context.bindings, &in_targets, |binding| is_judged(binding) && is_left_binding(binding))
         .await?;
@@ -179,7 +185,7 @@ pub(super) async fn sync(context: &Context, namespace: &str) -> Result<()> {
     let mut outcome = Ok(());
     for csv in &admitted {
         // A scoped group promotes with its own account's rights, so that it can gain nothing this way.
-        let installer = Installer::new(context, Claimant::of_csv(csv), &group.spec.service_account_name);
+        let installer = context.installers.for_group(Claimant::of_csv(csv), &group);
         let owner = owned_by(&kind::CSV, &csv.metadata.key());
         let grants = promotion::grants(csv, &context.roles.indexed(&owner), &context.bindings.indexed(&owner));
 

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::{
     apply,
-    cluster::{Cluster, Context, owned_within},
+    cluster::{Cluster, Context, index::owned_within},
 };
 
 /// The namespaces of the operators whose API a user role is for.
@@ -22,20 +22,14 @@ pub(super) fn installers(crd: &Crd) -> Vec<Key> {
     installed_alongside(&crd.metadata.annotations).iter().map(|csv| Key::new(&csv.namespace, "")).collect()
 }
 
-/// Whether a CRD that a CSV lists as owned counts as that CSV's.
-pub(crate) fn may_claim(cluster: &Cluster, csv: &Csv, crd: &Crd) -> bool {
-    let namespace = &csv.metadata.namespace;
-    let is_scoped = cluster.groups.within(namespace).iter().any(|group| !group.spec.service_account_name.is_empty());
-    user_roles::may_claim_crd(namespace, is_scoped, &crd.metadata)
-}
-
 fn of_crds(context: &Context, csv: &Csv) -> Vec<Value> {
     let mut wanted = Vec::new();
     for api in &csv.spec.customresourcedefinitions.owned {
         let Some(crd) = context.crds.find("", &api.name) else { continue };
 
         // Rights on OLM's or Kubernetes' own kinds would let a tenant lift the limits of its group.
-        if kind::is_reserved(&crd.spec.group) || crd.metadata.is_deleting() || !may_claim(context, csv, &crd) {
+        if kind::is_reserved(&crd.spec.group) || crd.metadata.is_deleting() || !context.groups.may_claim_crd(csv, &crd)
+        {
             continue;
         }
 

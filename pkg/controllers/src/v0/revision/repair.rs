@@ -12,8 +12,8 @@ use olm_policy::{census::Claimant, footprint};
 use olm_render::{permissions, serving, steps};
 use serde_json::Value;
 
-use crate::install::{Installer, Outcome, Purpose};
-use crate::v0::installplan::{Context, object};
+use super::Context;
+use crate::install::{Outcome, Purpose};
 
 /// An operator that is neither being installed, nor upgraded, nor removed.
 pub(super) struct Settled<'a> {
@@ -65,7 +65,7 @@ impl<'a> Settled<'a> {
     /// Puts back those of the bundle's objects that `is_wanted` selects.
     pub async fn repair(&self, context: &Context, content: &Content, is_wanted: impl Fn(&Value) -> bool) -> Result<()> {
         let namespace = &self.csv.metadata.namespace;
-        let installer = Installer::new(context, Claimant::of_csv(&self.csv), &self.group.spec.service_account_name);
+        let installer = context.installers.for_group(Claimant::of_csv(&self.csv), &self.group);
 
         // A bundle may ship a Service under the name of the one for its webhooks, and the CSV controller keeps that.
         let footprint = footprint::of_csv(&self.csv, None);
@@ -85,11 +85,11 @@ impl<'a> Settled<'a> {
         for manifest in manifests {
             let step =
                 steps::step(&self.csv.metadata.name, &self.subscription.spec.catalog(), &manifest, String::new());
-            let object = object::prepare(context, namespace, &step, &manifest)?.object;
-            let Some(kind) = object::locate(context, &step, &object).await? else {
+            let object = context.own.objects.prepare(namespace, &step, &manifest)?.object;
+            let Some(kind) = context.own.objects.locate(&step, &object).await? else {
                 continue;
             };
-            let wanted = object::place(context, &installer, &step, kind, object, Some(&self.csv)).await?;
+            let wanted = context.own.objects.place(&installer, &step, kind, object, Some(&self.csv)).await?;
 
             if installer.write(&wanted, Purpose::Repair).await?.outcome != Outcome::Unchanged {
                 let message = format!("put back {} {}", wanted.kind.kind, step.resource.name);

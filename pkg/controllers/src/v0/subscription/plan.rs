@@ -18,7 +18,8 @@ use serde_json::json;
 use super::{Context, Namespace};
 use crate::{
     apply,
-    v0::installplan::{Pointer, content_id, is_deferred},
+    cluster::plans::is_deferred,
+    content::{Pointer, content_id},
 };
 
 const KEPT: usize = 5;

@@ -269,7 +269,7 @@ pub(super) async fn advance(context: &Context, key: &Key, namespace: &mut Namesp
         // Each has its plan, whatever upstream, or an earlier round, said on the way there.
         show(&mut namespace.subscriptions, |_| None);
     }
-    if all_pending || namespace.plans.iter().any(|plan| crate::v0::installplan::is_starting(plan)) {
+    if all_pending || namespace.plans.iter().any(|plan| crate::cluster::plans::is_starting(plan)) {
         return Ok(Outcome::Settled);
     }
 

@@ -13,7 +13,7 @@ use olm_render::steps;
 use olm_runtime::GoDuration;
 
 use super::{Context, Namespace, plan::Draft};
-use crate::v0::{installplan::Pointer, revision};
+use crate::content::{Pointer, subscription_owner};
 
 pub(super) const REFUSED: &str = "RollbackRefused";
 pub(super) const ROLLED_BACK: &str = "RolledBack";
@@ -76,7 +76,7 @@ pub(super) fn is_leaving(subscription: &Subscription) -> bool {
 pub(super) fn holds(context: &Context, namespace: &Namespace, it: &Subscription) -> bool {
     let installed = &it.status.installed_csv;
     let unrecorded =
-        it.spec.rolls_back() && !context.own.revisions.has(&revision::owner(&it.metadata.key()), installed);
+        it.spec.rolls_back() && !context.own.revisions.has(&subscription_owner(&it.metadata.key()), installed);
     namespace.csv(installed).is_some() && (it.status.trial_csv == *installed || unrecorded || is_leaving(it))
 }
 
@@ -88,7 +88,7 @@ async fn go_back(
     failed: &Csv,
 ) -> Result<Option<(&'static str, String)>> {
     let (target, name) = (&failed.spec.replaces, &failed.metadata.name);
-    let recorded = context.own.revisions.content(&revision::owner(&it.metadata.key()), target).await?;
+    let recorded = context.own.revisions.content(&subscription_owner(&it.metadata.key()), target).await?;
     let Some(content) = recorded.filter(|_| it.rejected().all(|rejected| rejected != target)) else {
         return Ok(Some(match it.status.previous_csv.is_empty() || it.rejected().any(|rejected| rejected == target) {
             true => ("NoPreviousVersion", format!("{name} was not upgraded from a version that may run")),

@@ -33,7 +33,7 @@ fn has_failed_plan(namespace: &Namespace, subscription: &Subscription) -> bool {
 fn is_stuck(namespace: &Namespace, subscription: &Subscription, csv: &Csv) -> bool {
     let has_failed = csv.status.phase == csv::FAILED;
     if subscription.spec.is_guarded() {
-        has_failed || has_failed_plan(namespace, subscription) || csv.status.message.contains(crate::v0::csv::CAUSE)
+        has_failed || has_failed_plan(namespace, subscription) || csv.status.message.contains(crate::cluster::CAUSE)
     } else {
         has_failed && namespace.fails_forward()
     }

@@ -187,7 +187,7 @@ pub(super) fn describe(catalogs: &Catalogs, namespace: &mut Namespace) {
         }
         let troubled = namespace
             .csv(&it.status.installed_csv)
-            .filter(|it| it.status.phase == csv::FAILED || it.status.message.contains(crate::v0::csv::CAUSE));
+            .filter(|it| it.status.phase == csv::FAILED || it.status.message.contains(crate::cluster::CAUSE));
         let condition = troubled.map(|it| {
             Condition::new(UNHEALTHY, true, &it.status.reason, format!("{}: {}", it.metadata.name, it.status.message))
         });

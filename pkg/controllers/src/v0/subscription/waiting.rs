@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::resolve::{self, Reconsidered};
 use super::{Context, Namespace};
-use crate::{apply, v0::installplan::is_starting};
+use crate::{apply, cluster::plans::is_starting};
 
 /// What the held plans of a namespace mean for its next plan.
 #[derive(Default)]

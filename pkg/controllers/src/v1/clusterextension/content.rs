@@ -5,7 +5,6 @@ use super::resolve::Advance;
 use super::state::{Record, Revision, State};
 use super::{Blocked, Context, installer};
 use crate::content::{CHART, Fetching};
-use crate::handover::adoption;
 use crate::install::{self, Installer, Purpose, Wanted};
 use anyhow::Context as _;
 use anyhow::Result;
@@ -159,13 +158,13 @@ async fn aim(
     keep_crds(context, it, state, &revision, &mut record).await?;
 
     let objects = objects::render(context, it, &revision, &record).await?;
-    let adopted = adoption::wanted(context, it, state);
+    let adopted = super::csv_to_adopt(context, it, state);
     let installer = installer(context, it, &revision);
 
     check_namespace(context, it)?;
     if adopted.is_some() {
         preflight_adoption(&installer, &objects).await?;
-        revision.adopted = adoption::pods(context, &objects);
+        revision.adopted = context.own.adoption.running_pods(&objects);
     } else {
         preflight(context, it, &installer, &objects, &record).await?;
     }

@@ -35,10 +35,6 @@ impl Wanted {
         let Key { namespace, name } = Key::of(&self.object);
         Item { api_version: self.kind.api_version.to_string(), kind: self.kind.kind.to_string(), namespace, name }
     }
-
-    pub(crate) fn fingerprint(&self) -> &str {
-        self.object["metadata"]["annotations"][labels::FINGERPRINT].text("")
-    }
 }
 
 /// Where the API server keeps a kind, or will once `coming` is written. `None` if it does not serve it.

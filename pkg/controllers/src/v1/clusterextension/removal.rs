@@ -22,7 +22,6 @@ use super::{
     objects::locate,
     state::{self, Item, Revision, State},
 };
-use crate::handover::adoption;
 use crate::{
     apply,
     install::{CrdProgress, Installer},
@@ -156,7 +155,7 @@ pub(super) async fn finalize(context: &Context, extension: &ClusterExtension) ->
         other => other?,
     };
     if !extension.hands_over() {
-        adoption::finish(context, extension, &state).await?;
+        context.own.adoption.finish(extension, &state.adopting).await?;
     }
 
     let installer = super::installer(context, extension, &Revision::default());

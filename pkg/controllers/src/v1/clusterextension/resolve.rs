@@ -5,7 +5,6 @@
 use super::state::{Revision, RolledBack, State};
 use super::status::Report;
 use super::{Blocked, Context, content, dependencies};
-use crate::handover::adoption;
 use anyhow::Result;
 use anyhow::anyhow;
 use anyhow::bail;
@@ -86,7 +85,7 @@ fn choose<'a>(
     sources: &'a [Source],
 ) -> Result<Offer<'a>> {
     let package = extension.package();
-    if let Some(name) = adoption::wanted(context, extension, state) {
+    if let Some(name) = super::csv_to_adopt(context, extension, state) {
         let found = Query { package, ..Query::default() }.choose(sources, &|bundle| bundle.name == name);
         return found.map_err(|cause| anyhow!("cannot adopt {name}: {cause}"));
     }
@@ -166,14 +165,16 @@ async fn aim_at(
         return Ok(Advance::Chosen);
     }
 
-    adoption::check_rivals(context, extension, state)?;
+    if state.is_empty() {
+        context.own.adoption.check_rivals(extension)?;
+    }
     let namespace = &extension.spec.namespace;
     let condition = state.installed.as_ref().and_then(|installed| context.conditions.find(namespace, &installed.name));
     if let Some(why) = condition.and_then(|condition| condition.holds_upgrade()) {
         bail!(why);
     }
 
-    if adoption::wanted(context, extension, state).is_none() {
+    if super::csv_to_adopt(context, extension, state).is_none() {
         dependencies::meet(context, extension, sources, source, bundle).await?;
     }
     content::first(context, extension, state, source, bundle).await

@@ -23,7 +23,7 @@ const STATE: &str = "state";
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Revision {
+pub(super) struct Revision {
     pub name: String,
     pub version: String,
     pub image: String,
@@ -45,7 +45,7 @@ impl Revision {
 /// A rollback that still stands. It outranks the pin and channels that the extension had when it was made.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct RolledBack {
+pub(super) struct RolledBack {
     /// The name of the bundle that it led to.
     pub to: String,
     pub filter: CatalogFilter,
@@ -53,7 +53,7 @@ pub(crate) struct RolledBack {
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Record {
+pub(super) struct Record {
     /// The bundle, its CSV first.
     pub manifests: Vec<Value>,
     /// What a chart rendered to.
@@ -63,7 +63,7 @@ pub(crate) struct Record {
 /// An object that may have been written.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Item {
+pub(super) struct Item {
     pub api_version: String,
     pub kind: String,
     pub namespace: String,
@@ -78,7 +78,7 @@ impl Item {
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct State {
+pub(super) struct State {
     package: String,
     pub previous: Option<Revision>,
     pub installed: Option<Revision>,
@@ -103,15 +103,15 @@ fn owner(extension: &Key) -> String {
 }
 
 /// The extension that a chunk of a record is for.
-pub(crate) fn extension(chunk: &Partial) -> Option<Key> {
+pub(super) fn extension(chunk: &Partial) -> Option<Key> {
     Revisions::owner(chunk).strip_prefix(PREFIX).map(Key::cluster)
 }
 
-pub(crate) async fn forget(context: &Context, extension: &Key) -> Result<()> {
+pub(super) async fn forget(context: &Context, extension: &Key) -> Result<()> {
     context.own.revisions.prune(&context.client, &owner(extension), &[]).await
 }
 
-pub(crate) async fn abandon(context: &Context, extension: &Key) -> Result<olm_runtime::Requeue> {
+pub(super) async fn abandon(context: &Context, extension: &Key) -> Result<olm_runtime::Requeue> {
     context.own.revisions.abandon(&context.client, &owner(extension)).await
 }
 

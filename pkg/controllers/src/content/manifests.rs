@@ -1,0 +1,217 @@
+//! Finds the bundle that a step of an InstallPlan points to.
+//!
+//! A step does not hold its object, since a whole bundle would not fit in a plan. It holds a [`Pointer`], which leads to
+//! an image, to manifests within a catalog, to a revision record, or to a ConfigMap that upstream OLM unpacked.
+
+use std::{io::Read, sync::Arc};
+
+use anyhow::{Context as _, Result, anyhow};
+use base64::prelude::*;
+use flate2::read::GzDecoder;
+use olm_api::{CatalogSource, Json, Key, StringMap, Subscription, installplan::NO_CATALOG, json, kind};
+use olm_catalog::{Content, budget::Budget, document};
+use olm_runtime::{Client, Queue};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tokio::task::block_in_place;
+
+use super::{Bundles, Catalogs, Fetching, Revisions, subscription_owner};
+
+/// The kind of a pointer to an image, or to manifests within a catalog.
+const BUNDLE: &str = "Bundle";
+/// The kind of a pointer to a revision record.
+const REVISION: &str = "Revision";
+
+/// What a step holds in place of its manifest. This is a stored format.
+#[derive(Clone, Default, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Pointer {
+    /// `Bundle`, `Revision`, or in a plan of upstream's `ConfigMap`.
+    pub kind: String,
+    pub catalog_source_name: String,
+    pub catalog_source_namespace: String,
+    /// A bundle image, by digest.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub image: String,
+    /// The package of a bundle whose manifests the catalog holds. For a revision, the name of the Subscription.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub package: String,
+    /// The [`content_id`] of a bundle whose manifests the catalog holds.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub digest: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub replaces: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub properties: String,
+    /// The name of upstream's ConfigMap.
+    #[serde(skip_serializing)]
+    pub name: String,
+}
+
+impl Pointer {
+    /// The start of a pointer to a bundle of this catalog.
+    pub fn new(catalog: &Key) -> Self {
+        Self {
+            kind: BUNDLE.into(),
+            catalog_source_name: catalog.name.clone(),
+            catalog_source_namespace: catalog.namespace.clone(),
+            ..Self::default()
+        }
+    }
+
+    /// Points to a bundle as it was recorded for a Subscription.
+    pub fn revision(subscription: &Subscription) -> Self {
+        let catalog = Key::new(&subscription.metadata.namespace, &subscription.spec.source);
+        Self { kind: REVISION.into(), package: subscription.metadata.name.clone(), ..Self::new(&catalog) }
+    }
+
+    fn catalog(&self) -> Key {
+        Key::new(&self.catalog_source_namespace, &self.catalog_source_name)
+    }
+}
+
+/// A digest of a bundle's manifests, by which a plan notices that its catalog has changed them.
+pub fn content_id(content: &Content) -> String {
+    olm_registry::digest(json::of(&content.manifests()).to_string())
+}
+
+/// The bundle that a pointer leads to.
+pub struct Found {
+    pub content: Content,
+    /// The image by digest, if the bundle is from one.
+    pub image: Option<String>,
+}
+
+impl Found {
+    fn without_image(content: Content) -> Self {
+        Self { content, image: None }
+    }
+}
+
+/// Why a bundle cannot be had.
+pub enum Unavailable {
+    /// It may yet arrive.
+    Later(Fetching),
+    Broken(anyhow::Error),
+}
+
+impl From<anyhow::Error> for Unavailable {
+    fn from(error: anyhow::Error) -> Self {
+        Self::Broken(error)
+    }
+}
+
+impl Unavailable {
+    fn catalog_not_ready(catalog: &Key) -> Self {
+        Self::Later(Fetching::Failed(format!("catalog {catalog} is missing or not ready")))
+    }
+}
+
+/// Follows pointers for one controller.
+pub struct Manifests {
+    pub client: Client,
+    pub catalogs: Arc<Catalogs>,
+    pub bundles: Arc<Bundles>,
+    pub revisions: Revisions,
+    /// The controller's queue, which is told when a fetch ends.
+    pub queue: Arc<Queue>,
+}
+
+impl Manifests {
+    /// The bundle of the CSV `name`. If it has to be fetched, `waiter` is queued when that ends.
+    ///
+    /// The namespace of `waiter` decides which catalogs and records may be read.
+    pub async fn bundle(&self, waiter: &Key, pointer: &Pointer, name: &str) -> Result<Found, Unavailable> {
+        let catalog = pointer.catalog();
+        if catalog.namespace != waiter.namespace && !self.catalogs.is_global(&catalog) {
+            return Err(anyhow!("catalog {catalog} is neither in the plan's namespace nor global").into());
+        }
+
+        if pointer.kind == REVISION {
+            let subscription = Key::new(&waiter.namespace, &pointer.package);
+            Ok(Found::without_image(self.recorded(&subscription, name).await?))
+        } else if pointer.kind == kind::CONFIG_MAP.kind {
+            let config_map = Key::new(&catalog.namespace, &pointer.name);
+            Ok(Found::without_image(self.unpacked_by_upstream(&config_map).await?))
+        } else if pointer.image.is_empty() {
+            self.within_catalog(pointer, name).map(Found::without_image)
+        } else {
+            self.in_image(waiter, pointer)
+        }
+    }
+
+    async fn recorded(&self, subscription: &Key, name: &str) -> Result<Content> {
+        let content = self.revisions.content(&subscription_owner(subscription), name).await?;
+        content.with_context(|| format!("there is no record of {name}"))
+    }
+
+    async fn unpacked_by_upstream(&self, key: &Key) -> Result<Content> {
+        let config_map: Option<Value> = self.client.get(&kind::CONFIG_MAP, key).await?;
+        let config_map = config_map.with_context(|| format!("ConfigMap {key} is not found"))?;
+
+        block_in_place(|| read_config_map(key, &config_map))
+    }
+
+    fn within_catalog(&self, pointer: &Pointer, name: &str) -> Result<Content, Unavailable> {
+        let key = pointer.catalog();
+        if let Some(content) = self.bundles.kept(&key, &pointer.digest) {
+            return Ok(content);
+        }
+
+        let state = self.catalogs.state(&key);
+        let Some(loaded) = &state.loaded else {
+            return Err(Unavailable::catalog_not_ready(&key));
+        };
+
+        let as_planned = block_in_place(|| {
+            let bundle = loaded.catalog.packages.get(&pointer.package)?.bundle(name)?;
+            let content = loaded.catalog.content(bundle).ok()?;
+            if content_id(&content) == pointer.digest { Some(content) } else { None }
+        });
+        let changed =
+            || format!("catalog {key} no longer has {name} as it was planned; delete this plan for a new one");
+        Ok(as_planned.with_context(changed)?)
+    }
+
+    fn in_image(&self, waiter: &Key, pointer: &Pointer) -> Result<Found, Unavailable> {
+        let catalog = pointer.catalog();
+        if let Some(content) = self.bundles.kept(&catalog, &pointer.image) {
+            return Ok(Found { content, image: Some(pointer.image.clone()) });
+        }
+
+        let source = match self.catalogs.sources.get(&catalog) {
+            Some(source) => source,
+            // A client can install a bundle that is in no catalog. It is pulled as from one that has no secrets.
+            None if catalog.name == NO_CATALOG => {
+                let metadata = olm_render::meta(catalog, StringMap::new());
+                Arc::new(CatalogSource { metadata, ..CatalogSource::default() })
+            }
+            None => return Err(Unavailable::catalog_not_ready(&catalog)),
+        };
+
+        let fetched = self.bundles.get(&source, &pointer.image, &self.queue, waiter).map_err(Unavailable::Later)?;
+        Ok(Found { content: fetched.content, image: Some(fetched.pinned) })
+    }
+}
+
+/// Reads a bundle that upstream unpacked. Each entry of the ConfigMap is one manifest.
+fn read_config_map(key: &Key, config_map: &Value) -> Result<Content> {
+    let budget = Budget::bundle();
+    let mut objects = Vec::new();
+
+    for (name, text) in config_map["data"].as_object().into_iter().flatten() {
+        let documents = document::all_within(&budget, name, text.text("").as_bytes())?;
+        objects.extend(documents.into_iter().next());
+    }
+
+    for (name, text) in config_map["binaryData"].as_object().into_iter().flatten() {
+        // Upstream encodes the gzipped manifest in base64, and the API server encodes binary data once more.
+        let gzipped = BASE64_STANDARD.decode(BASE64_STANDARD.decode(text.text(""))?)?;
+        let manifest = GzDecoder::new(gzipped.as_slice()).take(document::MAX_DOCUMENT as u64 / 4);
+
+        let documents = document::all_within(&budget, name, manifest)?;
+        objects.extend(documents.into_iter().next());
+    }
+
+    Content::new(objects).map_err(|cause| anyhow!("ConfigMap {key}: {cause}"))
+}
