@@ -23,8 +23,8 @@ pub use copy::{Copy, Digests};
 pub use csvs::{CAUSE, Csvs};
 pub use everything::{Cluster, Context, keys};
 pub use extensions::Extensions;
-pub use groups::{Groups, is_admitted};
-pub use rbac::{Rbac, bound_namespaces};
+pub use groups::{Groups, NoUsableGroup, is_admitted};
+pub use rbac::{Rbac, Rights, bound_namespaces};
 pub use stores::{MANAGED, Stores};
 pub use subscriptions::{Subscriptions, yields};
 

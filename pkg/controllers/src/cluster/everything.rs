@@ -11,7 +11,7 @@ use olm_api::{
 };
 use olm_runtime::{Client, Controller, Recorder, Requeue, Store, queue::Queue};
 
-use super::{Copy, Csvs, Extensions, Groups, Rbac, Stores, Subscriptions, rbac::Rights};
+use super::{Copy, Csvs, Extensions, Groups, NoUsableGroup, Rbac, Rights, Stores, Subscriptions};
 use crate::{
     Shared,
     install::Installers,
@@ -76,7 +76,7 @@ impl Cluster {
     }
 
     pub fn group(&self, namespace: &str) -> Result<Arc<OperatorGroup>, (&'static str, String)> {
-        self.groups.of_namespace(namespace).map_err(|error| (error.reason(), error.to_string()))
+        self.groups.of_namespace(namespace).map_err(|error: NoUsableGroup| (error.reason(), error.to_string()))
     }
 
     pub fn groups_targeting(&self, namespace: &str) -> Vec<Arc<OperatorGroup>> {
