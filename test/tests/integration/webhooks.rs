@@ -9,7 +9,7 @@ use crate::{cluster, install, offer, spare, versions};
 const REVISION: &str = "/metadata/annotations/deployment.kubernetes.io~1revision";
 
 fn hook(sample: &Sample, kind: &str) -> Value {
-    json!({"type": kind, "generateName": format!("{}.example.com", kind.to_lowercase()), "deploymentName": sample.package,
+    json!({"type": kind, "generateName": format!("{}.{}.example.com", kind.to_lowercase(), sample.package), "deploymentName": sample.package,
         "sideEffects": "None", "admissionReviewVersions": ["v1"], "targetPort": 9443})
 }
 
