@@ -43,7 +43,11 @@ fn check_namespace(context: &Context, extension: &ClusterExtension) -> Result<()
 }
 
 async fn check_fitness(context: &Context, record: &Record) -> Result<()> {
-    // A chart has no CSV, and Helm checks its `kubeVersion`.
+    // A chart's CSV is only a stand-in, and Helm checks its `kubeVersion`.
+    if record.manifests.iter().any(|manifest| manifest["kind"] == CHART) {
+        return Ok(());
+    }
+
     let Some(csv) = record.manifests.iter().find(|manifest| is_csv(manifest)) else {
         return Ok(());
     };
