@@ -1,59 +1,71 @@
-//! An admin's requests. An object is named `namespace/name`, or `name` if it has no namespace.
+//! An admin's requests to the API server, and waits for what the controllers make of them.
+//!
+//! An object is named `namespace/name`, or `name` if it has no namespace.
 
-use olm_api::{Conditions, Json, Key, Kind, builtin::ConditionStatus, json, kind};
+use olm_api::{Json, Key, Kind, Meta, json, kind};
 use olm_runtime::{Client, client};
 use serde_json::{Value, json};
 
 use crate::{block_on, eventually};
 
-pub struct Api(pub Client);
-
 /// The field manager of an admin's writes, which the daemon can tell from its own.
 const ADMIN: &str = "admin";
+const APPLY_PATCH: &str = "application/apply-patch+yaml";
 const MERGE_PATCH: &str = "application/merge-patch+json";
 
-fn key(name: &str) -> Key {
-    name.split_once('/').map_or(Key::cluster(name), |(namespace, name)| Key::new(namespace, name))
-}
+pub struct Api(pub Client);
 
+/// Reading and writing.
 impl Api {
-    /// Applies an object, given its fields other than its name.
+    /// Applies an object, given its fields other than its kind and its name.
     #[track_caller]
     pub fn apply(&self, kind: &Kind, name: &str, mut fields: Value) -> Value {
-        let key = key(name);
-        let metadata = json!({"name": key.name, "namespace": kind.namespaced.then_some(&key.namespace)});
-        json::merge(&mut fields, &json!({"apiVersion": kind.api_version, "kind": kind.kind, "metadata": metadata}));
+        let key = parse_key(name);
+        let namespace = kind.namespaced.then_some(&key.namespace);
+        let identity = json!({
+            "apiVersion": kind.api_version,
+            "kind": kind.kind,
+            "metadata": {"name": key.name, "namespace": namespace},
+        });
+        json::merge(&mut fields, &identity);
 
         let path = format!("{}?fieldManager={ADMIN}&force=true", client::path(kind, &key));
-        let send = || block_on(self.0.send("PATCH", &path, Some(("application/apply-patch+yaml", &fields))));
-        // A kind whose CRD is new is not found for a moment.
-        let applied = eventually(|| match send() {
-            Err(error) if error.is_not_found() => Err(error.message),
-            other => Ok(other),
+        let reply = eventually(|| match block_on(self.0.send("PATCH", &path, Some((APPLY_PATCH, &fields)))) {
+            // A kind whose CRD is new is not found for a moment.
+            Err(error) if error.is_not_found() => Err(error.to_string()),
+            reply => Ok(reply),
         });
-        serde_json::from_str(&applied.expect("apply")).expect("an object")
+
+        serde_json::from_str(&reply.expect("apply")).expect("an object")
     }
 
-    /// Applies manifests, leaving out the public catalog and the daemon's Deployment.
+    /// Applies manifests, but for the public catalog and the daemon's Deployment, which have no use on loopback.
     pub fn apply_file(&self, text: &str) {
         for object in olm_catalog::document::all("manifests", text.as_bytes()).expect("YAML") {
-            let name = Key::of(&object);
-            if name.name != "operatorhubio-catalog" && (object["kind"] != "Deployment" || name.namespace != "olm") {
-                self.apply(&self.kind(object.text("/apiVersion"), object.text("/kind")), &name.to_string(), object);
+            let key = Key::of(&object);
+            let is_public_catalog = key.name == "operatorhubio-catalog";
+            let is_daemon = object["kind"] == "Deployment" && key.namespace == "olm";
+            if is_public_catalog || is_daemon {
+                continue;
             }
+
+            let kind = self.kind(object.text("/apiVersion"), object.text("/kind"));
+            self.apply(&kind, &key.to_string(), object);
         }
     }
 
+    /// Waits until discovery lists a kind.
     pub fn kind(&self, api_version: &str, name: &str) -> Kind {
-        eventually(|| {
-            block_on(self.0.discover(api_version, name)).ok().flatten().ok_or(format!("{name} is not served"))
+        eventually(|| match block_on(self.0.discover(api_version, name)) {
+            Ok(Some(kind)) => Ok(kind),
+            _ => Err(format!("{name} is not served")),
         })
     }
 
-    /// Null if there is none.
+    /// Returns null if there is no such object.
     #[track_caller]
     pub fn get(&self, kind: &Kind, name: &str) -> Value {
-        block_on(self.0.get(kind, &key(name))).expect("get").unwrap_or_default()
+        block_on(self.0.get(kind, &parse_key(name))).expect("get").unwrap_or_default()
     }
 
     #[track_caller]
@@ -63,32 +75,46 @@ impl Api {
 
     #[track_caller]
     pub fn patch(&self, kind: &Kind, name: &str, patch: Value) {
-        let path = format!("{}?fieldManager={ADMIN}", client::path(kind, &key(name)));
-        block_on(self.0.send("PATCH", &path, Some((MERGE_PATCH, &patch)))).expect("patch");
+        self.merge_patch(&client::path(kind, &parse_key(name)), &patch);
     }
 
+    #[track_caller]
     pub fn patch_status(&self, kind: &Kind, name: &str, status: Value) {
-        let path = format!("{}/status?fieldManager={ADMIN}", client::path(kind, &key(name)));
-        block_on(self.0.send("PATCH", &path, Some((MERGE_PATCH, &json!({"status": status}))))).expect("patch");
+        let path = format!("{}/status", client::path(kind, &parse_key(name)));
+        self.merge_patch(&path, &json!({"status": status}));
+    }
+
+    #[track_caller]
+    fn merge_patch(&self, path: &str, patch: &Value) {
+        let path = format!("{path}?fieldManager={ADMIN}");
+        block_on(self.0.send("PATCH", &path, Some((MERGE_PATCH, patch)))).expect("patch");
     }
 
     #[track_caller]
     pub fn delete(&self, kind: &Kind, name: &str) {
-        let Key { namespace, name } = key(name);
-        block_on(self.0.delete(kind, &olm_api::Meta { namespace, name, ..Default::default() })).expect("delete");
+        let Key { namespace, name } = parse_key(name);
+        let metadata = Meta { namespace, name, ..Default::default() };
+        block_on(self.0.delete(kind, &metadata)).expect("delete");
     }
+}
 
+/// Waiting.
+impl Api {
+    /// Waits for an object to pass a test, and returns it. The test sees null while there is no such object.
     #[track_caller]
     pub fn wait_until(&self, kind: &Kind, name: &str, test: impl Fn(&Value) -> bool) -> Value {
-        eventually(|| match self.get(kind, name) {
-            object if test(&object) => Ok(object),
-            object => Err(format!(
-                "{} {name} has metadata {} and status {}",
-                kind.kind, object["metadata"]["labels"], object["status"]
-            )),
+        eventually(|| {
+            let object = self.get(kind, name);
+            if test(&object) {
+                return Ok(object);
+            }
+
+            let labels = &object["metadata"]["labels"];
+            Err(format!("{} {name} has labels {labels} and status {}", kind.kind, object["status"]))
         })
     }
 
+    /// Waits for the field at a JSON pointer to have a value.
     #[track_caller]
     pub fn wait(&self, kind: &Kind, name: &str, pointer: &str, wanted: impl Into<Value>) -> Value {
         let wanted = wanted.into();
@@ -100,25 +126,27 @@ impl Api {
         self.wait_until(kind, name, Value::is_null);
     }
 
-    /// Waits for a condition to be true and to hold some words, and returns its message.
+    /// Waits for a condition to be true with these words in its message, and returns the message.
     #[track_caller]
     pub fn wait_condition(&self, kind: &Kind, name: &str, condition: &str, words: &str) -> String {
-        let message = |object: &Value| {
-            let found = json::decode::<ConditionStatus>(&object["status"]).ok()?.conditions.find(condition).cloned();
-            found.filter(|it| it.is_true() && it.message.contains(words)).map(|it| it.message)
-        };
-        message(&self.wait_until(kind, name, |object| message(object).is_some())).unwrap_or_default()
+        let object = self.wait_until(kind, name, |object| {
+            message_if_true(object, condition).is_some_and(|message| message.contains(words))
+        });
+
+        message_if_true(&object, condition).unwrap_or_default().to_owned()
     }
 
+    /// Waits for an Event with this reason, and with these words in its message.
     #[track_caller]
     pub fn wait_event(&self, namespace: &str, reason: &str, words: &str) {
-        let is_it = |event: &Value| event["reason"] == reason && event.text("/message").contains(words);
         eventually(|| {
-            self.list(&kind::EVENT, namespace, "")
-                .iter()
-                .any(is_it)
-                .then_some(())
-                .ok_or(format!("no Event {reason} says {words:?}"))
+            for event in self.list(&kind::EVENT, namespace, "") {
+                if event["reason"] == reason && event.text("/message").contains(words) {
+                    return Ok(());
+                }
+            }
+
+            Err(format!("no Event {reason} says {words:?}"))
         });
     }
 
@@ -129,32 +157,59 @@ impl Api {
 
     /// Waits until PackageManifests are served.
     pub fn wait_packages(&self) {
-        eventually(|| {
-            block_on(self.0.send(
-                "GET",
-                "/apis/packages.operators.coreos.com/v1/packagemanifests?fieldSelector=metadata.name=none",
-                None,
-            ))
-            .map_err(|error| error.message)
-        });
+        let path = "/apis/packages.operators.coreos.com/v1/packagemanifests?fieldSelector=metadata.name=none";
+        eventually(|| self.probe(path));
     }
 
-    /// A namespace with an OperatorGroup named `group`, which targets all namespaces if `targets` is empty.
+    /// Succeeds if the API server answers a GET of this path.
+    pub(crate) fn probe(&self, path: &str) -> Result<(), String> {
+        match block_on(self.0.send("GET", path, None)) {
+            Ok(_) => Ok(()),
+            Err(error) => Err(error.to_string()),
+        }
+    }
+}
+
+/// The objects that most tests start with.
+impl Api {
+    /// Makes a namespace with an OperatorGroup named `group`, which targets all namespaces if `targets` is empty.
     pub fn namespace(&self, name: &str, targets: &[&str]) {
         self.apply(&kind::NAMESPACE, name, json!({}));
         self.apply(&kind::OPERATOR_GROUP, &format!("{name}/group"), json!({"spec": {"targetNamespaces": targets}}));
     }
 
-    /// A CatalogSource named `catalog`, polled every second.
+    /// Makes a CatalogSource named `catalog`, which is polled every second.
     pub fn catalog(&self, namespace: &str, image: &str) {
-        let spec = json!({"sourceType": "grpc", "image": image, "displayName": "Samples", "updateStrategy": {"registryPoll": {"interval": "1s"}}});
+        let spec = json!({
+            "sourceType": "grpc",
+            "image": image,
+            "displayName": "Samples",
+            "updateStrategy": {"registryPoll": {"interval": "1s"}},
+        });
+
         self.apply(&kind::CATALOG_SOURCE, &format!("{namespace}/catalog"), json!({"spec": spec}));
     }
 
-    /// A Subscription, named as its package, to the namespace's catalog.
-    pub fn subscribe(&self, namespace: &str, package: &str, more: Value) {
+    /// Makes a Subscription, named as its package, to the namespace's catalog. `settings` is merged into its spec.
+    pub fn subscribe(&self, namespace: &str, package: &str, settings: Value) {
         let mut spec = json!({"name": package, "source": "catalog", "sourceNamespace": namespace});
-        json::merge(&mut spec, &more);
+        json::merge(&mut spec, &settings);
+
         self.apply(&kind::SUBSCRIPTION, &format!("{namespace}/{package}"), json!({"spec": spec}));
     }
+}
+
+fn parse_key(name: &str) -> Key {
+    match name.split_once('/') {
+        Some((namespace, name)) => Key::new(namespace, name),
+        None => Key::cluster(name),
+    }
+}
+
+/// The message of one of an object's conditions, if that condition is true.
+fn message_if_true<'a>(object: &'a Value, condition_type: &str) -> Option<&'a str> {
+    let conditions = object.list("/status/conditions");
+    let condition = conditions.iter().find(|condition| condition["type"] == condition_type)?;
+
+    (condition["status"] == "True").then(|| condition.text("/message"))
 }

@@ -1,85 +1,151 @@
-//! Publishes bundle folders, and a catalog of them.
+//! Publishes bundles, and catalogs of them, in the test registry.
 
-use std::{collections::BTreeMap, path::Path};
+use std::collections::BTreeMap;
+use std::path::Path;
 
-use olm_catalog::{Entry, bundle::Directory, fbc};
+use olm_api::Json;
+use olm_catalog::bundle::Directory;
+use olm_catalog::{Entry, fbc};
 use serde_json::{Value, json};
 
-use crate::{Registry, registry::Files};
+use crate::Registry;
+use crate::registry::Files;
+use crate::sample::Sample;
 
+/// Reads every file below a folder.
 pub fn read_tree(root: &Path) -> Files {
     let mut files = Files::new();
-    for path in std::fs::read_dir(root).expect("a folder").map(|entry| entry.expect("an entry").path()) {
+
+    for entry in std::fs::read_dir(root).expect("a folder") {
+        let path = entry.expect("an entry").path();
         let name = path.file_name().expect("a name").to_string_lossy();
-        match std::fs::read(&path) {
-            Ok(bytes) => drop(files.insert(name.into(), bytes)),
-            Err(_) => {
-                files.extend(read_tree(&path).into_iter().map(|(below, bytes)| (format!("{name}/{below}"), bytes)))
+
+        if path.is_dir() {
+            for (inner_path, content) in read_tree(&path) {
+                files.insert(format!("{name}/{inner_path}"), content);
             }
+        } else {
+            files.insert(name.into(), std::fs::read(&path).expect("a file"));
         }
     }
+
     files
 }
 
+/// Writes files into a new temporary folder.
 pub fn write_tree(files: &Files) -> tempfile::TempDir {
     let root = tempfile::tempdir().expect("a folder");
-    for (path, bytes) in files.iter().map(|(path, bytes)| (root.path().join(path), bytes)) {
-        std::fs::create_dir_all(path.parent().expect("a parent"))
-            .and_then(|()| std::fs::write(path, bytes))
-            .expect("a file");
+
+    for (name, content) in files {
+        let path = root.path().join(name);
+        std::fs::create_dir_all(path.parent().expect("a parent")).expect("a folder");
+        std::fs::write(path, content).expect("a file");
     }
+
     root
 }
 
 impl Registry {
-    /// Pushes bundles, oldest first, under a repository prefix, and returns the documents of their catalog. A bundle
-    /// with no edge to the one before it in a channel is made to replace it.
+    /// Pushes these samples, oldest first, and a catalog of them. Returns the catalog's image.
+    pub fn publish(&self, prefix: &str, samples: &[&Sample]) -> String {
+        let bundles: Vec<Files> = samples.iter().map(|sample| sample.files()).collect();
+        let documents = self.push_bundles(prefix, &bundles);
+
+        self.push_catalog(prefix, &documents)
+    }
+
+    /// Pushes bundles, oldest first, under a repository prefix. Returns the documents of a catalog of them.
     pub fn push_bundles(&self, prefix: &str, bundles: &[Files]) -> Vec<Value> {
-        let (mut documents, mut channels, mut defaults) =
-            (Vec::new(), BTreeMap::<_, Vec<Entry>>::new(), BTreeMap::new());
+        let mut documents = Vec::new();
+        let mut channels = Channels::default();
+
         for files in bundles {
-            let Directory { content, package, channels: names, properties, .. } =
-                Directory::read(write_tree(files).path()).expect("a bundle");
-            let image =
-                self.push(&format!("{prefix}/{package}:v{}", content.version().replace('+', "_")), files, json!({}));
-            let mut document = fbc::bundle(&package, content.name(), &image, &properties, &[]);
-            let shown = json!({"type": "olm.csv.metadata", "value": {"displayName": content.csv.spec.display_name, "provider": content.csv.spec.rest.get("provider"),
-                "crdDescriptions": content.csv.spec.customresourcedefinitions, "installModes": content.csv.spec.install_modes}});
-            olm_api::Json::items(&mut document["properties"]).push(shown);
-            documents.push(document);
-            for name in names {
-                let (entries, mut entry) =
-                    (channels.entry((package.clone(), name.clone())).or_default(), content.entry());
-                entries
-                    .last()
-                    .filter(|last| !entry.replaces_or_skips(&last.name))
-                    .into_iter()
-                    .for_each(|last| entry.replaces.clone_from(&last.name));
-                entries.push(entry);
-                defaults.insert(package.clone(), name);
-            }
+            let bundle = Directory::read(write_tree(files).path()).expect("a bundle");
+
+            // A tag cannot hold the `+` of a version's build metadata.
+            let tag = format!("v{}", bundle.content.version().replace('+', "_"));
+            let image = self.push(&format!("{prefix}/{}:{tag}", bundle.package), files, json!({}));
+
+            documents.push(bundle_document(&bundle, &image));
+            channels.add(&bundle);
         }
-        documents.extend(defaults.iter().map(|(package, channel)| fbc::package(package, channel)));
-        documents.extend(channels.iter().map(|((package, name), entries)| fbc::channel(package, name, entries)));
+
+        documents.extend(channels.documents());
         documents
     }
 
+    /// Pushes `<prefix>/catalog:latest`, with these documents as its catalog. Returns the image.
     pub fn push_catalog(&self, prefix: &str, documents: &[Value]) -> String {
         let text: String = documents.iter().map(|document| format!("{document}\n")).collect();
-        self.push_folder(prefix, [("catalog.json".into(), text.into())].into())
+
+        self.push_folder(prefix, Files::from([("catalog.json".into(), text.into())]))
     }
 
-    /// Pushes `<prefix>/catalog:latest`, with these files as its catalog folder.
+    /// Pushes `<prefix>/catalog:latest`, with these files as its catalog folder. Returns the image.
     pub fn push_folder(&self, prefix: &str, files: Files) -> String {
-        let files = files.into_iter().map(|(path, bytes)| (format!("configs/{path}"), bytes)).collect();
-        self.push(
-            &format!("{prefix}/catalog:latest"),
-            &files,
-            json!({"Labels": {"operators.operatorframework.io.index.configs.v1": "/configs"}}),
-        )
+        let files = files.into_iter().map(|(path, content)| (format!("configs/{path}"), content)).collect();
+        let config = json!({"Labels": {"operators.operatorframework.io.index.configs.v1": "/configs"}});
+
+        self.push(&format!("{prefix}/catalog:latest"), &files, config)
+    }
+}
+
+/// A bundle's `olm.bundle` document, with as much metadata as a listing shows.
+fn bundle_document(bundle: &Directory, image: &str) -> Value {
+    let spec = json!(bundle.content.csv.spec);
+    let metadata = json!({
+        "displayName": spec["displayName"],
+        "provider": spec["provider"],
+        "crdDescriptions": spec["customresourcedefinitions"],
+        "installModes": spec["installModes"],
+    });
+
+    let mut document = fbc::bundle(&bundle.package, bundle.content.name(), image, &bundle.properties, &[]);
+    document["properties"].items().push(json!({"type": "olm.csv.metadata", "value": metadata}));
+
+    document
+}
+
+/// The channels of the bundles so far, by package.
+#[derive(Default)]
+struct Channels {
+    entries: BTreeMap<String, BTreeMap<String, Vec<Entry>>>,
+    /// A package's default is the last channel of its newest bundle.
+    defaults: BTreeMap<String, String>,
+}
+
+impl Channels {
+    /// Makes a bundle the head of its channels. If it has no edge to the head before it, it is made to replace that.
+    fn add(&mut self, bundle: &Directory) {
+        let package_channels = self.entries.entry(bundle.package.clone()).or_default();
+
+        for channel in &bundle.channels {
+            let entries = package_channels.entry(channel.clone()).or_default();
+            let mut entry = bundle.content.entry();
+            if let Some(head) = entries.last()
+                && !entry.replaces_or_skips(&head.name)
+            {
+                entry.replaces = head.name.clone();
+            }
+
+            entries.push(entry);
+            self.defaults.insert(bundle.package.clone(), channel.clone());
+        }
     }
 
-    pub fn publish(&self, prefix: &str, samples: &[&crate::sample::Sample]) -> String {
-        self.push_catalog(prefix, &self.push_bundles(prefix, &samples.iter().map(|it| it.files()).collect::<Vec<_>>()))
+    /// The `olm.package` documents, and then the `olm.channel` documents.
+    fn documents(&self) -> Vec<Value> {
+        let mut documents = Vec::new();
+
+        for (package, default_channel) in &self.defaults {
+            documents.push(fbc::package(package, default_channel));
+        }
+        for (package, channels) in &self.entries {
+            for (channel, entries) in channels {
+                documents.push(fbc::channel(package, channel, entries));
+            }
+        }
+
+        documents
     }
 }

@@ -1,68 +1,95 @@
-//! Runs `kubectl-olm`, through pipes or on a terminal.
+//! Runs `kubectl-olm` as the cluster's admin, through pipes or on a terminal.
 
-use crate::{ControlPlane, beside};
-use rustix::pty::{self, OpenptFlags};
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::process::Command;
-use std::process::Stdio;
+use std::process::{Command, Stdio};
+
+use rustix::pty::{self, OpenptFlags};
+
+use crate::ControlPlane;
+use crate::process::chosen_program;
+use crate::waiting::patience;
+
+/// How the client's questions end.
+const PROMPTS: [&str; 2] = ["[y/N] ", "Which one? "];
 
 impl ControlPlane {
+    /// A command of the client that was built beside this program, or of `OLM_CLIENT`. `words` is split at spaces.
     pub fn client(&self, words: &str) -> Command {
-        self.client_from(&beside("kubectl-olm"), words)
+        self.client_from(&chosen_program("OLM_CLIENT", "kubectl-olm"), words)
     }
 
     /// As [`Self::client`], with another build of the client.
     pub fn client_from(&self, program: &Path, words: &str) -> Command {
         let mut command = Command::new(program);
-        let timeout = format!("--timeout={}s", crate::patience().as_secs());
-        command.args(words.split(' ')).args((!words.contains("--timeout")).then_some(timeout));
-        command.env_clear().env("KUBECONFIG", &self.kubeconfig).env("HOME", &self.group.folder).stdin(Stdio::null());
+        command.args(words.split(' '));
+        if !words.contains("--timeout") {
+            command.arg(format!("--timeout={}s", patience().as_secs()));
+        }
+
+        command.env_clear().env("KUBECONFIG", &self.kubeconfig).env("HOME", &self.group.folder);
+        command.stdin(Stdio::null());
         command
     }
 
-    /// The exit code, the output and the errors.
+    /// Runs a command, and returns its exit code, its output and its errors.
     pub fn olm(&self, words: &str) -> (i32, String, String) {
         let output = self.client(words).output().expect("kubectl-olm");
-        let [out, errors] = [output.stdout, output.stderr].map(|it| String::from_utf8(it).expect("text"));
-        (output.status.code().unwrap_or(-1), out, errors)
+        let code = output.status.code().unwrap_or(-1);
+        let stdout = String::from_utf8(output.stdout).expect("text");
+        let stderr = String::from_utf8(output.stderr).expect("text");
+
+        (code, stdout, stderr)
     }
 
-    /// The output of a command that must succeed.
+    /// Runs a command that must succeed, and returns its output.
     #[track_caller]
     pub fn olm_ok(&self, words: &str) -> String {
-        let (code, out, errors) = self.olm(words);
-        assert_eq!(code, 0, "kubectl olm {words}: {errors}");
-        out
+        let (code, stdout, stderr) = self.olm(words);
+        assert_eq!(code, 0, "kubectl olm {words}: {stderr}");
+
+        stdout
     }
 
-    /// What a terminal shows of a command, each of whose questions gets this answer.
+    /// Runs a command on a terminal, gives this answer to each question, and returns what the terminal shows.
     pub fn on_terminal(&self, words: &str, answer: &str) -> String {
         self.on_terminal_with(words, || answer)
     }
 
-    /// The same, with a function that runs while each question is open, and returns its answer.
+    /// As [`Self::on_terminal`], with a function that runs while each question is open, and returns its answer.
     pub fn on_terminal_with<'a>(&self, words: &str, mut answer: impl FnMut() -> &'a str) -> String {
-        let master = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).expect("a terminal");
-        let name = pty::unlockpt(&master).and_then(|()| pty::ptsname(&master, Vec::new())).expect("its name");
-        let side = || {
-            File::options()
-                .read(true)
-                .write(true)
-                .open(std::ffi::OsStr::from_bytes(name.as_bytes()))
-                .expect("its other side")
-        };
-        let mut child = self.client(words).stdin(side()).stdout(side()).stderr(side()).spawn().expect("kubectl-olm");
-        let (mut master, mut shown, mut buffer) = (File::from(master), Vec::new(), [0; 4096]);
-        while let Ok(count @ 1..) = master.read(&mut buffer) {
-            shown.extend(&buffer[..count]);
-            if shown.ends_with(b"[y/N] ") || shown.ends_with(b"Which one? ") {
-                writeln!(master, "{}", answer()).expect("an answer");
+        let (mut terminal, mut child) = spawn_on_terminal(self.client(words));
+        let mut screen = Vec::new();
+        let mut buffer = [0; 4096];
+
+        // Reading fails once the client has closed its side.
+        while let Ok(count @ 1..) = terminal.read(&mut buffer) {
+            screen.extend(&buffer[..count]);
+            if PROMPTS.iter().any(|prompt| screen.ends_with(prompt.as_bytes())) {
+                writeln!(terminal, "{}", answer()).expect("an answer");
             }
         }
-        let code = child.wait().expect("its end").code().unwrap_or(-1);
-        format!("$ kubectl olm {words}\n{}[exit {code}]\n", String::from_utf8_lossy(&shown).replace("\r\n", "\n"))
+
+        let code = child.wait().expect("the client's end").code().unwrap_or(-1);
+        let screen = String::from_utf8_lossy(&screen).replace("\r\n", "\n");
+        format!("$ kubectl olm {words}\n{screen}[exit {code}]\n")
     }
+}
+
+/// Starts a command on a new pseudo-terminal. Returns the user's side of the terminal, and the process.
+///
+/// The command is dropped here, as it holds the program's side open, and the user's side would never see the end.
+fn spawn_on_terminal(mut command: Command) -> (File, std::process::Child) {
+    let user_side = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).expect("a terminal");
+    pty::unlockpt(&user_side).expect("an unlocked terminal");
+
+    let name = pty::ptsname(&user_side, Vec::new()).expect("the terminal's name");
+    let path = OsStr::from_bytes(name.as_bytes());
+    let program_side = || File::options().read(true).write(true).open(path).expect("the terminal's other side");
+    let child = command.stdin(program_side()).stdout(program_side()).stderr(program_side()).spawn();
+
+    (File::from(user_side), child.expect("kubectl-olm"))
 }

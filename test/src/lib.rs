@@ -1,6 +1,9 @@
-//! A real control plane on loopback, with a simulated node and a registry, for the demo and the tests.
+//! A real Kubernetes control plane on loopback, with a simulated node and an image registry.
 //!
-//! Calls block, and a failure panics with its cause, so that tests read as scripts.
+//! The integration tests use this crate directly. The demo and the tests in other languages use it through the
+//! program `olm-local-cluster`.
+//!
+//! Every call blocks, and a failure panics with its cause, so that a test reads as a script.
 
 mod api;
 pub mod catalog;
@@ -12,79 +15,63 @@ mod process;
 pub mod proxy;
 pub mod registry;
 pub mod sample;
+mod waiting;
 
-use anyhow::Result;
-use std::{
-    sync::LazyLock,
-    time::{Duration, Instant},
-};
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::LazyLock;
+
+use olm_runtime::pki;
+use tokio::runtime::Runtime;
 
 pub use api::Api;
 pub use control_plane::{ControlPlane, QUICKSTART};
-pub use daemon::{Daemon, beside, program};
-pub use process::free_port;
+pub use daemon::{Daemon, program};
+pub use process::{beside, free_port};
 pub use registry::Registry;
+pub use waiting::{eventually, within};
 
-static RUNTIME: LazyLock<tokio::runtime::Runtime> = LazyLock::new(|| {
-    olm_runtime::pki::install_provider();
-    tokio::runtime::Runtime::new().expect("a runtime")
+/// Runs the requests of all tests, and the servers that stay in the background.
+static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+    pki::install_provider();
+    Runtime::new().expect("a runtime")
 });
 
 pub fn block_on<T>(future: impl Future<Output = T>) -> T {
     RUNTIME.block_on(future)
 }
 
-/// A client that trusts one CA, and finds the daemon's Services on loopback.
+/// An HTTPS client that trusts one CA, and finds the daemon's Services on loopback.
 pub fn https(ca: &str) -> reqwest::Client {
     let mut roots = rustls::RootCertStore::empty();
-    roots.add_parsable_certificates(olm_runtime::pki::certificates(ca).unwrap_or_default());
-    let tls = rustls::ClientConfig::builder_with_provider(olm_runtime::pki::provider().into())
+    roots.add_parsable_certificates(pki::certificates(ca).unwrap_or_default());
+
+    let tls = rustls::ClientConfig::builder_with_provider(pki::provider().into())
         .with_safe_default_protocol_versions()
-        .expect("TLS");
-    let builder = reqwest::Client::builder().no_proxy().resolve("catalogd-service.olm.svc", ([127, 0, 0, 1], 0).into());
-    builder
-        .resolve("metrics.olm-controller-manager.internal", ([127, 0, 0, 1], 0).into())
-        .tls_backend_preconfigured(tls.with_root_certificates(roots).with_no_client_auth())
+        .expect("TLS")
+        .with_root_certificates(roots)
+        .with_no_client_auth();
+
+    // Port 0 leaves the choice of port to each URL.
+    let loopback = SocketAddr::from((Ipv4Addr::LOCALHOST, 0));
+
+    reqwest::Client::builder()
+        .no_proxy()
+        .resolve("catalogd-service.olm.svc", loopback)
+        .resolve("metrics.olm-controller-manager.internal", loopback)
+        .tls_backend_preconfigured(tls)
         .build()
         .expect("a client")
 }
 
-/// Repeats a check until it passes, or else returns what it last said.
-pub fn within<T>(patience: Duration, mut check: impl FnMut() -> Result<T, String>) -> Result<T, String> {
-    let started = Instant::now();
-    loop {
-        match check() {
-            Err(_) if started.elapsed() < patience => std::thread::sleep(
-                (started.elapsed() / 10).clamp(Duration::from_millis(20), Duration::from_millis(500)),
-            ),
-            outcome => return outcome,
-        }
-    }
+/// Listens on a free loopback port.
+fn listen() -> (tokio::net::TcpListener, SocketAddr) {
+    let listener = block_on(tokio::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0))).expect("a port");
+    let address = listener.local_addr().expect("an address");
+
+    (listener, address)
 }
 
-thread_local! {
-    static PATIENCE_FACTOR: std::cell::Cell<u32> = const { std::cell::Cell::new(1) };
-}
-
-/// Runs `work` with each wait on this thread five times as long.
-fn patiently<T>(work: impl FnOnce() -> T) -> T {
-    let before = PATIENCE_FACTOR.replace(5);
-    let outcome = work();
-    PATIENCE_FACTOR.set(before);
-    outcome
-}
-
-/// How long a wait may take: two minutes, or `OLM_TEST_PATIENCE` seconds.
-fn patience() -> Duration {
-    let seconds = std::env::var("OLM_TEST_PATIENCE").ok().and_then(|it| it.parse().ok()).unwrap_or(120);
-    Duration::from_secs(seconds) * PATIENCE_FACTOR.get()
-}
-
-/// Waits for a check to pass.
-#[track_caller]
-pub fn eventually<T>(check: impl FnMut() -> Result<T, String>) -> T {
-    match within(patience(), check) {
-        Ok(value) => value,
-        Err(last) => panic!("gave up waiting: {last:.6000}"),
-    }
+/// Serves HTTP in the background, until the process ends.
+fn serve(listener: tokio::net::TcpListener, router: axum::Router) {
+    RUNTIME.spawn(axum::serve(listener, router).into_future());
 }

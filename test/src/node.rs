@@ -1,44 +1,74 @@
 //! The simulated node. It runs nothing: it reports each pod as ready, or as unpullable if its image says so.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use olm_api::{Json, Key, builtin::Whole, kind};
-use olm_runtime::{Cache, Client, Controller, Recorder, Requeue, Store, Watch, client::found};
-use serde_json::json;
+use olm_api::builtin::Whole;
+use olm_api::{Json, Key, kind};
+use olm_runtime::client::found;
+use olm_runtime::{Cache, Client, Controller, Queue, Recorder, Requeue, Store, Watch};
+use serde_json::{Value, json};
 
-type Context = (Client, Arc<Store<Whole>>);
+const NAME: &str = "simulated-node";
+const WORKERS: usize = 2;
+const RESYNC_PERIOD: Duration = Duration::from_secs(3600);
 
+struct Context {
+    client: Client,
+    pods: Arc<Store<Whole>>,
+}
+
+/// Starts the node in the background. This must be called inside the runtime.
+pub fn start(client: Client) {
+    let recorder = Recorder::new(client.clone(), NAME);
+    let cache = Cache::new(client.clone(), recorder, RESYNC_PERIOD);
+    let pods = cache.store(Watch::all(kind::POD));
+
+    let context = Arc::new(Context { client, pods: pods.clone() });
+    let controller = Controller::new(Queue::new(NAME), WORKERS, context, reconcile).reconciles(&pods);
+    tokio::spawn(controller.run());
+}
+
+/// Gives a pod its status once. A test may change it afterwards.
 async fn reconcile(context: Arc<Context>, key: Key) -> anyhow::Result<Requeue> {
-    let Some(pod) = context.1.get(&key).filter(|pod| pod.rest["status"]["containerStatuses"].is_null()) else {
+    let Some(pod) = context.pods.get(&key) else {
         return Ok(Requeue::OnChange);
     };
-    let container = &pod.rest["spec"]["containers"][0];
-    // Pods of the daemon's own making would need to serve, which nothing here can.
-    let runs = !container.text("/image").contains("unpullable") && container["name"] != "registry-server";
-    let state = if runs {
+    if !pod.rest["status"]["containerStatuses"].is_null() {
+        return Ok(Requeue::OnChange);
+    }
+
+    let patch = json!({"status": pod_status(&pod.rest["spec"]["containers"][0])});
+    found(context.client.patch_status(&kind::POD, &key, &patch).await)?;
+
+    Ok(Requeue::OnChange)
+}
+
+fn pod_status(container: &Value) -> Value {
+    // The daemon's own catalog pods would have to serve, which nothing here can.
+    let is_catalog_pod = container["name"] == "registry-server";
+    let is_running = !is_catalog_pod && !container.text("/image").contains("unpullable");
+
+    let state = if is_running {
         json!({"running": {}})
     } else {
         json!({"waiting": {"reason": "ImagePullBackOff", "message": "the simulated node has no such image"}})
     };
-    let status = json!({
-        "phase": if runs { "Running" } else { "Pending" },
-        "conditions": [{"type": "Ready", "status": if runs { "True" } else { "False" }, "lastTransitionTime": "2000-01-01T00:00:00Z"}],
-        "containerStatuses": [{"name": container["name"], "image": container["image"], "imageID": "", "ready": runs, "restartCount": 0, "state": state}],
-    });
-    found(context.0.patch_status(&kind::POD, &key, &json!({"status": status})).await)?;
-    Ok(Requeue::OnChange)
-}
 
-pub fn start(client: Client) {
-    let cache = Cache::new(
-        client.clone(),
-        Recorder::new(client.clone(), "simulated-node"),
-        std::time::Duration::from_secs(3600),
-    );
-    let pods = cache.store(Watch::all(kind::POD));
-    tokio::spawn(
-        Controller::new(olm_runtime::Queue::new("simulated-node"), 2, Arc::new((client, pods.clone())), reconcile)
-            .reconciles(&pods)
-            .run(),
-    );
+    json!({
+        "phase": if is_running { "Running" } else { "Pending" },
+        "conditions": [{
+            "type": "Ready",
+            "status": if is_running { "True" } else { "False" },
+            "lastTransitionTime": "2000-01-01T00:00:00Z",
+        }],
+        "containerStatuses": [{
+            "name": container["name"],
+            "image": container["image"],
+            "imageID": "",
+            "ready": is_running,
+            "restartCount": 0,
+            "state": state,
+        }],
+    })
 }

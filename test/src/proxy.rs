@@ -1,28 +1,32 @@
-//! A proxy in front of the API server that counts a daemon's writes, and injects faults.
+//! A proxy in front of the API server, which records a daemon's writes and injects faults.
+//!
+//! This file has what a test calls. `forward` passes requests on, and `ledger` decides which of them meet a fault.
 
-use crate::{ControlPlane, Daemon, block_on, eventually};
-use anyhow::Result;
-use axum::Router;
-use axum::body::{Body, Bytes};
-use axum::extract::{Request, State};
-use axum::http::StatusCode;
-use axum::response::{IntoResponse, Response};
-use parking_lot::Mutex;
-use rustix::process::{Pid, Signal, kill_process};
-use serde_json::Value;
-use serde_json::json;
-use std::collections::HashSet;
+mod forward;
+mod ledger;
+
 use std::sync::Arc;
-use std::time::Duration;
-use std::time::Instant;
+use std::time::{Duration, Instant};
+
+use axum::Router;
+use olm_api::Kind;
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use self::ledger::Ledger;
+use crate::waiting::patiently;
+use crate::{ControlPlane, Daemon, eventually, https, listen, program, serve};
+
+/// How long a daemon must write nothing to count as quiet.
+const QUIET_PERIOD: Duration = Duration::from_millis(2500);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Fault {
     #[default]
     None,
-    /// The daemon is killed at each write of so many, once the API server has stored it and before it hears so.
+    /// The daemon is killed at every nth write, after the API server has stored it and before the daemon hears so.
     Kill(usize),
-    /// Watch events come late, and some are dropped with an expired resource version.
+    /// Watch events come late, and some watches end with an expired resource version.
     Watches,
     /// Some requests get 409, 429 or 500, hang, or succeed with their reply lost.
     Errors,
@@ -30,163 +34,52 @@ pub enum Fault {
     LostReplies,
 }
 
-#[derive(Default)]
-struct Ledger {
-    fault: Fault,
-    random: u64,
-    victim: Option<Pid>,
-    /// Every write that was sent on, as `METHOD PATH`.
-    writes: Vec<String>,
-    /// Each stored version of an object. A write that stores nothing new is no point to crash at.
-    versions: HashSet<String>,
-    injected: usize,
-}
-
 #[derive(Clone)]
 pub struct Proxy {
     pub url: String,
-    server: String,
+    server_url: String,
     http: reqwest::Client,
     ledger: Arc<Mutex<Ledger>>,
-    /// Makes writes take turns, so that exactly one is in flight at a kill.
-    turn: Arc<tokio::sync::Mutex<()>>,
-    /// The plural of a kind whose watch events are held back.
-    held: tokio::sync::watch::Sender<Option<String>>,
+    /// Makes writes take turns under [`Fault::Kill`], so that exactly one is in flight at a kill.
+    write_turn: Arc<tokio::sync::Mutex<()>>,
+    /// The end of the path of the watches whose events are held back, such as `/subscriptions`.
+    held_back: watch::Sender<Option<String>>,
 }
 
 impl Proxy {
-    /// A seeded number below a bound.
-    fn roll(&self, bound: u64) -> u64 {
-        let mut ledger = self.ledger.lock();
-        ledger.random = ledger.random.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-        (ledger.random >> 33) % bound
-    }
-
-    /// A short run must not get through by luck.
-    fn is_unharmed(&self) -> bool {
-        self.ledger.lock().injected == 0
-    }
-
-    fn refuse(&self, code: StatusCode) -> Response {
-        self.ledger.lock().injected += 1;
-        olm_runtime::serving::status(code, "injected")
-    }
-
-    fn watch(self, answer: reqwest::Response) -> Body {
-        Body::from_stream(futures::stream::unfold(Some((answer, Vec::new())), move |state| {
-            let proxy = self.clone();
-            async move {
-                let (mut answer, mut pending) = state?;
-                while !pending.contains(&b'\n') {
-                    pending.extend(answer.chunk().await.ok()??);
-                }
-                let line: Vec<u8> = pending.drain(..=pending.iter().position(|it| *it == b'\n')?).collect();
-                let flows = |held: &Option<String>| held.as_ref().is_none_or(|it| !answer.url().path().ends_with(it));
-                proxy.held.subscribe().wait_for(flows).await.ok()?;
-                let fault = proxy.ledger.lock().fault;
-                if matches!(fault, Fault::Watches | Fault::LostReplies) {
-                    if fault == Fault::Watches && (proxy.is_unharmed() || proxy.roll(8) == 0) {
-                        proxy.ledger.lock().injected += 1;
-                        let expired = json!({"type": "ERROR", "object": {"kind": "Status", "status": "Failure", "reason": "Expired", "message": "too old resource version", "code": 410}});
-                        return Some((Ok(Bytes::from(format!("{expired}\n"))), None));
-                    }
-                    tokio::time::sleep(Duration::from_millis(proxy.roll(300))).await;
-                }
-                Some((Ok::<_, std::io::Error>(line.into()), Some((answer, pending))))
-            }
-        }))
-    }
-
-    /// Returns whether the daemon is not to hear the reply.
-    fn stored(&self, what: &str, text: &[u8]) -> bool {
-        let (object, mut ledger) = (serde_json::from_slice::<Value>(text).unwrap_or_default(), self.ledger.lock());
-        let is_new = ledger
-            .versions
-            .insert(format!("{what} {} {}", object["metadata"]["resourceVersion"], object["details"]["uid"]));
-        let is_due = is_new && matches!(ledger.fault, Fault::Kill(stride) if ledger.versions.len() % stride == 0);
-        let killed = ledger.victim.take_if(|_| is_due).is_some_and(|pid| kill_process(pid, Signal::KILL).is_ok());
-        let is_lost = killed || (is_new && ledger.fault == Fault::LostReplies);
-        ledger.injected += usize::from(is_lost);
-        is_lost
-    }
-
-    async fn pass(State(proxy): State<Self>, request: Request) -> Result<Response, StatusCode> {
-        let (head, body) = request.into_parts();
-        let (what, body) = (
-            format!("{} {}", head.method, head.uri.path()),
-            axum::body::to_bytes(body, usize::MAX).await.map_err(|_| StatusCode::BAD_REQUEST)?,
-        );
-        let is_chore = ["/leases", "/events", "/token", "reviews", "/kube-system/serviceaccounts", "dryRun"]
-            .iter()
-            .any(|it| head.uri.to_string().contains(it));
-        let (is_write, is_watch, fault) =
-            (head.method != "GET" && !is_chore, head.uri.to_string().contains("watch=true"), proxy.ledger.lock().fault);
-        let luck = if fault == Fault::Errors && !is_chore { proxy.roll(25) } else { u64::MAX };
-        match luck {
-            _ if is_write && fault == Fault::Errors && proxy.is_unharmed() => {
-                return Ok(proxy.refuse(StatusCode::INTERNAL_SERVER_ERROR));
-            }
-            0 if is_write => return Ok(proxy.refuse(StatusCode::CONFLICT)),
-            1 => return Ok(proxy.refuse(StatusCode::TOO_MANY_REQUESTS)),
-            2 => return Ok(proxy.refuse(StatusCode::INTERNAL_SERVER_ERROR)),
-            3 => {
-                tokio::time::sleep(Duration::from_millis(1500)).await;
-                return Ok(proxy.refuse(StatusCode::GATEWAY_TIMEOUT));
-            }
-            _ => {}
-        }
-        let victim = proxy.ledger.lock().victim;
-        let _turn = if is_write && matches!(fault, Fault::Kill(_)) { Some(proxy.turn.lock().await) } else { None };
-        if is_write && matches!(fault, Fault::Kill(_)) && (victim.is_none() || victim != proxy.ledger.lock().victim) {
-            return Err(StatusCode::BAD_GATEWAY);
-        }
-        proxy.ledger.lock().writes.extend(is_write.then(|| what.clone()));
-        let mut headers = head.headers;
-        headers.remove("host");
-        // On a task of its own, so that it ends although its client has gone.
-        let sent = tokio::spawn(
-            proxy.http.request(head.method, format!("{}{}", proxy.server, head.uri)).headers(headers).body(body).send(),
-        );
-        let answer = sent.await.ok().and_then(Result::ok).ok_or(StatusCode::BAD_GATEWAY)?;
-        let code = answer.status();
-        if is_watch && code.is_success() {
-            return Ok(proxy.clone().watch(answer).into_response());
-        }
-        let text = answer.bytes().await.map_err(|_| StatusCode::BAD_GATEWAY)?;
-        if is_write && code.is_success() && proxy.stored(&what, &text) {
-            return Err(StatusCode::BAD_GATEWAY);
-        }
-        Ok(if luck == 4 {
-            proxy.refuse(StatusCode::GATEWAY_TIMEOUT)
-        } else {
-            (code, [("content-type", "application/json")], text).into_response()
-        })
-    }
-
     pub fn start(cluster: &ControlPlane) -> Self {
-        let listener = block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).expect("a port");
-        let (url, (server, ca)) = (format!("http://{}", listener.local_addr().expect("an address")), cluster.server());
-        let (ledger, turn, held) = Default::default();
-        let proxy = Self { url, server, http: crate::https(&ca), ledger, turn, held };
-        let server = axum::serve(listener, Router::new().fallback(Self::pass).with_state(proxy.clone())).into_future();
-        block_on(async { drop(tokio::spawn(server)) });
+        let (listener, address) = listen();
+        let proxy = Self {
+            url: format!("http://{address}"),
+            server_url: cluster.server.url.clone(),
+            http: https(&cluster.server.ca),
+            ledger: Arc::default(),
+            write_turn: Arc::default(),
+            held_back: watch::Sender::default(),
+        };
+
+        serve(listener, Router::new().fallback(forward::forward).with_state(proxy.clone()));
         proxy
     }
 
-    /// Returns how many faults were injected since the last call.
+    /// The flag that sends a daemon through this proxy.
+    pub fn flag(&self) -> String {
+        format!("--master={}", self.url)
+    }
+
+    /// Switches to a fault, with a seed for its random choices. Returns how many were injected since the last call.
     pub fn inject(&self, fault: Fault, seed: u64) -> usize {
-        let mut ledger = self.ledger.lock();
-        (ledger.fault, ledger.random) = (fault, seed);
-        std::mem::take(&mut ledger.injected)
+        self.ledger.lock().switch_to(fault, seed)
     }
 
     /// Runs `work` while the daemon hears of no change to a kind.
-    pub fn holding_back(&self, kind: &olm_api::Kind, work: impl FnOnce()) {
-        self.held.send_replace(Some(format!("/{}", kind.plural)));
+    pub fn holding_back(&self, kind: &Kind, work: impl FnOnce()) {
+        self.held_back.send_replace(Some(format!("/{}", kind.plural)));
         work();
-        self.held.send_replace(None);
+        self.held_back.send_replace(None);
     }
 
+    /// Every write that was passed on so far, as `METHOD PATH`.
     pub fn writes(&self) -> Vec<String> {
         self.ledger.lock().writes.clone()
     }
@@ -194,48 +87,58 @@ impl Proxy {
     /// Waits for a period in which nothing is written.
     #[track_caller]
     pub fn wait_quiet(&self) {
-        let mut last = (self.writes().len(), Instant::now());
+        let mut write_count = self.writes().len();
+        let mut quiet_since = Instant::now();
+
         eventually(|| {
-            let all = self.writes();
-            if all.len() != last.0 {
-                last = (all.len(), Instant::now());
+            let writes = self.writes();
+            if writes.len() != write_count {
+                write_count = writes.len();
+                quiet_since = Instant::now();
             }
-            (last.1.elapsed() > Duration::from_millis(2500))
-                .then_some(())
-                .ok_or_else(|| format!("it still writes: {:?}", all.last_chunk::<5>()))
+
+            if quiet_since.elapsed() > QUIET_PERIOD {
+                Ok(())
+            } else {
+                Err(format!("the daemon still writes: {:?}", writes.last_chunk::<5>()))
+            }
         });
     }
 
-    pub fn flag(&self) -> String {
-        format!("--master={}", self.url)
-    }
-
-    /// Runs `work` beside a daemon that goes through this proxy, and is started again whenever it is killed.
+    /// Runs `work` beside a daemon that goes through this proxy, and that is started again whenever it is killed.
     pub fn supervise<T: Send>(&self, cluster: &ControlPlane, flags: &[&str], work: impl FnOnce() -> T + Send) -> T {
-        let start = || -> Daemon {
-            let daemon = cluster.spawn_daemon(
-                crate::program(),
-                &[&[&self.flag(), "--leader-elect=false", "--use-service-account-credentials=false"], flags].concat(),
-            );
-            self.ledger.lock().victim = Some(daemon.pid());
-            daemon
-        };
         std::thread::scope(|scope| {
+            let mut daemon = self.start_victim(cluster, flags);
+
             // One wait may span a hundred restarts, which take seconds each on a busy machine.
-            let (mut daemon, worker) = (start(), scope.spawn(|| crate::patiently(work)));
+            let worker = scope.spawn(|| patiently(work));
+
             while !worker.is_finished() {
-                if self.ledger.lock().victim.is_none() {
+                let was_killed = self.ledger.lock().victim.is_none();
+                if was_killed {
                     drop(daemon);
-                    daemon = start();
+                    daemon = self.start_victim(cluster, flags);
                 }
                 std::thread::sleep(Duration::from_millis(5));
             }
             self.ledger.lock().victim = None;
+
             worker.join().unwrap_or_else(|panic| {
                 eprintln!("The last writes: {:#?}", self.writes().last_chunk::<20>());
                 eprintln!("The daemon's log:\n{}", daemon.log());
                 std::panic::resume_unwind(panic)
             })
         })
+    }
+
+    /// Starts the daemon that [`Fault::Kill`] kills next.
+    fn start_victim(&self, cluster: &ControlPlane, flags: &[&str]) -> Daemon {
+        let proxy_flag = self.flag();
+        let mut all_flags = vec![&proxy_flag, "--leader-elect=false", "--use-service-account-credentials=false"];
+        all_flags.extend(flags);
+
+        let daemon = cluster.spawn_daemon(program(), &all_flags);
+        self.ledger.lock().victim = Some(daemon.pid());
+        daemon
     }
 }

@@ -1,0 +1,137 @@
+//! The test registry's answers: the OCI distribution API, and the misbehaviour that a repository's name asks for.
+
+use std::io;
+
+use axum::body::{Body, Bytes};
+use axum::extract::{Request, State};
+use axum::http::request::Parts;
+use axum::http::{Method, StatusCode};
+use axum::response::{IntoResponse, Redirect, Response};
+use futures::{StreamExt, stream};
+use olm_oci::digest;
+
+use super::{Registry, Storage};
+
+/// `user:secret`.
+const LOGIN: &str = "Basic dXNlcjpzZWNyZXQ=";
+
+/// The body of each refusal. Tests check that it never reaches an object's status.
+const PRIVATE_BODY: &str = "a body that must stay private";
+
+pub async fn answer(State(registry): State<Registry>, request: Request) -> Response {
+    let (head, body) = request.into_parts();
+    let body = axum::body::to_bytes(body, usize::MAX).await.unwrap_or_default();
+    let path = head.uri.path();
+
+    let mut storage = registry.storage.lock();
+    storage.requests.push(format!("{} {path} {}", head.method, header(&head, "range")));
+
+    if let Some(response) = authenticate(&head, &registry.host) {
+        return response;
+    }
+    if let Some(response) = misbehave(path, &storage) {
+        return response;
+    }
+
+    if path.ends_with("/blobs/uploads/") {
+        // A client must keep the query, as real registries hold an upload's state there.
+        (StatusCode::ACCEPTED, [("location", format!("{path}session?state=1"))]).into_response()
+    } else if head.method == Method::PUT {
+        upload(&head, body, &mut storage).into_response()
+    } else {
+        download(&head, &storage)
+    }
+}
+
+/// Hands out a token, or asks for a login that is missing. Returns nothing if the request may go on.
+fn authenticate(head: &Parts, host: &str) -> Option<Response> {
+    let path = head.uri.path();
+    let authorization = header(head, "authorization");
+
+    if path == "/token" && authorization == LOGIN {
+        return Some(r#"{"token": "granted"}"#.into_response());
+    }
+
+    let challenge = if path.starts_with("/v2/private/") && authorization != "Bearer granted" {
+        format!(r#"Bearer realm="http://{host}/token",service="test""#)
+    } else if path.starts_with("/v2/basic/") && authorization != LOGIN {
+        r#"Basic realm="test""#.into()
+    } else {
+        return None;
+    };
+
+    Some((StatusCode::UNAUTHORIZED, [("www-authenticate", challenge)], PRIVATE_BODY).into_response())
+}
+
+/// Throttles, stalls or redirects a request. Returns nothing if the request may go on.
+fn misbehave(path: &str, storage: &Storage) -> Option<Response> {
+    // The request in hand has been recorded already.
+    let is_first_request = |text: &str| storage.requests_with(text).count() == 1;
+
+    if path.starts_with("/v2/rough/") && is_first_request(path) {
+        return Some((StatusCode::TOO_MANY_REQUESTS, [("retry-after", "0")]).into_response());
+    }
+    if path.starts_with("/v2/stalling/") && is_first_request("/stalling/") {
+        return Some(Body::from_stream(stream::pending::<io::Result<Bytes>>()).into_response());
+    }
+
+    let (port, rest) = path.strip_prefix("/v2/moved/")?.split_once('/')?;
+    Some(Redirect::temporary(&format!("http://127.0.0.1:{port}/v2/{rest}")).into_response())
+}
+
+/// Stores a blob under its digest, or a manifest under its tag and its digest.
+fn upload(head: &Parts, body: Bytes, storage: &mut Storage) -> StatusCode {
+    let path = head.uri.path();
+    let digest = digest(&body);
+
+    if let Some((repository, _session)) = path.rsplit_once("/blobs/uploads/") {
+        if head.uri.query() != Some(&format!("state=1&digest={digest}")) {
+            return StatusCode::BAD_REQUEST;
+        }
+        storage.contents.insert(format!("{repository}/blobs/{digest}"), body.to_vec());
+    } else if let Some((repository, _tag)) = path.rsplit_once("/manifests/") {
+        storage.contents.insert(format!("{repository}/manifests/{digest}"), body.to_vec());
+        storage.contents.insert(path.into(), body.to_vec());
+    } else {
+        return StatusCode::NOT_FOUND;
+    }
+
+    StatusCode::CREATED
+}
+
+fn download(head: &Parts, storage: &Storage) -> Response {
+    let path = head.uri.path();
+    let Some(content) = storage.contents.get(path) else {
+        return (StatusCode::NOT_FOUND, PRIVATE_BODY).into_response();
+    };
+
+    if let Some(start) = range_start(head) {
+        return (StatusCode::PARTIAL_CONTENT, content[start..].to_vec()).into_response();
+    }
+    if path.starts_with("/v2/rough") && path.contains("/blobs/") {
+        return broken_halfway(content).into_response();
+    }
+
+    ([("docker-content-digest", digest(content))], content.clone()).into_response()
+}
+
+/// Where a request with the header `Range: bytes=START-` resumes.
+fn range_start(head: &Parts) -> Option<usize> {
+    header(head, "range").strip_prefix("bytes=")?.strip_suffix('-')?.parse().ok()
+}
+
+fn broken_halfway(content: &[u8]) -> Body {
+    let first_half = stream::iter([Ok(content[..content.len() / 2].to_vec())]);
+    let failure = stream::once(async {
+        // This lets the server send the first half before the connection breaks.
+        tokio::task::yield_now().await;
+        Err("broken")
+    });
+
+    Body::from_stream(first_half.chain(failure))
+}
+
+/// A header's text, which is empty if the header is missing.
+fn header<'a>(head: &'a Parts, name: &str) -> &'a str {
+    head.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+}
