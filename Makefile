@@ -30,7 +30,7 @@ clean: ## Delete _output and Cargo's artefacts
 
 ##@ Try and test
 
-demo: ## Install and upgrade an operator on a local control plane [EXIT=1]
+demo: ## Show the commands that install, upgrade and roll back an operator, on a local control plane [EXIT=1]
 	@hack/local-up.sh $(if $(filter 1,$(EXIT)),--exit)
 test: ## Run the unit and integration tests [ARGS=]
 	@$(RULES)/test.sh default $(ARGS)

@@ -25,6 +25,8 @@ daemon_binary() { debug_binary olm-controller-manager "${OLM_DAEMON:-}"; }
 
 client_binary() { debug_binary kubectl-olm "${OLM_CLIENT:-}"; }
 
+local_cluster_binary() { debug_binary olm-local-cluster "${OLM_LOCAL_CLUSTER:-}"; }
+
 # Prints FROM=TO for each folder whose name would otherwise reach the binary. The last match wins.
 path_remappings() {
   local rustc_commit from to

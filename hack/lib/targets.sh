@@ -3,7 +3,7 @@
 
 SERVER_TARGETS=(cmd/olm-controller-manager)
 CLIENT_TARGETS=(cmd/kubectl-olm)
-TEST_TARGETS=(test/olm-demo)
+TEST_TARGETS=(test/olm-local-cluster)
 ALL_TARGETS=("${SERVER_TARGETS[@]}" "${CLIENT_TARGETS[@]}" "${TEST_TARGETS[@]}")
 
 # The target that a word of WHAT names: cmd/foo, ./cmd/foo/ or foo.
