@@ -3,8 +3,9 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { loadavg, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { audit, DESKTOP, launch } from './support/browser.js';
+import { operator } from './support/bundles.js';
 import { startCluster, startConsole } from './support/cluster.js';
-import { operator, writeCatalog } from './support/fixtures.js';
+import { writeCatalog } from './support/fixtures.js';
 
 const PACKAGES = 400;
 const RUNS = 7;

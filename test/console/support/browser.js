@@ -14,10 +14,9 @@ export const launch = () => chromium.launch({ executablePath: process.env.CHROMI
 export async function watchForFaults(context, origin) {
   const faults = [];
   context.on('weberror', (error) => faults.push(error.error().stack));
-  context.on(
-    'console',
-    (message) => /Content.Security.Policy|Trusted/i.test(message.text()) && faults.push(message.text()),
-  );
+  context.on('console', (message) => {
+    if (/Content.Security.Policy|Trusted/i.test(message.text())) faults.push(message.text());
+  });
   await context.route(
     (url) => url.origin !== origin,
     (route) => {
@@ -33,11 +32,23 @@ async function assertAccessible(page, rules) {
     (runOnly) => window.axe.run({ runOnly, resultTypes: ['violations'] }),
     rules,
   );
-  const serious = violations.filter((it) => ['serious', 'critical'].includes(it.impact));
-  assert.deepEqual(
-    serious.flatMap((it) => it.nodes.map((node) => `${it.id}: ${node.html} ${node.failureSummary}`)),
-    [],
-  );
+
+  const problems = [];
+  for (const violation of violations) {
+    if (!['serious', 'critical'].includes(violation.impact)) continue;
+    for (const node of violation.nodes) problems.push(`${violation.id}: ${node.html} ${node.failureSummary}`);
+  }
+  assert.deepEqual(problems, []);
+}
+
+async function useTheme(page, colorScheme) {
+  await page.emulateMedia({ colorScheme });
+  await page.locator(`html[data-theme=${colorScheme}]`).waitFor();
+}
+
+async function photograph(page, name) {
+  const folder = process.env.OLM_SCREENSHOTS;
+  if (folder) await page.screenshot({ path: `${folder}/${name}.png` });
 }
 
 /**
@@ -45,24 +56,20 @@ async function assertAccessible(page, rules) {
  * With OLM_SCREENSHOTS set to a folder, it leaves a picture of each there.
  */
 export async function audit(page, name) {
-  const folder = process.env.OLM_SCREENSHOTS;
-  const photograph = (look) => folder && page.screenshot({ path: `${folder}/${name}-${look}.png` });
-  const useTheme = async (colorScheme) => {
-    await page.emulateMedia({ colorScheme });
-    await page.locator(`html[data-theme=${colorScheme}]`).waitFor();
-  };
-  if (!(await page.evaluate(() => 'axe' in window))) await page.evaluate(axe.source);
+  const hasAxe = await page.evaluate(() => 'axe' in window);
+  if (!hasAxe) await page.evaluate(axe.source);
+
   await assertAccessible(page);
-  await photograph('light');
-  await useTheme('dark');
+  await photograph(page, `${name}-light`);
+
+  await useTheme(page, 'dark');
   await assertAccessible(page, ['color-contrast']);
-  await photograph('dark');
-  await useTheme('light');
+  await photograph(page, `${name}-dark`);
+  await useTheme(page, 'light');
+
   await page.setViewportSize(PHONE);
-  await photograph('phone');
-  assert.ok(
-    await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth),
-    `${name} is wider than a phone`,
-  );
+  await photograph(page, `${name}-phone`);
+  const fits = await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth);
+  assert.ok(fits, `${name} is wider than a phone`);
   await page.setViewportSize(DESKTOP);
 }

@@ -22,35 +22,53 @@ export async function eventually(check) {
   }
 }
 
-/** Starts one of the project's binaries, and waits for the line of its output that says it is ready. */
-async function start(binary, args, ready, env = {}) {
+/**
+ * Starts one of the project's binaries, and waits for a line of its output that matches `ready`.
+ * `end` ends the child process, and is also called if this process exits first.
+ * Returns that line, and a function that ends the child and waits for it.
+ */
+async function start(binary, args, { env, ready, end }) {
   const child = spawn(join(process.env.OLM_BIN, binary), args, {
     env: { ...process.env, ...env },
     stdio: ['pipe', 'pipe', 'inherit'],
   });
-  const abandon = () => (binary === 'olm-demo' ? child.stdin.destroy() : child.kill());
-  process.once('exit', abandon);
-  child.once('exit', () => process.off('exit', abandon));
   const exited = once(child, 'exit');
+
+  const endChild = () => end(child);
+  process.once('exit', endChild);
+  child.once('exit', () => process.off('exit', endChild));
+
   const line = await new Promise((resolve, reject) => {
-    createInterface(child.stdout).on('line', (text) => ready.test(text) && resolve(text));
+    createInterface(child.stdout).on('line', (text) => {
+      if (ready.test(text)) resolve(text);
+    });
     exited.then(([status]) => reject(new Error(`${binary} ended with status ${status}`)), reject);
   });
-  return { child, exited, line };
+
+  async function stop() {
+    endChild();
+    await exited;
+  }
+  return { line, stop };
 }
 
 export async function startConsole(kubeconfig) {
-  const { child, exited, line } = await start('kubectl-olm', ['console', '--no-open'], /^http:/, {
-    KUBECONFIG: kubeconfig,
+  const { line: url, stop } = await start('kubectl-olm', ['console', '--no-open'], {
+    env: { KUBECONFIG: kubeconfig },
+    ready: /^http:/,
+    end: (child) => child.kill(),
   });
-  return { url: line, origin: new URL(line).origin, stop: () => child.kill() && exited };
+  return { url, origin: new URL(url).origin, stop };
 }
 
 /** Each folder becomes a CatalogSource of its name, in namespace olm. */
 export async function startCluster(scratch, folders) {
-  // A debug build takes far longer to load the corpus than any page takes.
-  const { child, exited, line } = await start('olm-demo', ['--serve', ...folders], /^\{/, {
-    OLM_TEST_PATIENCE: String((5 * PATIENCE_MS) / 1000),
+  const { line, stop } = await start('olm-local-cluster', folders, {
+    // A debug build takes far longer to load the corpus than any page takes.
+    env: { OLM_TEST_PATIENCE: String((5 * PATIENCE_MS) / 1000) },
+    ready: /^\{/,
+    // It cleans up when its input closes.
+    end: (child) => child.stdin.destroy(),
   });
   const { kubeconfig, registry } = JSON.parse(line);
 
@@ -63,6 +81,7 @@ export async function startCluster(scratch, folders) {
   return {
     kubeconfig,
     registry,
+    stop,
     kubectl: (command) => kubectl(command.split(' ')),
     get: async (what) => JSON.parse(await kubectl(['get', ...what.split(' '), '--output=json'])),
     apply: (...items) => kubectl(['apply', '--filename=-'], JSON.stringify({ apiVersion: 'v1', kind: 'List', items })),
@@ -102,11 +121,6 @@ export async function startCluster(scratch, folders) {
       await this.kubectl(
         `wait csv/${name}.v1.0.0 -n ${name} --for=create --for=jsonpath={.status.phase}=Succeeded ${timeout}`,
       );
-    },
-
-    stop() {
-      child.stdin.end();
-      return exited;
     },
   };
 }
