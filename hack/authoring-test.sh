@@ -3,8 +3,8 @@
 #
 #   hack/authoring-test.sh [UNITTEST ARGUMENT...]     such as -k template
 #
-# OLM_CLIENT names a binary to use in the place of a debug build, and OLM_SHARED the folder that
-# holds corpus/ and recordings/.
+# OLM_CLIENT and OLM_LOCAL_CLUSTER name binaries to use in the place of debug builds, and OLM_SHARED the folder
+# that holds corpus/ and recordings/.
 source "$(dirname "${BASH_SOURCE[0]}")/lib/init.sh"
 
 OLM_SHARED=$(realpath -m "${OLM_SHARED:-../shared}")
@@ -14,6 +14,7 @@ for folder in corpus recordings/sqlite; do
 done
 use_tools grpcurl kubectl
 OLM_CLIENT=$(client_binary)
+OLM_LOCAL_CLUSTER=$(local_cluster_binary)
 
-export OLM_CLIENT OLM_SHARED
-exec env --chdir=test/authoring python3 -m unittest --verbose "$@"
+export OLM_CLIENT OLM_LOCAL_CLUSTER OLM_SHARED
+exec env --chdir=test/authoring PYTHONPATH="$OLM_ROOT/test" python3 -m unittest --verbose "$@"

@@ -15,4 +15,4 @@ use_tools helm kubectl kustomize
 
 export OLM_DAEMON OLM_CLIENT CLUSTER_NAME=${CLUSTER_NAME:-olm-e2e-$$}
 exec hack/node-cluster run --load localhost/olm-controller-manager:latest "$archive" \
-  env --chdir=test/e2e python3 -m unittest --verbose "$@"
+  env --chdir=test/e2e PYTHONPATH="$OLM_ROOT/test" python3 -m unittest --verbose "$@"

@@ -1,6 +1,8 @@
-"""A small project, and a small catalog."""
+"""The manifests of a small project, as its author would write them, and a small catalog."""
 
-from author import Author, Object
+from author import Author
+from support import bundles
+from support.objects import Object
 
 DEPLOYMENT = """\
 apiVersion: apps/v1
@@ -74,29 +76,19 @@ class Project(Author):
             self.write(f"deploy/{name}.yaml", text)
 
     def bundle(self, version: str, flags: str = "") -> str:
+        """Generates a bundle, and returns its folder."""
         folder = f"bundles/{version}"
         self.olm(f"bundle generate --package lathe --version {version} --output-dir {folder} {flags}")
         return folder
 
 
 def bundle(version: str) -> Object:
-    return {
-        "schema": "olm.bundle",
-        "package": "saw",
-        "name": f"saw.v{version}",
-        "image": f"registry.example.com/saw:{version}",
-        "properties": [{"type": "olm.package", "value": {"packageName": "saw", "version": version}}],
-    }
+    return bundles.bundle_document("saw", version, f"registry.example.com/saw:{version}")
 
 
-def catalog(channel: str = "stable") -> list[Object]:
-    entries = [
-        {"name": "saw.v1.0.0"},
-        {"name": "saw.v1.1.0", "replaces": "saw.v1.0.0"},
-        {"name": "saw.v2.0.0", "replaces": "saw.v1.1.0", "skipRange": "<2.0.0"},
-    ]
-    return [
-        {"schema": "olm.package", "name": "saw", "defaultChannel": channel},
-        {"schema": "olm.channel", "package": "saw", "name": channel, "entries": entries},
-        *map(bundle, ("1.0.0", "1.1.0", "2.0.0")),
-    ]
+def catalog(channel_name: str = "stable") -> list[Object]:
+    """The package `saw`, its one channel, and three bundles. The last also skips the two before it."""
+    saws = [bundle(version) for version in ("1.0.0", "1.1.0", "2.0.0")]
+    channel = bundles.channel_document("saw", [saw["name"] for saw in saws], channel_name)
+    channel["entries"][-1]["skipRange"] = "<2.0.0"
+    return [bundles.package_document("saw", channel_name), channel, *saws]

@@ -4,7 +4,9 @@ import json
 import shutil
 
 import samples
-from author import CORPUS, SHARED, Author, Object, grpc, json_stream, unordered
+from author import CORPUS, SHARED, Author, grpc
+from documents import json_stream, unordered
+from support.objects import Object
 
 RECORDINGS = SHARED / "recordings/sqlite"
 PACKAGE = "3scale-community-operator"
@@ -15,13 +17,17 @@ def recorded(method: str) -> Object | list[Object]:
 
 
 def comparable(bundles: list[Object]) -> list[str]:
-    """Manifests are cut as in the recording. No list's order is specified."""
+    """Cuts the manifests out, as the recording does, and sorts every list, as no order is specified."""
 
-    def one(bundle: Object) -> Object:
-        cut = {**bundle, "csvJson": bundle["csvJson"] and "CUT", "object": [it and "CUT" for it in bundle["object"]]}
+    def normalize(bundle: Object) -> Object:
+        cut = {
+            **bundle,
+            "csvJson": "CUT" if bundle["csvJson"] else "",
+            "object": ["CUT" if manifest else "" for manifest in bundle["object"]],
+        }
         return {key: unordered(value) if isinstance(value, list) else value for key, value in cut.items()}
 
-    return unordered([one(bundle) for bundle in bundles])
+    return unordered([normalize(bundle) for bundle in bundles])
 
 
 class Recordings(Author):
@@ -60,7 +66,8 @@ class Initializer(samples.Project):
         self.assertIn("absent.v1", self.run_line("initializer", code=1).stderr)
         self.assertFalse((self.work / "bundles.db").exists())
         self.assertIn("absent.v1", self.run_line("initializer --permissive").stderr)
-        self.assertEqual([it["name"] for it in self.render("bundles.db")], ["lathe", "alpha", "lathe.v1.0.0"])
+        names = [document["name"] for document in self.render("bundles.db")]
+        self.assertEqual(names, ["lathe", "alpha", "lathe.v1.0.0"])
 
     def test_a_folder_with_no_package_is_refused(self) -> None:
         self.assertIn("no package", self.run_line("initializer -m deploy", code=1).stderr)

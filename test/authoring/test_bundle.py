@@ -46,7 +46,7 @@ class Generate(Project):
 
         spec = self.read(CSV)["spec"]
         self.assertEqual(
-            [spec[it] for it in ("version", "replaces", "minKubeVersion")], ["1.1.0", "lathe.v1.0.0", "1.30.0"]
+            [spec[field] for field in ("version", "replaces", "minKubeVersion")], ["1.1.0", "lathe.v1.0.0", "1.30.0"]
         )
         annotations = self.read(ANNOTATIONS)["annotations"]
         keys = ("example.com/own", f"{KEY}package.v1", f"{KEY}channels.v1", f"{KEY}channel.default.v1")

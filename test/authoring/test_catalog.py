@@ -5,7 +5,8 @@ import json
 import re
 
 import samples
-from author import Author, edges, grpc, json_stream, of_schema, yaml_stream
+from author import Author, grpc
+from documents import edges, json_stream, of_schema, yaml_stream
 
 FAULTY = """\
 schema: olm.package
@@ -87,9 +88,9 @@ class Loose(samples.Project):
         )
         self.assertEqual(bundle["image"], "example.com/lathe:1.0.0")
         self.assertEqual(
-            [it["image"] for it in bundle["relatedImages"]], [bundle["image"], "registry.example.com/lathe:1"]
+            [related["image"] for related in bundle["relatedImages"]], [bundle["image"], "registry.example.com/lathe:1"]
         )
-        types = [it["type"] for it in bundle["properties"]]
+        types = [prop["type"] for prop in bundle["properties"]]
         self.assertEqual(types, ["olm.gvk", "olm.package", "olm.bundle.object", "olm.bundle.object"])
 
     def test_every_problem_of_package_manifests_is_listed(self) -> None:
@@ -182,10 +183,13 @@ class Validate(Author):
 
 class Graph(Author):
     def drawn(self, flags: str = "") -> list[tuple[str, str, str]]:
+        """Each edge of the graph, as the old version, the edge's label and the new version."""
         text = self.olm(f"catalog graph c {flags}").stdout
         self.assertTrue(text.startswith("graph LR\n"))
-        names = dict(re.findall(r'(\w+)\["saw\.v(.*)"\]', text))
-        return sorted((names[old], how, names[new]) for old, how, new in re.findall(r'(\w+) -- "(.*)" --> (\w+)', text))
+
+        versions = dict(re.findall(r'(\w+)\["saw\.v(.*)"\]', text))
+        arrows = re.findall(r'(\w+) -- "(.*)" --> (\w+)', text)
+        return sorted((versions[old_node], label, versions[new_node]) for old_node, label, new_node in arrows)
 
     def test_edges_run_from_old_to_new(self) -> None:
         self.write("c/saw.json", samples.catalog())

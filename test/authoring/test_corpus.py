@@ -5,14 +5,16 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 
-from author import CORPUS, Author, Object, documents, edges, files_below, of_schema, unordered, yaml_stream
+from author import CORPUS, Author
+from documents import Edges, edges, files_below, of_schema, read_documents, unordered, yaml_stream
+from support.objects import Object
 
 CATALOGS = sorted(CORPUS.glob("fbc/*/catalog"))
 
 
 @cache
 def published(catalog: Path) -> list[Object]:
-    return documents(*files_below(catalog))
+    return read_documents(*files_below(catalog))
 
 
 def template_images(template: Object) -> list[str]:
@@ -29,15 +31,29 @@ def as_published(path: Path) -> str:
     return "".join(line for line in lines if not line.endswith(tuple(later)))
 
 
-def current_edges(package: str, channel: Object) -> dict[str, tuple[str, list[str]]]:
-    """Two semver catalogs come from an older opm, where the top of a minor version skipped the top before it.
-    Now it skips all other lower versions instead."""
-    found = edges(channel)
-    if package in ("clusterpulse", "kubernaut-operator"):
-        for name, (replaces, skips) in found.items():
-            earlier, earlier_skips = found.get(replaces, ("", []))
-            found[name] = (replaces, sorted({*skips, earlier, *earlier_skips} - {replaces, ""}))
-    return found
+def current_edges(package: str, channel: Object) -> dict[str, Edges]:
+    """A published channel's edges, as opm would draw them today.
+
+    Two semver catalogs come from an older opm, where the top of a minor version skipped the top before it. Now it
+    skips all other lower versions instead.
+    """
+    entries = edges(channel)
+    if package not in ("clusterpulse", "kubernaut-operator"):
+        return entries
+
+    for name, entry in entries.items():
+        replaced = entries.get(entry.replaces, Edges("", []))
+        skips = {*entry.skips, replaced.replaces, *replaced.skips} - {entry.replaces, ""}
+        entries[name] = Edges(entry.replaces, sorted(skips))
+    return entries
+
+
+def skip_ranges(channel: Object) -> dict[str, str | None]:
+    return {entry["name"]: entry.get("skipRange") for entry in channel["entries"]}
+
+
+def package_of(document: Object) -> str | None:
+    return document.get("package", document.get("name"))
 
 
 class Corpus(Author):
@@ -63,32 +79,40 @@ class Corpus(Author):
         self.assertEqual(len(templates), 15)
         for catalog, path in templates:
             with self.subTest(str(path.relative_to(CORPUS))):
-                template = self.write(f"template{path.suffix}", as_published(path))
-                by_image = {it["image"]: it for it in published(catalog) if it["schema"] == "olm.bundle"}
-                bundles = [by_image[image] for image in set(template_images(*documents(template)))]
-                package = bundles[0]["package"]
-                expected = [it for it in published(catalog) if it.get("package", it.get("name")) == package]
+                self.assert_template_gives(published(catalog), path)
 
-                rendered = self.render("--reuse", self.write("known.json", bundles), template)
-                ours, theirs = (of_schema(found, "olm.channel") for found in (rendered, expected))
-                self.assertEqual(sorted(ours), sorted(theirs))
-                for name, channel in theirs.items():
-                    self.assertEqual(edges(ours[name]), current_edges(package, channel), name)
-                    ranges = [{it["name"]: it.get("skipRange") for it in c["entries"]} for c in (ours[name], channel)]
-                    self.assertEqual(*ranges)
-                defaults = [
-                    of_schema(found, "olm.package")[package]["defaultChannel"] for found in (rendered, expected)
-                ]
-                self.assertEqual(*defaults)
-                self.assertEqual(of_schema(rendered, "olm.bundle"), of_schema(expected, "olm.bundle"))
+    def assert_template_gives(self, catalog: list[Object], path: Path) -> None:
+        template = self.write(f"template{path.suffix}", as_published(path))
+        by_image = {document["image"]: document for document in catalog if document["schema"] == "olm.bundle"}
+        bundles = [by_image[image] for image in set(template_images(*read_documents(template)))]
+        package = bundles[0]["package"]
+        expected = [document for document in catalog if package_of(document) == package]
+
+        rendered = self.render("--reuse", self.write("known.json", bundles), template)
+
+        rendered_channels = of_schema(rendered, "olm.channel")
+        expected_channels = of_schema(expected, "olm.channel")
+        self.assertEqual(sorted(rendered_channels), sorted(expected_channels))
+        for name, channel in expected_channels.items():
+            self.assertEqual(edges(rendered_channels[name]), current_edges(package, channel), name)
+            self.assertEqual(skip_ranges(rendered_channels[name]), skip_ranges(channel))
+
+        self.assertEqual(
+            of_schema(rendered, "olm.package")[package]["defaultChannel"],
+            of_schema(expected, "olm.package")[package]["defaultChannel"],
+        )
+        self.assertEqual(of_schema(rendered, "olm.bundle"), of_schema(expected, "olm.bundle"))
 
     def test_migrating_inline_objects_gives_the_metadata_that_was_published(self) -> None:
-        def shown(found: list[Object]) -> Object:
-            bundles = of_schema(found, "olm.bundle").items()
-            values = {name: {it["type"]: it["value"] for it in bundle["properties"]} for name, bundle in bundles}
-            self.assertFalse([name for name, value in values.items() if "olm.bundle.object" in value])
-            keys = ("annotations", "description", "displayName", "installModes", "keywords", "provider")
-            return {name: [value["olm.csv.metadata"].get(key) for key in keys] for name, value in values.items()}
+        def shown(documents: list[Object]) -> Object:
+            """What a listing shows of each bundle. No bundle may hold its objects."""
+            fields = ("annotations", "description", "displayName", "installModes", "keywords", "provider")
+            metadata = {}
+            for name, bundle in of_schema(documents, "olm.bundle").items():
+                properties = {prop["type"]: prop["value"] for prop in bundle["properties"]}
+                self.assertFalse("olm.bundle.object" in properties, name)
+                metadata[name] = [properties["olm.csv.metadata"].get(field) for field in fields]
+            return metadata
 
         migrated = self.render("--migrate", CORPUS / "fbc/compliance-bundle-objects/catalog")
         self.assertEqual(shown(migrated), shown(published(CORPUS / "fbc/compliance/catalog")))
@@ -102,10 +126,12 @@ class Corpus(Author):
 
         bundles = sorted(CORPUS.glob("bundles/*/*"))
         self.assertEqual(len(bundles), 113)
+        faulty = {}
         with ThreadPoolExecutor(2) as pool:
-            found = {
-                f"{it.parent.name}/{it.name}": own for it, own in zip(bundles, pool.map(errors, bundles), strict=True)
-            }
+            for bundle, causes in zip(bundles, pool.map(errors, bundles), strict=True):
+                if causes:
+                    faulty[f"{bundle.parent.name}/{bundle.name}"] = causes
+
         unversioned = ["apiVersion is empty"] * 2
         with_scheme = ["oci://quay.io/kuadrant/wasm-shim:v0.6.0 is not an image reference"]
         expected = {
@@ -114,4 +140,4 @@ class Corpus(Author):
             "kuadrant-operator/0.11.0": with_scheme,
             "kuadrant-operator/0.11.1": with_scheme,
         }
-        self.assertEqual({name: own for name, own in found.items() if own}, expected)
+        self.assertEqual(faulty, expected)

@@ -4,7 +4,7 @@ import json
 import signal
 import subprocess
 
-from author import edges, of_schema
+from documents import edges, of_schema
 from samples import CRD, CRD_FILE, DEPLOYMENT, RBAC, Project
 
 PACKAGE = "deploy/olm-catalog/lathe"
@@ -26,7 +26,7 @@ class GenCsv(Project):
         self.assertEqual(csv["metadata"]["annotations"]["capabilities"], "Auto Pilot")
         self.assertEqual(csv["spec"]["keywords"], ["oak"])
         self.assertEqual(
-            [it["displayName"] for it in csv["spec"]["customresourcedefinitions"]["owned"]], ["Wood lathe"]
+            [crd["displayName"] for crd in csv["spec"]["customresourcedefinitions"]["owned"]], ["Wood lathe"]
         )
         (deployment,) = csv["spec"]["install"]["spec"]["deployments"]
         self.assertEqual(deployment["spec"]["template"]["spec"]["containers"][0]["image"], image)
@@ -85,7 +85,8 @@ class GenCsv(Project):
             self.olm(f"gen-csv --csv-version 0.2.0 --from-version 0.1.0 --csv-channel stable {flag}")
             package = self.read(PACKAGE_FILE)
             self.assertEqual(package["defaultChannel"], default)
-            self.assertEqual([it["currentCSV"] for it in package["channels"]], ["lathe.v0.1.0", "lathe.v0.2.0"])
+            heads = [channel["currentCSV"] for channel in package["channels"]]
+            self.assertEqual(heads, ["lathe.v0.1.0", "lathe.v0.2.0"])
 
     def test_a_crd_is_rewritten_only_when_asked(self) -> None:
         self.olm("gen-csv --csv-version 0.1.0")

@@ -1,27 +1,49 @@
 """build and push, for bundles and catalogs."""
 
+import hashlib
 import io
 import json
 import os
 import shutil
 import tarfile
 from pathlib import Path
+from typing import NamedTuple
 
 import samples
-from author import Object, edges, files_below, grpc, of_schema
-from registry import digest, registry
+from author import grpc
+from documents import edges, files_below, of_schema
+from support.local_cluster import local_cluster
+from support.objects import Object
 
 
-def unpack(archive: Path) -> tuple[str, Object, dict[str, bytes]]:
-    """The digest, the configuration and the files of the image in an OCI archive."""
-    with tarfile.open(archive) as outer:
-        blobs = {digest(data): data for data in (outer.extractfile(it).read() for it in outer if it.isfile())}
-        (entry,) = json.load(outer.extractfile("index.json"))["manifests"]
-    manifest, files = json.loads(blobs[entry["digest"]]), {}
+class Image(NamedTuple):
+    digest: str
+    config: Object
+    files: dict[str, bytes]
+
+
+def digest(content: bytes) -> str:
+    return f"sha256:{hashlib.sha256(content).hexdigest()}"
+
+
+def untar(archive: bytes) -> dict[str, bytes]:
+    with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
+        return {member.name: tar.extractfile(member).read() for member in tar if member.isfile()}
+
+
+def unpack(path: Path) -> Image:
+    """Reads the one image in an OCI archive. Each blob is found by its real digest, not by its file's name."""
+    layout = untar(path.read_bytes())
+    blobs = {digest(content): content for content in layout.values()}
+
+    (descriptor,) = json.loads(layout["index.json"])["manifests"]
+    manifest = json.loads(blobs[descriptor["digest"]])
+    config = json.loads(blobs[manifest["config"]["digest"]])["config"]
+
+    files = {}
     for layer in manifest["layers"]:
-        with tarfile.open(fileobj=io.BytesIO(blobs[layer["digest"]])) as inner:
-            files |= {it.name: inner.extractfile(it).read() for it in inner if it.isfile()}
-    return entry["digest"], json.loads(blobs[manifest["config"]["digest"]])["config"], files
+        files |= untar(blobs[layer["digest"]])
+    return Image(descriptor["digest"], config, files)
 
 
 class Images(samples.Project):
@@ -37,7 +59,7 @@ class Images(samples.Project):
             os.utime(path, (index, index))
         self.env |= {"XDG_CACHE_HOME": str(self.home / "other"), "TZ": "Asia/Tokyo"}
         self.assertEqual(self.olm(f"{build} two.tar two").stdout, printed)
-        self.assertEqual(*(digest((self.work / name).read_bytes()) for name in ("one.tar", "two.tar")))
+        self.assertEqual(digest((self.work / "one.tar").read_bytes()), digest((self.work / "two.tar").read_bytes()))
 
         image, config, files = unpack(self.work / "one.tar")
         self.assertEqual(printed, f"{self.closed}/saw@{image}\n")
@@ -64,28 +86,35 @@ class Images(samples.Project):
         folder = self.work / self.bundle("1.0.0")
         printed = self.olm(f"bundle build -t {self.closed}/lathe:1 --archive b.tar", folder).stdout
         _, config, files = unpack(self.work / "b.tar")
-        self.assertEqual(files, {str(it.relative_to(folder)): it.read_bytes() for it in files_below(folder)})
+        self.assertEqual(files, {str(path.relative_to(folder)): path.read_bytes() for path in files_below(folder)})
         self.assertEqual(config["Labels"], self.read("bundles/1.0.0/metadata/annotations.yaml")["annotations"])
         for path in files_below(shutil.copytree(folder, self.work / "bundle")):
             os.utime(path, (1, 1))
         self.assertEqual(self.olm(f"bundle build -t {self.closed}/lathe:1").stdout, printed)
 
     def test_pushed_bundles_become_a_catalog_that_is_pushed_and_read_back(self) -> None:
-        with registry() as host:
-            images = [f"{host}/lathe:{version}" for version in ("1.0.0", "1.1.0")]
-            for image in images:
-                built = self.olm(f"bundle build -t {image}", self.bundle(image.rpartition(":")[2])).stdout
+        with local_cluster(os.environ["OLM_LOCAL_CLUSTER"], "--registry-only") as cluster:
+            images = []
+            for version in ("1.0.0", "1.1.0"):
+                image = f"{cluster.registry}/lathe:{version}"
+                built = self.olm(f"bundle build -t {image}", self.bundle(version)).stdout
                 self.assertEqual(self.olm(f"bundle push {image}").stdout, built)
-            self.write("t.json", [{"schema": "olm.semver", "stable": {"bundles": [{"image": it} for it in images]}}])
-            built = self.olm(f"catalog build t.json -t {host}/catalog:1 --base-image scratch").stdout
-            self.assertEqual(self.olm(f"catalog push {host}/catalog:1").stdout, built)
+                images.append(image)
+
+            catalog = f"{cluster.registry}/catalog:1"
+            template = {"schema": "olm.semver", "stable": {"bundles": [{"image": image} for image in images]}}
+            self.write("t.json", [template])
+            built = self.olm(f"catalog build t.json -t {catalog} --base-image scratch").stdout
+            self.assertEqual(self.olm(f"catalog push {catalog}").stdout, built)
+
+            # With an empty cache, the image must come from the registry.
             self.env["XDG_CACHE_HOME"] = str(self.home / "other")
             rendered = self.render(built)
+
         self.assertNotIn("olm.bundle.object", json.dumps(rendered))
-        self.assertEqual([it["image"] for it in of_schema(rendered, "olm.bundle").values()], images)
-        self.assertEqual(
-            edges(of_schema(rendered, "olm.channel")["stable-v1.1"]), {"lathe.v1.1.0": ("lathe.v1.0.0", [])}
-        )
+        self.assertEqual([bundle["image"] for bundle in of_schema(rendered, "olm.bundle").values()], images)
+        channel = of_schema(rendered, "olm.channel")["stable-v1.1"]
+        self.assertEqual(edges(channel), {"lathe.v1.1.0": ("lathe.v1.0.0", [])})
 
     def test_a_faulty_catalog_is_not_built(self) -> None:
         self.write("c/saw.json", samples.catalog()[:-1])

@@ -3,7 +3,8 @@
 import json
 
 import samples
-from author import Result, json_stream, yaml_stream
+from author import Result
+from documents import json_stream, yaml_stream
 
 # Escape and its one-byte form, bell, carriage return, delete, and the override that reverses text.
 CONTROLS = "\x1b\x9b\x07\r\x7f\u202e"
@@ -14,12 +15,13 @@ class Terminal(samples.Project):
     def assert_harmless(self, result: Result) -> None:
         printed = result.stdout + result.stderr
         self.assertRegex(printed, "(?s)before.*after", result.args)
-        self.assertEqual([it for it in CONTROLS if it in printed], [], result.args)
+        self.assertEqual([control for control in CONTROLS if control in printed], [], result.args)
 
     def test_data_is_escaped_and_reads_back_the_same(self) -> None:
-        catalog = samples.catalog(channel=TEXT)
+        catalog = samples.catalog(channel_name=TEXT)
         self.write("c/saw.json", catalog)
-        as_json, as_yaml = (self.olm(f"catalog render c -o {form}") for form in ("json", "yaml"))
+        as_json = self.olm("catalog render c -o json")
+        as_yaml = self.olm("catalog render c -o yaml")
         self.assertEqual(json_stream(as_json.stdout), catalog)
         self.assertEqual(yaml_stream(as_yaml.stdout), catalog)
         for result in (as_json, as_yaml, self.olm("catalog graph c"), self.olm("catalog init saw -c", TEXT)):

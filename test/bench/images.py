@@ -1,4 +1,7 @@
-"""Publishes images in the registry of a node-cluster."""
+"""Publishes images in the registry of a node-cluster.
+
+The benchmark writes its own images, so that its input does not depend on the implementation that it measures.
+"""
 
 import gzip
 import hashlib
@@ -6,60 +9,82 @@ import http.client
 import io
 import json
 import tarfile
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from kube import Object
+from support.objects import Object
 
 REGISTRY = "10.244.0.1:5000"
 
+MANIFEST = "application/vnd.oci.image.manifest.v1+json"
+CONFIG = "application/vnd.oci.image.config.v1+json"
+LAYER = "application/vnd.oci.image.layer.v1.tar+gzip"
+BYTES = "application/octet-stream"
+
+# The contents of files, by their relative paths.
 Layer = dict[str, bytes]
 
 
-def digest(data: bytes) -> str:
-    return "sha256:" + hashlib.sha256(data).hexdigest()
+def push(name: str, layers: list[Layer], **config: Any) -> None:
+    """Publishes the OCI image `repository:tag`, with these fields in its config."""
+    repository, tag = name.split(":")
+    archives = [archive(files) for files in layers]
+    image_config = {
+        "architecture": "amd64",
+        "os": "linux",
+        "config": config,
+        "rootfs": {"type": "layers", "diff_ids": [digest(tar) for tar in archives]},
+    }
+
+    with closing(http.client.HTTPConnection(REGISTRY)) as registry:
+        manifest = {
+            "schemaVersion": 2,
+            "mediaType": MANIFEST,
+            "config": upload_blob(registry, repository, CONFIG, json.dumps(image_config).encode()),
+            "layers": [upload_blob(registry, repository, LAYER, gzip.compress(tar, 3)) for tar in archives],
+        }
+        send(registry, "PUT", f"/v2/{repository}/manifests/{tag}", json.dumps(manifest).encode(), MANIFEST)
+
+
+def digest(content: bytes) -> str:
+    return "sha256:" + hashlib.sha256(content).hexdigest()
 
 
 def archive(files: Layer) -> bytes:
-    out = io.BytesIO()
-    with tarfile.open(fileobj=out, mode="w") as tar:
-        for folder in sorted({str(p) for name in files for p in Path(name).parents} - {"."}):
-            info = tarfile.TarInfo(folder)
-            info.type, info.mode = tarfile.DIRTYPE, 0o777
-            tar.addfile(info)
-        for name, data in files.items():
-            info = tarfile.TarInfo(name)
-            info.size, info.mode = len(data), 0o777
-            tar.addfile(info, io.BytesIO(data))
-    return out.getvalue()
+    """A tar archive of the files and their folders, all of which any user may run and write."""
+    folders = {str(folder) for name in files for folder in Path(name).parents} - {"."}
+
+    output = io.BytesIO()
+    with tarfile.open(fileobj=output, mode="w") as tar:
+        for folder in sorted(folders):
+            header = tarfile.TarInfo(folder)
+            header.type = tarfile.DIRTYPE
+            header.mode = 0o777
+            tar.addfile(header)
+
+        for name, content in files.items():
+            header = tarfile.TarInfo(name)
+            header.size = len(content)
+            header.mode = 0o777
+            tar.addfile(header, io.BytesIO(content))
+    return output.getvalue()
 
 
-def push(ref: str, layers: list[Layer], **config: Any) -> None:
-    """Publishes an OCI image in the cluster's registry."""
-    repo, tag = ref.split(":")
-    conn = http.client.HTTPConnection(REGISTRY)
+def upload_blob(registry: http.client.HTTPConnection, repository: str, media_type: str, content: bytes) -> Object:
+    """Returns the blob's descriptor."""
+    location = send(registry, "POST", f"/v2/{repository}/blobs/uploads/")
+    send(registry, "PUT", f"{location}&digest={digest(content)}", content)
+    return {"mediaType": media_type, "digest": digest(content), "size": len(content)}
 
-    def call(method: str, path: str, body: bytes = b"", content_type: str = "application/octet-stream") -> str:
-        conn.request(method, path, body, {"Content-Type": content_type})
-        reply = conn.getresponse()
-        text = reply.read()
-        if reply.status >= 300:
-            raise SystemExit(f"{method} {path}: {reply.status} {text.decode()}")
-        return reply.headers["Location"]
 
-    def blob(data: bytes, kind: str) -> Object:
-        location = call("POST", f"/v2/{repo}/blobs/uploads/")
-        call("PUT", f"{location}&digest={digest(data)}", data)
-        return {"mediaType": f"application/vnd.oci.image.{kind}", "digest": digest(data), "size": len(data)}
-
-    tars = [archive(files) for files in layers]
-    rootfs = {"type": "layers", "diff_ids": [digest(tar) for tar in tars]}
-    image = {"architecture": "amd64", "os": "linux", "config": config, "rootfs": rootfs}
-    media_type = "application/vnd.oci.image.manifest.v1+json"
-    manifest = {
-        "schemaVersion": 2,
-        "mediaType": media_type,
-        "config": blob(json.dumps(image).encode(), "config.v1+json"),
-        "layers": [blob(gzip.compress(tar, 3), "layer.v1.tar+gzip") for tar in tars],
-    }
-    call("PUT", f"/v2/{repo}/manifests/{tag}", json.dumps(manifest).encode(), media_type)
+def send(
+    registry: http.client.HTTPConnection, method: str, path: str, body: bytes = b"", media_type: str = BYTES
+) -> str:
+    """Returns the response's Location. An error ends the benchmark."""
+    registry.request(method, path, body, {"Content-Type": media_type})
+    response = registry.getresponse()
+    text = response.read()
+    if response.status >= 300:
+        raise SystemExit(f"{method} {path}: {response.status} {text.decode()}")
+    return response.headers["Location"]

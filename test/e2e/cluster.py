@@ -1,16 +1,15 @@
 """The hack/node-cluster that the tests run inside: commands, objects, images and waiting."""
 
-import http.client
 import json
 import os
+import re
 import shlex
-import ssl
 import subprocess
 import tempfile
-import time
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+
+from support.objects import Object
+from support.waiting import TIMEOUT_SECONDS
 
 ROOT = Path(__file__).resolve().parents[2]
 STATE = Path(os.environ["CLUSTER_DIR"])
@@ -20,10 +19,6 @@ if Path(os.environ["KUBECONFIG"]) != STATE / "conf/admin.conf":
 REGISTRY = "10.244.0.1:5000"
 # The node takes every registry host to mean REGISTRY. To anything else this name does not resolve.
 NODE_ONLY_REGISTRY = "node-only.example.com"
-TIMEOUT_SECONDS = 240
-
-Object = dict[str, Any]
-T = TypeVar("T")
 
 
 def run(*command: str | Path, stdin: str = "") -> str:
@@ -39,11 +34,6 @@ def run(*command: str | Path, stdin: str = "") -> str:
 
 def kubectl(arguments: str, stdin: str = "") -> str:
     return run("kubectl", *shlex.split(arguments), stdin=stdin)
-
-
-def manifest(api_version: str, kind: str, name: str, namespace: str | None = None, **fields: Any) -> Object:
-    metadata = {"name": name, "namespace": namespace} if namespace else {"name": name}
-    return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **fields}
 
 
 def apply(*objects: Object) -> None:
@@ -69,37 +59,8 @@ def wait_deleted(target: str) -> None:
     kubectl(f"wait {target} --for=delete --timeout={TIMEOUT_SECONDS}s")
 
 
-def eventually(check: Callable[[], T]) -> T:
-    """Repeats a check until it raises nothing, for conditions that cannot be watched."""
-    deadline = time.monotonic() + TIMEOUT_SECONDS
-    while True:
-        try:
-            return check()
-        except (AssertionError, OSError, http.client.HTTPException):
-            if time.monotonic() > deadline:
-                raise
-            time.sleep(0.25)
-
-
 def service_ip(namespace: str, name: str) -> str:
     return str(get(f"-n {namespace} service/{name}")["spec"]["clusterIP"])
-
-
-def http_get(host: str, port: int, path: str, *, tls: bool = False, token: str | None = None) -> tuple[int, str]:
-    """Returns the status and the body."""
-    if tls:
-        self_signed = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        self_signed.check_hostname = False
-        self_signed.verify_mode = ssl.CERT_NONE
-        connection: http.client.HTTPConnection = http.client.HTTPSConnection(host, port, timeout=5, context=self_signed)
-    else:
-        connection = http.client.HTTPConnection(host, port, timeout=5)
-    try:
-        connection.request("GET", path, headers={"Authorization": f"Bearer {token}"} if token else {})
-        response = connection.getresponse()
-        return response.status, response.read().decode()
-    finally:
-        connection.close()
 
 
 def publish(reference: str, files: dict[str, str], labels: dict[str, str]) -> None:
@@ -109,9 +70,17 @@ def publish(reference: str, files: dict[str, str], labels: dict[str, str]) -> No
             path = Path(root, name)
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(text)
+
         # A pod that treats the image as data runs the daemon inside it, and a debug daemon is not static.
-        linked = subprocess.run(["ldd", os.environ["OLM_DAEMON"]], capture_output=True, text=True, check=False).stdout
-        for library in (word for word in linked.split() if word.startswith("/")):
+        for library in shared_libraries(os.environ["OLM_DAEMON"]):
             run("cp", "--parents", "--dereference", library, root)
+
         run("chmod", "-R", "a+rX", root)
-        run("hack/node-cluster", "data", reference, root, *(f"--config.label={k}={v}" for k, v in labels.items()))
+        label_flags = [f"--config.label={name}={value}" for name, value in labels.items()]
+        run("hack/node-cluster", "data", reference, root, *label_flags)
+
+
+def shared_libraries(*programs: str | Path) -> set[Path]:
+    """The libraries and the loader that these programs need. A static program needs none."""
+    listing = subprocess.run(["ldd", *programs], capture_output=True, text=True, check=False).stdout
+    return {Path(path) for path in re.findall(r"(/\S+) \(0x", listing)}

@@ -11,10 +11,11 @@ from typing import Any
 import yaml  # type: ignore[import-untyped]
 
 import standin
-from cluster import REGISTRY, ROOT, Object, publish
+from cluster import REGISTRY, ROOT, publish
+from support.bundles import BUNDLE_LABEL_PREFIX, CATALOG_LABELS, catalog_text, channel_document, package_document
+from support.objects import Object
 
 CORPUS = Path(os.environ.get("OLM_SHARED", ROOT / "../shared"), "corpus")
-PREFIX = "operators.operatorframework.io.bundle"
 
 
 class Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
@@ -70,28 +71,44 @@ class Bundle:
         return {"type": mode, "supported": True} in self.csv["spec"]["installModes"]
 
     def metadata(self, key: str) -> Any:
-        files = (load(path) for path in self.folder.glob("metadata/*.yaml"))
-        return next((file[key] for file in files if file.get(key)), [])
+        """The value of a key such as `annotations` or `dependencies`, from whichever metadata file has it."""
+        for path in self.folder.glob("metadata/*.yaml"):
+            if value := load(path).get(key):
+                return value
+        return []
 
     def files(self) -> dict[str, str]:
+        """The bundle's files, with a CSV that runs the stand-in."""
         csv = load(self.csv_path)
         standin.swap(csv)
+
         texts = {path: path.read_text() for path in self.folder.rglob("*") if path.is_file()}
         texts[self.csv_path] = json.dumps(csv)
         return {str(path.relative_to(self.folder)): text for path, text in texts.items()}
 
     def properties(self, package: str) -> list[Object]:
-        found = [("olm.package", {"packageName": package, "version": self.csv["spec"]["version"]})]
-        for side, kind in (("owned", "olm.gvk"), ("required", "olm.gvk.required")):
+        """The properties of the bundle's document in a catalog."""
+        properties = [
+            {"type": "olm.package", "value": {"packageName": package, "version": self.csv["spec"]["version"]}}
+        ]
+
+        for side, property_type in (("owned", "olm.gvk"), ("required", "olm.gvk.required")):
             for crd in self.definitions("customresourcedefinitions", side):
                 group = crd["name"].partition(".")[2]
-                found.append((kind, {"group": group, "version": crd["version"], "kind": crd["kind"]}))
+                api = {"group": group, "version": crd["version"], "kind": crd["kind"]}
+                properties.append({"type": property_type, "value": api})
+
         for dependency in self.metadata("dependencies"):
             value = dependency["value"]
             if dependency["type"] == "olm.package":
                 value = {"packageName": value["packageName"], "versionRange": value["version"]}
-            found.append((f"{dependency['type']}.required", value))
-        return [*({"type": kind, "value": value} for kind, value in found), *self.metadata("properties")]
+            properties.append({"type": f"{dependency['type']}.required", "value": value})
+
+        return [*properties, *self.metadata("properties")]
+
+
+def version_numbers(folder: Path) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", folder.name)]
 
 
 @dataclass(frozen=True)
@@ -101,8 +118,8 @@ class Package:
     @functools.cached_property
     def bundles(self) -> list[Bundle]:
         """Oldest first."""
-        folders = filter(Path.is_dir, self.folder.iterdir())
-        return [Bundle(it) for it in sorted(folders, key=lambda it: [*map(int, re.findall(r"\d+", it.name))])]
+        folders = [path for path in self.folder.iterdir() if path.is_dir()]
+        return [Bundle(folder) for folder in sorted(folders, key=version_numbers)]
 
     @functools.cached_property
     def subscription(self) -> Object:
@@ -110,32 +127,49 @@ class Package:
         if self.bundles[0].is_legacy:
             manifest = load(next(self.folder.glob("*.package.yaml")))
             return {"name": manifest["packageName"], "channel": manifest["channels"][0]["name"]}
-        return {"name": self.bundles[0].metadata("annotations")[f"{PREFIX}.package.v1"], "channel": "all"}
+
+        annotations = self.bundles[0].metadata("annotations")
+        return {"name": annotations[f"{BUNDLE_LABEL_PREFIX}.package.v1"], "channel": "all"}
 
     @functools.cached_property
     def catalog_files(self) -> dict[str, str]:
-        """Package manifests as they are, or a file-based catalog in which each bundle replaces the one before."""
+        """The package's part of a catalog, in the format that it was published in."""
         if self.bundles[0].is_legacy:
-            files = {f"{it.folder.name}/{path}": text for it in self.bundles for path, text in it.files().items()}
-            return files | {path.name: path.read_text() for path in self.folder.glob("*.package.yaml")}
-        name, channel = self.subscription["name"], self.subscription["channel"]
-        entries = [{"name": bundle.name} for bundle in self.bundles]
-        for entry, older in zip(entries[1:], entries, strict=False):
-            entry["replaces"] = older["name"]
-        blobs = [
-            {"schema": "olm.package", "name": name, "defaultChannel": channel},
-            {"schema": "olm.channel", "package": name, "name": channel, "entries": entries},
+            return self._package_manifests()
+        return self._file_based_catalog()
+
+    def _package_manifests(self) -> dict[str, str]:
+        files = {path.name: path.read_text() for path in self.folder.glob("*.package.yaml")}
+        for bundle in self.bundles:
+            for path, text in bundle.files().items():
+                files[f"{bundle.folder.name}/{path}"] = text
+        return files
+
+    def _file_based_catalog(self) -> dict[str, str]:
+        """Publishes the bundles' images. Each bundle replaces the one before it."""
+        name = self.subscription["name"]
+        channel = self.subscription["channel"]
+        documents = [
+            package_document(name, channel),
+            channel_document(name, [bundle.name for bundle in self.bundles], channel),
         ]
+
         for bundle in self.bundles:
             image = f"{REGISTRY}/corpus/{name}:{bundle.folder.name}"
             publish(image, bundle.files(), {})
             fields = {"name": bundle.name, "image": image, "properties": bundle.properties(name)}
-            blobs.append({"schema": "olm.bundle", "package": name, **fields})
-        return {f"{name}.json": "\n".join(map(json.dumps, blobs))}
+            documents.append({"schema": "olm.bundle", "package": name, **fields})
+
+        return {f"{name}.json": catalog_text(documents)}
 
 
 def publish_catalog(*packages: Package) -> str:
+    """Returns the image, which is named after the first package."""
+    files = {}
+    for package in packages:
+        for path, text in package.catalog_files.items():
+            files[f"configs/{path}"] = text
+
     image = f"{REGISTRY}/corpus/{packages[0].folder.name}:catalog"
-    files = {f"configs/{path}": text for package in packages for path, text in package.catalog_files.items()}
-    publish(image, files, {"operators.operatorframework.io.index.configs.v1": "/configs"})
+    publish(image, files, CATALOG_LABELS)
     return image

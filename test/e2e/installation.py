@@ -7,7 +7,8 @@ import time
 import unittest
 from pathlib import Path
 
-from cluster import STATE, TIMEOUT_SECONDS, kubectl, run, wait
+from cluster import STATE, kubectl, run, wait
+from support.waiting import TIMEOUT_SECONDS
 
 DEPLOYMENT = "-n olm deployment/olm-controller-manager"
 LEASE = "-n kube-system lease/olm-controller-manager"

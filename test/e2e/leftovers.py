@@ -1,16 +1,17 @@
 """What exists outside an operator's namespace, for comparing before an install and after an uninstall."""
 
-from cluster import eventually, kubectl
+from cluster import kubectl
+from support.waiting import eventually
 
 # These come and go by themselves, or are not stored.
-PASSING = {"componentstatuses", "events", "events.events.k8s.io", "packagemanifests.packages.operators.coreos.com"}
+TRANSIENT = {"componentstatuses", "events", "events.events.k8s.io", "packagemanifests.packages.operators.coreos.com"}
 # No uninstall removes these, here or upstream.
 LASTING = {"namespaces", "operators.operators.coreos.com"}
 
 
 def outside() -> set[str]:
     """Every object that is cluster-scoped or in kube-system. Fails while any API group cannot be discovered."""
-    kinds = set(kubectl("api-resources --verbs=list -o name").split()) - PASSING - LASTING
+    kinds = set(kubectl("api-resources --verbs=list -o name").split()) - TRANSIENT - LASTING
     return set(kubectl(f"-n kube-system get {','.join(sorted(kinds))} -o name").split())
 
 

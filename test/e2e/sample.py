@@ -1,31 +1,34 @@
 """A small operator with a real pod, published as bundle images and a file-based catalog."""
 
-import json
 from dataclasses import dataclass
 
-from cluster import REGISTRY, Object, apply, eventually, get, kubectl, manifest, publish, wait
+from cluster import REGISTRY, apply, get, kubectl, publish, wait
 from installation import create_namespace
-
-V1ALPHA1 = "operators.coreos.com/v1alpha1"
+from support import bundles
+from support.objects import V1ALPHA1, Object, manifest
+from support.waiting import eventually
 
 
 @dataclass(frozen=True)
 class Operator:
-    """`name` is that of its package, namespace, Deployment and global CatalogSource."""
+    """`name` is that of its package, namespace, Deployment and global CatalogSource.
+
+    A test varies it by overriding `_group_spec`, `_container`, `_csv_manifest`, `_crd_manifest` or `_other_manifests`.
+    """
 
     name: str
     registry: str = REGISTRY
 
     @property
     def crd_name(self) -> str:
-        return f"widgets.{self.name}.example.com"
+        return bundles.crd_name(self.name)
 
     @property
     def subscription(self) -> str:
         return f"-n {self.name} subscription/{self.name}"
 
     def csv(self, version: str) -> str:
-        return f"-n {self.name} clusterserviceversion/{self._csv_name(version)}"
+        return f"-n {self.name} clusterserviceversion/{bundles.csv_name(self.name, version)}"
 
     def subscribe(self, **settings: object) -> None:
         """Offers version 1.0.0 and subscribes to it, with these further fields in the Subscription's spec."""
@@ -43,23 +46,22 @@ class Operator:
 
     def publish_catalog(self, *versions: str, tag: str) -> str:
         """Returns the image of a catalog in which each version replaces the one before it."""
-        entries = [{"name": self._csv_name(version)} for version in versions]
-        for entry, older in zip(entries[1:], entries, strict=False):
-            entry["replaces"] = older["name"]
-        blobs = [
-            {"schema": "olm.package", "name": self.name, "defaultChannel": "stable"},
-            {"schema": "olm.channel", "package": self.name, "name": "stable", "entries": entries},
-            *map(self._publish_bundle, versions),
+        bundle_documents = [self._publish_bundle(version) for version in versions]
+        documents = [
+            bundles.package_document(self.name),
+            bundles.channel_document(self.name, [bundle["name"] for bundle in bundle_documents]),
+            *bundle_documents,
         ]
+
         image = f"{self.registry}/e2e/{self.name}-catalog:{tag}"
-        files = {"configs/catalog.json": "\n".join(map(json.dumps, blobs))}
-        publish(image, files, {"operators.operatorframework.io.index.configs.v1": "/configs"})
+        publish(image, {"configs/catalog.json": bundles.catalog_text(documents)}, bundles.CATALOG_LABELS)
         return image
 
     def offer(self, *versions: str, tag: str = "") -> None:
         """Points the CatalogSource at a new catalog."""
         spec: Object = {"sourceType": "grpc", "image": self.publish_catalog(*versions, tag=tag or versions[-1])}
         if self.registry != REGISTRY:
+            # Only a pod can pull this image, and the image has no server for a pod to run.
             spec["grpcPodConfig"] = {"extractContent": {"catalogDir": "/configs"}}
         apply(manifest(V1ALPHA1, "CatalogSource", self.name, "olm", spec=spec))
         wait(f"-n olm catalogsource/{self.name}", "jsonpath={.status.connectionState.lastObservedState}=READY")
@@ -92,38 +94,17 @@ class Operator:
     def _group_spec(self) -> Object:
         return {"targetNamespaces": [self.name]}
 
-    def _csv_name(self, version: str) -> str:
-        return f"{self.name}.v{version}"
-
     def _publish_bundle(self, version: str) -> Object:
-        """Returns the bundle's entry for the catalog."""
-        prefix = "operators.operatorframework.io.bundle"
-        labels = {
-            f"{prefix}.mediatype.v1": "registry+v1",
-            f"{prefix}.manifests.v1": "manifests/",
-            f"{prefix}.metadata.v1": "metadata/",
-            f"{prefix}.package.v1": self.name,
-            f"{prefix}.channels.v1": "stable",
-        }
-        documents = {
-            "manifests/csv.yaml": self._csv_manifest(version),
-            "manifests/crd.yaml": self._crd_manifest(version),
-            **{f"manifests/{each['metadata']['name']}.yaml": each for each in self._other_manifests()},
-            "metadata/annotations.yaml": {"annotations": labels},
-        }
+        """Returns the bundle's document for the catalog."""
+        manifests = {"csv": self._csv_manifest(version), "crd": self._crd_manifest(version)}
+        for other in self._other_manifests():
+            manifests[other["metadata"]["name"]] = other
+
         image = f"{self.registry}/e2e/{self.name}-bundle:{version}"
-        publish(image, {path: json.dumps(document) for path, document in documents.items()}, labels)
-        return {
-            "schema": "olm.bundle",
-            "package": self.name,
-            "name": self._csv_name(version),
-            "image": image,
-            "properties": [
-                {"type": "olm.package", "value": {"packageName": self.name, "version": version}},
-                {"type": "olm.gvk", "value": {"group": f"{self.name}.example.com", "version": "v1", "kind": "Widget"}},
-                {"type": "olm.csv.metadata", "value": {"displayName": self.name, "provider": {"name": "e2e"}}},
-            ],
-        }
+        publish(image, bundles.bundle_files(self.name, manifests), bundles.bundle_labels(self.name))
+
+        metadata = {"displayName": self.name, "provider": {"name": "e2e"}}
+        return bundles.bundle_document(self.name, version, image, metadata)
 
     def _other_manifests(self) -> list[Object]:
         return []
@@ -132,30 +113,19 @@ class Operator:
         return {"name": "main", "image": f"{REGISTRY}/pause:latest", "env": [{"name": "VERSION", "value": version}]}
 
     def _csv_manifest(self, version: str) -> Object:
-        containers = [self._container(version)]
-        pod = {"serviceAccountName": self.name, "terminationGracePeriodSeconds": 0, "containers": containers}
-        labels = {"app": self.name}
-        deployment = {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}}
-        rule = {"apiGroups": [f"{self.name}.example.com"], "resources": ["widgets"], "verbs": ["list"]}
-        strategy = {
-            "deployments": [{"name": self.name, "spec": deployment}],
-            "permissions": [{"serviceAccountName": self.name, "rules": [rule]}],
-        }
-        spec = {
-            "displayName": self.name,
-            "version": version,
-            "installModes": [{"type": "OwnNamespace", "supported": True}],
-            "customresourcedefinitions": {"owned": [{"name": self.crd_name, "version": "v1", "kind": "Widget"}]},
-            "install": {"strategy": "deployment", "spec": strategy},
-        }
-        return manifest(V1ALPHA1, "ClusterServiceVersion", self._csv_name(version), spec=spec)
+        deployment = bundles.deployment_spec(self.name, self._container(version), serviceAccountName=self.name)
+        rights = {"permissions": bundles.permissions(self.name, bundles.api_group(self.name), "widgets", ["list"])}
+        return bundles.csv(
+            self.name,
+            version,
+            deployment,
+            rights,
+            displayName=self.name,
+            installModes=bundles.install_modes("OwnNamespace"),
+            customresourcedefinitions=bundles.owned_crds(self.name),
+        )
 
     def _crd_manifest(self, version: str) -> Object:
+        """Its description shows which version's CRD the cluster has."""
         schema = {"type": "object", "description": f"As of {version}", "x-kubernetes-preserve-unknown-fields": True}
-        spec = {
-            "group": f"{self.name}.example.com",
-            "scope": "Namespaced",
-            "names": {"kind": "Widget", "plural": "widgets"},
-            "versions": [{"name": "v1", "served": True, "storage": True, "schema": {"openAPIV3Schema": schema}}],
-        }
-        return manifest("apiextensions.k8s.io/v1", "CustomResourceDefinition", self.crd_name, spec=spec)
+        return bundles.crd(self.name, schema)

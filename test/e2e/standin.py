@@ -4,15 +4,15 @@ import functools
 import json
 import re
 import shutil
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
 import standin_server
-from cluster import REGISTRY, Object, run
+from cluster import REGISTRY, run, shared_libraries
 from rest import Reply
+from support.objects import Object
 
 PYTHON = Path(sys.executable).resolve()
 PROGRAM = Path(standin_server.__file__).resolve()
@@ -35,6 +35,8 @@ for module in list(sys.modules.values()):
 
 
 class Answer(NamedTuple):
+    """Which stand-in answered a request. Only an admission review has a path."""
+
     csv: str
     pod: str
     path: str = ""
@@ -54,11 +56,11 @@ def author(body: Object) -> Answer | None:
 @functools.cache
 def image() -> str:
     """Publishes this machine's Python, with only the modules and libraries that the program loads."""
-    modules = {Path(line) for line in run(PYTHON, "-I", "-S", "-B", "-c", LIST_MODULES).splitlines()}
-    files = {PYTHON, *filter(Path.is_file, modules)}
-    binaries = [PYTHON, *(file for file in files if file.suffix == ".so")]
-    linked = subprocess.run(["ldd", *binaries], capture_output=True, text=True, check=False).stdout
-    files.update(map(Path, re.findall(r"(/\S+) \(0x", linked)))
+    listed = run(PYTHON, "-I", "-S", "-B", "-c", LIST_MODULES).splitlines()
+    modules = {Path(line) for line in listed if Path(line).is_file()}
+    native_modules = [module for module in modules if module.suffix == ".so"]
+    files = {PYTHON, *modules, *shared_libraries(PYTHON, *native_modules)}
+
     reference = f"{REGISTRY}/e2e/stand-in:latest"
     with tempfile.TemporaryDirectory() as root:
         # Python ignores compiled modules once the times of their sources change.
@@ -72,11 +74,13 @@ def image() -> str:
 def swap(csv: Object, grace_seconds: int = 1) -> None:
     """Makes a CSV's pods run the stand-in on this node, and quickens their probes."""
     spec = csv["spec"]
+    all_hooks = spec.get("webhookdefinitions") or []
+    all_apis = (spec.get("apiservicedefinitions") or {}).get("owned") or []
+
     for deployment in spec["install"]["spec"]["deployments"]:
-        hooks, apis = (
-            [each for each in definitions or [] if each["deploymentName"] == deployment["name"]]
-            for definitions in (spec.get("webhookdefinitions"), (spec.get("apiservicedefinitions") or {}).get("owned"))
-        )
+        hooks = [hook for hook in all_hooks if hook["deploymentName"] == deployment["name"]]
+        apis = [api for api in all_apis if api["deploymentName"] == deployment["name"]]
+
         pod = deployment["spec"]["template"]["spec"]
         pod["terminationGracePeriodSeconds"] = grace_seconds
         pod.pop("affinity", None)  # The one node has no role.
@@ -87,24 +91,23 @@ def _swap_pod(pod: Object, hooks: list[Object], apis: list[Object]) -> None:
     # Containers share their ports, so the first one serves them all.
     first, *others = pod["containers"]
     first.setdefault("readinessProbe", {})
-    ports = [each.get("targetPort") or each.get("containerPort") or 443 for each in hooks + apis]
+
+    ports = [served.get("targetPort") or served.get("containerPort") or 443 for served in hooks + apis]
     for container in pod["containers"]:
         ports += [port["containerPort"] for port in container.get("ports") or []]
-        for name in (name for name in PROBES if name in container):
-            container[name], port = _probe(container[name] or {}, has_certificate=bool(hooks or apis))
-            ports.append(port)
+        ports += _quicken_probes(container, has_certificate=bool(hooks or apis))
 
-    volume = "apiservice-cert" if apis else "webhook-cert"
-    folder, stem = CERTIFICATES[volume]
-    folder = next((it["mountPath"] for it in first.get("volumeMounts") or [] if it["name"] == volume), folder)
-    # A named port is among the containers' own.
+    # A port that is given by name is among the containers' own, and so is listed by number too.
     numbers = sorted({port for port in ports if isinstance(port, int)})
-    config: Object = {"ports": numbers, "certificate": f"{folder}/{stem}", "apis": {}}
-    for api in apis:
-        config["apis"].setdefault(f"{api['group']}/{api['version']}", {})[api["name"]] = api["kind"]
     if numbers[0] < 1024:
         low_ports = {"name": "net.ipv4.ip_unprivileged_port_start", "value": "0"}
         pod["securityContext"] = {**(pod.get("securityContext") or {}), "sysctls": [low_ports]}
+
+    certificate = _certificate_stem(first, "apiservice-cert" if apis else "webhook-cert")
+    config: Object = {"ports": numbers, "certificate": certificate, "apis": {}}
+    for api in apis:
+        kinds = config["apis"].setdefault(f"{api['group']}/{api['version']}", {})
+        kinds[api["name"]] = api["kind"]
 
     _run_in(first, str(PYTHON), "-I", "-S", f"/{PROGRAM.name}", json.dumps(config))
     for container in others:
@@ -113,13 +116,31 @@ def _swap_pod(pod: Object, hooks: list[Object], apis: list[Object]) -> None:
         _run_in(container, "/bin/true")
 
 
-def _probe(stated: Object, has_certificate: bool) -> tuple[Object, int | str]:
-    """Returns a probe and its port. HTTP and TCP probes keep their target."""
-    kind = "httpGet" if "httpGet" in stated else "tcpSocket"
-    target = {**stated.get(kind, {"port": SPARE_PORT})}
-    if not has_certificate:
-        target.pop("scheme", None)
-    return {kind: target, "periodSeconds": 1, "timeoutSeconds": 5, "failureThreshold": 60}, target["port"]
+def _certificate_stem(container: Object, volume: str) -> str:
+    """The path of the certificate's files, without `.crt` or `.key`."""
+    default_folder, stem = CERTIFICATES[volume]
+    for mount in container.get("volumeMounts") or []:
+        if mount["name"] == volume:
+            return f"{mount['mountPath']}/{stem}"
+    return f"{default_folder}/{stem}"
+
+
+def _quicken_probes(container: Object, has_certificate: bool) -> list[int | str]:
+    """Returns the probes' ports. HTTP and TCP probes keep their target, and any other becomes a TCP probe."""
+    ports = []
+    for name in PROBES:
+        if name not in container:
+            continue
+
+        probe = container[name] or {}
+        kind = "httpGet" if "httpGet" in probe else "tcpSocket"
+        target = dict(probe.get(kind, {"port": SPARE_PORT}))
+        if not has_certificate:
+            target.pop("scheme", None)
+
+        container[name] = {kind: target, "periodSeconds": 1, "timeoutSeconds": 5, "failureThreshold": 60}
+        ports.append(target["port"])
+    return ports
 
 
 def _run_in(container: Object, *command: str) -> None:

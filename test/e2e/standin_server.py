@@ -2,6 +2,8 @@
 
 Every port speaks both TLS and plain HTTP. Each answer names the CSV and the pod that gave it. As
 PID 1 it ignores SIGTERM, so it serves through the grace period while the Service forgets it.
+
+It runs alone in its image, so it imports only from the standard library.
 """
 
 import json
@@ -25,6 +27,7 @@ def identity() -> str:
 
 
 def signed(body: Object, **fields: Any) -> Object:
+    """A copy of an object with these fields, and with an annotation that names this stand-in."""
     metadata = body.get("metadata", {})
     annotations = {**metadata.get("annotations", {}), ANSWERED_BY: identity()}
     return {**body, **fields, "metadata": {**metadata, "annotations": annotations}}
@@ -41,7 +44,8 @@ def review(path: str, body: Object) -> Object:
 
 
 class Server(socketserver.ThreadingTCPServer):
-    allow_reuse_address = daemon_threads = True
+    allow_reuse_address = True
+    daemon_threads = True
     request_queue_size = 128
 
     def __init__(self, port: int, config: Object) -> None:
@@ -52,7 +56,8 @@ class Server(socketserver.ThreadingTCPServer):
         if request.recv(1, socket.MSG_PEEK) != TLS_HANDSHAKE:
             return super().finish_request(request, client_address)
         # Read each time, since the mounted files change with a rotation.
-        context, stem = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), self.config["certificate"]
+        stem = self.config["certificate"]
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.load_cert_chain(f"{stem}.crt", f"{stem}.key")
         with context.wrap_socket(request, server_side=True) as secured:
             return super().finish_request(secured, client_address)

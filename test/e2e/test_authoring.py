@@ -4,9 +4,10 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from cluster import REGISTRY, ROOT, STATE, apply, eventually, get, kubectl, manifest, wait
+from cluster import REGISTRY, ROOT, STATE, apply, get, kubectl, wait
 from installation import Installed, client, create_namespace
-from sample import V1ALPHA1
+from support.objects import V1ALPHA1, manifest
+from support.waiting import eventually
 
 SUCCEEDED = "jsonpath={.status.phase}=Succeeded"
 

@@ -6,9 +6,11 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from cluster import NODE_ONLY_REGISTRY, REGISTRY, ROOT, apply, eventually, kubectl, manifest, run, service_ip, wait
+from cluster import NODE_ONLY_REGISTRY, REGISTRY, ROOT, apply, kubectl, run, service_ip, wait
 from installation import Installed, create_namespace
-from sample import V1ALPHA1, Operator
+from sample import Operator
+from support.objects import V1ALPHA1, manifest
+from support.waiting import eventually
 
 THREESCALE = Path(os.environ.get("OLM_SHARED", ROOT / "../shared"), "corpus/packagemanifests/3scale-community-operator")
 READY = "jsonpath={.status.connectionState.lastObservedState}=READY"

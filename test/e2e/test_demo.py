@@ -2,8 +2,11 @@
 
 import json
 
-from cluster import Object, apply, eventually, http_get, manifest, service_ip, wait
+from cluster import apply, service_ip, wait
 from installation import Installed, create_namespace
+from support.connections import http_get
+from support.objects import Object, manifest
+from support.waiting import eventually
 
 
 class Demo(Installed):

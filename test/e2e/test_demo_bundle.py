@@ -1,20 +1,31 @@
 """Demo as an operator like any other: a bundle of the daemon's own image, under a daemon that leaves Demo alone."""
 
-import demo_webhooks
-from cluster import REGISTRY, STATE, apply, exists, get, kubectl, manifest, run, wait, wait_deleted
+from cluster import REGISTRY, STATE, apply, exists, get, kubectl, run, wait, wait_deleted
 from installation import CLIENT_CACHE, LEASE, Installed, client, create_namespace
-from sample import V1ALPHA1
+from support import demo_webhooks
+from support.objects import CONFIGURATIONS, V1ALPHA1, client_configs, manifest
 
 DEMOES = "demoes.v1.operator.cloud.com"
 
 
-def offer(version: str, replaces: str = "") -> None:
-    def bundle(version: str) -> str:
-        return f"{REGISTRY}/e2e/demo-bundle:{version}"
+def bundle_image(version: str) -> str:
+    return f"{REGISTRY}/e2e/demo-bundle:{version}"
 
-    settings = (f"VERSION={version}", f"REPLACES={replaces}", f"BUNDLE_IMG={bundle(version)}", "PUSH=1", "INSECURE=1")
-    run("make", "demo-bundle", CLIENT_CACHE, f"BUNDLE_DIR={STATE}/demo-bundle-{version}", *settings)
-    bundles = " ".join(bundle(each) for each in (replaces, version) if each)
+
+def offer(version: str, replaces: str = "") -> None:
+    """Publishes Demo's bundle at a version, in a catalog that also has the version which it replaces."""
+    variables = [f"VERSION={version}", f"REPLACES={replaces}", f"BUNDLE_IMG={bundle_image(version)}"]
+    run(
+        "make",
+        "demo-bundle",
+        CLIENT_CACHE,
+        f"BUNDLE_DIR={STATE}/demo-bundle-{version}",
+        *variables,
+        "PUSH=1",
+        "INSECURE=1",
+    )
+
+    bundles = " ".join(bundle_image(offered) for offered in (replaces, version) if offered)
     catalog = f"{REGISTRY}/e2e/demo-catalog:{version}"
     client(f"catalog build {bundles} -t {catalog} --base-image scratch --use-http")
     client(f"catalog push {catalog} --use-http")
@@ -27,14 +38,17 @@ class DemoBundle(Installed):
     def assert_works(self, version: str, demo: str) -> None:
         """Leaves a Demo of this name running."""
         wait(f"-n operators csv/demo.v{version}", "jsonpath={.status.phase}=Succeeded")
-        demo_webhooks.assert_served(self, "demo")
-        services = [config["service"] for config in demo_webhooks.client_configs()]
-        self.assertEqual([service["namespace"] for service in services], ["operators"] * 3)
-        demo_webhooks.create(demo_webhooks.V1, demo, "demo", {"managementState": "Managed"})
+        demos = demo_webhooks.Demos(kubectl, "demo")
+        demos.assert_webhooks_work(self)
+
+        configs = client_configs(get(f"crd/{demo_webhooks.CRD}"), get(CONFIGURATIONS)["items"])
+        self.assertEqual([config["service"]["namespace"] for config in configs], ["operators"] * 3)
+
+        demos.create(demo_webhooks.V1, demo, {"managementState": "Managed"})
         wait(f"-n demo {DEMOES}/{demo}", "condition=Available")
 
     def test_a_subscription_installs_and_upgrades_it_with_its_webhooks(self) -> None:
-        self.assertEqual(kubectl(f"get {demo_webhooks.CONFIGURATIONS} -o name"), "")
+        self.assertEqual(kubectl(f"get {CONFIGURATIONS} -o name"), "")
         create_namespace("demo")
         offer("0.1.0")
         spec = {"name": "demo", "channel": "stable", "source": "demo", "sourceNamespace": "olm"}

@@ -1,10 +1,12 @@
 """Who may read /metrics through the metrics Service."""
 
-from cluster import eventually, http_get, kubectl, service_ip
+from cluster import kubectl, service_ip
 from installation import Installed, create_namespace
+from support.connections import Response, http_get
+from support.waiting import eventually
 
 
-def scrape(token: str | None = None) -> tuple[int, str]:
+def scrape(token: str | None = None) -> Response:
     host = service_ip("olm", "olm-controller-manager-metrics")
     return eventually(lambda: http_get(host, 10261, "/metrics", tls=True, token=token))
 
@@ -17,13 +19,13 @@ def token_of_new_account(name: str) -> str:
 
 class Metrics(Installed):
     def test_refuses_an_anonymous_caller(self) -> None:
-        self.assertEqual(scrape()[0], 403)
+        self.assertEqual(scrape().status, 403)
 
     def test_refuses_a_token_that_the_cluster_did_not_issue(self) -> None:
-        self.assertEqual(scrape("not-a-token")[0], 401)
+        self.assertEqual(scrape("not-a-token").status, 401)
 
     def test_refuses_an_account_without_the_role(self) -> None:
-        self.assertEqual(scrape(token_of_new_account("bystander"))[0], 403)
+        self.assertEqual(scrape(token_of_new_account("bystander")).status, 403)
 
     def test_serves_an_account_with_the_shipped_role(self) -> None:
         token = token_of_new_account("scraper")

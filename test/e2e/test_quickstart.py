@@ -1,8 +1,9 @@
 """The main job, from the two quickstart files."""
 
-from cluster import eventually, kubectl, wait, wait_deleted
+from cluster import kubectl, wait, wait_deleted
 from installation import Installed, wait_serving_packages
 from sample import Operator
+from support.waiting import eventually
 
 
 class Quickstart(Installed):
@@ -22,7 +23,9 @@ class Quickstart(Installed):
         wait_serving_packages()
 
         def listed() -> None:
-            header, *rows = (line.split() for line in kubectl("get packagemanifests").splitlines() or [""])
+            lines = kubectl("get packagemanifests").splitlines()
+            self.assertTrue(lines)
+            header, *rows = (line.split() for line in lines)
             self.assertEqual(header, ["NAME", "CATALOG", "AGE"])
             self.assertIn("bellows", [row[0] for row in rows])
 

@@ -3,9 +3,11 @@
 from contextlib import suppress
 from dataclasses import dataclass
 
-from cluster import STATE, Object, apply, eventually, exists, get, kubectl, manifest, run, wait, wait_deleted
+from cluster import STATE, apply, exists, get, kubectl, run, wait, wait_deleted
 from installation import Installed
 from sample import Operator
+from support.objects import Object, manifest
+from support.waiting import eventually
 
 GOOD, BAD, MENDED = "1.0.0", "1.1.0", "1.2.0"
 

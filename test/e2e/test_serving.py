@@ -8,11 +8,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import standin
-from cluster import REGISTRY, TIMEOUT_SECONDS, Object, eventually, get, kubectl, manifest, wait, wait_deleted
+from cluster import REGISTRY, get, kubectl, wait, wait_deleted
 from installation import Installed, wait_serving_packages
 from leftovers import outside, wait_nothing_added
 from rest import read, request
 from sample import Operator
+from support import bundles
+from support.objects import Object, manifest
+from support.waiting import TIMEOUT_SECONDS, eventually
 
 
 class WithWebhooks(Operator):
@@ -30,15 +33,19 @@ class WithWebhooks(Operator):
     def _csv_manifest(self, version: str) -> Object:
         group = f"{self.name}.example.com"
         rule = {"apiGroups": [group], "apiVersions": ["*"], "resources": ["widgets"], "operations": ["CREATE"]}
-        common = {"deploymentName": self.name, "targetPort": 9443, "sideEffects": "None"}
-        common["admissionReviewVersions"] = ["v1"]
+        common = {
+            "deploymentName": self.name,
+            "targetPort": 9443,
+            "sideEffects": "None",
+            "admissionReviewVersions": ["v1"],
+        }
         hooks: dict[str, Object] = {
             "mutate": {"type": "MutatingAdmissionWebhook", "rules": [rule]},
             "validate": {"type": "ValidatingAdmissionWebhook", "rules": [rule]},
             "convert": {"type": "ConversionWebhook", "conversionCRDs": [self.crd_name]},
         }
         csv = super()._csv_manifest(version)
-        csv["spec"]["installModes"] = [{"type": "AllNamespaces", "supported": True}]
+        csv["spec"]["installModes"] = bundles.install_modes("AllNamespaces")
         csv["spec"]["webhookdefinitions"] = [
             {"generateName": f"{verb}.{group}", "webhookPath": f"/{verb}", **common, **hook}
             for verb, hook in hooks.items()
@@ -50,8 +57,12 @@ class WithWebhooks(Operator):
 
 class WithApiService(Operator):
     def _other_manifests(self) -> list[Object]:
-        """An aggregated role, which Kubernetes makes again if its part goes first, as it would by name."""
-        api, labels = "rbac.authorization.k8s.io/v1", {f"{self.name}.example.com/aggregate": "true"}
+        """An aggregated role and its part. An uninstall in order of name would delete the part first.
+
+        Kubernetes would then make the aggregated role again.
+        """
+        api = "rbac.authorization.k8s.io/v1"
+        labels = {f"{self.name}.example.com/aggregate": "true"}
         rule = {"apiGroups": [""], "resources": ["nodes"], "verbs": ["get"]}
         part = manifest(api, "ClusterRole", f"{self.name}-part", rules=[rule])
         part["metadata"]["labels"] = labels
@@ -62,8 +73,7 @@ class WithApiService(Operator):
         api = {"group": f"api.{self.name}.example.com", "version": "v1", "kind": "Gadget", "name": "gadgets"}
         csv = super()._csv_manifest(version)
         csv["spec"]["apiservicedefinitions"] = {"owned": [{**api, "deploymentName": self.name}]}
-        rule = {"apiGroups": [""], "resources": ["nodes"], "verbs": ["list"]}
-        csv["spec"]["install"]["spec"]["clusterPermissions"] = [{"serviceAccountName": self.name, "rules": [rule]}]
+        csv["spec"]["install"]["spec"]["clusterPermissions"] = bundles.permissions(self.name, "", "nodes", ["list"])
         standin.swap(csv)
         return csv
 
@@ -98,23 +108,29 @@ def repeating(action: Callable[[], None]) -> Iterator[None]:
 
 class Serving(Installed):
     def test_an_upgrade_rolls_the_pod_once_and_webhooks_answer_throughout(self) -> None:
-        operator, numbers = WithWebhooks("lathe"), itertools.count()
+        operator = WithWebhooks("lathe")
+        numbers = itertools.count()
         answers: set[standin.Answer] = set()
 
         def create_widget() -> None:
             widget = manifest("lathe.example.com/v1", "Widget", f"widget-{next(numbers)}")
-            path = "/apis/lathe.example.com/{}/namespaces/lathe/widgets"
-            admitted = standin.admissions(request("POST", path.format("v1"), widget).checked())
+            name = widget["metadata"]["name"]
+            v1_widgets = "/apis/lathe.example.com/v1/namespaces/lathe/widgets"
+            v2_widgets = "/apis/lathe.example.com/v2/namespaces/lathe/widgets"
+
+            admitted = standin.admissions(request("POST", v1_widgets, widget).checked())
             self.assertEqual({answer.path for answer in admitted}, {"/mutate", "/validate"})
-            stored = f"{path}/{widget['metadata']['name']}"
-            converter = standin.author(read(stored.format("v2")))
+
+            converter = standin.author(read(f"{v2_widgets}/{name}"))
             assert converter, "the Widget was converted without the webhook"
+
             # The first stays, so that the upgrade has a resource to check against the new CRD.
             if answers:
-                request("DELETE", stored.format("v1")).checked()
+                request("DELETE", f"{v1_widgets}/{name}").checked()
             answers.update(admitted, [converter])
 
         def rollout() -> tuple[str, str]:
+            """The Deployment's UID and revision."""
             metadata = get("-n lathe deployment/lathe")["metadata"]
             return metadata["uid"], metadata["annotations"]["deployment.kubernetes.io/revision"]
 
@@ -122,7 +138,8 @@ class Serving(Installed):
         self.addCleanup(kubectl, f"delete namespace lathe --timeout={TIMEOUT_SECONDS}s")
         operator.install()
         eventually(create_widget)
-        (uid, revision), old_pod = rollout(), next(iter(answers)).pod
+        uid, revision = rollout()
+        old_pod = next(iter(answers)).pod
         self.assertEqual(revision, "1")
 
         with repeating(create_widget):
@@ -158,8 +175,9 @@ class Serving(Installed):
         eventually(lambda: assert_served_by("press.v1.1.0"))
         added = eventually(outside) - before
         bindings = ("press-service-auth-reader", "press-service-system:auth-delegator")
+        added_names = [kind_and_name.partition("/")[2] for kind_and_name in added]
         for name in ("v1.api.press.example.com", "press-whole", *bindings):
-            self.assertIn(name, [each.partition("/")[2] for each in added])
+            self.assertIn(name, added_names)
 
         kubectl(f"delete --timeout={TIMEOUT_SECONDS}s subscription/press {operator.csv('1.1.0')}")
         # An uninstall leaves these two, and their roles, to the admin.

@@ -1,22 +1,10 @@
 """The daemon as a static pod, where each controller has only its own role."""
 
-from cluster import (
-    NODE_ONLY_REGISTRY,
-    REGISTRY,
-    ROOT,
-    STATE,
-    apply,
-    eventually,
-    exists,
-    get,
-    kubectl,
-    manifest,
-    wait,
-    wait_deleted,
-)
-from demo_webhooks import CONFIGURATIONS
+from cluster import NODE_ONLY_REGISTRY, REGISTRY, ROOT, STATE, apply, exists, get, kubectl, wait, wait_deleted
 from installation import LEASE, Installed, create_namespace, daemon, wait_serving_packages
 from sample import Operator
+from support.objects import CONFIGURATIONS, manifest
+from support.waiting import eventually
 
 SHIPPED = ROOT / "deploy/static-pod/olm-controller-manager.yaml"
 MANIFEST = STATE / "manifests" / SHIPPED.name

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from cluster import REGISTRY, TIMEOUT_SECONDS, apply, eventually, get, kubectl, manifest, run, wait, wait_deleted
+from cluster import REGISTRY, apply, get, kubectl, run, wait, wait_deleted
 from installation import (
     API_SERVICE,
     Installed,
@@ -13,6 +13,8 @@ from installation import (
     wait_serving_packages,
 )
 from sample import Operator
+from support.objects import manifest
+from support.waiting import TIMEOUT_SECONDS, eventually
 
 STOCK = (
     "namespace/olm namespace/operators olmconfig/cluster",

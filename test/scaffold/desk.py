@@ -10,32 +10,21 @@ import socket
 import ssl
 import subprocess
 import tempfile
-import time
 import unittest
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
-from typing import Any
+
+import reviews
+from support.connections import http_get
+from support.local_cluster import local_cluster
+from support.objects import CONFIGURATIONS, Object, client_configs
+from support.waiting import eventually
 
 ROOT = Path(__file__).resolve().parents[2]
 # Long enough to compile every dependency on a small machine.
 BUILD_SECONDS = 1800
 BASH = ("bash", "-euo", "pipefail", "-c")
-CONFIGURATIONS = "mutatingwebhookconfigurations,validatingwebhookconfigurations"
-
-Object = dict[str, Any]
-
-
-def eventually(check: Callable[[], object], seconds: float = 60) -> None:
-    deadline = time.monotonic() + seconds
-    while True:
-        try:
-            check()
-            return
-        except (AssertionError, OSError):
-            if time.monotonic() > deadline:
-                raise
-            time.sleep(0.25)
 
 
 def listens(port: int) -> bool:
@@ -44,16 +33,16 @@ def listens(port: int) -> bool:
 
 
 def free_ports(count: int) -> list[int]:
-    """Below those that the kernel and olm-demo hand out, so that they are still free after a build."""
-    return [port for port in random.sample(range(12000, 20000), 4 * count) if not listens(port)][:count]
+    """Ports below those that the kernel and olm-local-cluster hand out, so that they are still free after a build."""
+    candidates = random.sample(range(12000, 15000), 4 * count)
+    return [port for port in candidates if not listens(port)][:count]
 
 
-def http_get(port: int, path: str) -> str:
-    with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=5)) as connection:
-        connection.request("GET", path)
-        response = connection.getresponse()
-        assert response.status == 200, f"{path} answered {response.status}"
-        return response.read().decode()
+def read_page(port: int, path: str) -> str:
+    """The body of a page that must be served on loopback."""
+    response = http_get("127.0.0.1", port, path)
+    assert response.status == 200, f"{path} answered {response.status}"
+    return response.body
 
 
 class Desk(unittest.TestCase):
@@ -66,6 +55,7 @@ class Desk(unittest.TestCase):
         for name in ("bin", "work"):
             (self.root / name).mkdir()
         (self.root / "bin/kubectl-olm").symlink_to(os.environ["OLM_CLIENT"])
+
         self.certificates = self.root / "certificates"
         self.health_port, self.metrics_port, self.webhook_port = free_ports(3)
         self.env = {
@@ -86,21 +76,24 @@ class Desk(unittest.TestCase):
         self.shell: tuple[str, ...] = BASH
         self.terminal: subprocess.Popen[str] | None = None
 
-    def start_cluster(self, mode: str, offline: bool = False) -> None:
-        """`mode` is olm-demo's --serve or --bare. Offline, it and the shell have only a loopback of their own."""
-        command = [os.environ["OLM_DEMO"], mode]
+    def start_cluster(self, *flags: str, offline: bool = False) -> None:
+        """The flags are olm-local-cluster's. Offline, the cluster and the shell have only a loopback of their own."""
+        command = [os.environ["OLM_LOCAL_CLUSTER"], *flags]
         if offline:
             command = ["unshare", "--map-root-user", "--net", *BASH, f"ip link set lo up; exec {shlex.join(command)}"]
-        cluster = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
-        self.addCleanup(cluster.communicate)
+
+        running = ExitStack()
+        self.addCleanup(running.close)
+        cluster = running.enter_context(local_cluster(*command))
+        # Clean-ups run in reverse, so the second terminal ends before the cluster.
         self.addCleanup(self.stop)
-        assert cluster.stdout
-        started = json.loads(cluster.stdout.readline() or self.fail("the control plane did not start"))
-        self.env |= {"KUBECONFIG": started["kubeconfig"], "REGISTRY": started["registry"]}
+
+        self.env |= {"KUBECONFIG": cluster.kubeconfig, "REGISTRY": cluster.registry}
         if offline:
             self.shell = ("nsenter", f"--target={cluster.pid}", "--user", "--net", "--preserve-credentials", *BASH)
 
     def attempt(self, script: str, stdin: str = "") -> subprocess.CompletedProcess[str]:
+        """Runs a script that may fail. If it succeeds, its environment, and so its folder, is kept for the next."""
         saved = self.root / "env"
         save = f"env -0 >{shlex.quote(str(saved))}"
         result = subprocess.run(
@@ -143,14 +136,12 @@ class Desk(unittest.TestCase):
         return found
 
     def client_configs(self, crd: str) -> list[Object]:
-        """Of a CRD's conversion, and then of every admission webhook in the cluster."""
-        admission = [webhook for item in self.get(CONFIGURATIONS)["items"] for webhook in item["webhooks"]]
-        return [it["clientConfig"] for it in (self.get(f"crd/{crd}")["spec"]["conversion"]["webhook"], *admission)]
+        return client_configs(self.get(f"crd/{crd}"), self.get(CONFIGURATIONS)["items"])
 
     def start(self, script: str, ready: Callable[[], object], typed: str = "") -> None:
         """Starts a command in the second terminal, and waits until `ready` raises nothing."""
         with (self.root / "terminal.log").open("w") as log:
-            self.terminal = terminal = subprocess.Popen(
+            terminal = subprocess.Popen(
                 [*self.shell, script],
                 cwd=self.env["PWD"],
                 env=self.env,
@@ -160,6 +151,8 @@ class Desk(unittest.TestCase):
                 text=True,
                 start_new_session=True,
             )
+        self.terminal = terminal
+
         assert terminal.stdin
         terminal.stdin.write(typed)
         terminal.stdin.flush()
@@ -169,10 +162,11 @@ class Desk(unittest.TestCase):
                 raise RuntimeError(f"{script}\nexited {terminal.returncode}:\n{self.log()}")
             ready()
 
-        eventually(running, BUILD_SECONDS if self.path("src/main.rs").exists() else 60)
+        may_compile = self.path("src/main.rs").exists()
+        eventually(running, BUILD_SECONDS if may_compile else 60)
 
     def manager_is_ready(self) -> None:
-        http_get(self.health_port, "/readyz")
+        read_page(self.health_port, "/readyz")
 
     def webhooks_listen(self) -> None:
         self.assertTrue(listens(self.webhook_port), self.log())
@@ -183,13 +177,16 @@ class Desk(unittest.TestCase):
 
     def stop(self, how: signal.Signals = signal.SIGTERM) -> None:
         """Ends what runs in the second terminal."""
-        terminal, self.terminal = self.terminal, None
-        if terminal:
-            if terminal.poll() is None:
-                os.killpg(terminal.pid, how)
-            terminal.communicate(timeout=60)
-            # Make may end before what it started.
-            eventually(lambda: self.assertFalse(listens(self.health_port) or listens(self.webhook_port)))
+        terminal = self.terminal
+        if not terminal:
+            return
+        self.terminal = None
+
+        if terminal.poll() is None:
+            os.killpg(terminal.pid, how)
+        terminal.communicate(timeout=60)
+        # Make may end before what it started.
+        eventually(lambda: self.assertFalse(listens(self.health_port) or listens(self.webhook_port)))
 
     def post(self, path: str, body: bytes, content_type: str = "application/json") -> tuple[int, str]:
         """Calls a webhook as an API server would, and returns the status and the body."""
@@ -203,42 +200,11 @@ class Desk(unittest.TestCase):
 
     def assert_bad_reviews_are_refused(self, path: str, demo: Object) -> None:
         """`demo` is one that the webhook at `path` allows."""
+        self.assertEqual(self.post(path, reviews.review(demo), "text/plain")[0], 415)
 
-        def review(padding: int = 0, **changes: object) -> bytes:
-            names = {"group": "operator.cloud.com", "version": "v1"}
-            request = {
-                "uid": "a-uid",
-                "kind": {**names, "kind": "Demo"},
-                "resource": {**names, "resource": "demoes"},
-                "name": demo["metadata"]["name"],
-                "operation": "CREATE",
-                "userInfo": {"username": "x" * padding},
-                "dryRun": True,
-                "object": demo,
-            }
-            whole = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request | changes}
-            return json.dumps(whole).encode()
-
-        def verdict(body: bytes) -> object:
-            """The HTTP status of an error, or else whether the review allows the request."""
-            status, text = self.post(path, body)
-            self.assertNotEqual(text, "", "a refusal says why")
-            return json.loads(text)["response"]["allowed"] if status == 200 else status
-
-        cases = {
-            "no body": (b"", [400]),
-            "no JSON": (b"\xff<xml/>", [400]),
-            "cut short": (review()[:-20], [400]),
-            "nested without end": (b'{"request": {"object": {"spec": ' + b"[" * 100_000, [400, 422]),
-            "a list": (b"[]", [400, 422]),
-            "no request": (b'{"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview"}', [400, False]),
-            "no object": (review(object=None), [False]),
-            "no Demo": (review(object=demo | {"spec": 7}), [422, False]),
-            "oversized": (review(padding=7 << 20), [413]),
-            # Last, so that it also shows that the server has survived the others.
-            "as large as an API server sends": (review(padding=6 << 20), [True]),
-        }
-        self.assertEqual(self.post(path, review(), "text/plain")[0], 415)
-        for name, (body, expected) in cases.items():
-            with self.subTest(name, path=path):
-                self.assertIn(verdict(body), expected)
+        for case in reviews.cases(demo):
+            with self.subTest(case.name, path=path):
+                status, text = self.post(path, case.body)
+                self.assertNotEqual(text, "", "a refusal says why")
+                verdict = json.loads(text)["response"]["allowed"] if status == 200 else status
+                self.assertIn(verdict, case.verdicts)

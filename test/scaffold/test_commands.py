@@ -26,11 +26,14 @@ done
 
 class Commands(Desk):
     def files(self) -> dict[str, bytes | None]:
-        folder = self.path(".")
-        return {str(it.relative_to(folder)): it.read_bytes() if it.is_file() else None for it in folder.rglob("*")}
+        """The content of each file in the project, and None for each folder."""
+        root = self.path(".")
+        return {str(path.relative_to(root)): path.read_bytes() if path.is_file() else None for path in root.rglob("*")}
 
     def changes(self, before: dict[str, bytes | None]) -> list[str]:
-        return sorted({name for name, _ in before.items() ^ self.files().items()})
+        """The paths that were added, removed or changed."""
+        differences = before.items() ^ self.files().items()
+        return sorted({name for name, _ in differences})
 
     def assert_each_is_refused(self, cases: dict[str, str]) -> None:
         before = self.files()
@@ -97,6 +100,7 @@ class Commands(Desk):
         self.sh(f"{API} --group fleet --version v1 --kind Ship && {WEBHOOKS} --group fleet --version v1 --kind Ship")
         for name, content in edited.items():
             if content is not None:
+                # Each search goes on from the last, so the old lines must also keep their order.
                 lines = iter(self.path(name).read_bytes().splitlines())
                 self.assertTrue(all(line in lines for line in content.splitlines()), name)
         self.assertEqual(self.path("config/default/kustomization.yaml").read_text().count("- ../webhook"), 1)

@@ -6,22 +6,25 @@ import signal
 import subprocess
 import unittest
 
-from desk import CONFIGURATIONS, ROOT, Desk, Object, eventually, listens
+from desk import ROOT, Desk, listens
+from support.demo_webhooks import CRD, DIGEST, UNMANAGED, V1, Demos
+from support.objects import CONFIGURATIONS, Object, manifest
+from support.waiting import eventually
 
-V1, V2 = "operator.cloud.com/v1", "operator.cloud.com/v2alpha1"
-CRD = "demoes.operator.cloud.com"
-DIGEST = "operator.cloud.com/config-digest"
 PATHS = ("/convert", "/mutate-operator-cloud-com-v1-demo", "/validate-operator-cloud-com-v1-demo")
 MAKE = f"make -C {shlex.quote(str(ROOT))}"
 DEV = 'kubectl olm dev --service olm/olm-webhook --port "$WEBHOOK_PORT" --cert-dir "$WEBHOOK_CERT_DIR"'
-UNMANAGED = {"managementState": "Unmanaged"}
 
 
-def demo(api_version: str, name: str, spec: Object) -> Object:
-    return {"apiVersion": api_version, "kind": "Demo", "metadata": {"name": name, "namespace": "default"}, "spec": spec}
+def demo(name: str) -> Object:
+    return manifest(V1, "Demo", name, "default", spec=UNMANAGED)
 
 
-class Demos(Desk):
+class DemoDesk(Desk):
+    def setUp(self) -> None:
+        super().setUp()
+        self.demos = Demos(lambda arguments, stdin: self.sh(f"kubectl {arguments}", stdin), "default")
+
     def make_run(self, variables: str = "") -> None:
         flags = (
             f"--bind-address=127.0.0.1 --secure-port={self.health_port} --webhook-bind-address=127.0.0.1 "
@@ -29,52 +32,22 @@ class Demos(Desk):
         )
         self.start(f"{variables} {MAKE} run ARGS='{flags}'", lambda: self.assertTrue(listens(self.health_port)))
 
-    def create(self, api_version: str, name: str, spec: Object, flags: str = "") -> Object:
-        text = json.dumps(demo(api_version, name, spec))
-        created: Object = json.loads(self.sh(f"kubectl create {flags} -o json -f -", text))
-        return created
-
     def assert_redirected(self) -> None:
         urls = [config.get("url") for config in self.client_configs(CRD)]
         self.assertEqual(urls, [f"https://127.0.0.1:{self.webhook_port}{path}" for path in PATHS])
 
     def assert_unanswered(self) -> None:
-        text, message = json.dumps(demo(V1, "probe", UNMANAGED)), f"failed calling webhook.*:{self.webhook_port}/"
+        text = json.dumps(demo("probe"))
+        message = f"failed calling webhook.*:{self.webhook_port}/"
         eventually(lambda: self.assert_refused("kubectl create --dry-run=server -f -", message, text))
 
     def assert_served(self) -> None:
-        """Waits for all three webhooks to answer, then tries each. It leaves no Demo behind."""
-        huge = json.dumps(demo(V1, "huge", UNMANAGED | {"observedConfig": {"padding": "x" * (1 << 20)}}))
-
-        def answering() -> None:
-            probe = self.create(V2, "probe", {"state": "Unmanaged"}, "--dry-run=server")
-            self.assertIn(DIGEST, probe["metadata"].get("annotations", {}))
-            message = "denied the request.*a ConfigMap holds 1048576; shorten observedConfig"
-            self.assert_refused("kubectl create --dry-run=server -f -", message, huge)
-            self.sh("kubectl get demoes.v2alpha1.operator.cloud.com")
-
-        eventually(answering)
-
-        defaulted = self.create(V1, "first", UNMANAGED | {"logLevel": "", "observedConfig": {"a": 1}})
-        self.assertEqual(defaulted["spec"]["logLevel"], "Normal")
-        levels = {"operand": "Normal", "operator": "Normal"}
-        self.assertEqual(
-            self.get("demoes.v2alpha1.operator.cloud.com/first")["spec"],
-            {"state": "Unmanaged", "logging": levels, "config": {"observed": {"a": 1}}},
-        )
-
-        second = {"state": "Unmanaged", "logging": {"operand": "Debug"}, "config": {"overrides": {"b": 2}}}
-        self.create(V2, "second", second)
-        self.assertEqual(
-            self.get("demoes.v1.operator.cloud.com/second")["spec"],
-            UNMANAGED | {"logLevel": "Debug", "operatorLogLevel": "Normal", "unsupportedConfigOverrides": {"b": 2}},
-        )
-        self.sh("kubectl delete demoes.v1.operator.cloud.com first second --timeout=60s")
+        self.demos.assert_webhooks_work(self)
 
 
-class NoDaemonInTheCluster(Demos):
+class NoDaemonInTheCluster(DemoDesk):
     def test_this_machine_serves_the_webhooks_from_dev_until_undev(self) -> None:
-        self.start_cluster("--bare")
+        self.start_cluster("--no-daemon")
         self.sh(f"kubectl delete crd/{CRD} && {MAKE} dev")
         self.assert_redirected()
         self.assert_unanswered()
@@ -85,27 +58,27 @@ class NoDaemonInTheCluster(Demos):
         self.assert_served()
         self.assert_redirected()
         for path in PATHS[1:]:
-            self.assert_bad_reviews_are_refused(path, demo(V1, "good", UNMANAGED))
+            self.assert_bad_reviews_are_refused(path, demo("good"))
         self.assertEqual(self.post("/convert", b"{}")[0], 400)
 
-        self.create(V1, "a" * 55, UNMANAGED, "--dry-run=server")
+        self.demos.create(V1, "a" * 55, UNMANAGED, "--dry-run=server")
         for name in ("a" * 56, "1st", "dotted.name"):
             with self.subTest("the policy refuses a name that the operand cannot have", name=name):
-                text = json.dumps(demo(V1, name, UNMANAGED))
+                text = json.dumps(demo(name))
                 self.assert_refused("kubectl create -f -", f"Service named {name}-operand", text)
         self.stop()
 
         self.sh(f"{MAKE} undev")
         self.assertEqual(list(self.certificates.iterdir()), [])
         self.assertEqual([config["service"]["name"] for config in self.client_configs(CRD)], ["olm-webhook"])
-        eventually(lambda: self.create(V1, "after", UNMANAGED))
+        eventually(lambda: self.demos.create(V1, "after", UNMANAGED))
 
     def test_enable_webhooks_false_runs_the_controller_and_no_server(self) -> None:
-        self.start_cluster("--bare")
+        self.start_cluster("--no-daemon")
         # With a certificate in its folder, only the variable keeps the daemon from serving.
         self.sh('kubectl olm dev --cert-only --port "$WEBHOOK_PORT" --cert-dir "$WEBHOOK_CERT_DIR"')
         self.make_run("ENABLE_WEBHOOKS=false")
-        created = self.create(V1, "plain", {"managementState": "Managed"})
+        created = self.demos.create(V1, "plain", {"managementState": "Managed"})
         self.sh("kubectl wait deployment/plain-operand --for=create --timeout=60s")
         self.assertNotIn(DIGEST, created["metadata"].get("annotations", {}))
         self.assertFalse(listens(self.webhook_port))
@@ -118,7 +91,7 @@ class NoDaemonInTheCluster(Demos):
     def test_bad_input_names_the_fix_and_changes_nothing(self) -> None:
         if subprocess.run(["unshare", "--map-root-user", "--net", "true"], check=False).returncode:
             raise unittest.SkipTest("an address that leads nowhere needs a network namespace")
-        self.start_cluster("--bare", offline=True)
+        self.start_cluster("--no-daemon", offline=True)
         before = self.client_configs(CRD)
         unreachable = r"cannot reach this machine at 198\.51\.100\.1:\d+; give --address"
         cases = {
@@ -137,10 +110,10 @@ class NoDaemonInTheCluster(Demos):
         self.assert_refused(DEV.replace("olm/olm-webhook", "olm/none"), "olm/none; install the operator first")
 
 
-class DaemonInTheCluster(Demos):
+class DaemonInTheCluster(DemoDesk):
     def setUp(self) -> None:
         super().setUp()
-        self.start_cluster("--serve")
+        self.start_cluster()
         self.assert_served()
         self.originals = self.client_configs(CRD)
 

@@ -2,7 +2,9 @@
 
 import json
 
-from desk import CONFIGURATIONS, Desk, Object, eventually, http_get, listens
+from desk import Desk, listens, read_page
+from support.objects import CONFIGURATIONS, Object, client_configs, manifest
+from support.waiting import eventually
 
 DEMO = "--group operator --version v1 --kind Demo"
 CRD = "demoes.operator.cloud.com"
@@ -17,7 +19,7 @@ CONVERSION = """let (old, new) = if wanted.ends_with("/v2") { ("foo", "bar") } e
 
 
 def demo(version: str, name: str, **spec: str) -> Object:
-    return {"apiVersion": f"operator.cloud.com/{version}", "kind": "Demo", "metadata": {"name": name}, "spec": spec}
+    return manifest(f"operator.cloud.com/{version}", "Demo", name, spec=spec)
 
 
 class Project(Desk):
@@ -32,9 +34,10 @@ class Project(Desk):
         self.sh("make generate && cargo fmt --all --check")
         self.assertIn("2 passed; 0 failed", self.sh("make vet test"))
         self.check_manifests()
+        self.check_bundle()
 
-        self.start_cluster("--bare")
-        # That of the daemon has the name that this project's gets.
+        self.start_cluster("--no-daemon")
+        # The daemon's own Demo CRD has the same name as this project's.
         self.sh(f"kubectl delete crd/{CRD}")
         self.check_install_run()
         self.check_own_rights_and_no_webhooks()
@@ -47,29 +50,38 @@ class Project(Desk):
             self.assertEqual(len(self.get(sample)["metadata"]["finalizers"]), 1)
         self.sh("kubectl delete -k config/samples --timeout=60s")
 
-    def check_manifests(self) -> None:
+    def default_manifests(self) -> list[Object]:
+        # kubectl prints one JSON object after another, and they are joined into a list.
         as_json = "kubectl patch --local --type=merge --patch={} -o json -f - | tr -d '\\n' | sed 's/}{/},{/g'"
-        objects = json.loads(f"[{self.sh(f'kustomize build config/default | {as_json}')}]")
-        named = {(it["kind"], it["metadata"]["name"]): it for it in objects}
+        joined = self.sh(f"kustomize build config/default | {as_json}")
+        return list(json.loads(f"[{joined}]"))
+
+    def check_manifests(self) -> None:
+        objects = self.default_manifests()
+        named = {(each["kind"], each["metadata"]["name"]): each for each in objects}
+
         certificate = named["Certificate", "harbour-serving-cert"]["spec"]
         self.assertEqual(certificate["dnsNames"], ["harbour-webhook-service.harbour-system.svc"])
         self.assertIn(("Issuer", certificate["issuerRef"]["name"]), named)
         pod = named["Deployment", "harbour-controller-manager"]["spec"]["template"]["spec"]
-        self.assertEqual([it["secret"]["secretName"] for it in pod["volumes"]], [certificate["secretName"]])
-        hooked = [named["CustomResourceDefinition", CRD], *(it for it in objects if "webhooks" in it)]
-        for it, path in zip(hooked, PATHS, strict=True):
-            injected = it["metadata"]["annotations"]["cert-manager.io/inject-ca-from"]
-            self.assertEqual(injected, "harbour-system/harbour-serving-cert")
-            webhook = it["webhooks"][0] if "webhooks" in it else it["spec"]["conversion"]["webhook"]
-            service = {"namespace": "harbour-system", "name": "harbour-webhook-service", "path": path}
-            self.assertEqual(webhook["clientConfig"], {"service": service})
+        self.assertEqual([volume["secret"]["secretName"] for volume in pod["volumes"]], [certificate["secretName"]])
 
+        crd = named["CustomResourceDefinition", CRD]
+        configurations = [each for each in objects if "webhooks" in each]
+        for owner in (crd, *configurations):
+            injected = owner["metadata"]["annotations"]["cert-manager.io/inject-ca-from"]
+            self.assertEqual(injected, "harbour-system/harbour-serving-cert")
+        service = {"namespace": "harbour-system", "name": "harbour-webhook-service"}
+        expected = [{"service": {**service, "path": path}} for path in PATHS]
+        self.assertEqual(client_configs(crd, configurations), expected)
+
+    def check_bundle(self) -> None:
         self.sh("kustomize build config/prometheus && make bundle")
         csv = self.path("bundle/manifests/harbour.clusterserviceversion.yaml").read_text()
         for role in ("MutatingAdmission", "ValidatingAdmission", "Conversion"):
             self.assertIn(f"type: {role}Webhook", csv)
-        for manifest in self.path("bundle/manifests").iterdir():
-            self.assertNotIn("cert-manager", manifest.read_text(), manifest.name)
+        for path in self.path("bundle/manifests").iterdir():
+            self.assertNotIn("cert-manager", path.read_text(), path.name)
 
     def check_install_run(self) -> None:
         self.start("make install run", self.manager_is_ready)
@@ -77,7 +89,7 @@ class Project(Desk):
         self.assert_samples_are_reconciled()
         for kind in ("demo", "ship"):
             counter = f'controller_runtime_reconcile_total{{controller="{kind}",result="success"}}'
-            self.assertIn(counter, http_get(self.metrics_port, "/metrics"))
+            self.assertIn(counter, read_page(self.metrics_port, "/metrics"))
 
         # A manager that runs already starts to serve when it gets a certificate.
         self.assertFalse(listens(self.webhook_port))

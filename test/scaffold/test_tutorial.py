@@ -10,54 +10,78 @@ Every `sh` block runs. A comment `<!-- test: WORD -->` says what a reader does t
 
 import re
 import shutil
-from collections.abc import Iterator
 from itertools import takewhile
+from typing import NamedTuple
 
-from desk import CONFIGURATIONS, ROOT, Desk, eventually
+from desk import ROOT, Desk
+from support.objects import CONFIGURATIONS
+from support.waiting import eventually
 
 TUTORIAL = ROOT / "docs/tutorial.md"
 CLIENT_CONFIGS = f"kubectl get {CONFIGURATIONS} -o jsonpath={{..clientConfig}}"
 STEP = re.compile(r"^<!-- test: (\w+) -->$|^```(\w+)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 
-def steps() -> Iterator[tuple[str, str]]:
-    """Each comment's word or block's language, with the block's text."""
-    for word, language, text in STEP.findall(TUTORIAL.read_text()):
-        yield word or language, text
+class Step(NamedTuple):
+    # A comment's word, or a block's language.
+    kind: str
+    # A block's text.
+    text: str
+
+
+def read_steps() -> list[Step]:
+    return [Step(word or language, text) for word, language, text in STEP.findall(TUTORIAL.read_text())]
+
+
+def debugger_input(steps: list[Step]) -> str:
+    """What the reader types into gdb before the next `stop`."""
+    session = takewhile(lambda step: step.kind != "stop", steps)
+    return "".join(step.text for step in session if step.kind == "gdb")
 
 
 class Tutorial(Desk):
     def assert_shows(self, expected: str, printed: str) -> None:
+        """An ellipsis in an expected line stands for any text."""
         for line in expected.splitlines():
             self.assertRegex(printed, ".*".join(map(re.escape, line.split("…"))))
 
     def test_the_tutorial_leads_from_an_empty_folder_to_an_installed_operator(self) -> None:
         self.assertTrue(shutil.which("gdb"), "gdb is missing. Install it with: apt-get install gdb")
-        self.start_cluster("--serve")
+        self.start_cluster()
         # The images that the commands build are kept there.
         self.env["XDG_CACHE_HOME"] = str(self.root / "cache")
-        rest, printed = list(steps()), ""
-        while rest:
-            kind, text = rest.pop(0)
-            if kind == "sh":
-                printed = self.sh(text)
-            elif kind == "start":
-                session = takewhile(lambda step: step[0] != "stop", rest)
-                typed = "".join(commands for language, commands in session if language == "gdb")
-                self.start(rest.pop(0)[1], self.webhooks_listen if typed else self.manager_is_ready, typed)
-            elif kind == "stop":
-                self.stop()
-            elif kind == "shows":
-                self.assert_shows(rest.pop(0)[1], printed)
-            elif kind == "stops":
-                expected = rest.pop(0)[1]
-                eventually(lambda expected=expected: self.assert_shows(expected, self.log()))
-            else:
-                self.assertEqual(kind, "gdb", "a block that this test does not know")
+
+        self.follow(read_steps())
         phase = self.sh("kubectl -n operators get csv/greeter.v0.1.0 -o jsonpath={.status.phase}")
         self.assertEqual(phase, "Succeeded")
 
-        # The page ends with this. The daemon must leave the webhooks where it points them.
+        self.check_debugging_the_installed_operator()
+
+    def follow(self, steps: list[Step]) -> None:
+        printed = ""
+        while steps:
+            step = steps.pop(0)
+            match step.kind:
+                case "sh":
+                    printed = self.sh(step.text)
+                case "start":
+                    typed = debugger_input(steps)
+                    ready = self.webhooks_listen if typed else self.manager_is_ready
+                    self.start(steps.pop(0).text, ready, typed)
+                case "stop":
+                    self.stop()
+                case "shows":
+                    self.assert_shows(steps.pop(0).text, printed)
+                case "stops":
+                    self.wait_second_terminal_shows(steps.pop(0).text)
+                case _:
+                    self.assertEqual(step.kind, "gdb", "a block that this test does not know")
+
+    def wait_second_terminal_shows(self, expected: str) -> None:
+        eventually(lambda: self.assert_shows(expected, self.log()))
+
+    def check_debugging_the_installed_operator(self) -> None:
+        """The page ends with this. The daemon must leave the webhooks where `kubectl olm dev` points them."""
         flags = '--port "$WEBHOOK_PORT" --cert-dir "$WEBHOOK_CERT_DIR" --detach'
         originals = self.sh(CLIENT_CONFIGS)
         self.sh(f"kubectl olm dev --deployment operators/greeter-controller-manager {flags}")
