@@ -50,7 +50,7 @@ upgrade_and_roll_back() {
   run kubectl olm catalog push "$catalog_image"
 
   say "The daemon notices the new version, and plans the upgrade."
-  run kubectl -n greeter wait subscription/greeter --for=jsonpath={.status.currentCSV}=greeter.v1.1.0 --timeout=2m
+  run kubectl -n greeter wait subscription/greeter '--for=jsonpath={.status.currentCSV}=greeter.v1.1.0' --timeout=2m
   run kubectl olm list --upgradable
 
   say "The admin sees what the upgrade changes, and approves it."
