@@ -8,7 +8,9 @@ use olm_catalog::{Builder, Entry, Property, fbc, property};
 use olm_test::{ControlPlane, Daemon, block_on, registry::Files, sample::Sample};
 use serde_json::{Value, json};
 
-use crate::{extensions, install, spare};
+use crate::support::clusters::spare_cluster;
+use crate::support::extensions;
+use crate::support::subscriptions::install;
 
 /// A package whose versions have these properties, the oldest first.
 fn package(name: &str, versions: Vec<Vec<Property>>) -> Vec<Value> {
@@ -85,7 +87,7 @@ fn wait_refused(cluster: &ControlPlane, namespace: &str, words: &str) {
 
 #[test]
 fn namespaces_with_a_hard_search_hold_up_no_other() {
-    let cluster = spare();
+    let cluster = spare_cluster();
     let daemon = cluster.daemon(&["--concurrent-subscription-syncs=2"]);
     let mut documents = pigeonholes("roost");
     documents.extend(cluster.registry.push_bundles("roost", &[Sample::new("neighbour", "1.0.0").files()]));
@@ -111,7 +113,7 @@ fn namespaces_with_a_hard_search_hold_up_no_other() {
 
 #[test]
 fn a_costly_cel_rule_fails_only_its_subscriptions() {
-    let cluster = spare();
+    let cluster = spare_cluster();
     let daemon = cluster.daemon(&[]);
     let image = cluster.registry.push_catalog("loops", &nested_loops("loops"));
 
@@ -131,7 +133,7 @@ fn a_costly_cel_rule_fails_only_its_subscriptions() {
 
 #[test]
 fn costly_dependencies_fail_only_their_extension() {
-    let cluster = spare();
+    let cluster = spare_cluster();
     let daemon = cluster.daemon(&[]);
 
     for (name, documents, cause) in [
@@ -140,7 +142,7 @@ fn costly_dependencies_fail_only_their_extension() {
     ] {
         cluster.apply(&NAMESPACE, name, json!({}));
         extensions::serve(&cluster, name, &documents);
-        extensions::extend(&cluster, name, json!({}), json!({"install": {"dependencies": "Install"}}));
+        extensions::apply(&cluster, name, json!({}), json!({"install": {"dependencies": "Install"}}));
 
         cluster.wait_condition(&CLUSTER_EXTENSION, name, "Progressing", cause);
         cluster.delete(&CLUSTER_EXTENSION, name);
@@ -151,7 +153,7 @@ fn costly_dependencies_fail_only_their_extension() {
 
 #[test]
 fn a_config_map_that_inflates_is_refused() {
-    let cluster = spare();
+    let cluster = spare_cluster();
     let daemon = cluster.daemon(&[]);
     let csv = json!({"metadata": {"name": "large"}, "spec": {"description": "x".repeat(500_000)}});
     let manifest =
@@ -175,7 +177,7 @@ fn a_config_map_that_inflates_is_refused() {
 
 #[test]
 fn a_catalog_image_that_inflates_is_refused() {
-    let cluster = spare();
+    let cluster = spare_cluster();
     let daemon = cluster.daemon(&[]);
     let one_file = |text: String| Files::from([("catalog.json".into(), text.into())]);
     let dense = format!(r#"{{"schema": "olm.channel", "package": "p", "name": "c", "entries": {}}}"#, small_objects());
@@ -196,7 +198,7 @@ fn a_catalog_image_that_inflates_is_refused() {
 
 #[test]
 fn a_bundle_that_inflates_is_refused_by_both_apis() {
-    let cluster = spare();
+    let cluster = spare_cluster();
     let daemon = cluster.daemon(&[]);
     let cause = "YAML aliases add more than the limit";
 
@@ -219,7 +221,7 @@ fn a_bundle_that_inflates_is_refused_by_both_apis() {
         cluster.delete(&SUBSCRIPTION, &subscription);
 
         extensions::serve(&cluster, name, &documents);
-        extensions::extend(&cluster, name, json!({}), json!({}));
+        extensions::apply(&cluster, name, json!({}), json!({}));
         cluster.wait_condition(&CLUSTER_EXTENSION, name, "Progressing", cause);
         cluster.delete(&CLUSTER_EXTENSION, name);
         cluster.delete(&CLUSTER_CATALOG, name);
@@ -229,7 +231,7 @@ fn a_bundle_that_inflates_is_refused_by_both_apis() {
 
 #[test]
 fn the_steps_of_a_plan_share_one_budget() {
-    let cluster = spare();
+    let cluster = spare_cluster();
     let daemon = cluster.daemon(&[]);
     let resource = json!({"sourceName": "", "sourceNamespace": "", "group": "", "version": "v1", "kind": "ConfigMap",
         "name": "notes", "manifest": aliased()});
@@ -261,7 +263,7 @@ fn a_server_that_sends_too_many_fields_is_refused() {
     let serve = olm_registry::grpc::serve(listener, Arc::new(move || Some(catalog.clone())));
     let server = block_on(async { tokio::spawn(serve).abort_handle() });
 
-    let cluster = spare();
+    let cluster = spare_cluster();
     let daemon = cluster.daemon(&[&format!("--allow-local-addresses={address}")]);
     cluster.namespace("wide", &["wide"]);
     cluster.apply(&CATALOG_SOURCE, "wide/catalog", json!({"spec": {"sourceType": "grpc", "address": address}}));

@@ -1,13 +1,26 @@
 //! Wrong options end the daemon before it reaches any cluster.
 
-use olm_test::{catalog::write_tree, program};
+use olm_test::{catalog::write_tree, free_port, program, registry::Files};
 
-fn run(args: &str) -> (Option<i32>, String) {
-    let files = [("typo.yaml", "csvController:\n  concurentSyncs: 3\n"), ("bad.pem", "nonsense")];
-    let folder = write_tree(&files.map(|(name, text)| (name.to_owned(), text.into())).into());
-    let output =
-        program().current_dir(folder.path()).env("HOME", folder.path()).args(args.split(' ')).output().unwrap();
-    (output.status.code(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+struct Exit {
+    code: Option<i32>,
+    /// Standard output, then standard error.
+    output: String,
+}
+
+/// Runs the daemon to its end, in a folder that holds a misspelt configuration and a broken certificate.
+fn run_daemon(arguments: &str) -> Exit {
+    let folder = write_tree(&Files::from([
+        ("typo.yaml".into(), "csvController:\n  concurentSyncs: 3\n".into()),
+        ("bad.pem".into(), "nonsense".into()),
+    ]));
+
+    let mut command = program();
+    command.current_dir(folder.path()).env("HOME", folder.path()).args(arguments.split(' '));
+    let ended = command.output().unwrap();
+
+    let output = String::from_utf8([ended.stdout, ended.stderr].concat()).unwrap();
+    Exit { code: ended.status.code(), output }
 }
 
 #[test]
@@ -26,9 +39,13 @@ fn each_wrong_option_is_named_with_the_nearest_right_one() {
         ("--leader-elect-renew-deadline=20s", "must be greater than the renew deadline"),
         ("--port=8080", "use --secure-port"),
     ];
-    for (args, words) in cases {
-        let (code, text) = run(&format!("--master=https://127.0.0.1:{} {args}", olm_test::free_port()));
-        assert!(code == Some(1) && text.starts_with("Error: ") && text.contains(words), "{args}: {code:?} {text}");
+
+    for (arguments, words) in cases {
+        let Exit { code, output } = run_daemon(&format!("--master=https://127.0.0.1:{} {arguments}", free_port()));
+
+        assert_eq!(code, Some(1), "{arguments}: {output}");
+        assert!(output.starts_with("Error: "), "{arguments}: {output}");
+        assert!(output.contains(words), "{arguments}: {output}");
     }
 }
 
@@ -41,8 +58,11 @@ fn prints_its_help_version_and_manifests() {
         ("manifests crds", "demoes.operator.cloud.com"),
         ("manifests static-pod", "hostNetwork: true"),
     ];
-    for (args, words) in cases {
-        let (code, text) = run(args);
-        assert!(code == Some(0) && text.contains(words), "{args}: {code:?} {text}");
+
+    for (arguments, words) in cases {
+        let Exit { code, output } = run_daemon(arguments);
+
+        assert_eq!(code, Some(0), "{arguments}: {output}");
+        assert!(output.contains(words), "{arguments}: {output}");
     }
 }

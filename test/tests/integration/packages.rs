@@ -1,31 +1,30 @@
 //! PackageManifests, through the API server, as kubectl asks for them.
 
-use std::{
-    io::{BufRead, BufReader},
-    process::{Command, Stdio},
-};
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
 
 use olm_api::{Json, kind::*};
 use olm_test::{ControlPlane, eventually};
 use serde_json::{Value, json};
 
-use crate::{cluster, offer, versions};
+use crate::support::bundles::versions;
+use crate::support::clusters::shared_cluster;
+use crate::support::subscriptions::offer;
 
-const BASE: &str = "/apis/packages.operators.coreos.com/v1/namespaces";
+const NAMESPACES: &str = "/apis/packages.operators.coreos.com/v1/namespaces";
 
-fn command(it: &ControlPlane, words: &str) -> Command {
+fn kubectl_command(cluster: &ControlPlane, arguments: &str) -> Command {
     let mut command = Command::new("kubectl");
-    command
-        .arg("--kubeconfig")
-        .arg(&it.kubeconfig)
-        .arg("--cache-dir")
-        .arg(it.kubeconfig.with_extension("cache"))
-        .args(words.split(' '));
+    command.arg("--kubeconfig").arg(&cluster.kubeconfig);
+    command.arg("--cache-dir").arg(cluster.kubeconfig.with_extension("cache"));
+    command.args(arguments.split(' '));
     command
 }
 
-fn kubectl(words: &str) -> Result<String, String> {
-    let output = command(cluster(), words).output().expect("kubectl");
+/// What kubectl prints if it succeeds, or else its errors.
+fn kubectl(cluster: &ControlPlane, arguments: &str) -> Result<String, String> {
+    let output = kubectl_command(cluster, arguments).output().expect("kubectl");
+
     if output.status.success() {
         Ok(String::from_utf8(output.stdout).unwrap())
     } else {
@@ -33,47 +32,67 @@ fn kubectl(words: &str) -> Result<String, String> {
     }
 }
 
+#[track_caller]
+fn kubectl_json(cluster: &ControlPlane, arguments: &str) -> Value {
+    serde_json::from_str(&kubectl(cluster, arguments).unwrap()).unwrap()
+}
+
 #[test]
 fn lists_selects_explains_and_serves_icons_and_graphs() {
-    let (it, [a, b], [other]) = (cluster(), versions("listed"), versions("other"));
-    offer(it, "listed", &[&a, &b, &other.with(json!({"provider": {"name": "Else"}}))]);
-    it.wait_condition(&CATALOG_SOURCE, "listed/catalog", "Serving", "2 packages");
-    let table = eventually(|| kubectl("-n listed get packagemanifests -l provider=Example"));
+    let cluster = shared_cluster();
+    let [first, second] = versions("listed");
+    let [other] = versions("other");
+    let other = other.with(json!({"provider": {"name": "Else"}}));
+    offer(cluster, "listed", &[&first, &second, &other]);
+    cluster.wait_condition(&CATALOG_SOURCE, "listed/catalog", "Serving", "2 packages");
+
+    // The table has a heading and one row, whose last cell is the age.
+    let table = eventually(|| kubectl(cluster, "-n listed get packagemanifests -l provider=Example"));
     let cells: Vec<_> = table.split_whitespace().collect();
-    assert_eq!((&cells[..5], cells.len()), (&["NAME", "CATALOG", "AGE", "listed", "Samples"][..], 6));
-    let manifest: Value =
-        serde_json::from_str(&kubectl("-n listed get packagemanifest listed -o json").unwrap()).unwrap();
-    assert_eq!(
-        manifest["status"]["channels"][0]["entries"],
-        json!([{"name": b.name(), "version": "2.0.0"}, {"name": a.name(), "version": "1.0.0"}])
-    );
-    assert!(kubectl("-n default get packagemanifest listed").unwrap_err().contains("not found"));
-    assert!(kubectl(&format!("get --raw {BASE}/listed/packagemanifests/listed/icon")).unwrap().starts_with("<svg"));
-    let graph = format!("get --raw {BASE}/listed/packagemanifests/listed/graph");
-    assert_eq!(
-        serde_json::from_str::<Value>(&kubectl(&graph).unwrap()).unwrap().text("/channels/0/entries/0/replaces"),
-        a.name()
-    );
-    assert!(kubectl(&format!("{graph} --as nobody")).unwrap_err().contains("Forbidden"));
-    assert!(eventually(|| kubectl("explain packagemanifests.status")).contains("defaultChannel"));
+    assert_eq!(cells.len(), 6, "{table}");
+    assert_eq!(cells[..5], ["NAME", "CATALOG", "AGE", "listed", "Samples"]);
+
+    let manifest = kubectl_json(cluster, "-n listed get packagemanifest listed -o json");
+    let entries = json!([{"name": second.name(), "version": "2.0.0"}, {"name": first.name(), "version": "1.0.0"}]);
+    assert_eq!(manifest["status"]["channels"][0]["entries"], entries);
+
+    let from_another_namespace = kubectl(cluster, "-n default get packagemanifest listed");
+    assert!(from_another_namespace.unwrap_err().contains("not found"));
+
+    let icon = kubectl(cluster, &format!("get --raw {NAMESPACES}/listed/packagemanifests/listed/icon"));
+    assert!(icon.unwrap().starts_with("<svg"));
+
+    let get_graph = format!("get --raw {NAMESPACES}/listed/packagemanifests/listed/graph");
+    assert_eq!(kubectl_json(cluster, &get_graph).text("/channels/0/entries/0/replaces"), first.name());
+    assert!(kubectl(cluster, &format!("{get_graph} --as nobody")).unwrap_err().contains("Forbidden"));
+
+    let explanation = eventually(|| kubectl(cluster, "explain packagemanifests.status"));
+    assert!(explanation.contains("defaultChannel"));
 }
 
 #[test]
 fn a_watch_sees_a_package_change_and_go() {
-    let (it, [a, b]) = (cluster(), versions("seen"));
-    offer(it, "seen", &[&a]);
-    eventually(|| kubectl("-n seen get packagemanifest seen"));
-    let words = format!("get --raw {BASE}/seen/packagemanifests?watch=1&timeoutSeconds=120");
-    let mut child = command(it, &words).stdout(Stdio::piped()).spawn().unwrap();
-    let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
-    let mut next = || {
-        let event: Value = serde_json::from_str(&lines.next().unwrap().unwrap()).unwrap();
+    let cluster = shared_cluster();
+    let [first, second] = versions("seen");
+    offer(cluster, "seen", &[&first]);
+    eventually(|| kubectl(cluster, "-n seen get packagemanifest seen"));
+
+    let arguments = format!("get --raw {NAMESPACES}/seen/packagemanifests?watch=1&timeoutSeconds=120");
+    let mut watch = kubectl_command(cluster, &arguments).stdout(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(watch.stdout.take().unwrap()).lines();
+    let mut next_event = || {
+        let line = lines.next().unwrap().unwrap();
+        let event: Value = serde_json::from_str(&line).unwrap();
         format!("{} {}", event.text("/type"), event.text("/object/status/channels/0/currentCSV"))
     };
-    assert_eq!(next(), "ADDED seen.v1.0.0");
-    it.registry.publish("seen", &[&a, &b]);
-    assert_eq!(next(), "MODIFIED seen.v2.0.0");
-    it.delete(&CATALOG_SOURCE, "seen/catalog");
-    assert_eq!(next(), "DELETED ");
-    child.kill().and_then(|()| child.wait()).unwrap();
+    assert_eq!(next_event(), "ADDED seen.v1.0.0");
+
+    cluster.registry.publish("seen", &[&first, &second]);
+    assert_eq!(next_event(), "MODIFIED seen.v2.0.0");
+
+    cluster.delete(&CATALOG_SOURCE, "seen/catalog");
+    assert_eq!(next_event(), "DELETED ");
+
+    watch.kill().unwrap();
+    watch.wait().unwrap();
 }

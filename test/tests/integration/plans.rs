@@ -1,237 +1,268 @@
 //! What plans write, refuse to write, and leave behind.
 
-use olm_api::{Json, kind::*};
-use olm_test::eventually;
-use olm_test::sample::Sample;
-use serde_json::json;
 use std::collections::BTreeSet;
 
-use crate::{cluster, install, offer, versions};
+use olm_api::{Json, json, kind::*};
+use olm_test::{eventually, sample::Sample};
+use serde_json::json;
+
+use crate::support::bundles::{
+    RBAC_V1, deployment_spec, package_manifest_folder, serving_only_v2, versions, widget_schema, with_cluster_rules,
+    with_config_map, with_webhook,
+};
+use crate::support::clusters::shared_cluster;
+use crate::support::objects::{image_of, make_admin, widget_kind};
+use crate::support::subscriptions::{install, offer};
 
 #[test]
 fn an_upgrade_may_change_the_selector_and_stop_serving_a_version() {
-    let (it, [a, b]) = (cluster(), versions("shift"));
+    let cluster = shared_cluster();
+    let [first, second] = versions("shift");
     let labels = json!({"app": "other"});
-    let mut b = b.running(json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}}}));
-    b.csv["spec"]["customresourcedefinitions"]["owned"][0]["version"] = "v2".into();
-    let schema = json!({"openAPIV3Schema": {"type": "object"}});
-    b.objects[0]["spec"]["versions"] = json!([{"name": "v1", "served": false, "storage": false, "schema": schema}, {"name": "v2", "served": true, "storage": true, "schema": schema}]);
-    install(it, &[&a, &b]);
-    it.wait_succeeded("shift/shift.v2.0.0");
-    it.wait_gone(&CSV, "shift/shift.v1.0.0");
-    assert_eq!(it.get(&DEPLOYMENT, "shift/shift")["spec"]["selector"]["matchLabels"], labels);
+    let new_selector = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}}});
+    let second = serving_only_v2(second.running(new_selector));
+
+    install(cluster, &[&first, &second]);
+
+    cluster.wait_succeeded("shift/shift.v2.0.0");
+    cluster.wait_gone(&CSV, "shift/shift.v1.0.0");
+    assert_eq!(cluster.get(&DEPLOYMENT, "shift/shift")["spec"]["selector"]["matchLabels"], labels);
 }
 
 #[test]
 fn a_schema_that_existing_resources_break_fails_the_plan_and_leaves_the_operator() {
-    let (it, [a, mut b]) = (cluster(), versions("strict"));
-    install(it, &[&a]);
-    it.apply(&it.kind("strict.example.com/v1", "Widget"), "strict/big", json!({"spec": {"size": 9}}));
-    b.objects[0]["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"]["size"]["maximum"] =
-        5.into();
-    it.registry.publish("strict", &[&a, &b]);
-    let message = it.wait_condition(
-        &SUBSCRIPTION,
-        "strict/strict",
-        "InstallPlanFailed",
-        "error validating existing CRs against new CRD's schema",
-    );
-    assert!(message.contains("strict/big") && message.contains("spec.size"), "{message}");
-    assert!(it.get(&CSV, "strict/strict.v2.0.0").is_null());
-    assert_eq!(it.get(&CSV, "strict/strict.v1.0.0")["status"]["phase"], "Succeeded");
-    assert_eq!(
-        it.get(&DEPLOYMENT, "strict/strict").text("/spec/template/spec/containers/0/image"),
-        "example.com/strict:1.0.0"
-    );
-    assert_eq!(it.get(&CRD, "widgets.strict.example.com")["metadata"]["generation"], 1);
+    let cluster = shared_cluster();
+    let [first, mut second] = versions("strict");
+    widget_schema(&mut second)["properties"]["size"]["maximum"] = 5.into();
+    install(cluster, &[&first]);
+    cluster.apply(&widget_kind(cluster, "strict"), "strict/big", json!({"spec": {"size": 9}}));
+
+    cluster.registry.publish("strict", &[&first, &second]);
+
+    let refusal = "error validating existing CRs against new CRD's schema";
+    let message = cluster.wait_condition(&SUBSCRIPTION, "strict/strict", "InstallPlanFailed", refusal);
+    assert!(message.contains("strict/big"), "{message}");
+    assert!(message.contains("spec.size"), "{message}");
+
+    assert!(cluster.get(&CSV, "strict/strict.v2.0.0").is_null());
+    assert_eq!(cluster.get(&CSV, "strict/strict.v1.0.0")["status"]["phase"], "Succeeded");
+    assert_eq!(image_of(cluster, "strict/strict"), "example.com/strict:1.0.0");
+    assert_eq!(cluster.get(&CRD, "widgets.strict.example.com")["metadata"]["generation"], 1);
 }
 
 #[test]
 fn uninstalling_leaves_only_the_crd_and_what_the_admin_made() {
-    let (it, rules) = (cluster(), json!([{"apiGroups": [""], "resources": ["nodes"], "verbs": ["get"]}]));
-    let sample = crate::webhooks::hooked(Sample::new("tidy", "1.0.0"))
-        .with(json!({"install": {"spec": {"clusterPermissions": [{"serviceAccountName": "tidy", "rules": rules}]}}}))
-        .shipping(
-            "rbac.authorization.k8s.io/v1",
-            "ClusterRole",
-            "tidy-reader",
-            json!({"metadata": {"labels": {"tidy": "part"}}, "rules": rules}),
-        )
-        .shipping(
-            "rbac.authorization.k8s.io/v1",
-            "ClusterRole",
-            "tidy-whole",
-            json!({"aggregationRule": {"clusterRoleSelectors": [{"matchLabels": {"tidy": "part"}}]}}),
-        )
+    let cluster = shared_cluster();
+    let rules = json!([{"apiGroups": [""], "resources": ["nodes"], "verbs": ["get"]}]);
+    let reader_role = json!({"metadata": {"labels": {"tidy": "part"}}, "rules": rules});
+    let aggregated_role = json!({"aggregationRule": {"clusterRoleSelectors": [{"matchLabels": {"tidy": "part"}}]}});
+    let sample = with_cluster_rules(with_webhook(Sample::new("tidy", "1.0.0")), rules.clone())
+        .shipping(RBAC_V1, "ClusterRole", "tidy-reader", reader_role)
+        .shipping(RBAC_V1, "ClusterRole", "tidy-whole", aggregated_role)
         .shipping("scheduling.k8s.io/v1", "PriorityClass", "tidy", json!({"value": 1}));
-    it.apply(&NAMESPACE, "tidy", json!({}));
-    it.apply(&SERVICE_ACCOUNT, "tidy/tidy", json!({"imagePullSecrets": [{"name": "mine"}]}));
-    install(it, &[&sample]);
-    let kinds = [CLUSTER_ROLE, CLUSTER_ROLE_BINDING, PRIORITY_CLASS, VALIDATING_WEBHOOK, ROLE_BINDING];
-    let left = || kinds.clone().map(|kind| it.list(&kind, "kube-system", "olm.owner=tidy.v1.0.0").len());
-    assert_eq!(left(), [3, 2, 1, 1, 1]);
-    it.wait(&CLUSTER_ROLE, "tidy-whole", "/rules", rules);
-    it.delete(&SUBSCRIPTION, "tidy/tidy");
-    it.delete(&CSV, "tidy/tidy.v1.0.0");
-    it.wait_gone(&CSV, "tidy/tidy.v1.0.0");
-    assert_eq!(left(), [0; 5]);
-    it.wait_gone(&DEPLOYMENT, "tidy/tidy");
-    assert!(it.get(&CLUSTER_ROLE, "tidy-whole").is_null());
-    assert_eq!(it.get(&SERVICE_ACCOUNT, "tidy/tidy")["imagePullSecrets"], json!([{"name": "mine"}]));
-    assert!(it.get(&CRD, "widgets.tidy.example.com").is_object());
+
+    cluster.apply(&NAMESPACE, "tidy", json!({}));
+    cluster.apply(&SERVICE_ACCOUNT, "tidy/tidy", json!({"imagePullSecrets": [{"name": "mine"}]}));
+    install(cluster, &[&sample]);
+
+    // These are outside the operator's namespace, where garbage collection does not follow the CSV.
+    let count_outside_namespace = || {
+        let kinds = [CLUSTER_ROLE, CLUSTER_ROLE_BINDING, PRIORITY_CLASS, VALIDATING_WEBHOOK, ROLE_BINDING];
+        kinds.map(|kind| cluster.list(&kind, "kube-system", "olm.owner=tidy.v1.0.0").len())
+    };
+    assert_eq!(count_outside_namespace(), [3, 2, 1, 1, 1]);
+    cluster.wait(&CLUSTER_ROLE, "tidy-whole", "/rules", rules);
+
+    cluster.delete(&SUBSCRIPTION, "tidy/tidy");
+    cluster.delete(&CSV, "tidy/tidy.v1.0.0");
+
+    cluster.wait_gone(&CSV, "tidy/tidy.v1.0.0");
+    assert_eq!(count_outside_namespace(), [0; 5]);
+    cluster.wait_gone(&DEPLOYMENT, "tidy/tidy");
+    assert!(cluster.get(&CLUSTER_ROLE, "tidy-whole").is_null());
+    assert_eq!(cluster.get(&SERVICE_ACCOUNT, "tidy/tidy")["imagePullSecrets"], json!([{"name": "mine"}]));
+    assert!(cluster.get(&CRD, "widgets.tidy.example.com").is_object());
 }
 
 #[test]
 fn an_object_of_a_missing_optional_api_is_made_when_the_api_arrives() {
-    let it = cluster();
-    install(
-        it,
-        &[&Sample::new("watched", "1.0.0").shipping("monitoring.coreos.com/v1", "ServiceMonitor", "own", json!({}))],
-    );
-    it.wait_event("watched", "OptionalAPIMissing", "ServiceMonitor own");
+    let cluster = shared_cluster();
+    let sample =
+        Sample::new("watched", "1.0.0").shipping("monitoring.coreos.com/v1", "ServiceMonitor", "own", json!({}));
+    install(cluster, &[&sample]);
+    cluster.wait_event("watched", "OptionalAPIMissing", "ServiceMonitor own");
+
     let mut crd = Sample::new("x", "1.0.0").objects.remove(0);
-    olm_api::json::merge(
-        &mut crd["spec"],
-        &json!({"group": "monitoring.coreos.com", "names": {"kind": "ServiceMonitor", "plural": "servicemonitors"}}),
-    );
-    it.apply(&CRD, "servicemonitors.monitoring.coreos.com", crd);
-    it.wait(
-        &it.kind("monitoring.coreos.com/v1", "ServiceMonitor"),
-        "watched/own",
-        "/metadata/ownerReferences/0/name",
-        "watched.v1.0.0",
-    );
+    let names = json!({"kind": "ServiceMonitor", "plural": "servicemonitors"});
+    json::merge(&mut crd["spec"], &json!({"group": "monitoring.coreos.com", "names": names}));
+    cluster.apply(&CRD, "servicemonitors.monitoring.coreos.com", crd);
+
+    let service_monitors = cluster.kind("monitoring.coreos.com/v1", "ServiceMonitor");
+    cluster.wait(&service_monitors, "watched/own", "/metadata/ownerReferences/0/name", "watched.v1.0.0");
 }
 
 #[test]
 fn a_kind_that_bundles_may_not_ship_fails_the_plan_before_anything_is_written() {
-    let it = cluster();
-    offer(it, "greedy", &[&Sample::new("greedy", "1.0.0").shipping("v1", "Namespace", "taken", json!({}))]);
-    it.subscribe("greedy", "greedy", json!({}));
-    it.wait_condition(&SUBSCRIPTION, "greedy/greedy", "InstallPlanFailed", "may not hold a Namespace");
-    assert!(it.list(&CSV, "greedy", "").is_empty() && it.get(&CRD, "widgets.greedy.example.com").is_null());
+    let cluster = shared_cluster();
+    let sample = Sample::new("greedy", "1.0.0").shipping("v1", "Namespace", "taken", json!({}));
+
+    offer(cluster, "greedy", &[&sample]);
+    cluster.subscribe("greedy", "greedy", json!({}));
+
+    cluster.wait_condition(&SUBSCRIPTION, "greedy/greedy", "InstallPlanFailed", "may not hold a Namespace");
+    assert!(cluster.list(&CSV, "greedy", "").is_empty());
+    assert!(cluster.get(&CRD, "widgets.greedy.example.com").is_null());
 }
 
 #[test]
 fn a_bundle_larger_than_etcds_limit_installs_from_a_catalog_that_holds_it() {
-    let (it, data) = (cluster(), json!({"data": {"text": "x".repeat(900_000)}}));
-    let sample = Sample::new("large", "1.0.0").shipping("v1", "ConfigMap", "a", data.clone()).shipping(
-        "v1",
-        "ConfigMap",
-        "b",
-        data,
-    );
-    let mut files = sample.files();
-    files.insert(
-        "package.yaml".into(),
-        json!({"packageName": "large", "channels": [{"name": "stable", "currentCSV": sample.name()}]})
-            .to_string()
-            .into(),
-    );
-    it.namespace("large", &["large"]);
-    it.catalog("large", &it.registry.push_folder("large", files));
-    it.subscribe("large", "large", json!({}));
-    it.wait_succeeded("large/large.v1.0.0");
-    assert_eq!(it.get(&CONFIG_MAP, "large/b").text("/data/text").len(), 900_000);
+    let cluster = shared_cluster();
+    let data = json!({"text": "x".repeat(900_000)});
+    let sample = with_config_map(Sample::new("large", "1.0.0"), "a", data.clone());
+    let sample = with_config_map(sample, "b", data);
+
+    cluster.namespace("large", &["large"]);
+    cluster.catalog("large", &cluster.registry.push_folder("large", package_manifest_folder(&sample)));
+    cluster.subscribe("large", "large", json!({}));
+
+    cluster.wait_succeeded("large/large.v1.0.0");
+    assert_eq!(cluster.get(&CONFIG_MAP, "large/b").text("/data/text").len(), 900_000);
 }
 
 #[test]
 fn a_v1beta1_crd_is_converted_and_keeps_unknown_fields() {
-    let (it, [mut a]) = (cluster(), versions("aged"));
-    let validation = json!({"openAPIV3Schema": {"properties": {"spec": {"type": "object", "properties": {"known": {"type": "array"}}}}}});
-    let spec = json!({"versions": null, "version": "v1", "validation": validation});
-    olm_api::json::merge(&mut a.objects[0], &json!({"apiVersion": "apiextensions.k8s.io/v1beta1", "spec": spec}));
-    install(it, &[&a]);
-    it.wait_event("aged", "ManifestConverted", "widgets.aged.example.com");
+    let cluster = shared_cluster();
+    let [mut sample] = versions("aged");
+    let schema = json!({"properties": {"spec": {"type": "object", "properties": {"known": {"type": "array"}}}}});
+    let as_v1beta1 = json!({
+        "apiVersion": "apiextensions.k8s.io/v1beta1",
+        "spec": {"versions": null, "version": "v1", "validation": {"openAPIV3Schema": schema}},
+    });
+    json::merge(&mut sample.objects[0], &as_v1beta1);
+
+    install(cluster, &[&sample]);
+
+    cluster.wait_event("aged", "ManifestConverted", "widgets.aged.example.com");
     let spec = json!({"known": [{"deep": 1}], "unknown": {"a": 1}});
-    assert_eq!(it.apply(&it.kind("aged.example.com/v1", "Widget"), "aged/one", json!({"spec": spec}))["spec"], spec);
+    let stored = cluster.apply(&widget_kind(cluster, "aged"), "aged/one", json!({"spec": spec}));
+    assert_eq!(stored["spec"], spec);
 }
 
 #[test]
 fn a_csv_applied_by_hand_waits_for_what_a_plan_would_have_made() {
-    let (it, [a]) = (cluster(), versions("byhand"));
-    it.apply(&NAMESPACE, "byhand", json!({}));
-    it.apply(&CSV, "byhand/byhand.v1.0.0", a.csv.clone());
-    it.wait(&CSV, "byhand/byhand.v1.0.0", "/status/reason", "NoOperatorGroup");
-    it.namespace("byhand", &["byhand"]);
-    let pending = it.wait(&CSV, "byhand/byhand.v1.0.0", "/status/reason", "RequirementsNotMet");
-    assert_eq!(
-        pending.list("/status/requirementStatus").iter().map(|it| it.text("/status")).collect::<Vec<_>>(),
-        ["NotPresent"; 2]
-    );
-    it.apply(&CRD, "widgets.byhand.example.com", a.objects[0].clone());
-    it.apply(&SERVICE_ACCOUNT, "byhand/byhand", json!({}));
-    it.wait(&CSV, "byhand/byhand.v1.0.0", "/status/requirementStatus/1/dependents/0/status", "NotSatisfied");
-    crate::groups::make_admin(it, "byhand", "byhand");
-    it.wait_succeeded("byhand/byhand.v1.0.0");
-    let uid = it.get(&DEPLOYMENT, "byhand/byhand")["metadata"]["uid"].clone();
-    it.delete(&DEPLOYMENT, "byhand/byhand");
-    it.wait_until(&DEPLOYMENT, "byhand/byhand", |it| it.is_object() && it["metadata"]["uid"] != uid);
+    let cluster = shared_cluster();
+    let [sample] = versions("byhand");
+    let csv = "byhand/byhand.v1.0.0";
+    cluster.apply(&NAMESPACE, "byhand", json!({}));
+
+    cluster.apply(&CSV, csv, sample.csv.clone());
+    cluster.wait(&CSV, csv, "/status/reason", "NoOperatorGroup");
+
+    cluster.namespace("byhand", &["byhand"]);
+    let pending = cluster.wait(&CSV, csv, "/status/reason", "RequirementsNotMet");
+    let requirements = pending.list("/status/requirementStatus");
+    let statuses: Vec<_> = requirements.iter().map(|requirement| requirement.text("/status")).collect();
+    assert_eq!(statuses, ["NotPresent"; 2]);
+
+    cluster.apply(&CRD, "widgets.byhand.example.com", sample.objects[0].clone());
+    cluster.apply(&SERVICE_ACCOUNT, "byhand/byhand", json!({}));
+    cluster.wait(&CSV, csv, "/status/requirementStatus/1/dependents/0/status", "NotSatisfied");
+
+    make_admin(cluster, "byhand", "byhand");
+    cluster.wait_succeeded(csv);
+
+    let deleted = cluster.get(&DEPLOYMENT, "byhand/byhand");
+    cluster.delete(&DEPLOYMENT, "byhand/byhand");
+    cluster.wait_until(&DEPLOYMENT, "byhand/byhand", |deployment| {
+        deployment.is_object() && deployment["metadata"]["uid"] != deleted["metadata"]["uid"]
+    });
 }
 
 #[test]
 fn labels_alone_make_nothing_an_operators_to_delete() {
-    let (it, [mut a]) = (cluster(), versions("sly"));
-    let labels = json!({"olm.managed": "true", "olm.owner": a.name(), "olm.owner.kind": "ClusterServiceVersion", "olm.owner.namespace": "sly"});
-    a.csv["metadata"]["labels"] = json!({"ships.olm.operatorframework.io/CustomResourceDefinition": ""});
-    a.objects[0]["metadata"]["labels"] = labels.clone();
-    let mut spec = a.csv["spec"]["install"]["spec"]["deployments"][0]["spec"].clone();
+    let cluster = shared_cluster();
+    let [mut sample] = versions("sly");
+    let owner_labels = json!({
+        "olm.managed": "true",
+        "olm.owner": sample.name(),
+        "olm.owner.kind": "ClusterServiceVersion",
+        "olm.owner.namespace": "sly",
+    });
+    sample.csv["metadata"]["labels"] = json!({"ships.olm.operatorframework.io/CustomResourceDefinition": ""});
+    sample.objects[0]["metadata"]["labels"] = owner_labels.clone();
+
+    let mut spec = deployment_spec(&sample);
     spec["replicas"] = 0.into();
-    it.apply(&DEPLOYMENT, "default/sly-clone", json!({"metadata": {"labels": labels}, "spec": spec}));
-    install(it, &[&a]);
-    it.delete(&CSV, "sly/sly.v1.0.0");
-    it.wait_gone(&CSV, "sly/sly.v1.0.0");
-    assert!(it.get(&DEPLOYMENT, "default/sly-clone").is_object());
-    assert_eq!(it.get(&CRD, "widgets.sly.example.com").text("/metadata/name"), "widgets.sly.example.com");
+    cluster.apply(&DEPLOYMENT, "default/sly-clone", json!({"metadata": {"labels": owner_labels}, "spec": spec}));
+    install(cluster, &[&sample]);
+
+    cluster.delete(&CSV, "sly/sly.v1.0.0");
+
+    cluster.wait_gone(&CSV, "sly/sly.v1.0.0");
+    assert!(cluster.get(&DEPLOYMENT, "default/sly-clone").is_object());
+    assert_eq!(cluster.get(&CRD, "widgets.sly.example.com").text("/metadata/name"), "widgets.sly.example.com");
 }
 
 #[test]
 fn a_csv_applied_after_its_successor_gives_way_without_installing() {
-    let (it, [a, b]) = (cluster(), versions("unpullable-pair"));
-    let bare = json!({"customresourcedefinitions": null, "install": {"spec": {"permissions": null}}});
-    let (a, b) = (a.with(bare.clone()), b.with(bare).with(json!({"replaces": "unpullable-pair.v1.0.0"})));
-    it.namespace("pair", &["pair"]);
-    it.apply(&CSV, &format!("pair/{}", b.name()), b.csv.clone());
-    it.wait(&CSV, &format!("pair/{}", b.name()), "/status/phase", "Installing");
-    it.apply(&CSV, &format!("pair/{}", a.name()), a.csv.clone());
-    it.wait(&CSV, &format!("pair/{}", a.name()), "/status/phase", "Replacing");
-    assert_eq!(it.get(&DEPLOYMENT, "pair/unpullable-pair").text("/metadata/labels/olm.owner"), b.name());
+    let cluster = shared_cluster();
+    let no_requirements = json!({"customresourcedefinitions": null, "install": {"spec": {"permissions": null}}});
+    let [first, second] = versions("unpullable-pair").map(|sample| sample.with(no_requirements.clone()));
+    let second = second.with(json!({"replaces": first.name()}));
+    cluster.namespace("pair", &["pair"]);
+
+    cluster.apply(&CSV, "pair/unpullable-pair.v2.0.0", second.csv.clone());
+    cluster.wait(&CSV, "pair/unpullable-pair.v2.0.0", "/status/phase", "Installing");
+    cluster.apply(&CSV, "pair/unpullable-pair.v1.0.0", first.csv);
+
+    cluster.wait(&CSV, "pair/unpullable-pair.v1.0.0", "/status/phase", "Replacing");
+    assert_eq!(cluster.get(&DEPLOYMENT, "pair/unpullable-pair").text("/metadata/labels/olm.owner"), second.name());
 }
 
 #[test]
 fn a_namespace_keeps_its_five_newest_plans() {
-    let (it, all) = (cluster(), versions::<7>("pruned"));
-    offer(it, "pruned", &all.each_ref());
-    it.subscribe("pruned", "pruned", json!({"startingCSV": all[0].name()}));
-    it.wait_succeeded("pruned/pruned.v7.0.0");
-    let generations = || {
-        it.list(&INSTALL_PLAN, "pruned", "")
-            .iter()
-            .filter_map(|it| it["spec"]["generation"].as_i64())
-            .collect::<BTreeSet<_>>()
-    };
-    eventually(|| generations().into_iter().eq(3..=7).then_some(()).ok_or_else(|| format!("{:?}", generations())));
+    let cluster = shared_cluster();
+    let samples = versions::<7>("pruned");
+
+    offer(cluster, "pruned", &samples.each_ref());
+    cluster.subscribe("pruned", "pruned", json!({"startingCSV": samples[0].name()}));
+    cluster.wait_succeeded("pruned/pruned.v7.0.0");
+
+    eventually(|| {
+        let plans = cluster.list(&INSTALL_PLAN, "pruned", "");
+        let generations: BTreeSet<_> = plans.iter().filter_map(|plan| plan["spec"]["generation"].as_i64()).collect();
+        if generations == BTreeSet::from([3, 4, 5, 6, 7]) { Ok(()) } else { Err(format!("{generations:?}")) }
+    });
 }
 
 #[test]
 fn the_api_servers_warnings_about_a_step_become_an_event() {
-    let (it, [a]) = (cluster(), versions("warned"));
-    install(it, &[&a.shipping("v1", "ConfigMap", "odd", json!({"misspelt": true}))]);
-    it.wait_event("warned", "AppliedWithWarnings", "unknown field \"misspelt\"");
+    let cluster = shared_cluster();
+    let [sample] = versions("warned");
+
+    install(cluster, &[&sample.shipping("v1", "ConfigMap", "odd", json!({"misspelt": true}))]);
+
+    cluster.wait_event("warned", "AppliedWithWarnings", "unknown field \"misspelt\"");
 }
 
 #[test]
 fn a_csv_waits_for_its_kubernetes_and_its_crd_and_comes_back_when_its_successor_goes() {
-    let (it, [a, b]) = (cluster(), versions("alone"));
-    install(it, &[&a]);
-    it.delete(&SUBSCRIPTION, "alone/alone");
-    let bare = json!({"install": {"spec": {"permissions": null}}});
-    it.apply(&CSV, "alone/alone.v2.0.0", b.clone().with(bare.clone()).with(json!({"minKubeVersion": "99.0.0"})).csv);
-    it.wait(&CSV, "alone/alone.v2.0.0", "/status/requirementStatus/0/status", "PresentNotSatisfied");
-    it.patch(&CSV, "alone/alone.v2.0.0", json!({"spec": {"minKubeVersion": "1.0.0"}}));
-    it.wait(&CSV, "alone/alone.v2.0.0", "/status/reason", "OwnerConflict");
-    it.patch(&CSV, "alone/alone.v2.0.0", json!({"spec": {"replaces": a.name(), "minKubeVersion": "99.0.0"}}));
-    it.wait(&CSV, "alone/alone.v1.0.0", "/status/phase", "Replacing");
-    it.delete(&CSV, "alone/alone.v2.0.0");
-    it.wait_succeeded("alone/alone.v1.0.0");
+    let cluster = shared_cluster();
+    let [first, second] = versions("alone");
+    let second = second.with(json!({"install": {"spec": {"permissions": null}}, "minKubeVersion": "99.0.0"}));
+    install(cluster, &[&first]);
+    cluster.delete(&SUBSCRIPTION, "alone/alone");
+
+    cluster.apply(&CSV, "alone/alone.v2.0.0", second.csv);
+    cluster.wait(&CSV, "alone/alone.v2.0.0", "/status/requirementStatus/0/status", "PresentNotSatisfied");
+
+    // It does not replace the first version, which therefore keeps the CRD.
+    cluster.patch(&CSV, "alone/alone.v2.0.0", json!({"spec": {"minKubeVersion": "1.0.0"}}));
+    cluster.wait(&CSV, "alone/alone.v2.0.0", "/status/reason", "OwnerConflict");
+
+    cluster.patch(&CSV, "alone/alone.v2.0.0", json!({"spec": {"replaces": first.name(), "minKubeVersion": "99.0.0"}}));
+    cluster.wait(&CSV, "alone/alone.v1.0.0", "/status/phase", "Replacing");
+
+    cluster.delete(&CSV, "alone/alone.v2.0.0");
+    cluster.wait_succeeded("alone/alone.v1.0.0");
 }

@@ -5,20 +5,20 @@ use olm_api::{Json, Key, kind::*};
 use olm_test::{ControlPlane, block_on, eventually};
 use serde_json::{Value, json};
 
-use crate::{cluster, install, migration::trust_catalog, spare, versions};
+use crate::support::bundles::versions;
+use crate::support::clusters::{shared_cluster, shared_daemon, spare_cluster};
+use crate::support::extensions::{apply_catalog, trust_catalog};
+use crate::support::objects::{add_pull_secret, current_conditions, role_ref};
+use crate::support::subscriptions::install;
+use crate::support::waits::wait_for_any;
 
 const SERVE_GRPC: &str = "olm.operatorframework.io/serve-grpc";
-
-fn add_login(cluster: &ControlPlane, secret: &str) {
-    let login = json!({"auths": {&cluster.registry.host: {"username": "user", "password": "secret"}}});
-    cluster.apply(&SECRET, secret, json!({"stringData": {".dockerconfigjson": login.to_string()}}));
-}
 
 /// The token of a new account, which is bound to a ClusterRole if one is given.
 fn token(cluster: &ControlPlane, name: &str, role: Option<&str>) -> String {
     cluster.apply(&SERVICE_ACCOUNT, &format!("default/{name}"), json!({}));
     if let Some(role) = role {
-        let reference = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": role});
+        let reference = role_ref("ClusterRole", role);
         let subject = json!({"kind": "ServiceAccount", "namespace": "default", "name": name});
         cluster.apply(&CLUSTER_ROLE_BINDING, name, json!({"roleRef": reference, "subjects": [subject]}));
     }
@@ -44,8 +44,8 @@ fn fetch(cluster: &ControlPlane, secret: &str, ca_key: &str, url: &str, token: O
 
 #[test]
 fn the_catalog_port_gives_what_needed_a_login_only_to_callers_whom_rbac_allows() {
-    let cluster = spare();
-    add_login(&cluster, "olm/global-login");
+    let cluster = spare_cluster();
+    add_pull_secret(&cluster, "olm/global-login", &cluster.registry.host);
     let daemon = cluster.daemon(&[
         "--controllers=clustercatalog",
         "--advertise-address=127.0.0.1",
@@ -56,7 +56,7 @@ fn the_catalog_port_gives_what_needed_a_login_only_to_callers_whom_rbac_allows()
     let [sample] = versions("guarded");
     for (name, repository) in [("guarded", "private/guarded"), ("unguarded", "unguarded")] {
         let image = cluster.registry.publish(repository, &[&sample]);
-        cluster.apply(&CLUSTER_CATALOG, name, json!({"spec": {"source": {"type": "Image", "image": {"ref": image}}}}));
+        apply_catalog(&cluster, name, &image);
         cluster.wait_condition(&CLUSTER_CATALOG, name, "Serving", "");
     }
     let reader = token(&cluster, "catalog-reader", Some("olm-controller-manager:catalog-reader"));
@@ -86,10 +86,10 @@ fn the_catalog_port_gives_what_needed_a_login_only_to_callers_whom_rbac_allows()
 
 #[test]
 fn a_catalog_that_needed_a_login_is_not_served_over_grpc() {
-    let cluster = cluster();
+    let cluster = shared_cluster();
     let [sample] = versions("unspoken");
     cluster.apply(&NAMESPACE, "unspoken", json!({}));
-    add_login(cluster, "unspoken/login");
+    add_pull_secret(cluster, "unspoken/login", &cluster.registry.host);
 
     let image = cluster.registry.publish("private/unspoken", &[&sample]);
     let spec = json!({"sourceType": "grpc", "image": image, "secrets": ["login"]});
@@ -109,13 +109,13 @@ fn a_catalog_that_needed_a_login_is_not_served_over_grpc() {
 
 #[test]
 fn the_pod_of_a_catalog_that_needs_a_login_has_no_service_and_admits_only_the_daemon() {
-    let cluster = cluster();
+    let cluster = shared_cluster();
     let [sample] = versions("shielded");
     cluster.apply(&NAMESPACE, "shielded", json!({}));
 
     // The daemon has no login, so only a node could pull this.
     cluster.catalog("shielded", &cluster.registry.publish("private/shielded", &[&sample]));
-    eventually(|| cluster.list(&POD, "shielded", "olm.catalogSource=catalog").pop().ok_or("no pod".into()));
+    wait_for_any(cluster, &POD, "shielded", "olm.catalogSource=catalog");
 
     assert!(cluster.get(&SERVICE, "shielded/catalog").is_null());
     let policy = cluster.get(&NETWORK_POLICY, "shielded/catalog-grpc-server");
@@ -132,13 +132,13 @@ fn the_pod_of_a_catalog_that_needs_a_login_has_no_service_and_admits_only_the_da
 fn the_daemon_does_not_read_a_private_catalogs_pod_for_another_namespace() {
     let pod_socket = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let address = pod_socket.local_addr().unwrap().to_string();
-    let cluster = spare();
+    let cluster = spare_cluster();
     let _daemon = cluster.daemon(&["--controllers=catalog", &format!("--allow-local-addresses={address}")]);
 
     let [sample] = versions("relayed");
     cluster.apply(&NAMESPACE, "relayed", json!({}));
     cluster.catalog("relayed", &cluster.registry.publish("private/relayed", &[&sample]));
-    let pod = eventually(|| cluster.list(&POD, "relayed", "olm.catalogSource=catalog").pop().ok_or("no pod".into()));
+    let pod = wait_for_any(&cluster, &POD, "relayed", "olm.catalogSource=catalog");
 
     // The daemon reports the pod's message, which shows that it has seen the address too.
     let pod = Key::of(&pod).to_string();
@@ -161,7 +161,7 @@ fn the_daemon_does_not_read_a_private_catalogs_pod_for_another_namespace() {
 
 #[test]
 fn a_catalog_does_not_take_the_endpoint_slice_of_another_service() {
-    let cluster = cluster();
+    let cluster = shared_cluster();
     let [sample] = versions("sliced");
     cluster.apply(&NAMESPACE, "sliced", json!({}));
     let labels = json!({"kubernetes.io/service-name": "shop"});
@@ -180,7 +180,7 @@ fn a_catalog_does_not_take_the_endpoint_slice_of_another_service() {
 
 #[test]
 fn the_shipped_service_monitor_verifies_the_daemon_before_it_sends_a_token() {
-    let cluster = cluster();
+    let cluster = shared_cluster();
     let manifests = include_bytes!("../../../deploy/kustomize/prometheus/prometheus.yaml");
     let objects = olm_catalog::document::all("manifests", &manifests[..]).unwrap();
     let monitor = objects.iter().find(|object| object["kind"] == "ServiceMonitor").unwrap();
@@ -190,7 +190,7 @@ fn the_shipped_service_monitor_verifies_the_daemon_before_it_sends_a_token() {
     let scraper = token(cluster, "scraper", Some("olm-controller-manager:metrics-reader"));
     let secret = format!("{}/{}", monitor.text("/metadata/namespace"), tls.text("/ca/secret/name"));
     assert_eq!(tls["serverName"], "metrics.olm-controller-manager.internal", "the name that leads to loopback");
-    let url = format!("https://{}:{}/metrics", tls.text("/serverName"), crate::RUNNING.1.port);
+    let url = format!("https://{}:{}/metrics", tls.text("/serverName"), shared_daemon().port);
 
     let (status, body) = fetch(cluster, &secret, tls.text("/ca/secret/key"), &url, Some(&scraper));
     assert_eq!(status, 200, "{body}");
@@ -199,7 +199,7 @@ fn the_shipped_service_monitor_verifies_the_daemon_before_it_sends_a_token() {
 
 #[test]
 fn migrating_makes_no_cluster_catalog_of_a_namespaces_own_catalog() {
-    let cluster = cluster();
+    let cluster = shared_cluster();
     let [sample] = versions("homely");
     install(cluster, &[&sample]);
     cluster.wait_condition(&SUBSCRIPTION, "homely/homely", "Ready", "");
@@ -208,8 +208,8 @@ fn migrating_makes_no_cluster_catalog_of_a_namespaces_own_catalog() {
     let (code, _, errors) = cluster.olm("migrate homely -y");
     assert!(code != 0 && errors.contains("catalog homely/catalog serves only its own namespace"), "{errors}");
     assert!(cluster.get(&CLUSTER_EXTENSION, "homely").is_null());
-    let is_of_it = |catalog: &Value| catalog.text("/spec/source/image/ref").contains("/homely");
-    assert!(!cluster.list(&CLUSTER_CATALOG, "", "").iter().any(is_of_it));
+    let has_its_image = |catalog: &Value| catalog.text("/spec/source/image/ref").contains("/homely");
+    assert!(!cluster.list(&CLUSTER_CATALOG, "", "").iter().any(has_its_image));
 
     trust_catalog(cluster, "homely");
     let planned = cluster.olm_ok("migrate homely --dry-run");
@@ -233,13 +233,8 @@ fn a_global_catalog_becomes_a_cluster_catalog_and_the_drift_choice_moves_both_wa
 
         cluster.patch(&CLUSTER_EXTENSION, "worldly", json!({"spec": {"drift": chosen}}));
         cluster.wait_until(&CLUSTER_EXTENSION, "worldly", |extension| {
-            let generation = &extension["metadata"]["generation"];
-            let is_current = |condition: &Value| {
-                condition["type"] == "Available"
-                    && condition["status"] == "True"
-                    && condition["observedGeneration"] == *generation
-            };
-            extension.list("/status/conditions").iter().any(is_current)
+            current_conditions(extension)
+                .any(|condition| condition["type"] == "Available" && condition["status"] == "True")
         });
         cluster.olm_ok("migrate worldly --revert -y");
         assert_eq!(cluster.get(&SUBSCRIPTION, "worldly/worldly")["spec"]["drift"], reverted);

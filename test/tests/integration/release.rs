@@ -10,13 +10,14 @@ use olm_api::{Json, kind::*};
 use olm_test::{ControlPlane, sample::Sample};
 use serde_json::{Value, json};
 
-use crate::{extensions, upgrades::IMAGE, webhooks::hooked};
+use crate::support::bundles::{RBAC_V1, with_webhook};
+use crate::support::extensions;
+use crate::support::objects::IMAGE;
 use operator::{Api, Operator};
 use stage::Stage;
 
-const RBAC: &str = "rbac.authorization.k8s.io/v1";
 const AGGREGATE_TO_VIEW: &str = "rbac.authorization.k8s.io/aggregate-to-view";
-/// The package, namespace and extension of [`extensions::chart`].
+/// The package, namespace and extension of [`extensions::push_chart`].
 const CHART: &str = "vchart";
 
 /// A version of an operator that has a webhook, and ships a Secret, a ConfigMap and a ClusterRole.
@@ -28,15 +29,13 @@ fn sample(package: &str, version: &str) -> Sample {
         reader["metadata"] = json!({"labels": {AGGREGATE_TO_VIEW: "true"}});
     }
 
-    let mut sample = hooked(Sample::new(package, version));
+    let mut sample = with_webhook(Sample::new(package, version));
     // An extension's webhook configuration has this name, which is cluster-wide.
     sample.csv["spec"]["webhookdefinitions"][0]["generateName"] = format!("{package}.example.com").into();
-    sample.shipping("v1", "Secret", "login", login).shipping("v1", "ConfigMap", "settings", settings).shipping(
-        RBAC,
-        "ClusterRole",
-        &format!("{package}-reader"),
-        reader,
-    )
+
+    let sample = sample.shipping("v1", "Secret", "login", login);
+    let sample = sample.shipping("v1", "ConfigMap", "settings", settings);
+    sample.shipping(RBAC_V1, "ClusterRole", &format!("{package}-reader"), reader)
 }
 
 fn sample_operator(package: &str, api: Api) -> Operator {
@@ -57,7 +56,7 @@ fn offer_chart(cluster: &ControlPlane, versions: &[&str]) {
     for version in versions {
         let replaces = if *version == "1.0.0" { "" } else { "1.0.0" };
         entries.push(json!({"name": version, "replaces": replaces}));
-        documents.push(extensions::chart(cluster, version));
+        documents.push(extensions::push_chart(cluster, version));
     }
     documents.push(json!({"schema": "olm.channel", "package": CHART, "name": "stable", "entries": entries}));
     extensions::serve(cluster, CHART, &documents);
@@ -67,12 +66,12 @@ fn offer_chart(cluster: &ControlPlane, versions: &[&str]) {
 fn install_and_upgrade_chart(cluster: &ControlPlane) -> Value {
     cluster.apply(&NAMESPACE, CHART, json!({}));
     offer_chart(cluster, &["1.0.0"]);
-    extensions::extend(cluster, CHART, json!({}), json!({}));
-    extensions::installed(cluster, CHART, "1.0.0");
+    extensions::apply(cluster, CHART, json!({}), json!({}));
+    extensions::wait_installed(cluster, CHART, "1.0.0");
     let first_values = cluster.get(&CONFIG_MAP, &format!("{CHART}/values"))["data"].take();
 
     offer_chart(cluster, &["1.0.0", "2.0.0"]);
-    extensions::installed(cluster, CHART, "2.0.0");
+    extensions::wait_installed(cluster, CHART, "2.0.0");
 
     cluster.registry.edit(&format!("/charts/{CHART}/"), |_| false);
     offer_chart(cluster, &["2.0.0"]);
@@ -142,8 +141,8 @@ fn operators_run_on_undisturbed_and_roll_back_from_the_old_records() {
     for operator in [&global, &guarded, &repaired, &extended, &borrower, &metallb, &kube_green] {
         operator.wait_running(cluster, &operator.second);
     }
-    extensions::installed(cluster, &migrated.package, "2.0.0");
-    extensions::installed(cluster, CHART, "2.0.0");
+    extensions::wait_installed(cluster, &migrated.package, "2.0.0");
+    extensions::wait_installed(cluster, CHART, "2.0.0");
 
     for operator in going_back {
         let package = &operator.package;

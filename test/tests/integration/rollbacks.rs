@@ -1,16 +1,14 @@
 //! A rollback goes where it was told, and an operator's own word holds its upgrade.
 
-use crate::extensions::{extend, installed, publish};
-use crate::upgrades::{IMAGE, unpullable};
-use crate::{cluster, install, versions};
-use olm_api::kind::*;
-use olm_api::{Json, Kind};
+use olm_api::{Json, Kind, kind::*};
 use olm_test::ControlPlane;
 use serde_json::{Value, json};
 
-fn running_image(cluster: &ControlPlane, name: &str) -> String {
-    cluster.get(&DEPLOYMENT, &format!("{name}/{name}")).text(IMAGE).to_owned()
-}
+use crate::support::bundles::{unpullable, versions};
+use crate::support::clusters::{client_errors, shared_cluster};
+use crate::support::extensions::{self, publish, wait_installed};
+use crate::support::objects::{IMAGE, image_of};
+use crate::support::subscriptions::install;
 
 /// Waits until an extension's rollout is stuck on an image that cannot be pulled.
 fn wait_broken(cluster: &ControlPlane, name: &str) {
@@ -20,12 +18,12 @@ fn wait_broken(cluster: &ControlPlane, name: &str) {
 
 #[test]
 fn an_extension_goes_back_from_a_broken_upgrade_to_the_version_that_ran() {
-    let cluster = cluster();
+    let cluster = shared_cluster();
     let [first, second, third, fourth] = versions("xback");
     let third = unpullable(third);
     publish(cluster, "xback", &[&first]);
-    extend(cluster, "xback", json!({}), json!({}));
-    installed(cluster, "xback", "1.0.0");
+    extensions::apply(cluster, "xback", json!({}), json!({}));
+    wait_installed(cluster, "xback", "1.0.0");
     publish(cluster, "xback", &[&first, &second, &third]);
     wait_broken(cluster, "xback");
     cluster.delete(&CLUSTER_CATALOG, "xback");
@@ -35,36 +33,36 @@ fn an_extension_goes_back_from_a_broken_upgrade_to_the_version_that_ran() {
 
     cluster.olm_ok("rollback xback -y");
 
-    assert_eq!(running_image(cluster, "xback"), "example.com/xback:2.0.0");
+    assert_eq!(image_of(cluster, "xback/xback"), "example.com/xback:2.0.0");
     let filter = &cluster.get(&CLUSTER_EXTENSION, "xback")["spec"]["source"]["catalog"];
     assert_eq!(filter.text("/upgradeConstraintPolicy"), "CatalogProvided");
     assert_eq!(filter.text("/version"), "");
 
     // A second rollback goes further back, and a third has nowhere to go.
     cluster.olm_ok("rollback xback -y");
-    assert_eq!(running_image(cluster, "xback"), "example.com/xback:1.0.0");
-    let (_, _, errors) = cluster.olm("rollback xback -y");
+    assert_eq!(image_of(cluster, "xback/xback"), "example.com/xback:1.0.0");
+    let errors = client_errors(cluster, "rollback xback -y");
     assert!(errors.contains("no earlier version"), "{errors}");
 
     publish(cluster, "xback", &[&first, &second, &third, &fourth]);
-    installed(cluster, "xback", "4.0.0");
+    wait_installed(cluster, "xback", "4.0.0");
 }
 
 #[test]
 fn a_pinned_extension_goes_back_with_no_catalog_and_can_try_again() {
-    let cluster = cluster();
+    let cluster = shared_cluster();
     let [first, second] = versions("xpinned");
     let second = unpullable(second);
     publish(cluster, "xpinned", &[&first, &second]);
-    extend(cluster, "xpinned", json!({"version": "1.0.0"}), json!({}));
-    installed(cluster, "xpinned", "1.0.0");
-    extend(cluster, "xpinned", json!({"version": "2.0.0"}), json!({}));
+    extensions::apply(cluster, "xpinned", json!({"version": "1.0.0"}), json!({}));
+    wait_installed(cluster, "xpinned", "1.0.0");
+    extensions::apply(cluster, "xpinned", json!({"version": "2.0.0"}), json!({}));
     wait_broken(cluster, "xpinned");
     cluster.delete(&CLUSTER_CATALOG, "xpinned");
     cluster.wait_gone(&CLUSTER_CATALOG, "xpinned");
 
     cluster.olm_ok("rollback xpinned -y");
-    assert_eq!(running_image(cluster, "xpinned"), "example.com/xpinned:1.0.0");
+    assert_eq!(image_of(cluster, "xpinned/xpinned"), "example.com/xpinned:1.0.0");
 
     publish(cluster, "xpinned", &[&first, &second]);
     cluster.wait_condition(&CLUSTER_EXTENSION, "xpinned", "Progressing", "rejectedCSVs lists xpinned.v2.0.0");
@@ -74,30 +72,30 @@ fn a_pinned_extension_goes_back_with_no_catalog_and_can_try_again() {
 
 #[test]
 fn an_extension_gives_up_an_upgrade_that_cannot_start_and_stays_where_it_is() {
-    let cluster = cluster();
+    let cluster = shared_cluster();
     let [first, second, third] = versions("xstays");
     let third = third.needing("olm.package", json!({"packageName": "xabsent", "version": ">=1.0.0"}));
     publish(cluster, "xstays", &[&first, &second, &third]);
     for version in ["1.0.0", "2.0.0"] {
-        extend(cluster, "xstays", json!({"version": version}), json!({}));
-        installed(cluster, "xstays", version);
+        extensions::apply(cluster, "xstays", json!({"version": version}), json!({}));
+        wait_installed(cluster, "xstays", version);
     }
-    extend(cluster, "xstays", json!({"version": "3.0.0"}), json!({}));
+    extensions::apply(cluster, "xstays", json!({"version": "3.0.0"}), json!({}));
     cluster.wait_condition(&CLUSTER_EXTENSION, "xstays", "Progressing", "requires an operator");
 
     cluster.olm_ok("rollback xstays -y");
 
-    assert_eq!(running_image(cluster, "xstays"), "example.com/xstays:2.0.0");
+    assert_eq!(image_of(cluster, "xstays/xstays"), "example.com/xstays:2.0.0");
     assert_eq!(cluster.get(&CLUSTER_EXTENSION, "xstays")["spec"]["rejectedCSVs"], json!([third.name()]));
 }
 
 #[test]
 fn drift_repair_of_an_extension_is_a_setting() {
-    let cluster = cluster();
+    let cluster = shared_cluster();
     let [first] = versions("xdrift");
     publish(cluster, "xdrift", &[&first]);
-    extend(cluster, "xdrift", json!({}), json!({}));
-    installed(cluster, "xdrift", "1.0.0");
+    extensions::apply(cluster, "xdrift", json!({}), json!({}));
+    wait_installed(cluster, "xdrift", "1.0.0");
 
     cluster.olm_ok("set xdrift --drift Ignore");
 
@@ -122,7 +120,7 @@ fn say_in_status(cluster: &ControlPlane, package: &str, status: &str) {
 
 #[test]
 fn upgradeable_false_in_the_status_holds_a_subscription() {
-    let cluster = cluster();
+    let cluster = shared_cluster();
     let [first, second] = versions("saysno");
     install(cluster, &[&first]);
 
@@ -137,11 +135,11 @@ fn upgradeable_false_in_the_status_holds_a_subscription() {
 
 #[test]
 fn upgradeable_false_in_the_status_holds_an_extension() {
-    let cluster = cluster();
+    let cluster = shared_cluster();
     let [first, second] = versions("xsaysno");
     publish(cluster, "xsaysno", &[&first]);
-    extend(cluster, "xsaysno", json!({}), json!({}));
-    installed(cluster, "xsaysno", "1.0.0");
+    extensions::apply(cluster, "xsaysno", json!({}), json!({}));
+    wait_installed(cluster, "xsaysno", "1.0.0");
 
     say_in_status(cluster, "xsaysno", "False");
     publish(cluster, "xsaysno", &[&first, &second]);
@@ -149,5 +147,5 @@ fn upgradeable_false_in_the_status_holds_an_extension() {
 
     let free = json!({"conditions": [{"type": "Upgradeable", "status": "True"}]});
     cluster.patch_status(&OPERATOR_CONDITION, "xsaysno/xsaysno.v1.0.0", free);
-    installed(cluster, "xsaysno", "2.0.0");
+    wait_installed(cluster, "xsaysno", "2.0.0");
 }

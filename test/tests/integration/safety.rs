@@ -9,12 +9,15 @@ mod values;
 
 use olm_api::{
     Json, Kind,
-    kind::{CLUSTER_EXTENSION, CONFIG_MAP, CRD, DEPLOYMENT, SUBSCRIPTION},
+    kind::{CLUSTER_EXTENSION, CRD, DEPLOYMENT, SUBSCRIPTION},
 };
 use olm_test::{ControlPlane, sample::Sample};
 use serde_json::{Value, json};
 
-use crate::{cluster, extensions, upgrades::IMAGE};
+use crate::support::bundles::widget_schema;
+use crate::support::clusters::shared_cluster;
+use crate::support::extensions;
+use crate::support::objects::{image_of, widget_kind};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Api {
@@ -50,9 +53,9 @@ struct Operator {
 impl Operator {
     fn new(api: Api, stem: &str) -> Self {
         let name = format!("{stem}-{}", if api == Api::V0 { "v0" } else { "v1" });
-        cluster().namespace(&name, &[&name]);
+        shared_cluster().namespace(&name, &[&name]);
 
-        Self { cluster: cluster(), api, name }
+        Self { cluster: shared_cluster(), api, name }
     }
 
     /// The bundle of version `<major>.0.0`.
@@ -70,7 +73,7 @@ impl Operator {
     }
 
     fn widgets(&self) -> Kind {
-        self.cluster.kind(&format!("{}.example.com/v1", self.name), "Widget")
+        widget_kind(self.cluster, &self.name)
     }
 
     /// The kind and the name of its Subscription or ClusterExtension.
@@ -99,7 +102,7 @@ impl Operator {
                     "install": {"preflight": {"crdUpgradeSafety": {"enforcement": "None"}}},
                     "config": {"configType": "Inline", "inline": {"watchNamespace": self.name}},
                 });
-                extensions::extend(self.cluster, &self.name, json!({}), spec);
+                extensions::apply(self.cluster, &self.name, json!({}), spec);
             }
         }
     }
@@ -119,7 +122,7 @@ impl Operator {
             Api::V0 => {
                 self.cluster.wait_condition(&kind, &name, "Ready", &format!("{} is running", bundle.name()));
             }
-            Api::V1 => extensions::installed(self.cluster, &name, bundle.csv.text("/spec/version")),
+            Api::V1 => extensions::wait_installed(self.cluster, &name, bundle.csv.text("/spec/version")),
         }
     }
 
@@ -139,7 +142,7 @@ impl Operator {
 
     /// The image that its Deployment runs.
     fn image(&self) -> String {
-        self.cluster.get(&DEPLOYMENT, &self.own(&self.name)).text(IMAGE).into()
+        image_of(self.cluster, &self.own(&self.name))
     }
 
     fn crd_generation(&self) -> Value {
@@ -160,12 +163,8 @@ impl Operator {
     }
 }
 
-fn with_config_map(bundle: Sample, name: &str, data: Value) -> Sample {
-    bundle.shipping("v1", &CONFIG_MAP.kind, name, json!({"data": data}))
-}
-
 /// Gives the widgets' `spec` exactly these fields.
 fn with_fields(mut bundle: Sample, fields: Value) -> Sample {
-    bundle.objects[0]["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"] = fields;
+    widget_schema(&mut bundle)["properties"] = fields;
     bundle
 }

@@ -4,7 +4,10 @@ use olm_api::{Json, Key, Kind, kind::*, labels};
 use olm_test::{ControlPlane, eventually};
 use serde_json::{Value, json};
 
-use crate::{cluster, groups::make_admin, install, offer, spare, versions};
+use crate::support::bundles::versions;
+use crate::support::clusters::{shared_cluster, spare_cluster};
+use crate::support::objects::{make_admin, role_ref};
+use crate::support::subscriptions::{install, offer};
 
 const AGGREGATE: &str = "rbac.authorization.k8s.io/aggregate-to-view";
 const PROMOTED_FROM: &str = "olm.operatorframework.io/promoted-from";
@@ -15,10 +18,6 @@ fn reading(group: &str, resource: &str) -> Value {
 
 fn user(name: &str) -> Value {
     json!({"kind": "User", "apiGroup": "rbac.authorization.k8s.io", "name": name})
-}
-
-fn role_ref(kind: &str, name: &str) -> Value {
-    json!({"apiGroup": "rbac.authorization.k8s.io", "kind": kind, "name": name})
 }
 
 /// The labels that name the first version of a package, in the namespace of its name, as an object's owner.
@@ -46,7 +45,7 @@ fn wait_for_one(cluster: &ControlPlane, kind: &Kind, namespace: &str, selector: 
 
 #[test]
 fn only_what_the_csv_declares_becomes_cluster_wide_and_earlier_excess_is_removed() {
-    let cluster = spare();
+    let cluster = spare_cluster();
     let _daemon = cluster.daemon(&[]);
     let [sample] = versions("lifted");
     install(&cluster, &[&sample]);
@@ -89,7 +88,7 @@ fn only_what_the_csv_declares_becomes_cluster_wide_and_earlier_excess_is_removed
 
 #[test]
 fn a_promotion_into_a_target_is_limited_too_and_avoids_names_that_are_in_use() {
-    let cluster = cluster();
+    let cluster = shared_cluster();
     let [sample] = versions("spread");
     install(cluster, &[&sample]);
     let generated = wait_for_one(cluster, &ROLE, "spread", "olm.owner=spread.v1.0.0");
@@ -124,7 +123,7 @@ fn a_promotion_into_a_target_is_limited_too_and_avoids_names_that_are_in_use() {
 
 #[test]
 fn the_roles_of_a_csv_that_was_applied_by_hand_are_promoted_under_their_own_names() {
-    let cluster = cluster();
+    let cluster = shared_cluster();
     let [sample] = versions("byhand");
     cluster.apply(&NAMESPACE, "byhand-target", json!({}));
     cluster.namespace("byhand", &["byhand-target"]);
@@ -141,7 +140,7 @@ fn the_roles_of_a_csv_that_was_applied_by_hand_are_promoted_under_their_own_name
 
 #[test]
 fn a_scoped_csv_that_claims_anothers_crd_gets_neither_user_roles_nor_its_label_on_it() {
-    let cluster = cluster();
+    let cluster = shared_cluster();
     let [theirs] = versions("coveted");
     cluster.apply(&CRD, "widgets.coveted.example.com", theirs.objects[0].clone());
 
@@ -172,7 +171,7 @@ fn a_scoped_csv_that_claims_anothers_crd_gets_neither_user_roles_nor_its_label_o
 
 #[test]
 fn a_user_role_does_not_overwrite_an_admins_role_of_its_name() {
-    let cluster = cluster();
+    let cluster = shared_cluster();
     let [sample] = versions("namesake");
     let name = "widgets.namesake.example.com-v1-admin";
     let before = cluster.apply(&CLUSTER_ROLE, name, json!({"rules": [reading("", "pods")]}));

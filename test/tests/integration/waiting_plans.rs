@@ -1,19 +1,16 @@
 //! A plan that waits follows what is now true, and a confirmation applies only to what was shown.
 
-use crate::upgrades::{brisk_rollback, unpullable};
-use crate::{cluster, offer, spare, versions};
-use olm_api::kind::*;
-use olm_api::{Json, Key};
-use olm_client::Session;
-use olm_test::proxy::Proxy;
-use olm_test::sample::Sample;
-use olm_test::{ControlPlane, block_on, eventually};
-use serde_json::{Value, json};
 use std::time::Duration;
 
-fn manual() -> Value {
-    json!({"installPlanApproval": "Manual"})
-}
+use olm_api::{Json, Key, kind::*};
+use olm_client::Session;
+use olm_test::{ControlPlane, block_on, eventually, proxy::Proxy, sample::Sample};
+use serde_json::{Value, json};
+
+use crate::support::bundles::{unpullable, versions};
+use crate::support::clusters::{shared_cluster, spare_cluster};
+use crate::support::subscriptions::{approve, manual_approval, offer, quick_rollback};
+use crate::support::waits::wait_until;
 
 /// Installs these bundles, each with a Subscription named as its package, which is then given `spec`.
 fn start(cluster: &ControlPlane, namespace: &str, samples: &[&Sample], spec: Value) {
@@ -55,20 +52,16 @@ fn wait_plan(cluster: &ControlPlane, namespace: &str, samples: &[&Sample]) -> St
     })
 }
 
-fn approve(cluster: &ControlPlane, plan: &str) {
-    cluster.patch(&INSTALL_PLAN, plan, json!({"spec": {"approved": true}}));
-}
-
 fn has_csv(cluster: &ControlPlane, namespace: &str, sample: &Sample) -> bool {
     cluster.get(&CSV, &format!("{namespace}/{}", sample.name())).is_object()
 }
 
 #[test]
 fn a_neighbours_plan_does_not_bring_back_a_rejected_version() {
-    let cluster = cluster();
+    let cluster = shared_cluster();
     let [left_1, left_2] = versions("nleft");
     let [right_1, right_2] = versions("nright");
-    start(cluster, "neighbours", &[&left_1, &right_1], manual());
+    start(cluster, "neighbours", &[&left_1, &right_1], manual_approval());
     cluster.registry.publish("neighbours", &[&left_1, &left_2, &right_1]);
     let own_plan = wait_plan(cluster, "neighbours", &[&left_2]);
     cluster.registry.publish("neighbours", &[&left_1, &left_2, &right_1, &right_2]);
@@ -87,14 +80,14 @@ fn a_neighbours_plan_does_not_bring_back_a_rejected_version() {
 
 #[test]
 fn a_plan_is_withdrawn_when_the_version_that_it_needs_is_rolled_back() {
-    let cluster = cluster();
+    let cluster = shared_cluster();
     let [base_1, base_2] = versions("nbase");
     let [user_1, user_2] = versions("nuser");
     let user_2 = user_2.needing("olm.package", json!({"packageName": "nbase", "version": ">=2.0.0"}));
     start(cluster, "needs", &[&base_1, &user_1], json!({}));
     cluster.registry.publish("needs", &[&base_1, &base_2, &user_1]);
     wait_running(cluster, "needs", &base_2);
-    cluster.subscribe("needs", "nuser", manual());
+    cluster.subscribe("needs", "nuser", manual_approval());
     cluster.registry.publish("needs", &[&base_1, &base_2, &user_1, &user_2]);
     let plan = wait_plan(cluster, "needs", &[&user_2]);
 
@@ -106,9 +99,9 @@ fn a_plan_is_withdrawn_when_the_version_that_it_needs_is_rolled_back() {
 
 #[test]
 fn a_waiting_plan_follows_the_catalog_and_the_channel_but_outlasts_an_outage() {
-    let cluster = cluster();
+    let cluster = shared_cluster();
     let [first, second, third] = versions("follows");
-    start(cluster, "follows", &[&first], manual());
+    start(cluster, "follows", &[&first], manual_approval());
     cluster.registry.publish("follows", &[&first, &second]);
     let withdrawn = wait_plan(cluster, "follows", &[&second]);
 
@@ -130,11 +123,11 @@ fn a_waiting_plan_follows_the_catalog_and_the_channel_but_outlasts_an_outage() {
 
 #[test]
 fn an_approval_that_is_seen_before_a_rejection_installs_nothing() {
-    let cluster = spare();
+    let cluster = spare_cluster();
     let proxy = Proxy::start(&cluster);
     let _daemon = cluster.daemon(&[&proxy.flag()]);
     let [first, second] = versions("raced");
-    start(&cluster, "raced", &[&first], manual());
+    start(&cluster, "raced", &[&first], manual_approval());
     cluster.registry.publish("raced", &[&first, &second]);
     let plan = wait_plan(&cluster, "raced", &[&second]);
     cluster.wait_condition(&SUBSCRIPTION, "raced/raced", "Ready", "awaits approval");
@@ -145,9 +138,8 @@ fn an_approval_that_is_seen_before_a_rejection_installs_nothing() {
         approve(&cluster, &plan);
 
         // The daemon reports the approval on the Subscription after it has decided what to do about it.
-        eventually(|| {
-            let has_reported = proxy.writes()[earlier..].iter().any(|write| write.ends_with("/raced/status"));
-            has_reported.then_some(()).ok_or("the approval has not been seen".into())
+        wait_until("the daemon sees the approval", || {
+            proxy.writes()[earlier..].iter().any(|write| write.ends_with("/raced/status"))
         });
         assert_eq!(cluster.get(&INSTALL_PLAN, &plan)["status"]["phase"], "RequiresApproval");
     });
@@ -158,10 +150,10 @@ fn an_approval_that_is_seen_before_a_rejection_installs_nothing() {
 
 #[test]
 fn a_subscription_restored_without_its_status_remembers_what_failed() {
-    let cluster = cluster();
+    let cluster = shared_cluster();
     let [first, second] = versions("recalls");
     let second = unpullable(second);
-    start(cluster, "recalls", &[&first], brisk_rollback());
+    start(cluster, "recalls", &[&first], quick_rollback());
     cluster.registry.publish("recalls", &[&first, &second]);
     cluster.wait_condition(&SUBSCRIPTION, "recalls/recalls", "Stalled", "recalls.v1.0.0 is running, because");
 
@@ -181,7 +173,7 @@ fn a_subscription_restored_without_its_status_remembers_what_failed() {
 
 #[test]
 fn a_plan_that_waits_for_rights_outlasts_later_plans() {
-    let cluster = cluster();
+    let cluster = shared_cluster();
     let [scoped] = versions("unprivileged");
     offer(cluster, "rights", &[&scoped]);
     cluster.apply(&SERVICE_ACCOUNT, "rights/installer", json!({}));
@@ -206,7 +198,7 @@ fn a_plan_that_waits_for_rights_outlasts_later_plans() {
 
 #[test]
 fn a_confirmation_of_something_that_has_changed_is_refused() {
-    let cluster = cluster();
+    let cluster = shared_cluster();
     let [first, second, third, fourth] = versions("shown");
     let session = Session {
         client: cluster.0.clone(),
@@ -226,7 +218,7 @@ fn a_confirmation_of_something_that_has_changed_is_refused() {
     assert!(refusal.to_string().contains("now go from shown.v3.0.0 to shown.v2.0.0"), "{refusal}");
     assert_eq!(cluster.get(&SUBSCRIPTION, "shown/shown")["spec"]["rejectedCSVs"], Value::Null);
 
-    cluster.subscribe("shown", "shown", manual());
+    cluster.subscribe("shown", "shown", manual_approval());
     cluster.registry.publish("shown", &[&first, &second, &third, &fourth]);
     let pending = eventually(|| look().pending.ok_or("no plan awaits approval".into()));
     let plan = Key::new("shown", &pending.plan);
@@ -247,7 +239,7 @@ fn unfit(sample: Sample) -> Sample {
 
 #[test]
 fn a_held_plan_says_why_lets_its_neighbour_go_on_and_gives_way_to_a_pin() {
-    let cluster = cluster();
+    let cluster = shared_cluster();
     let [unfit_1, unfit_2] = versions("hunfit");
     let unfit_2 = unfit(unfit_2);
     let [fit_1, fit_2] = versions("hfit");
@@ -268,7 +260,7 @@ fn a_held_plan_says_why_lets_its_neighbour_go_on_and_gives_way_to_a_pin() {
 
 #[test]
 fn with_on_failure_a_newer_version_is_taken_past_a_held_one() {
-    let cluster = cluster();
+    let cluster = shared_cluster();
     let [first, second, third, fourth] = versions("hpast");
     let second = unfit(second);
     let third = unfit(third);
@@ -286,7 +278,7 @@ fn with_on_failure_a_newer_version_is_taken_past_a_held_one() {
 
 #[test]
 fn a_rollback_gives_up_a_held_upgrade_and_leaves_the_version_that_runs() {
-    let cluster = cluster();
+    let cluster = shared_cluster();
     let [first, second, third] = versions("hgivenup");
     let third = unfit(third);
     start(cluster, "hgivenup", &[&first], json!({}));
@@ -302,7 +294,7 @@ fn a_rollback_gives_up_a_held_upgrade_and_leaves_the_version_that_runs() {
 
 #[test]
 fn a_first_install_that_is_held_with_its_csv_lets_go_of_its_neighbour() {
-    let cluster = cluster();
+    let cluster = shared_cluster();
     let [held] = versions("bunfit").map(unfit);
     let [fit] = versions("bfit");
     cluster.namespace("begun", &["begun"]);

@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 use olm_catalog::Content;
 use olm_test::ControlPlane;
 
-use crate::corpus::{NEEDS_A_POD, alone, extend_with, folders, install_extension, install_old, load, names, walk};
+use crate::corpus::files::{bundle_folders, load_catalog, single_bundle_catalog, subfolders};
+use crate::corpus::through_extensions::{install_extension, install_published_extension};
+use crate::corpus::through_subscriptions::{install_old_bundle, walk_upgrades};
+use crate::corpus::{Attempt, NEEDS_A_POD, Outcome};
 
 const FLAGS: [&str; 1] = ["--install-plan-retry-timeout=30s"];
 const BUNDLES: &str = "corpus/bundles";
@@ -16,12 +19,12 @@ type Failures = BTreeMap<String, String>;
 
 /// The packages of a folder, or those among them that `OLM_PACKAGES` lists.
 fn packages(folder: &str) -> Vec<String> {
-    let mut packages = names(folder);
+    let mut packages = subfolders(folder);
     assert!(!packages.is_empty(), "{folder} is empty");
 
     if let Ok(listed) = std::env::var("OLM_PACKAGES") {
         let chosen: Vec<String> = listed.split(',').map(String::from).collect();
-        let known = [names(BUNDLES), names(OLD_BUNDLES)].concat();
+        let known = [subfolders(BUNDLES), subfolders(OLD_BUNDLES)].concat();
         for name in &chosen {
             assert!(known.contains(name), "OLM_PACKAGES lists {name:?}, which is not in the corpus");
         }
@@ -40,7 +43,7 @@ struct OldBundle {
 fn old_bundles() -> Vec<OldBundle> {
     let mut bundles = Vec::new();
     for folder in packages(OLD_BUNDLES) {
-        let catalog = load(&format!("{OLD_BUNDLES}/{folder}"));
+        let catalog = load_catalog(&format!("{OLD_BUNDLES}/{folder}"));
         for bundle in catalog.packages.values().flat_map(|package| &package.bundles) {
             let content = catalog.content(bundle).unwrap();
             bundles.push(OldBundle { name: bundle.name.clone(), package: bundle.package.clone(), content });
@@ -63,48 +66,58 @@ fn known_failures() -> Failures {
     versions.map(|version| (format!("enmasse.{version}"), NEEDS_A_POD.into())).into()
 }
 
-fn providers(package: &str) -> &'static [&'static str] {
-    match package {
-        "bpfman-operator" => &["security-profiles-operator"],
-        "cluster-aas-operator" => &["argocd-operator"],
-        "dbaas-operator" => &["ack-rds-controller", "service-binding-operator"],
-        "kuadrant-operator" => &["authorino-operator", "limitador-operator", "dns-operator"],
-        "lms-moodle-operator" => {
-            &["moodle-operator", "keydb-operator", "nfs-operator", "postgres-operator-krestomatio"]
+/// The part of a bundle's name before its version.
+fn name_stem(bundle: &str) -> &str {
+    bundle.split_once(".v").map_or(bundle, |(stem, _)| stem)
+}
+
+/// How many of a package's own bundles a walk reached. The attempts on its dependencies follow those.
+fn count_reached(attempts: &[Attempt]) -> usize {
+    let is_own = |attempt: &Attempt| name_stem(&attempt.bundle) == name_stem(&attempts[0].bundle);
+    attempts.iter().take_while(|attempt| is_own(attempt) && attempt.outcome.is_ok()).count()
+}
+
+/// Tries each bundle of a package, as an upgrade where it can. Returns the names of those that failed.
+fn walk_every_chain(cluster: &ControlPlane, package: &str) -> Vec<String> {
+    let bundle_count = bundle_folders(package).len();
+    let mut failed = Vec::new();
+
+    let mut next = 0;
+    while next < bundle_count {
+        let attempts = walk_upgrades(cluster, package, next);
+
+        for (index, Attempt { bundle, outcome }) in attempts.iter().enumerate() {
+            let role = if index == 0 { "install" } else { "next" };
+            println!("{bundle} ({role}): {outcome:?}");
+            if outcome.is_err() {
+                failed.push(bundle.clone());
+            }
         }
-        "node-healthcheck-operator" => &["self-node-remediation"],
-        "pelorus-operator" => &["prometheus", "grafana-operator"],
-        "rabbitmq-messaging-topology-operator" => &["rabbitmq-cluster-operator"],
-        "shipwright-operator" => &["tektoncd-operator", "cert-manager"],
-        _ => &[],
+
+        // A bundle that cannot be upgraded to is tried by itself, and one that cannot be installed is passed over.
+        next += count_reached(&attempts).max(1);
     }
+    failed
 }
 
 #[test]
 #[ignore = "long: make test-whole-corpus"]
 fn every_bundle_installs_and_every_chain_upgrades() {
-    let (it, mut faults) = (ControlPlane::start(), Vec::new());
-    let _daemon = it.daemon(&FLAGS);
-    for package in packages(BUNDLES) {
-        let (count, mut next) = (names(&format!("corpus/bundles/{package}")).len(), 0);
-        while next < count {
-            let outcomes = walk(&it, &package, providers(&package), next);
-            let own = outcomes
-                .iter()
-                .take(count - next)
-                .take_while(|(name, _)| name.split(".v").next() == outcomes[0].0.split(".v").next());
-            let reached = own.take_while(|(_, outcome)| outcome.is_ok()).count();
-            for (index, (name, outcome)) in outcomes.iter().enumerate() {
-                println!("{name} ({}): {outcome:?}", if index == 0 { "install" } else { "next" });
-                faults.extend(outcome.is_err().then(|| name.clone()));
-            }
-            // A bundle that cannot be upgraded to is tried by itself.
-            next += reached.max(1);
-        }
+    let cluster = ControlPlane::start();
+    let _daemon = cluster.daemon(&FLAGS);
+    let packages = packages(BUNDLES);
+
+    let mut failed = Vec::new();
+    for package in &packages {
+        failed.extend(walk_every_chain(&cluster, package));
     }
-    // It changes the scope of a CRD, which Kubernetes refuses. By itself it installs.
-    let known = packages(BUNDLES).contains(&"security-profiles-operator".into());
-    assert_eq!(faults, Vec::from_iter(known.then_some("security-profiles-operator.v0.9.1")));
+
+    // This upgrade changes the scope of a CRD, which Kubernetes refuses. By itself the bundle installs.
+    let mut expected = Vec::new();
+    if packages.contains(&"security-profiles-operator".into()) {
+        expected.push("security-profiles-operator.v0.9.1");
+    }
+    assert_eq!(failed, expected);
 }
 
 #[test]
@@ -115,7 +128,7 @@ fn every_old_bundle_installs_but_for_the_known_exceptions() {
 
     let mut failures = Failures::new();
     for (index, bundle) in old_bundles().into_iter().enumerate() {
-        let outcome = install_old(&cluster, &format!("old-{index}"), &bundle.package, &bundle.content);
+        let outcome = install_old_bundle(&cluster, &format!("old-{index}"), &bundle.package, &bundle.content);
         println!("{} (old): {outcome:?}", bundle.name);
         if let Err(cause) = outcome {
             failures.insert(bundle.name, cause);
@@ -132,7 +145,7 @@ fn every_bundle_installs_as_an_extension() {
     let _daemon = cluster.daemon(&[]);
 
     let mut failures = Failures::new();
-    let mut note = |name: String, outcome: Result<(), String>| {
+    let mut note = |name: String, outcome: Outcome| {
         println!("{name} (extension): {outcome:?}");
         if let Err(cause) = outcome {
             failures.insert(name, cause);
@@ -140,13 +153,13 @@ fn every_bundle_installs_as_an_extension() {
     };
 
     for package in packages(BUNDLES) {
-        for rank in 0..folders(&package).len() {
-            let (name, outcome) = extend_with(&cluster, &package, providers(&package), rank);
-            note(name, outcome);
+        for index in 0..bundle_folders(&package).len() {
+            let attempt = install_published_extension(&cluster, &package, index);
+            note(attempt.bundle, attempt.outcome);
         }
     }
     for (index, OldBundle { name, package, content }) in old_bundles().into_iter().enumerate() {
-        let catalog = alone(&package, &content);
+        let catalog = single_bundle_catalog(&package, &content);
         note(name, install_extension(&cluster, &format!("old-{index}"), &package, &content, &catalog));
     }
 

@@ -12,7 +12,7 @@ use olm_render::extension::{self, Authority, Settings};
 use olm_render::{convert, copy, deployment, hash, permissions, roles, serving, steps};
 use serde_json::{Value, json};
 
-use super::{folders, load, names};
+use super::files::{bundle_folders, load_catalog, subfolders};
 
 const NAMESPACE: &str = "operators";
 const CA: &str = "authority";
@@ -28,15 +28,15 @@ struct Bundle {
 /// Every bundle whose manifests are in the corpus. Most file-based catalogs only name images.
 fn bundles() -> Vec<Bundle> {
     let mut bundles = Vec::new();
-    for folder in names("corpus/bundles").iter().flat_map(|package| folders(package)) {
+    for folder in subfolders("corpus/bundles").iter().flat_map(|package| bundle_folders(package)) {
         let Directory { content, properties, .. } = Directory::read(&folder).unwrap();
         bundles.push(Bundle { title: format!("bundles/{}", content.name()), content, properties });
     }
 
-    let old = names("corpus/packagemanifests").into_iter().map(|name| format!("packagemanifests/{name}"));
-    let file_based = names("corpus/fbc").into_iter().map(|name| format!("fbc/{name}/catalog"));
+    let old = subfolders("corpus/packagemanifests").into_iter().map(|name| format!("packagemanifests/{name}"));
+    let file_based = subfolders("corpus/fbc").into_iter().map(|name| format!("fbc/{name}/catalog"));
     for folder in old.chain(file_based) {
-        let catalog = load(&format!("corpus/{folder}"));
+        let catalog = load_catalog(&format!("corpus/{folder}"));
         for bundle in catalog.packages.values().flat_map(|package| &package.bundles) {
             if let Ok(content) = catalog.content(bundle) {
                 let title = format!("{folder}/{}", bundle.name);

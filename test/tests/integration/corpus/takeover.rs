@@ -1,186 +1,163 @@
 //! Takes over from the objects that upstream OLM left in the recordings, goes back, and takes over again.
 
-use super::recordings::{mirror_flag, publish, recorded};
-use super::shared;
-use crate::migration::identities;
-use base64::prelude::*;
-use olm_api::Json;
-use olm_api::Key;
-use olm_api::kind::*;
-use olm_test::ControlPlane;
-use olm_test::eventually;
+mod upstream;
+
+use olm_api::{Json, Kind, kind::*};
 use olm_test::proxy::{Fault, Proxy};
-use olm_test::sample::Sample;
-use serde_json::Value;
+use olm_test::{ControlPlane, free_port};
 use serde_json::json;
 
+use super::recordings::files::{inputs, mirror_flag, numbered, publish_images, read_stage};
+use crate::support::clusters::client_errors;
+use crate::support::objects::{identities, name_of};
+use crate::support::waits::{retry_client, wait_until};
+
+struct Recording {
+    case: &'static str,
+    stage: &'static str,
+}
+
 /// Six operators: with webhooks, with two dependencies, with `spec.config`, and with an upgrade that awaits approval.
-const STAGES: [(&str, &str, &str); 4] = [
-    ("04-webhooks", "1-installed", "hooks"),
-    ("06-dependencies", "1-installed", "deps"),
-    ("07-subscription-config", "3-same-name-first", "configured"),
-    ("08-manual-approval", "3-upgrade-awaiting-approval", "manual"),
+const RECORDINGS: [Recording; 4] = [
+    Recording { case: "04-webhooks", stage: "1-installed" },
+    Recording { case: "06-dependencies", stage: "1-installed" },
+    Recording { case: "07-subscription-config", stage: "3-same-name-first" },
+    Recording { case: "08-manual-approval", stage: "3-upgrade-awaiting-approval" },
 ];
-const API: &str = "v1.packages.operators.coreos.com";
 
-/// Creates recorded objects, owners first, and gives every reference the new UID.
-fn seed(it: &ControlPlane, mut rest: Vec<Value>) {
-    rest.retain(|it| it["kind"] != "Job" && it["metadata"]["labels"]["olm.copiedFrom"].is_null());
-    rest.sort_by_key(|it| {
-        ["OperatorGroup", "Namespace"].iter().position(|kind| it["kind"] == *kind).map_or(2, |it| 1 - it)
-    });
-    let (mut uids, mut statuses) = (Vec::<[String; 2]>::new(), Vec::new());
-    let renewed = |value: &Value, uids: &[[String; 2]]| {
-        serde_json::from_str::<Value>(&uids.iter().fold(value.to_string(), |text, [old, new]| text.replace(old, new)))
-            .unwrap()
-    };
-    let is_free = |it: &Value, rest: &[Value]| {
-        it.list("/metadata/ownerReferences")
-            .iter()
-            .all(|owner| rest.iter().all(|other| other["metadata"]["uid"] != owner["uid"]))
-    };
-    while let Some(index) = rest.iter().position(|it| is_free(it, &rest)) {
-        let mut object = renewed(&rest.remove(index), &uids);
-        let (kind, key, uid) = (
-            it.kind(object.text("/apiVersion"), object.text("/kind")),
-            Key::of(&object),
-            object.text("/metadata/uid").to_owned(),
-        );
-        object["metadata"]
-            .fields()
-            .retain(|key, _| !["uid", "resourceVersion", "managedFields"].contains(&key.as_str()));
-        object
-            .get_mut("spec")
-            .into_iter()
-            .for_each(|spec| spec.fields().retain(|key, _| !key.starts_with("clusterIP")));
-        // The recordings hold no keys.
-        let issued = olm_runtime::pki::issue_server(
-            &[format!("{}.{}.svc", key.name.trim_end_matches("-cert"), key.namespace)],
-            30,
-        )
-        .unwrap();
-        let [ca, certificate, secret] =
-            [issued.ca, issued.certificate, issued.key].map(|pem| BASE64_STANDARD.encode(pem));
-        object
-            .pointer_mut("/spec/conversion/webhook/clientConfig/caBundle")
-            .into_iter()
-            .for_each(|it| *it = ca.as_str().into());
-        object.each_mut("/webhooks").iter_mut().for_each(|it| it["clientConfig"]["caBundle"] = ca.as_str().into());
-        if kind == SECRET {
-            object["data"] = json!({"olmCAKey": ca, "tls.crt": certificate, "tls.key": secret});
+/// The namespace of each recording.
+const NAMESPACES: [&str; 4] = ["hooks", "deps", "configured", "manual"];
+
+/// The namespaces whose pods must outlast the approval of the upgrade in `manual`.
+const NOT_UPGRADED: [&str; 3] = ["hooks", "deps", "configured"];
+
+/// A cluster in which upstream's operators run.
+struct UpstreamCluster {
+    cluster: ControlPlane,
+    /// The kinds whose objects a takeover must not replace.
+    undisturbed_kinds: [Kind; 3],
+}
+
+impl UpstreamCluster {
+    fn start() -> Self {
+        let cluster = ControlPlane::start();
+        for Recording { case, stage } in RECORDINGS {
+            publish_images(&cluster, case);
+            upstream::create_recorded(&cluster, read_stage(case, stage));
         }
-        statuses.extend(
-            object
-                .unset("status")
-                .filter(|_| kind.group() == CSV.group())
-                .map(|status| (kind.clone(), key.to_string(), status)),
-        );
-        uids.push([uid, it.apply(&kind, &key.to_string(), object).text("/metadata/uid").into()]);
+        upstream::create_stand_ins(&cluster);
+
+        let operators: Vec<_> =
+            NAMESPACES.iter().flat_map(|namespace| cluster.list(&DEPLOYMENT, namespace, "")).collect();
+        assert_eq!(operators.len(), 6);
+        for operator in &operators {
+            cluster.wait(&DEPLOYMENT, &name_of(operator), "/status/availableReplicas", 1);
+        }
+
+        let widgets = cluster.kind("gate.example.com/v1", "Widget");
+        cluster.apply(&widgets, "deps/data", json!({}));
+        Self { cluster, undisturbed_kinds: [POD, SECRET, widgets] }
     }
-    statuses.into_iter().for_each(|(kind, name, status)| it.patch_status(&kind, &name, renewed(&status, &uids)));
+
+    fn identities(&self, namespaces: &[&str]) -> Vec<String> {
+        namespaces.iter().flat_map(|namespace| identities(&self.cluster, namespace, &self.undisturbed_kinds)).collect()
+    }
+
+    /// The number of ConfigMaps into which upstream has unpacked a bundle.
+    fn unpacked_bundles(&self, namespace: &str) -> usize {
+        self.cluster.list(&CONFIG_MAP, namespace, "olm.managed").len()
+    }
+
+    fn take_over(&self) {
+        retry_client(&self.cluster, "takeover --no-deploy -y --timeout 90s");
+    }
+
+    /// Upstream's leftovers go, but for the bundle that a waiting plan still needs.
+    fn assert_first_takeover_only_tidies(&self) {
+        let before = self.identities(&NAMESPACES);
+
+        self.take_over();
+
+        wait_until("only the waiting plan's bundle is left", || {
+            self.unpacked_bundles("manual") == 1 && self.unpacked_bundles("deps") == 0
+        });
+        assert_eq!(self.identities(&NAMESPACES), before);
+        assert!(self.cluster.get(&CSV, "olm/packageserver").is_null());
+    }
+
+    /// Makes a CSV install itself again, as it does after any passing error.
+    fn reinstall_an_operator(&self) {
+        let failed = json!({"phase": "Failed", "reason": "InstallComponentFailed"});
+        self.cluster.patch_status(&CSV, "hooks/easel.v1.0.0", failed);
+        self.cluster.wait_succeeded("hooks/easel.v1.0.0");
+    }
+
+    fn approve_upstreams_plan(&self) {
+        self.cluster.olm_ok("approve kiln -y");
+
+        self.cluster.wait_succeeded("manual/kiln.v1.1.0");
+        wait_until("the approved plan's bundle is gone", || self.unpacked_bundles("manual") == 0);
+    }
+
+    /// Going back is refused while a Subscription uses something that upstream would ignore.
+    fn assert_a_pin_prevents_reverting(&self) {
+        self.cluster.patch(&SUBSCRIPTION, "deps/gate", json!({"spec": {"version": "1.x"}}));
+
+        let errors = client_errors(&self.cluster, "takeover --revert -y");
+        assert!(errors.contains("Subscription deps/gate uses a pin"), "{errors}");
+
+        self.cluster.patch(&SUBSCRIPTION, "deps/gate", json!({"spec": {"version": null}}));
+    }
+
+    fn revert(&self) {
+        self.cluster.olm_ok("takeover --revert -y");
+
+        assert_eq!(self.cluster.get(&DEPLOYMENT, "olm/catalog-operator")["spec"]["replicas"], json!(1));
+        assert_eq!(self.cluster.get(&CSV, "olm/packageserver").text("/spec/version"), "1.0.0");
+    }
+
+    fn upgrade_the_operator_with_webhooks(&self) {
+        let inputs = inputs("04-webhooks");
+        self.cluster.apply_file(str::from_utf8(numbered(&inputs, "05-")).unwrap());
+
+        self.cluster.wait_succeeded("hooks/easel.v1.1.0");
+    }
 }
 
-/// Stand-ins for upstream's own Deployments, and for its package server's CSV and APIService.
-fn pose_as_upstream(it: &ControlPlane) {
-    for name in ["olm-operator", "catalog-operator"] {
-        let mut spec = Sample::new(name, "1.0.0").csv["spec"]["install"]["spec"]["deployments"][0]["spec"].take();
-        let pod = &mut spec["template"]["spec"];
-        pod.unset("serviceAccountName");
-        pod["containers"][0]["securityContext"] = json!({"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}, "runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}});
-        it.apply(&DEPLOYMENT, &format!("olm/{name}"), json!({"metadata": {"labels": {"app": name}}, "spec": spec}));
-    }
-    let api = json!({"owned": [{"group": "packages.operators.coreos.com", "version": "v1", "kind": "PackageManifest", "name": "packagemanifests", "deploymentName": "packageserver"}]});
-    let mut csv = Sample::new("packageserver", "1.0.0")
-        .with(json!({"customresourcedefinitions": null, "apiservicedefinitions": api}))
-        .csv;
-    it.apply(&CSV, "olm/packageserver", csv.take());
-    let labels = olm_api::labels::owned_by(&CSV, &Key::new("olm", "packageserver"));
-    let spec = json!({"group": "packages.operators.coreos.com", "version": "v1", "groupPriorityMinimum": 2000, "versionPriority": 15, "service": {"namespace": "olm", "name": "packageserver-service"}});
-    it.apply(&API_SERVICE, API, json!({"metadata": {"labels": labels}, "spec": spec}));
-}
-
+/// Takes over, goes back and takes over again under a fault. No operator may restart unless it is upgraded.
 pub fn take_over_twice(fault: Fault) {
-    let it = ControlPlane::start();
-    for (case, stage, _) in STAGES {
-        publish(&it, case);
-        let all = recorded(&format!("{case}/objects/{stage}.json"));
-        seed(&it, all.get("items").unwrap_or(&all).list("").to_vec());
-    }
-    pose_as_upstream(&it);
-    let operators: Vec<_> = STAGES.iter().flat_map(|(.., namespace)| it.list(&DEPLOYMENT, namespace, "")).collect();
-    assert_eq!(operators.len(), 6);
-    operators
-        .iter()
-        .for_each(|one| drop(it.wait(&DEPLOYMENT, &Key::of(one).to_string(), "/status/availableReplicas", 1)));
-    let widget = it.kind("gate.example.com/v1", "Widget");
-    it.apply(&widget, "deps/data", json!({}));
-    let running = |namespaces: &[&str]| {
-        namespaces
-            .iter()
-            .flat_map(|namespace| identities(&it, namespace, &[POD, SECRET, widget.clone()]))
-            .collect::<Vec<_>>()
-    };
-    let (proxy, all, ports) = (Proxy::start(&it), STAGES.map(|(.., namespace)| namespace), olm_test::free_port());
-    let flags = [
+    let upstream = UpstreamCluster::start();
+    let cluster = &upstream.cluster;
+    let proxy = Proxy::start(cluster);
+    let daemon_flags = [
         "--advertise-address=127.0.0.1",
         "--controllers=*,takeover,-demo,-clustercatalog",
-        &mirror_flag(&it),
-        &format!("--package-server-port={ports}"),
+        &mirror_flag(cluster),
+        &format!("--package-server-port={}", free_port()),
     ];
-    proxy.inject(fault, 1);
-    proxy.supervise(&it, &flags, || {
-        let (before, unpacked) = (running(&all), || it.list(&CONFIG_MAP, "manual", "olm.managed").len());
-        let take_over = || {
-            eventually(|| {
-                Some(it.olm("takeover --no-deploy -y --timeout 90s"))
-                    .filter(|it| it.0 != 0)
-                    .map_or(Ok(()), |it| Err(it.2))
-            })
-        };
-        take_over();
-        eventually(|| {
-            (unpacked() == 1 && it.list(&CONFIG_MAP, "deps", "olm.managed").is_empty())
-                .then_some(())
-                .ok_or("unpacked bundles are left".into())
-        });
-        assert_eq!((running(&all), it.get(&CSV, "olm/packageserver")), (before, Value::Null));
-        let before = running(&all[..3]);
-        // As after any passing error. Reinstalling must leave upstream's Deployment alone.
-        it.patch_status(&CSV, "hooks/easel.v1.0.0", json!({"phase": "Failed", "reason": "InstallComponentFailed"}));
-        it.wait_succeeded("hooks/easel.v1.0.0");
-        assert_eq!(running(&all[..3]), before);
-        it.olm_ok("approve kiln -y");
-        it.wait_succeeded("manual/kiln.v1.1.0");
-        eventually(|| (unpacked() == 0).then_some(()).ok_or("the approved plan's bundle is left".into()));
 
-        it.patch(&SUBSCRIPTION, "deps/gate", json!({"spec": {"version": "1.x"}}));
-        assert!(it.olm("takeover --revert -y").2.contains("Subscription deps/gate uses a pin"));
-        it.patch(&SUBSCRIPTION, "deps/gate", json!({"spec": {"version": null}}));
-        it.olm_ok("takeover --revert -y");
-        assert_eq!(
-            (
-                &it.get(&DEPLOYMENT, "olm/catalog-operator")["spec"]["replicas"],
-                it.get(&CSV, "olm/packageserver").text("/spec/version")
-            ),
-            (&json!(1), "1.0.0")
-        );
-        take_over();
-        assert_eq!(running(&all[..3]), before);
-        it.apply_file(
-            &std::fs::read_to_string(
-                std::fs::read_dir(shared("recordings/04-webhooks/input"))
-                    .unwrap()
-                    .map(|it| it.unwrap().path())
-                    .find(|it| it.to_string_lossy().contains("/05-"))
-                    .unwrap(),
-            )
-            .unwrap(),
-        );
-        it.wait_succeeded("hooks/easel.v1.1.0");
+    proxy.inject(fault, 1);
+    proxy.supervise(cluster, &daemon_flags, || {
+        upstream.assert_first_takeover_only_tidies();
+        let before = upstream.identities(&NOT_UPGRADED);
+
+        upstream.reinstall_an_operator();
+        assert_eq!(upstream.identities(&NOT_UPGRADED), before);
+
+        upstream.approve_upstreams_plan();
+        upstream.assert_a_pin_prevents_reverting();
+        upstream.revert();
+        upstream.take_over();
+        assert_eq!(upstream.identities(&NOT_UPGRADED), before);
+
+        upstream.upgrade_the_operator_with_webhooks();
         proxy.wait_quiet();
-        assert_eq!((it.list(&INSTALL_PLAN, "", "").len(), it.list(&MUTATING_WEBHOOK, "", "olm.owner").len()), (6, 1));
+        assert_eq!(cluster.list(&INSTALL_PLAN, "", "").len(), 6);
+        assert_eq!(cluster.list(&MUTATING_WEBHOOK, "", "olm.owner").len(), 1);
     });
-    println!("takeover: {fault:?}: {} faults", proxy.inject(Fault::None, 0));
+
+    let injected = proxy.inject(Fault::None, 0);
+    println!("takeover: {fault:?}: {injected} faults");
 }
 
 #[test]

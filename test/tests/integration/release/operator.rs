@@ -6,7 +6,8 @@ use olm_test::catalog::{read_tree, write_tree};
 use olm_test::{ControlPlane, registry::Files};
 use serde_json::{Value, json};
 
-use crate::{corpus::shared, extensions};
+use crate::corpus::files::shared;
+use crate::support::extensions;
 
 #[derive(Clone, Copy)]
 pub enum Api {
@@ -91,7 +92,7 @@ impl Operator {
                 cluster.namespace(package, if self.is_global { &[] } else { &own });
                 cluster.subscribe(package, package, self.spec.clone());
             }
-            Api::V1 => extensions::extend(cluster, package, json!({}), self.spec.clone()),
+            Api::V1 => extensions::apply(cluster, package, json!({}), self.spec.clone()),
         }
     }
 
@@ -111,7 +112,7 @@ impl Operator {
                 cluster.wait_condition(&SUBSCRIPTION, &name, "Ready", &bundle.csv);
                 cluster.wait_until(&SUBSCRIPTION, &name, |found| found.text("/status/trialCSV").is_empty());
             }
-            Api::V1 => extensions::installed(cluster, package, &bundle.version),
+            Api::V1 => extensions::wait_installed(cluster, package, &bundle.version),
         }
     }
 }

@@ -5,7 +5,7 @@ use olm_test::sample::Sample;
 use serde_json::{Value, json};
 
 use super::{Api, Operator, through_both_apis, with_fields};
-use crate::offer;
+use crate::support::subscriptions::offer;
 
 fn integer() -> Value {
     json!({"type": "integer"})

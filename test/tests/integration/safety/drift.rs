@@ -3,7 +3,8 @@
 use olm_api::{Json, kind::*};
 use serde_json::{Value, json};
 
-use super::{Api, Operator, through_both_apis, with_config_map};
+use super::{Api, Operator, through_both_apis};
+use crate::support::bundles::with_config_map;
 
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
 const NETWORKING: &str = "networking.k8s.io/v1";

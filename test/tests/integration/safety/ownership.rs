@@ -3,8 +3,8 @@
 use olm_api::{Json, Kind, kind::*};
 use serde_json::{Value, json};
 
-use super::{Api, Operator, through_both_apis, with_config_map};
-use crate::webhooks::hooked;
+use super::{Api, Operator, through_both_apis};
+use crate::support::bundles::{with_config_map, with_webhook};
 
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
 
@@ -18,7 +18,7 @@ fn a_users_object_is_a_named_conflict_until_it_goes_or_is_given_away(api: Api) {
     let cluster = operator.cluster;
     let name = &operator.name;
 
-    let bundle = with_config_map(hooked(operator.bundle(1)), "manager-config", json!({"key": "shipped"}))
+    let bundle = with_config_map(with_webhook(operator.bundle(1)), "manager-config", json!({"key": "shipped"}))
         .shipping("v1", "Secret", "login", json!({"stringData": {"password": "changeme"}}))
         .shipping("v1", "Service", "metrics", json!({"spec": {"ports": [{"port": 80}]}}))
         .shipping(RBAC, "ClusterRole", name, rules("nodes"));

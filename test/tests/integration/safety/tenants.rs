@@ -5,7 +5,7 @@ use olm_test::sample::Sample;
 use serde_json::json;
 
 use super::{Api, Operator, with_fields};
-use crate::groups::make_admin;
+use crate::support::objects::make_admin;
 
 /// An operator whose group's account may do anything within its namespace, and nothing outside.
 fn tenant(stem: &str) -> Operator {

@@ -5,7 +5,9 @@ use olm_api::{Json, kind::*};
 use olm_test::sample::Sample;
 use serde_json::{Value, json};
 
-use super::{Api, Operator, through_both_apis, with_config_map};
+use super::{Api, Operator, through_both_apis};
+use crate::support::bundles::with_config_map;
+use crate::support::extensions::trust_catalog;
 
 /// A bundle whose Secret `login` and ConfigMap `settings` both have these values.
 fn with_values(bundle: Sample, values: Value) -> Sample {
@@ -99,7 +101,7 @@ fn values_and_the_choice_to_ignore_drift_survive_a_migration_and_its_revert() {
     let bundle = with_values(operator.bundle(1), json!({"password": "changeme"}));
 
     operator.install(&bundle, "Ignore");
-    crate::migration::trust_catalog(cluster, name);
+    trust_catalog(cluster, name);
     cluster.wait_packages();
     edit_values(&operator);
 
