@@ -130,14 +130,16 @@ fn exercise(catalog: olm_catalog::Result<Catalog>) -> bool {
 /// Several files as one input, with a NUL between them.
 fn files(random: &mut Random, documents: &[Value]) -> Vec<u8> {
     let damaged = random.below(documents.len());
-    let file = |(position, document): (usize, &Value)| {
+
+    let mut files = Vec::new();
+    for (position, document) in documents.iter().enumerate() {
         if position == damaged {
-            mutate::documents(random, std::slice::from_ref(document))
+            files.push(mutate::documents(random, std::slice::from_ref(document)));
         } else {
-            document.to_string().into_bytes()
+            files.push(document.to_string().into_bytes());
         }
-    };
-    documents.iter().enumerate().map(file).collect::<Vec<_>>().join(&0)
+    }
+    files.join(&0)
 }
 
 fn folder(names: &[&str], input: &[u8]) -> tempfile::TempDir {

@@ -73,7 +73,11 @@ const SYNTAX: &[&str] = &[
 
 /// Some value within `value`, or all of it.
 fn part<'a>(random: &mut Random, value: &'a mut Value) -> &'a mut Value {
-    let children = value.as_array().map(Vec::len).or(value.as_object().map(serde_json::Map::len)).unwrap_or(0);
+    let children = match value {
+        Value::Array(items) => items.len(),
+        Value::Object(fields) => fields.len(),
+        _ => 0,
+    };
     if children == 0 || random.one_in(5) {
         return value;
     }

@@ -188,7 +188,12 @@ fn a_plan_that_waits_for_rights_outlasts_later_plans() {
     let plan = wait_plan(cluster, "rights", &[&scoped]);
 
     for generation in 2..=7 {
-        let spec = json!({"approval": "Automatic", "approved": true, "clusterServiceVersionNames": [], "generation": generation});
+        let spec = json!({
+            "approval": "Automatic",
+            "approved": true,
+            "clusterServiceVersionNames": [],
+            "generation": generation,
+        });
         cluster.apply(&INSTALL_PLAN, &format!("rights/later-{generation}"), json!({"spec": spec}));
     }
 

@@ -7,6 +7,7 @@ use olm_test::{ControlPlane, Daemon, QUICKSTART, eventually, proxy::Proxy};
 use serde_json::json;
 
 use super::inventory::Inventory;
+use crate::support::objects::role_ref;
 
 fn folder(variable: &str) -> PathBuf {
     std::env::var_os(variable).unwrap_or_else(|| panic!("{variable} is not set; use `make test-upgrade`")).into()
@@ -37,7 +38,7 @@ impl Stage {
         let proxy = Proxy::start(&cluster);
 
         let reader = json!({
-            "roleRef": {"apiGroup": CLUSTER_ROLE.group(), "kind": "ClusterRole", "name": "olm-controller-manager:metrics-reader"},
+            "roleRef": role_ref("ClusterRole", "olm-controller-manager:metrics-reader"),
             "subjects": [{"kind": "ServiceAccount", "namespace": "default", "name": "default"}],
         });
         cluster.apply(&CLUSTER_ROLE_BINDING, "metrics-reader", reader);

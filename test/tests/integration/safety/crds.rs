@@ -5,6 +5,7 @@ use olm_test::sample::Sample;
 use serde_json::{Value, json};
 
 use super::{Api, Operator, through_both_apis, with_fields};
+use crate::support::objects::NOT_COPIED;
 use crate::support::subscriptions::offer;
 
 fn integer() -> Value {
@@ -45,7 +46,7 @@ fn an_upgrade_that_would_prune_a_value_waits_until_it_is_mended_or_accepted(api:
 }
 
 /// Subscribes to a bundle in another namespace, which watches only itself, and returns the Subscription's name.
-fn subscribe_beside(operator: &Operator, suffix: &str, bundle: &Sample) -> String {
+fn subscribe_elsewhere(operator: &Operator, suffix: &str, bundle: &Sample) -> String {
     let namespace = format!("{}-{suffix}", operator.name);
 
     offer(operator.cluster, &namespace, &[bundle]);
@@ -61,13 +62,13 @@ fn an_older_operator_runs_on_the_newer_crd_if_its_versions_are_served() {
     operator.install(&with_fields(operator.bundle(3), json!({"metricsConfig": integer()})), "Ignore");
     let widget = cluster.apply(&operator.widgets(), &operator.own("bridge"), json!({"spec": {"metricsConfig": 1}}));
 
-    let older = subscribe_beside(&operator, "older", &operator.bundle(2));
+    let older = subscribe_elsewhere(&operator, "older", &operator.bundle(2));
     cluster.wait_condition(&SUBSCRIPTION, &older, "Ready", "is running");
 
     let mut oldest = operator.bundle(1);
     oldest.objects[0]["spec"]["versions"][0]["name"] = "v1alpha1".into();
     oldest.csv["spec"]["customresourcedefinitions"]["owned"][0]["version"] = "v1alpha1".into();
-    let oldest = subscribe_beside(&operator, "oldest", &oldest);
+    let oldest = subscribe_elsewhere(&operator, "oldest", &oldest);
     cluster.wait_condition(&SUBSCRIPTION, &oldest, "InstallPlanPending", "is never moved back");
 
     assert_eq!(operator.crd_generation(), 1);
@@ -108,14 +109,13 @@ fn an_upgrade_that_cannot_run_is_not_started(api: Api) {
         operator.offer(&[&first, &second]);
 
         let (kind, name) = operator.request();
-        operator
-            .cluster
-            .wait_until(&kind, &name, |request| request["status"]["conditions"].to_string().contains(cause));
+        let names_the_cause = |request: &Value| request["status"]["conditions"].to_string().contains(cause);
+        operator.cluster.wait_until(&kind, &name, names_the_cause);
 
         assert_eq!(operator.crd_generation(), 1);
         assert!(operator.image().ends_with(":1.0.0"));
 
-        let csvs = operator.cluster.list(&CSV, &operator.name, "!olm.copiedFrom");
+        let csvs = operator.cluster.list(&CSV, &operator.name, NOT_COPIED);
         let phases: Vec<_> = csvs.iter().map(|csv| csv.text("/status/phase")).collect();
         assert_eq!(phases, if api == Api::V0 { vec!["Succeeded"] } else { vec![] });
     }

@@ -1,12 +1,12 @@
 //! Repair and upgrade are complete: they also take away.
 
-use olm_api::{Json, kind::*};
+use olm_api::{Json, Kind, kind::*};
 use serde_json::{Value, json};
 
 use super::{Api, Operator, through_both_apis};
-use crate::support::bundles::with_config_map;
+use crate::support::bundles::{RBAC_V1, with_config_map};
+use crate::support::objects::role_ref;
 
-const RBAC: &str = "rbac.authorization.k8s.io/v1";
 const NETWORKING: &str = "networking.k8s.io/v1";
 const CONTAINER: &str = "/spec/template/spec/containers/0";
 
@@ -16,34 +16,29 @@ fn repair_takes_away_what_was_added(api: Api) {
     let cluster = operator.cluster;
 
     let deny_all = json!({"spec": {"podSelector": {}, "policyTypes": ["Ingress"]}});
-    let view = json!({"roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "view"}});
-    let bundle = operator.bundle(1).shipping(NETWORKING, "NetworkPolicy", "deny", deny_all).shipping(
-        RBAC,
-        "RoleBinding",
-        "view",
-        view,
-    );
+    let view = json!({"roleRef": role_ref("ClusterRole", "view")});
+    let bundle = operator.bundle(1).shipping(NETWORKING, "NetworkPolicy", "deny", deny_all);
+    let bundle = bundle.shipping(RBAC_V1, "RoleBinding", "view", view);
     operator.install(&bundle, "Repair");
 
     let deployment = operator.own(&operator.name);
     let mut container = cluster.get(&DEPLOYMENT, &deployment).pointer(CONTAINER).unwrap().clone();
     container["securityContext"] = json!({"privileged": true});
 
-    let additions = [
-        (cluster.kind(NETWORKING, "NetworkPolicy"), "deny", json!({"spec": {"ingress": [{}]}}), "/spec/ingress".into()),
-        (ROLE_BINDING, "view", json!({"subjects": [{"kind": "User", "name": "intruder"}]}), "/subjects".into()),
-        (
-            DEPLOYMENT,
-            operator.name.as_str(),
-            json!({"spec": {"template": {"spec": {"containers": [container]}}}}),
-            format!("{CONTAINER}/securityContext"),
-        ),
-    ];
+    let assert_taken_away = |kind: &Kind, name: &str, patch: Value, added: &str| {
+        cluster.patch(kind, name, patch);
+        cluster.wait_until(kind, name, |object| object.is_object() && object.pointer(added).is_none());
+    };
 
-    for (kind, name, patch, added) in additions {
-        cluster.patch(&kind, &operator.own(name), patch);
-        cluster.wait_until(&kind, &operator.own(name), |object| object.is_object() && object.pointer(&added).is_none());
-    }
+    let policies = cluster.kind(NETWORKING, "NetworkPolicy");
+    let allow_all = json!({"spec": {"ingress": [{}]}});
+    assert_taken_away(&policies, &operator.own("deny"), allow_all, "/spec/ingress");
+
+    let intruder = json!({"subjects": [{"kind": "User", "name": "intruder"}]});
+    assert_taken_away(&ROLE_BINDING, &operator.own("view"), intruder, "/subjects");
+
+    let privileged = json!({"spec": {"template": {"spec": {"containers": [container]}}}});
+    assert_taken_away(&DEPLOYMENT, &deployment, privileged, &format!("{CONTAINER}/securityContext"));
 }
 
 through_both_apis!(repair_undoes_neither_a_restart_nor_an_autoscaler);
@@ -70,8 +65,8 @@ fn a_label_that_an_upgrade_drops_goes_and_an_admins_stays(api: Api) {
     let operator = Operator::new(api, "dropped-label");
     let role = &operator.name;
     let first =
-        operator.bundle(1).shipping(RBAC, "ClusterRole", role, json!({"metadata": {"labels": {AGGREGATE: "true"}}}));
-    let second = operator.bundle(2).shipping(RBAC, "ClusterRole", role, json!({}));
+        operator.bundle(1).shipping(RBAC_V1, "ClusterRole", role, json!({"metadata": {"labels": {AGGREGATE: "true"}}}));
+    let second = operator.bundle(2).shipping(RBAC_V1, "ClusterRole", role, json!({}));
 
     operator.install(&first, "Ignore");
     operator.cluster.patch(&CLUSTER_ROLE, role, json!({"metadata": {"labels": {"team": "mine"}}}));
@@ -79,7 +74,8 @@ fn a_label_that_an_upgrade_drops_goes_and_an_admins_stays(api: Api) {
     operator.wait_running(&second);
 
     let labels = &operator.cluster.get(&CLUSTER_ROLE, role)["metadata"]["labels"];
-    assert!(labels[AGGREGATE].is_null() && labels["team"] == "mine", "{labels}");
+    assert!(labels[AGGREGATE].is_null(), "{labels}");
+    assert_eq!(labels["team"], "mine", "{labels}");
 }
 
 through_both_apis!(where_drift_is_ignored_only_a_deleted_account_is_made_again);

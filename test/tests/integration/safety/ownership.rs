@@ -4,9 +4,8 @@ use olm_api::{Json, Kind, kind::*};
 use serde_json::{Value, json};
 
 use super::{Api, Operator, through_both_apis};
-use crate::support::bundles::{with_config_map, with_webhook};
-
-const RBAC: &str = "rbac.authorization.k8s.io/v1";
+use crate::support::bundles::{RBAC_V1, deployment_spec, with_config_map, with_webhook};
+use crate::support::objects::NOT_COPIED;
 
 fn rules(resource: &str) -> Value {
     json!({"rules": [{"apiGroups": [""], "resources": [resource], "verbs": ["get"]}]})
@@ -21,9 +20,9 @@ fn a_users_object_is_a_named_conflict_until_it_goes_or_is_given_away(api: Api) {
     let bundle = with_config_map(with_webhook(operator.bundle(1)), "manager-config", json!({"key": "shipped"}))
         .shipping("v1", "Secret", "login", json!({"stringData": {"password": "changeme"}}))
         .shipping("v1", "Service", "metrics", json!({"spec": {"ports": [{"port": 80}]}}))
-        .shipping(RBAC, "ClusterRole", name, rules("nodes"));
+        .shipping(RBAC_V1, "ClusterRole", name, rules("nodes"));
 
-    let mut idle_deployment = bundle.csv["spec"]["install"]["spec"]["deployments"][0]["spec"].clone();
+    let mut idle_deployment = deployment_spec(&bundle);
     idle_deployment["replicas"] = 0.into();
     let mine = json!({"stringData": {"password": "mine"}});
 
@@ -48,7 +47,7 @@ fn a_users_object_is_a_named_conflict_until_it_goes_or_is_given_away(api: Api) {
 
         assert!(cluster.get(kind, object)["metadata"]["labels"].is_null(), "{object} was written");
         assert!(cluster.get(&CRD, &operator.crd()).is_null());
-        assert!(cluster.list(&CSV, name, "!olm.copiedFrom").is_empty());
+        assert!(cluster.list(&CSV, name, NOT_COPIED).is_empty());
 
         if *kind == CONFIG_MAP || *kind == DEPLOYMENT {
             let replaceable = json!({"annotations": {"olm.operatorframework.io/replaceable": "true"}});
@@ -73,7 +72,7 @@ fn an_account_and_an_object_that_is_as_shipped_are_used_and_stay(api: Api) {
 
     let bundle = with_config_map(operator.bundle(1), "settings", json!({"key": "same"}))
         .shipping("v1", "ConfigMap", "own", json!({}))
-        .shipping(RBAC, "ClusterRole", name, rules("nodes"));
+        .shipping(RBAC_V1, "ClusterRole", name, rules("nodes"));
 
     let users_objects = [
         (SERVICE_ACCOUNT, operator.own(name), json!({"imagePullSecrets": [{"name": "mine"}]})),
@@ -115,7 +114,7 @@ fn an_object_that_two_operators_ship_lasts_as_long_as_either(api: Api) {
     let role = &first.name;
 
     for operator in [&first, &second] {
-        operator.install(&operator.bundle(1).shipping(RBAC, "ClusterRole", role, rules("nodes")), "Ignore");
+        operator.install(&operator.bundle(1).shipping(RBAC_V1, "ClusterRole", role, rules("nodes")), "Ignore");
     }
     let uid = cluster.get(&CLUSTER_ROLE, role)["metadata"]["uid"].take();
 
@@ -138,7 +137,8 @@ fn the_preview_refuses_a_conflict_and_writes_nothing() {
 
     let (code, _, errors) = cluster.olm(&format!("install {0} -n {0} -y", operator.name));
 
-    assert!(code == 1 && errors.contains(r#"ConfigMap "foreseen-v0/settings" already exists"#), "{errors}");
+    assert_eq!(code, 1, "{errors}");
+    assert!(errors.contains(r#"ConfigMap "foreseen-v0/settings" already exists"#), "{errors}");
     assert!(cluster.list(&SUBSCRIPTION, &operator.name, "").is_empty());
 }
 
@@ -149,12 +149,12 @@ fn a_csv_applied_by_hand_leaves_a_users_deployment_alone() {
 
     let bare = json!({"customresourcedefinitions": null, "install": {"spec": {"permissions": null}}});
     let bundle = operator.bundle(1).with(bare);
-    let spec = &bundle.csv["spec"]["install"]["spec"]["deployments"][0]["spec"];
+    let spec = deployment_spec(&bundle);
+    let csv = operator.own(bundle.name());
 
     cluster.apply(&DEPLOYMENT, &operator.own(&operator.name), json!({"spec": spec}));
-    cluster.apply(&CSV, &operator.own(bundle.name()), bundle.csv.clone());
+    cluster.apply(&CSV, &csv, bundle.csv.clone());
 
-    cluster
-        .wait_until(&CSV, &operator.own(bundle.name()), |csv| csv.text("/status/message").contains("already exists"));
+    cluster.wait_until(&CSV, &csv, |csv| csv.text("/status/message").contains("already exists"));
     assert_eq!(cluster.get(&DEPLOYMENT, &operator.own(&operator.name))["metadata"]["generation"], 1);
 }
