@@ -97,7 +97,7 @@ async fn plan(global: &Global, session: &Session, args: &Install) -> Result<Tran
             .await;
     }
     let (image, registries) = (target.parse::<Reference>()?, Registries::new(&global.registries)?);
-    let (digest, bundle) = registries
+    let olm_registry::PulledBundle { digest, directory: bundle } = registries
         .images
         .bundle(&image, &olm_registry::Credentials::of_current_user(&image))
         .await

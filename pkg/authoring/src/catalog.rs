@@ -147,7 +147,12 @@ impl Reader<'_> {
                 .ok()
                 .filter(|_| source.contains([':', '/']) && !source.starts_with(['.', '/']))
                 .with_context(missing)?;
-            return match self.images.any(&image, &(self.credentials)(&image)).await.with_context(missing)? {
+            return match self
+                .images
+                .catalog_or_bundle(&image, &(self.credentials)(&image))
+                .await
+                .with_context(missing)?
+            {
                 Pulled::Bundle(bundle) => into.add_bundle(&bundle, source),
                 Pulled::Catalog(catalog) => into.add_catalog(&catalog),
             };

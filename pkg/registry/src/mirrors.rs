@@ -1,17 +1,19 @@
 //! Mirrors, in version 2 of the `registries.conf` format.
 
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 
 use crate::{Fault, Reference, Result};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Mirrors {
-    registry: Vec<Registry>,
-    /// The table of version 1.
-    registries: Option<serde::de::IgnoredAny>,
+    #[serde(rename = "registry")]
+    registries: Vec<Registry>,
+    #[serde(rename = "registries")]
+    version_1_table: Option<IgnoredAny>,
 }
 
+/// The rule for the images whose names start with a prefix.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
 struct Registry {
@@ -20,7 +22,8 @@ struct Registry {
     insecure: bool,
     blocked: bool,
     mirror_by_digest_only: bool,
-    mirror: Vec<Mirror>,
+    #[serde(rename = "mirror")]
+    mirrors: Vec<Mirror>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -28,7 +31,17 @@ struct Registry {
 struct Mirror {
     location: String,
     insecure: bool,
-    pull_from_mirror: String,
+    pull_from_mirror: PullFromMirror,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum PullFromMirror {
+    DigestOnly,
+    TagOnly,
+    #[default]
+    #[serde(other)]
+    All,
 }
 
 /// One place to look for an image.
@@ -38,96 +51,162 @@ pub(crate) struct Endpoint {
     pub insecure: bool,
 }
 
+/// The rule that applies to an image.
+struct Match<'a> {
+    registry: &'a Registry,
+    /// What follows the rule's prefix in the image's name.
+    remainder: &'a str,
+}
+
+impl Mirrors {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let mirrors: Self = toml::from_str(text).map_err(|error| error.to_string())?;
+
+        if mirrors.version_1_table.is_some() {
+            return Err("it is in version 1 of the format; write [[registry]] tables".into());
+        }
+        if !mirrors.registries.iter().all(Registry::is_complete) {
+            return Err("each [[registry]] needs a prefix or a location, and each mirror a location".into());
+        }
+        Ok(mirrors)
+    }
+
+    /// The hosts that the file names. The admin chose them, so they may be local.
+    pub(crate) fn hosts(&self) -> Vec<String> {
+        let mut hosts = Vec::new();
+        for registry in &self.registries {
+            for mirror in &registry.mirrors {
+                hosts.push(host_of(&mirror.location).into());
+            }
+            hosts.push(host_of(&registry.location).into());
+        }
+        hosts
+    }
+
+    /// The first place that the rules give for an image, if that is not the image itself.
+    pub fn rewrite(&self, image: &str) -> Option<String> {
+        let image: Reference = image.parse().ok()?;
+        let endpoints = self.endpoints(&image).ok()?;
+        let first = &endpoints.first()?.image;
+
+        if *first == image { None } else { Some(first.to_string()) }
+    }
+
+    /// The places to try in order: the mirrors, and then the registry unless it is blocked.
+    pub(crate) fn endpoints(&self, image: &Reference) -> Result<Vec<Endpoint>> {
+        let name = image.to_string();
+        let Some(Match { registry, remainder }) = self.longest_match(&name) else {
+            return Ok(vec![Endpoint { image: image.clone(), insecure: false }]);
+        };
+        let image_at = |location: &str| -> Result<Reference> {
+            if location.is_empty() { Ok(image.clone()) } else { format!("{location}{remainder}").parse() }
+        };
+
+        let mut endpoints = Vec::new();
+        for mirror in &registry.mirrors {
+            if registry.may_use(mirror, image) {
+                endpoints.push(Endpoint { image: image_at(&mirror.location)?, insecure: mirror.insecure });
+            }
+        }
+        if !registry.blocked {
+            endpoints.push(Endpoint { image: image_at(&registry.location)?, insecure: registry.insecure });
+        }
+
+        if endpoints.is_empty() {
+            return Err(Fault::Refused.because(format!("{} is blocked by --registries-conf", registry.prefix())));
+        }
+        Ok(endpoints)
+    }
+
+    fn longest_match<'a>(&'a self, image: &'a str) -> Option<Match<'a>> {
+        self.registries
+            .iter()
+            .filter_map(|registry| Some(Match { registry, remainder: registry.strip_prefix_from(image)? }))
+            .max_by_key(|found| found.registry.prefix().len())
+    }
+}
+
 impl Registry {
     fn prefix(&self) -> &str {
         if self.prefix.is_empty() { &self.location } else { &self.prefix }
     }
 
-    /// What follows the prefix in an image, if the prefix matches.
-    fn rest<'a>(&self, image: &'a str) -> Option<&'a str> {
-        let host = image.split('/').next()?;
-        match self.prefix().strip_prefix('*') {
-            Some(domain) => host.ends_with(domain).then(|| &image[host.len()..]),
-            None => image.strip_prefix(self.prefix()).filter(|rest| {
-                rest.is_empty() || rest.starts_with(['/', '@']) || (rest.starts_with(':') && !rest.contains('/'))
-            }),
+    fn is_complete(&self) -> bool {
+        !self.prefix().is_empty() && self.mirrors.iter().all(|mirror| !mirror.location.is_empty())
+    }
+
+    fn strip_prefix_from<'a>(&self, image: &'a str) -> Option<&'a str> {
+        if let Some(domain) = self.prefix().strip_prefix('*') {
+            let host = host_of(image);
+            return if host.ends_with(domain) { image.strip_prefix(host) } else { None };
+        }
+
+        // The prefix must end where a part of the name ends. A colon may start a tag, but not a port.
+        let remainder = image.strip_prefix(self.prefix())?;
+        let is_tag = remainder.starts_with(':') && !remainder.contains('/');
+        if remainder.is_empty() || remainder.starts_with(['/', '@']) || is_tag { Some(remainder) } else { None }
+    }
+
+    fn may_use(&self, mirror: &Mirror, image: &Reference) -> bool {
+        match mirror.pull_from_mirror {
+            PullFromMirror::DigestOnly => image.is_pinned(),
+            PullFromMirror::TagOnly => !image.is_pinned(),
+            PullFromMirror::All => image.is_pinned() || !self.mirror_by_digest_only,
         }
     }
 }
 
-impl Mirrors {
-    pub fn parse(text: &str) -> Result<Self, String> {
-        let parsed: Self = toml::from_str(text).map_err(|error| error.to_string())?;
-        if parsed.registries.is_some() {
-            return Err("it is in version 1 of the format; write [[registry]] tables".into());
-        }
-        if parsed
-            .registry
-            .iter()
-            .any(|it| it.prefix().is_empty() || it.mirror.iter().any(|mirror| mirror.location.is_empty()))
-        {
-            return Err("each [[registry]] needs a prefix or a location, and each mirror a location".into());
-        }
-        Ok(parsed)
-    }
-
-    /// The hosts that the file names. The admin chose them, so they may be local.
-    pub(crate) fn hosts(&self) -> impl Iterator<Item = String> {
-        let locations =
-            self.registry.iter().flat_map(|it| it.mirror.iter().map(|mirror| &mirror.location).chain([&it.location]));
-        locations.filter_map(|location| location.split('/').next().map(String::from))
-    }
-
-    /// The first place that the rules give for an image, if it is another.
-    pub fn rewrite(&self, image: &str) -> Option<String> {
-        let image: Reference = image.parse().ok()?;
-        self.endpoints(&image).ok()?.into_iter().next().filter(|it| it.image != image).map(|it| it.image.to_string())
-    }
-
-    pub(crate) fn endpoints(&self, image: &Reference) -> Result<Vec<Endpoint>> {
-        let text = image.to_string();
-        let fitting =
-            self.registry.iter().filter_map(|it| Some((it, it.rest(&text)?))).max_by_key(|(it, _)| it.prefix().len());
-        let Some((registry, rest)) = fitting else {
-            return Ok(vec![Endpoint { image: image.clone(), insecure: false }]);
-        };
-        let serves = |mirror: &&Mirror| match mirror.pull_from_mirror.as_str() {
-            "digest-only" => image.is_pinned(),
-            "tag-only" => !image.is_pinned(),
-            _ => image.is_pinned() || !registry.mirror_by_digest_only,
-        };
-        let mirrors = registry.mirror.iter().filter(serves).map(|mirror| (&mirror.location, mirror.insecure));
-        let places: Vec<_> =
-            mirrors.chain((!registry.blocked).then_some((&registry.location, registry.insecure))).collect();
-        if places.is_empty() {
-            return Err(Fault::Refused.because(format!("{} is blocked by --registries-conf", registry.prefix())));
-        }
-        let moved =
-            |location: &str| if location.is_empty() { Ok(image.clone()) } else { format!("{location}{rest}").parse() };
-        places.into_iter().map(|(location, insecure)| Ok(Endpoint { image: moved(location)?, insecure })).collect()
-    }
+fn host_of(location: &str) -> &str {
+    location.split_once('/').map_or(location, |(host, _path)| host)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    const FILE: &str = "
+        [[registry]]
+        location = 'a.test'
+        [[registry.mirror]]
+        location = 'm.test/a'
+        pull-from-mirror = ''
+        [[registry.mirror]]
+        location = 'd.test'
+        pull-from-mirror = 'digest-only'
+
+        [[registry]]
+        prefix = 'a.test/no'
+        blocked = true
+
+        [[registry]]
+        prefix = '*.b.test'
+        location = 'c.test/b'
+    ";
+
+    fn places(image: &str) -> Result<Vec<String>> {
+        let endpoints = Mirrors::parse(FILE).unwrap().endpoints(&image.parse().unwrap())?;
+        Ok(endpoints.iter().map(|endpoint| endpoint.image.name()).collect())
+    }
+
     #[test]
-    fn the_longest_prefix_decides_and_mirrors_come_first() {
-        let file = "[[registry]]\nlocation='a.test'\n[[registry.mirror]]\nlocation='m.test/a'\n\
-            [[registry.mirror]]\nlocation='d.test'\npull-from-mirror='digest-only'\n\
-            [[registry]]\nprefix='a.test/no'\nblocked=true\n[[registry]]\nprefix='*.b.test'\nlocation='c.test/b'\n";
-        let mirrors = Mirrors::parse(file).unwrap();
-        let places = |image: &str| {
-            mirrors
-                .endpoints(&image.parse().unwrap())
-                .map(|all| all.iter().map(|it| it.image.name()).collect::<Vec<_>>())
-        };
+    fn mirrors_come_first_and_some_serve_only_digests() {
+        let pinned = format!("a.test/x@{}", crate::digest(""));
+
+        assert_eq!(places("a.test/x:1").unwrap(), ["m.test/a/x", "a.test/x"]);
+        assert_eq!(places(&pinned).unwrap(), ["m.test/a/x", "d.test/x", "a.test/x"]);
+    }
+
+    #[test]
+    fn the_longest_prefix_of_whole_parts_decides() {
+        assert_eq!(places("a.test/no:1").unwrap_err().fault, Fault::Refused);
         assert_eq!(places("a.test/not:1").unwrap(), ["m.test/a/not", "a.test/not"]);
-        assert_eq!(places(&format!("a.test/x@{}", crate::digest(""))).unwrap(), ["m.test/a/x", "d.test/x", "a.test/x"]);
         assert_eq!(places("a.test:5000/x").unwrap(), ["a.test:5000/x"]);
         assert_eq!(places("z.b.test/x").unwrap(), ["c.test/b/x"]);
-        assert_eq!(places("a.test/no:1").unwrap_err().fault, Fault::Refused);
-        assert!(Mirrors::parse("[registries.search]\nregistries=[]").is_err());
+    }
+
+    #[test]
+    fn version_1_of_the_format_is_refused() {
+        let error = Mirrors::parse("[registries.search]\nregistries=[]").unwrap_err();
+        assert_eq!(error, "it is in version 1 of the format; write [[registry]] tables");
     }
 }

@@ -1,127 +1,173 @@
-//! The disk cache. Deleting it loses nothing, and the files used least lately go when it is over its size.
+//! The disk cache. Deleting it loses nothing. When it is over its size, the least recently used files go.
 
-use sha2::{Digest, Sha256};
 use std::{
-    collections::HashMap,
-    fs::{self, File},
+    fs::{self, DirBuilder, DirEntry, File},
     io::{self, Read, Write},
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
-    sync::{Arc, Weak},
     time::{Duration, SystemTime},
 };
 
 use parking_lot::Mutex;
+use sha2::{Digest, Sha256};
+use tempfile::NamedTempFile;
+
+use crate::turns::{Turn, Turns};
+
+/// An older scratch file was left by a killed process. A newer one may belong to a live one that shares the folder.
+const MAX_SCRATCH_AGE: Duration = Duration::from_secs(600);
 
 pub struct Store {
-    files: PathBuf,
+    content: PathBuf,
     scratch: PathBuf,
     limit: u64,
     /// Never less than the real size, so that the folder is listed only when it may be too large.
-    size: Mutex<u64>,
-    turns: Mutex<HashMap<String, Weak<tokio::sync::Mutex<()>>>>,
+    estimated_size: Mutex<u64>,
+    downloads: Turns,
 }
 
-fn make_folders(all: [&Path; 2]) -> io::Result<()> {
-    all.into_iter().try_for_each(|folder| fs::DirBuilder::new().recursive(true).mode(0o700).create(folder))
+/// Sorts with the least recently used first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct StoredFile {
+    last_used: SystemTime,
+    size: u64,
+    path: PathBuf,
+}
+
+impl StoredFile {
+    fn of(entry: DirEntry) -> io::Result<Self> {
+        let metadata = entry.metadata()?;
+        Ok(Self { last_used: metadata.modified()?, size: metadata.len(), path: entry.path() })
+    }
 }
 
 impl Store {
+    /// `limit` is in bytes.
     pub fn open(root: &Path, limit: u64) -> io::Result<Self> {
-        let (files, scratch) = (root.join("content"), root.join("scratch"));
-        make_folders([&files, &scratch])?;
-        tempfile::tempfile_in(&scratch)?;
-        // Left by a killed process. Newer ones may belong to a live one that shares the folder.
-        for entry in fs::read_dir(&scratch)?.flatten() {
-            if entry.metadata()?.modified()?.elapsed().is_ok_and(|age| age > Duration::from_secs(600)) {
-                let _ = fs::remove_dir_all(entry.path()).or_else(|_| fs::remove_file(entry.path()));
-            }
-        }
-        let store = Self { files, scratch, limit, size: limit.into(), turns: Mutex::default() };
-        store.grew(1);
+        let store = Self {
+            content: root.join("content"),
+            scratch: root.join("scratch"),
+            limit,
+            estimated_size: Mutex::new(0),
+            downloads: Turns::default(),
+        };
+        store.make_folders()?;
+
+        // A folder that cannot be written should fail now, and not at the first pull.
+        tempfile::tempfile_in(&store.scratch)?;
+        store.remove_abandoned_scratch()?;
+
+        *store.estimated_size.lock() = store.evict();
         Ok(store)
     }
 
-    /// Makes the folders anew if they were deleted. A failure shows when they are used.
-    fn revive(&self) {
-        let _ = make_folders([&self.files, &self.scratch]);
-    }
-
+    /// A folder for temporary files, on the same file system as the content.
     pub fn scratch(&self) -> &Path {
-        self.revive();
+        self.restore_folders();
         &self.scratch
-    }
-
-    /// Keys are hashed, so that no key can name a path.
-    fn path(&self, key: &str) -> PathBuf {
-        self.files.join(crate::digest(key).replace(':', "-"))
-    }
-
-    /// An open file stays readable if it is evicted.
-    pub(crate) fn file(&self, key: &str) -> Option<File> {
-        let file = File::open(self.path(key)).ok()?;
-        let _ = file.set_modified(SystemTime::now());
-        Some(file)
     }
 
     /// What was written, unless it has been damaged since.
     pub fn read(&self, key: &str) -> Option<Vec<u8>> {
         let mut bytes = Vec::new();
         self.file(key)?.read_to_end(&mut bytes).ok()?;
-        let sum = bytes.split_off(bytes.len().checked_sub(Sha256::output_size())?);
-        (Sha256::digest(&bytes)[..] == sum).then_some(bytes)
+
+        let length = bytes.len().checked_sub(Sha256::output_size())?;
+        let checksum = bytes.split_off(length);
+        if Sha256::digest(&bytes)[..] == checksum { Some(bytes) } else { None }
     }
 
+    /// Writes the bytes and then their checksum. A reader sees the whole of the old value or of the new.
     pub fn write(&self, key: &str, bytes: &[u8]) -> io::Result<()> {
-        let mut staged = tempfile::NamedTempFile::new_in(self.scratch())?;
+        let mut staged = NamedTempFile::new_in(self.scratch())?;
         staged.write_all(bytes)?;
         staged.write_all(&Sha256::digest(bytes))?;
         staged.persist(self.path(key))?;
-        self.grew((bytes.len() + Sha256::output_size()) as u64);
+
+        self.account_for((bytes.len() + Sha256::output_size()) as u64);
         Ok(())
+    }
+
+    /// Opens a file and marks it as used. It stays readable if it is evicted.
+    pub(crate) fn file(&self, key: &str) -> Option<File> {
+        let file = File::open(self.path(key)).ok()?;
+        let _ = file.set_modified(SystemTime::now());
+        Some(file)
+    }
+
+    /// Waits until no other task is downloading this key.
+    pub(crate) async fn turn(&self, key: &str) -> Turn {
+        self.downloads.wait_for(key).await
     }
 
     /// Where a download collects. It outlives a failed attempt, so that the next one resumes.
     pub(crate) fn partial(&self, key: &str) -> PathBuf {
-        self.revive();
+        self.restore_folders();
         self.path(key).with_extension("partial")
     }
 
+    /// Puts a finished download in its place, and opens it.
     pub(crate) fn complete(&self, key: &str) -> io::Result<File> {
         fs::rename(self.partial(key), self.path(key))?;
         File::open(self.path(key))
     }
 
-    /// Waits until no other task is downloading this key.
-    pub(crate) async fn turn(&self, key: &str) -> tokio::sync::OwnedMutexGuard<()> {
-        let turn = {
-            let mut turns = self.turns.lock();
-            turns.retain(|_, turn| turn.strong_count() > 0);
-            let turn = turns.get(key).and_then(Weak::upgrade).unwrap_or_default();
-            turns.insert(key.into(), Arc::downgrade(&turn));
-            turn
-        };
-        turn.lock_owned().await
+    /// Counts bytes that were added, and evicts files if the store may now be too large.
+    pub(crate) fn account_for(&self, bytes: u64) {
+        let mut size = self.estimated_size.lock();
+        *size += bytes;
+
+        if *size > self.limit {
+            *size = self.evict();
+        }
     }
 
-    pub(crate) fn grew(&self, bytes: u64) {
-        let mut size = self.size.lock();
-        *size += bytes;
-        if *size <= self.limit {
-            return;
-        }
-        let describe =
-            |entry: fs::DirEntry| entry.metadata().and_then(|it| Ok((it.modified()?, it.len(), entry.path()))).ok();
-        let mut files: Vec<_> =
-            fs::read_dir(&self.files).into_iter().flatten().flatten().filter_map(describe).collect();
+    /// Returns the size of what is left.
+    fn evict(&self) -> u64 {
+        let Ok(entries) = fs::read_dir(&self.content) else {
+            return 0;
+        };
+        let mut files: Vec<StoredFile> = entries.filter_map(|entry| entry.and_then(StoredFile::of).ok()).collect();
         files.sort();
-        *size = files.iter().map(|(_, length, _)| length).sum();
-        // A tenth to spare, so that the next writes need not list the folder again.
-        for (_, length, path) in files {
-            if *size > self.limit - self.limit / 10 && fs::remove_file(path).is_ok() {
-                *size -= length;
+
+        // A tenth is left to spare, so that the next writes need not list the folder again.
+        let goal = self.limit - self.limit / 10;
+        let mut size: u64 = files.iter().map(|file| file.size).sum();
+        for file in files {
+            if size > goal && fs::remove_file(&file.path).is_ok() {
+                size -= file.size;
             }
         }
+        size
+    }
+
+    /// Keys are hashed, so that no key can name a path.
+    fn path(&self, key: &str) -> PathBuf {
+        self.content.join(crate::digest(key).replace(':', "-"))
+    }
+
+    fn make_folders(&self) -> io::Result<()> {
+        for folder in [&self.content, &self.scratch] {
+            DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+        }
+        Ok(())
+    }
+
+    /// Makes the folders anew if they were deleted. A failure shows when they are used.
+    fn restore_folders(&self) {
+        let _ = self.make_folders();
+    }
+
+    fn remove_abandoned_scratch(&self) -> io::Result<()> {
+        for entry in fs::read_dir(&self.scratch)?.flatten() {
+            let metadata = entry.metadata()?;
+            let is_abandoned = metadata.modified()?.elapsed().is_ok_and(|age| age > MAX_SCRATCH_AGE);
+            if is_abandoned {
+                let _ =
+                    if metadata.is_dir() { fs::remove_dir_all(entry.path()) } else { fs::remove_file(entry.path()) };
+            }
+        }
+        Ok(())
     }
 }
 
@@ -129,16 +175,24 @@ impl Store {
 mod tests {
     use super::*;
 
+    fn write_with_age(store: &Store, key: &str, seconds: u64) {
+        store.write(key, &[0; 10]).unwrap();
+        store.file(key).unwrap().set_modified(SystemTime::now() - Duration::from_secs(seconds)).unwrap();
+    }
+
     #[test]
-    fn the_file_used_least_lately_goes_first() {
+    fn the_least_recently_used_file_goes_first() {
         let folder = tempfile::tempdir().unwrap();
+        // With their checksums, two values fit.
         let store = Store::open(folder.path(), 100).unwrap();
-        for (age, key) in [(20, "used"), (10, "../unused")] {
-            store.write(key, &[0; 10]).unwrap();
-            store.file(key).unwrap().set_modified(SystemTime::now() - Duration::from_secs(age)).unwrap();
-        }
+        write_with_age(&store, "used", 20);
+        write_with_age(&store, "../unused", 10);
+
         store.read("used").unwrap();
         store.write("new", &[0; 10]).unwrap();
-        assert_eq!(["used", "../unused", "new"].map(|key| store.read(key).is_some()), [true, false, true]);
+
+        assert!(store.read("used").is_some());
+        assert!(store.read("new").is_some());
+        assert!(store.read("../unused").is_none());
     }
 }

@@ -3,6 +3,9 @@
 //! Only folders and regular files are made, and paths are normalized first, so nothing can lead out of the target.
 //! Layers are read from the top down, so that a file which an upper layer replaced or deleted is never written.
 
+#[cfg(test)]
+mod tests;
+
 use std::{
     cell::Cell,
     collections::HashSet,
@@ -11,133 +14,26 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
-use crate::{Fault, Result};
+use flate2::bufread::MultiGzDecoder;
+use olm_catalog::{budget::Exceeded, interrupt};
+use tar::{Archive, Entry};
 
-/// Sizes are in MiB.
-#[derive(Clone, Copy)]
-pub(crate) struct Limits {
-    pub download: u64,
-    pub expanded: u64,
-    pub files: usize,
-}
+use crate::{Fault, Result};
 
 /// The most that the headers of one entry may take. The tar crate reads long names into memory.
 const MAX_HEADERS: u64 = 256 << 10;
 const MAX_PATH: usize = 512;
+const BUFFER_SIZE: usize = 64 << 10;
 
-struct Metered<'a>(Box<dyn Read>, &'a Cell<u64>);
+const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
+const ZSTD_MAGIC: &[u8] = &[0x28, 0xb5, 0x2f, 0xfd];
 
-impl Read for Metered<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if olm_catalog::interrupt::is_raised() {
-            return Err(io::Error::other(olm_catalog::budget::Exceeded::Interrupted));
-        }
-
-        let count = self.0.read(buffer)?;
-        self.1.set(
-            self.1
-                .get()
-                .checked_sub(count as u64)
-                .ok_or_else(|| io::Error::other("an entry's headers are too large"))?,
-        );
-        Ok(count)
-    }
-}
-
-/// A path relative to the image's root. As in a container, `..` stops at the root.
-pub(crate) fn normalize(path: &Path) -> PathBuf {
-    path.components().fold(PathBuf::new(), |mut clean, part| {
-        match part {
-            Component::Normal(name) => clean.push(name),
-            Component::ParentDir => drop(clean.pop()),
-            _ => {}
-        }
-        clean
-    })
-}
-
-fn decompress(layer: impl Read + 'static) -> io::Result<Box<dyn Read>> {
-    let mut reader = BufReader::with_capacity(64 << 10, layer);
-    Ok(match reader.fill_buf()? {
-        [0x1f, 0x8b, ..] => Box::new(BufReader::with_capacity(64 << 10, flate2::bufread::MultiGzDecoder::new(reader))),
-        [0x28, 0xb5, 0x2f, 0xfd, ..] => Box::new(zstd::Decoder::with_buffer(reader)?),
-        _ => Box::new(reader),
-    })
-}
-
-struct Unpacker<'a> {
-    wanted: &'a [PathBuf],
-    target: &'a Path,
-    limits: Limits,
-    /// Paths at and below which lower layers do not show.
-    covered: HashSet<PathBuf>,
-    bytes: u64,
-    entries: usize,
-}
-
-impl Unpacker<'_> {
-    fn count(&mut self, size: u64) -> Result<()> {
-        (self.bytes, self.entries) = (self.bytes.saturating_add(size), self.entries + 1);
-        let Limits { expanded, files, .. } = self.limits;
-        if self.bytes > expanded << 20 || self.entries > files {
-            return Err(
-                Fault::Invalid.because(format!("it unpacks to more than the limit of {expanded} MiB or {files} files"))
-            );
-        }
-        Ok(())
-    }
-
-    fn layer(&mut self, layer: impl Read + 'static) -> Result<()> {
-        let (budget, mut covers) = (Cell::new(MAX_HEADERS), Vec::new());
-        for entry in tar::Archive::new(Metered(decompress(layer)?, &budget)).entries()? {
-            let mut entry = match entry {
-                // umoci ends a layer right after its last file, with no padding.
-                Err(error) if error.to_string().contains("EOF during skip") => break,
-                other => other?,
-            };
-            self.count(entry.size().saturating_add(MAX_HEADERS - budget.get().min(MAX_HEADERS)))?;
-            budget.set(entry.size());
-            let (path, kind) = (normalize(&entry.path()?), entry.header().entry_type());
-            let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
-            let removed = name
-                .strip_prefix(".wh.")
-                .map(|name| normalize(&path.with_file_name(if name == ".wh..opq" { "" } else { name })));
-            let subject = removed.as_ref().unwrap_or(&path);
-            let inside = self.wanted.iter().any(|wanted| subject.starts_with(wanted));
-            if (inside || self.wanted.iter().any(|wanted| wanted.starts_with(subject)))
-                && path.as_os_str().len() > MAX_PATH
-            {
-                return Err(Fault::Invalid.because(format!("a path is longer than the limit of {MAX_PATH} bytes")));
-            }
-            let destination = self.target.join(&path);
-            if inside
-                && removed.is_none()
-                && !path.ancestors().any(|it| self.covered.contains(it))
-                && !destination.is_dir()
-            {
-                fs::create_dir_all(destination.parent().filter(|_| !kind.is_dir()).unwrap_or(&destination))?;
-                if kind.is_file() {
-                    io::copy(&mut entry, &mut File::create(&destination)?)?;
-                } else if let Some(original) = entry.link_name()?.filter(|_| kind.is_hard_link()) {
-                    // A link to a file that was not unpacked is left out, as symbolic links are.
-                    if let Ok(size) = fs::metadata(self.target.join(normalize(&original))).map(|it| it.len()) {
-                        self.count(size)?;
-                        fs::hard_link(self.target.join(normalize(&original)), &destination)?;
-                    }
-                }
-            }
-            if !kind.is_dir() && (inside || self.wanted.iter().any(|wanted| wanted.starts_with(subject))) {
-                covers.push(subject.clone());
-            }
-            io::copy(&mut entry, &mut io::sink())?;
-            if budget.get() > 0 && kind.is_file() {
-                return Err(Fault::Invalid.because(format!("a layer ends in the middle of {}", path.display())));
-            }
-            budget.set(MAX_HEADERS);
-        }
-        self.covered.extend(covers);
-        Ok(())
-    }
+/// The most that one image may take, counting the files that are not wanted too.
+#[derive(Clone, Copy)]
+pub(crate) struct Limits {
+    pub download_mib: u64,
+    pub expanded_mib: u64,
+    pub files: usize,
 }
 
 /// `layers` are in the manifest's order, the lowest first.
@@ -147,101 +43,186 @@ pub(crate) fn unpack(
     target: &Path,
     limits: Limits,
 ) -> Result<()> {
-    let mut unpacker = Unpacker { wanted, target, limits, covered: HashSet::new(), bytes: 0, entries: 0 };
-    layers.into_iter().rev().try_for_each(|layer| unpacker.layer(layer))
+    let mut unpacker = Unpacker { wanted, target, limits, hidden: HashSet::new(), bytes: 0, entries: 0 };
+    for layer in layers.into_iter().rev() {
+        unpacker.unpack_layer(layer)?;
+    }
+    Ok(())
 }
 
-#[cfg(test)]
-mod tests {
-    use tar::EntryType;
-
-    use super::*;
-
-    const LIMITS: Limits = Limits { download: 1, expanded: 1, files: 20 };
-
-    /// Text that starts with `->` makes a symbolic link, and `=>` a hard one.
-    fn layer(entries: &[(&str, &str)]) -> io::Cursor<Vec<u8>> {
-        let mut archive = tar::Builder::new(Vec::new());
-        for (path, text) in entries {
-            let mut header = tar::Header::new_gnu();
-            header.as_old_mut().name[..path.len()].copy_from_slice(path.as_bytes());
-            let link = [("->", EntryType::Symlink), ("=>", EntryType::Link)]
-                .into_iter()
-                .find(|(mark, _)| text.starts_with(mark));
-            if let Some((_, kind)) = link {
-                header.set_entry_type(kind);
-                header.set_link_name(&text[2..]).unwrap();
+/// A path relative to the image's root. As in a container, `..` stops at the root.
+pub(crate) fn normalize(path: &Path) -> PathBuf {
+    let mut normal = PathBuf::new();
+    for component in path.components() {
+        match component {
+            Component::Normal(name) => normal.push(name),
+            Component::ParentDir => {
+                normal.pop();
             }
-            let data = if link.is_some() { "" } else { text };
-            header.set_size(data.len() as u64);
-            header.set_cksum();
-            archive.append(&header, data.as_bytes()).unwrap();
+            Component::RootDir | Component::CurDir | Component::Prefix(_) => {}
         }
-        io::Cursor::new(archive.into_inner().unwrap())
+    }
+    normal
+}
+
+struct Unpacker<'a> {
+    wanted: &'a [PathBuf],
+    target: &'a Path,
+    limits: Limits,
+    /// The paths at and below which the layers read so far hide the lower ones.
+    hidden: HashSet<PathBuf>,
+    bytes: u64,
+    entries: usize,
+}
+
+impl Unpacker<'_> {
+    fn unpack_layer(&mut self, layer: impl Read + 'static) -> Result<()> {
+        // This is set in turn to the limit for an entry's headers, and to the size of its data.
+        let allowance = Cell::new(MAX_HEADERS);
+        let mut archive = Archive::new(Metered { reader: decompress(layer)?, allowance: &allowance });
+        let mut newly_hidden = Vec::new();
+
+        for entry in archive.entries()? {
+            let mut entry = match entry {
+                Err(error) if is_missing_padding(&error) => break,
+                other => other?,
+            };
+            let header_size = MAX_HEADERS.saturating_sub(allowance.get());
+            self.count(entry.size().saturating_add(header_size))?;
+
+            allowance.set(entry.size());
+            let path = normalize(&entry.path()?);
+            if let Some(hidden) = self.unpack_entry(&mut entry, &path)? {
+                newly_hidden.push(hidden);
+            }
+
+            // Data that was not wanted is read now, so that it does not count as the next entry's headers.
+            io::copy(&mut entry, &mut io::sink())?;
+            if allowance.get() > 0 && entry.header().entry_type().is_file() {
+                return Err(Fault::Invalid.because(format!("a layer ends in the middle of {}", path.display())));
+            }
+            allowance.set(MAX_HEADERS);
+        }
+
+        // A layer hides nothing of its own.
+        self.hidden.extend(newly_hidden);
+        Ok(())
     }
 
-    fn tree(folder: &Path) -> Vec<String> {
-        let describe = |path: PathBuf| match fs::read_to_string(&path) {
-            Ok(text) => vec![format!("{}={text}", path.file_name().unwrap().display())],
-            Err(_) => tree(&path),
+    /// Writes an entry if it is wanted and visible. Returns the path that it hides in lower layers, if that matters.
+    fn unpack_entry(&mut self, entry: &mut Entry<impl Read>, path: &Path) -> Result<Option<PathBuf>> {
+        let deleted = whiteout_target(path);
+        let subject = deleted.as_deref().unwrap_or(path);
+
+        let is_wanted = self.wanted.iter().any(|wanted| subject.starts_with(wanted));
+        let is_above_wanted = self.wanted.iter().any(|wanted| wanted.starts_with(subject));
+        if !is_wanted && !is_above_wanted {
+            return Ok(None);
+        }
+        if path.as_os_str().len() > MAX_PATH {
+            return Err(Fault::Invalid.because(format!("a path is longer than the limit of {MAX_PATH} bytes")));
+        }
+
+        let destination = self.target.join(path);
+        if is_wanted && deleted.is_none() && !self.is_hidden(path) && !destination.is_dir() {
+            self.write(entry, &destination)?;
+        }
+
+        // A folder merges with those of lower layers. Anything else takes their place.
+        if entry.header().entry_type().is_dir() { Ok(None) } else { Ok(Some(subject.to_owned())) }
+    }
+
+    fn is_hidden(&self, path: &Path) -> bool {
+        path.ancestors().any(|ancestor| self.hidden.contains(ancestor))
+    }
+
+    /// Symbolic links and devices are left out.
+    fn write(&mut self, entry: &mut Entry<impl Read>, destination: &Path) -> Result<()> {
+        let entry_type = entry.header().entry_type();
+        if entry_type.is_dir() {
+            return Ok(fs::create_dir_all(destination)?);
+        }
+
+        fs::create_dir_all(destination.parent().unwrap_or(destination))?;
+        if entry_type.is_file() {
+            io::copy(entry, &mut File::create(destination)?)?;
+        } else if entry_type.is_hard_link()
+            && let Some(original) = entry.link_name()?
+        {
+            self.hard_link(&original, destination)?;
+        }
+        Ok(())
+    }
+
+    fn hard_link(&mut self, original: &Path, destination: &Path) -> Result<()> {
+        let original = self.target.join(normalize(original));
+
+        // A link to a file that was not unpacked is left out.
+        let Ok(metadata) = fs::metadata(&original) else {
+            return Ok(());
         };
-        let mut all: Vec<_> = fs::read_dir(folder).unwrap().flat_map(|entry| describe(entry.unwrap().path())).collect();
-        all.sort();
-        all
+
+        // The content will be read once for each of its names.
+        self.count(metadata.len())?;
+        Ok(fs::hard_link(original, destination)?)
     }
 
-    #[test]
-    fn upper_layers_replace_and_delete() {
-        let lower = layer(&[("c/a", "old"), ("c/gone", "1"), ("c/d/hidden", "1"), ("c/kept", "1"), ("other/x", "1")]);
-        let upper = layer(&[
-            ("./c/a", "new"),
-            ("c/.wh.gone", ""),
-            ("c/d/fresh", "2"),
-            ("c/d/.wh..wh..opq", ""),
-            ("c/twin", "=>c/a"),
-        ]);
-        let folder = tempfile::tempdir().unwrap();
-        unpack(vec![lower, upper], &["c".into()], folder.path(), LIMITS).unwrap();
-        assert_eq!(tree(folder.path()), ["a=new", "fresh=2", "kept=1", "twin=new"]);
-    }
+    /// Charges one entry of this size to the limits.
+    fn count(&mut self, size: u64) -> Result<()> {
+        self.bytes = self.bytes.saturating_add(size);
+        self.entries += 1;
 
-    #[test]
-    fn no_path_or_link_leads_out() {
-        let outer = tempfile::tempdir().unwrap();
-        let target = outer.path().join("target");
-        fs::write(outer.path().join("secret"), "s").unwrap();
-        let hostile = layer(&[
-            ("c/up", "->../.."),
-            ("c/up/x", "1"),
-            ("c/../../c/y", "2"),
-            ("c/h", "=>../secret"),
-            ("c/s", "->../../secret"),
-        ]);
-        unpack(vec![hostile], &["c".into()], &target, LIMITS).unwrap();
-        assert_eq!(tree(&target), ["x=1", "y=2"]);
-        assert_eq!(fs::read_dir(outer.path()).unwrap().count(), 2);
+        let Limits { expanded_mib, files, .. } = self.limits;
+        if self.bytes > expanded_mib << 20 || self.entries > files {
+            let message = format!("it unpacks to more than the limit of {expanded_mib} MiB or {files} files");
+            return Err(Fault::Invalid.because(message));
+        }
+        Ok(())
     }
+}
 
-    #[test]
-    fn a_layer_may_lack_its_padding_but_not_its_data() {
-        let (whole, folder) = (layer(&[("c/a", "text")]).into_inner(), tempfile::tempdir().unwrap());
-        let cut = |length: usize| {
-            unpack(vec![io::Cursor::new(whole[..length].to_vec())], &["c".into()], folder.path(), LIMITS)
+/// What an entry deletes from lower layers: `.wh.NAME` deletes NAME, and `.wh..wh..opq` all that its folder holds.
+fn whiteout_target(path: &Path) -> Option<PathBuf> {
+    let name = path.file_name()?.to_str()?.strip_prefix(".wh.")?;
+    let deleted = if name == ".wh..opq" { "" } else { name };
+    Some(normalize(&path.with_file_name(deleted)))
+}
+
+/// umoci ends a layer right after its last file, with no padding. The tar crate tells that apart only in words.
+fn is_missing_padding(error: &io::Error) -> bool {
+    error.to_string().contains("EOF during skip")
+}
+
+fn decompress(layer: impl Read + 'static) -> io::Result<Box<dyn Read>> {
+    let mut reader = BufReader::with_capacity(BUFFER_SIZE, layer);
+    let start = reader.fill_buf()?;
+
+    if start.starts_with(GZIP_MAGIC) {
+        Ok(Box::new(BufReader::with_capacity(BUFFER_SIZE, MultiGzDecoder::new(reader))))
+    } else if start.starts_with(ZSTD_MAGIC) {
+        Ok(Box::new(zstd::Decoder::with_buffer(reader)?))
+    } else {
+        Ok(Box::new(reader))
+    }
+}
+
+/// Fails when more than the allowance is read, or when nobody waits for the work any longer.
+struct Metered<'a> {
+    reader: Box<dyn Read>,
+    allowance: &'a Cell<u64>,
+}
+
+impl Read for Metered<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if interrupt::is_raised() {
+            return Err(io::Error::other(Exceeded::Interrupted));
+        }
+
+        let count = self.reader.read(buffer)?;
+        let Some(left) = self.allowance.get().checked_sub(count as u64) else {
+            return Err(io::Error::other("an entry's headers are too large"));
         };
-        assert_eq!(cut(515).unwrap_err().message, "a layer ends in the middle of c/a");
-        cut(516).unwrap();
-        assert_eq!(tree(folder.path()), ["a=text"]);
-    }
-
-    #[test]
-    fn limits_count_what_is_skipped_too() {
-        let refusal = |layer| {
-            unpack(vec![layer], &["c".into()], tempfile::tempdir().unwrap().path(), LIMITS).unwrap_err().message
-        };
-        assert!(refusal(layer(&[("x", ""); 21])).contains("20 files"));
-        assert!(refusal(layer(&[("x", &"0".repeat(2 << 20))])).contains("1 MiB"));
-        let mut long = tar::Builder::new(Vec::new());
-        long.append_data(&mut tar::Header::new_gnu(), "n".repeat(1 << 19), io::empty()).unwrap();
-        assert!(refusal(io::Cursor::new(long.into_inner().unwrap())).contains("headers are too large"));
+        self.allowance.set(left);
+        Ok(count)
     }
 }

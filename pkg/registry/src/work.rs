@@ -3,16 +3,18 @@
 //! Work for the admin's catalogs has slots of its own, which no tenant can take. Tenants share the others, and a
 //! namespace holds or waits for one slot of a kind at a time, so that namespaces take turns.
 
-use std::sync::{Arc, LazyLock, Weak};
+use std::sync::LazyLock;
 
 use olm_catalog::interrupt::Signal;
-use parking_lot::Mutex;
 use tokio::{
     sync::{Semaphore, SemaphorePermit},
     task::JoinError,
 };
 
-use crate::{Fault, Result};
+use crate::{
+    Fault, Result,
+    turns::{Turn, Turns},
+};
 
 static ADMIN_SLOTS: Semaphore = Semaphore::const_new(4);
 static SMALL_LANE: LazyLock<Lane> = LazyLock::new(|| Lane::new(2));
@@ -48,36 +50,22 @@ impl Size {
 pub struct Lane {
     slots: Semaphore,
     /// A lock for each namespace that holds or waits for a slot.
-    turns: Mutex<Vec<(String, Weak<tokio::sync::Mutex<()>>)>>,
+    turns: Turns,
 }
 
 /// A place in a [`Lane`], until it is dropped.
 pub struct Slot<'a> {
     _permit: Option<SemaphorePermit<'a>>,
-    _turn: Option<tokio::sync::OwnedMutexGuard<()>>,
+    _turn: Option<Turn>,
 }
 
 impl Lane {
     pub fn new(slots: usize) -> Self {
-        Self { slots: Semaphore::new(slots), turns: Mutex::default() }
-    }
-
-    fn turn_of(&self, namespace: &str) -> Arc<tokio::sync::Mutex<()>> {
-        let mut turns = self.turns.lock();
-        turns.retain(|(_, turn)| turn.strong_count() > 0);
-
-        let known = turns.iter().find(|(owner, _)| owner == namespace);
-        if let Some(turn) = known.and_then(|(_, turn)| turn.upgrade()) {
-            return turn;
-        }
-
-        let turn = Arc::default();
-        turns.push((namespace.into(), Arc::downgrade(&turn)));
-        turn
+        Self { slots: Semaphore::new(slots), turns: Turns::default() }
     }
 
     pub async fn enter(&self, namespace: &str) -> Slot<'_> {
-        let turn = self.turn_of(namespace).lock_owned().await;
+        let turn = self.turns.wait_for(namespace).await;
         let permit = self.slots.acquire().await.ok();
 
         Slot { _permit: permit, _turn: Some(turn) }

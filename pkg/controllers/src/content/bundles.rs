@@ -173,7 +173,7 @@ impl Bundles {
     async fn attempt(&self, source: &CatalogSource, image: &Reference, helper: &mut Option<Helper>) -> Result<String> {
         let credentials = self.access.credentials(source).await?;
         let (digest, content) = match self.access.images.bundle(image, &credentials).await {
-            Ok((digest, directory)) => (digest, directory.content),
+            Ok(bundle) => (bundle.digest, bundle.directory.content),
             Err(error) if error.suits_a_pod() && self.access.pods != Pods::Never && !source.metadata.uid.is_empty() => {
                 let helper = helper.get_or_insert_with(|| Helper::new(&self.access, source, image));
                 helper
@@ -182,7 +182,8 @@ impl Bundles {
                     .map_err(|also| error.fault.because(format!("{error}; {also}")))?
             }
             Err(error) if error.fault == Fault::Invalid && source.metadata.namespace.is_empty() => {
-                let (digest, archive) = self.access.images.chart(image, &credentials).await?.ok_or(error)?;
+                let olm_registry::PulledChart { digest, archive } =
+                    self.access.images.chart(image, &credentials).await?.ok_or(error)?;
                 (digest, of_chart(&archive))
             }
             Err(error) => return Err(error),

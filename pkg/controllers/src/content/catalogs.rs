@@ -418,7 +418,8 @@ impl Catalogs {
             Err(error) => error,
         };
         if state.loaded.is_none()
-            && let Some((loaded, read_at)) = images.last_good(image, folder, &credentials).await
+            && let Some(olm_registry::LastGood { loaded, read_at }) =
+                images.last_good(image, folder, &credentials).await
         {
             (state.loaded, state.read_at) = (Some(loaded), read_at.try_into().ok());
             state.needs_login = has_login;
