@@ -2,6 +2,7 @@
 //!
 //! An operator's objects are written by [`crate::install`], which also asks whose an object is.
 
+use futures::StreamExt;
 use olm_api::{Key, Kind, Meta, Resource, json, labels};
 use olm_policy::update::{self, Merge};
 use olm_runtime::{
@@ -10,73 +11,114 @@ use olm_runtime::{
 };
 use serde_json::{Value, json};
 
-pub fn meta_of(object: &Value) -> Meta {
-    Meta::of(object)
+/// How many of the requests that [`together`] awaits are in flight at once.
+const CONCURRENT_REQUESTS: usize = 8;
+
+/// Whether an object probably exists. That only decides which request is tried first.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Expect {
+    Present,
+    Absent,
 }
 
-/// Creates an object, or else reads the one that has its name. Also returns whether it is new.
-pub async fn create_or_find(client: &Client, kind: &Kind, wanted: &Value) -> Result<(Value, bool)> {
-    match client.create(kind, wanted).await {
-        Err(error) if error.is_conflict() => Ok((client.refresh(kind, &Key::of(wanted)).await?.ok_or(error)?, false)),
-        other => Ok((other?, true)),
+/// What an attempt to create an object came to.
+enum Creation {
+    Created(Value),
+    AlreadyExists(Value),
+}
+
+async fn try_create(client: &Client, kind: &Kind, wanted: &Value) -> Result<Creation> {
+    let conflict = match client.create(kind, wanted).await {
+        Ok(created) => return Ok(Creation::Created(created)),
+        Err(error) if error.is_conflict() => error,
+        Err(error) => return Err(error),
+    };
+
+    // Reading it also puts it into the cache, in case it is ours and the reply to its creation was lost.
+    match client.refresh(kind, &Key::of(wanted)).await? {
+        Some(existing) => Ok(Creation::AlreadyExists(existing)),
+        None => Err(conflict),
     }
 }
 
-/// Creates an object, or else returns the one that has its name. `expected` saves the attempt.
-pub async fn create_or_get(client: &Client, kind: &Kind, wanted: &Value, expected: bool) -> Result<Option<Value>> {
-    if expected && let Some(live) = client.refresh(kind, &Key::of(wanted)).await? {
-        return Ok(Some(live));
+/// Creates an object, unless one has its name. Returns the object that is there now, whether it is new or not.
+pub async fn create_or_find(client: &Client, kind: &Kind, wanted: &Value) -> Result<Value> {
+    match try_create(client, kind, wanted).await? {
+        Creation::Created(object) | Creation::AlreadyExists(object) => Ok(object),
     }
-    create_or_find(client, kind, wanted).await.map(|(live, is_new)| (!is_new).then_some(live))
+}
+
+/// Creates an object, unless one has its name. Returns the one that was there already, if any.
+pub async fn create_or_get(client: &Client, kind: &Kind, wanted: &Value) -> Result<Option<Value>> {
+    match try_create(client, kind, wanted).await? {
+        Creation::Created(_) => Ok(None),
+        Creation::AlreadyExists(existing) => Ok(Some(existing)),
+    }
 }
 
 /// Creates an object, or replaces its content. Labels, annotations and owners are only added to.
-pub async fn upsert(client: &Client, kind: &Kind, wanted: &Value, expected: bool) -> Result<()> {
-    let Some(live) = create_or_get(client, kind, wanted, expected).await? else {
-        return Ok(());
-    };
-    if update::is_current(&live, wanted) {
-        return Ok(());
+pub async fn upsert(client: &Client, kind: &Kind, wanted: &Value, expect: Expect) -> Result<()> {
+    let mut existing = None;
+
+    if expect == Expect::Present {
+        existing = client.refresh(kind, &Key::of(wanted)).await?;
+    }
+    if existing.is_none() {
+        existing = create_or_get(client, kind, wanted).await?;
     }
 
-    let metadata = Meta::of(&live);
-
-    match client.replace(kind, &update::next(kind, &live, wanted, Merge::Generate)).await {
-        Err(error) if error.is_immutable_change() && metadata.label(labels::MANAGED) == "true" => {
-            client.delete(kind, &metadata).await?;
-            client.create(kind, wanted).await.map(drop)
-        }
-        other => other.map(drop),
+    match existing {
+        Some(live) if !update::is_current(&live, wanted) => replace(client, kind, &live, wanted).await,
+        _ => Ok(()),
     }
 }
 
-/// Sends nothing if the cached object is as wanted.
+/// An object of OLM's whose immutable part differs is deleted and created again.
+async fn replace(client: &Client, kind: &Kind, live: &Value, wanted: &Value) -> Result<()> {
+    let next = update::next(kind, live, wanted, Merge::Generate);
+    let Err(error) = client.replace(kind, &next).await else {
+        return Ok(());
+    };
+
+    let metadata = Meta::of(live);
+    if !error.is_immutable_change() || metadata.label(labels::MANAGED) != "true" {
+        return Err(error);
+    }
+
+    client.delete(kind, &metadata).await?;
+    client.create(kind, wanted).await?;
+    Ok(())
+}
+
+/// As [`upsert`], but it sends nothing if the cached object is as wanted.
 pub async fn ensure<T: Resource>(client: &Client, store: &Store<T>, wanted: &Value) -> Result<()> {
     match store.get(&Key::of(wanted)) {
         Some(cached) if update::is_current(&json::of(&*cached), wanted) => Ok(()),
-        cached => upsert(client, &store.kind, wanted, cached.is_some()).await,
+        Some(_) => upsert(client, &store.kind, wanted, Expect::Present).await,
+        None => upsert(client, &store.kind, wanted, Expect::Absent).await,
     }
 }
 
-/// Deletes the objects under an index term that pass a test.
+/// Deletes the unwanted objects among those that a store has under an index key.
 pub async fn delete_where<T: Resource>(
     client: &Client,
     store: &Store<T>,
-    term: &str,
-    test: impl Fn(&Meta) -> bool,
+    index_key: &str,
+    is_unwanted: impl Fn(&Meta) -> bool,
 ) -> Result<()> {
-    for object in store.indexed(term) {
-        if test(object.meta()) && !object.meta().is_deleting() {
-            client.delete(&store.kind, object.meta()).await?;
+    for object in store.indexed(index_key) {
+        let metadata = object.meta();
+
+        if is_unwanted(metadata) && !metadata.is_deleting() {
+            client.delete(&store.kind, metadata).await?;
         }
     }
     Ok(())
 }
 
-/// Awaits all, a few at a time, and returns the outcomes in order. One failure stops no other.
+/// Awaits all of the work, a few at a time, and returns the outcomes in order. One failure stops no other.
 pub async fn together<F: Future>(work: Vec<F>) -> Vec<F::Output> {
-    use futures::StreamExt;
-    futures::stream::iter(work).buffered(8).collect().await
+    futures::stream::iter(work).buffered(CONCURRENT_REQUESTS).collect().await
 }
 
 /// Whether a developer has pointed an object's webhooks at their own machine, so that it must be left alone.
@@ -84,11 +126,13 @@ pub fn is_redirected(object: &Meta) -> bool {
     object.annotations.contains_key(labels::REDIRECTED)
 }
 
+/// Takes a finalizer off an object, if it has it. An object that is gone counts as done.
 pub async fn remove_finalizer(client: &Client, kind: &Kind, object: &Meta, finalizer: &str) -> Result<()> {
-    let rest: Vec<_> = object.finalizers.iter().filter(|name| *name != finalizer).collect();
+    let others: Vec<_> = object.finalizers.iter().filter(|name| *name != finalizer).collect();
 
-    if rest.len() < object.finalizers.len() {
-        found(client.patch_seen(kind, object, json!({"metadata": {"finalizers": rest}})).await)?;
+    if others.len() < object.finalizers.len() {
+        // The patch replaces the whole list, so it must fail if the object has changed since it was seen.
+        found(client.patch_seen(kind, object, json!({"metadata": {"finalizers": others}})).await)?;
     }
     Ok(())
 }

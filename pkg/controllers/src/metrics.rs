@@ -33,8 +33,14 @@ const OUTCOMES: [&str; 2] = ["failed", "succeeded"];
 static RESOLUTIONS: Mutex<[Summary; 2]> =
     Mutex::new([const { Summary { recent: VecDeque::new(), sum: 0.0, count: 0 } }; 2]);
 
-pub fn resolved(succeeded: bool, elapsed: Duration) {
-    let summary = &mut RESOLUTIONS.lock()[usize::from(succeeded)];
+#[derive(Clone, Copy)]
+pub enum Resolution {
+    Failed,
+    Succeeded,
+}
+
+pub fn resolved(outcome: Resolution, elapsed: Duration) {
+    let summary = &mut RESOLUTIONS.lock()[outcome as usize];
     summary.recent.push_front(elapsed.as_secs_f64());
     summary.recent.truncate(500);
     (summary.sum, summary.count) = (summary.sum + elapsed.as_secs_f64(), summary.count + 1);

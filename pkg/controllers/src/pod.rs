@@ -1,75 +1,288 @@
 //! Pods that serve a catalog or a bundle over gRPC, for content that this process cannot read itself.
+//!
+//! A catalog's pod is labelled with a hash of its spec's JSON. Any change to that JSON, even an empty list that is left
+//! out, replaces every such pod when the daemon is upgraded.
 
-use olm_api::{CatalogSource, Conditions, Json, builtin::Pod, catalogsource::PodConfig, json};
+use std::{collections::BTreeMap, net::SocketAddr};
+
+use k8s_openapi::{
+    api::core::v1::{
+        Capabilities, Container, ContainerPort, EmptyDirVolumeSource, EnvVar, LocalObjectReference, PodSecurityContext,
+        PodSpec, Probe, ResourceRequirements, SeccompProfile, SecurityContext, TCPSocketAction, Volume, VolumeMount,
+    },
+    apimachinery::pkg::{api::resource::Quantity, util::intstr::IntOrString},
+};
+use olm_api::{CatalogSource, Conditions, builtin::Pod, catalogsource::PodConfig, json};
 use olm_registry::grpc::PORT;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 /// Where this program is in its own image.
 pub const PROGRAM: &str = "/usr/local/bin/olm-controller-manager";
-const STAGED: &str = "/.olm";
+/// The user that catalog images run as.
+pub const CATALOG_USER: i64 = 1001;
 
-/// Meets the `restricted` pod security level.
-pub fn restrict(spec: &mut Value, user: u32) {
-    let context = json!({"runAsNonRoot": true, "runAsUser": user, "seccompProfile": {"type": "RuntimeDefault"}});
-    *spec.slot(&["securityContext"]) = context;
-    for list in ["/initContainers", "/containers"] {
-        for container in spec.each_mut(list) {
-            *container.slot(&["securityContext"]) =
-                json!({"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}});
+/// The volume that this program is copied into, and where that is mounted.
+const STAGING_VOLUME: &str = "olm";
+const STAGING_FOLDER: &str = "/.olm";
+/// An annotation of a CatalogSource, which outranks `spec.grpcPodConfig.priorityClassName`.
+const PRIORITY_CLASS: &str = "operatorframework.io/priorityclass";
+
+/// The spec of a pod that serves an image's content.
+#[derive(Clone)]
+pub struct Server {
+    pub spec: PodSpec,
+    config: PodConfig,
+}
+
+impl Server {
+    /// Runs an image's own command, on the nodes that its catalog asks for.
+    pub fn new(source: &CatalogSource, image: &str) -> Self {
+        let config = source.spec.grpc_pod_config.clone().unwrap_or_default();
+
+        let any_linux_node = || BTreeMap::from([("kubernetes.io/os".into(), "linux".into())]);
+        let priority_class = source.metadata.annotations.get(PRIORITY_CLASS).or(config.priority_class_name.as_ref());
+        let secret_names = source.spec.secrets.iter().filter(|name| !name.is_empty());
+
+        let spec = PodSpec {
+            containers: vec![server_container(image, &config)],
+            node_selector: Some(config.node_selector.clone().unwrap_or_else(any_linux_node)),
+            priority_class_name: priority_class.cloned(),
+            image_pull_secrets: Some(secret_names.map(|name| LocalObjectReference { name: name.clone() }).collect()),
+            automount_service_account_token: Some(false),
+            enable_service_links: Some(false),
+            termination_grace_period_seconds: Some(1),
+            ..PodSpec::default()
+        };
+        Self { spec, config }
+    }
+
+    /// Treats the image as data. This program is copied in from `self_image`, and serves what `argument` names.
+    pub fn serve_as_data(&mut self, self_image: &str, argument: &str) {
+        let mount =
+            VolumeMount { name: STAGING_VOLUME.into(), mount_path: STAGING_FOLDER.into(), ..VolumeMount::default() };
+
+        self.spec.volumes = Some(vec![Volume {
+            name: STAGING_VOLUME.into(),
+            empty_dir: Some(EmptyDirVolumeSource::default()),
+            ..Volume::default()
+        }]);
+
+        self.spec.init_containers = Some(vec![Container {
+            name: "extract-utilities".into(),
+            image: Some(self_image.into()),
+            image_pull_policy: Some("IfNotPresent".into()),
+            command: Some(vec![PROGRAM.into(), "stage".into(), format!("--output={STAGING_FOLDER}")]),
+            volume_mounts: Some(vec![mount.clone()]),
+            resources: Some(requests("16Mi")),
+            ..Container::default()
+        }]);
+
+        for container in &mut self.spec.containers {
+            container.volume_mounts = Some(vec![mount.clone()]);
+            container.command = Some(vec![
+                format!("{STAGING_FOLDER}/olm-controller-manager"),
+                "serve".into(),
+                argument.into(),
+                format!("--scratch={STAGING_FOLDER}"),
+            ]);
         }
+    }
+
+    /// The spec to send, and to hash.
+    pub fn to_json(&self) -> Value {
+        let mut spec = json::of(&self.spec);
+
+        // The user's own values go in as they were written. Our types would drop a field that is newer than they are,
+        // and would turn a memory size that is a number into text.
+        spec["tolerations"] = json::of(&self.config.tolerations);
+        spec["affinity"] = json::of(&self.config.affinity);
+        let memory_target = json::of(&self.config.memory_target);
+        if !memory_target.is_null() {
+            spec["containers"][0]["resources"]["requests"]["memory"] = memory_target;
+        }
+
+        json::drop_nulls(&mut spec);
+        spec
     }
 }
 
-/// Runs an image's own command, on the nodes that its catalog asks for.
-pub fn server(source: &CatalogSource, image: &str) -> Value {
-    let config = source.spec.grpc_pod_config.clone().unwrap_or_default();
-    let PodConfig { node_selector, tolerations, affinity, priority_class_name, memory_target, .. } = config;
-    let probe = |failures: u32, period: u32| json!({"tcpSocket": {"port": PORT}, "failureThreshold": failures, "periodSeconds": period});
-    let priority =
-        source.metadata.annotations.get("operatorframework.io/priorityclass").cloned().or(priority_class_name);
-    // Go knows Mi as MiB.
-    let limit = Some(json::scalar_text(&memory_target))
-        .filter(|it| !it.is_empty())
-        .map(|it| if it.ends_with('i') { it + "B" } else { it });
-    let limit = limit.filter(|it| it.ends_with(|c: char| c == 'B' || c.is_ascii_digit()));
-    let secrets: Vec<_> =
-        source.spec.secrets.iter().filter(|name| !name.is_empty()).map(|name| json!({"name": name})).collect();
-    let mut spec = json!({
-        "containers": [{
-            "name": "registry-server", "image": image, "ports": [{"name": "grpc", "containerPort": PORT}],
-            "imagePullPolicy": if image.contains('@') { "IfNotPresent" } else { "Always" },
-            "env": limit.map(|limit| json!([{"name": "GOMEMLIMIT", "value": limit}])),
-            "resources": {"requests": {"cpu": "10m", "memory": if memory_target.is_null() { "50Mi".into() } else { memory_target }}},
-            "startupProbe": probe(600, 1), "livenessProbe": probe(3, 10), "terminationMessagePolicy": "FallbackToLogsOnError",
-        }],
-        "nodeSelector": node_selector.unwrap_or([("kubernetes.io/os".into(), "linux".into())].into()),
-        "tolerations": tolerations, "affinity": affinity, "priorityClassName": priority, "imagePullSecrets": secrets,
-        "automountServiceAccountToken": false, "enableServiceLinks": false, "terminationGracePeriodSeconds": 1,
+fn server_container(image: &str, config: &PodConfig) -> Container {
+    let is_pinned = image.contains('@');
+    let port = ContainerPort { name: Some("grpc".into()), container_port: PORT.into(), ..ContainerPort::default() };
+
+    let memory_limit = go_memory_limit(&json::scalar_text(&json::of(&config.memory_target)));
+    let env =
+        memory_limit.map(|limit| vec![EnvVar { name: "GOMEMLIMIT".into(), value: Some(limit), value_from: None }]);
+
+    Container {
+        name: "registry-server".into(),
+        image: Some(image.into()),
+        image_pull_policy: Some(if is_pinned { "IfNotPresent" } else { "Always" }.into()),
+        ports: Some(vec![port]),
+        env,
+        resources: Some(requests("50Mi")),
+        // A large catalog can take minutes to load.
+        startup_probe: Some(Probe { failure_threshold: Some(600), period_seconds: Some(1), ..port_probe() }),
+        liveness_probe: Some(Probe { failure_threshold: Some(3), period_seconds: Some(10), ..port_probe() }),
+        termination_message_policy: Some("FallbackToLogsOnError".into()),
+        ..Container::default()
+    }
+}
+
+fn port_probe() -> Probe {
+    Probe { tcp_socket: Some(TCPSocketAction { port: IntOrString::Int(PORT.into()), host: None }), ..Probe::default() }
+}
+
+fn requests(memory: &str) -> ResourceRequirements {
+    let requests = [("cpu".into(), Quantity("10m".into())), ("memory".into(), Quantity(memory.into()))];
+    ResourceRequirements { requests: Some(requests.into()), ..ResourceRequirements::default() }
+}
+
+/// A Kubernetes quantity as `GOMEMLIMIT` takes it. Go calls `Mi` `MiB`, and refuses to start on a unit such as `M`.
+fn go_memory_limit(quantity: &str) -> Option<String> {
+    match quantity.chars().last()? {
+        'i' => Some(format!("{quantity}B")),
+        'B' | '0'..='9' => Some(quantity.into()),
+        _ => None,
+    }
+}
+
+/// Makes a pod meet the `restricted` pod security level.
+pub fn restrict(spec: &mut PodSpec, user: i64) {
+    spec.security_context = Some(PodSecurityContext {
+        run_as_non_root: Some(true),
+        run_as_user: Some(user),
+        seccomp_profile: Some(SeccompProfile { type_: "RuntimeDefault".into(), localhost_profile: None }),
+        ..PodSecurityContext::default()
     });
-    json::drop_nulls(&mut spec);
-    spec
+
+    let init_containers = spec.init_containers.iter_mut().flatten();
+    for container in init_containers.chain(&mut spec.containers) {
+        container.security_context = Some(SecurityContext {
+            allow_privilege_escalation: Some(false),
+            capabilities: Some(Capabilities { drop: Some(vec!["ALL".into()]), add: None }),
+            ..SecurityContext::default()
+        });
+    }
 }
 
-/// Makes such a pod treat its image as data: this program is copied in, and serves it with these arguments.
-pub fn serve_as_data(spec: &mut Value, self_image: &str, argument: &str) {
-    let mounts = json!([{"name": "olm", "mountPath": STAGED}]);
-    let stage = json!({"name": "extract-utilities", "image": self_image, "imagePullPolicy": "IfNotPresent",
-        "command": [PROGRAM, "stage", format!("--output={STAGED}")], "volumeMounts": mounts,
-        "resources": {"requests": {"cpu": "10m", "memory": "16Mi"}}});
-    json::merge(spec, &json!({"initContainers": [stage], "volumes": [{"name": "olm", "emptyDir": {}}]}));
-    let command = json!([format!("{STAGED}/olm-controller-manager"), "serve", argument, format!("--scratch={STAGED}")]);
-    spec.each_mut("/containers")
-        .iter_mut()
-        .for_each(|it| json::merge(it, &json!({"command": command, "volumeMounts": mounts})));
-}
-
-/// Where a ready pod serves.
+/// The address at which a pod serves, if it is ready.
 pub fn address(pod: &Pod) -> Option<String> {
-    let ready = pod.status.conditions.holds("Ready") && !pod.metadata.is_deleting();
-    pod.status.pod_ip.parse().ok().filter(|_| ready).map(|ip| std::net::SocketAddr::new(ip, PORT).to_string())
+    if !pod.status.conditions.holds("Ready") || pod.metadata.is_deleting() {
+        return None;
+    }
+
+    let ip = pod.status.pod_ip.parse().ok()?;
+    Some(SocketAddr::new(ip, PORT).to_string())
 }
 
 /// The digest of the image that a pod runs, as its node reports it.
 pub fn image_digest(pod: &Pod) -> Option<&str> {
-    pod.status.container_statuses.first()?.image_id.split_once('@').map(|(_, digest)| digest)
+    let container = pod.status.container_statuses.first()?;
+    let (_repository, digest) = container.image_id.split_once('@')?;
+    Some(digest)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn source(spec: Value) -> CatalogSource {
+        serde_json::from_value(json!({"metadata": {"name": "community"}, "spec": spec})).unwrap()
+    }
+
+    #[test]
+    fn the_default_spec_keeps_the_json_that_running_pods_were_hashed_from() {
+        let expected = json!({
+            "containers": [{
+                "name": "registry-server",
+                "image": "example.com/catalog:v1",
+                "imagePullPolicy": "Always",
+                "ports": [{"name": "grpc", "containerPort": 50051}],
+                "resources": {"requests": {"cpu": "10m", "memory": "50Mi"}},
+                "startupProbe": {"tcpSocket": {"port": 50051}, "failureThreshold": 600, "periodSeconds": 1},
+                "livenessProbe": {"tcpSocket": {"port": 50051}, "failureThreshold": 3, "periodSeconds": 10},
+                "terminationMessagePolicy": "FallbackToLogsOnError",
+            }],
+            "nodeSelector": {"kubernetes.io/os": "linux"},
+            "tolerations": [],
+            "imagePullSecrets": [],
+            "automountServiceAccountToken": false,
+            "enableServiceLinks": false,
+            "terminationGracePeriodSeconds": 1,
+        });
+
+        assert_eq!(Server::new(&source(json!({})), "example.com/catalog:v1").to_json(), expected);
+    }
+
+    #[test]
+    fn the_users_settings_are_passed_on_as_written() {
+        let config = json!({
+            "nodeSelector": {},
+            "tolerations": [{"key": "dedicated", "newerField": true}],
+            "affinity": {"nodeAffinity": {}},
+            "priorityClassName": "high",
+            "memoryTarget": 1000000,
+        });
+        let source = source(json!({"secrets": ["", "login"], "grpcPodConfig": config}));
+
+        let spec = Server::new(&source, "example.com/catalog@sha256:00").to_json();
+
+        for field in ["nodeSelector", "tolerations", "affinity", "priorityClassName"] {
+            assert_eq!(spec[field], config[field], "{field}");
+        }
+        assert_eq!(spec["imagePullSecrets"], json!([{"name": "login"}]));
+
+        let container = &spec["containers"][0];
+        assert_eq!(container["imagePullPolicy"], "IfNotPresent");
+        assert_eq!(container["resources"]["requests"]["memory"], 1000000);
+        assert_eq!(container["env"], json!([{"name": "GOMEMLIMIT", "value": "1000000"}]));
+    }
+
+    #[test]
+    fn a_restricted_pod_that_serves_data_stages_this_program() {
+        let mut server = Server::new(&source(json!({})), "example.com/bundle:v1");
+        server.serve_as_data("example.com/olm:v1", "--bundle=/");
+        restrict(&mut server.spec, CATALOG_USER);
+
+        let spec = server.to_json();
+
+        let mounts = json!([{"name": "olm", "mountPath": "/.olm"}]);
+        let unprivileged = json!({"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}});
+        let staging = json!({
+            "name": "extract-utilities",
+            "image": "example.com/olm:v1",
+            "imagePullPolicy": "IfNotPresent",
+            "command": ["/usr/local/bin/olm-controller-manager", "stage", "--output=/.olm"],
+            "volumeMounts": mounts,
+            "resources": {"requests": {"cpu": "10m", "memory": "16Mi"}},
+            "securityContext": unprivileged,
+        });
+        assert_eq!(spec["initContainers"], json!([staging]));
+        assert_eq!(spec["volumes"], json!([{"name": "olm", "emptyDir": {}}]));
+        assert_eq!(
+            spec["securityContext"],
+            json!({"runAsNonRoot": true, "runAsUser": 1001, "seccompProfile": {"type": "RuntimeDefault"}})
+        );
+
+        let serving = &spec["containers"][0];
+        assert_eq!(
+            serving["command"],
+            json!(["/.olm/olm-controller-manager", "serve", "--bundle=/", "--scratch=/.olm"])
+        );
+        assert_eq!(serving["volumeMounts"], mounts);
+        assert_eq!(serving["securityContext"], unprivileged);
+    }
+
+    #[test]
+    fn only_a_quantity_that_go_can_read_becomes_its_memory_limit() {
+        let cases =
+            [("64Mi", Some("64MiB")), ("1000", Some("1000")), ("64MiB", Some("64MiB")), ("64M", None), ("", None)];
+
+        for (quantity, limit) in cases {
+            assert_eq!(go_memory_limit(quantity).as_deref(), limit, "{quantity}");
+        }
+    }
 }

@@ -221,17 +221,17 @@ impl Helper {
         let waiting = |cause: String| Fault::Unreachable.because(cause);
         self.pods.wait_synced().await;
         let Some(pod) = self.pods.get(&self.key) else {
-            let mut spec = pod::server(source, &image.to_string());
-            pod::serve_as_data(&mut spec, &access.common.self_image, "--bundle=/");
-            pod::restrict(&mut spec, 1001);
+            let mut server = pod::Server::new(source, &image.to_string());
+            server.serve_as_data(&access.common.self_image, "--bundle=/");
+            pod::restrict(&mut server.spec, pod::CATALOG_USER);
             // A pod that a killed daemon left behind ends by itself, and the catalog controller then deletes it.
-            spec["activeDeadlineSeconds"] = 600.into();
+            server.spec.active_deadline_seconds = Some(600);
             let owner_references = vec![source.metadata.as_controller(&kind::CATALOG_SOURCE)];
             let mut metadata = Meta { owner_references, ..olm_render::meta(self.key.clone(), labels::managed()) };
             metadata.labels.extend([(CATALOG_LABEL.into(), String::new()), (UNPACKS.into(), "true".into())]);
             let created = access
                 .client
-                .create(&kind::POD, &olm_render::object(&kind::POD, metadata, json!({"spec": spec})))
+                .create(&kind::POD, &olm_render::object(&kind::POD, metadata, json!({"spec": server.to_json()})))
                 .await;
             return Err(waiting(
                 created.map_or_else(|error| format!("no pod can try instead: {error}"), |_| self.trying()),

@@ -359,7 +359,7 @@ impl Catalogs {
         };
         let (digest, scratch) =
             (olm_registry::digest(found["data"].to_string()), self.access.images.store.scratch().to_owned());
-        let Meta { name, namespace, uid, resource_version, .. } = crate::apply::meta_of(&found);
+        let Meta { name, namespace, uid, resource_version, .. } = olm_api::Meta::of(&found);
         state.config_map = Some(Meta { name, namespace, uid, resource_version, ..Meta::default() });
         if let Some(same) = state.loaded.clone().filter(|loaded| loaded.digest == digest) {
             return Ok(same);

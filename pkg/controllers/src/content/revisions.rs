@@ -103,7 +103,7 @@ impl Revisions {
                 client,
                 &kind::SECRET,
                 &olm_render::object(&kind::SECRET, metadata, fields),
-                self.has(owner, name),
+                if self.has(owner, name) { apply::Expect::Present } else { apply::Expect::Absent },
             )
             .await?;
         }

@@ -1,5 +1,9 @@
 //! The objects that a Demo stands for.
 
+use k8s_openapi::{
+    api::core::v1::{ConfigMapVolumeSource, Container, HTTPGetAction, PodSpec, Probe, Volume, VolumeMount},
+    apimachinery::pkg::util::intstr::IntOrString,
+};
 use olm_api::{Demo, Key, Meta, demo::verbosity, json, kind, labels};
 use olm_render::{hash, meta, object};
 use serde_json::{Value, json};
@@ -30,16 +34,33 @@ pub fn render(demo: &Demo, image: &str) -> [Value; 3] {
         Meta { owner_references, ..meta(key.clone(), [(LABEL.into(), demo.metadata.name.clone())].into()) };
     // In the pod template, this restarts the pods when their configuration changes.
     metadata.annotations.insert(labels::FINGERPRINT.into(), hash::sha256(&config));
-    let mut pod = json!({
-        "containers": [{
-            "name": "operand", "image": image, "imagePullPolicy": "IfNotPresent",
-            "command": [pod::PROGRAM, "demo-operand", "--file=/etc/demo/config.json", format!("-v={}", verbosity(&demo.spec.log_level))],
-            "readinessProbe": {"httpGet": {"path": "/", "port": PORT}, "periodSeconds": 2},
-            "volumeMounts": [{"name": "config", "mountPath": "/etc/demo"}],
-        }],
-        "volumes": [{"name": "config", "configMap": {"name": key.name}}],
-        "automountServiceAccountToken": false, "enableServiceLinks": false,
-    });
+    let get_root = HTTPGetAction { path: Some("/".into()), port: IntOrString::Int(PORT.into()), ..Default::default() };
+    let container = Container {
+        name: "operand".into(),
+        image: Some(image.into()),
+        image_pull_policy: Some("IfNotPresent".into()),
+        command: Some(vec![
+            pod::PROGRAM.into(),
+            "demo-operand".into(),
+            "--file=/etc/demo/config.json".into(),
+            format!("-v={}", verbosity(&demo.spec.log_level)),
+        ]),
+        readiness_probe: Some(Probe { http_get: Some(get_root), period_seconds: Some(2), ..Default::default() }),
+        volume_mounts: Some(vec![VolumeMount {
+            name: "config".into(),
+            mount_path: "/etc/demo".into(),
+            ..Default::default()
+        }]),
+        ..Default::default()
+    };
+    let config_map = ConfigMapVolumeSource { name: key.name, ..Default::default() };
+    let mut pod = PodSpec {
+        containers: vec![container],
+        volumes: Some(vec![Volume { name: "config".into(), config_map: Some(config_map), ..Default::default() }]),
+        automount_service_account_token: Some(false),
+        enable_service_links: Some(false),
+        ..Default::default()
+    };
     pod::restrict(&mut pod, 65532);
     let template = json!({"metadata": {"labels": selector, "annotations": metadata.annotations}, "spec": pod});
     [

@@ -85,7 +85,7 @@ async fn retire_package_server(context: &Context, key: &Key) -> Result<()> {
         olm_render::meta(Key::new(&key.namespace, RECORD), StringMap::new()),
         json!({"data": {PACKAGE_SERVER: saved.to_string()}}),
     );
-    apply::upsert(&context.client, &kind::CONFIG_MAP, &record, true).await?;
+    apply::upsert(&context.client, &kind::CONFIG_MAP, &record, apply::Expect::Present).await?;
     Ok(context.client.delete(&kind::CSV, &csv.metadata).await?)
 }
 

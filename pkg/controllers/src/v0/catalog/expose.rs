@@ -95,8 +95,8 @@ async fn create_service(context: &Context, source: &CatalogSource, exposure: Exp
     let spec = json!({"selector": selector, "ports": [{"name": "grpc", "port": grpc::PORT}]});
     let wanted = object(&kind::SERVICE, beside(source, &key.name), json!({"spec": spec}));
 
-    let (stored, _) = apply::create_or_find(&context.client, &kind::SERVICE, &wanted).await?;
-    ensure!(apply::meta_of(&stored).is_owned_by(&source.metadata), "Service {key} belongs to something else");
+    let stored = apply::create_or_find(&context.client, &kind::SERVICE, &wanted).await?;
+    ensure!(Meta::of(&stored).is_owned_by(&source.metadata), "Service {key} belongs to something else");
     Ok(())
 }
 

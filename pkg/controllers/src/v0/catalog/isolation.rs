@@ -60,8 +60,11 @@ pub(super) async fn sync(context: &Context, source: &CatalogSource, is_private: 
     let own_address = endpoint::own_address(&context.common.advertise_address, &context.server).await?;
     let wanted = policy(source, own_address);
     if live.is_none() {
-        let (stored, _) = apply::create_or_find(&context.client, &kind::NETWORK_POLICY, &wanted).await?;
-        ensure!(apply::meta_of(&stored).is_owned_by(&source.metadata), "NetworkPolicy {key} belongs to something else");
+        let stored = apply::create_or_find(&context.client, &kind::NETWORK_POLICY, &wanted).await?;
+        ensure!(
+            olm_api::Meta::of(&stored).is_owned_by(&source.metadata),
+            "NetworkPolicy {key} belongs to something else"
+        );
     }
     Ok(apply::ensure(&context.client, &context.policies, &wanted).await?)
 }

@@ -13,7 +13,7 @@ use olm_api::{
 };
 use olm_render::{hash, object};
 use olm_runtime::Requeue;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{Context, beside};
 use crate::{
@@ -25,19 +25,19 @@ use crate::{
 const SPEC_HASH: &str = "olm.pod-spec-hash";
 const UPDATE: &str = "catalogsource.operators.coreos.com/update";
 
-fn spec(context: &Context, source: &CatalogSource) -> Value {
-    let mut spec = pod::server(source, &source.spec.image);
-    spec["serviceAccountName"] = source.metadata.name.as_str().into();
+fn spec(context: &Context, source: &CatalogSource) -> pod::Server {
+    let mut server = pod::Server::new(source, &source.spec.image);
+    server.spec.service_account_name = Some(source.metadata.name.clone());
     if let Some(extract) = source.spec.grpc_pod_config.as_ref().and_then(|config| config.extract_content.as_ref()) {
-        pod::serve_as_data(&mut spec, &context.common.self_image, &format!("--catalog={}", extract.catalog_dir));
+        server.serve_as_data(&context.common.self_image, &format!("--catalog={}", extract.catalog_dir));
     }
-    spec
+    server
 }
 
 async fn create(
     context: &Context,
     source: &CatalogSource,
-    mut spec: Value,
+    mut server: pod::Server,
     spec_hash: &str,
     polling: bool,
 ) -> Result<()> {
@@ -51,14 +51,13 @@ async fn create(
         stated => stated == "restricted",
     };
     if restricted {
-        pod::restrict(&mut spec, 1001);
+        pod::restrict(&mut server.spec, pod::CATALOG_USER);
     }
     // An account that is there already is used as it is.
     apply::create_or_get(
         &context.client,
         &kind::SERVICE_ACCOUNT,
         &object(&kind::SERVICE_ACCOUNT, beside(source, &name), json!({})),
-        false,
     )
     .await?;
     let mut metadata = Meta {
@@ -73,7 +72,7 @@ async fn create(
         (CATALOG_LABEL.into(), if polling { String::new() } else { name.clone() }),
     ]);
     metadata.labels.extend(polling.then(|| (UPDATE.into(), name)));
-    context.client.create(&kind::POD, &object(&kind::POD, metadata, json!({"spec": spec}))).await?;
+    context.client.create(&kind::POD, &object(&kind::POD, metadata, json!({"spec": server.to_json()}))).await?;
     Ok(())
 }
 
@@ -85,8 +84,10 @@ pub(super) async fn sync(
     status: &mut Status,
 ) -> Result<(Requeue, Option<String>)> {
     let (client, spec) = (&context.client, spec(context, source));
-    let spec_hash =
-        hash::of_json(&(&spec, source.spec.grpc_pod_config.as_ref().map(|config| &config.security_context_config)));
+    let spec_hash = hash::of_json(&(
+        spec.to_json(),
+        source.spec.grpc_pod_config.as_ref().map(|config| &config.security_context_config),
+    ));
     let (mut serving, mut polling) = (None::<Arc<Pod>>, None::<Arc<Pod>>);
     for pod in context.catalogs.pods.within(&source.metadata.namespace) {
         if pod.metadata.is_owned_by(&source.metadata) && !pod.metadata.is_deleting() {

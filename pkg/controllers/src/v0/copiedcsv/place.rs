@@ -12,10 +12,7 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use super::{Context, Source};
-use crate::{
-    apply,
-    cluster::{Copy, Digests},
-};
+use crate::cluster::{Copy, Digests};
 
 /// What a copy's cached metadata cannot say about whether it is intact.
 #[derive(Default)]
@@ -116,7 +113,7 @@ async fn write(context: &Context, source: &Csv, key: &Key, live: Option<&Copy>) 
         Err(error) if error.is_not_found() || error.is_namespace_terminating() => return Ok(()),
         other => other?,
     };
-    let stored = apply::meta_of(&written);
+    let stored = Meta::of(&written);
     ledger.edited.lock().retain(|edited, generation| edited != key || *generation > stored.generation);
     ledger.accept(&stored, source);
     let mut status = status.unwrap_or_default();

@@ -150,7 +150,7 @@ impl<'a> Run<'a> {
             json!({"annotations": olm_render::group::annotations(self.group), "finalizers": [labels::CSV_FINALIZER]});
         json::merge(object.slot(&["metadata"]), &membership);
 
-        let Some(live) = apply::create_or_get(installer.client(), &kind::CSV, &object, false).await? else {
+        let Some(live) = apply::create_or_get(installer.client(), &kind::CSV, &object).await? else {
             return Ok(CREATED);
         };
         let live = Meta::of(&live);
@@ -192,7 +192,7 @@ impl<'a> Run<'a> {
             return self.create_csv(bundle, installer, wanted.object).await;
         }
         if wanted.kind == kind::SUBSCRIPTION {
-            let existing = apply::create_or_get(installer.client(), &wanted.kind, &wanted.object, false).await?;
+            let existing = apply::create_or_get(installer.client(), &wanted.kind, &wanted.object).await?;
             return Ok(if existing.is_some() { PRESENT } else { CREATED });
         }
 

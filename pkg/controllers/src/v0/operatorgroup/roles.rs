@@ -69,7 +69,7 @@ pub(super) async fn sync(context: &Context, namespace: &str) -> Result<()> {
     for role in &wanted {
         let written = match context.cluster_roles.get(&Key::of(role)) {
             None => context.client.create(&kind::CLUSTER_ROLE, role).await.map(drop),
-            Some(live) if user_roles::may_overwrite(&live.metadata, &apply::meta_of(role)) => {
+            Some(live) if user_roles::may_overwrite(&live.metadata, &Meta::of(role)) => {
                 apply::ensure(&context.client, &context.cluster_roles, role).await
             }
             Some(live) => {

@@ -198,10 +198,9 @@ impl Draft<'_> {
         let phase = if manual { installplan::REQUIRES_APPROVAL } else { installplan::INSTALLING }.into();
         let (status, wanted) =
             (Status { phase, ..status(&name)? }, object(&kind::INSTALL_PLAN, metadata, json!({"spec": spec})));
-        let (live, _) = apply::create_or_find(client, &kind::INSTALL_PLAN, &wanted).await?;
+        let live = apply::create_or_find(client, &kind::INSTALL_PLAN, &wanted).await?;
         if live["status"]["phase"].is_null() {
-            let patch =
-                json!({"metadata": {"resourceVersion": apply::meta_of(&live).resource_version}, "status": status});
+            let patch = json!({"metadata": {"resourceVersion": Meta::of(&live).resource_version}, "status": status});
             client.patch_status(&kind::INSTALL_PLAN, &Key::of(&live), &patch).await?;
         }
         Ok(())

@@ -9,7 +9,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{Context, rollback::ROLLED_BACK};
-use crate::apply;
 
 /// The value of the annotation.
 #[derive(Default, Serialize, Deserialize)]
@@ -48,5 +47,5 @@ pub(super) async fn save(context: &Context, subscription: &Subscription) -> Resu
 
     let patch = json!({"metadata": {"annotations": {labels::REJECTED: wanted}}});
     let stored = context.client.patch_seen(&kind::SUBSCRIPTION, metadata, patch).await?;
-    Ok(apply::meta_of(&stored))
+    Ok(Meta::of(&stored))
 }

@@ -184,7 +184,12 @@ impl Round {
         let settle = |input: &Input, budget: &Budget| {
             let started = Instant::now();
             let settlement = olm_resolver::settle(input, budget);
-            metrics::resolved(settlement.set_aside.is_empty(), started.elapsed());
+            let outcome = if settlement.set_aside.is_empty() {
+                metrics::Resolution::Succeeded
+            } else {
+                metrics::Resolution::Failed
+            };
+            metrics::resolved(outcome, started.elapsed());
             settlement
         };
         let Some(settlement) = solver.answer(key, context.queue(), self.input.clone(), settle).await? else {

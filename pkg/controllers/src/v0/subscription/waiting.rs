@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::resolve::{self, Reconsidered};
 use super::{Context, Namespace};
-use crate::{apply, cluster::plans::is_starting};
+use crate::cluster::plans::is_starting;
 
 /// What the held plans of a namespace mean for its next plan.
 #[derive(Default)]
@@ -83,7 +83,7 @@ async fn detach(context: &Context, plan: &InstallPlan, names: &BTreeSet<String>)
         "spec": {"clusterServiceVersionNames": kept},
     });
     let stored = context.client.patch_seen(&kind::INSTALL_PLAN, &plan.metadata, patch).await?;
-    let plan = InstallPlan { metadata: apply::meta_of(&stored), ..plan.clone() };
+    let plan = InstallPlan { metadata: Meta::of(&stored), ..plan.clone() };
 
     let mut status = plan.status.clone();
     status.plan.retain(|step| !names.contains(&step.resolving));
@@ -98,7 +98,7 @@ async fn is_cache_current(context: &Context, namespace: &Namespace) -> Result<bo
     let version = |metadata: &Meta| (metadata.uid.clone(), metadata.generation);
 
     let listed = context.client.list(&kind::SUBSCRIPTION, &namespace.name, "").await?;
-    let live = listed.iter().map(apply::meta_of).filter(|metadata| !metadata.is_deleting());
+    let live = listed.iter().map(Meta::of).filter(|metadata| !metadata.is_deleting());
     let live: BTreeSet<_> = live.map(|metadata| version(&metadata)).collect();
 
     Ok(live == namespace.subscriptions.iter().map(|subscription| version(&subscription.metadata)).collect())
