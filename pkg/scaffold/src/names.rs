@@ -89,8 +89,8 @@ impl Resource {
         ensure!(
             kind.starts_with(|c: char| c.is_ascii_uppercase()),
             "a kind starts with a capital letter; give --kind {}{}",
-            kind[..1].to_uppercase(),
-            &kind[1..]
+            kind.chars().take(1).flat_map(char::to_uppercase).collect::<String>(),
+            kind.chars().skip(1).collect::<String>()
         );
         let plural = stated_plural.unwrap_or_else(|| plural(&kind));
         ensure!(is_word(&plural), "{plural:?} is no plural; use lower-case letters");
@@ -119,5 +119,6 @@ mod tests {
         assert!(refusal("A_", "v1", "Demo").contains("no API group"));
         assert!(refusal("a", "1", "Demo").contains("v1beta1"));
         assert!(refusal("a", "v1", "Démo").contains("no kind"));
+        assert!(refusal("a", "v1", "\u{212a}ite").contains("starts with a capital letter"));
     }
 }
