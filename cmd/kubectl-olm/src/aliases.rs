@@ -1,16 +1,36 @@
 //! The tools that this program stands in for when it is linked under their names.
+//!
+//! A hidden flag is one that the original tool has and that existing scripts pass. It has no effect.
 
-use std::path::PathBuf;
+use std::{env, path::PathBuf};
 
-use anyhow::{Context as _, Result, ensure};
-use clap::Parser;
+use anyhow::{Context as _, Result, bail};
+use clap::{ArgAction, Parser};
 use olm_catalog::{legacy, sqlite};
+use tokio::net::TcpStream;
 
 use crate::{
+    bundle::report,
     catalog::authoring::{Listen, Render, Serve, Sources},
+    cli,
     images::Flags,
-    ui,
+    ui::{self, Encoding},
 };
+
+/// Runs the tool whose name this program was called by. `None` under any other name.
+pub async fn run() -> Option<Result<()>> {
+    let program = PathBuf::from(env::args_os().next()?);
+
+    let outcome = match program.file_name()?.to_str()? {
+        "initializer" => Initializer::parse().run(),
+        "registry-server" => RegistryServer::parse().run().await,
+        "opm" => Opm::parse().run().await,
+        "grpc_health_probe" => probe().await,
+        "kubectl_complete-olm" => cli::complete(&env::args().skip(1).collect::<Vec<_>>()),
+        _ => return None,
+    };
+    Some(outcome)
+}
 
 /// Writes package manifests to a SQLite database
 #[derive(Parser)]
@@ -21,10 +41,28 @@ struct Initializer {
     #[arg(short, long, default_value = "bundles.db")]
     output: PathBuf,
     /// Leave out faulty packages, with a warning
-    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", default_value = "false", action = clap::ArgAction::Set)]
+    #[arg(long, action = ArgAction::Set, num_args = 0..=1, require_equals = true)]
+    #[arg(default_value = "false", default_missing_value = "true")]
     permissive: bool,
     #[arg(long, hide = true)]
     debug: bool,
+}
+
+impl Initializer {
+    fn run(self) -> Result<()> {
+        let catalog = legacy::load_directory(&self.manifests, &env::temp_dir())?;
+        for problem in &catalog.problems {
+            ui::warn(ui::line(problem));
+        }
+
+        if !catalog.problems.is_empty() && !self.permissive {
+            bail!("{} problem(s) found; --permissive leaves those packages out", catalog.problems.len());
+        }
+        if catalog.packages.is_empty() {
+            bail!("{} holds no package; it needs a file with packageName", self.manifests.display());
+        }
+        Ok(sqlite::save(&catalog, &self.output)?)
+    }
 }
 
 /// Serves a SQLite database over gRPC
@@ -39,14 +77,21 @@ struct RegistryServer {
     skip_migrate: bool,
 }
 
+impl RegistryServer {
+    async fn run(self) -> Result<()> {
+        let catalog = sqlite::load(&self.database, &env::temp_dir()).map_err(anyhow::Error::from);
+        self.listen.serve(catalog).await
+    }
+}
+
 /// Serves, renders and validates catalogs
 #[derive(Parser)]
 #[command(name = "opm")]
 struct Opm {
     #[command(flatten)]
     flags: Flags,
-    #[arg(short, long, global = true, value_parser = ["json", "yaml"])]
-    output: Option<String>,
+    #[arg(short, long, global = true)]
+    output: Option<Encoding>,
     #[command(subcommand)]
     command: OpmCommand,
 }
@@ -58,58 +103,33 @@ enum OpmCommand {
     Validate(Sources),
 }
 
-fn initialize(args: Initializer) -> Result<()> {
-    let catalog = legacy::load_directory(&args.manifests, &std::env::temp_dir())?;
-    catalog.problems.iter().for_each(|it| ui::warn(ui::line(it)));
-    ensure!(
-        args.permissive || catalog.problems.is_empty(),
-        "{} problem(s) found; --permissive leaves those packages out",
-        catalog.problems.len()
-    );
-    ensure!(
-        !catalog.packages.is_empty(),
-        "{} holds no package; it needs a file with packageName",
-        args.manifests.display()
-    );
-    Ok(sqlite::save(&catalog, &args.output)?)
-}
-
-async fn opm(Opm { flags, output, command }: Opm) -> Result<()> {
-    let as_yaml = output.as_deref() == Some("yaml");
-    match command {
-        OpmCommand::Serve(args) => args.run(&flags).await,
-        OpmCommand::Render(args) => args.run(&flags, as_yaml).await,
-        OpmCommand::Validate(sources) => {
-            let report = sources.check(&flags).await?;
-            output
-                .iter()
-                .try_for_each(|_| ui::raw(ui::encode(&crate::bundle::outcome(&report), as_yaml)?.as_bytes()))?;
-            crate::bundle::conclude(None, &report)
+impl Opm {
+    async fn run(self) -> Result<()> {
+        match self.command {
+            OpmCommand::Serve(serve) => serve.run(&self.flags).await,
+            OpmCommand::Render(render) => render.run(&self.flags, self.output.unwrap_or(Encoding::Json)).await,
+            OpmCommand::Validate(sources) => {
+                let report = sources.check(&self.flags).await?;
+                if let Some(encoding) = self.output {
+                    ui::raw(ui::encode(&report::to_json(&report), encoding)?.as_bytes())?;
+                }
+                report::conclude_in_text(&report)
+            }
         }
     }
 }
 
-/// Upstream OLM's older catalog pods run this as their probe. The server listens only once it can answer.
+/// Upstream OLM's older catalog pods run this as their probe.
+///
+/// The server listens only once it can answer, so a connection is proof enough.
 async fn probe() -> Result<()> {
-    let stated = std::env::args().find_map(|it| it.trim_start_matches('-').strip_prefix("addr=").map(String::from));
-    let address = stated.context("usage: grpc_health_probe -addr=HOST:PORT")?;
-    tokio::net::TcpStream::connect(if address.starts_with(':') { format!("127.0.0.1{address}") } else { address })
-        .await?;
-    Ok(())
-}
+    let mut address = env::args()
+        .find_map(|argument| argument.trim_start_matches('-').strip_prefix("addr=").map(String::from))
+        .context("usage: grpc_health_probe -addr=HOST:PORT")?;
+    if address.starts_with(':') {
+        address.insert_str(0, "127.0.0.1");
+    }
 
-/// `None` under any other name.
-pub async fn run() -> Option<Result<()>> {
-    let name = PathBuf::from(std::env::args_os().next()?);
-    Some(match name.file_name()?.to_str()? {
-        "initializer" => initialize(Initializer::parse()),
-        "registry-server" => {
-            let args = RegistryServer::parse();
-            args.listen.serve(sqlite::load(&args.database, &std::env::temp_dir()).map_err(Into::into)).await
-        }
-        "opm" => opm(Opm::parse()).await,
-        "grpc_health_probe" => probe().await,
-        "kubectl_complete-olm" => crate::cli::complete(&std::env::args().skip(1).collect::<Vec<_>>()),
-        _ => return None,
-    })
+    TcpStream::connect(address).await?;
+    Ok(())
 }

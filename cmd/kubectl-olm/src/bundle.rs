@@ -1,18 +1,19 @@
 //! `gen-csv` and `bundle`.
 
-use std::path::PathBuf;
+pub mod report;
 
-use anyhow::{Context as _, Result, ensure};
-use olm_api::json;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, Result};
 use olm_authoring::{
     bundle::Recipe,
     csv::Release,
-    files::{self, Output},
-    image, lint,
+    files::{self, Draft},
+    image,
+    lint::{self, Purpose},
 };
 use olm_catalog::bundle::Directory;
 use olm_registry::Reference;
-use serde_json::{Value, json};
 
 use crate::{
     cli::Global,
@@ -93,71 +94,82 @@ pub enum Command {
     Push { image: Reference },
 }
 
-pub fn write((output, warnings): (Output, Vec<String>)) -> Result<()> {
-    warnings.iter().for_each(ui::warn);
-    ui::leaves("Every file is whole, old or new.");
-    output.write()?;
-    output.0.keys().try_for_each(|path| ui::say(path.display()))
-}
-
-pub fn folder_name() -> Result<String> {
-    Ok(std::env::current_dir()?.file_name().unwrap_or_default().to_string_lossy().to_lowercase())
+pub async fn run(global: &Global, command: Command) -> Result<()> {
+    match command {
+        Command::Generate(args) => generate(&args),
+        Command::Validate { folder, operatorhub } => {
+            let purpose = if operatorhub { Purpose::OperatorHub } else { Purpose::Install };
+            report::conclude(global, &lint::bundle(&folder, purpose))
+        }
+        Command::Build { folder, destination } => build(&folder, &destination),
+        Command::Push { image } => Registries::new(&global.registries)?.push(&image).await,
+    }
 }
 
 pub fn gen_csv(args: GenCsv) -> Result<()> {
-    let package = args.operator_name.map_or_else(folder_name, Ok)?;
-    let root = args.output_dir.unwrap_or(if args.deploy_dir.is_dir() {
-        args.deploy_dir.join("olm-catalog")
-    } else {
-        "deploy/olm-catalog".into()
-    });
-    let (from_version, channel) = (args.from_version.as_deref(), args.csv_channel.as_deref());
+    let package = match args.operator_name {
+        Some(name) => name,
+        None => folder_name()?,
+    };
+    let root = match args.output_dir {
+        Some(folder) => folder,
+        None if args.deploy_dir.is_dir() => args.deploy_dir.join("olm-catalog"),
+        None => "deploy/olm-catalog".into(),
+    };
+
     let release = Release {
         package: &package,
         version: &args.csv_version,
-        from_version,
-        channel,
+        from_version: args.from_version.as_deref(),
+        channel: args.csv_channel.as_deref(),
         is_default_channel: args.default_channel,
-        with_crds: args.update_crds,
+        update_crds: args.update_crds,
     };
-    write(release.files(&files::objects(&args.deploy_dir, &root)?, &root)?)
+    let objects = files::objects(&args.deploy_dir, &root)?;
+    write(&release.draft(&objects, &root)?)
 }
 
-/// A report in the shape of `opm validate`'s, with the problems one by one too.
-pub fn outcome(report: &lint::Report) -> Value {
-    let message = report.errors.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n");
-    let mut outcome = json!({"passed": report.errors.is_empty(), "errors": report.errors, "warnings": report.warnings});
-    json::merge(&mut outcome, &json!({"error": (!message.is_empty()).then(|| json!({"message": message}))}));
-    outcome
+fn generate(args: &Generate) -> Result<()> {
+    let recipe = Recipe {
+        package: &args.package,
+        version: args.version.as_deref(),
+        channels: &args.channels,
+        default_channel: args.default_channel.as_deref(),
+        replaces: args.replaces.as_deref(),
+    };
+    let objects = files::objects(&args.deploy_dir, &args.output_dir)?;
+    write(&recipe.draft(&objects, &args.output_dir)?)
 }
 
-/// Prints problems, and fails if there are errors.
-pub fn conclude(global: Option<&Global>, report: &lint::Report) -> Result<()> {
-    if !global.map_or(Ok(false), |global| ui::structured(global, &outcome(report)))? {
-        report.warnings.iter().for_each(|it| ui::warn(ui::line(it)));
-        report.errors.iter().for_each(|it| ui::note(ui::line(it)));
+/// Only a bundle that cannot be read at all is refused. Its other errors are shown as warnings.
+fn build(folder: &Path, destination: &Destination) -> Result<()> {
+    Directory::read(folder).with_context(|| {
+        format!("{} is no bundle; `kubectl olm bundle validate` lists all problems", folder.display())
+    })?;
+
+    for problem in lint::bundle(folder, Purpose::Install).errors {
+        ui::warn(ui::line(problem));
     }
-    ensure!(report.errors.is_empty(), "{} problem(s) found", report.errors.len());
+    destination.keep(&image::of_bundle(folder)?)
+}
+
+/// Prints a draft's warnings, writes its files, and lists them.
+pub fn write(draft: &Draft) -> Result<()> {
+    for warning in &draft.warnings {
+        ui::warn(warning);
+    }
+
+    ui::leaves("Every file is whole, old or new.");
+    draft.files.write()?;
+
+    for path in draft.files.paths() {
+        ui::say(path.display())?;
+    }
     Ok(())
 }
 
-pub async fn run(global: &Global, command: Command) -> Result<()> {
-    match command {
-        Command::Generate(args) => {
-            let (version, default_channel, replaces) =
-                (args.version.as_deref(), args.default_channel.as_deref(), args.replaces.as_deref());
-            let recipe =
-                Recipe { package: &args.package, version, channels: &args.channels, default_channel, replaces };
-            write(recipe.files(&files::objects(&args.deploy_dir, &args.output_dir)?, &args.output_dir)?)
-        }
-        Command::Validate { folder, operatorhub } => conclude(Some(global), &lint::bundle(&folder, operatorhub)),
-        Command::Build { folder, destination } => {
-            Directory::read(&folder).with_context(|| {
-                format!("{} is no bundle; `kubectl olm bundle validate` lists all problems", folder.display())
-            })?;
-            lint::bundle(&folder, false).errors.iter().for_each(|it| ui::warn(ui::line(it)));
-            destination.keep(&image::of_bundle(&folder)?)
-        }
-        Command::Push { image } => Registries::new(&global.registries)?.push(&image).await,
-    }
+/// The name of the current folder, in lower case.
+pub fn folder_name() -> Result<String> {
+    let folder = std::env::current_dir()?;
+    Ok(folder.file_name().unwrap_or_default().to_string_lossy().to_lowercase())
 }

@@ -137,14 +137,15 @@ async fn remove(global: &Global, name: &str) -> Result<()> {
 }
 
 pub async fn run(global: &Global, command: Command) -> Result<()> {
-    let (flags, as_yaml) = (&global.registries, global.output == Some(Format::Yaml));
+    let flags = &global.registries;
+    let encoding = if global.output == Some(Format::Yaml) { ui::Encoding::Yaml } else { ui::Encoding::Json };
     match command {
         Command::Add(args) => add(global, args).await,
         Command::List => show(global, &global.session().await?.catalogs(global.namespace()).await?),
         Command::Remove { name } => remove(global, &name).await,
-        Command::Init(args) => args.run(as_yaml),
-        Command::Render(args) => args.run(flags, as_yaml).await,
-        Command::Validate(sources) => crate::bundle::conclude(Some(global), &sources.check(flags).await?),
+        Command::Init(args) => args.run(encoding),
+        Command::Render(args) => args.run(flags, encoding).await,
+        Command::Validate(sources) => crate::bundle::report::conclude(global, &sources.check(flags).await?),
         Command::Graph(args) => args.run(flags).await,
         Command::Serve(args) => args.run(flags).await,
         Command::Build(args) => args.run(flags).await,

@@ -68,9 +68,9 @@ impl Registries {
         Ok(Self { images: Images::new(store.into(), config)? })
     }
 
-    /// The documents of all these folders, files and images.
-    pub async fn read(&self, sources: &[String], image_template: &str) -> Result<Documents> {
-        let reader = Reader { images: &self.images, credentials: &Credentials::of_current_user, image_template };
+    /// The documents of all these folders, files and images. The template names the images of bundles' folders.
+    pub async fn read(&self, sources: &[String], image_template: Option<&str>) -> Result<Documents> {
+        let reader = Reader { images: &self.images, image_template };
 
         let mut documents = Documents::default();
         for source in sources {

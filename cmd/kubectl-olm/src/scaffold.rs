@@ -2,10 +2,15 @@
 
 use std::path::Path;
 
-use anyhow::Result;
-use olm_scaffold::{Project, Resource as Api};
+use anyhow::{Result, bail};
+use olm_authoring::files::Draft;
+use olm_client::Failure;
+use olm_scaffold::{ApiParts, Project, Resource, Webhooks};
 
-use crate::ui;
+use crate::{
+    bundle::{folder_name, write},
+    ui,
+};
 
 #[derive(clap::Args)]
 pub struct Init {
@@ -52,7 +57,7 @@ pub enum Create {
         controller: Option<bool>,
     },
     /// Add webhooks to a kind
-    #[command(group = clap::ArgGroup::new("kinds").required(true).multiple(true).args(["defaulting", "programmatic_validation", "conversion"]))]
+    #[command(group = any_webhook())]
     Webhook {
         #[command(flatten)]
         names: Names,
@@ -66,45 +71,72 @@ pub enum Create {
     },
 }
 
+/// At least one of these flags must be given.
+fn any_webhook() -> clap::ArgGroup {
+    clap::ArgGroup::new("kinds").required(true).multiple(true).args([
+        "defaulting",
+        "programmatic_validation",
+        "conversion",
+    ])
+}
+
+impl Names {
+    fn into_resource(self) -> Result<Resource> {
+        Resource::new(self.group, self.version, self.kind, self.plural)
+    }
+}
+
 pub fn init(args: Init) -> Result<()> {
-    let name = args.project_name.map_or_else(crate::bundle::folder_name, Ok)?;
-    let kept = Path::new(".gitignore").exists().then(|| "your .gitignore is kept; add /target and /bin to it".into());
-    crate::bundle::write((
-        Project::new(name, args.domain, args.owner, args.license)?.init(".".as_ref())?,
-        Vec::from_iter(kept),
-    ))?;
+    let root = Path::new(".");
+    let name = match args.project_name {
+        Some(name) => name,
+        None => folder_name()?,
+    };
+    let project = Project::new(name, args.domain, args.owner, args.license)?;
+
+    let mut draft = Draft { files: project.init(root)?, warnings: Vec::new() };
+    if root.join(".gitignore").exists() {
+        draft.warnings.push("your .gitignore is kept; add /target and /bin to it".into());
+    }
+    write(&draft)?;
+
     ui::note("Next, add an API: kubectl olm create api --group GROUP --version v1 --kind KIND");
     Ok(())
 }
 
-async fn wants(stated: Option<bool>, what: &str) -> Result<bool> {
-    match stated {
-        Some(answer) => Ok(answer),
-        None => ui::agrees(&format!("Create {what}")).await?.ok_or_else(|| {
-            olm_client::Failure::Undecided(format!(
-                "there is no terminal to ask on; give --{0} or --{0}=false",
-                what.to_lowercase()
-            ))
-            .into()
-        }),
-    }
-}
-
 pub async fn create(command: Create) -> Result<()> {
-    let (root, mut project) = (Path::new("."), Project::read(".".as_ref())?);
-    let api = |it: Names| Api::new(it.group, it.version, it.kind, it.plural);
-    let output = match command {
+    let root = Path::new(".");
+    let mut project = Project::read(root)?;
+
+    let files = match command {
         Create::Api { names, resource, controller } => {
-            let api = api(names)?;
-            project.add_api(root, api, wants(resource, "Resource").await?, wants(controller, "Controller").await?)?
+            let api = names.into_resource()?;
+            let parts = ApiParts {
+                types: flag_or_answer(resource, "Resource").await?,
+                controller: flag_or_answer(controller, "Controller").await?,
+            };
+            project.add_api(root, api, parts)?
         }
-        Create::Webhook { names, defaulting, programmatic_validation, conversion } => project.add_webhooks(
-            root,
-            &api(names)?,
-            olm_scaffold::Webhooks { defaulting, validation: programmatic_validation, conversion },
-        )?,
+        Create::Webhook { names, defaulting, programmatic_validation, conversion } => {
+            let webhooks = Webhooks { defaulting, validation: programmatic_validation, conversion };
+            project.add_webhooks(root, &names.into_resource()?, webhooks)?
+        }
     };
-    crate::bundle::write((output, Vec::new()))?;
+    write(&Draft { files, warnings: Vec::new() })?;
+
     ui::note("Next, edit the code and run: make manifests");
     Ok(())
+}
+
+/// Whether to create a part of an API. The user is asked only if its flag was not given.
+async fn flag_or_answer(flag: Option<bool>, part: &str) -> Result<bool> {
+    if let Some(given) = flag {
+        return Ok(given);
+    }
+
+    let Some(answer) = ui::agrees(&format!("Create {part}")).await? else {
+        let name = part.to_lowercase();
+        bail!(Failure::Undecided(format!("there is no terminal to ask on; give --{name} or --{name}=false")));
+    };
+    Ok(answer)
 }

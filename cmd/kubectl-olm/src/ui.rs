@@ -71,8 +71,14 @@ pub fn warn(text: impl Display) {
     labelled(YELLOW, "Warning", text);
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Encoding {
+    Json,
+    Yaml,
+}
+
 /// As JSON or a YAML document. What a terminal would act on is escaped, so it reads back the same.
-pub fn encode(value: &impl Serialize, as_yaml: bool) -> Result<String> {
+pub fn encode(value: &impl Serialize, encoding: Encoding) -> Result<String> {
     let escaped = |text: String| {
         text.chars().fold(String::with_capacity(text.len()), |mut out, c| {
             if is_unsafe(c) {
@@ -88,7 +94,7 @@ pub fn encode(value: &impl Serialize, as_yaml: bool) -> Result<String> {
         &mut json,
         serde_json::ser::PrettyFormatter::with_indent(b"    "),
     ))?;
-    let yaml = as_yaml.then(|| document::to_yaml(&json::of(value))).transpose()?;
+    let yaml = (encoding == Encoding::Yaml).then(|| document::to_yaml(&json::of(value))).transpose()?;
     Ok(match yaml {
         Some(yaml) if !yaml.contains(|c| c != '\t' && is_unsafe(c)) => format!("---\n{yaml}"),
         // JSON is YAML too.
@@ -99,7 +105,8 @@ pub fn encode(value: &impl Serialize, as_yaml: bool) -> Result<String> {
 /// Prints a value if JSON or YAML was asked for, and returns whether it did.
 pub fn structured(global: &Global, value: &impl Serialize) -> Result<bool> {
     let Some(format @ (Format::Json | Format::Yaml)) = global.output else { return Ok(false) };
-    raw(encode(value, format == Format::Yaml)?.trim_start_matches("---\n").as_bytes()).map(|()| true)
+    let encoding = if format == Format::Yaml { Encoding::Yaml } else { Encoding::Json };
+    raw(encode(value, encoding)?.trim_start_matches("---\n").as_bytes()).map(|()| true)
 }
 
 /// Objects as `kubectl apply` reads them.
@@ -109,7 +116,7 @@ pub fn manifests(global: &Global, all: &[Value]) -> Result<()> {
         Some(Format::Name) => {
             all.iter().try_for_each(|it| say(format!("{}/{}", it.text("/kind").to_lowercase(), Key::of(it).name)))
         }
-        _ => all.iter().try_for_each(|it| raw(encode(it, true)?.as_bytes())),
+        _ => all.iter().try_for_each(|it| raw(encode(it, Encoding::Yaml)?.as_bytes())),
     }
 }
 
@@ -209,8 +216,8 @@ mod tests {
     fn controls_are_never_printed_and_survive_as_data() {
         let text = "a\x1b[2J\u{9b}1m\u{202e}\x7f\rb\n";
         assert!(!columns([vec![text.into(), "c".into()]]).contains(|c: char| is_unsafe(c) || c == '\n'));
-        for as_yaml in [false, true] {
-            let encoded = encode(&json!({"text": text}), as_yaml).unwrap();
+        for encoding in [Encoding::Json, Encoding::Yaml] {
+            let encoded = encode(&json!({"text": text}), encoding).unwrap();
             assert!(!encoded.contains(is_unsafe), "{encoded:?}");
             assert_eq!(document::all("", encoded.as_bytes()).unwrap(), [json!({"text": text})]);
         }

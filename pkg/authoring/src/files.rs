@@ -1,121 +1,134 @@
 //! Reading a project's manifests, and writing files whole or not at all.
 
+mod output;
+
 use std::{
     collections::BTreeMap,
     fs::File,
-    io::Write,
-    os::unix::fs::PermissionsExt,
+    io::Read,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context as _, Result, ensure};
 use olm_api::Json;
-use olm_catalog::document;
+use olm_catalog::{
+    budget::{self, Budget},
+    document,
+};
+use olm_render::steps;
+pub use output::{Draft, Output, WRITING};
 use serde_json::Value;
 
-/// A document, and the `file:line` at which it starts.
+use crate::bundle::is_bundle;
+
+/// A document, and the line at which it starts.
 pub struct Manifest {
-    pub place: String,
+    pub file: String,
+    pub line: usize,
     pub value: Value,
 }
 
-/// Every document of a reader, with lists flattened. What was read before an error is kept.
-pub fn read_into(name: &str, reader: impl std::io::Read, all: &mut Vec<Manifest>) -> olm_catalog::Result<()> {
-    let budget = olm_catalog::budget::Budget::edited_catalog();
-    document::each_within(&budget, name, reader, &mut |found, line| {
-        let value = found.into_value()?;
-        budget.hold(olm_catalog::budget::memory(&value))?;
+impl Manifest {
+    pub fn place(&self) -> String {
+        format!("{}:{}", self.file, self.line)
+    }
+}
+
+/// Adds every document of a file, or its items if it is a list. What was read before an error is kept.
+pub fn read_into(file: &str, reader: impl Read, manifests: &mut Vec<Manifest>) -> olm_catalog::Result<()> {
+    let budget = Budget::edited_catalog();
+
+    document::each_within(&budget, file, reader, &mut |document, line| {
+        let value = document.into_value()?;
+        budget.hold(budget::memory(&value))?;
+
         let is_list = value.text("/kind").ends_with("List") && value["items"].is_array();
         let values = if is_list { value.list("/items").to_vec() } else { vec![value] };
-        all.extend(values.into_iter().map(|value| Manifest { place: format!("{name}:{line}"), value }));
+        for value in values {
+            manifests.push(Manifest { file: file.into(), line, value });
+        }
         Ok(())
     })
 }
 
 pub fn is_manifest(path: &Path) -> bool {
-    path.extension().is_some_and(|it| ["yaml", "yml", "json"].iter().any(|known| it.eq_ignore_ascii_case(known)))
-}
-
-/// The Kubernetes objects in a file, below a folder, or on standard input for `-`. Nothing below `except` is read, nor
-/// any bundle or package manifests.
-pub fn objects(root: &Path, except: &Path) -> Result<Vec<Value>> {
-    let (mut all, mut faults) = (Vec::new(), Vec::new());
-    if root == Path::new("-") {
-        read_into("standard input", std::io::stdin().lock(), &mut all)?;
-    } else {
-        ensure!(root.exists(), "{} does not exist; name the folder of the project's manifests", root.display());
-        let (root, except) = (std::path::absolute(root)?, std::path::absolute(except)?);
-        let is_output = |path: &Path| path.starts_with(&except) && !root.starts_with(&except);
-        let is_generated = |path: &Path| {
-            path.ancestors()
-                .take_while(|it| *it != root)
-                .any(|it| it.ends_with("olm-catalog") || crate::bundle::is_bundle(it))
-        };
-        for path in
-            document::visible_files(&root)?.iter().filter(|it| is_manifest(it) && !is_output(it) && !is_generated(it))
-        {
-            let file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
-            faults.extend(read_into(&path.display().to_string(), file, &mut all).err().map(|it| it.to_string()));
-        }
-    }
-    let mut seen = BTreeMap::new();
-    for Manifest { place, value } in &all {
-        match (value.text("/kind"), value.text("/metadata/name")) {
-            (kind, "") if kind == "Deployment" || olm_render::steps::allowed(kind).is_some() => {
-                faults.push(format!("{place}: this {kind} has no name; set metadata.name"))
-            }
-            (kind @ ("Deployment" | "CustomResourceDefinition"), name) => {
-                let fix = "remove one, or pipe `kustomize build` to --deploy-dir -";
-                faults.extend(
-                    seen.insert((kind, name), place)
-                        .map(|first| format!("{place}: {kind} {name} is also at {first}; {fix}")),
-                );
-            }
-            _ => {}
-        }
-    }
-    ensure!(faults.is_empty(), "{}", faults.join("\n"));
-    Ok(all.into_iter().map(|it| it.value).filter(|it| it["kind"].is_string()).collect())
+    let Some(extension) = path.extension() else {
+        return false;
+    };
+    ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known))
 }
 
 /// The first document of a file, or null if there is no such file.
 pub fn existing(path: &Path) -> Result<Value> {
-    Ok(if path.exists() { document::first(Path::new(""), path)? } else { Value::Null })
+    if !path.exists() {
+        return Ok(Value::Null);
+    }
+    Ok(document::first(Path::new(""), path)?)
 }
 
-/// Held while files are put in place, so that a signal ends the program before or after.
-pub static WRITING: std::sync::Mutex<()> = std::sync::Mutex::new(());
+/// The Kubernetes objects in a file, below a folder, or on standard input for `-`.
+///
+/// What earlier runs wrote is not read: anything below `output`, bundles, and package manifests.
+pub fn objects(root: &Path, output: &Path) -> Result<Vec<Value>> {
+    let mut manifests = Vec::new();
+    let mut faults = Vec::new();
 
-/// Files to write. All are staged before any is put in place, so a failure or a signal leaves none half-written.
-#[derive(Default)]
-pub struct Output(pub BTreeMap<PathBuf, Vec<u8>>);
-
-impl Output {
-    pub fn add(&mut self, path: PathBuf, bytes: impl Into<Vec<u8>>) {
-        self.0.insert(path, bytes.into());
-    }
-
-    pub fn yaml(&mut self, path: PathBuf, value: &Value) -> Result<()> {
-        self.add(path, document::to_yaml(value)?);
-        Ok(())
-    }
-
-    pub fn write(&self) -> Result<()> {
-        let _whole = WRITING.lock();
-        let stage = |path: &PathBuf, bytes: &[u8]| -> std::io::Result<_> {
-            let folder = std::path::absolute(path)?.with_file_name("");
-            std::fs::create_dir_all(&folder)?;
-            let usual = std::fs::Permissions::from_mode(if bytes.starts_with(b"#!") { 0o777 } else { 0o666 });
-            let mode = std::fs::metadata(path).map_or(usual, |it| it.permissions());
-            let mut staged = tempfile::Builder::new().permissions(mode).tempfile_in(folder)?;
-            staged.write_all(bytes)?;
-            Ok(staged.into_temp_path())
-        };
-        let unwritable = |path: &Path| format!("cannot write {}", path.display());
-        let staged = self.0.iter().map(|(path, bytes)| stage(path, bytes).with_context(|| unwritable(path)));
-        for (staged, path) in staged.collect::<Result<Vec<_>>>()?.into_iter().zip(self.0.keys()) {
-            staged.persist(path).with_context(|| unwritable(path))?;
+    if root == Path::new("-") {
+        read_into("standard input", std::io::stdin().lock(), &mut manifests)?;
+    } else {
+        for path in source_files(root, output)? {
+            let file = File::open(&path).with_context(|| format!("cannot read {}", path.display()))?;
+            if let Err(error) = read_into(&path.display().to_string(), file, &mut manifests) {
+                faults.push(error.to_string());
+            }
         }
-        Ok(())
     }
+
+    faults.extend(naming_faults(&manifests));
+    ensure!(faults.is_empty(), "{}", faults.join("\n"));
+
+    let values = manifests.into_iter().map(|manifest| manifest.value);
+    Ok(values.filter(|value| value["kind"].is_string()).collect())
+}
+
+fn source_files(root: &Path, output: &Path) -> Result<Vec<PathBuf>> {
+    ensure!(root.exists(), "{} does not exist; name the folder of the project's manifests", root.display());
+    let root = std::path::absolute(root)?;
+    let output = std::path::absolute(output)?;
+
+    let mut paths = document::visible_files(&root)?;
+    paths.retain(|path| is_manifest(path) && !is_generated(path, &root));
+
+    // If the manifests are themselves within the output folder, this would leave nothing.
+    if !root.starts_with(&output) {
+        paths.retain(|path| !path.starts_with(&output));
+    }
+    Ok(paths)
+}
+
+fn is_generated(path: &Path, root: &Path) -> bool {
+    let mut below_root = path.ancestors().take_while(|ancestor| *ancestor != root);
+    below_root.any(|folder| folder.ends_with("olm-catalog") || is_bundle(folder))
+}
+
+/// Finds objects with no name, and Deployments and CRDs that are there twice, as a kustomize patch makes them.
+fn naming_faults(manifests: &[Manifest]) -> Vec<String> {
+    let mut faults = Vec::new();
+    let mut seen = BTreeMap::new();
+
+    for manifest in manifests {
+        let kind = manifest.value.text("/kind");
+        let name = manifest.value.text("/metadata/name");
+        let place = manifest.place();
+
+        if name.is_empty() && (kind == "Deployment" || steps::allowed(kind).is_some()) {
+            faults.push(format!("{place}: this {kind} has no name; set metadata.name"));
+        } else if matches!(kind, "Deployment" | "CustomResourceDefinition")
+            && let Some(earlier) = seen.insert((kind, name), manifest)
+        {
+            let fix = "remove one, or pipe `kustomize build` to --deploy-dir -";
+            faults.push(format!("{place}: {kind} {name} is also at {}; {fix}", earlier.place()));
+        }
+    }
+    faults
 }

@@ -1,4 +1,4 @@
-//! Packages and channels for bundles that come with none.
+//! Makes packages and channels for loose bundles, which are those that come in no catalog.
 
 use std::collections::BTreeSet;
 
@@ -8,7 +8,7 @@ use serde_json::Value;
 /// Where the edges of the upgrade graph come from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Mode {
-    /// The CSVs' own `replaces` and `skips`. Where a channel has none at all, as `Semver`.
+    /// The CSVs' own `replaces` and `skips`. A channel that has none at all is linked as by `Semver`.
     #[default]
     Replaces,
     /// Each version replaces the next lower.
@@ -17,7 +17,8 @@ pub enum Mode {
     SemverSkipPatch,
 }
 
-pub(crate) struct Loose {
+/// What a bundle says of its own place in a catalog.
+pub(crate) struct LooseBundle {
     pub package: String,
     pub version: Version,
     pub entry: Entry,
@@ -25,65 +26,96 @@ pub(crate) struct Loose {
     pub default_channel: String,
 }
 
-/// `members` ascend.
-fn entries(members: &[&Loose], mode: Mode) -> Vec<Entry> {
-    let mut entries: Vec<_> = members.iter().map(|it| it.entry.clone()).collect();
-    if mode == Mode::Replaces
-        && entries.iter().any(|entry| members.iter().any(|other| entry.replaces_or_skips(&other.entry.name)))
-    {
-        return entries;
-    }
-    let same_line = |a: &&Loose, b: &&Loose| {
-        mode == Mode::SemverSkipPatch && (a.version.major, a.version.minor) == (b.version.major, b.version.minor)
-    };
-    let (mut index, mut below) = (0, String::new());
-    for line in members.chunk_by(same_line) {
-        for (position, entry) in entries[index..index + line.len()].iter_mut().enumerate() {
-            let is_top = position + 1 == line.len();
-            entry.skips = line[..if is_top { position } else { 0 }].iter().map(|it| it.entry.name.clone()).collect();
-            entry.replaces = if is_top { std::mem::replace(&mut below, entry.name.clone()) } else { String::new() };
+/// The documents of each package and of its channels.
+pub(crate) fn documents(mut bundles: Vec<&LooseBundle>, mode: Mode) -> Vec<Value> {
+    bundles.sort_by_key(|bundle| (&bundle.package, &bundle.version));
+
+    let mut documents = Vec::new();
+    for of_package in bundles.chunk_by(|left, right| left.package == right.package) {
+        let package = &of_package[0].package;
+        let channels: BTreeSet<&String> = of_package.iter().flat_map(|bundle| &bundle.channels).collect();
+        documents.push(fbc::package(package, default_channel(of_package, &channels)));
+
+        for channel in channels {
+            let mut members = of_package.to_vec();
+            members.retain(|bundle| bundle.channels.contains(channel));
+            documents.push(fbc::channel(package, channel, &channel_entries(&members, mode)));
         }
-        index += line.len();
+    }
+    documents
+}
+
+/// The choice of the newest bundle that names a real channel, or else the first channel by name.
+fn default_channel<'a>(bundles: &[&'a LooseBundle], channels: &BTreeSet<&'a String>) -> &'a str {
+    let declared = bundles.iter().map(|bundle| &bundle.default_channel).rfind(|name| channels.contains(name));
+    declared.or(channels.first().copied()).map_or("", String::as_str)
+}
+
+/// `members` are in the order of their versions.
+fn channel_entries(members: &[&LooseBundle], mode: Mode) -> Vec<Entry> {
+    match mode {
+        Mode::Replaces if has_own_edges(members) => members.iter().map(|bundle| bundle.entry.clone()).collect(),
+        Mode::Replaces | Mode::Semver => link(members.chunks(1)),
+        Mode::SemverSkipPatch => link(members.chunk_by(|left, right| is_same_minor(&left.version, &right.version))),
+    }
+}
+
+fn has_own_edges(members: &[&LooseBundle]) -> bool {
+    members.iter().any(|newer| members.iter().any(|older| newer.entry.replaces_or_skips(&older.entry.name)))
+}
+
+fn is_same_minor(left: &Version, right: &Version) -> bool {
+    left.major == right.major && left.minor == right.minor
+}
+
+/// The newest bundle of each group skips the rest of its group, and replaces the newest of the group before.
+fn link<'a>(groups: impl Iterator<Item = &'a [&'a LooseBundle]>) -> Vec<Entry> {
+    let mut entries = Vec::new();
+    let mut previous = "";
+
+    for group in groups {
+        let Some((newest, older)) = group.split_last() else {
+            continue;
+        };
+        for bundle in older {
+            entries.push(Entry { replaces: String::new(), skips: Vec::new(), ..bundle.entry.clone() });
+        }
+
+        let skips = older.iter().map(|bundle| bundle.entry.name.clone()).collect();
+        entries.push(Entry { replaces: previous.into(), skips, ..newest.entry.clone() });
+        previous = &newest.entry.name;
     }
     entries
 }
 
-pub(crate) fn documents(mut bundles: Vec<&Loose>, mode: Mode) -> Vec<Value> {
-    bundles.sort_by_key(|it| (&it.package, &it.version));
-    let mut out = Vec::new();
-    for own in bundles.chunk_by(|a, b| a.package == b.package) {
-        let (package, channels) = (&own[0].package, own.iter().flat_map(|it| &it.channels).collect::<BTreeSet<_>>());
-        let declared = own.iter().rev().map(|it| &it.default_channel).find(|it| channels.contains(it));
-        out.push(fbc::package(package, declared.or(channels.first().copied()).map_or("", String::as_str)));
-        for channel in channels {
-            let members: Vec<_> = own.iter().copied().filter(|it| it.channels.contains(channel)).collect();
-            out.push(fbc::channel(package, channel, &entries(&members, mode)));
-        }
-    }
-    out
-}
-
 #[cfg(test)]
 mod tests {
-    use super::*;
     use serde_json::json;
+
+    use super::*;
+
+    fn bundle(version: &str, replaces: &str) -> LooseBundle {
+        LooseBundle {
+            package: "p".into(),
+            version: version.parse().unwrap(),
+            entry: Entry { name: version.into(), replaces: replaces.into(), ..Entry::default() },
+            channels: vec!["c".into()],
+            default_channel: String::new(),
+        }
+    }
 
     #[test]
     fn each_mode_draws_its_own_edges() {
-        let bundles = ["1.0.0", "1.1.0", "1.1.1"].map(|name| Loose {
-            package: "p".into(),
-            version: name.parse().unwrap(),
-            entry: Entry {
-                name: name.into(),
-                replaces: if name == "1.0.0" { "" } else { "1.0.0" }.into(),
-                ..Entry::default()
-            },
-            channels: vec!["c".into()],
-            default_channel: String::new(),
-        });
-        let head = |mode| documents(bundles.iter().collect(), mode)[1]["entries"][2].clone();
-        assert_eq!(head(Mode::Replaces), json!({"name": "1.1.1", "replaces": "1.0.0"}));
-        assert_eq!(head(Mode::Semver), json!({"name": "1.1.1", "replaces": "1.1.0"}));
-        assert_eq!(head(Mode::SemverSkipPatch), json!({"name": "1.1.1", "replaces": "1.0.0", "skips": ["1.1.0"]}));
+        let bundles = [bundle("1.0.0", ""), bundle("1.1.0", "1.0.0"), bundle("1.1.1", "1.0.0")];
+        let cases = [
+            (Mode::Replaces, json!({"name": "1.1.1", "replaces": "1.0.0"})),
+            (Mode::Semver, json!({"name": "1.1.1", "replaces": "1.1.0"})),
+            (Mode::SemverSkipPatch, json!({"name": "1.1.1", "replaces": "1.0.0", "skips": ["1.1.0"]})),
+        ];
+
+        for (mode, head) in cases {
+            let channel = &documents(bundles.iter().collect(), mode)[1];
+            assert_eq!(channel["entries"][2], head, "{mode:?}");
+        }
     }
 }

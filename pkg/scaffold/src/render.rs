@@ -1,12 +1,12 @@
 //! Turns the folders of `templates/` into a project's files.
 //!
-//! `__NAME__` is a placeholder, in paths and contents. `dot-` starts a hidden name and `.tmpl` is dropped. A template
+//! `__NAME__` is a placeholder, in paths and contents. `dot-` starts a hidden name, and `.tmpl` is dropped. A template
 //! named `FILE.+MARKER` is put above the line of FILE that has `+scaffold:MARKER`, unless it is there already.
 
 use std::path::Path;
 
 use anyhow::{Context as _, Result};
-use include_dir::{Dir, include_dir};
+use include_dir::{Dir, File, include_dir};
 use jiff::Timestamp;
 use olm_authoring::files::Output;
 use olm_catalog::document;
@@ -15,76 +15,128 @@ use crate::{Project, Resource};
 
 static TEMPLATES: Dir = include_dir!("$CARGO_MANIFEST_DIR/templates");
 
-fn values(project: &Project, resource: Option<&Resource>) -> Vec<(&'static str, String)> {
-    let year = Timestamp::now().strftime("%Y").to_string();
-    let mut all = vec![("PROJECT", project.project_name.clone()), ("DOMAIN", project.domain.clone()), ("YEAR", year)];
-    if let Some(Resource { group, version, kind, plural, .. }) = resource.cloned() {
-        let (whole, lower) = (format!("{group}.{}", project.domain), kind.to_lowercase());
-        let module = format!("{group}_{version}_{lower}").replace(['.', '-'], "_");
-        let path = format!("{}-{version}-{lower}", whole.replace('.', "-"));
-        all.extend([
-            ("MODULE", module),
-            ("HOOKPATH", path),
-            ("SHORTGROUP", group),
-            ("GROUP", whole),
-            ("VERSION", version),
-            ("LOWERKIND", lower),
-            ("KIND", kind),
-            ("PLURAL", plural),
-        ]);
+pub(crate) struct Renderer<'a> {
+    project: &'a Project,
+    root: &'a Path,
+    placeholders: Placeholders,
+    output: Output,
+}
+
+impl<'a> Renderer<'a> {
+    pub(crate) fn new(project: &'a Project, resource: Option<&Resource>, root: &'a Path) -> Self {
+        Self { project, root, placeholders: Placeholders::new(project, resource), output: Output::default() }
     }
-    // Last, so that nothing in it is taken for a placeholder.
-    all.push(("OWNER", project.owner.clone()));
-    all
-}
 
-fn files<'a>(folder: &'a Dir) -> Vec<&'a include_dir::File<'a>> {
-    folder.files().chain(folder.dirs().flat_map(files)).collect()
-}
+    /// Each set is a folder of `templates/`.
+    pub(crate) fn render(mut self, template_sets: &[&str]) -> Result<Output> {
+        for folder in template_sets.iter().filter_map(|set| TEMPLATES.get_dir(set)) {
+            for template in files_below(folder) {
+                let name = self.file_name(template.path().strip_prefix(folder.path())?);
+                let text = self.placeholders.fill(template.contents_utf8().unwrap_or_default());
 
-fn insert(text: &str, marker: &str, addition: &str) -> Option<String> {
-    // Formatters change spacing and trailing commas.
-    let bare = |text: &str| text.replace(|c: char| c.is_whitespace() || c == ',', "");
-    if bare(text).contains(&bare(addition)) {
-        return Some(text.into());
-    }
-    let (mut lines, wanted) = (Vec::from_iter(text.split_inclusive('\n')), format!("+scaffold:{marker}"));
-    let at = lines.iter().position(|line| line.split_whitespace().any(|word| word.ends_with(&wanted)))?;
-    lines.insert(at, addition);
-    Some(lines.concat())
-}
-
-pub(crate) fn sets(project: &Project, root: &Path, sets: &[&str], resource: Option<&Resource>) -> Result<Output> {
-    let (values, mut output) = (values(project, resource), Output::default());
-    let fill = |text: &str| {
-        values.iter().fold(text.to_owned(), |text, (name, value)| text.replace(&format!("__{name}__"), value))
-    };
-    let copyright = fill("// Copyright __YEAR__ __OWNER__").trim_end().to_owned();
-    let header = if project.license == "none" {
-        String::new()
-    } else {
-        format!("{copyright}\n// SPDX-License-Identifier: Apache-2.0\n\n")
-    };
-    for folder in sets.iter().filter_map(|set| TEMPLATES.get_dir(set)) {
-        for file in files(folder) {
-            let name = fill(&format!("/{}", file.path().strip_prefix(folder.path())?.display()))
-                .replace("/dot-", "/.")
-                .replace(".tmpl", "");
-            let (name, text) = (name.trim_start_matches('/'), fill(file.contents_utf8().unwrap_or_default()));
-            if let Some((target, marker)) = name.split_once(".+") {
-                let path = root.join(target);
-                let old = output
-                    .0
-                    .get(&path)
-                    .map_or_else(|| document::text(&path), |it| Ok(String::from_utf8_lossy(it).into()))?;
-                let new = insert(&old, marker, &text).with_context(|| {
-                    format!("{target} has lost its comment +scaffold:{marker}; put it back where this belongs:\n{text}")
-                })?;
-                output.0.extend((new != old).then(|| (path, new.into())));
-            } else if !root.join(name).exists() {
-                output.add(root.join(name), if name.ends_with(".rs") { format!("{header}{text}") } else { text });
+                match name.split_once(".+") {
+                    Some((file, marker)) => self.add_to_file(file, marker, &text)?,
+                    None => self.create_file(&name, text),
+                }
             }
         }
+        Ok(self.output)
     }
-    Ok(output)
+
+    fn file_name(&self, template: &Path) -> String {
+        // With a slash in front, `dot-` is found at the start of the first name as of any other.
+        let path = self.placeholders.fill(&format!("/{}", template.display()));
+        path.replace("/dot-", "/.").replace(".tmpl", "").trim_start_matches('/').into()
+    }
+
+    fn create_file(&mut self, name: &str, mut text: String) {
+        let path = self.root.join(name);
+        if path.exists() {
+            return;
+        }
+
+        if name.ends_with(".rs") && self.project.license != "none" {
+            let copyright = self.placeholders.fill("// Copyright __YEAR__ __OWNER__");
+            text = format!("{}\n// SPDX-License-Identifier: Apache-2.0\n\n{text}", copyright.trim_end());
+        }
+        self.output.add(path, text);
+    }
+
+    fn add_to_file(&mut self, name: &str, marker: &str, addition: &str) -> Result<()> {
+        let path = self.root.join(name);
+
+        // An earlier template of this run may have changed the file already.
+        let text = match self.output.get(&path) {
+            Some(pending) => String::from_utf8_lossy(pending).into_owned(),
+            None => document::text(&path)?,
+        };
+        if without_formatting(&text).contains(&without_formatting(addition)) {
+            return Ok(());
+        }
+
+        let edited = insert_above_marker(&text, marker, addition).with_context(|| {
+            format!("{name} has lost its comment +scaffold:{marker}; put it back where this belongs:\n{addition}")
+        })?;
+        self.output.add(path, edited);
+        Ok(())
+    }
+}
+
+/// The name and the value of each placeholder, in the order in which they are filled.
+struct Placeholders(Vec<(&'static str, String)>);
+
+impl Placeholders {
+    fn new(project: &Project, resource: Option<&Resource>) -> Self {
+        let mut values = vec![
+            ("PROJECT", project.project_name.clone()),
+            ("DOMAIN", project.domain.clone()),
+            ("YEAR", Timestamp::now().strftime("%Y").to_string()),
+        ];
+
+        if let Some(Resource { group, version, kind, plural, .. }) = resource {
+            let full_group = format!("{group}.{}", project.domain);
+            let lower_kind = kind.to_lowercase();
+            values.extend([
+                ("MODULE", format!("{group}_{version}_{lower_kind}").replace(['.', '-'], "_")),
+                ("HOOKPATH", format!("{}-{version}-{lower_kind}", full_group.replace('.', "-"))),
+                ("SHORTGROUP", group.clone()),
+                ("GROUP", full_group),
+                ("VERSION", version.clone()),
+                ("LOWERKIND", lower_kind),
+                ("KIND", kind.clone()),
+                ("PLURAL", plural.clone()),
+            ]);
+        }
+
+        // The owner is free text. It goes last, so that nothing in it is taken for a placeholder.
+        values.push(("OWNER", project.owner.clone()));
+        Self(values)
+    }
+
+    fn fill(&self, template: &str) -> String {
+        let mut text = template.to_owned();
+        for (name, value) in &self.0 {
+            text = text.replace(&format!("__{name}__"), value);
+        }
+        text
+    }
+}
+
+fn files_below<'a>(folder: &'a Dir) -> Vec<&'a File<'a>> {
+    folder.files().chain(folder.dirs().flat_map(files_below)).collect()
+}
+
+/// Drops what a formatter may change: spacing and trailing commas.
+fn without_formatting(text: &str) -> String {
+    text.replace(|character: char| character.is_whitespace() || character == ',', "")
+}
+
+/// `None` if the text has no such marker.
+fn insert_above_marker(text: &str, marker: &str, addition: &str) -> Option<String> {
+    let comment = format!("+scaffold:{marker}");
+    let mut lines: Vec<&str> = text.split_inclusive('\n').collect();
+
+    let position = lines.iter().position(|line| line.split_whitespace().any(|word| word.ends_with(&comment)))?;
+    lines.insert(position, addition);
+    Some(lines.concat())
 }

@@ -4,68 +4,128 @@ use anyhow::{Context as _, Result};
 use olm_api::{
     Json,
     csv::{CONVERSION, MUTATING, StrategyDeployment, VALIDATING},
-    json, kind,
+    json,
 };
 use olm_catalog::bundle::is_crd;
+use olm_render::deployment::WEBHOOK_CERTS;
 use serde_json::{Value, json};
 
 use super::{name, of_kind};
 
-/// OLM mounts its own certificate here, and the Secret of the project's volume would never come.
-fn drop_certificate(deployment: &mut StrategyDeployment) {
-    let (pod, mut volumes) = (deployment.spec.slot(&["template", "spec"]), Vec::new());
-    let is_certificate =
-        |mount: &mut Value| mount.text("/mountPath").trim_end_matches('/') == olm_render::deployment::WEBHOOK_CERTS;
-    for mounts in pod.each_mut("/containers").iter_mut().filter_map(|it| it.get_mut("volumeMounts")) {
-        volumes.extend(mounts.items().extract_if(.., is_certificate).map(|mount| mount["name"].clone()));
+pub(super) struct Webhooks<'a> {
+    pub definitions: Vec<Value>,
+    /// The configurations and Services, which OLM makes anew from the definitions.
+    pub absorbed: Vec<&'a Value>,
+}
+
+impl<'a> Webhooks<'a> {
+    /// Also takes the project's own certificate out of each Deployment that serves a webhook.
+    pub(super) fn find(objects: &'a [Value], deployments: &mut [StrategyDeployment]) -> Result<Self> {
+        let mut definitions = Vec::new();
+        let mut absorbed = Vec::new();
+
+        let admission = [("MutatingWebhookConfiguration", MUTATING), ("ValidatingWebhookConfiguration", VALIDATING)];
+        for (kind, webhook_type) in admission {
+            for configuration in of_kind(objects, kind) {
+                for webhook in configuration.list("/webhooks") {
+                    definitions.push(admission_definition(webhook, webhook_type));
+                }
+                absorbed.push(configuration);
+            }
+        }
+
+        for object in objects {
+            if is_crd(object) && object["spec"]["conversion"]["strategy"] == "Webhook" {
+                definitions.push(conversion_definition(object));
+            }
+        }
+
+        for definition in &mut definitions {
+            let service = point_at_deployment(definition, objects, deployments)?;
+            absorbed.push(service);
+        }
+        Ok(Self { definitions, absorbed })
     }
-    if let Some(listed) = pod.get_mut("volumes") {
-        listed.items().retain(|it| !volumes.contains(&it["name"]));
+
+    pub(super) fn has_conversion(&self) -> bool {
+        self.definitions.iter().any(|definition| definition["type"] == CONVERSION)
     }
 }
 
-/// The definitions, and the objects that they stand for.
-pub(super) fn definitions<'a>(
+fn admission_definition(webhook: &Value, webhook_type: &str) -> Value {
+    let mut definition = webhook.clone();
+    let name = definition.unset("name");
+    json::merge(&mut definition, &json!({"type": webhook_type, "generateName": name}));
+
+    // A CSV has no place for these.
+    definition.unset("namespaceSelector");
+    definition.unset("matchConditions");
+    definition
+}
+
+fn conversion_definition(crd: &Value) -> Value {
+    let webhook = &crd["spec"]["conversion"]["webhook"];
+    json!({
+        "type": CONVERSION,
+        "generateName": format!("c{}", name(crd)),
+        "sideEffects": "None",
+        "admissionReviewVersions": webhook["conversionReviewVersions"],
+        "conversionCRDs": [name(crd)],
+        "clientConfig": webhook["clientConfig"],
+    })
+}
+
+/// Replaces a definition's `clientConfig` by the Deployment behind its Service. Returns that Service.
+fn point_at_deployment<'a>(
+    definition: &mut Value,
     objects: &'a [Value],
     deployments: &mut [StrategyDeployment],
-) -> Result<(Vec<Value>, Vec<&'a Value>)> {
-    let (mut stated, mut used) = (Vec::new(), Vec::new());
-    for (kind, role) in [(kind::MUTATING_WEBHOOK, MUTATING), (kind::VALIDATING_WEBHOOK, VALIDATING)] {
-        for configuration in objects.iter().filter(|it| it["kind"] == *kind.kind) {
-            used.push(configuration);
-            for mut hook in configuration.list("/webhooks").iter().cloned() {
-                let renamed = json!({"type": role, "generateName": hook.unset("name"), "namespaceSelector": null, "matchConditions": null});
-                json::merge(&mut hook, &renamed);
-                stated.push(hook);
+) -> Result<&'a Value> {
+    let client_config = definition.unset("clientConfig").unwrap_or_default();
+    let webhook = definition.text("/generateName");
+    let service_name = client_config.text("/service/name");
+
+    let service = of_kind(objects, "Service").find(|service| name(service) == service_name).with_context(|| {
+        format!("webhook {webhook} points at Service {service_name:?}, which is not among the manifests")
+    })?;
+    let deployment = deployments
+        .iter_mut()
+        .find(|deployment| selects(service, deployment))
+        .with_context(|| format!("Service {service_name} of webhook {webhook} selects no Deployment's pods"))?;
+
+    let port = client_config["service"]["port"].as_i64().unwrap_or(443);
+    let service_port = service.list("/spec/ports").iter().find(|service_port| service_port["port"] == port);
+    let target = json!({
+        "deploymentName": deployment.name,
+        "containerPort": port,
+        "targetPort": service_port.map(|service_port| &service_port["targetPort"]),
+        "webhookPath": client_config["service"]["path"],
+    });
+    json::merge(definition, &target);
+
+    remove_certificate_volume(deployment);
+    Ok(service)
+}
+
+fn selects(service: &Value, deployment: &StrategyDeployment) -> bool {
+    json::covers(&deployment.spec["template"]["metadata"]["labels"], &service["spec"]["selector"])
+}
+
+/// OLM mounts its own certificate at this path, and the Secret of the project's volume would never come.
+fn remove_certificate_volume(deployment: &mut StrategyDeployment) {
+    let pod = deployment.spec.slot(&["template", "spec"]);
+    let is_certificate = |mount: &mut Value| mount.text("/mountPath").trim_end_matches('/') == WEBHOOK_CERTS;
+
+    let mut volume_names = Vec::new();
+    for container in pod.each_mut("/containers") {
+        if let Some(mounts) = container.get_mut("volumeMounts") {
+            for removed in mounts.items().extract_if(.., is_certificate) {
+                volume_names.push(removed["name"].clone());
             }
         }
     }
-    for crd in objects.iter().filter(|it| is_crd(it) && it["spec"]["conversion"]["strategy"] == "Webhook") {
-        let hook = &crd["spec"]["conversion"]["webhook"];
-        stated.push(json!({"type": CONVERSION, "generateName": format!("c{}", name(crd)), "sideEffects": "None",
-            "admissionReviewVersions": hook["conversionReviewVersions"], "conversionCRDs": [name(crd)], "clientConfig": hook["clientConfig"]}));
+
+    if let Some(volumes) = pod.get_mut("volumes") {
+        volumes.items().retain(|volume| !volume_names.contains(&volume["name"]));
     }
-    for hook in &mut stated {
-        let config = hook.unset("clientConfig").unwrap_or_default();
-        let (about, wanted) = (hook.text("/generateName"), config.text("/service/name"));
-        let service = of_kind(objects, "Service").find(|it| name(it) == wanted);
-        let service = service.with_context(|| {
-            format!("webhook {about} points at Service {wanted:?}, which is not among the manifests")
-        })?;
-        let selected = |it: &&mut StrategyDeployment| {
-            json::covers(&it.spec["template"]["metadata"]["labels"], &service["spec"]["selector"])
-        };
-        let deployment = deployments.iter_mut().find(selected);
-        let deployment =
-            deployment.with_context(|| format!("Service {wanted} of webhook {about} selects no Deployment's pods"))?;
-        let port = config["service"]["port"].as_i64().unwrap_or(443);
-        let target = service.list("/spec/ports").iter().find(|it| it["port"] == port).map(|it| &it["targetPort"]);
-        json::merge(
-            hook,
-            &json!({"deploymentName": deployment.name, "containerPort": port, "targetPort": target, "webhookPath": config["service"]["path"]}),
-        );
-        drop_certificate(deployment);
-        used.push(service);
-    }
-    Ok((stated, used))
 }

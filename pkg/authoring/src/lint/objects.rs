@@ -1,4 +1,4 @@
-//! The checks on a bundle's objects other than its CSV.
+//! The checks on each object of a bundle. A CSV has more of its own.
 
 use olm_api::{Json, json};
 use olm_catalog::bundle::is_csv;
@@ -7,113 +7,138 @@ use serde_json::Value;
 
 use super::Findings;
 
-fn crd(findings: &mut Findings, csv: &Value) {
-    let crd = &findings.manifest.value;
-    let (name, wanted) =
-        (crd.text("/metadata/name"), format!("{}.{}", crd.text("/spec/names/plural"), crd.text("/spec/group")));
-    if name != wanted {
-        findings.error(
-            "/metadata/name",
-            format!("CRD {name} is not named after its plural and group"),
-            &format!("name it {wanted}"),
-        );
+/// The SecurityContextConstraints that OpenShift ships, which a whole cluster depends on.
+const DEFAULT_CONSTRAINTS: [&str; 8] =
+    ["privileged", "restricted", "anyuid", "hostaccess", "hostmount-anyuid", "hostnetwork", "node-exporter", "nonroot"];
+const HARMLESS_VERBS: [&str; 4] = ["get", "list", "watch", "use"];
+
+/// `earlier` are the bundle's objects before this one, and `csv` is its CSV if it has one.
+pub(super) fn check(findings: &mut Findings, earlier: &[&Value], csv: Option<&Value>) {
+    check_identity(findings, earlier);
+
+    match findings.object().text("/kind") {
+        "CustomResourceDefinition" => check_crd(findings, csv),
+        "ServiceAccount" => check_service_account(findings, csv),
+        "PodDisruptionBudget" => check_disruption_budget(findings),
+        "PriorityClass" => check_priority_class(findings),
+        _ => {}
     }
-    if !matches!(crd.text("/spec/scope"), "Namespaced" | "Cluster") && !crd.text("/apiVersion").ends_with("v1beta1") {
-        findings.error("/spec/scope", "the scope is unknown", "set it to Namespaced or Cluster");
-    }
-    let versions = crd.list("/spec/versions");
-    if crd.text("/apiVersion").ends_with("v1beta1") {
-        findings.warn(
-            "/apiVersion",
-            "Kubernetes no longer serves v1beta1 CRDs, and upstream OLM does not convert them",
-            "move to apiextensions.k8s.io/v1",
-        );
-    } else if versions.iter().filter(|it| it["storage"] == true).count() != 1 {
-        findings.error("/spec/versions", "a CRD has exactly one storage version", "set storage: true on one");
-    } else if versions.iter().any(|it| !it["schema"]["openAPIV3Schema"].is_object()) {
-        findings.error("/spec/versions", "a version has no schema", "give each an openAPIV3Schema");
-    }
-    if csv.is_object() && csv.list("/spec/customresourcedefinitions/owned").iter().all(|it| it["name"] != name) {
-        findings.error(
-            "/metadata/name",
-            format!("the CSV does not own CRD {name}"),
-            "list it under spec.customresourcedefinitions.owned, or remove it",
-        );
+
+    for rule in findings.object().list("/rules") {
+        check_rule(findings, rule);
     }
 }
 
-/// `earlier` are the objects before this one.
-pub(super) fn check(findings: &mut Findings, earlier: &[&Value], csv: &Value) {
-    let object = &findings.manifest.value;
-    let (kind, name, spec) = (object.text("/kind"), object.text("/metadata/name"), &object["spec"]);
-    for pointer in ["/apiVersion", "/kind", "/metadata/name"].into_iter().filter(|it| object.text(it).is_empty()) {
-        findings.error(pointer, format!("{} is empty", pointer[1..].replace('/', ".")), "set it");
+fn check_identity(findings: &mut Findings, earlier: &[&Value]) {
+    let object = findings.object();
+    let kind = object.text("/kind");
+    let name = object.text("/metadata/name");
+
+    for field in ["apiVersion", "kind", "metadata.name"] {
+        let pointer = format!("/{}", field.replace('.', "/"));
+        if object.text(&pointer).is_empty() {
+            findings.error(&pointer, format!("{field} is empty"), "set it");
+        }
     }
-    if !kind.is_empty() && (steps::allowed(kind).is_none() || kind == "Subscription") {
-        findings.error(
-            "/kind",
-            format!("a bundle may not hold a {kind}"),
-            "remove it, and have the operator create it",
-        );
+
+    let may_be_shipped = steps::allowed(kind).is_some() && kind != "Subscription";
+    if !kind.is_empty() && !may_be_shipped {
+        let fix = "remove it, and have the operator create it";
+        findings.error("/kind", format!("a bundle may not hold a {kind}"), fix);
     }
-    if earlier.iter().any(|it| it["kind"] == kind && (is_csv(it) || it.text("/metadata/name") == name)) {
+
+    // A second CSV is one too many, whatever its name.
+    let clashes = |other: &&Value| other["kind"] == kind && (is_csv(other) || other.text("/metadata/name") == name);
+    if earlier.iter().any(clashes) {
         findings.error("/metadata/name", format!("the bundle has this {kind} twice"), "remove one");
     }
-    let runs_as = |it: &Value| it.text("/spec/template/spec/serviceAccountName") == name;
-    let writes = |rule: &Value, resource: &str| {
-        rule.list("/resources").iter().any(|it| it == resource)
-            && rule.list("/verbs").iter().any(|it| !["get", "list", "watch", "use"].contains(&it.text("")))
+}
+
+fn check_crd(findings: &mut Findings, csv: Option<&Value>) {
+    let crd = findings.object();
+    let name = crd.text("/metadata/name");
+
+    let proper_name = format!("{}.{}", crd.text("/spec/names/plural"), crd.text("/spec/group"));
+    if name != proper_name {
+        let cause = format!("CRD {name} is not named after its plural and group");
+        findings.error("/metadata/name", cause, &format!("name it {proper_name}"));
+    }
+
+    if crd.text("/apiVersion").ends_with("v1beta1") {
+        let cause = "Kubernetes no longer serves v1beta1 CRDs, and upstream OLM does not convert them";
+        findings.warn("/apiVersion", cause, "move to apiextensions.k8s.io/v1");
+    } else {
+        check_v1_crd(findings);
+    }
+
+    if let Some(csv) = csv
+        && !csv.list("/spec/customresourcedefinitions/owned").iter().any(|owned| owned["name"] == name)
+    {
+        let fix = "list it under spec.customresourcedefinitions.owned, or remove it";
+        findings.error("/metadata/name", format!("the CSV does not own CRD {name}"), fix);
+    }
+}
+
+fn check_v1_crd(findings: &mut Findings) {
+    let crd = findings.object();
+    if !matches!(crd.text("/spec/scope"), "Namespaced" | "Cluster") {
+        findings.error("/spec/scope", "the scope is unknown", "set it to Namespaced or Cluster");
+    }
+
+    let versions = crd.list("/spec/versions");
+    if versions.iter().filter(|version| version["storage"] == true).count() != 1 {
+        findings.error("/spec/versions", "a CRD has exactly one storage version", "set storage: true on one");
+    } else if versions.iter().any(|version| !version["schema"]["openAPIV3Schema"].is_object()) {
+        findings.error("/spec/versions", "a version has no schema", "give each an openAPIV3Schema");
+    }
+}
+
+fn check_service_account(findings: &mut Findings, csv: Option<&Value>) {
+    let Some(csv) = csv else {
+        return;
     };
-    match kind {
-        "CustomResourceDefinition" => crd(findings, csv),
-        "ServiceAccount" if csv.list("/spec/install/spec/deployments").iter().any(runs_as) => {
-            findings.error(
-                "/metadata/name",
-                format!("OLM makes ServiceAccount {name} itself, for the CSV's Deployment"),
-                "remove this manifest",
-            );
-        }
-        "PodDisruptionBudget"
-            if matches!(json::scalar_text(&spec["maxUnavailable"]).as_str(), "0" | "0%")
-                || spec["minAvailable"] == "100%" =>
-        {
-            findings.error(
-                "/spec",
-                "this budget would keep a node from ever being drained",
-                "allow at least one pod to be unavailable",
-            );
-        }
-        "PriorityClass" if object["globalDefault"] == true => {
-            findings.error("/globalDefault", "this would change the priority of every pod", "set it to false");
-        }
-        _ => {}
+    let name = findings.object().text("/metadata/name");
+
+    let deployments = csv.list("/spec/install/spec/deployments");
+    if deployments.iter().any(|deployment| deployment.text("/spec/template/spec/serviceAccountName") == name) {
+        let cause = format!("OLM makes ServiceAccount {name} itself, for the CSV's Deployment");
+        findings.error("/metadata/name", cause, "remove this manifest");
     }
-    for rule in object.list("/rules") {
-        let defaults = [
-            "privileged",
-            "restricted",
-            "anyuid",
-            "hostaccess",
-            "hostmount-anyuid",
-            "hostnetwork",
-            "node-exporter",
-            "nonroot",
-        ];
-        if writes(rule, "securitycontextconstraints")
-            && rule.list("/resourceNames").iter().any(|it| defaults.contains(&it.text("")))
-        {
-            findings.error(
-                "/rules",
-                "this role can alter a default SecurityContextConstraints",
-                "grant only the verb use",
-            );
-        }
-        if writes(rule, "poddisruptionbudgets") {
-            findings.warn(
-                "/rules",
-                "this role can write PodDisruptionBudgets, which can block upgrades of the cluster",
-                "drop the right if it is not needed",
-            );
-        }
+}
+
+fn check_disruption_budget(findings: &mut Findings) {
+    let spec = &findings.object()["spec"];
+    let max_unavailable = json::scalar_text(&spec["maxUnavailable"]);
+
+    if max_unavailable == "0" || max_unavailable == "0%" || spec["minAvailable"] == "100%" {
+        let cause = "this budget would keep a node from ever being drained";
+        findings.error("/spec", cause, "allow at least one pod to be unavailable");
     }
+}
+
+fn check_priority_class(findings: &mut Findings) {
+    if findings.object()["globalDefault"] == true {
+        findings.error("/globalDefault", "this would change the priority of every pod", "set it to false");
+    }
+}
+
+fn check_rule(findings: &mut Findings, rule: &Value) {
+    let names_a_default = rule.list("/resourceNames").iter().any(|name| is_one_of(name, &DEFAULT_CONSTRAINTS));
+    if names_a_default && lets_write(rule, "securitycontextconstraints") {
+        findings.error("/rules", "this role can alter a default SecurityContextConstraints", "grant only the verb use");
+    }
+
+    if lets_write(rule, "poddisruptionbudgets") {
+        let cause = "this role can write PodDisruptionBudgets, which can block upgrades of the cluster";
+        findings.warn("/rules", cause, "drop the right if it is not needed");
+    }
+}
+
+fn lets_write(rule: &Value, resource: &str) -> bool {
+    let names_resource = rule.list("/resources").iter().any(|named| named == resource);
+    names_resource && rule.list("/verbs").iter().any(|verb| !is_one_of(verb, &HARMLESS_VERBS))
+}
+
+fn is_one_of(value: &Value, texts: &[&str]) -> bool {
+    value.as_str().is_some_and(|text| texts.contains(&text))
 }
