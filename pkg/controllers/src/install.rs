@@ -2,6 +2,8 @@
 //!
 //! An [`Installer`] acts for one install during one reconcile. It observes what exists, asks `olm_policy` what may be
 //! done, and carries that out. What stands in its way comes back as an [`Obstacle`](olm_policy::Obstacle) in the error.
+//!
+//! A controller holds [`Installers`], which has the stores that an installer reads, and makes one when it needs it.
 
 pub mod certificate;
 mod crd;
@@ -17,7 +19,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use olm_api::{Json, Key, Kind, ObjectRef, labels};
 use olm_policy::{census::Claimant, crd::resources::Loss};
-use olm_runtime::{Client, Recorder};
+use olm_runtime::{Client, Recorder, client::Warnings};
 use parking_lot::Mutex;
 use serde_json::Value;
 
@@ -84,8 +86,20 @@ pub struct Written {
     pub live: Value,
 }
 
+#[derive(PartialEq, Eq, Hash)]
+struct ObjectId {
+    kind: Kind,
+    key: Key,
+}
+
+impl ObjectId {
+    fn of(wanted: &Wanted) -> Self {
+        Self { kind: wanted.kind.clone(), key: wanted.key() }
+    }
+}
+
 /// What has been read and not yet written. `None` says that there is no such object.
-type Readings = HashMap<(Kind, Key), Option<Value>>;
+type Readings = HashMap<ObjectId, Option<Value>>;
 
 #[derive(Clone)]
 pub struct Installer {
@@ -123,13 +137,12 @@ impl Installer {
         Self { daemon: self.daemon.dry_run(), scoped: self.scoped.dry_run(), is_dry_run: true, ..self.clone() }
     }
 
-    /// The same installer, and the list to which it adds the API server's warnings.
-    pub fn with_warnings(&self) -> (Self, Arc<Mutex<Vec<String>>>) {
-        let warnings = olm_runtime::client::Warnings::default();
-        let daemon = self.daemon.with_warnings(warnings.clone());
+    /// The same installer, which adds the API server's warnings to a list.
+    pub fn with_warnings(&self, warnings: Warnings) -> Self {
+        let daemon = self.daemon.with_warnings(warnings);
         let scoped = scoped_client(&daemon, &self.claimant.namespace, self.account.as_deref());
 
-        (Self { daemon, scoped, ..self.clone() }, warnings)
+        Self { daemon, scoped, ..self.clone() }
     }
 
     /// The client with the install's rights, for OLM's own kinds.

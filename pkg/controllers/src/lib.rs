@@ -1,4 +1,26 @@
-//! The controllers. Adding one is a module and a line in [`REGISTRY`]; `demo` is the one to read first.
+//! OLM's controllers, and the libraries that they are built from.
+//!
+//! To add a controller, write a module with an `Options` and a `build`, and add a line to [`REGISTRY`]. [`demo`] is the
+//! example to read first, and `v0::operatorcondition` is the shortest one that uses OLM's shared stores.
+//!
+//! | Controllers | |
+//! |---|---|
+//! | `v0` | Subscriptions, InstallPlans, CSVs and the rest of `operators.coreos.com`. |
+//! | [`v1`] | ClusterCatalogs and ClusterExtensions. |
+//! | `handover` | Taking over from upstream OLM, and moving an operator from v0 to v1. |
+//! | [`servers`] | The APIs that the daemon serves, and their certificates. |
+//! | [`demo`] | The worked example. |
+//!
+//! | Libraries | |
+//! |---|---|
+//! | `cluster` | The cached objects, by name, and their indexes. |
+//! | `content` | Catalogs, bundles and revision records. |
+//! | `install` | The only writer and remover of operators' objects. |
+//! | `apply` | Writes the daemon's own objects. |
+//! | `pod`, `solver`, `metrics` | Catalog pods, resolutions off the async threads, and OLM's metrics. |
+//! | `shared`, `wiring` | What one process shares, and how each controller gets its part of that. |
+//!
+//! No module imports a controller, which a test in `imports` checks. What two controllers share is in a library.
 
 mod apply;
 mod cluster;
@@ -25,6 +47,7 @@ use olm_runtime::{
 
 pub use shared::Shared;
 
+/// Every controller, under the alias that `--controllers` takes.
 pub static REGISTRY: &[Descriptor<Shared>] = &[
     Descriptor::new("catalog", v0::catalog::Options::section, v0::catalog::build),
     Descriptor::new(v1::clustercatalog::ALIAS, v1::clustercatalog::Options::section, v1::clustercatalog::build),
@@ -58,15 +81,14 @@ pub static REGISTRY: &[Descriptor<Shared>] = &[
 const LEGACY_CONVERSION: &str = "LegacyManifestConversion";
 /// Serves `watch` on PackageManifests.
 const PACKAGE_WATCH: &str = "PackageManifestWatch";
-
 /// Gives each set of Subscriptions that dependencies link a plan of its own.
 const INDEPENDENT_PLANS: &str = "IndependentInstallPlans";
-
 /// Serves `/api/v1/metas` for ClusterCatalogs.
 const METAS: &str = "APIV1MetasHandler";
 /// Lets a ClusterExtension's bundle be a Helm chart.
 const HELM: &str = "HelmChartSupport";
 
+/// The feature gates that `--feature-gates` takes.
 pub static GATES: &[Gate] = &[
     Gate { name: METAS, stage: Stage::Beta, default: true, needs: &[] },
     Gate { name: HELM, stage: Stage::Alpha, default: false, needs: &[] },
@@ -77,6 +99,10 @@ pub static GATES: &[Gate] = &[
 
 /// The options that controllers share, then those of each.
 pub fn sections() -> Vec<Section> {
-    let common = [shared::Options::section(), content::Options::section()];
-    common.into_iter().chain(REGISTRY.iter().map(|descriptor| (descriptor.options)())).collect()
+    let mut sections = vec![shared::Options::section(), content::Options::section()];
+
+    for descriptor in REGISTRY {
+        sections.push((descriptor.options)());
+    }
+    sections
 }

@@ -1,17 +1,26 @@
-//! OLM's own series. Those about objects are made at each scrape, so they go when the object does.
+//! OLM's own metrics, under upstream's names.
+//!
+//! A series about an object is made afresh at each scrape, so that it goes when the object does. A counter cannot be
+//! made that way, so whoever counts for an object also removes its series.
 
-use std::{collections::VecDeque, sync::Arc, time::Duration};
+mod resolutions;
 
-use olm_api::csv;
-use olm_runtime::metrics::{Counter, Gauge, Scrape, on_scrape};
-use parking_lot::Mutex;
+use std::sync::Arc;
+
+use olm_api::{Csv, Subscription, csv::SUCCEEDED};
+use olm_runtime::{
+    cache::Change,
+    metrics::{Counter, Gauge, Scrape, on_scrape},
+};
+
+pub use resolutions::{Resolution, resolved};
 
 use crate::{
     cluster::{Stores, Subscriptions},
     content::Catalogs,
 };
 
-/// A gauge, because upstream's name lacks the ending that a counter gets.
+/// This is a gauge, because upstream's name lacks the ending that a counter gets.
 pub static UPGRADES: Gauge = Gauge::new("csv_upgrade_count", "Upgrades of a CSV", &[]);
 pub static WARNINGS: Counter =
     Counter::new("installplan_warnings", "Warnings from the API server while plans ran", &[]);
@@ -23,117 +32,108 @@ static SYNCS: Counter = Counter::new(
     &["name", "installed", "channel", "package", "approval"],
 );
 
-struct Summary {
-    recent: VecDeque<f64>,
-    sum: f64,
-    count: u64,
-}
-
-const OUTCOMES: [&str; 2] = ["failed", "succeeded"];
-static RESOLUTIONS: Mutex<[Summary; 2]> =
-    Mutex::new([const { Summary { recent: VecDeque::new(), sum: 0.0, count: 0 } }; 2]);
-
-#[derive(Clone, Copy)]
-pub enum Resolution {
-    Failed,
-    Succeeded,
-}
-
-pub fn resolved(outcome: Resolution, elapsed: Duration) {
-    let summary = &mut RESOLUTIONS.lock()[outcome as usize];
-    summary.recent.push_front(elapsed.as_secs_f64());
-    summary.recent.truncate(500);
-    (summary.sum, summary.count) = (summary.sum + elapsed.as_secs_f64(), summary.count + 1);
-}
-
-/// The metrics crate has no summaries.
-fn report_resolutions(scrape: &mut Scrape) {
-    const NAME: &str = "olm_resolution_duration_seconds";
-    scrape.line(format!("# HELP {NAME} Time to resolve a namespace\n# TYPE {NAME} summary"));
-    for (outcome, Summary { recent, sum, count }) in OUTCOMES.iter().zip(&*RESOLUTIONS.lock()) {
-        let mut sorted = Vec::from(recent.clone());
-        sorted.sort_by(f64::total_cmp);
-        for quantile in [0.9, 0.95, 0.99] {
-            let value = sorted.get((sorted.len() as f64 * quantile) as usize).unwrap_or(&f64::NAN);
-            scrape.line(format!("{NAME}{{outcome=\"{outcome}\",quantile=\"{quantile}\"}} {value}"));
-        }
-        scrape
-            .line(format!("{NAME}_sum{{outcome=\"{outcome}\"}} {sum}\n{NAME}_count{{outcome=\"{outcome}\"}} {count}"));
-    }
-}
-
-/// The labels of a Subscription's series.
-fn sync_labels(subscription: &olm_api::Subscription) -> [&str; 5] {
-    let spec = &subscription.spec;
+/// The values of the labels of [`SYNCS`].
+fn sync_labels(subscription: &Subscription) -> [&str; 5] {
     [
         &subscription.metadata.name,
         &subscription.status.installed_csv,
-        &spec.channel,
-        &spec.name,
-        &spec.install_plan_approval,
+        &subscription.spec.channel,
+        &subscription.spec.name,
+        &subscription.spec.install_plan_approval,
     ]
-    .map(String::as_str)
 }
 
-/// Counts a reconcile. If the Subscription has gone or changed meanwhile, nothing else would remove the series.
-pub fn synced(subscriptions: &Subscriptions, subscription: &olm_api::Subscription) {
-    let labels = sync_labels(subscription);
+/// Counts a reconcile of a Subscription.
+pub fn synced(subscriptions: &Subscriptions, reconciled: &Subscription) {
+    let labels = sync_labels(reconciled);
     SYNCS.add(&labels, 1);
-    if subscriptions.get(&subscription.metadata.key()).is_none_or(|now| sync_labels(&now) != labels) {
+
+    // If the Subscription has gone or changed meanwhile, its series has been removed once already, and nothing would
+    // remove it again.
+    let current = subscriptions.get(&reconciled.metadata.key());
+    if current.is_none_or(|current| sync_labels(&current) != labels) {
         SYNCS.remove(&labels);
     }
 }
 
+fn remove_outdated_sync_series(change: &Change<Subscription>) {
+    let Some(old_labels) = change.old.map(sync_labels) else {
+        return;
+    };
+
+    if change.new.map(sync_labels) != Some(old_labels) {
+        SYNCS.remove(&old_labels);
+    }
+}
+
+/// Reports CSVs, Subscriptions, InstallPlans and resolutions from now on.
 pub fn report_operators(stores: &Stores) {
     let csvs = stores.csvs();
     let subscriptions = stores.subscriptions();
     let plans = stores.plans();
 
+    // A series exists only once it has been added to.
     UPGRADES.add(&[], 0.0);
     WARNINGS.add(&[], 0);
-    subscriptions.on_change(|change| {
-        change
-            .old
-            .map(sync_labels)
-            .filter(|old| change.new.map(sync_labels) != Some(*old))
-            .into_iter()
-            .for_each(|old| SYNCS.remove(&old));
-    });
+    subscriptions.on_change(remove_outdated_sync_series);
+
     on_scrape(move |scrape| {
-        let csvs: Vec<_> = csvs.all().into_iter().filter(|csv| !csv.is_copy()).collect();
-        scrape.gauge("csv_count", "ClusterServiceVersions, without copies", &[])(&[], csvs.len() as f64);
-        scrape.gauge("subscription_count", "Subscriptions", &[])(&[], subscriptions.keys().len() as f64);
-        scrape.gauge("install_plan_count", "InstallPlans", &[])(&[], plans.keys().len() as f64);
-        let succeeded = scrape.gauge("csv_succeeded", "1 in phase Succeeded", &["namespace", "name", "version"]);
-        let abnormal =
-            scrape.gauge("csv_abnormal", "1 in any other phase", &["namespace", "name", "version", "phase", "reason"]);
-        for csv in &csvs {
-            let labels =
-                [&csv.metadata.namespace, &csv.metadata.name, &csv.spec.version, &csv.status.phase, &csv.status.reason]
-                    .map(String::as_str);
-            succeeded(&labels[..3], f64::from(csv.status.phase == csv::SUCCEEDED));
-            if csv.status.phase != csv::SUCCEEDED {
-                abnormal(&labels, 1.0);
-            }
-        }
-        report_resolutions(scrape);
+        let mut operators = csvs.all();
+        operators.retain(|csv| !csv.is_copy());
+
+        report_count(scrape, "csv_count", "ClusterServiceVersions, without copies", operators.len());
+        report_count(scrape, "subscription_count", "Subscriptions", subscriptions.keys().len());
+        report_count(scrape, "install_plan_count", "InstallPlans", plans.keys().len());
+        report_phases(scrape, &operators);
+        resolutions::report(scrape);
     });
 }
 
+fn report_count(scrape: &mut Scrape, name: &str, help: &str, count: usize) {
+    let set = scrape.gauge(name, help, &[]);
+    set(&[], count as f64);
+}
+
+fn report_phases(scrape: &mut Scrape, csvs: &[Arc<Csv>]) {
+    let set_succeeded = scrape.gauge("csv_succeeded", "1 in phase Succeeded", &["namespace", "name", "version"]);
+    let set_abnormal =
+        scrape.gauge("csv_abnormal", "1 in any other phase", &["namespace", "name", "version", "phase", "reason"]);
+
+    for csv in csvs {
+        let namespace = &csv.metadata.namespace;
+        let name = &csv.metadata.name;
+        let version = &csv.spec.version;
+        let has_succeeded = csv.status.phase == SUCCEEDED;
+
+        set_succeeded(&[namespace, name, version], f64::from(has_succeeded));
+        if !has_succeeded {
+            set_abnormal(&[namespace, name, version, &csv.status.phase, &csv.status.reason], 1.0);
+        }
+    }
+}
+
+/// Reports CatalogSources from now on.
 pub fn report_catalogs(catalogs: Arc<Catalogs>) {
+    const LABELS: &[&str] = &["namespace", "name"];
+
     on_scrape(move |scrape| {
-        const LABELS: &[&str] = &["namespace", "name"];
         let keys = catalogs.sources.keys();
-        scrape.gauge("catalog_source_count", "CatalogSources", &[])(&[], keys.len() as f64);
-        let ready = scrape.gauge("catalogsource_ready", "1 while the catalog serves", LABELS);
-        let stale = scrape.gauge("catalogsource_stale", "1 while it serves a last good copy", LABELS);
-        let read_at =
+        report_count(scrape, "catalog_source_count", "CatalogSources", keys.len());
+
+        let set_ready = scrape.gauge("catalogsource_ready", "1 while the catalog serves", LABELS);
+        let set_stale = scrape.gauge("catalogsource_stale", "1 while it serves a last good copy", LABELS);
+        let set_read_at =
             scrape.gauge("catalogsource_last_success_timestamp_seconds", "When its source was last read", LABELS);
+
         for key in keys {
-            let (labels, state) = ([key.namespace.as_str(), &key.name], catalogs.state(&key));
-            ready(&labels, f64::from(state.loaded.is_some()));
-            stale(&labels, f64::from(state.loaded.is_some() && state.failure.is_some()));
-            state.read_at.into_iter().for_each(|time| read_at(&labels, time.as_second() as f64));
+            let labels = [key.namespace.as_str(), key.name.as_str()];
+            let state = catalogs.state(&key);
+
+            set_ready(&labels, f64::from(state.loaded.is_some()));
+            set_stale(&labels, f64::from(state.loaded.is_some() && state.failure.is_some()));
+            if let Some(read_at) = state.read_at {
+                set_read_at(&labels, read_at.as_second() as f64);
+            }
         }
     });
 }

@@ -107,7 +107,8 @@ impl Shared {
         let start = || {
             let catalogs = self.catalogs();
             let store = self.cache.store(Watch::all(kind::CLUSTER_CATALOG));
-            catalogs.include(store, self.upstream_v1_absent())
+            catalogs.load_cluster_catalogs(store.clone(), self.upstream_v1_absent());
+            store
         };
         self.cluster_catalogs.get_or_init(start).clone()
     }

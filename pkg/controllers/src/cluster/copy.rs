@@ -6,64 +6,20 @@ use olm_api::{FIELD_MANAGER, Key, Meta, Resource, labels};
 use serde::{Deserialize, Serialize};
 
 #[derive(Deserialize, Serialize)]
-#[serde(from = "Wire")]
+#[serde(from = "Received")]
 pub struct Copy {
-    /// Without labels and annotations.
+    /// Has no labels, annotations, finalizers or owners.
     pub metadata: Meta,
-    origin: Box<str>,
+    source_namespace: Box<str>,
     pub digests: Digests,
-    /// Whether the daemon has written the status, and nobody else anything.
+    /// Whether the daemon has written the status, and nobody else has written anything.
     pub untouched: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, Serialize)]
-pub struct Digests {
-    /// Of the annotation that stands for the whole source.
-    pub fingerprint: u64,
-    /// Of all labels and annotations.
-    metadata: u64,
-}
-
-impl Digests {
-    pub fn of(meta: &Meta) -> Self {
-        let hasher = BuildHasherDefault::<DefaultHasher>::default();
-        Self {
-            fingerprint: hasher.hash_one(meta.annotation(labels::FINGERPRINT)),
-            metadata: hasher.hash_one((&meta.labels, &meta.annotations)),
-        }
-    }
-}
-
-#[derive(Deserialize)]
-struct Wire {
-    metadata: WireMeta,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct WireMeta {
-    #[serde(default)]
-    managed_fields: Vec<Writer>,
-    #[serde(flatten)]
-    meta: Meta,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Writer {
-    manager: String,
-    subresource: String,
-}
-
-impl From<Wire> for Copy {
-    fn from(Wire { metadata: WireMeta { managed_fields, meta } }: Wire) -> Self {
-        let untouched = managed_fields.iter().all(|it| it.manager == FIELD_MANAGER)
-            && managed_fields.iter().any(|it| it.subresource == "status");
-        let (origin, digests) = (meta.label(labels::COPIED_FROM).into(), Digests::of(&meta));
-        let Meta { name, namespace, uid, resource_version, generation, deletion_timestamp, .. } = meta;
-        let metadata =
-            Meta { name, namespace, uid, resource_version, generation, deletion_timestamp, ..Meta::default() };
-        Self { metadata, origin, digests, untouched }
+impl Copy {
+    /// The key of the CSV that this is a copy of.
+    pub fn source(&self) -> Key {
+        Key::new(&self.source_namespace, &self.metadata.name)
     }
 }
 
@@ -75,13 +31,108 @@ impl Resource for Copy {
     }
 }
 
-impl Copy {
-    pub fn source(&self) -> Key {
-        Key::new(&self.origin, &self.metadata.name)
-    }
-}
-
 /// A copy is found by the key of its source, as text.
 pub(super) fn index_keys(copy: &Copy) -> Vec<String> {
     vec![copy.source().to_string()]
+}
+
+/// Hashes that stand in for a copy's labels and annotations. They never leave this process.
+#[derive(Clone, Copy, PartialEq, Serialize)]
+pub struct Digests {
+    /// The hash of the annotation that stands for the whole source.
+    pub fingerprint: u64,
+    /// The hash of all labels and annotations.
+    metadata: u64,
+}
+
+impl Digests {
+    pub fn of(metadata: &Meta) -> Self {
+        let hasher = BuildHasherDefault::<DefaultHasher>::default();
+
+        Self {
+            fingerprint: hasher.hash_one(metadata.annotation(labels::FINGERPRINT)),
+            metadata: hasher.hash_one((&metadata.labels, &metadata.annotations)),
+        }
+    }
+}
+
+/// A copy as the API server sends it.
+#[derive(Deserialize)]
+struct Received {
+    metadata: ReceivedMeta,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ReceivedMeta {
+    #[serde(default)]
+    managed_fields: Vec<ManagedFields>,
+    #[serde(flatten)]
+    rest: Meta,
+}
+
+/// The API server's note of one writer of an object.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ManagedFields {
+    manager: String,
+    subresource: String,
+}
+
+impl From<Received> for Copy {
+    fn from(received: Received) -> Self {
+        let writers = received.metadata.managed_fields;
+        let has_only_our_writes = writers.iter().all(|writer| writer.manager == FIELD_MANAGER);
+        let has_status = writers.iter().any(|writer| writer.subresource == "status");
+
+        let whole = received.metadata.rest;
+
+        Self {
+            source_namespace: whole.label(labels::COPIED_FROM).into(),
+            digests: Digests::of(&whole),
+            untouched: has_only_our_writes && has_status,
+            metadata: Meta {
+                name: whole.name,
+                namespace: whole.namespace,
+                uid: whole.uid,
+                resource_version: whole.resource_version,
+                generation: whole.generation,
+                deletion_timestamp: whole.deletion_timestamp,
+                ..Meta::default()
+            },
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn copy_written_by(writers: Value) -> Copy {
+        let labels = json!({labels::COPIED_FROM: "operators"});
+        let metadata = json!({"namespace": "app", "name": "etcd.v1", "labels": labels, "managedFields": writers});
+
+        serde_json::from_value(json!({"metadata": metadata})).unwrap()
+    }
+
+    #[test]
+    fn a_copy_knows_its_source_without_keeping_its_labels() {
+        let copy = copy_written_by(json!([]));
+
+        assert_eq!(copy.source(), Key::new("operators", "etcd.v1"));
+        assert!(copy.metadata.labels.is_empty());
+    }
+
+    #[test]
+    fn a_copy_is_untouched_once_the_daemon_alone_has_written_all_of_it() {
+        let our_spec = json!({"manager": FIELD_MANAGER});
+        let our_status = json!({"manager": FIELD_MANAGER, "subresource": "status"});
+        let an_edit = json!({"manager": "kubectl-edit"});
+
+        assert!(copy_written_by(json!([our_spec, our_status])).untouched);
+        assert!(!copy_written_by(json!([our_spec])).untouched);
+        assert!(!copy_written_by(json!([our_spec, our_status, an_edit])).untouched);
+    }
 }

@@ -1,38 +1,41 @@
-//! Fetches bundle images, and keeps their manifests in the store by digest.
+//! Fetches bundle images, and keeps their manifests in the disk store by digest.
+//!
+//! The first question about an image starts a job, which retries until it succeeds or nobody asks any more. Whoever
+//! asked meanwhile is queued after each attempt.
 
-use base64::prelude::*;
+mod unpacker;
+
 use std::{
     collections::HashMap,
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use olm_api::{CatalogSource, Key, Meta, builtin::Pod, kind, labels};
+use base64::prelude::*;
+use olm_api::{CatalogSource, Key, kind};
 use olm_catalog::Content;
-use olm_registry::{Fault, Reference, Result, grpc, work};
-use olm_render::hash;
-use olm_runtime::{Priority, Watch, queue::Queue};
+use olm_registry::{Error, Fault, Reference, Result, work};
+use olm_runtime::{Priority, Queue, Watch};
 use parking_lot::Mutex;
 use serde_json::json;
-use tokio::{sync::Notify, task::block_in_place};
+use tokio::task::block_in_place;
 
-use super::{Access, CATALOG_LABEL, Pods, backoff, rest_after};
-use crate::pod;
+use unpacker::Unpacker;
+pub use unpacker::unpacks;
 
-/// A fetch that nobody has asked about for this long is given up.
-const PATIENCE: Duration = Duration::from_secs(90);
-/// How long a tag is taken to name the same image.
-const TAG_LIFE: Duration = Duration::from_secs(10);
+use super::{Access, access::PodUse, retry};
 
 /// The kind of the one object of a Helm chart's content, whose `archive` is the chart in base64.
 pub const CHART: &str = "HelmChart";
 
-fn of_chart(archive: &[u8]) -> Content {
-    Content {
-        csv: Default::default(),
-        objects: vec![json!({"kind": CHART, "archive": BASE64_STANDARD.encode(archive)})],
-    }
-}
+/// A fetch that nobody has asked about for this long is given up.
+const ABANDON_AFTER: Duration = Duration::from_secs(90);
+/// How long a tag is taken to name the same image.
+const TAG_LIFE: Duration = Duration::from_secs(10);
+const LONGEST_RETRY_PAUSE: Duration = Duration::from_secs(30);
+/// How long [`Bundles::fetch`] waits, and how often it looks.
+const FETCH_TIMEOUT: Duration = Duration::from_secs(15);
+const FETCH_POLL: Duration = Duration::from_millis(20);
 
 pub struct Fetched {
     /// The image by digest.
@@ -40,26 +43,57 @@ pub struct Fetched {
     pub content: Content,
 }
 
+/// How the fetch of a bundle that is not here yet is going.
 #[derive(Clone)]
 pub enum Fetching {
+    /// The first attempt is under way.
     Since(Instant),
-    /// It is still being retried.
+    /// The last attempt failed with this message. There will be another.
     Failed(String),
 }
 
+/// What one attempt got.
+struct Pulled {
+    digest: String,
+    content: Content,
+}
+
+/// An image is fetched once for each catalog, since each has its own credentials.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct JobId {
+    catalog: Key,
+    image: String,
+}
+
 struct Job {
+    /// The image by digest, once its content is in the store.
     outcome: Result<String, Fetching>,
-    asked: Instant,
-    waiters: Vec<(Arc<Queue>, Key)>,
+    last_asked: Instant,
+    waiters: Vec<Waiter>,
+}
+
+/// A key that is queued when a job has news.
+struct Waiter {
+    queue: Arc<Queue>,
+    key: Key,
+}
+
+impl Job {
+    fn add_waiter(&mut self, waiter: Waiter) {
+        let is_known = |known: &Waiter| Arc::ptr_eq(&known.queue, &waiter.queue) && known.key == waiter.key;
+
+        if !self.waiters.iter().any(is_known) {
+            self.waiters.push(waiter);
+        }
+    }
 }
 
 pub struct Bundles {
     access: Arc<Access>,
-    /// By catalog and image.
-    jobs: Mutex<HashMap<(Key, String), Job>>,
+    jobs: Mutex<HashMap<JobId, Job>>,
 }
 
-/// Content is kept for the namespace of the catalog whose secrets unlocked it.
+/// Content is kept for the namespace of the catalog whose secrets unlocked it, so that no other tenant can read it.
 fn store_key(catalog: &Key, id: &str) -> String {
     format!("bundle/{}/{id}", catalog.namespace)
 }
@@ -69,16 +103,19 @@ impl Bundles {
         Self { access, jobs: Mutex::default() }
     }
 
+    /// The content that the disk store has under an ID, which is an image by digest or a digest of manifests.
     pub fn kept(&self, catalog: &Key, id: &str) -> Option<Content> {
         block_in_place(|| {
             let text = self.access.images.store.read(&store_key(catalog, id))?;
-            Content::new(serde_json::from_slice(&text).ok()?).ok()
+            let manifests = serde_json::from_slice(&text).ok()?;
+            Content::new(manifests).ok()
         })
     }
 
     pub fn keep(&self, catalog: &Key, id: &str, content: &Content) -> std::io::Result<()> {
         block_in_place(|| {
-            self.access.images.store.write(&store_key(catalog, id), &serde_json::to_vec(&content.manifests())?)
+            let text = serde_json::to_vec(&content.manifests())?;
+            self.access.images.store.write(&store_key(catalog, id), &text)
         })
     }
 
@@ -90,17 +127,16 @@ impl Bundles {
         queue: &Arc<Queue>,
         key: &Key,
     ) -> Result<Fetched, Fetching> {
-        self.ask(source, image, Some((queue, key)))
+        self.ask(source, image, Some(Waiter { queue: queue.clone(), key: key.clone() }))
     }
 
-    /// Waits a few seconds for a bundle, for a caller that is no reconcile.
+    /// Waits a few seconds for a bundle. This is for a caller that is no reconcile, and so has no queue.
     pub async fn fetch(self: &Arc<Self>, source: &Arc<CatalogSource>, image: &str) -> Option<Content> {
         loop {
             match self.ask(source, image, None) {
-                Err(Fetching::Since(start)) if start.elapsed().as_secs() < 15 => {
-                    tokio::time::sleep(Duration::from_millis(20)).await
-                }
-                other => return other.ok().map(|it| it.content),
+                Ok(fetched) => return Some(fetched.content),
+                Err(Fetching::Since(start)) if start.elapsed() < FETCH_TIMEOUT => tokio::time::sleep(FETCH_POLL).await,
+                Err(_) => return None,
             }
         }
     }
@@ -109,147 +145,160 @@ impl Bundles {
         self: &Arc<Self>,
         source: &Arc<CatalogSource>,
         image: &str,
-        waiter: Option<(&Arc<Queue>, &Key)>,
+        waiter: Option<Waiter>,
     ) -> Result<Fetched, Fetching> {
         let reference = image.parse::<Reference>().map_err(|error| Fetching::Failed(error.message))?;
-        let id = (source.metadata.key(), reference.to_string());
-        let resolved = || self.jobs.lock().get(&id).and_then(|job| job.outcome.clone().ok());
-        let pinned = if reference.is_pinned() { Some(id.1.clone()) } else { resolved() };
-        if let Some(found) = pinned.and_then(|pinned| Some(Fetched { content: self.kept(&id.0, &pinned)?, pinned })) {
-            return Ok(found);
+        let id = JobId { catalog: source.metadata.key(), image: reference.to_string() };
+
+        if let Some(pinned) = self.pinned(&id, &reference)
+            && let Some(content) = self.kept(&id.catalog, &pinned)
+        {
+            return Ok(Fetched { pinned, content });
         }
+
         let mut jobs = self.jobs.lock();
         let job = jobs.entry(id.clone()).or_insert_with(|| {
-            tokio::spawn(self.clone().run(id, source.clone(), reference));
-            Job { outcome: Err(Fetching::Since(Instant::now())), asked: Instant::now(), waiters: Vec::new() }
+            tokio::spawn(self.clone().run_job(id, source.clone(), reference));
+            Job { outcome: Err(Fetching::Since(Instant::now())), last_asked: Instant::now(), waiters: Vec::new() }
         });
-        job.asked = Instant::now();
-        if let Some((queue, key)) = waiter
-            && !job.waiters.iter().any(|(known, waiting)| Arc::ptr_eq(known, queue) && waiting == key)
-        {
-            job.waiters.push((queue.clone(), key.clone()));
+
+        job.last_asked = Instant::now();
+        if let Some(waiter) = waiter {
+            job.add_waiter(waiter);
         }
-        Err(job.outcome.clone().err().unwrap_or(Fetching::Since(Instant::now())))
+
+        match &job.outcome {
+            Err(fetching) => Err(fetching.clone()),
+            // The job has ended since the store was read, or the store has already dropped its content.
+            Ok(_) => Err(Fetching::Since(Instant::now())),
+        }
     }
 
-    /// Returns whether anyone still cares.
-    fn report(&self, id: &(Key, String), outcome: Result<String, Fetching>) -> bool {
-        self.jobs.lock().get_mut(id).is_some_and(|job| {
-            job.outcome = outcome;
-            job.waiters.iter().for_each(|(queue, key)| queue.add(key.clone(), Priority::High));
-            job.asked.elapsed() < PATIENCE
-        })
+    /// The image by digest. For a tag, that is known only for a short while after it was fetched.
+    fn pinned(&self, id: &JobId, reference: &Reference) -> Option<String> {
+        if reference.is_pinned() {
+            return Some(id.image.clone());
+        }
+        self.jobs.lock().get(id)?.outcome.clone().ok()
     }
 
-    async fn run(self: Arc<Self>, id: (Key, String), first: Arc<CatalogSource>, image: Reference) {
-        let (sources, mut helper) = (self.access.cache.store::<CatalogSource>(Watch::all(kind::CATALOG_SOURCE)), None);
-        for failures in 1.. {
-            // A source with no UID is no object: it stands for a ClusterCatalog, or for no catalog at all.
-            let Some(source) = sources.get(&id.0).or(first.metadata.uid.is_empty().then(|| first.clone())) else {
-                break;
-            };
-            let started = Instant::now();
-            let attempt = self.attempt(&source, &image, &mut helper);
-            let rest = match work::on_behalf_of(self.access.owner(&id.0), attempt).await {
-                Ok(pinned) => {
-                    self.report(&id, Ok(pinned));
-                    break;
-                }
-                Err(error) if !self.report(&id, Err(Fetching::Failed(format!("{image}: {error}")))) => break,
-                Err(error) => rest_after(error.fault, started.elapsed()),
-            };
-            let changed = helper.as_ref().map(|helper: &Helper| helper.changed.clone()).unwrap_or_default();
-            let _ =
-                tokio::time::timeout(backoff(failures, Duration::from_secs(30)).max(rest), changed.notified()).await;
+    async fn run_job(self: Arc<Self>, id: JobId, source: Arc<CatalogSource>, image: Reference) {
+        let mut unpacker = None;
+        self.retry_until_done(&id, source, &image, &mut unpacker).await;
+
+        if let Some(unpacker) = unpacker {
+            unpacker.delete_pod(&self.access).await;
         }
-        if let Some(helper) = helper {
-            let meta = olm_render::meta(helper.key, Default::default());
-            let _ = self.access.client.delete(&kind::POD, &meta).await;
-        }
+
         tokio::time::sleep(TAG_LIFE).await;
         self.jobs.lock().remove(&id);
     }
 
-    async fn attempt(&self, source: &CatalogSource, image: &Reference, helper: &mut Option<Helper>) -> Result<String> {
-        let credentials = self.access.credentials(source).await?;
-        let (digest, content) = match self.access.images.bundle(image, &credentials).await {
-            Ok(bundle) => (bundle.digest, bundle.directory.content),
-            Err(error) if error.suits_a_pod() && self.access.pods != Pods::Never && !source.metadata.uid.is_empty() => {
-                let helper = helper.get_or_insert_with(|| Helper::new(&self.access, source, image));
-                helper
-                    .read(&self.access, source, image)
-                    .await
-                    .map_err(|also| error.fault.because(format!("{error}; {also}")))?
+    /// Ends when the bundle is in the store, its catalog is gone, or nobody asks about it any more.
+    async fn retry_until_done(
+        &self,
+        id: &JobId,
+        first_source: Arc<CatalogSource>,
+        image: &Reference,
+        unpacker: &mut Option<Unpacker>,
+    ) {
+        let sources = self.access.cache.store::<CatalogSource>(Watch::all(kind::CATALOG_SOURCE));
+
+        for failures in 1.. {
+            // Each attempt takes the catalog as it is now, as its secrets may have been mended.
+            let source = match sources.get(&id.catalog) {
+                Some(source) => source,
+                None if is_stand_in(&first_source) => first_source.clone(),
+                None => return,
+            };
+
+            let started = Instant::now();
+            let attempt = self.attempt(&source, image, unpacker);
+            let error = match work::on_behalf_of(self.access.work_owner(&id.catalog), attempt).await {
+                Ok(pinned) => return self.report(id, Ok(pinned)),
+                Err(error) => error,
+            };
+
+            self.report(id, Err(Fetching::Failed(format!("{image}: {error}"))));
+            if self.is_abandoned(id) {
+                return;
             }
-            Err(error) if error.fault == Fault::Invalid && source.metadata.namespace.is_empty() => {
-                let olm_registry::PulledChart { digest, archive } =
-                    self.access.images.chart(image, &credentials).await?.ok_or(error)?;
-                (digest, of_chart(&archive))
+
+            let pause = retry::pause(error.fault, failures, started.elapsed(), LONGEST_RETRY_PAUSE);
+            match unpacker {
+                Some(unpacker) => unpacker.wait_for_change(pause).await,
+                None => tokio::time::sleep(pause).await,
             }
-            Err(error) => return Err(error),
-        };
-        let pinned = image.pinned(&digest).to_string();
-        self.keep(&source.metadata.key(), &pinned, &content)?;
+        }
+    }
+
+    fn report(&self, id: &JobId, outcome: Result<String, Fetching>) {
+        if let Some(job) = self.jobs.lock().get_mut(id) {
+            job.outcome = outcome;
+
+            for waiter in &job.waiters {
+                waiter.queue.add(waiter.key.clone(), Priority::High);
+            }
+        }
+    }
+
+    fn is_abandoned(&self, id: &JobId) -> bool {
+        self.jobs.lock().get(id).is_none_or(|job| job.last_asked.elapsed() >= ABANDON_AFTER)
+    }
+
+    /// Fetches the bundle into the store, and returns its image by digest.
+    async fn attempt(
+        &self,
+        source: &CatalogSource,
+        image: &Reference,
+        unpacker: &mut Option<Unpacker>,
+    ) -> Result<String> {
+        let pulled = self.pull(source, image, unpacker).await?;
+        let pinned = image.pinned(&pulled.digest).to_string();
+
+        self.keep(&source.metadata.key(), &pinned, &pulled.content)?;
         Ok(pinned)
     }
-}
 
-const UNPACKS: &str = "olm.operatorframework.io/unpacks";
+    async fn pull(&self, source: &CatalogSource, image: &Reference, unpacker: &mut Option<Unpacker>) -> Result<Pulled> {
+        let images = &self.access.images;
+        let credentials = self.access.credentials(source).await?;
 
-/// Whether one of a catalog's pods serves a bundle, and not the catalog.
-pub fn unpacks(pod: &Pod) -> bool {
-    pod.metadata.labels.contains_key(UNPACKS)
-}
-
-/// A pod that serves a bundle which only a node can pull.
-struct Helper {
-    key: Key,
-    pods: Arc<olm_runtime::Store<Pod>>,
-    changed: Arc<Notify>,
-}
-
-impl Helper {
-    fn new(access: &Access, source: &CatalogSource, image: &Reference) -> Self {
-        let name = format!("unpack-{:.32}", hash::sha256(&format!("{}/{image}", source.metadata.uid)));
-        let (key, changed) = (Key::new(&source.metadata.namespace, &name), Arc::new(Notify::new()));
-        let (pods, wake) = (access.cache.store(Watch::one(kind::POD, key.clone())), changed.clone());
-        pods.on_change(move |_| wake.notify_one());
-        Self { key, pods, changed }
-    }
-
-    async fn read(&self, access: &Access, source: &CatalogSource, image: &Reference) -> Result<(String, Content)> {
-        let waiting = |cause: String| Fault::Unreachable.because(cause);
-        self.pods.wait_synced().await;
-        let Some(pod) = self.pods.get(&self.key) else {
-            let mut server = pod::Server::new(source, &image.to_string());
-            server.serve_as_data(&access.common.self_image, "--bundle=/");
-            pod::restrict(&mut server.spec, pod::CATALOG_USER);
-            // A pod that a killed daemon left behind ends by itself, and the catalog controller then deletes it.
-            server.spec.active_deadline_seconds = Some(600);
-            let owner_references = vec![source.metadata.as_controller(&kind::CATALOG_SOURCE)];
-            let mut metadata = Meta { owner_references, ..olm_render::meta(self.key.clone(), labels::managed()) };
-            metadata.labels.extend([(CATALOG_LABEL.into(), String::new()), (UNPACKS.into(), "true".into())]);
-            let created = access
-                .client
-                .create(&kind::POD, &olm_render::object(&kind::POD, metadata, json!({"spec": server.to_json()})))
-                .await;
-            return Err(waiting(
-                created.map_or_else(|error| format!("no pod can try instead: {error}"), |_| self.trying()),
-            ));
+        let error = match images.bundle(image, &credentials).await {
+            Ok(bundle) => return Ok(Pulled { digest: bundle.digest, content: bundle.directory.content }),
+            Err(error) => error,
         };
-        if matches!(pod.status.phase.as_str(), "Failed" | "Succeeded") {
-            let _ = access.client.delete(&kind::POD, &pod.metadata).await;
+
+        if self.may_use_pod(source, &error) {
+            let unpacker = unpacker.get_or_insert_with(|| Unpacker::new(&self.access, source, image));
+            let unpacked = unpacker.read(&self.access, source, image).await;
+
+            return unpacked.map_err(|pod_error| error.fault.because(format!("{error}; {pod_error}")));
         }
-        let address = pod::address(&pod).ok_or_else(|| waiting(pod.trouble().unwrap_or_else(|| self.trying())))?;
-        let digest = if image.is_pinned() { Some(image.target.as_str()) } else { pod::image_digest(&pod) };
-        let digest = digest.ok_or_else(|| waiting("the node does not report the image's digest".into()))?;
-        let catalog = grpc::load(&address, access.images.allowed(), access.images.store.scratch()).await?.catalog;
-        let bundle = catalog.packages.values().flat_map(|package| &package.bundles).next();
-        let bundle = bundle.ok_or_else(|| waiting("its pod serves no bundle".into()))?;
-        Ok((digest.into(), block_in_place(|| catalog.content(bundle))?))
+
+        // What a ClusterCatalog lists may be a Helm chart and no bundle image.
+        let is_of_cluster_catalog = source.metadata.namespace.is_empty();
+        if error.fault == Fault::Invalid
+            && is_of_cluster_catalog
+            && let Some(chart) = images.chart(image, &credentials).await?
+        {
+            return Ok(Pulled { digest: chart.digest, content: chart_content(&chart.archive) });
+        }
+        Err(error)
     }
 
-    fn trying(&self) -> String {
-        format!("pod {} is trying instead", self.key)
+    /// A pod needs a real CatalogSource to own it.
+    fn may_use_pod(&self, source: &CatalogSource, error: &Error) -> bool {
+        error.suits_a_pod() && self.access.pod_use != PodUse::Never && !is_stand_in(source)
     }
+}
+
+/// A source with no UID is no object. It stands for a ClusterCatalog, or for no catalog at all.
+fn is_stand_in(source: &CatalogSource) -> bool {
+    source.metadata.uid.is_empty()
+}
+
+fn chart_content(archive: &[u8]) -> Content {
+    let chart = json!({"kind": CHART, "archive": BASE64_STANDARD.encode(archive)});
+    Content { csv: Default::default(), objects: vec![chart] }
 }

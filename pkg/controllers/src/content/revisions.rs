@@ -1,41 +1,35 @@
-//! Bundles kept in the cluster, so that they outlive their catalog and the daemon's disk.
+//! Records of bundles, kept in the cluster so that they outlive their catalog and the daemon's disk.
 //!
-//! A record is gzipped JSON in numbered Secrets. The first is written last, so a record that has it is whole. They are
-//! in the daemon's namespace, since whoever can write one decides what the daemon applies.
+//! A record has an owner, which is a Subscription or a ClusterExtension, and a name. It is stored in numbered Secrets,
+//! as `format` describes. The first of them, its head, is written last, so a record that has a head has all its chunks.
+//!
+//! The Secrets are in the daemon's namespace, since whoever can write one decides what the daemon applies.
 
-use jiff::{SignedDuration, Timestamp};
-use olm_runtime::Requeue;
-use std::{io::Read, sync::Arc};
+mod format;
+
+use std::{sync::Arc, time::Duration};
 
 use anyhow::{Result, anyhow, ensure};
-use base64::prelude::*;
-use flate2::{
-    Compression,
-    read::{GzDecoder, GzEncoder},
-};
-use olm_api::{Json, Key, Meta, builtin::Partial, kind};
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::core::v1::Secret;
+use olm_api::{Json, Key, Meta, builtin::Partial, json, kind};
 use olm_catalog::Content;
-use olm_render::hash;
-use olm_runtime::{Client, Store, Watch};
-use serde_json::{Value, json};
+use olm_runtime::{Client, Requeue, Store, Watch};
+use serde_json::Value;
+
+pub use format::Completeness;
+use format::Record;
 
 use super::Access;
-use crate::{apply, cluster::Stores};
+use crate::{
+    apply::{self, Expect},
+    cluster::Stores,
+};
 
-/// Its value is the number of the chunk.
-const LABEL: &str = "olm.operatorframework.io/revision-chunk";
-const TYPE: &str = "olm.operatorframework.io/revision.v1";
-const OWNER: &str = "olm.operatorframework.io/revision-of";
-const NAME: &str = "olm.operatorframework.io/revision";
-const DIGEST: &str = "olm.operatorframework.io/digest";
-const CHUNKS: &str = "olm.operatorframework.io/chunks";
-/// The record holds less than the whole bundle.
-const PARTIAL: &str = "olm.operatorframework.io/partial";
-/// When the daemon wrote it. A Secret that was created much later has been restored from a backup.
-const WRITTEN: &str = "olm.operatorframework.io/written";
+/// A Secret that was created this long after the daemon wrote it has been restored from a backup.
+const RESTORED_AFTER: SignedDuration = SignedDuration::from_mins(1);
 /// How long a restored record waits for its owner to be restored too.
 const RESTORE_GRACE: SignedDuration = SignedDuration::from_hours(1);
-const CHUNK: usize = 700 << 10;
 
 const SUBSCRIPTION_PREFIX: &str = "Subscription/";
 
@@ -52,124 +46,183 @@ pub fn owning_subscription(chunk: &Partial) -> Option<Key> {
 
 pub struct Revisions {
     access: Arc<Access>,
-    /// The metadata of every chunk, by owner.
+    /// The metadata of each record's head and of its other chunks, indexed by owner.
     pub heads: Arc<Store<Partial>>,
 }
 
 impl Revisions {
     pub fn new(access: Arc<Access>, stores: &Stores) -> Self {
-        let heads = access.cache.indexed(Watch::labelled(kind::SECRET, LABEL), |it| vec![Self::owner(it).into()]);
+        let watch = Watch::labelled(kind::SECRET, format::CHUNK_LABEL);
+        let heads = access.cache.indexed(watch, |chunk| vec![Self::owner(chunk).into()]);
         stores.include(&heads);
+
         Self { access, heads }
     }
 
+    /// The owner of the record that a chunk is part of.
     pub fn owner(chunk: &Partial) -> &str {
-        chunk.metadata.annotation(OWNER)
+        chunk.metadata.annotation(format::OWNER)
     }
 
-    fn key(&self, owner: &str, name: &str, chunk: usize) -> Key {
-        let id = hash::sha256(&format!("{owner}/{name}"));
-        Key::new(&self.access.common.catalog_namespace, &format!("olm-revision-{id:.20}-{chunk}"))
+    fn record<'a>(&'a self, owner: &'a str, name: &'a str) -> Record<'a> {
+        Record { namespace: &self.access.catalog_namespace, owner, name }
+    }
+
+    fn head(&self, owner: &str, name: &str) -> Option<Arc<Partial>> {
+        self.heads.get(&self.record(owner, name).head_key())
     }
 
     pub fn has(&self, owner: &str, name: &str) -> bool {
-        self.heads.get(&self.key(owner, name, 0)).is_some()
+        self.head(owner, name).is_some()
     }
 
+    /// Whether there is a record, and it holds the whole bundle.
     pub fn is_whole(&self, owner: &str, name: &str) -> bool {
-        self.heads.get(&self.key(owner, name, 0)).is_some_and(|it| it.metadata.annotation(PARTIAL).is_empty())
+        self.head(owner, name).is_some_and(|head| Completeness::of(&head.metadata) == Completeness::Whole)
     }
 
-    pub async fn save(&self, client: &Client, owner: &str, name: &str, record: &Value, is_whole: bool) -> Result<()> {
-        let mut packed = Vec::new();
-        GzEncoder::new(record.to_string().as_bytes(), Compression::default()).read_to_end(&mut packed)?;
-        let (digest, count) = (olm_registry::digest(&packed), packed.len().div_ceil(CHUNK).to_string());
-        let written = olm_api::meta::now();
-        for (number, chunk) in packed.chunks(CHUNK).enumerate().rev() {
-            let annotations = [
-                (OWNER, owner),
-                (NAME, name),
-                (DIGEST, &digest),
-                (CHUNKS, &count),
-                (WRITTEN, &written),
-                (PARTIAL, if is_whole { "" } else { "true" }),
-            ];
-            let metadata = Meta {
-                annotations: annotations.into_iter().map(|(key, value)| (key.into(), value.into())).collect(),
-                ..olm_render::meta(self.key(owner, name, number), [(LABEL.into(), number.to_string())].into())
-            };
-            let fields = json!({"type": TYPE, "data": {"chunk": BASE64_STANDARD.encode(chunk)}});
-            apply::upsert(
-                client,
-                &kind::SECRET,
-                &olm_render::object(&kind::SECRET, metadata, fields),
-                if self.has(owner, name) { apply::Expect::Present } else { apply::Expect::Absent },
-            )
-            .await?;
+    pub async fn save(
+        &self,
+        client: &Client,
+        owner: &str,
+        name: &str,
+        content: &Value,
+        completeness: Completeness,
+    ) -> Result<()> {
+        let packed = format::pack(content)?;
+        let record = self.record(owner, name);
+        let secrets = record.secrets(&packed, completeness, Timestamp::now());
+
+        // The head comes last.
+        for secret in secrets.rev() {
+            let expect = if self.has(owner, name) { Expect::Present } else { Expect::Absent };
+            apply::upsert(client, &kind::SECRET, &json::of(&secret), expect).await?;
         }
-        // The disk is only a cache.
-        let _ = self.access.images.store.write(&digest, &packed);
+
+        self.cache_on_disk(&olm_registry::digest(&packed), &packed);
         Ok(())
     }
 
     pub async fn load(&self, owner: &str, name: &str) -> Result<Option<Value>> {
-        let Some(head) = self.heads.get(&self.key(owner, name, 0)) else { return Ok(None) };
-        let (digest, store) = (head.metadata.annotation(DIGEST), &self.access.images.store);
-        let mut packed = store.read(digest).filter(|it| olm_registry::digest(it) == digest).unwrap_or_default();
-        if packed.is_empty() {
-            for number in 0..head.metadata.annotation(CHUNKS).parse().unwrap_or(1) {
-                let secret: Value =
-                    self.access.client.get(&kind::SECRET, &self.key(owner, name, number)).await?.unwrap_or_default();
-                packed.extend(BASE64_STANDARD.decode(secret.text("/data/chunk"))?);
-            }
-            ensure!(
-                olm_registry::digest(&packed) == digest,
-                "the record of {name} is damaged; delete Secret {} to have it made again",
-                head.metadata.key()
-            );
-            let _ = store.write(digest, &packed);
+        let Some(head) = self.head(owner, name) else {
+            return Ok(None);
+        };
+        let digest = head.metadata.annotation(format::DIGEST);
+
+        let packed = match self.access.images.store.read(digest) {
+            Some(cached) if olm_registry::digest(&cached) == digest => cached,
+            _ => self.read_chunks(&self.record(owner, name), &head.metadata).await?,
+        };
+        Ok(Some(format::unpack(&packed)?))
+    }
+
+    async fn read_chunks(&self, record: &Record<'_>, head: &Meta) -> Result<Vec<u8>> {
+        let mut packed = Vec::new();
+
+        // A chunk that is missing shows as a wrong digest.
+        for number in 0..format::chunk_count(head) {
+            let secret: Option<Secret> = self.access.client.get(&kind::SECRET, &record.chunk_key(number)).await?;
+            packed.extend(secret.and_then(format::into_chunk).unwrap_or_default());
         }
-        let mut text = Vec::new();
-        GzDecoder::new(packed.as_slice()).take(1 << 30).read_to_end(&mut text)?;
-        Ok(Some(serde_json::from_slice(&text)?))
+
+        let digest = head.annotation(format::DIGEST);
+        ensure!(
+            olm_registry::digest(&packed) == digest,
+            "the record of {} is damaged; delete Secret {} to have it made again",
+            record.name,
+            head.key()
+        );
+
+        self.cache_on_disk(digest, &packed);
+        Ok(packed)
+    }
+
+    fn cache_on_disk(&self, digest: &str, packed: &[u8]) {
+        // The disk is only a cache, so a failure costs no more than reading the Secrets again.
+        let _ = self.access.images.store.write(digest, packed);
     }
 
     /// The bundle of a record whose `manifests` begin with a CSV.
     pub async fn content(&self, owner: &str, name: &str) -> Result<Option<Content>> {
-        let content = |mut record: Value| {
-            Content::new(std::mem::take(record.slot(&["manifests"]).items())).map_err(|cause| anyhow!(cause))
+        let Some(mut record) = self.load(owner, name).await? else {
+            return Ok(None);
         };
-        self.load(owner, name).await?.map(content).transpose()
+
+        let manifests = std::mem::take(record.slot(&["manifests"]).items());
+        let content = Content::new(manifests).map_err(|cause| anyhow!(cause))?;
+        Ok(Some(content))
     }
 
     /// Brings the cached head of a record up to date.
     pub async fn refresh(&self, client: &Client, owner: &str, name: &str) -> Result<()> {
-        Ok(client.refresh(&kind::SECRET, &self.key(owner, name, 0)).await.map(drop)?)
+        client.refresh(&kind::SECRET, &self.record(owner, name).head_key()).await?;
+        Ok(())
     }
 
+    /// Whether an owner has records other than those named.
     pub fn has_others(&self, owner: &str, kept: &[&str]) -> bool {
-        self.heads.indexed(owner).iter().any(|it| self.is_other(&it.metadata, kept))
-    }
-
-    fn is_other(&self, chunk: &Meta, kept: &[&str]) -> bool {
-        chunk.namespace == self.access.common.catalog_namespace && !kept.contains(&chunk.annotation(NAME))
-    }
-
-    /// Deletes the records of an owner that does not exist, unless it may be about to be restored.
-    pub async fn abandon(&self, client: &Client, owner: &str) -> Result<Requeue> {
-        let wait = |chunk: &Arc<Partial>| {
-            let created: Timestamp = chunk.metadata.creation_timestamp.parse().ok()?;
-            let is_restored = created.duration_since(chunk.metadata.annotation(WRITTEN).parse().ok()?).as_mins() >= 1;
-            (RESTORE_GRACE - Timestamp::now().duration_since(created)).try_into().ok().filter(|_| is_restored)
-        };
-        match self.heads.indexed(owner).iter().filter_map(wait).max() {
-            Some(left) => Ok(Requeue::After(left)),
-            None => self.prune(client, owner, &[]).await.map(|()| Requeue::OnChange),
-        }
+        self.heads.indexed(owner).iter().any(|chunk| self.is_unwanted(&chunk.metadata, kept))
     }
 
     /// Deletes an owner's records, other than those named.
     pub async fn prune(&self, client: &Client, owner: &str, kept: &[&str]) -> Result<()> {
-        Ok(apply::delete_where(client, &self.heads, owner, |it| self.is_other(it, kept)).await?)
+        apply::delete_where(client, &self.heads, owner, |chunk| self.is_unwanted(chunk, kept)).await?;
+        Ok(())
+    }
+
+    /// The watch covers all namespaces, and a Secret in another one is not the daemon's to delete.
+    fn is_unwanted(&self, chunk: &Meta, kept: &[&str]) -> bool {
+        chunk.namespace == self.access.catalog_namespace && !kept.contains(&chunk.annotation(format::NAME))
+    }
+
+    /// Deletes the records of an owner that does not exist, unless it may be about to be restored.
+    pub async fn abandon(&self, client: &Client, owner: &str) -> Result<Requeue> {
+        let now = Timestamp::now();
+        let chunks = self.heads.indexed(owner);
+
+        if let Some(left) = chunks.iter().filter_map(|chunk| grace_left(&chunk.metadata, now)).max() {
+            return Ok(Requeue::After(left));
+        }
+
+        self.prune(client, owner, &[]).await?;
+        Ok(Requeue::OnChange)
+    }
+}
+
+/// How much longer a chunk that was restored from a backup waits for its owner. `None` for any other chunk.
+fn grace_left(chunk: &Meta, now: Timestamp) -> Option<Duration> {
+    let created: Timestamp = chunk.creation_timestamp.parse().ok()?;
+    let written: Timestamp = chunk.annotation(format::WRITTEN).parse().ok()?;
+
+    if created.duration_since(written) < RESTORED_AFTER {
+        return None;
+    }
+
+    // The conversion fails once the time left is negative.
+    Duration::try_from(RESTORE_GRACE - now.duration_since(created)).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_a_freshly_restored_record_waits_for_its_owner() {
+        let cases = [
+            // When it was written, when its Secret was created, and the minutes that it still waits at noon.
+            ("11:49:59", "11:50:00", None),
+            ("08:00:00", "11:50:00", Some(50)),
+            ("08:00:00", "10:50:00", None),
+        ];
+        let time = |clock: &str| format!("2025-01-01T{clock}Z");
+
+        for (written, created, minutes) in cases {
+            let chunk = json!({"creationTimestamp": time(created), "annotations": {format::WRITTEN: time(written)}});
+            let left = grace_left(&serde_json::from_value(chunk).unwrap(), time("12:00:00").parse().unwrap());
+
+            assert_eq!(left.map(|left| left.as_secs() / 60), minutes, "{written} {created}");
+        }
     }
 }

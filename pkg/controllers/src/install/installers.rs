@@ -55,7 +55,7 @@ impl Installers {
 
     /// An installer that has only the rights of the group's ServiceAccount, if the group names one.
     pub fn for_group(&self, claimant: Claimant, group: &OperatorGroup) -> Installer {
-        self.with_account(claimant, Some(&group.spec.service_account_name))
+        self.with_account(claimant, account_of(group))
     }
 
     /// An installer that has only the rights of a ServiceAccount in the install's namespace, if one is named.
@@ -78,9 +78,13 @@ impl Installers {
 
     /// The client that installs for a group. It has only the rights of the group's ServiceAccount, if one is named.
     pub fn client_for_group(&self, group: &OperatorGroup) -> Client {
-        let account = Some(group.spec.service_account_name.as_str()).filter(|name| !name.is_empty());
-        scoped_client(&self.client, &group.metadata.namespace, account)
+        scoped_client(&self.client, &group.metadata.namespace, account_of(group))
     }
+}
+
+fn account_of(group: &OperatorGroup) -> Option<&str> {
+    let name = &group.spec.service_account_name;
+    if name.is_empty() { None } else { Some(name) }
 }
 
 pub(super) fn scoped_client(daemon: &Client, namespace: &str, account: Option<&str>) -> Client {

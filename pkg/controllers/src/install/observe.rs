@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use olm_api::{Csv, Gvk, Key, Kind, Meta, kind, rbac::Rule};
+use olm_api::{Csv, Gvk, Key, Kind, Meta, Resource, kind, rbac::Rule};
 use olm_policy::{
     census::{Census, named_csvs},
     fitness::Server,
 };
-use olm_runtime::Client;
+use olm_runtime::{Client, Store};
 use serde_json::Value;
 
-use super::{Installer, Wanted};
+use super::{Installer, ObjectId, Wanted};
 
 impl Installer {
     /// The installs that may have to do with an object.
@@ -45,17 +45,15 @@ impl Installer {
     /// Whether the cache holds every object of the kind, and none of this name.
     fn is_known_to_be_absent(&self, kind: &Kind, key: &Key) -> bool {
         let cached = &self.cached;
+        let rbac = &cached.rbac;
 
-        match kind {
-            _ if *kind == kind::CRD => cached.crds.get(key).is_none(),
-            _ if *kind == kind::API_SERVICE => cached.api_services.get(key).is_none(),
-            _ if *kind == kind::SERVICE_ACCOUNT => cached.accounts.get(key).is_none(),
-            _ if *kind == kind::ROLE => cached.rbac.roles.get(key).is_none(),
-            _ if *kind == kind::ROLE_BINDING => cached.rbac.bindings.get(key).is_none(),
-            _ if *kind == kind::CLUSTER_ROLE => cached.rbac.cluster_roles.get(key).is_none(),
-            _ if *kind == kind::CLUSTER_ROLE_BINDING => cached.rbac.cluster_bindings.get(key).is_none(),
-            _ => false,
-        }
+        lacks(&cached.crds, kind, key)
+            || lacks(&cached.api_services, kind, key)
+            || lacks(&cached.accounts, kind, key)
+            || lacks(&rbac.roles, kind, key)
+            || lacks(&rbac.bindings, kind, key)
+            || lacks(&rbac.cluster_roles, kind, key)
+            || lacks(&rbac.cluster_bindings, kind, key)
     }
 
     /// A tenant's install reads with its own rights, or a conflict would tell it whether it had guessed a Secret's value.
@@ -68,16 +66,16 @@ impl Installer {
     ///
     /// An object that the install may not read counts as absent, since creating it then fails without harm.
     pub async fn read(&self, wanted: &Wanted) -> Result<Option<Value>> {
-        let id = (wanted.kind.clone(), wanted.key());
+        let id = ObjectId::of(wanted);
 
         if let Some(known) = self.readings.lock().get(&id) {
             return Ok(known.clone());
         }
-        if self.is_known_to_be_absent(&wanted.kind, &id.1) {
+        if self.is_known_to_be_absent(&id.kind, &id.key) {
             return Ok(None);
         }
 
-        let live = match self.reader(&wanted.kind).refresh(&wanted.kind, &id.1).await {
+        let live = match self.reader(&id.kind).refresh(&id.kind, &id.key).await {
             Err(error) if error.is_forbidden() => None,
             other => other?,
         };
@@ -86,8 +84,13 @@ impl Installer {
     }
 
     pub(super) fn forget_reading(&self, wanted: &Wanted) {
-        self.readings.lock().remove(&(wanted.kind.clone(), wanted.key()));
+        self.readings.lock().remove(&ObjectId::of(wanted));
     }
+}
+
+/// Whether a store is of this kind, and has no object with this key.
+fn lacks<T: Resource>(store: &Store<T>, kind: &Kind, key: &Key) -> bool {
+    store.kind == *kind && store.get(key).is_none()
 }
 
 /// What a bundle's fitness depends on. `arriving` has the APIs that are being installed with it.

@@ -37,14 +37,14 @@ impl Installer {
         Ok(())
     }
 
-    /// Removes the cached objects under an index term that pass a test.
+    /// Removes the cached objects under an index key that are unwanted.
     pub async fn remove_where<T: Resource>(
         &self,
         store: &Store<T>,
-        term: &str,
+        index_key: &str,
         is_unwanted: impl Fn(&Meta) -> bool,
     ) -> Result<()> {
-        for object in store.indexed(term) {
+        for object in store.indexed(index_key) {
             if is_unwanted(object.meta()) {
                 self.remove(&store.kind, object.meta()).await?;
             }

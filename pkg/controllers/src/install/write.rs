@@ -88,7 +88,7 @@ impl Installer {
         self.forget_reading(wanted);
 
         let error = match self.write_over(wanted, live, purpose).await {
-            Err(error) if error.downcast_ref().is_some_and(ApiError::is_conflict) => error,
+            Err(error) if ApiError::of(&error).is_some_and(ApiError::is_conflict) => error,
             other => return other,
         };
 

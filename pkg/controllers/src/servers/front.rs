@@ -126,7 +126,8 @@ impl Front {
     pub async fn keep(&self, client: &Client) -> Result<Reach> {
         let names =
             [".svc", ".svc.cluster.local"].map(|end| format!("{}.{}{end}", self.service.name, self.service.namespace));
-        let (ca, due) = certificate::keep(client, &self.secrets, secret(&self.service), &names).await?;
+        let certificate::Kept { ca_bundle: ca, renew_at: due } =
+            certificate::keep(client, &self.secrets, secret(&self.service), &names).await?;
         Ok(Reach {
             ca_bundle: BASE64_STANDARD.encode(ca),
             port: self.route(client).await?,

@@ -73,6 +73,6 @@ async fn reconcile(context: Arc<Context>, secret: Key) -> Result<Requeue> {
         return Ok(Requeue::OnChange);
     }
 
-    let (_, due) = certificate::keep(&context.client, &context.secrets, secret, &[SERVER_NAME.into()]).await?;
+    let due = certificate::keep(&context.client, &context.secrets, secret, &[SERVER_NAME.into()]).await?.renew_at;
     Ok(Requeue::After(Timestamp::now().duration_until(due).unsigned_abs()))
 }

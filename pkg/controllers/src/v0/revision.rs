@@ -20,7 +20,7 @@ use crate::{
     Shared,
     cluster::{self, Cluster, keys},
     content::{
-        Catalogs, Fetching, Manifests, Pointer, Revisions, Unavailable, content_id, owning_subscription,
+        Catalogs, Completeness, Fetching, Manifests, Pointer, Revisions, Unavailable, content_id, owning_subscription,
         subscription_owner,
     },
     install::StepObjects,
@@ -146,16 +146,18 @@ async fn find(context: &Context, it: &Subscription, name: &str) -> Result<Vec<Va
 /// Where the bundle is nowhere to be had, the CSV that runs still gives its Deployments, webhooks and rights.
 async fn record(context: &Context, it: &Subscription, name: &str) -> Result<Requeue> {
     let (owner, revisions) = (subscription_owner(&it.metadata.key()), &context.own.revisions);
-    let (manifests, is_whole) = match (find(context, it, name).await, context.csvs.find(&it.metadata.namespace, name)) {
-        (Ok(manifests), _) => (manifests, true),
-        (Err(Unavailable::Later(Fetching::Since(_))), _) => return Ok(Requeue::WithBackoff),
-        (Err(_), Some(csv)) if !revisions.has(&owner, name) => {
-            let metadata = Meta { name: name.into(), annotations: csv.metadata.annotations.clone(), ..Meta::default() };
-            (vec![olm_render::object(&kind::CSV, metadata, json!({"spec": csv.spec}))], false)
-        }
-        (Err(_), _) => return Ok(Requeue::WithBackoff),
-    };
-    revisions.save(&context.client, &owner, name, &json!({"manifests": manifests}), is_whole).await?;
+    let (manifests, completeness) =
+        match (find(context, it, name).await, context.csvs.find(&it.metadata.namespace, name)) {
+            (Ok(manifests), _) => (manifests, Completeness::Whole),
+            (Err(Unavailable::Later(Fetching::Since(_))), _) => return Ok(Requeue::WithBackoff),
+            (Err(_), Some(csv)) if !revisions.has(&owner, name) => {
+                let metadata =
+                    Meta { name: name.into(), annotations: csv.metadata.annotations.clone(), ..Meta::default() };
+                (vec![olm_render::object(&kind::CSV, metadata, json!({"spec": csv.spec}))], Completeness::Partial)
+            }
+            (Err(_), _) => return Ok(Requeue::WithBackoff),
+        };
+    revisions.save(&context.client, &owner, name, &json!({"manifests": manifests}), completeness).await?;
     Ok(Requeue::OnChange)
 }
 

@@ -110,7 +110,9 @@ pub(super) async fn sync(
         }
         return Ok((Requeue::OnChange, None));
     };
-    let Some((interval, _)) = poll_interval(source) else { return Ok((Requeue::OnChange, serving.trouble())) };
+    let Some(interval) = poll_interval(source).map(|poll| poll.period) else {
+        return Ok((Requeue::OnChange, serving.trouble()));
+    };
     let since =
         status.latest_image_registry_poll.parse().map(|last| Timestamp::now().duration_since(last).unsigned_abs());
     let left = since.ok().and_then(|since| interval.checked_sub(since));

@@ -66,7 +66,7 @@ pub fn describe(
     };
     (status.reason, status.message) = if !cause.is_empty() {
         (failed.into(), if serving.reason == "Stale" { serving.message.clone() } else { cause })
-    } else if let Some((_, Some(fault))) = poll_interval(source) {
+    } else if let Some(fault) = poll_interval(source).and_then(|poll| poll.problem) {
         ("InvalidIntervalError".into(), fault)
     } else {
         (String::new(), state.loaded.as_ref().and_then(left_out).unwrap_or_default())

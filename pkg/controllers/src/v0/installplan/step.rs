@@ -206,7 +206,8 @@ impl<'a> Run<'a> {
     /// As [`Self::write`], and the API server's warnings become an Event.
     async fn write_and_report(&self, index: usize, step: &Step, prepared: Value) -> Result<&'static str> {
         let resource = &step.resource;
-        let (installer, warnings) = self.bundle(step).installer.with_warnings();
+        let warnings = olm_runtime::client::Warnings::default();
+        let installer = self.bundle(step).installer.with_warnings(warnings.clone());
 
         let outcome = self.write(&installer, step, prepared).await;
         let status = outcome.with_context(|| format!("error creating {} {}", resource.kind, resource.name))?;

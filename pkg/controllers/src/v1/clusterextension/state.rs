@@ -3,7 +3,7 @@
 //! The record `state` is small and is rewritten. It names the others, which are named by their content and never change.
 
 use super::Context;
-use crate::content::Revisions;
+use crate::content::{Completeness, Revisions};
 use anyhow::Context as _;
 use anyhow::Result;
 use olm_api::ClusterExtension;
@@ -181,7 +181,7 @@ impl State {
     pub async fn save(&mut self, context: &Context, it: &ClusterExtension) -> Result<()> {
         let (now, owner, revisions) = (json::of(self), owner(&it.metadata.key()), &context.own.revisions);
         if now != self.stored {
-            revisions.save(&context.client, &owner, STATE, &now, true).await?;
+            revisions.save(&context.client, &owner, STATE, &now, Completeness::Whole).await?;
             self.stored = now;
         }
         Ok(())
@@ -218,7 +218,7 @@ impl State {
         let (record, owner) = (json::of(record), owner(&it.metadata.key()));
         let name = olm_registry::digest(record.to_string());
         if !context.own.revisions.has(&owner, &name) {
-            context.own.revisions.save(&context.client, &owner, &name, &record, true).await?;
+            context.own.revisions.save(&context.client, &owner, &name, &record, Completeness::Whole).await?;
         }
         (self.target, self.started) = (Some(Revision { record: name, ..revision }), olm_api::meta::now());
         Ok(())

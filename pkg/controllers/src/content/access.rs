@@ -1,0 +1,225 @@
+//! The options for fetching content, and the clients and credentials that follow from them.
+
+use std::{env, fmt::Display, path::PathBuf, sync::Arc};
+
+use anyhow::{Context, Result, anyhow, bail};
+use k8s_openapi::api::core::v1::Secret;
+use olm_api::{CatalogSource, Key, kind};
+use olm_catalog::document;
+use olm_registry::{Config, Credentials, Fault, Images, mirrors::Mirrors, store::Store, work::Owner};
+use olm_runtime::{Cache, Client, manager::Manager, pki};
+
+use crate::shared;
+
+olm_runtime::options! {
+    struct Options("content", "Catalog and bundle") {
+        /// Where to cache pulled content. It can be deleted at any time. The default is in the user's cache folder.
+        "store-dir" store_dir: String = String::new(),
+        /// The size of that cache, in MiB.
+        "store-size" store_size: u32 = 2048,
+        /// Registries that may be reached by plain HTTP, as HOST:PORT. They may be on loopback.
+        "insecure-registries" insecure_registries: Vec<String> = Vec::new(),
+        /// Loopback and link-local addresses that a CatalogSource may lead to, as HOST:PORT.
+        "allow-local-addresses" allow_local_addresses: Vec<String> = Vec::new(),
+        /// PEM certificates to trust for registries and proxies, beside the usual ones.
+        "registry-ca-file" registry_ca_file: String = String::new(),
+        /// Mirrors, in the registries.conf v2 format.
+        "registries-conf" registries_conf: String = String::new(),
+        /// A pull secret for ClusterCatalogs, the catalogs of --catalog-namespace and their bundles, as NAMESPACE/NAME.
+        "global-pull-secret" global_pull_secret: String = String::new(),
+        /// When an image is read by a pod and not by this process: fallback, always or never.
+        "catalog-pods" catalog_pods: String = "fallback".into(),
+    }
+}
+
+const MEBIBYTE: u64 = 1 << 20;
+/// The keys under which a pull secret holds logins: the current format, and the legacy one.
+const DOCKER_CONFIG_KEYS: [&str; 2] = [".dockerconfigjson", ".dockercfg"];
+
+/// When an image is read by a pod, and not by this process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum PodUse {
+    /// Only when this process cannot read it, and a node might.
+    Fallback,
+    Always,
+    Never,
+}
+
+impl PodUse {
+    fn parse(flag: &str) -> Result<Self> {
+        match flag {
+            "fallback" => Ok(Self::Fallback),
+            "always" => Ok(Self::Always),
+            "never" => Ok(Self::Never),
+            other => {
+                let hint = olm_runtime::suggest(other, ["fallback", "always", "never"]);
+                bail!("--catalog-pods {other:?} is not fallback, always or never{hint}")
+            }
+        }
+    }
+}
+
+/// What fetching content needs.
+pub struct Access {
+    pub images: Images,
+    pub(super) client: Client,
+    pub(super) cache: Arc<Cache>,
+    pub(super) pod_use: PodUse,
+    /// The namespace whose catalogs every namespace can use.
+    pub(super) catalog_namespace: String,
+    pub(super) self_image: String,
+    global_secret: Option<Key>,
+}
+
+impl Access {
+    /// Checks the options, and opens the disk store.
+    pub fn new(manager: &Manager, shared: &shared::Options) -> Result<Self> {
+        let options: Options = manager.settings.get()?;
+
+        let pod_use = PodUse::parse(&options.catalog_pods)?;
+        let global_secret = parse_global_secret(&options.global_pull_secret)?;
+        let config = registry_config(&options, &manager.options.root_ca_file)?;
+        let store = open_store(&options)?;
+
+        Ok(Self {
+            images: Images::new(store.into(), config)?,
+            client: manager.client.clone(),
+            cache: manager.cache.clone(),
+            pod_use,
+            catalog_namespace: shared.catalog_namespace.clone(),
+            self_image: shared.self_image.clone(),
+            global_secret,
+        })
+    }
+
+    /// Whether only an admin can make catalogs in a namespace. A ClusterCatalog has the empty one.
+    fn is_admins(&self, namespace: &str) -> bool {
+        namespace.is_empty() || namespace == self.catalog_namespace
+    }
+
+    /// Whose share of the reading threads a catalog and its bundles use, so that no tenant can starve another.
+    pub(super) fn work_owner(&self, catalog: &Key) -> Owner {
+        if self.is_admins(&catalog.namespace) {
+            Owner::Admin
+        } else {
+            Owner::Tenant { namespace: catalog.namespace.clone() }
+        }
+    }
+
+    /// The logins of a catalog's own pull secrets. An admin's catalog also has those of the global one.
+    pub(super) async fn credentials(&self, source: &CatalogSource) -> olm_registry::Result<Credentials> {
+        let namespace = &source.metadata.namespace;
+        let mut credentials = Credentials::default();
+
+        for name in &source.spec.secrets {
+            if !name.is_empty() {
+                self.add_logins(&mut credentials, &Key::new(namespace, name)).await?;
+            }
+        }
+
+        if let Some(global_secret) = &self.global_secret
+            && self.is_admins(namespace)
+        {
+            self.add_logins(&mut credentials, global_secret).await?;
+        }
+        Ok(credentials)
+    }
+
+    /// As for a pod, a Secret that is missing is passed over.
+    async fn add_logins(&self, credentials: &mut Credentials, key: &Key) -> olm_registry::Result<()> {
+        let unusable = |cause: &dyn Display| Fault::Invalid.because(format!("cannot use pull secret {key}: {cause}"));
+
+        let secret: Option<Secret> = self.client.get(&kind::SECRET, key).await.map_err(|error| unusable(&error))?;
+        let data = secret.and_then(|secret| secret.data).unwrap_or_default();
+
+        for name in DOCKER_CONFIG_KEYS {
+            if let Some(file) = data.get(name)
+                && !file.0.is_empty()
+            {
+                credentials.add(&file.0).map_err(|cause| unusable(&cause))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn parse_global_secret(flag: &str) -> Result<Option<Key>> {
+    if flag.is_empty() {
+        return Ok(None);
+    }
+
+    let Some((namespace, name)) = flag.split_once('/') else {
+        bail!("--global-pull-secret {flag:?} is not NAMESPACE/NAME");
+    };
+    Ok(Some(Key::new(namespace, name)))
+}
+
+fn registry_config(options: &Options, root_ca_file: &str) -> Result<Config> {
+    let mut config = Config {
+        insecure: options.insecure_registries.clone(),
+        local: options.allow_local_addresses.clone(),
+        ..Config::default()
+    };
+
+    for address in config.insecure.iter().chain(&config.local) {
+        if address.contains('/') {
+            bail!("{address:?} is not HOST:PORT; leave out the scheme and the path");
+        }
+    }
+
+    for path in [options.registry_ca_file.as_str(), root_ca_file] {
+        if !path.is_empty() {
+            let read = || pki::certificates(&document::text(path.as_ref())?);
+            config.roots.extend(read().with_context(|| format!("cannot use the CA file {path}"))?);
+        }
+    }
+
+    let path = &options.registries_conf;
+    if !path.is_empty() {
+        config.mirrors = read_mirrors(path).with_context(|| format!("cannot use --registries-conf {path}"))?;
+    }
+    Ok(config)
+}
+
+fn read_mirrors(path: &str) -> Result<Mirrors> {
+    let text = document::text(path.as_ref())?;
+    Mirrors::parse(&text).map_err(|cause| anyhow!(cause))
+}
+
+fn open_store(options: &Options) -> Result<Store> {
+    let folder = if options.store_dir.is_empty() { default_store_folder()? } else { PathBuf::from(&options.store_dir) };
+    let size = u64::from(options.store_size) * MEBIBYTE;
+
+    Store::open(&folder, size).with_context(|| format!("cannot use --store-dir {}", folder.display()))
+}
+
+fn default_store_folder() -> Result<PathBuf> {
+    let folder_in = |variable| env::var_os(variable).filter(|value| !value.is_empty()).map(PathBuf::from);
+
+    let cache = match folder_in("XDG_CACHE_HOME") {
+        Some(cache) => cache,
+        None => folder_in("HOME").context("there is no home folder; give --store-dir")?.join(".cache"),
+    };
+    Ok(cache.join("olm-controller-manager/store"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_misspelt_use_of_pods_gets_a_hint() {
+        assert_eq!(PodUse::parse("never").unwrap(), PodUse::Never);
+        assert_eq!(
+            PodUse::parse("allways").unwrap_err().to_string(),
+            r#"--catalog-pods "allways" is not fallback, always or never (did you mean "always"?)"#
+        );
+    }
+
+    #[test]
+    fn the_global_pull_secret_needs_its_namespace() {
+        assert_eq!(parse_global_secret("").unwrap(), None);
+        assert_eq!(parse_global_secret("olm/login").unwrap(), Some(Key::new("olm", "login")));
+        assert!(parse_global_secret("login").is_err());
+    }
+}
