@@ -33,7 +33,8 @@ pub fn memory(value: &Value) -> usize {
         Value::String(text) => text.len(),
         Value::Array(items) => items.iter().map(memory).sum(),
         Value::Object(fields) if !fields.is_empty() => {
-            OBJECT_BYTES + fields.iter().map(|(key, field)| VALUE_BYTES + key.len() + memory(field)).sum::<usize>()
+            let contents: usize = fields.iter().map(|(key, field)| VALUE_BYTES + key.len() + memory(field)).sum();
+            OBJECT_BYTES + contents
         }
         _ => 0,
     };
@@ -63,19 +64,24 @@ fn after_string(mut rest: &[u8]) -> &[u8] {
         if rest[position] == b'"' {
             return &rest[position + 1..];
         }
+        // This is a backslash, and the character that it escapes cannot end the string.
         rest = rest.get(position + 2..).unwrap_or_default();
     }
     &[]
 }
 
-/// Refuses a document that would take too much memory. Short text needs no look.
+/// Refuses a JSON document that would take too much memory once parsed.
 pub fn check_json(text: &str) -> Result<(), Exceeded> {
-    if text.len() > MAX_VALUES / MOST_BYTES_PER_BYTE && memory_of_json(text) > MAX_VALUES {
+    // Nearly every document is too short to reach the limit, and is not scanned.
+    let could_be_too_large = text.len() > MAX_VALUES / MOST_BYTES_PER_BYTE;
+
+    if could_be_too_large && memory_of_json(text) > MAX_VALUES {
         return Err(Exceeded::Document);
     }
     Ok(())
 }
 
+/// Why the reading was given up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Exceeded {
     #[error("a document would take more than the limit of {} MiB of memory", MAX_VALUES >> 20)]
@@ -101,9 +107,17 @@ impl From<Exceeded> for String {
 pub struct Budget(Arc<Account>);
 
 #[derive(Default)]
+struct Limits {
+    /// The most bytes that may be read.
+    text: usize,
+    /// The most bytes of memory that may be in use when the reading ends.
+    held: usize,
+}
+
+/// The limits, and the bytes that have been charged against them.
+#[derive(Default)]
 struct Account {
-    max_text: usize,
-    max_held: usize,
+    limits: Limits,
     text: AtomicUsize,
     held: AtomicUsize,
     aliased: AtomicUsize,
@@ -111,49 +125,57 @@ struct Account {
 }
 
 impl Budget {
-    fn new(max_text: usize, max_held: usize) -> Self {
-        Self(Arc::new(Account { max_text, max_held, ..Account::default() }))
+    fn new(limits: Limits) -> Self {
+        Self(Arc::new(Account { limits, ..Account::default() }))
     }
 
     /// For what is in memory as a whole: a bundle, a ConfigMap, or a rendered chart.
     pub fn bundle() -> Self {
-        Self::new(128 << 20, MAX_BUNDLE)
+        Self::new(Limits { text: 128 << 20, held: MAX_BUNDLE })
     }
 
     /// For a catalog that is read a document at a time.
     pub fn catalog() -> Self {
-        Self::new(4 << 30, 512 << 20)
+        Self::new(Limits { text: 4 << 30, held: 512 << 20 })
     }
 
     /// For the channel heads of one package, of which only the CSVs are held.
     pub fn package() -> Self {
-        Self::new(1 << 30, MAX_VALUES)
+        Self::new(Limits { text: 1 << 30, held: MAX_VALUES })
     }
 
     /// For an InstallPlan that is carried out. It holds its bundles, and a copy of the object of each step.
     pub fn plan() -> Self {
-        Self::new(128 << 20, 2 * MAX_PLAN)
+        Self::new(Limits { text: 128 << 20, held: 2 * MAX_PLAN })
     }
 
     /// For a catalog that its author edits, all of which is in memory.
     pub fn edited_catalog() -> Self {
-        Self::new(4 << 30, 4 << 30)
+        Self::new(Limits { text: 4 << 30, held: 4 << 30 })
     }
 
+    /// Fails if a limit has been passed, or nobody waits for the content any more.
     pub fn check(&self) -> Result<(), Exceeded> {
         if interrupt::is_raised() {
             return Err(self.exceed(Exceeded::Interrupted));
         }
-        self.0.exceeded.get().copied().map_or(Ok(()), Err)
+
+        match self.0.exceeded.get() {
+            Some(reason) => Err(*reason),
+            None => Ok(()),
+        }
     }
 
-    pub(crate) fn exceed(&self, reason: Exceeded) -> Exceeded {
+    /// Records why the budget is spent, unless it already is. Returns the first reason.
+    fn exceed(&self, reason: Exceeded) -> Exceeded {
         *self.0.exceeded.get_or_init(|| reason)
     }
 
     fn charge(&self, counter: &AtomicUsize, bytes: usize, limit: usize, reason: Exceeded) -> Result<(), Exceeded> {
         self.check()?;
-        if counter.fetch_add(bytes, Ordering::Relaxed) + bytes > limit {
+
+        let total = counter.fetch_add(bytes, Ordering::Relaxed) + bytes;
+        if total > limit {
             return Err(self.exceed(reason));
         }
         Ok(())
@@ -161,13 +183,13 @@ impl Budget {
 
     /// Charges for text that is read, or that is made from what was read.
     pub fn read(&self, bytes: usize) -> Result<(), Exceeded> {
-        let limit = self.0.max_text;
+        let limit = self.0.limits.text;
         self.charge(&self.0.text, bytes, limit, Exceeded::Text { limit })
     }
 
     /// Charges for memory that stays in use until the input has been read.
     pub fn hold(&self, bytes: usize) -> Result<(), Exceeded> {
-        let limit = self.0.max_held;
+        let limit = self.0.limits.held;
         self.charge(&self.0.held, bytes, limit, Exceeded::Held { limit })
     }
 
@@ -176,6 +198,7 @@ impl Budget {
         self.read(memory(value) / 8)
     }
 
+    /// Charges for memory that YAML aliases have added.
     pub(crate) fn expand_aliases(&self, bytes: usize) -> Result<(), Exceeded> {
         self.charge(&self.0.aliased, bytes, MAX_ALIASED, Exceeded::Aliases)
     }
@@ -194,7 +217,11 @@ mod tests {
 
     #[test]
     fn text_tells_about_how_much_memory_its_value_takes() {
-        for text in [r#"{"a":{"b":[1,2,{}]},"c":"d"}"#, r#"["{[,:\"{{{{{{{{", "\\", {"a":1}]"#, r#"{"":{"":{"":0}}}"#] {
+        let ordinary = r#"{"a":{"b":[1,2,{}]},"c":"d"}"#;
+        let punctuation_in_strings = r#"["{[,:\"{{{{{{{{", "\\", {"a":1}]"#;
+        let densest = r#"{"":{"":{"":0}}}"#;
+
+        for text in [ordinary, punctuation_in_strings, densest] {
             let actual = memory(&serde_json::from_str(text).unwrap());
             let estimate = memory_of_json(text);
 

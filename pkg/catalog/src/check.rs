@@ -1,4 +1,4 @@
-//! Every problem of a file-based catalog in one pass, each with its place and its fix.
+//! Finds every problem of a file-based catalog in one pass, each with its place and its fix.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -9,9 +9,11 @@ use std::{
 use serde::Serialize;
 
 use crate::{
-    Builder, Property, Result,
+    Builder, Bundle, Format, Property, Result,
     document::{self, Document},
-    validate,
+    fbc, files,
+    schema::{DocumentId, Schema},
+    validate::{self, Draft, Fault},
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -29,88 +31,172 @@ impl Problem {
 }
 
 impl fmt::Display for Problem {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}; fix: {}", self.place, self.cause, self.fix)
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}: {}; fix: {}", self.place, self.cause, self.fix)
     }
 }
 
+/// Applies the rules by which a catalog is loaded, but goes on past each fault and remembers where it was.
 pub struct Checker {
     builder: Builder,
-    /// By package, schema and name.
-    places: BTreeMap<[String; 3], String>,
-    /// Bundles that were refused, so that their absence is no second problem.
-    refused: BTreeSet<[String; 3]>,
+    places: BTreeMap<DocumentId, String>,
+    /// The names of the documents that were refused, by package.
+    refused: BTreeMap<String, BTreeSet<String>>,
     problems: Vec<Problem>,
 }
 
 impl Checker {
     pub fn new(scratch: &Path) -> Result<Self> {
-        let mut builder = Builder::new(scratch, crate::Format::FileBased)?;
-        builder.discards = true;
-        Ok(Self { builder, places: BTreeMap::new(), refused: BTreeSet::new(), problems: Vec::new() })
+        let builder = Builder::for_checking(scratch)?;
+        Ok(Self { builder, places: BTreeMap::new(), refused: BTreeMap::new(), problems: Vec::new() })
     }
 
     pub fn add(&mut self, document: Document, place: String) {
-        let outcome = self.builder.add(document);
-        let id = std::mem::take(&mut self.builder.last);
-        if let Err(cause) = outcome {
-            let (cause, fix) = cause.split_once("; ").unwrap_or((&cause, "correct that field"));
-            self.problems.push(Problem::new(&place, cause, fix));
-            self.refused.insert(id.clone());
+        let outcome = self.builder.add_document(document);
+        let id = std::mem::take(&mut self.builder.last_document);
+
+        if let Err(refusal) = outcome {
+            self.problems.push(Problem::new(&place, refusal.cause, refusal.fix.unwrap_or("correct that field")));
+            self.refused.entry(id.package.clone()).or_default().insert(id.name.clone());
         }
         self.places.insert(id, place);
     }
 
     /// Returns false if the folder holds something else: package manifests, templates, or nothing.
     pub fn add_folder(&mut self, root: &Path) -> Result<bool> {
-        let budget = self.builder.budget.clone();
-        for path in crate::fbc::files(root)? {
-            let name = path.display().to_string();
-            let outcome = document::each_within(&budget, &name, document::open(root, &path)?, &mut |found, line| {
-                self.add(found, format!("{name}:{line}"));
-                self.builder.check().map_err(|limit| limit.cause)
-            });
-            self.builder.check()?;
-            let fix = "mend the syntax there, or list the file in .indexignore";
-            self.problems.extend(outcome.err().map(|error| Problem::new(error.place, error.cause, fix)));
+        for path in files::of_catalog(root)? {
+            self.add_file(root, &path)?;
         }
-        let is_template =
-            |schema: &str| self.builder.stored.iter().any(|it| it.hashes[0] == crate::model::hash(schema));
-        let is_catalog =
-            !self.builder.drafts.is_empty() || (!self.builder.saw_package_manifest && !self.problems.is_empty());
-        Ok(is_catalog && !crate::fbc::TEMPLATES.into_iter().any(is_template))
+        Ok(self.holds_a_catalog())
+    }
+
+    fn add_file(&mut self, root: &Path, path: &Path) -> Result<()> {
+        let name = path.display().to_string();
+        let file = files::open(root, path)?;
+        let budget = self.builder.budget.clone();
+
+        let outcome = document::each_within(&budget, &name, file, &mut |document, line| {
+            self.add(document, format!("{name}:{line}"));
+            self.builder.check().map_err(|limit| limit.cause)
+        });
+
+        // A limit ends the whole check, and is no fault of this file's syntax.
+        self.builder.check()?;
+        if let Err(error) = outcome {
+            let fix = "mend the syntax there, or list the file in .indexignore";
+            self.problems.push(Problem::new(error.place, error.cause, fix));
+        }
+        Ok(())
+    }
+
+    fn holds_a_catalog(&self) -> bool {
+        if fbc::TEMPLATES.iter().any(|schema| self.builder.has_schema(schema)) {
+            return false;
+        }
+
+        let has_packages = !self.builder.drafts.is_empty();
+        let is_broken_catalog = !self.problems.is_empty() && !self.builder.legacy_signs.has_package_manifest;
+        has_packages || is_broken_catalog
     }
 
     /// `image_fault` says what is wrong with an image reference.
     pub fn finish(mut self, image_fault: impl Fn(&str) -> Option<String>) -> Vec<Problem> {
         for (package, draft) in std::mem::take(&mut self.builder.drafts) {
-            let id = |schema: &str, name: &str| [package.clone(), schema.into(), name.into()];
-            let any = self.places.range(id("", "")..).next().map(|(_, place)| place);
-            let place =
-                |schema: &str, name: &str| self.places.get(&id(schema, name)).or(any).cloned().unwrap_or_default();
             for bundle in &draft.bundles {
-                let of_image = Some(bundle.image.as_str()).filter(|it| !it.is_empty()).and_then(&image_fault);
-                for cause in bundle.properties.iter().filter_map(Property::fault).chain(of_image) {
-                    self.problems.push(Problem::new(
-                        place("olm.bundle", &bundle.name),
-                        format!("bundle {}: {cause}", bundle.name),
-                        "render the bundle again",
-                    ));
-                }
+                self.check_bundle(bundle, &image_fault);
             }
-            let follows = |cause: &str| {
-                self.refused
-                    .iter()
-                    .any(|[of, _, name]| *of == package && cause == format!("channel entry {name} has no bundle"))
-            };
-            for fault in validate::package(draft, true).err().into_iter().flatten().filter(|it| !follows(&it.cause)) {
-                self.problems.push(Problem::new(
-                    place(fault.schema, &fault.name),
-                    format!("package {package}: {}", fault.cause),
-                    fault.fix,
-                ));
-            }
+            self.check_package(&package, draft);
         }
         self.problems
+    }
+
+    /// Finds faults that do not keep a catalog from loading, but would show when the bundle is installed.
+    fn check_bundle(&mut self, bundle: &Bundle, image_fault: &impl Fn(&str) -> Option<String>) {
+        let mut causes: Vec<_> = bundle.properties.iter().filter_map(Property::fault).collect();
+        if !bundle.image.is_empty()
+            && let Some(cause) = image_fault(&bundle.image)
+        {
+            causes.push(cause);
+        }
+
+        for cause in causes {
+            let place = self.place(&DocumentId::new(&bundle.package, Schema::Bundle, &bundle.name));
+            let cause = format!("bundle {}: {cause}", bundle.name);
+            self.problems.push(Problem::new(place, cause, "render the bundle again"));
+        }
+    }
+
+    fn check_package(&mut self, package: &str, draft: Draft) {
+        let Err(faults) = validate::package(draft, Format::FileBased) else { return };
+
+        for fault in faults {
+            if !self.follows_from_refusal(package, &fault) {
+                let place = self.place(&fault.document(package));
+                self.problems.push(Problem::new(place, format!("package {package}: {fault}"), fault.fix()));
+            }
+        }
+    }
+
+    /// A bundle that was refused is missing from its channels too, which is no second problem.
+    fn follows_from_refusal(&self, package: &str, fault: &Fault) -> bool {
+        let Fault::EntryWithoutBundle { entry, .. } = fault else { return false };
+        self.refused.get(package).is_some_and(|names| names.contains(entry))
+    }
+
+    /// Where a document is. For one that is missing, this is where another of its package is.
+    fn place(&self, id: &DocumentId) -> String {
+        if let Some(place) = self.places.get(id) {
+            return place.clone();
+        }
+
+        let start_of_package = DocumentId { package: id.package.clone(), ..DocumentId::default() };
+        let first_of_package = self.places.range(start_of_package..).next();
+        first_of_package.map(|(_, place)| place.clone()).unwrap_or_default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::Entry;
+
+    /// Each document's place is its number, from 1.
+    fn problems(documents: Vec<Value>) -> Vec<String> {
+        let mut checker = Checker::new(&std::env::temp_dir()).unwrap();
+        for (number, document) in (1..).zip(documents) {
+            checker.add(Document::Yaml(document), format!("#{number}"));
+        }
+        checker.finish(|_| None).iter().map(Problem::to_string).collect()
+    }
+
+    #[test]
+    fn each_problem_has_its_place_and_its_fix() {
+        let documents = vec![
+            json!({"kind": "ConfigMap"}),
+            json!({"schema": "olm.channel", "package": "p", "name": 4.1}),
+            fbc::package("p", "stable"),
+        ];
+
+        assert_eq!(
+            problems(documents),
+            [
+                "#1: the document has no schema; fix: list a file that is no part of the catalog in .indexignore",
+                "#2: name: invalid type: floating point `4.1`, expected a string; fix: put it in quotes",
+                r#"#3: package p: its default channel "stable" does not exist; fix: set defaultChannel to one of its channels"#,
+            ]
+        );
+    }
+
+    #[test]
+    fn a_refused_bundle_is_not_also_reported_as_missing() {
+        let documents = vec![
+            fbc::package("p", "stable"),
+            fbc::channel("p", "stable", &[Entry::without_edges("a")]),
+            fbc::bundle("p", "a", "", &[Property::package("p", "1.0.0")], &[]),
+        ];
+
+        assert_eq!(problems(documents), ["#3: bundle a has neither an image nor manifests; fix: correct that field"]);
     }
 }

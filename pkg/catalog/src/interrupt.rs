@@ -23,9 +23,15 @@ impl Signal {
         self.0.store(true, Ordering::Relaxed);
     }
 
+    fn is_raised(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
+
     /// Runs `work` on this thread, so that it fails soon after the signal is raised.
     pub fn watch<T>(self, work: impl FnOnce() -> T) -> T {
-        let _restore = Restore(WATCHED.replace(Some(self)));
+        let previous = WATCHED.replace(Some(self));
+        let _restore = Restore(previous);
+
         work()
     }
 }
@@ -41,5 +47,5 @@ impl Drop for Restore {
 
 /// Whether the work on this thread is to stop.
 pub fn is_raised() -> bool {
-    WATCHED.with_borrow(|signal| signal.as_ref().is_some_and(|signal| signal.0.load(Ordering::Relaxed)))
+    WATCHED.with_borrow(|watched| watched.as_ref().is_some_and(Signal::is_raised))
 }

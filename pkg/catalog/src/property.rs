@@ -1,24 +1,37 @@
-//! What a bundle says it is and needs.
+//! Properties: what a bundle says it is, provides and needs.
 
 use olm_api::{Gvk, Json, csv, json};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use crate::{Range, document::lower_keys};
+
+/// The bundle's package and version. Each bundle has exactly one.
 pub const PACKAGE: &str = "olm.package";
+/// A package that the bundle needs, and a range of its versions.
 pub const PACKAGE_REQUIRED: &str = "olm.package.required";
+/// An API that the bundle provides.
 pub const GVK: &str = "olm.gvk";
+/// An API that the bundle needs.
 pub const GVK_REQUIRED: &str = "olm.gvk.required";
+/// A label that the bundle has.
 pub const LABEL: &str = "olm.label";
+/// A label that the bundle needs some operator to have.
 pub const LABEL_REQUIRED: &str = "olm.label.required";
+/// A dependency that combines others, or is a CEL rule.
 pub const CONSTRAINT: &str = "olm.constraint";
+/// Bars the bundle from being installed.
 pub const DEPRECATED: &str = "olm.deprecated";
+/// One of the bundle's manifests, in base64.
 pub const OBJECT: &str = "olm.bundle.object";
+/// What a user interface shows of the bundle's CSV.
 pub const CSV_METADATA: &str = "olm.csv.metadata";
 
-/// The value stays compact JSON text, which is a fraction of the size of a parsed one.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Property {
+    /// What a catalog calls its `type`.
     pub kind: Box<str>,
+    /// The value as compact JSON text, which is a fraction of the size of a parsed one.
     pub text: Box<str>,
 }
 
@@ -31,15 +44,29 @@ impl Property {
         Self::new(PACKAGE, &json!({"packageName": name, "version": version}))
     }
 
+    /// `kind` is [`GVK`] or [`GVK_REQUIRED`].
     pub fn gvk(kind: &str, gvk: &Gvk) -> Self {
         Self::new(kind, &json::of(gvk))
     }
 
+    /// Reads an object that has a `type` and a `value`.
     pub fn from_json(entry: &Value) -> Self {
         Self::new(entry.text("/type"), &entry["value"])
     }
 
-    /// A dependency in the older form, as the property that means the same.
+    pub fn to_json(&self) -> Value {
+        json!({"type": self.kind, "value": self.value()})
+    }
+
+    pub fn is(&self, kind: &str) -> bool {
+        &*self.kind == kind
+    }
+
+    pub fn value(&self) -> Value {
+        serde_json::from_str(&self.text).unwrap_or_default()
+    }
+
+    /// Turns a dependency in the older form of `dependencies.yaml` into the property that means the same.
     pub fn from_dependency(kind: &str, value: &Value) -> Self {
         match kind {
             GVK => Self::new(GVK_REQUIRED, value),
@@ -54,62 +81,61 @@ impl Property {
 
     /// The older form of a required API or package.
     pub fn as_dependency(&self) -> Option<Self> {
-        let value = self.value();
         match &*self.kind {
-            GVK_REQUIRED => Some(Self::new(GVK, &value)),
-            PACKAGE_REQUIRED => Some(Self::new(
-                PACKAGE,
-                &json!({"packageName": value["packageName"], "version": value["versionRange"]}),
-            )),
+            GVK_REQUIRED => Some(Self::new(GVK, &self.value())),
+            PACKAGE_REQUIRED => {
+                let required = self.value();
+                let dependency = json!({"packageName": required["packageName"], "version": required["versionRange"]});
+                Some(Self::new(PACKAGE, &dependency))
+            }
             _ => None,
         }
     }
 
     /// What is wrong with the shape of a value whose type is known.
     pub fn fault(&self) -> Option<String> {
-        let needed: &[&str] = match &*self.kind {
-            GVK | GVK_REQUIRED => &["kind", "version"],
-            PACKAGE_REQUIRED => &["packagename", "versionrange"],
+        let required_keys = match &*self.kind {
+            GVK | GVK_REQUIRED => ["kind", "version"],
+            PACKAGE_REQUIRED => ["packagename", "versionrange"],
             _ => return None,
         };
-        let value = crate::model::lower_keys(self.value());
-        needed
-            .iter()
-            .find(|key| value[**key].text("").is_empty())
-            .map(|key| format!("a property {} has no {key}", self.kind))
+
+        let value = lower_keys(self.value());
+        let missing = required_keys.into_iter().find(|key| value[*key].as_str().is_none_or(str::is_empty))?;
+        Some(format!("a property {} has no {missing}", self.kind))
     }
 
+    /// What is wrong with the version range of a required package.
     pub fn range_fault(&self) -> Option<String> {
-        (&*self.kind == PACKAGE_REQUIRED).then(|| crate::Range::blang(self.value().text("/versionRange")).err())?
-    }
-
-    pub fn value(&self) -> Value {
-        serde_json::from_str(&self.text).unwrap_or_default()
-    }
-
-    pub fn to_json(&self) -> Value {
-        json!({"type": self.kind, "value": self.value()})
+        if !self.is(PACKAGE_REQUIRED) {
+            return None;
+        }
+        Range::blang(self.value().text("/versionRange")).err()
     }
 }
 
-/// The values of one type.
-pub fn values<'a, T: DeserializeOwned>(all: &'a [Property], kind: &'a str) -> impl Iterator<Item = T> + 'a {
-    all.iter()
-        .filter(move |property| &*property.kind == kind)
-        .filter_map(|property| serde_json::from_str(&property.text).ok())
+/// The values of the properties of one type. Those that do not have the shape of `T` are passed over.
+pub fn values<'a, T: DeserializeOwned>(properties: &'a [Property], kind: &'a str) -> impl Iterator<Item = T> + 'a {
+    let of_kind = properties.iter().filter(move |property| property.is(kind));
+    of_kind.filter_map(|property| serde_json::from_str(&property.text).ok())
 }
 
 /// The APIs that a CSV's spec provides and requires.
 pub fn of_spec(spec: &csv::Spec) -> Vec<Property> {
     let provided = spec.provided().into_iter().map(|gvk| Property::gvk(GVK, &gvk));
-    provided.chain(spec.required().into_iter().map(|gvk| Property::gvk(GVK_REQUIRED, &gvk))).collect()
+    let required = spec.required().into_iter().map(|gvk| Property::gvk(GVK_REQUIRED, &gvk));
+
+    provided.chain(required).collect()
 }
 
-/// The annotation `operatorframework.io/properties`.
-pub fn annotation(all: &[Property]) -> String {
-    json!({"properties": all.iter().map(Property::to_json).collect::<Vec<_>>()}).to_string()
+/// Writes the annotation `operatorframework.io/properties`.
+pub fn annotation(properties: &[Property]) -> String {
+    let entries: Vec<_> = properties.iter().map(Property::to_json).collect();
+    json!({"properties": entries}).to_string()
 }
 
+/// Reads the annotation `operatorframework.io/properties`. Returns `None` if it is not JSON.
 pub fn from_annotation(text: &str) -> Option<Vec<Property>> {
-    Some(serde_json::from_str::<Value>(text).ok()?.list("/properties").iter().map(Property::from_json).collect())
+    let annotation: Value = serde_json::from_str(text).ok()?;
+    Some(annotation.list("/properties").iter().map(Property::from_json).collect())
 }

@@ -2,6 +2,7 @@
 
 use std::{fs::File, io, os::unix::fs::FileExt, path::Path};
 
+/// Where one piece of text is in a [`Spill`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Span {
     offset: u64,
@@ -21,6 +22,7 @@ impl Spill {
 
     pub(crate) fn append(&mut self, text: &str) -> io::Result<Span> {
         let span = Span { offset: self.end, length: text.len() };
+
         self.file.write_all_at(text.as_bytes(), self.end)?;
         self.end += text.len() as u64;
         Ok(span)
@@ -28,6 +30,8 @@ impl Spill {
 
     pub(crate) fn read(&self, span: Span) -> io::Result<Vec<u8>> {
         let mut bytes = vec![0; span.length];
-        self.file.read_exact_at(&mut bytes, span.offset).map(|()| bytes)
+
+        self.file.read_exact_at(&mut bytes, span.offset)?;
+        Ok(bytes)
     }
 }

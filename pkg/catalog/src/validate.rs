@@ -1,14 +1,20 @@
-//! Checks one package, and puts its channels in order.
+//! Checks one package as a whole, and puts its channels in order.
+//!
+//! The checks go on past a fault, so that an author sees all of them at once. A catalog that is being loaded reports
+//! only the first, which makes their order visible to users.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+mod channel;
+mod fault;
+#[cfg(test)]
+mod tests;
 
-use olm_api::Json;
+use std::{collections::BTreeSet, sync::Arc};
+
+use olm_api::{Json, meta::is_dns_label};
 use serde_json::Value;
 
-use crate::{Bundle, Channel, Entry, Package, Range, property};
+use crate::{Bundle, Channel, Format, Package, Range, property, schema::Schema};
+pub(crate) use fault::Fault;
 
 /// Each fault quotes names, so a package's faults could otherwise take far more memory than its text.
 const MAX_FAULTS: usize = 1000;
@@ -18,204 +24,186 @@ const MAX_NOTICE: usize = 4096;
 /// Every document that named one package.
 #[derive(Default)]
 pub(crate) struct Draft {
+    /// There should be one.
     pub packages: Vec<Package>,
     pub channels: Vec<Channel>,
     pub bundles: Vec<Arc<Bundle>>,
+    /// The entries of each `olm.deprecations` document. There should be at most one.
     pub deprecations: Vec<Vec<Value>>,
     /// About how many bytes its entries and properties take as values.
     pub memory: usize,
-    /// Its fault is already reported.
-    pub broken: bool,
-}
-
-fn repeated<T: Ord + Clone>(items: impl IntoIterator<Item = T>) -> Option<T> {
-    let mut seen = BTreeSet::new();
-    items.into_iter().find(|item| !seen.insert(item.clone()))
-}
-
-fn refuse<T>(found: Option<T>, message: impl FnOnce(T) -> String) -> Result<(), String> {
-    found.map(message).map_or(Ok(()), Err)
-}
-
-/// What is wrong with a package, and the schema and name of the document in which to mend it.
-pub(crate) struct Fault {
-    pub schema: &'static str,
-    pub name: String,
-    pub cause: String,
-    pub fix: &'static str,
+    /// Whether some of it could not be read. That fault is already reported.
+    pub is_rejected: bool,
 }
 
 #[derive(Default)]
 struct Faults(Vec<Fault>);
 
 impl Faults {
-    fn add(&mut self, schema: &'static str, name: &str, cause: String, fix: &'static str) {
+    fn add(&mut self, fault: Fault) {
         if self.0.len() < MAX_FAULTS {
-            self.0.push(Fault { schema, name: name.into(), cause, fix });
+            self.0.push(fault);
         }
     }
 }
 
-pub(crate) fn package(mut draft: Draft, strict: bool) -> Result<Package, Vec<Fault>> {
-    draft.packages.retain(|it| !strict || !it.name.is_empty());
-    let (mut faults, count) = (Faults::default(), draft.packages.len());
-    let mut package = draft.packages.pop().unwrap_or_default();
-    if count != 1 {
-        faults.add(
-            "olm.package",
-            &package.name,
-            format!("it has {count} olm.package documents, not one"),
-            "keep exactly one; `kubectl olm catalog init` writes it",
-        );
+/// The package that a draft describes, or its faults, of which there is at least one.
+pub(crate) fn package(mut draft: Draft, format: Format) -> Result<Package, Vec<Fault>> {
+    let mut faults = Faults::default();
+
+    if format == Format::FileBased {
+        draft.packages.retain(|package| !package.name.is_empty());
     }
-    (package.channels, package.bundles) = (draft.channels, draft.bundles);
-    package.channels.sort_by(|a, b| a.name.cmp(&b.name));
-    package.bundles.sort_by(|a, b| a.name.cmp(&b.name));
-    package.channels.shrink_to_fit();
-    for name in package.channels.windows(2).filter(|it| it[0].name == it[1].name).map(|it| &it[0].name) {
-        faults.add("olm.channel", name, format!("channel {name} is defined twice"), "merge the two");
+    let package_count = draft.packages.len();
+    let mut package = assemble(draft.packages.pop().unwrap_or_default(), draft.channels, draft.bundles);
+
+    if package_count != 1 {
+        faults.add(Fault::PackageCount { package: package.name.clone(), count: package_count });
     }
-    for name in package.bundles.windows(2).filter(|it| it[0].name == it[1].name).map(|it| &it[0].name) {
-        faults.add("olm.bundle", name, format!("bundle {name} is defined twice"), "remove one");
+    check_names_are_unique(&package, &mut faults);
+    if package_count > 0 {
+        check_default_channel(&package, &mut faults);
     }
-    if count > 0 && package.channel(&package.default_channel).is_none() {
-        let cause = format!("its default channel {:?} does not exist", package.default_channel);
-        faults.add("olm.package", &package.name, cause, "set defaultChannel to one of its channels");
+    check_entries_have_bundles(&package, &mut faults);
+
+    if format == Format::FileBased {
+        check_bundles_are_in_channels(&package, &mut faults);
+        check_package_name(&package, &mut faults);
+        check_versions_are_unique(&package, &mut faults);
+        check_skips(&package, &mut faults);
     }
-    for channel in &package.channels {
-        for Entry { name, .. } in channel.entries.iter().filter(|it| package.bundle(&it.name).is_none()) {
-            faults.add(
-                "olm.channel",
-                &channel.name,
-                format!("channel entry {name} has no bundle"),
-                "add the bundle, or remove the entry",
-            );
-        }
-    }
-    if strict {
-        file_based_rules(&package, &mut faults);
-    }
-    for channel in &mut package.channels {
-        if let Err(cause) = order(channel, strict) {
-            let fix = "list each entry once, and link all to one newest entry by replaces or skips";
-            faults.add("olm.channel", &channel.name, format!("channel {}: {cause}", channel.name), fix);
-        }
-    }
-    if draft.deprecations.len() > 1 {
-        faults.add("olm.deprecations", "", "it has several olm.deprecations documents".into(), "merge them");
-    }
-    for cause in draft.deprecations.iter().flatten().filter_map(|entry| deprecate(&mut package, entry).err()) {
-        faults.add("olm.deprecations", "", cause, "refer once to something that exists, with a message");
-    }
+
+    order_channels(&mut package, format, &mut faults);
+    apply_deprecations(&mut package, &draft.deprecations, &mut faults);
+
     if faults.0.is_empty() { Ok(package) } else { Err(faults.0) }
 }
 
-fn file_based_rules(package: &Package, faults: &mut Faults) {
-    let listed: BTreeSet<_> =
-        package.channels.iter().flat_map(|channel| &channel.entries).map(|entry| &entry.name).collect();
-    for name in package.bundles.iter().map(|it| &it.name).filter(|name| !listed.contains(name)) {
-        faults.add("olm.bundle", name, format!("bundle {name} is in no channel"), "add it to a channel's entries");
+/// Sorts channels and bundles, since a package finds them by binary search.
+fn assemble(package: Package, mut channels: Vec<Channel>, mut bundles: Vec<Arc<Bundle>>) -> Package {
+    channels.sort_by(|left, right| left.name.cmp(&right.name));
+    channels.shrink_to_fit();
+    bundles.sort_by(|left, right| left.name.cmp(&right.name));
+
+    Package { channels, bundles, ..package }
+}
+
+fn check_names_are_unique(package: &Package, faults: &mut Faults) {
+    for [previous, channel] in package.channels.array_windows() {
+        if channel.name == previous.name {
+            faults.add(Fault::DuplicateChannel { channel: channel.name.clone() });
+        }
     }
-    if !package.name.is_empty() && !olm_api::meta::is_dns_label(&package.name) {
-        faults.add(
-            "olm.package",
-            &package.name,
-            "its name must be a DNS label: lower-case letters, digits and inner dashes".into(),
-            "rename it",
-        );
+
+    for [previous, bundle] in package.bundles.array_windows() {
+        if bundle.name == previous.name {
+            faults.add(Fault::DuplicateBundle { bundle: bundle.name.clone() });
+        }
     }
-    let release = |bundle: &Bundle| {
-        property::values::<Value>(&bundle.properties, property::PACKAGE).next().map(|it| it["release"].to_string())
-    };
+}
+
+fn check_default_channel(package: &Package, faults: &mut Faults) {
+    if package.channel(&package.default_channel).is_none() {
+        faults.add(Fault::NoDefaultChannel { package: package.name.clone(), channel: package.default_channel.clone() });
+    }
+}
+
+fn check_entries_have_bundles(package: &Package, faults: &mut Faults) {
+    for channel in &package.channels {
+        for entry in &channel.entries {
+            if package.bundle(&entry.name).is_none() {
+                faults.add(Fault::EntryWithoutBundle { channel: channel.name.clone(), entry: entry.name.clone() });
+            }
+        }
+    }
+}
+
+fn check_bundles_are_in_channels(package: &Package, faults: &mut Faults) {
+    let listed: BTreeSet<_> = package.entries().map(|entry| &entry.name).collect();
+
+    for bundle in &package.bundles {
+        if !listed.contains(&bundle.name) {
+            faults.add(Fault::BundleInNoChannel { bundle: bundle.name.clone() });
+        }
+    }
+}
+
+fn check_package_name(package: &Package, faults: &mut Faults) {
+    // A package has no name if its document is missing, which is a fault of its own.
+    if !package.name.is_empty() && !is_dns_label(&package.name) {
+        faults.add(Fault::InvalidName { package: package.name.clone() });
+    }
+}
+
+/// Two bundles may have the same version only if they are different releases of it.
+fn check_versions_are_unique(package: &Package, faults: &mut Faults) {
     let mut seen = BTreeSet::new();
-    for bundle in package.bundles.iter().filter(|bundle| !seen.insert((&bundle.version, release(bundle)))) {
-        faults.add(
-            "olm.bundle",
-            &bundle.name,
-            format!("two bundles have version {}", bundle.version),
-            "change one's version",
-        );
-    }
-    for (channel, entry) in
-        package.channels.iter().flat_map(|channel| channel.entries.iter().map(move |it| (&channel.name, it)))
-    {
-        if entry.skips.iter().any(String::is_empty) {
-            faults.add(
-                "olm.channel",
-                channel,
-                format!("entry {} skips an empty name", entry.name),
-                "remove the empty item",
-            );
-        }
-        if let Some(cause) = Some(&entry.skip_range).filter(|it| !it.is_empty()).and_then(|it| Range::blang(it).err()) {
-            faults.add(
-                "olm.channel",
-                channel,
-                format!("skipRange of {}: {cause}", entry.name),
-                "use full versions, with spaces between the terms",
-            );
+
+    for bundle in &package.bundles {
+        let identity = property::values::<Value>(&bundle.properties, property::PACKAGE).next();
+        let release = identity.map(|identity| identity["release"].to_string());
+
+        if !seen.insert((&bundle.version, release)) {
+            faults.add(Fault::DuplicateVersion { bundle: bundle.name.clone(), version: bundle.version.clone() });
         }
     }
 }
 
-fn order(channel: &mut Channel, strict: bool) -> Result<(), String> {
-    let entries = std::mem::take(&mut channel.entries);
-    refuse(repeated(entries.iter().map(|entry| &entry.name)), |name| format!("entry {name} is listed twice"))?;
-    let by_name: BTreeMap<_, _> = entries.iter().map(|entry| (&entry.name, entry)).collect();
-    let skipped: BTreeSet<_> = entries.iter().flat_map(|entry| &entry.skips).collect();
-    let replaced: BTreeSet<_> = entries.iter().map(|entry| &entry.replaces).collect();
-    let heads: Vec<_> = by_name
-        .keys()
-        .filter(|name| !skipped.contains(*name) && !replaced.contains(*name))
-        .map(|name| name.as_str())
-        .collect();
-    let mut next = match heads.as_slice() {
-        [head] => entries.iter().find(|entry| entry.name == *head),
-        [] => return Err("it has no head: it is empty, or every entry is replaced or skipped".into()),
-        _ => return Err(format!("it has several heads: {}", heads.join(", "))),
-    };
-    let mut reached = BTreeSet::new();
-    while let Some(entry) = next {
-        if !reached.insert(&entry.name) {
-            return Err(format!("its replaces chain has a cycle at {}", entry.name));
+fn check_skips(package: &Package, faults: &mut Faults) {
+    for channel in &package.channels {
+        for entry in &channel.entries {
+            if entry.skips.iter().any(String::is_empty) {
+                faults.add(Fault::EmptySkip { channel: channel.name.clone(), entry: entry.name.clone() });
+            }
+
+            if !entry.skip_range.is_empty()
+                && let Err(cause) = Range::blang(&entry.skip_range)
+            {
+                faults.add(Fault::InvalidSkipRange { channel: channel.name.clone(), entry: entry.name.clone(), cause });
+            }
         }
-        if !skipped.contains(&entry.name) {
-            channel.entries.push(entry.clone());
-        }
-        next = by_name.get(&entry.replaces).copied().filter(|next| !strict || !skipped.contains(&next.name));
     }
-    channel.chain = channel.entries.len();
-    let stranded =
-        entries.iter().find(|entry| strict && !reached.contains(&entry.name) && !skipped.contains(&entry.name));
-    refuse(stranded, |entry| format!("entry {} cannot reach the head", entry.name))?;
-    channel.entries.extend(
-        entries.iter().filter(|entry| !reached.contains(&entry.name) || skipped.contains(&entry.name)).cloned(),
-    );
-    channel.entries.shrink_to_fit();
-    Ok(())
 }
 
-fn deprecate(package: &mut Package, entry: &Value) -> Result<(), String> {
-    let (schema, name, message) =
-        (entry.text("/reference/schema"), entry.text("/reference/name"), entry.text("/message"));
-    let notice = match schema {
-        "olm.package" if name.is_empty() => Some(&mut package.deprecation),
-        "olm.channel" => {
-            let position = package.channels.binary_search_by(|channel| channel.name.as_str().cmp(name));
-            position.ok().map(|position| &mut package.channels[position].deprecation)
+fn order_channels(package: &mut Package, format: Format, faults: &mut Faults) {
+    for channel in &mut package.channels {
+        if let Err(cause) = channel::order(channel, format) {
+            faults.add(Fault::InvalidGraph { channel: channel.name.clone(), cause });
         }
-        "olm.bundle" => {
-            let position = package.bundles.binary_search_by(|bundle| bundle.name.as_str().cmp(name));
-            position.ok().map(|position| &mut Arc::make_mut(&mut package.bundles[position]).deprecation)
+    }
+}
+
+fn apply_deprecations(package: &mut Package, documents: &[Vec<Value>], faults: &mut Faults) {
+    if documents.len() > 1 {
+        faults.add(Fault::SeveralDeprecationDocuments);
+    }
+
+    for entry in documents.iter().flatten() {
+        if let Err(fault) = deprecate(package, entry) {
+            faults.add(fault);
         }
+    }
+}
+
+/// Puts the message of one deprecation on the package, channel or bundle that it refers to.
+fn deprecate(package: &mut Package, entry: &Value) -> Result<(), Fault> {
+    let schema = entry.text("/reference/schema");
+    let name = entry.text("/reference/name");
+    let message = entry.text("/message");
+
+    let notice = match Schema::parse(schema) {
+        Some(Schema::Package) if name.is_empty() => Some(&mut package.deprecation),
+        Some(Schema::Channel) => package.channel_mut(name).map(|channel| &mut channel.deprecation),
+        Some(Schema::Bundle) => package.bundle_mut(name).map(|bundle| &mut bundle.deprecation),
         _ => None,
     };
-    match notice {
-        Some(notice @ None) if !message.is_empty() => {
-            *notice = Some(message[..message.floor_char_boundary(MAX_NOTICE)].into())
-        }
-        Some(_) => return Err(format!("the deprecation of {schema} {name} is repeated or has no message")),
-        None => return Err(format!("a deprecation refers to {schema} {name:?}, which does not exist")),
+    let Some(notice) = notice else {
+        return Err(Fault::DeprecatesNothing { schema: schema.into(), name: name.into() });
+    };
+    if notice.is_some() || message.is_empty() {
+        return Err(Fault::InvalidDeprecation { schema: schema.into(), name: name.into() });
     }
+
+    *notice = Some(message[..message.floor_char_boundary(MAX_NOTICE)].into());
     Ok(())
 }

@@ -7,6 +7,9 @@ use std::sync::{
 
 use olm_catalog::interrupt;
 
+/// Filling this many bytes of memory takes about as long as one comparison.
+const BYTES_PER_COMPARISON: usize = 32;
+
 /// A kind of work, each with a limit of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Work {
@@ -83,7 +86,7 @@ impl Budget {
     }
 
     /// A new account, with this one's limits divided by `parts`.
-    pub(crate) fn share(&self, parts: usize) -> Self {
+    pub(crate) fn fresh_share(&self, parts: usize) -> Self {
         Self::divided_by(self.0.divisor * parts)
     }
 
@@ -91,10 +94,15 @@ impl Budget {
         self.0.spent[work as usize].load(Ordering::Relaxed)
     }
 
+    /// Fails if an earlier charge did.
     pub fn check(&self) -> Result<(), Exhausted> {
-        self.0.exhausted.get().cloned().map_or(Ok(()), Err)
+        match self.0.exhausted.get() {
+            Some(reason) => Err(reason.clone()),
+            None => Ok(()),
+        }
     }
 
+    /// Records why the budget is spent, unless it already is. Returns the first reason.
     pub(crate) fn exhaust(&self, reason: Exhausted) -> Exhausted {
         self.0.exhausted.get_or_init(|| reason).clone()
     }
@@ -116,17 +124,21 @@ impl Budget {
     /// Charges for memory, and for the time that it takes to fill.
     pub(crate) fn allocate(&self, bytes: usize) -> Result<(), Exhausted> {
         self.spend(Work::Memory, bytes)?;
-        self.spend(Work::Comparisons, bytes / 32)
+        self.spend(Work::Comparisons, bytes / BYTES_PER_COMPARISON)
     }
 
+    /// Memory is the one kind of work that can be given back.
     pub(crate) fn free_memory(&self) {
         self.0.spent[Work::Memory as usize].store(0, Ordering::Relaxed);
     }
 
     /// Charges this account with the work that was done on another.
     pub(crate) fn absorb(&self, other: &Self) -> Result<(), Exhausted> {
-        for work in Work::ALL.into_iter().filter(|work| *work != Work::Memory) {
-            self.spend(work, other.spent(work))?;
+        for work in Work::ALL {
+            // The other's memory has been freed by now.
+            if work != Work::Memory {
+                self.spend(work, other.spent(work))?;
+            }
         }
         Ok(())
     }

@@ -1,80 +1,118 @@
 //! A dependency, as a test on one candidate bundle.
 
+mod tester;
+
 use std::fmt;
 
 use olm_api::{Gvk, Json, json};
 use olm_catalog::{Catalog, Package, Property, Range, Version, property};
 use serde_json::{Value, json};
 
-use crate::{
-    budget::{Budget, Exhausted, Work},
-    cel_rule::{CelRule, Evaluator},
-};
+use crate::{Budget, Exhausted, Work, cel_rule::CelRule};
+pub(crate) use tester::Tester;
 
+/// The longest dependency, in bytes of JSON.
 const MAX_CONSTRAINT: usize = 131_072;
 
 /// What a predicate can see of a bundle.
 #[derive(Clone, Copy)]
-pub struct Facts<'a> {
+pub(crate) struct Facts<'a> {
     pub package: &'a str,
     pub version: Option<&'a Version>,
     pub properties: &'a [Property],
 }
 
-pub enum Predicate {
-    Api(Gvk, Property),
-    Label(Property),
-    Package(String, Range),
-    Cel { rule: CelRule, message: String },
-    All(Vec<Predicate>),
-    Any(Vec<Predicate>),
-    Not(Vec<Predicate>),
+impl<'a> Facts<'a> {
+    pub(crate) fn dependencies(self) -> impl Iterator<Item = &'a Property> {
+        self.properties.iter().filter(|property| is_dependency(property))
+    }
 }
 
-pub fn is_dependency(property: &Property) -> bool {
-    [property::GVK_REQUIRED, property::PACKAGE_REQUIRED, property::LABEL_REQUIRED, property::CONSTRAINT]
-        .contains(&&*property.kind)
+pub(crate) fn is_dependency(property: &Property) -> bool {
+    matches!(
+        &*property.kind,
+        property::GVK_REQUIRED | property::PACKAGE_REQUIRED | property::LABEL_REQUIRED | property::CONSTRAINT
+    )
 }
 
-impl Predicate {
-    /// Reads a property that [`is_dependency`]. The inner error says what is wrong with it.
-    pub fn read(property: &Property, budget: &Budget) -> Result<Result<Self, String>, Exhausted> {
+pub(crate) enum Dependency {
+    Valid(Predicate),
+    /// Says what is wrong with it. Nothing can meet such a dependency.
+    Malformed(String),
+}
+
+impl Dependency {
+    /// Reads a property that [`is_dependency`].
+    pub(crate) fn read(property: &Property, budget: &Budget) -> Result<Self, Exhausted> {
         if property.text.len() > MAX_CONSTRAINT {
-            return Ok(Err(format!("a constraint is over {MAX_CONSTRAINT} bytes")));
+            return Ok(Self::Malformed(format!("a constraint is over {MAX_CONSTRAINT} bytes")));
         }
         budget.spend(Work::Comparisons, 10 + property.text.len() / 2)?;
 
         let value = property.value();
-        let predicate = match &*property.kind {
-            property::GVK_REQUIRED => Self::api(&value),
-            property::PACKAGE_REQUIRED => Self::package(&value),
-            property::LABEL_REQUIRED => {
-                Ok(Self::Label(Property::new(property::LABEL, &json!({"label": value["label"]}))))
-            }
-            _ => Self::constraint(&value, budget),
+        let parsed = match &*property.kind {
+            property::GVK_REQUIRED => Predicate::api(&value),
+            property::PACKAGE_REQUIRED => Predicate::package(&value),
+            property::LABEL_REQUIRED => Ok(Predicate::label(&value)),
+            _ => Predicate::constraint(&value, budget),
         };
 
+        // A CEL rule that the budget could not pay for is not malformed.
         budget.check()?;
-        Ok(predicate)
+        match parsed {
+            Ok(predicate) => Ok(Self::Valid(predicate)),
+            Err(fault) => Ok(Self::Malformed(fault)),
+        }
     }
+}
 
+/// All parts of a predicate are tested on the same bundle.
+pub(crate) enum Predicate {
+    /// `provided` is the property of a bundle that provides the API.
+    Api {
+        gvk: Gvk,
+        provided: Property,
+    },
+    Label(Property),
+    Package {
+        name: String,
+        range: Range,
+    },
+    Cel {
+        rule: CelRule,
+        message: String,
+    },
+    All(Vec<Predicate>),
+    Any(Vec<Predicate>),
+    /// None of the parts.
+    Not(Vec<Predicate>),
+}
+
+impl Predicate {
     fn api(value: &Value) -> Result<Self, String> {
         let gvk: Gvk = json::decode(value).map_err(|error| format!("a required API is malformed: {error}"))?;
-        Ok(Self::Api(gvk.clone(), Property::gvk(property::GVK, &gvk)))
+        let provided = Property::gvk(property::GVK, &gvk);
+
+        Ok(Self::Api { gvk, provided })
     }
 
     fn package(value: &Value) -> Result<Self, String> {
-        Ok(Self::Package(value.text("/packageName").into(), Range::blang(value.text("/versionRange"))?))
+        let range = Range::blang(value.text("/versionRange"))?;
+        Ok(Self::Package { name: value.text("/packageName").into(), range })
     }
 
+    fn label(value: &Value) -> Self {
+        Self::Label(Property::new(property::LABEL, &json!({"label": value["label"]})))
+    }
+
+    /// Reads an `olm.constraint`, which has one field for its test and may have a `failureMessage`.
     fn constraint(value: &Value, budget: &Budget) -> Result<Self, String> {
-        let mut tests =
-            value.as_object().into_iter().flatten().filter(|(key, test)| *key != "failureMessage" && !test.is_null());
-        let (Some((kind, test)), None) = (tests.next(), tests.next()) else {
+        let fields = value.as_object().into_iter().flatten();
+        let tests: Vec<_> = fields.filter(|(key, test)| *key != "failureMessage" && !test.is_null()).collect();
+        let [(kind, test)] = tests[..] else {
             return Err("a constraint must have exactly one of gvk, package, cel, all, any and not".into());
         };
-        let parts =
-            || test.list("/constraints").iter().map(|part| Self::constraint(part, budget)).collect::<Result<_, _>>();
+
         match kind.as_str() {
             "gvk" => Self::api(test),
             "package" => Self::package(test),
@@ -82,96 +120,50 @@ impl Predicate {
                 let rule = CelRule::compile(test.text("/rule"), budget)?;
                 Ok(Self::Cel { rule, message: value.text("/failureMessage").into() })
             }
-            "all" => parts().map(Self::All),
-            "any" => parts().map(Self::Any),
-            "not" => parts().map(Self::Not),
+            "all" => Self::parts(test, budget).map(Self::All),
+            "any" => Self::parts(test, budget).map(Self::Any),
+            "not" => Self::parts(test, budget).map(Self::Not),
             other => Err(format!("a constraint has the unknown field {other:?}")),
         }
     }
 
+    fn parts(compound: &Value, budget: &Budget) -> Result<Vec<Self>, String> {
+        compound.list("/constraints").iter().map(|part| Self::constraint(part, budget)).collect()
+    }
+
     /// The only packages that can hold a match, by name, where that is known without testing every bundle.
-    pub fn narrow<'a>(&self, catalog: &'a Catalog) -> Option<Vec<&'a Package>> {
+    pub(crate) fn narrow<'a>(&self, catalog: &'a Catalog) -> Option<Vec<&'a Package>> {
         match self {
-            Self::Api(_, wanted) | Self::Label(wanted) => Some(catalog.providers(wanted).collect()),
-            Self::Package(name, _) => Some(catalog.packages.get(name).into_iter().collect()),
+            Self::Api { provided: wanted, .. } | Self::Label(wanted) => Some(catalog.providers(wanted).collect()),
+            Self::Package { name, .. } => Some(Vec::from_iter(catalog.packages.get(name))),
             Self::All(parts) => parts.iter().find_map(|part| part.narrow(catalog)),
             Self::Any(_) | Self::Not(_) | Self::Cel { .. } => None,
         }
     }
 }
 
-/// Tests bundles against predicates, and charges a budget for that.
-pub struct Tester(Evaluator);
-
-impl Tester {
-    pub fn new(budget: &Budget) -> Self {
-        Self(Evaluator::new(budget))
-    }
-
-    fn charge(&self, comparisons: usize) -> Result<(), Exhausted> {
-        self.0.budget().spend(Work::Comparisons, 1 + comparisons)
-    }
-
-    /// Whether the outcome for one of `parts` is `wanted`.
-    fn some_part_is(&mut self, wanted: bool, parts: &[Predicate], facts: Facts) -> Result<bool, Exhausted> {
-        self.charge(0)?;
-        for part in parts {
-            if self.matches(part, facts)? == wanted {
-                return Ok(true);
+/// Completes "requires an operator …".
+impl fmt::Display for Predicate {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Api { gvk: Gvk { group, version, kind }, .. } => {
+                write!(formatter, "providing an API with group: {group}, version: {version}, kind: {kind}")
             }
+            Self::Label(label) => write!(formatter, "with label: {}", label.value().text("/label")),
+            Self::Package { name, range } => {
+                write!(formatter, "with package: {name} and with version in range: {range}")
+            }
+            Self::Cel { rule, message } => {
+                write!(formatter, "with constraint: {:?} and message: {message:?}", rule.text)
+            }
+            Self::All(parts) => write!(formatter, "({})", join(parts, " and ")),
+            Self::Any(parts) => write!(formatter, "({})", join(parts, " or ")),
+            Self::Not(parts) => write!(formatter, "not ({})", join(parts, " or ")),
         }
-        Ok(false)
-    }
-
-    pub fn matches(&mut self, predicate: &Predicate, facts: Facts) -> Result<bool, Exhausted> {
-        match predicate {
-            Predicate::Api(_, wanted) | Predicate::Label(wanted) => {
-                self.charge(facts.properties.len() * (1 + wanted.text.len() / 512) / 8)?;
-                // Values are written in one canonical form, so equal text is an equal value.
-                Ok(facts.properties.contains(wanted))
-            }
-            Predicate::Package(name, range) => {
-                self.charge(range.terms() / 4)?;
-                Ok(facts.package == name && facts.version.is_some_and(|version| range.contains(version)))
-            }
-            Predicate::All(parts) => Ok(!self.some_part_is(false, parts, facts)?),
-            Predicate::Any(parts) => self.some_part_is(true, parts, facts),
-            Predicate::Not(parts) => Ok(!self.some_part_is(true, parts, facts)?),
-            Predicate::Cel { rule, .. } => {
-                self.charge(0)?;
-                self.0.holds(rule, facts.properties)
-            }
-        }
-    }
-
-    pub fn matches_any<'a>(
-        &mut self,
-        predicate: &Predicate,
-        bundles: impl Iterator<Item = Facts<'a>>,
-    ) -> Result<bool, Exhausted> {
-        for facts in bundles {
-            if self.matches(predicate, facts)? {
-                return Ok(true);
-            }
-        }
-        Ok(false)
     }
 }
 
-/// Completes "requires an operator …".
-impl fmt::Display for Predicate {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let join = |parts: &[Self], word: &str| parts.iter().map(Self::to_string).collect::<Vec<_>>().join(word);
-        match self {
-            Self::Api(Gvk { group, version, kind }, _) => {
-                write!(f, "providing an API with group: {group}, version: {version}, kind: {kind}")
-            }
-            Self::Label(label) => write!(f, "with label: {}", label.value().text("/label")),
-            Self::Package(name, range) => write!(f, "with package: {name} and with version in range: {range}"),
-            Self::Cel { rule, message } => write!(f, "with constraint: {:?} and message: {message:?}", rule.text),
-            Self::All(parts) => write!(f, "({})", join(parts, " and ")),
-            Self::Any(parts) => write!(f, "({})", join(parts, " or ")),
-            Self::Not(parts) => write!(f, "not ({})", join(parts, " or ")),
-        }
-    }
+fn join(parts: &[Predicate], separator: &str) -> String {
+    let parts: Vec<_> = parts.iter().map(Predicate::to_string).collect();
+    parts.join(separator)
 }

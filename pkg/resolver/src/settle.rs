@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use crate::{Budget, Choice, Exhausted, Failure, Input, Request, resolve_within};
 
-/// When a namespace is past its budget, each Subscription is tried with this part of a second budget.
-const TRIAL_SHARE: usize = 10;
+/// When a namespace is past its budget, each Subscription is tried with a second budget divided by this.
+const TRIAL_DIVISOR: usize = 10;
 
 #[derive(Clone, Debug, Default)]
 pub struct Settlement {
@@ -14,36 +14,18 @@ pub struct Settlement {
     pub set_aside: BTreeMap<String, Failure>,
 }
 
-impl Input {
-    /// Keeps a Subscription where it is. Returns false if that changes nothing.
-    pub fn set_aside(&mut self, name: &str) -> bool {
-        let Some(index) = self.requests.iter().position(|request| request.name == name && !request.hold) else {
-            return false;
-        };
-
-        if self.requests[index].installed.is_some() {
-            self.requests[index].hold = true;
-        } else {
-            self.requests.remove(index);
-        }
-        true
+/// Does at most about twice the work of `budget`, which is exhausted afterwards if it was not enough.
+pub fn settle(input: &Input, budget: &Budget) -> Settlement {
+    match set_aside_conflicts(input.clone(), budget) {
+        Ok(settlement) => settlement,
+        Err(exhausted) => set_aside_costly(input, budget, &exhausted.into()),
     }
-}
-
-/// Of the Subscriptions in a conflict, those that are not installed give way first.
-fn yielding(input: &Input, failure: &Failure) -> Vec<String> {
-    let is_involved = |request: &&Request| !request.hold && failure.requests.contains(&request.name);
-    let mut involved: Vec<_> = input.requests.iter().filter(is_involved).collect();
-
-    if involved.iter().any(|request| request.installed.is_none()) {
-        involved.retain(|request| request.installed.is_none());
-    }
-    involved.into_iter().map(|request| request.name.clone()).collect()
 }
 
 /// Resolves again and again, until no conflict is left. All rounds share the budget.
 fn set_aside_conflicts(mut input: Input, budget: &Budget) -> Result<Settlement, Exhausted> {
     let mut set_aside = BTreeMap::new();
+
     loop {
         let failure = match resolve_within(&input, budget) {
             Ok(choices) => return Ok(Settlement { choices, set_aside }),
@@ -51,63 +33,81 @@ fn set_aside_conflicts(mut input: Input, budget: &Budget) -> Result<Settlement, 
         };
         budget.check()?;
 
-        let yielding = yielding(&input, &failure);
-        if yielding.is_empty() {
+        let names = giving_way(&input, &failure);
+        if names.is_empty() {
+            // What is installed conflicts with itself, so no Subscription can move.
             for request in input.requests {
-                set_aside.entry(request.name).or_insert_with(|| failure.for_one());
+                set_aside.entry(request.name).or_insert_with(|| failure.without_requests());
             }
             return Ok(Settlement { choices: Vec::new(), set_aside });
         }
 
-        for name in yielding {
+        for name in names {
             input.set_aside(&name);
-            set_aside.insert(name, failure.for_one());
+            set_aside.insert(name, failure.without_requests());
         }
     }
+}
+
+/// The Subscriptions to set aside for a conflict. Those that are not installed give way first.
+fn giving_way(input: &Input, failure: &Failure) -> Vec<String> {
+    let mut involved = movable(input);
+    involved.retain(|request| failure.requests.contains(&request.name));
+
+    if involved.iter().any(|request| request.installed.is_none()) {
+        involved.retain(|request| request.installed.is_none());
+    }
+    involved.into_iter().map(|request| request.name.clone()).collect()
+}
+
+fn movable(input: &Input) -> Vec<&Request> {
+    input.requests.iter().filter(|request| !request.hold).collect()
 }
 
 /// Finds the Subscriptions that are too costly, by letting one after another move, the installed ones first.
-fn set_aside_costly(input: &Input, spent: &Budget, failure: &Failure) -> Settlement {
-    let mut movable: Vec<_> = input.requests.iter().filter(|request| !request.hold).collect();
-    movable.sort_by_key(|request| (request.installed.is_none(), &request.name));
+fn set_aside_costly(input: &Input, spent_budget: &Budget, over_budget: &Failure) -> Settlement {
+    let mut requests = movable(input);
+    requests.sort_by_key(|request| (request.installed.is_none(), &request.name));
 
+    // At first, no Subscription may move.
     let mut admitted = input.clone();
-    for request in &movable {
+    for request in &requests {
         admitted.set_aside(&request.name);
     }
 
-    let trials = spent.share(1);
-    let mut best = Settlement::default();
-    let mut costly = BTreeMap::new();
-    for request in &movable {
-        if movable.len() == 1 || trials.check().is_err() {
-            costly.insert(request.name.clone(), failure.clone());
+    let budget_for_all_trials = spent_budget.fresh_share(1);
+    let is_only_suspect = requests.len() == 1;
+    let mut settlement = Settlement::default();
+    let mut too_costly = BTreeMap::new();
+
+    for request in requests {
+        if is_only_suspect || budget_for_all_trials.check().is_err() {
+            too_costly.insert(request.name.clone(), over_budget.clone());
             continue;
         }
 
-        let mut wider = admitted.clone();
-        wider.requests.retain(|other| other.name != request.name);
-        wider.requests.push(Request::clone(request));
-
-        let budget = spent.share(TRIAL_SHARE);
-        if let Ok(settlement) = set_aside_conflicts(wider.clone(), &budget) {
-            best = settlement;
-            admitted = wider;
+        let trial = with_request(&admitted, request);
+        let trial_budget = spent_budget.fresh_share(TRIAL_DIVISOR);
+        if let Ok(wider) = set_aside_conflicts(trial.clone(), &trial_budget) {
+            settlement = wider;
+            admitted = trial;
         } else {
-            costly.insert(request.name.clone(), failure.clone());
+            too_costly.insert(request.name.clone(), over_budget.clone());
         }
-        // The next round sees whether this was the last straw.
-        let _ = trials.absorb(&budget);
+
+        // If this exhausts the budget, the check of the next round sees that.
+        let _ = budget_for_all_trials.absorb(&trial_budget);
     }
 
-    best.set_aside.extend(costly);
-    best
+    settlement.set_aside.extend(too_costly);
+    settlement
 }
 
-/// Does at most about twice the work of `budget`, which is exhausted afterwards if it was not enough.
-pub fn settle(input: &Input, budget: &Budget) -> Settlement {
-    match set_aside_conflicts(input.clone(), budget) {
-        Ok(settlement) => settlement,
-        Err(exhausted) => set_aside_costly(input, budget, &exhausted.into()),
-    }
+/// A copy of the input in which a Subscription that was set aside may move again.
+fn with_request(input: &Input, request: &Request) -> Input {
+    let mut input = input.clone();
+
+    input.requests.retain(|other| other.name != request.name);
+    input.requests.push(request.clone());
+    input
 }

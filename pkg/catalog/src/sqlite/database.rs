@@ -35,11 +35,14 @@ pub(super) struct Row {
 
 impl Row {
     pub(super) fn get(&self, column: &str) -> &str {
-        self.columns.iter().position(|name| name == column).map_or("", |position| &self.values[position])
+        match self.columns.iter().position(|name| name == column) {
+            Some(position) => &self.values[position],
+            None => "",
+        }
     }
 }
 
-fn text(value: ValueRef) -> String {
+fn as_text(value: ValueRef) -> String {
     match value {
         ValueRef::Text(bytes) | ValueRef::Blob(bytes) => String::from_utf8_lossy(bytes).into_owned(),
         ValueRef::Integer(number) => number.to_string(),
@@ -54,7 +57,8 @@ fn connect(file: &Path, budget: &Budget) -> rusqlite::Result<Connection> {
     connection.set_limit(Limit::SQLITE_LIMIT_COLUMN, MAX_COLUMNS)?;
 
     let budget = budget.clone();
-    connection.progress_handler(INSTRUCTIONS_PER_CHARGE, Some(move || budget.read(BYTES_PER_CHARGE).is_err()))?;
+    let should_interrupt = move || budget.read(BYTES_PER_CHARGE).is_err();
+    connection.progress_handler(INSTRUCTIONS_PER_CHARGE, Some(should_interrupt))?;
 
     connection.execute_batch("PRAGMA trusted_schema = OFF; PRAGMA cell_size_check = ON")?;
     Ok(connection)
@@ -63,7 +67,7 @@ fn connect(file: &Path, budget: &Budget) -> rusqlite::Result<Connection> {
 pub(super) struct Database {
     connection: Connection,
     budget: Budget,
-    /// Views are left out: one could run for ever.
+    /// Those of [`TABLES`] that it has. A view does not count, since it could run for ever.
     tables: BTreeSet<&'static str>,
 }
 
@@ -73,51 +77,63 @@ impl Database {
         let mut database = Self { connection, budget: budget.clone(), tables: BTreeSet::new() };
 
         for table in TABLES {
-            let listed = "SELECT name FROM sqlite_master WHERE type = 'table' AND name = ?";
-            if database.query(budget, listed, &[table])?.is_empty() {
-                continue;
-            }
+            let find_table = "SELECT name FROM sqlite_master WHERE type = 'table' AND name = ?";
+            let exists = !database.query(budget, find_table, &[table])?.is_empty();
 
-            for column in database.query(budget, "SELECT name, hidden FROM pragma_table_xinfo(?)", &[table])? {
-                // One instruction of a computed column can take any time, and a virtual table can read from a view.
-                if column.get("hidden") != "0" {
-                    return Err(format!("table {table} has a computed or hidden column"));
-                }
-                // rusqlite panics at a name that is not UTF-8.
-                if !column.get("name").is_ascii() {
-                    return Err(format!("table {table} has a column whose name is not ASCII"));
-                }
+            if exists {
+                database.check_columns(table)?;
+                database.tables.insert(table);
             }
-            database.tables.insert(table);
         }
         Ok(database)
+    }
+
+    fn check_columns(&self, table: &str) -> Result<(), String> {
+        for column in self.query(&self.budget, "SELECT name, hidden FROM pragma_table_xinfo(?)", &[table])? {
+            // One instruction of a computed column can take any time, and a virtual table can read from a view.
+            if column.get("hidden") != "0" {
+                return Err(format!("table {table} has a computed or hidden column"));
+            }
+            // rusqlite panics at a name that is not UTF-8.
+            if !column.get("name").is_ascii() {
+                return Err(format!("table {table} has a column whose name is not ASCII"));
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn has(&self, table: &str) -> bool {
         self.tables.contains(table)
     }
 
-    /// `held` is charged for the memory of the rows.
-    fn query(&self, held: &Budget, sql: &str, parameters: &[&str]) -> Result<Vec<Row>, String> {
-        // SQLite only says that it was interrupted.
-        let failed = |error: rusqlite::Error| self.budget.check().map_or_else(String::from, |()| error.to_string());
+    /// `memory_budget` is charged for holding the rows, and the database's own budget for reading them.
+    fn query(&self, memory_budget: &Budget, sql: &str, parameters: &[&str]) -> Result<Vec<Row>, String> {
+        let explain = |error| self.explain(error);
 
-        let mut statement = self.connection.prepare(sql).map_err(failed)?;
+        let mut statement = self.connection.prepare(sql).map_err(explain)?;
         let columns: Rc<[String]> = statement.column_names().map(str::to_lowercase).collect();
-        let mut found = statement.query(rusqlite::params_from_iter(parameters)).map_err(failed)?;
+        let mut cursor = statement.query(rusqlite::params_from_iter(parameters)).map_err(explain)?;
 
         let mut rows = Vec::new();
-        while let Some(row) = found.next().map_err(failed)? {
+        while let Some(row) = cursor.next().map_err(explain)? {
             let mut values = Vec::with_capacity(columns.len());
             for position in 0..columns.len() {
-                let value = text(row.get_ref(position).map_err(failed)?);
+                let value = as_text(row.get_ref(position).map_err(explain)?);
                 self.budget.read(value.len())?;
-                held.hold(COLUMN_BYTES + value.len())?;
+                memory_budget.hold(COLUMN_BYTES + value.len())?;
                 values.push(value);
             }
             rows.push(Row { columns: columns.clone(), values });
         }
         Ok(rows)
+    }
+
+    /// When the budget stops a query, SQLite only says that it was interrupted.
+    fn explain(&self, error: rusqlite::Error) -> String {
+        match self.budget.check() {
+            Ok(()) => error.to_string(),
+            Err(exceeded) => exceeded.to_string(),
+        }
     }
 
     /// Every row of a table, or none if the database lacks it.
@@ -130,6 +146,7 @@ impl Database {
 
     /// A row of `operatorbundle`. These are large, and only one is held at a time.
     pub(super) fn bundle(&self, name: &str) -> Result<Option<Row>, String> {
-        Ok(self.query(&Budget::bundle(), "SELECT * FROM operatorbundle WHERE name = ?", &[name])?.pop())
+        let mut rows = self.query(&Budget::bundle(), "SELECT * FROM operatorbundle WHERE name = ?", &[name])?;
+        Ok(rows.pop())
     }
 }

@@ -10,169 +10,255 @@ use serde_json::Value;
 
 use super::database::{Database, Row};
 use crate::{
-    Builder, Catalog, Content, Entry, Error, Property, Result,
+    Builder, Catalog, Content, Entry, Error, Format, Property, Result,
     budget::{self, Budget},
     builder::Sink,
     document, fbc, lenient_version, property,
 };
 
-type Grouped = BTreeMap<String, Vec<Row>>;
+/// The tables that every schema version has.
+const REQUIRED_TABLES: [&str; 4] = ["package", "channel", "channel_entry", "operatorbundle"];
+/// The column by which a row of any table names its bundle.
+const BUNDLE_COLUMN: &str = "operatorbundle_name";
 
-/// A table's rows, grouped by one column.
-fn grouped(database: &Database, table: &str, column: &str) -> Result<Grouped, String> {
-    Ok(group(database.table(table)?, column))
+pub fn load(file: &Path, scratch: &Path) -> Result<Catalog> {
+    let mut builder = Builder::new(scratch, Format::Converted)?;
+    let name = file.file_name().unwrap_or_default().display();
+
+    add_packages(file, &mut builder).map_err(|cause| Error::new(name, cause))?;
+    builder.finish()
 }
 
-fn group(rows: Vec<Row>, column: &str) -> Grouped {
-    let mut groups = Grouped::new();
+fn add_packages(file: &Path, builder: &mut Builder) -> Result<(), String> {
+    let database = Database::open(file, &builder.budget)?;
+    if let Some(missing) = REQUIRED_TABLES.into_iter().find(|table| !database.has(table)) {
+        return Err(format!("it has no table {missing}"));
+    }
+
+    let packages = database.table("package")?;
+    let mut converter = Converter::new(database, &builder.budget)?;
+
+    for package in packages {
+        let name = package.get("name");
+        builder.add_converted(name, |sink| converter.convert_package(name, package.get("default_channel"), sink));
+        builder.check().map_err(|error| error.cause)?;
+    }
+    Ok(())
+}
+
+/// Turns rows into the documents of a file-based catalog.
+struct Converter {
+    budget: Budget,
+    database: Database,
+    /// The rows of `channel`, by package.
+    channels: BTreeMap<String, Vec<Row>>,
+    /// The rows of `channel_entry`, by package.
+    entries: BTreeMap<String, Vec<Row>>,
+    /// The properties that the tables hold, by bundle.
+    properties: BTreeMap<String, BTreeSet<Property>>,
+}
+
+struct ConvertedBundle {
+    document: Value,
+    /// A database has it on the bundle, and a file-based catalog on each of the bundle's channel entries.
+    skip_range: String,
+}
+
+impl Converter {
+    fn new(database: Database, budget: &Budget) -> Result<Self, String> {
+        let channels = group_by(database.table("channel")?, "package_name");
+        let entries = group_by(database.table("channel_entry")?, "package_name");
+        let properties = read_properties(&database)?;
+
+        Ok(Self { budget: budget.clone(), database, channels, entries, properties })
+    }
+
+    /// Each row is used up, so a package or a channel that is listed again costs nothing more.
+    fn convert_package(&mut self, package: &str, default_channel: &str, sink: &mut Sink) -> Result<(), String> {
+        sink(fbc::package(package, default_channel))?;
+
+        let entry_rows = self.entries.remove(package).unwrap_or_default();
+        let skip_ranges = self.convert_bundles(package, &entry_rows, sink)?;
+
+        let mut rows_by_channel = group_by(entry_rows, "channel_name");
+        for channel in self.channels.remove(package).unwrap_or_default() {
+            let name = channel.get("name");
+            let rows = rows_by_channel.remove(name).unwrap_or_default();
+
+            // A version that is replaced or skipped has a row even if the database has no such bundle.
+            let mut entries = Vec::new();
+            for entry in read_entries(&self.budget, &rows, channel.get("head_operatorbundle_name"))? {
+                if let Some(skip_range) = skip_ranges.get(&entry.name) {
+                    entries.push(Entry { skip_range: skip_range.clone(), ..entry });
+                }
+            }
+            sink(fbc::channel(package, name, &entries))?;
+        }
+        Ok(())
+    }
+
+    /// Gives the sink each bundle that the rows name and the database has. Returns their `skipRange`s by name.
+    fn convert_bundles(
+        &self,
+        package: &str,
+        entry_rows: &[Row],
+        sink: &mut Sink,
+    ) -> Result<BTreeMap<String, String>, String> {
+        let names: BTreeSet<_> = entry_rows.iter().map(|row| row.get(BUNDLE_COLUMN)).collect();
+
+        let mut skip_ranges = BTreeMap::new();
+        for name in names {
+            let Some(bundle) = self.convert_bundle(package, name)? else { continue };
+
+            sink(bundle.document)?;
+            self.budget.hold(bundle.skip_range.len())?;
+            skip_ranges.insert(name.to_owned(), bundle.skip_range);
+        }
+        Ok(skip_ranges)
+    }
+
+    fn convert_bundle(&self, package: &str, name: &str) -> Result<Option<ConvertedBundle>, String> {
+        let Some(row) = self.database.bundle(name)? else { return Ok(None) };
+
+        // Only one bundle is in memory at a time, so what it holds is not charged to the catalog.
+        let bundle_budget = Budget::bundle();
+        let content = self.read_content(name, &row, &bundle_budget)?;
+
+        let mut properties = self.stated_properties(name, &bundle_budget)?;
+        if let Some(content) = &content {
+            properties.extend(content.properties(package));
+        }
+        properties.retain(|stated| !stated.is(property::PACKAGE));
+        properties.insert(Property::package(package, &version(&row, content.as_ref())));
+
+        let properties = Vec::from_iter(properties);
+        let manifests = content.as_ref().map(Content::manifests).unwrap_or_default();
+        Ok(Some(ConvertedBundle {
+            document: fbc::bundle(package, name, row.get("bundlepath"), &properties, &manifests),
+            skip_range: skip_range(&row, content.as_ref()),
+        }))
+    }
+
+    /// A row has all of a bundle's manifests, or only its CSV, or none.
+    fn read_content(&self, name: &str, row: &Row, bundle_budget: &Budget) -> Result<Option<Content>, String> {
+        let text = match row.get("bundle") {
+            "" => row.get("csv"),
+            manifests => manifests,
+        };
+
+        let mut objects = Vec::new();
+        let outcome = document::each_within(&self.budget, name, text.as_bytes(), &mut |document, _line| {
+            let object = document.into_value()?;
+            bundle_budget.hold(budget::memory(&object))?;
+            objects.push(object);
+            Ok(())
+        });
+        outcome.map_err(|error| error.to_string())?;
+
+        if objects.is_empty() {
+            return Ok(None);
+        }
+        Content::new(objects).map(Some)
+    }
+
+    /// Any number of packages can list one bundle, so each copy of its properties is charged.
+    fn stated_properties(&self, bundle: &str, bundle_budget: &Budget) -> Result<BTreeSet<Property>, String> {
+        let properties = self.properties.get(bundle).cloned().unwrap_or_default();
+
+        for property in &properties {
+            self.budget.read(property.text.len())?;
+            bundle_budget.hold(budget::memory_of_json(&property.text))?;
+        }
+        Ok(properties)
+    }
+}
+
+fn version(row: &Row, content: Option<&Content>) -> String {
+    if let Some(version) = lenient_version(row.get("version")) {
+        return version.to_string();
+    }
+    content.map_or_else(|| "0.0.0".into(), Content::version)
+}
+
+fn skip_range(row: &Row, content: Option<&Content>) -> String {
+    match row.get("skiprange") {
+        "" => content.map(|content| content.entry().skip_range).unwrap_or_default(),
+        stated => stated.into(),
+    }
+}
+
+fn group_by(rows: Vec<Row>, column: &str) -> BTreeMap<String, Vec<Row>> {
+    let mut groups = BTreeMap::<String, Vec<Row>>::new();
+
     for row in rows {
         groups.entry(row.get(column).into()).or_default().push(row);
     }
     groups
 }
 
-/// The properties that the tables hold for each bundle.
-fn declared(database: &Database) -> Result<BTreeMap<String, BTreeSet<Property>>, String> {
-    let mut all = BTreeMap::<_, BTreeSet<_>>::new();
-    for table in ["properties", "dependencies", "api_provider", "api_requirer"] {
+/// The properties that the tables hold, by bundle.
+fn read_properties(database: &Database) -> Result<BTreeMap<String, BTreeSet<Property>>, String> {
+    let mut by_bundle = BTreeMap::<String, BTreeSet<Property>>::new();
+    let mut read_table = |table: &str, to_property: fn(&Row) -> Property| -> Result<(), String> {
         for row in database.table(table)? {
             budget::check_json(row.get("value"))?;
-            let value: Value = serde_json::from_str(row.get("value")).unwrap_or_default();
-            let gvk = Gvk::new(row.get("group_name"), row.get("version"), row.get("kind"));
-
-            let property = match table {
-                "properties" => Property::new(row.get("type"), &value),
-                "dependencies" => Property::from_dependency(row.get("type"), &value),
-                "api_provider" => Property::gvk(property::GVK, &gvk),
-                _ => Property::gvk(property::GVK_REQUIRED, &gvk),
-            };
-            all.entry(row.get("operatorbundle_name").to_owned()).or_default().insert(property);
-        }
-    }
-    Ok(all)
-}
-
-/// The chain from the head gives `replaces`; every other edge is a skip.
-fn edges(budget: &Budget, rows: &[Row], head: &str) -> Result<BTreeMap<String, Entry>, String> {
-    let by_id: BTreeMap<_, _> = rows.iter().map(|row| (row.get("entry_id"), row)).collect();
-    let name = |row: &Row| row.get("operatorbundle_name").to_owned();
-    let mut entries: BTreeMap<_, _> =
-        rows.iter().map(|row| (name(row), Entry { name: name(row), ..Entry::default() })).collect();
-    let depth = |row: &&Row| row.get("depth").parse::<i64>().unwrap_or(i64::MAX);
-    let (mut chain, mut next) = (BTreeSet::new(), rows.iter().filter(|row| name(row) == head).min_by_key(depth));
-    while let Some(row) = next.filter(|row| chain.insert(row.get("entry_id"))) {
-        next = by_id.get(row.get("replaces")).copied();
-    }
-
-    let mut skips = BTreeSet::new();
-    for row in rows {
-        let source = row.get("operatorbundle_name");
-        let (Some(entry), Some(target)) = (entries.get_mut(source), by_id.get(row.get("replaces"))) else { continue };
-        let target = target.get("operatorbundle_name");
-
-        budget.hold(target.len())?;
-        if chain.contains(row.get("entry_id")) {
-            entry.replaces = target.into();
-        } else if skips.insert((source, target)) {
-            entry.skips.push(target.into());
-        }
-    }
-    Ok(entries)
-}
-
-struct Reader {
-    budget: Budget,
-    database: Database,
-    channels: Grouped,
-    entries: Grouped,
-    declared: BTreeMap<String, BTreeSet<Property>>,
-}
-
-impl Reader {
-    /// A bundle's document and `skipRange`.
-    fn bundle(&self, package: &str, name: &str) -> Result<Option<(Value, String)>, String> {
-        let Some(row) = self.database.bundle(name)? else { return Ok(None) };
-        let text = if row.get("bundle").is_empty() { row.get("csv") } else { row.get("bundle") };
-        let held = Budget::bundle();
-        let mut objects = Vec::new();
-        let read = document::each_within(&self.budget, name, text.as_bytes(), &mut |document, _| {
-            let object = document.into_value()?;
-            held.hold(budget::memory(&object))?;
-            objects.push(object);
-            Ok(())
-        });
-        read.map_err(|error| error.to_string())?;
-
-        let content = (!objects.is_empty()).then(|| Content::new(objects)).transpose()?;
-        let mut properties = self.declared.get(name).cloned().unwrap_or_default();
-        for property in &properties {
-            self.budget.read(property.text.len())?;
-            held.hold(budget::memory_of_json(&property.text))?;
-        }
-        properties.extend(content.iter().flat_map(|content| content.properties(package)));
-        properties.retain(|it| &*it.kind != property::PACKAGE);
-        let version =
-            lenient_version(row.get("version")).map(|it| it.to_string()).or(content.as_ref().map(Content::version));
-        properties.insert(Property::package(package, version.as_deref().unwrap_or("0.0.0")));
-        let stated = Some(row.get("skiprange").to_owned()).filter(|range| !range.is_empty());
-        let range = stated.or(content.as_ref().map(|content| content.entry().skip_range)).unwrap_or_default();
-        let manifests = content.as_ref().map(Content::manifests).unwrap_or_default();
-        Ok(Some((fbc::bundle(package, name, row.get("bundlepath"), &Vec::from_iter(properties), &manifests), range)))
-    }
-
-    /// Each row is used once, so a package or a channel that is listed again costs nothing more.
-    fn package(&mut self, name: &str, default_channel: &str, sink: &mut Sink) -> Result<(), String> {
-        sink(fbc::package(name, default_channel))?;
-        let entries = self.entries.remove(name).unwrap_or_default();
-
-        let mut ranges = BTreeMap::new();
-        for bundle in entries.iter().map(|row| row.get("operatorbundle_name")).collect::<BTreeSet<_>>() {
-            if let Some((document, range)) = self.bundle(name, bundle)? {
-                sink(document)?;
-                self.budget.hold(range.len())?;
-                ranges.insert(bundle.to_owned(), range);
-            }
-        }
-
-        let mut entries = group(entries, "channel_name");
-        for channel in self.channels.remove(name).unwrap_or_default() {
-            let rows = entries.remove(channel.get("name")).unwrap_or_default();
-            let edges = edges(&self.budget, &rows, channel.get("head_operatorbundle_name"))?.into_values();
-            let listed =
-                edges.filter_map(|entry| Some(Entry { skip_range: ranges.get(&entry.name)?.clone(), ..entry }));
-            sink(fbc::channel(name, channel.get("name"), &listed.collect::<Vec<_>>()))?;
+            by_bundle.entry(row.get(BUNDLE_COLUMN).into()).or_default().insert(to_property(&row));
         }
         Ok(())
-    }
-}
-
-fn read(file: &Path, builder: &mut Builder) -> Result<(), String> {
-    let budget = builder.budget.clone();
-    let database = Database::open(file, &budget)?;
-    let required = ["package", "channel", "channel_entry", "operatorbundle"];
-    if let Some(missing) = required.into_iter().find(|table| !database.has(table)) {
-        return Err(format!("it has no table {missing}"));
-    }
-
-    let packages = database.table("package")?;
-    let mut reader = Reader {
-        budget,
-        channels: grouped(&database, "channel", "package_name")?,
-        entries: grouped(&database, "channel_entry", "package_name")?,
-        declared: declared(&database)?,
-        database,
     };
-    for package in packages {
-        let name = package.get("name");
-        builder.add_converted(name, |sink| reader.package(name, package.get("default_channel"), sink));
-        builder.check().map_err(|error| error.cause)?;
-    }
-    Ok(())
+
+    read_table("properties", |row| Property::new(row.get("type"), &json_value(row)))?;
+    read_table("dependencies", |row| Property::from_dependency(row.get("type"), &json_value(row)))?;
+    read_table("api_provider", |row| Property::gvk(property::GVK, &gvk(row)))?;
+    read_table("api_requirer", |row| Property::gvk(property::GVK_REQUIRED, &gvk(row)))?;
+    Ok(by_bundle)
 }
 
-pub fn load(file: &Path, scratch: &Path) -> Result<Catalog> {
-    let mut builder = Builder::new(scratch, crate::Format::Converted)?;
+fn json_value(row: &Row) -> Value {
+    serde_json::from_str(row.get("value")).unwrap_or_default()
+}
 
-    read(file, &mut builder).map_err(|cause| Error::new(file.file_name().unwrap_or_default().display(), cause))?;
-    builder.finish()
+fn gvk(row: &Row) -> Gvk {
+    Gvk::new(row.get("group_name"), row.get("version"), row.get("kind"))
+}
+
+/// The entries of one channel, sorted by name. The chain from the head gives `replaces`; every other edge is a skip.
+fn read_entries(budget: &Budget, rows: &[Row], head: &str) -> Result<Vec<Entry>, String> {
+    let rows_by_id: BTreeMap<_, _> = rows.iter().map(|row| (row.get("entry_id"), row)).collect();
+    let chain = chain_ids(rows, &rows_by_id, head);
+
+    let mut entries = BTreeMap::new();
+    let mut known_skips = BTreeSet::new();
+    for row in rows {
+        let newer = row.get(BUNDLE_COLUMN);
+        let entry = entries.entry(newer).or_insert_with(|| Entry::without_edges(newer));
+
+        let Some(older_row) = rows_by_id.get(row.get("replaces")) else { continue };
+        let older = older_row.get(BUNDLE_COLUMN);
+        budget.hold(older.len())?;
+
+        if chain.contains(row.get("entry_id")) {
+            entry.replaces = older.into();
+        } else if known_skips.insert((newer, older)) {
+            entry.skips.push(older.into());
+        }
+    }
+    Ok(entries.into_values().collect())
+}
+
+/// The IDs of the rows that `replaces` leads to from the head.
+fn chain_ids<'a>(rows: &'a [Row], rows_by_id: &BTreeMap<&str, &'a Row>, head: &str) -> BTreeSet<&'a str> {
+    // The head has a row for each of its skips too, and those are deeper.
+    let head_rows = rows.iter().filter(|row| row.get(BUNDLE_COLUMN) == head);
+    let mut next = head_rows.min_by_key(|row| row.get("depth").parse().unwrap_or(i64::MAX));
+
+    let mut chain = BTreeSet::new();
+    while let Some(row) = next {
+        let is_cycle = !chain.insert(row.get("entry_id"));
+        if is_cycle {
+            break;
+        }
+        next = rows_by_id.get(row.get("replaces")).copied();
+    }
+    chain
 }

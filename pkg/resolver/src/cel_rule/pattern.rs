@@ -6,10 +6,13 @@ use parking_lot::Mutex;
 use regex::{Regex, RegexBuilder};
 use regex_syntax::hir::{Hir, HirKind};
 
-use crate::budget::{Budget, Work};
+use crate::{Budget, Work};
 
 const MAX_LENGTH: usize = 2048;
 const MAX_COMPILED_BYTES: usize = 4 << 20;
+/// Compiling stops at the size limit, so no pattern costs more than one with this many positions.
+const MAX_CHARGED_POSITIONS: usize = 1000;
+/// How many compiled patterns are kept for the next bundle.
 const MAX_KEPT: usize = 8;
 /// Reading a class such as `(?i)\pL` goes through much of Unicode.
 const STEPS_PER_BYTE: usize = 2000;
@@ -32,17 +35,17 @@ impl Pattern {
 }
 
 /// How long a pattern is once its repetitions are written out.
-fn positions(pattern: &Hir) -> usize {
+fn count_positions(pattern: &Hir) -> usize {
     let inner = match pattern.kind() {
         HirKind::Literal(literal) => return literal.0.len(),
         HirKind::Empty | HirKind::Class(_) | HirKind::Look(_) => 0,
-        HirKind::Capture(group) => positions(&group.sub),
+        HirKind::Capture(group) => count_positions(&group.sub),
         HirKind::Repetition(repeated) => {
             let times = repeated.max.unwrap_or(repeated.min).max(1);
-            positions(&repeated.sub).saturating_mul(times as usize)
+            count_positions(&repeated.sub).saturating_mul(times as usize)
         }
         HirKind::Concat(parts) | HirKind::Alternation(parts) => {
-            parts.iter().map(positions).fold(0, usize::saturating_add)
+            parts.iter().map(count_positions).fold(0, usize::saturating_add)
         }
     };
     inner.saturating_add(1)
@@ -50,10 +53,10 @@ fn positions(pattern: &Hir) -> usize {
 
 fn compile(text: &str, budget: &Budget) -> Option<Pattern> {
     budget.spend(Work::Cel, STEPS_PER_BYTE * (1 + text.len())).ok()?;
-    let positions = positions(&regex_syntax::parse(text).ok()?);
+    let syntax = regex_syntax::parse(text).ok()?;
+    let positions = count_positions(&syntax);
 
-    // Compiling stops at the size limit, so no pattern costs more than one of a thousand positions.
-    budget.spend(Work::Cel, STEPS_PER_POSITION * positions.min(1000)).ok()?;
+    budget.spend(Work::Cel, STEPS_PER_POSITION * positions.min(MAX_CHARGED_POSITIONS)).ok()?;
     let regex = RegexBuilder::new(text).size_limit(MAX_COMPILED_BYTES).build().ok()?;
 
     Some(Pattern { regex, positions })

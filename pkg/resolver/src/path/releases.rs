@@ -6,8 +6,10 @@ use olm_catalog::{Entry, Range, Version};
 
 #[derive(Default)]
 pub(super) struct Releases<'a> {
+    /// The version of each bundle, by its name.
     versions: HashMap<&'a str, Option<Version>>,
-    /// Versions that differ only in their build metadata share a key, as no range tells them apart.
+    /// The names of the bundles, by version. Versions that differ only in their build metadata share a key, as no
+    /// range tells them apart.
     names: BTreeMap<Version, BTreeSet<&'a str>>,
 }
 
@@ -29,39 +31,52 @@ impl<'a> Releases<'a> {
     }
 
     fn remove(&mut self, name: &str) {
-        if let Some(version) = self.versions.remove(name).flatten()
-            && let Some(names) = self.names.get_mut(&version)
-        {
-            names.remove(name);
-            if names.is_empty() {
-                self.names.remove(&version);
-            }
+        let Some(version) = self.versions.remove(name).flatten() else { return };
+        let Some(names) = self.names.get_mut(&version) else { return };
+
+        names.remove(name);
+        if names.is_empty() {
+            self.names.remove(&version);
         }
     }
 
-    fn in_range(&self, range: &Range) -> impl Iterator<Item = &'a str> {
-        let within_bounds = range.bounds().flat_map(|bounds| {
+    /// Some bundle that `entry` upgrades by its `skipRange`. Only the versions within the range's bounds are tested.
+    fn find_skipped(&self, entry: &Entry, skip_range: &Range) -> Option<&'a str> {
+        for bounds in skip_range.bounds() {
             let from_lowest = match bounds.lowest {
                 Some(lowest) => self.names.range(without_build(lowest)..),
                 None => self.names.range::<Version, _>(..),
             };
-            from_lowest.take_while(move |(version, _)| bounds.highest.is_none_or(|highest| *version <= highest))
-        });
 
-        within_bounds.filter(|(version, _)| range.contains(version)).flat_map(|(_, names)| names.iter().copied())
-    }
-
-    /// Some bundle that `entry` upgrades by its `skipRange`.
-    fn find_skipped(&self, entry: &Entry, range: &Range) -> Option<&'a str> {
-        self.in_range(range).find(|name| *name != entry.name)
+            for (version, names) in from_lowest {
+                if bounds.highest.is_some_and(|highest| version > highest) {
+                    break;
+                }
+                if skip_range.contains(version)
+                    && let Some(name) = names.iter().find(|name| **name != entry.name)
+                {
+                    return Some(name);
+                }
+            }
+        }
+        None
     }
 
     /// The bundles that `entry` replaces or skips by name.
     fn named_by(&self, entry: &Entry) -> Vec<&'a str> {
-        let named = entry.skips.iter().chain([&entry.replaces]).filter(|name| **name != entry.name);
-        named.filter_map(|name| self.versions.get_key_value(name.as_str())).map(|(name, _)| *name).collect()
+        let mut named = Vec::new();
+
+        for older in entry.skips.iter().chain([&entry.replaces]) {
+            if *older != entry.name
+                && let Some((name, _version)) = self.versions.get_key_value(older.as_str())
+            {
+                named.push(*name);
+            }
+        }
+        named
     }
 
+    /// An entry's `skipRange`, which is parsed only if there are versions to test against it.
     fn skip_range(&self, entry: &Entry) -> Option<Range> {
         if entry.skip_range.is_empty() || self.names.is_empty() {
             return None;
@@ -71,8 +86,10 @@ impl<'a> Releases<'a> {
 
     /// Whether `entry` upgrades any of them.
     pub(super) fn lead_to(&self, entry: &Entry) -> bool {
-        !self.named_by(entry).is_empty()
-            || self.skip_range(entry).is_some_and(|range| self.find_skipped(entry, &range).is_some())
+        if !self.named_by(entry).is_empty() {
+            return true;
+        }
+        self.skip_range(entry).is_some_and(|range| self.find_skipped(entry, &range).is_some())
     }
 
     /// Removes those that `entry` upgrades, and returns their names.
@@ -100,6 +117,7 @@ mod tests {
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 1000, ..ProptestConfig::default() })]
+
         #[test]
         fn finds_what_testing_each_bundle_finds(
             versions in vec(r"[1-3]\.[01]\.0(-rc)?(\+[12])?", 0..8),
