@@ -124,18 +124,21 @@ fn a_promotion_into_a_target_is_limited_too_and_avoids_names_that_are_in_use() {
 #[test]
 fn the_roles_of_a_csv_that_was_applied_by_hand_are_promoted_under_their_own_names() {
     let cluster = shared_cluster();
-    let [sample] = versions("byhand");
-    cluster.apply(&NAMESPACE, "byhand-target", json!({}));
-    cluster.namespace("byhand", &["byhand-target"]);
-    cluster.apply(&CRD, "widgets.byhand.example.com", sample.objects[0].clone());
-    cluster.apply(&SERVICE_ACCOUNT, "byhand/byhand", json!({}));
-    cluster.apply(&CSV, "byhand/byhand.v1.0.0", sample.csv);
+    let [sample] = versions("unplanned");
+    cluster.apply(&NAMESPACE, "unplanned-target", json!({}));
+    cluster.namespace("unplanned", &["unplanned-target"]);
+    cluster.apply(&CRD, "widgets.unplanned.example.com", sample.objects[0].clone());
+    cluster.apply(&SERVICE_ACCOUNT, "unplanned/unplanned", json!({}));
+    cluster.apply(&CSV, "unplanned/unplanned.v1.0.0", sample.csv);
 
-    let account = json!({"kind": "ServiceAccount", "name": "byhand"});
-    nominate(cluster, "byhand", "chosen", reading("*", "*"), account);
+    let account = json!({"kind": "ServiceAccount", "name": "unplanned"});
+    nominate(cluster, "unplanned", "chosen", reading("*", "*"), account);
 
-    cluster.wait(&ROLE_BINDING, "byhand-target/chosen", "/subjects/0/namespace", "byhand");
-    assert_eq!(cluster.get(&ROLE, "byhand-target/chosen")["rules"], json!([reading("byhand.example.com", "widgets")]));
+    cluster.wait(&ROLE_BINDING, "unplanned-target/chosen", "/subjects/0/namespace", "unplanned");
+    assert_eq!(
+        cluster.get(&ROLE, "unplanned-target/chosen")["rules"],
+        json!([reading("unplanned.example.com", "widgets")])
+    );
 }
 
 #[test]
