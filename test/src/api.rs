@@ -178,18 +178,6 @@ impl Api {
         self.apply(&kind::OPERATOR_GROUP, &format!("{name}/group"), json!({"spec": {"targetNamespaces": targets}}));
     }
 
-    /// Makes a CatalogSource named `catalog`, which is polled every second.
-    pub fn catalog(&self, namespace: &str, image: &str) {
-        let spec = json!({
-            "sourceType": "grpc",
-            "image": image,
-            "displayName": "Samples",
-            "updateStrategy": {"registryPoll": {"interval": "1s"}},
-        });
-
-        self.apply(&kind::CATALOG_SOURCE, &format!("{namespace}/catalog"), json!({"spec": spec}));
-    }
-
     /// Makes a Subscription, named as its package, to the namespace's catalog. `settings` is merged into its spec.
     pub fn subscribe(&self, namespace: &str, package: &str, settings: Value) {
         let mut spec = json!({"name": package, "source": "catalog", "sourceNamespace": namespace});

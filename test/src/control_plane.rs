@@ -1,6 +1,7 @@
 //! etcd, kube-apiserver and kube-controller-manager on loopback, with the quickstart's objects applied.
 
 mod credentials;
+mod polling;
 mod programs;
 
 use std::path::{Path, PathBuf};
@@ -12,6 +13,7 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 pub(crate) use self::credentials::Server;
+use self::polling::PolledCatalog;
 use self::programs::Program;
 use crate::process::Group;
 use crate::{Api, Registry, block_on, eventually, free_port, node};
@@ -32,6 +34,7 @@ pub struct ControlPlane {
     pub(crate) server: Server,
     etcd: Mutex<Program>,
     api_server: Mutex<Program>,
+    polled: Mutex<Vec<PolledCatalog>>,
 }
 
 impl std::ops::Deref for ControlPlane {
@@ -71,7 +74,16 @@ impl ControlPlane {
         block_on(async { node::start(api.0.clone()) });
         api.wait(&kind::SERVICE_ACCOUNT, "default/default", "/metadata/name", "default");
 
-        Self { api, registry, kubeconfig, group, server, etcd: etcd.into(), api_server: api_server.into() }
+        Self {
+            api,
+            registry,
+            kubeconfig,
+            group,
+            server,
+            etcd: etcd.into(),
+            api_server: api_server.into(),
+            polled: Mutex::default(),
+        }
     }
 
     /// Kills etcd and the API server, and starts them again on the same data.
