@@ -1,6 +1,7 @@
 //! The commands that change what is installed.
 
 use anyhow::{Context as _, Result, ensure};
+use olm_api::field;
 use olm_api::labels;
 use olm_client::{Failure, uninstall::Extent, upgrade::Target};
 
@@ -75,7 +76,11 @@ pub async fn upgrade(global: &Global, Upgrade { package, version, channel, retry
         return Ok(());
     }
     let has_seen = |it: &olm_client::installed::Installed| {
-        !retry || it.subscription.iter().all(|it| it.status.observed_retry == it.metadata.annotation(labels::RETRY))
+        !retry
+            || it
+                .subscription
+                .iter()
+                .all(|it| field::text(&it.status.observed_retry) == it.metadata.annotation(labels::RETRY))
     };
     if retry {
         session

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
-use olm_api::{InstallPlan, Key, kind};
+use olm_api::{InstallPlan, Key, field, kind};
 use olm_client::{
     Failure, Session,
     installed::{Installed, Pending},
@@ -60,9 +60,9 @@ pub async fn follow(
                 namespace: key.namespace.clone(),
                 package: key.name.clone(),
                 troubled: !status.message.is_empty(),
-                stalled: is_held || status.phase == "Failed",
+                stalled: is_held || status.phase == Some(olm_api::installplan::Phase::Failed),
                 cause: status.message,
-                phase: status.phase,
+                phase: field::text(&status.phase).into(),
                 ..it
             };
         }
@@ -115,7 +115,8 @@ pub async fn follow(
         }
         // An upgrade on trial ends by itself, one way or the other.
         let on_trial = it.subscription.as_ref().is_some_and(|it| {
-            !it.status.trial_csv.is_empty() || it.rejected().any(|name| *name == it.status.installed_csv)
+            it.status.trial_csv.is_some()
+                || it.rejected_csvs().any(|name| *name == field::text(&it.status.installed_csv))
         });
         troubled_since = (it.troubled && !on_trial).then(|| troubled_since.unwrap_or_else(Instant::now));
         let is_hopeless = (it.stalled && it.pending.is_none() && !is_approved)

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
-use olm_api::{InstallPlan, Json, kind};
+use olm_api::{InstallPlan, Json, field, kind};
 use olm_client::{
     Failure, Session,
     installed::Installed,
@@ -204,7 +204,7 @@ pub async fn history(global: &Global, package: Option<String>) -> Result<()> {
         session.all(&kind::INSTALL_PLAN, only.as_ref().map_or(global.namespace(), |it| &it.namespace), "").await?;
     let is_for = |plan: &InstallPlan, it: &Installed| {
         let uid = it.subscription.as_ref().map_or("", |it| &it.metadata.uid);
-        plan.made_for().contains_key(uid)
+        plan.csvs_by_subscription().contains_key(uid)
             || plan
                 .spec
                 .cluster_service_version_names
@@ -215,17 +215,14 @@ pub async fn history(global: &Global, package: Option<String>) -> Result<()> {
     plans.sort_by_key(|it| (it.metadata.creation_timestamp.clone(), it.spec.generation));
     plans.iter_mut().for_each(|it| it.status.plan.clear());
     ui::table(global, &plans, ["CREATED", "NAMESPACE", "*PLAN", "+APPROVAL", "PHASE", "INSTALLS"], |it| {
-        let back = Some(it.rolls_back())
-            .filter(|it| !it.is_empty())
-            .map(|from| format!(" (back from {from})"))
-            .unwrap_or_default();
+        let back = it.rolled_back_csv().map(|from| format!(" (back from {from})")).unwrap_or_default();
         let what = it.spec.cluster_service_version_names.join(", ") + &back;
         [
-            &it.metadata.creation_timestamp,
+            field::text(&it.metadata.creation_timestamp),
             &it.metadata.namespace,
             &it.metadata.name,
-            &it.spec.approval,
-            &it.status.phase,
+            it.spec.approval.as_str(),
+            field::text(&it.status.phase),
             &what,
         ]
         .map(String::from)

@@ -57,7 +57,7 @@ async fn connect(settings: &Settings) -> Result<Connector> {
 async fn install_crds(client: &Client) -> Result<()> {
     let has_upstream_v1 =
         client.get::<Value>(&kind::NAMESPACE, &Key::cluster(olm_api::takeover::V1_NAMESPACE)).await?.is_some();
-    let own = crd::own(has_upstream_v1);
+    let own = if has_upstream_v1 { crd::all_but_v1() } else { crd::all() };
     for crd in &own {
         client.apply(&kind::CRD, crd).await?;
     }

@@ -1,132 +1,191 @@
 //! Demo: the worked example. Its spec and status are OpenShift's OperatorSpec and OperatorStatus.
 
-use crate::{Json, Key, kind};
-use serde_json::Value;
-use serde_json::json;
+mod conversion;
+mod v2alpha1;
 
-use crate::{Condition, Object};
+pub use conversion::{CONVERT, V2, client_config, conversion, convert, webhook_service};
+use kube::{CustomResource, KubeSchema};
+use schemars::{JsonSchema, Schema};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
-pub type Demo = Object<Spec, Status>;
+use crate::{
+    Condition, ConditionStatus, Json, Meta,
+    crd::{Derived, rules},
+    field::{is_default, non_empty, without_defaults},
+    impl_resource, open_enum,
+};
 
-model! {
-    /// Runs a small web server that answers with its own configuration.
-    struct Spec {
-        /// `Managed`, `Unmanaged` (do nothing), `Removed` (delete the operand) or `Force` (ignore prerequisites).
-        management_state: String,
-        /// How much the operand logs.
-        log_level: String,
-        /// How much the controller logs about this Demo.
-        operator_log_level: String,
-        /// Laid over the default configuration.
-        observed_config: Value,
-        /// Laid over `observedConfig`.
-        unsupported_config_overrides: Value,
-    }
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Demo {
+    pub metadata: Meta,
 
-    struct Status {
-        observed_generation: i64,
-        version: String,
-        latest_available_revision: i32,
-        conditions: Vec<Condition>,
-        generations: Vec<Generation>,
-        @always
-        ready_replicas: i32,
-    }
+    pub spec: Spec,
 
-    /// The generation of an operand's object when the controller last wrote it.
-    struct Generation {
-        last_generation: i64,
-        hash: String,
-        @always
-        group: String,
-        resource: String,
-        namespace: String,
-        name: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub status: Status,
+}
+
+impl_resource!(Demo, Status);
+
+pub(crate) fn crd() -> Value {
+    let second_version = Derived::from::<v2alpha1::KubeResource>();
+    Derived::from::<KubeResource>().with_converted_version(second_version, conversion()).finish()
+}
+
+/// Runs a small web server that answers with its own configuration.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
+#[serde(default, rename_all = "camelCase")]
+#[kube(group = "operator.cloud.com", version = "v1", kind = "Demo", plural = "demoes", namespaced)]
+#[kube(root = "KubeResource", status = "Status")]
+#[kube(doc = "An example of a resource that a controller manages.")]
+#[kube(printcolumn(name = "State", type_ = "string", json_path = ".spec.managementState"))]
+#[kube(printcolumn(
+    name = "Available",
+    type_ = "string",
+    json_path = r#".status.conditions[?(@.type=="Available")].status"#
+))]
+#[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
+pub struct Spec {
+    /// `Managed`, `Unmanaged` (do nothing), `Removed` (delete the operand) or `Force` (ignore prerequisites).
+    #[schemars(pattern(MANAGEMENT_STATE_PATTERN))]
+    #[serde(deserialize_with = "non_empty", skip_serializing_if = "is_default")]
+    pub management_state: Option<ManagementState>,
+
+    /// How much the operand logs.
+    #[schemars(transform = log_level_rules)]
+    #[serde(deserialize_with = "non_empty", skip_serializing_if = "is_default")]
+    pub log_level: Option<LogLevel>,
+
+    /// How much the controller logs about this Demo.
+    #[schemars(transform = log_level_rules)]
+    #[serde(deserialize_with = "non_empty", skip_serializing_if = "is_default")]
+    pub operator_log_level: Option<LogLevel>,
+
+    /// Laid over the default configuration.
+    #[schemars(transform = rules::free_form_object, extend("nullable" = true))]
+    #[serde(skip_serializing_if = "is_default")]
+    pub observed_config: Value,
+
+    /// Laid over `observedConfig`.
+    #[schemars(transform = rules::free_form_object, extend("nullable" = true))]
+    #[serde(skip_serializing_if = "is_default")]
+    pub unsupported_config_overrides: Value,
+}
+
+open_enum! {
+    pub enum ManagementState {
+        Managed,
+        Unmanaged,
+        Force,
+        Removed,
     }
 }
 
-/// The second served version, which groups the same fields.
-pub const V2: &str = "v2alpha1";
-pub const CONVERT: &str = "/convert";
+const MANAGEMENT_STATE_PATTERN: &str = "^(Managed|Unmanaged|Force|Removed)$";
 
-/// Each field of `v1`'s spec, and where [`V2`] has it.
-pub(crate) const MOVES: [(&str, &[&str]); 5] = [
-    ("managementState", &["state"]),
-    ("logLevel", &["logging", "operand"]),
-    ("operatorLogLevel", &["logging", "operator"]),
-    ("observedConfig", &["config", "observed"]),
-    ("unsupportedConfigOverrides", &["config", "overrides"]),
-];
-
-/// Converts a Demo to an `apiVersion`. The groups of [`V2`] are always there, as its schema defaults them.
-pub fn convert(mut demo: Value, to: &str) -> Result<Value, String> {
-    let (v1, v2) = (&*kind::DEMO.api_version, &*kind::api_version(kind::DEMO.group(), V2));
-    if let Some(unknown) = [demo.text("/apiVersion"), to].into_iter().find(|it| ![v1, v2].contains(it)) {
-        return Err(format!("{unknown:?} is no version of Demo"));
+open_enum! {
+    pub enum LogLevel {
+        Normal,
+        Debug,
+        Trace,
+        TraceAll,
     }
-    if demo["apiVersion"] == to {
-        return Ok(demo);
-    }
-    let (old, mut new) = (&demo["spec"], if to == v2 { json!({"logging": {}, "config": {}}) } else { json!({}) });
-    for (flat, grouped) in MOVES {
-        let (from, into) = if to == v2 { (&[flat][..], grouped) } else { (grouped, &[flat][..]) };
-        from.iter().try_fold(old, |at, key| at.get(key)).into_iter().for_each(|value| *new.slot(into) = value.clone());
-    }
-    (demo["apiVersion"], demo["spec"]) = (to.into(), new);
-    Ok(demo)
 }
 
-pub fn webhook_service() -> Key {
-    Key::new("olm", "olm-webhook")
-}
-
-pub fn client_config(path: &str) -> Value {
-    let Key { namespace, name } = webhook_service();
-    json!({"service": {"namespace": namespace, "name": name, "path": path, "port": 443}})
-}
-
-/// The CRD's `spec.conversion`, without a CA.
-pub fn conversion() -> Value {
-    json!({"strategy": "Webhook", "webhook": {"clientConfig": client_config(CONVERT), "conversionReviewVersions": ["v1"]}})
+/// OpenShift's schema also allows the empty string, which means the default.
+fn log_level_rules(schema: &mut Schema) {
+    schema.insert("enum".into(), json!([&[""], LogLevel::NAMES].concat()));
+    schema.insert("default".into(), json!(LogLevel::Normal));
 }
 
 /// The `-v` level that a log level stands for.
-pub fn verbosity(level: &str) -> u8 {
+pub fn verbosity(level: Option<&LogLevel>) -> u8 {
     match level {
-        "Debug" => 4,
-        "Trace" => 6,
-        "TraceAll" => 8,
-        _ => 2,
+        Some(LogLevel::Debug) => 4,
+        Some(LogLevel::Trace) => 6,
+        Some(LogLevel::TraceAll) => 8,
+        Some(LogLevel::Normal | LogLevel::Other(_)) | None => 2,
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use proptest::prelude::*;
-    use proptest::test_runner::{Config, RngSeed};
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
+#[serde(default = "Status::default", rename_all = "camelCase")]
+#[schemars(transform = without_defaults)]
+pub struct Status {
+    #[serde(skip_serializing_if = "is_default")]
+    pub observed_generation: i64,
 
-    fn field() -> impl Strategy<Value = Option<Value>> {
-        let leaf = prop_oneof![Just(Value::Null), any::<i64>().prop_map(Value::from), ".{0,4}".prop_map(Value::from)];
-        prop::option::of(
-            leaf.prop_recursive(2, 6, 3, |inner| {
-                prop::collection::vec(("[a-c]", inner), 0..3).prop_map(Value::from_iter)
-            }),
-        )
-    }
+    #[serde(deserialize_with = "non_empty", skip_serializing_if = "is_default")]
+    pub version: Option<String>,
 
-    proptest! {
-        #![proptest_config(Config { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
-        #[test]
-        fn conversion_loses_nothing_either_way([a, b, c, d, e] in [field(), field(), field(), field(), field()]) {
-            let present = |fields: &[(&str, &Option<Value>)]| fields.iter().filter_map(|(key, value)| Some((*key, (*value).clone()?))).collect::<Value>();
-            let demo = |version: &str, spec: Value| json!({"apiVersion": version, "metadata": {"name": "a"}, "spec": spec, "status": {"readyReplicas": 1}});
-            let (v1, v2) = ("operator.cloud.com/v1", "operator.cloud.com/v2alpha1");
-            let flat = demo(v1, present(&[("managementState", &a), ("logLevel", &b), ("operatorLogLevel", &c), ("observedConfig", &d), ("unsupportedConfigOverrides", &e)]));
-            let (logging, config) = (present(&[("operand", &b), ("operator", &c)]), present(&[("observed", &d), ("overrides", &e)]));
-            let grouped = demo(v2, present(&[("state", &a), ("logging", &Some(logging)), ("config", &Some(config))]));
-            prop_assert_eq!(convert(flat.clone(), v2), Ok(grouped.clone()));
-            prop_assert_eq!(convert(grouped, v1), Ok(flat));
-        }
+    #[x_kube(validation = "self >= oldSelf")]
+    #[serde(skip_serializing_if = "is_default")]
+    pub latest_available_revision: i32,
+
+    #[schemars(transform = condition_rules)]
+    #[x_kube(merge_strategy = ListMerge::Map(vec!["type".into()]))]
+    #[serde(skip_serializing_if = "is_default")]
+    pub conditions: Vec<Condition>,
+
+    #[x_kube(merge_strategy = ListMerge::Map(GENERATION_KEYS.map(String::from).into()))]
+    #[serde(skip_serializing_if = "is_default")]
+    pub generations: Vec<Generation>,
+
+    pub ready_replicas: i32,
+}
+
+/// OpenShift's schema asks more of a condition than those of OLM's kinds do.
+fn condition_rules(schema: &mut Schema) {
+    let Some(condition) = schema.get_mut("items") else { return };
+    *condition.slot(&["required"]) = json!(["type", "status", "lastTransitionTime"]);
+    *condition.slot(&["properties", "type", "maxLength"]) = json!(316);
+    *condition.slot(&["properties", "status", "enum"]) = json!(ConditionStatus::NAMES);
+}
+
+open_enum! {
+    pub enum ConditionType {
+        Available,
+        Progressing,
+        Degraded,
+        Upgradeable,
+        PrereqsSatisfied,
     }
+}
+
+open_enum! {
+    pub enum Reason {
+        AsExpected,
+        /// An object that is not this Demo's has a name that the operand needs.
+        NameTaken,
+        NoOperand,
+        NoReadyPod,
+        RollingOut,
+        SyncError,
+        UnsupportedConfigOverrides,
+    }
+}
+
+/// The fields that together name the object of a [`Generation`].
+const GENERATION_KEYS: [&str; 4] = ["group", "resource", "namespace", "name"];
+
+/// The generation of an operand's object when the controller last wrote it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(transform = without_defaults, extend("required" = GENERATION_KEYS))]
+pub struct Generation {
+    #[serde(skip_serializing_if = "is_default")]
+    pub last_generation: i64,
+
+    #[serde(deserialize_with = "non_empty", skip_serializing_if = "is_default")]
+    pub hash: Option<String>,
+
+    pub group: String,
+
+    pub resource: String,
+
+    pub namespace: String,
+
+    pub name: String,
 }

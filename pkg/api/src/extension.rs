@@ -1,12 +1,16 @@
 //! ClusterExtension: a package installed by OLM v1.
 
+mod spec;
+mod status;
+
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
+pub use spec::*;
+pub use status::*;
 
-use crate::{Condition, Json, Object, StringMap, kind, selector::Selector};
+use crate::{Json, Meta, StringMap, crd::Derived, field::is_default, impl_resource, kind, labels, subscription::Drift};
 
-pub type ClusterExtension = Object<Spec, Status>;
-
-/// The labels of every object of an extension.
+/// With [`OWNER_NAME`], a label of every object of an extension.
 pub const OWNER_KIND: &str = "olm.operatorframework.io/owner-kind";
 pub const OWNER_NAME: &str = "olm.operatorframework.io/owner-name";
 pub const FINALIZER: &str = "olm.operatorframework.io/extension-cleanup";
@@ -19,128 +23,62 @@ pub const ADOPTED: &str = "olm.operatorframework.io/adopted";
 /// `true` stops an extension, and lets a Subscription take over its running operator.
 pub const HANDS_OVER: &str = "olm.operatorframework.io/hands-over";
 
-model! {
-    /// The package to install, and where.
-    struct Spec {
-        /// Where the operator runs. It must exist.
-        namespace: String,
-        /// The extension is installed with this account's rights. Without one, the daemon's own are used.
-        service_account: Option<Account>,
-        source: Source,
-        install: Option<Install>,
-        config: Option<Config>,
-        /// A rollout that takes longer is reported as failed.
-        progress_deadline_minutes: i32,
-        /// Bundles that must not run. If the current one is listed, the extension goes back to the last that ran.
-        #[serde(rename = "rejectedCSVs")]
-        rejected_csvs: Vec<String>,
-        /// `Repair` (the default) puts back bundle objects that are edited or deleted. `Ignore` leaves them.
-        drift: String,
-    }
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ClusterExtension {
+    pub metadata: Meta,
 
-    struct Account {
-        name: String,
-    }
+    pub spec: Spec,
 
-    struct Source {
-        /// Always `Catalog`.
-        source_type: String,
-        catalog: CatalogFilter,
-    }
-
-    struct CatalogFilter {
-        package_name: String,
-        /// An exact version, or a range such as `~1.4`.
-        version: String,
-        /// With none, every channel counts.
-        channels: Vec<String>,
-        /// Selects ClusterCatalogs. With none, all count.
-        selector: Option<Selector>,
-        /// `CatalogProvided` follows the catalog's edges. `SelfCertified` goes straight to any version, even down.
-        upgrade_constraint_policy: String,
-    }
-
-    struct Install {
-        preflight: Option<Preflight>,
-        /// `Require` (the default) waits for dependencies. `Install` makes a ClusterExtension for each that is missing.
-        dependencies: String,
-    }
-
-    struct Preflight {
-        crd_upgrade_safety: Safety,
-    }
-
-    struct Safety {
-        /// `Strict` or `None`.
-        enforcement: String,
-    }
-
-    struct Config {
-        /// Always `Inline`.
-        config_type: String,
-        /// For a bundle: `watchNamespace` or `watchNamespaces`, and `deploymentConfig`. For a chart: its values.
-        inline: Value,
-    }
-
-    struct Status {
-        conditions: Vec<Condition>,
-        install: Option<Installed>,
-    }
-
-    struct Installed {
-        bundle: BundleName,
-        /// The bundle that ran before this one.
-        previous: Option<BundleName>,
-        /// The bundle that is to take this one's place, from when it is chosen until its rollout has finished.
-        rolling_out: Option<BundleName>,
-        /// What the bundle provides and needs, as JSON.
-        properties: String,
-    }
-
-    struct BundleName {
-        name: String,
-        version: String,
-    }
+    #[serde(skip_serializing_if = "is_default")]
+    pub status: Status,
 }
 
-impl CatalogFilter {
-    pub fn is_self_certified(&self) -> bool {
-        self.upgrade_constraint_policy == "SelfCertified"
-    }
+impl_resource!(ClusterExtension, Status);
+
+pub(crate) fn crd() -> Value {
+    Derived::from::<KubeResource>().finish()
 }
 
 impl ClusterExtension {
+    /// Unlike a Subscription, an extension repairs drift unless it is told not to.
     pub fn repairs_drift(&self) -> bool {
-        self.spec.drift != "Ignore"
+        self.spec.drift != Some(Drift::Ignore)
     }
 
     pub fn package(&self) -> &str {
         &self.spec.source.catalog.package_name
     }
 
-    pub fn inline(&self) -> &Value {
+    /// `spec.config.inline`, or `null`.
+    pub fn inline_config(&self) -> &Value {
         self.spec.config.as_ref().map_or(&Value::Null, |config| &config.inline)
     }
 
+    /// Whether it is letting a Subscription take over its operator.
     pub fn hands_over(&self) -> bool {
         self.metadata.annotation(HANDS_OVER) == "true"
     }
 
-    /// The namespaces that it is told to watch. None means all.
-    pub fn watched(&self) -> Vec<&str> {
-        self.inline()
-            .list("/watchNamespaces")
-            .iter()
-            .chain([&self.inline()["watchNamespace"]])
-            .filter_map(Value::as_str)
-            .collect()
+    /// The namespaces that it is told to watch. An empty list means all.
+    pub fn watched_namespaces(&self) -> Vec<&str> {
+        let config = self.inline_config();
+        let mut namespaces: Vec<&str> = config.list("/watchNamespaces").iter().filter_map(Value::as_str).collect();
+        if let Some(namespace) = config["watchNamespace"].as_str() {
+            namespaces.push(namespace);
+        }
+        namespaces
     }
 
-    pub fn labels(&self) -> StringMap {
-        let name = format!("{:.63}", self.metadata.name).trim_end_matches(['.', '-']).into();
-        [(OWNER_KIND.into(), kind::CLUSTER_EXTENSION.kind.into()), (OWNER_NAME.into(), name)]
-            .into_iter()
-            .chain(crate::labels::managed())
-            .collect()
+    /// The labels that mark an object as this extension's.
+    pub fn owner_labels(&self) -> StringMap {
+        // A label's value has at most 63 characters, and ends in a letter or a digit.
+        let shortened = format!("{:.63}", self.metadata.name);
+        let name = shortened.trim_end_matches(['.', '-']);
+
+        let mut owner_labels = labels::managed();
+        owner_labels.insert(OWNER_KIND.into(), kind::CLUSTER_EXTENSION.kind.into());
+        owner_labels.insert(OWNER_NAME.into(), name.into());
+        owner_labels
     }
 }

@@ -2,114 +2,247 @@
 
 use std::sync::Arc;
 
-use crate::{Condition, Conditions, Object, ObjectRef, StringMap, labels};
+use jiff::Timestamp;
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-pub type InstallPlan = Object<Spec, Status>;
+use crate::{
+    Condition, Conditions, Meta, ObjectRef, StringMap,
+    crd::Derived,
+    field::{is_default, non_empty, without_defaults},
+    impl_resource, labels, open_enum, time,
+};
 
-pub const REQUIRES_APPROVAL: &str = "RequiresApproval";
-pub const INSTALLING: &str = "Installing";
-pub const COMPLETE: &str = "Complete";
-pub const FAILED: &str = "Failed";
-/// The reason of the `Installed` condition while an obstacle keeps a plan from starting. It is also the status of the
-/// CSV's step of each bundle that has an obstacle.
-pub const HELD: &str = "Held";
 /// The catalog of a bundle that a client installs by itself. No object can have this name.
 pub const NO_CATALOG: &str = "(none)";
 
-model! {
-    /// The versions to install, and whether that is allowed yet.
-    struct Spec {
-        source: String,
-        source_namespace: String,
-        /// Counts the plans of a namespace.
-        generation: i64,
-        @always
-        cluster_service_version_names: Vec<String>,
-        /// `Automatic` or `Manual`.
-        approval: String,
-        /// Set to true to start a Manual plan.
-        approved: bool,
-    }
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct InstallPlan {
+    pub metadata: Meta,
 
-    struct Status {
-        phase: String,
-        catalog_sources: Option<Vec<String>>,
-        plan: Vec<Step>,
-        bundle_lookups: Vec<BundleLookup>,
-        conditions: Vec<Condition>,
-        message: String,
-        start_time: String,
-        attenuated_service_account_ref: Option<ObjectRef>,
-        /// What a Manual plan changes, new rights first.
-        summary: Vec<Change>,
-    }
+    pub spec: Spec,
 
-    struct Change {
-        @always
-        topic: String,
-        text: String,
-    }
+    #[serde(skip_serializing_if = "is_default")]
+    pub status: Status,
+}
 
-    struct Step {
-        optional: bool,
-        @always
-        /// The ClusterServiceVersion that the step belongs to.
-        resolving: String,
-        resource: StepResource,
-        status: String,
-    }
+impl_resource!(InstallPlan, Status);
 
-    struct StepResource {
-        /// The object as JSON, or a reference to it by digest.
-        manifest: String,
-        @always
-        group: String,
-        version: String,
-        kind: String,
-        name: String,
-        source_name: String,
-        source_namespace: String,
-    }
+pub(crate) fn crd() -> Value {
+    Derived::from::<KubeResource>().finish()
+}
 
-    struct BundleLookup {
-        properties: String,
-        conditions: Vec<Condition>,
-        @always
-        path: String,
-        identifier: String,
-        replaces: String,
-        catalog_source_ref: ObjectRef,
+/// The versions to install, and whether that is allowed yet.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
+#[serde(default, rename_all = "camelCase")]
+#[kube(group = "operators.coreos.com", version = "v1alpha1", kind = "InstallPlan", namespaced)]
+#[kube(root = "KubeResource", status = "Status", shortname = "ip", category = "olm")]
+#[kube(doc = "The objects to write in order to install or upgrade the operators of a namespace.")]
+#[kube(printcolumn(name = "CSV", type_ = "string", json_path = ".spec.clusterServiceVersionNames[0]"))]
+#[kube(printcolumn(name = "Approval", type_ = "string", json_path = ".spec.approval"))]
+#[kube(printcolumn(name = "Approved", type_ = "boolean", json_path = ".spec.approved"))]
+#[schemars(transform = without_defaults, extend("required" = ["approval", "approved", "clusterServiceVersionNames"]))]
+pub struct Spec {
+    #[serde(deserialize_with = "non_empty", skip_serializing_if = "is_default")]
+    pub source: Option<String>,
+
+    #[serde(deserialize_with = "non_empty", skip_serializing_if = "is_default")]
+    pub source_namespace: Option<String>,
+
+    /// Counts the plans of a namespace.
+    #[serde(skip_serializing_if = "is_default")]
+    pub generation: i64,
+
+    pub cluster_service_version_names: Vec<String>,
+
+    /// `Automatic` or `Manual`.
+    pub approval: Approval,
+
+    /// Set to true to start a Manual plan.
+    pub approved: bool,
+}
+
+open_enum! {
+    pub enum Approval {
+        Automatic,
+        Manual,
     }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Status {
+    #[serde(deserialize_with = "non_empty", skip_serializing_if = "is_default")]
+    pub phase: Option<Phase>,
+
+    #[serde(skip_serializing_if = "is_default")]
+    pub catalog_sources: Option<Vec<String>>,
+
+    #[serde(skip_serializing_if = "is_default")]
+    pub plan: Vec<Step>,
+
+    #[serde(skip_serializing_if = "is_default")]
+    pub bundle_lookups: Vec<BundleLookup>,
+
+    #[serde(skip_serializing_if = "is_default")]
+    pub conditions: Vec<Condition>,
+
+    #[serde(skip_serializing_if = "is_default")]
+    pub message: String,
+
+    #[serde(with = "time::optional", skip_serializing_if = "is_default")]
+    #[schemars(with = "String")]
+    pub start_time: Option<Timestamp>,
+
+    #[serde(skip_serializing_if = "is_default")]
+    pub attenuated_service_account_ref: Option<ObjectRef>,
+
+    /// What a Manual plan changes, new rights first.
+    #[serde(skip_serializing_if = "is_default")]
+    pub summary: Vec<Change>,
+}
+
+open_enum! {
+    pub enum Phase {
+        RequiresApproval,
+        Installing,
+        Complete,
+        Failed,
+    }
+}
+
+open_enum! {
+    pub enum ConditionType {
+        Installed,
+    }
+}
+
+open_enum! {
+    /// Why `Installed` is false.
+    pub enum Reason {
+        /// An obstacle keeps the plan from starting.
+        Held,
+        InstallCheckFailed,
+        InstallComponentFailed,
+        PreflightFailed,
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(transform = without_defaults)]
+pub struct Change {
+    pub topic: String,
+
+    pub text: String,
+}
+
+/// One object to write.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(transform = without_defaults)]
+pub struct Step {
+    #[serde(skip_serializing_if = "is_default")]
+    pub optional: bool,
+
+    /// The ClusterServiceVersion that the step belongs to.
+    pub resolving: String,
+
+    pub resource: StepResource,
+
+    pub status: StepStatus,
+}
+
+open_enum! {
+    pub enum StepStatus {
+        /// The step has not been carried out.
+        Unknown,
+        Created,
+        /// The object existed already.
+        Present,
+        /// The step's CRD is written, but not served yet.
+        WaitingForApi,
+        /// An optional object that waits for the cluster to serve its API.
+NotCreated,
+/// Upstream writes this on a step that is yet to be carried out.
+NotPresent,
+        UnsupportedResource,
+        /// On the step of a CSV: its bundle has an obstacle.
+        Held,
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(transform = without_defaults)]
+pub struct StepResource {
+    /// The object as JSON, or a reference to it by digest.
+    #[serde(skip_serializing_if = "is_default")]
+    pub manifest: String,
+
+    pub group: String,
+
+    pub version: String,
+
+    pub kind: String,
+
+    pub name: String,
+
+    pub source_name: String,
+
+    pub source_namespace: String,
+}
+
+/// A bundle that is yet to be unpacked into steps.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(transform = without_defaults)]
+pub struct BundleLookup {
+    #[serde(skip_serializing_if = "is_default")]
+    pub properties: String,
+
+    #[serde(skip_serializing_if = "is_default")]
+    pub conditions: Vec<Condition>,
+
+    pub path: String,
+
+    pub identifier: String,
+
+    pub replaces: String,
+
+    pub catalog_source_ref: ObjectRef,
 }
 
 impl InstallPlan {
     /// Whether the plan is approved, and waits for an obstacle to go.
     pub fn is_held(&self) -> bool {
-        let installed = self.status.conditions.find("Installed");
-        self.status.phase == INSTALLING
-            && installed.is_some_and(|condition| !condition.is_true() && condition.reason == HELD)
+        let Some(installed) = self.status.conditions.find(ConditionType::Installed) else { return false };
+        self.status.phase == Some(Phase::Installing) && !installed.is_true() && installed.reason == Reason::Held
     }
 
     /// The new CSV of each Subscription that the plan moves, by the Subscription's UID.
-    pub fn made_for(&self) -> StringMap {
-        serde_json::from_str(self.metadata.annotation(labels::MADE_FOR)).unwrap_or_default()
+    pub fn csvs_by_subscription(&self) -> StringMap {
+        serde_json::from_str(self.metadata.annotation(labels::SUBSCRIPTIONS)).unwrap_or_default()
     }
 
     /// The failed or held CSVs that the plan takes a newer version in place of.
-    pub fn passes_over(&self) -> Vec<String> {
+    pub fn passed_over_csvs(&self) -> Vec<String> {
         serde_json::from_str(self.metadata.annotation(labels::PASSES_OVER)).unwrap_or_default()
     }
 
-    /// The CSV that the plan takes back, or nothing.
-    pub fn rolls_back(&self) -> &str {
-        self.metadata.annotation(labels::ROLLS_BACK)
+    /// The CSV that the plan takes back, if it is a rollback.
+    pub fn rolled_back_csv(&self) -> Option<&str> {
+        let name = self.metadata.annotation(labels::ROLLS_BACK);
+        if name.is_empty() { None } else { Some(name) }
     }
 
-    /// Whether a later plan has taken over one of its Subscriptions.
-    pub fn is_superseded(&self, all: &[Arc<Self>]) -> bool {
-        let own = self.made_for();
-        all.iter().any(|it| {
-            it.spec.generation > self.spec.generation && it.made_for().keys().any(|uid| own.contains_key(uid))
-        })
+    /// Whether a later one of `plans` has taken over one of its Subscriptions.
+    pub fn is_superseded(&self, plans: &[Arc<Self>]) -> bool {
+        let subscriptions = self.csvs_by_subscription();
+        let mut later_plans = plans.iter().filter(|plan| plan.spec.generation > self.spec.generation);
+        later_plans.any(|plan| plan.csvs_by_subscription().keys().any(|uid| subscriptions.contains_key(uid)))
     }
 }

@@ -103,14 +103,33 @@ pub fn known(api_version: &str, kind: &str) -> Option<&'static Kind> {
 }
 
 /// Whether an API group is that of OLM v0 or v1.
-pub fn is_olms(group: &str) -> bool {
-    [CSV.group(), CLUSTER_EXTENSION.group()].contains(&group)
+pub fn is_olm_group(group: &str) -> bool {
+    group == CSV.group() || group == CLUSTER_EXTENSION.group()
 }
 
-/// Whether an API group is OLM's or is built into Kubernetes. A CRD can be made in either, yet must gain nobody rights.
-pub fn is_reserved(group: &str) -> bool {
-    const BUILT_IN: &str = "admissionregistration apiextensions apiregistration authentication authorization certificates \
-        coordination discovery events flowcontrol.apiserver internal.apiserver networking node rbac.authorization resource \
-        scheduling storage storagemigration";
-    is_olms(group) || group.strip_suffix(".k8s.io").is_some_and(|name| BUILT_IN.split(' ').any(|it| it == name))
+/// The API groups that are built into Kubernetes and that a CRD can have too, without their suffix `.k8s.io`.
+const BUILT_IN_GROUPS: &[&str] = &[
+    "admissionregistration",
+    "apiextensions",
+    "apiregistration",
+    "authentication",
+    "authorization",
+    "certificates",
+    "coordination",
+    "discovery",
+    "events",
+    "flowcontrol.apiserver",
+    "internal.apiserver",
+    "networking",
+    "node",
+    "rbac.authorization",
+    "resource",
+    "scheduling",
+    "storage",
+    "storagemigration",
+];
+
+/// Whether an API group is OLM's or is built into Kubernetes. Owning a CRD in such a group must gain nobody any rights.
+pub fn is_reserved_group(group: &str) -> bool {
+    is_olm_group(group) || group.strip_suffix(".k8s.io").is_some_and(|name| BUILT_IN_GROUPS.contains(&name))
 }

@@ -1,34 +1,54 @@
 //! The labels, annotations and finalizer by which OLM's objects are found.
+//!
+//! A key is that of an annotation unless its comment says otherwise.
 
 use crate::{Key, Kind, Meta, StringMap};
 
+/// A label, `true` on each object that OLM made. The caches of common kinds hold only such objects.
 pub const MANAGED: &str = "olm.managed";
+/// With [`OWNER_KIND`] and [`OWNER_NAMESPACE`], a label that names an object's owner.
 pub const OWNER: &str = "olm.owner";
 pub const OWNER_KIND: &str = "olm.owner.kind";
 pub const OWNER_NAMESPACE: &str = "olm.owner.namespace";
+/// A label on a copied CSV: the namespace in which the operator runs.
 pub const COPIED_FROM: &str = "olm.copiedFrom";
+/// Followed by an Operator's name, a label on each of its components.
 pub const COMPONENT_PREFIX: &str = "operators.coreos.com/";
+/// Followed by an OperatorGroup's UID, a label on each of its target namespaces.
 pub const GROUP_UID_PREFIX: &str = "olm.operatorgroup.uid/";
+/// A label on a CSV's Deployment: a hash of its spec.
 pub const DEPLOYMENT_HASH: &str = "olm.deployment-spec-hash";
+/// A label on a CSV's role or binding: a hash of what it grants.
 pub const PERMISSIONS_HASH: &str = "olm.permissions.hash";
+/// A label on a webhook configuration: the `generateName` of its description in the CSV.
 pub const WEBHOOK_NAME: &str = "olm.webhook-description-generate-name";
+/// A label on a webhook configuration: a hash of that description.
 pub const WEBHOOK_HASH: &str = "olm.webhook-description-hash";
 
+/// On a CSV: the name of its OperatorGroup.
 pub const GROUP: &str = "olm.operatorGroup";
+/// On a CSV: the namespace of its OperatorGroup.
 pub const GROUP_NAMESPACE: &str = "olm.operatorNamespace";
+/// On a CSV and its pods: the namespaces that the operator serves, with commas. Empty means all.
 pub const TARGETS: &str = "olm.targetNamespaces";
+/// On an OperatorGroup: the APIs that its operators provide, with commas.
 pub const PROVIDED_APIS: &str = "olm.providedAPIs";
+/// On a CSV: the properties of its bundle, as JSON.
 pub const PROPERTIES: &str = "operatorframework.io/properties";
+/// On a CSV: the range of versions that can upgrade straight to it.
 pub const SKIP_RANGE: &str = "olm.skipRange";
+/// A hash of the CA that signed an operator's certificate. On a pod template, a new one restarts the pods.
 pub const CA_HASH: &str = "olmcahash";
+/// On a Subscription or ClusterExtension that was made for a dependency: the plan or extension that made it.
 pub const GENERATED_BY: &str = "olm.generated-by";
+/// Followed by a hash, on a CRD: a CSV that it was installed with.
 pub const ALONGSIDE_PREFIX: &str = "operatorframework.io/installed-alongside-";
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 /// A digest of what an object was last rendered from, so that an unchanged input causes no write.
 pub const FINGERPRINT: &str = "olm.operatorframework.io/fingerprint";
 
 /// On a plan: a JSON map from the UID of each Subscription that it moves to the new CSV.
-pub const MADE_FOR: &str = "olm.operatorframework.io/subscriptions";
+pub const SUBSCRIPTIONS: &str = "olm.operatorframework.io/subscriptions";
 /// On a plan: the CSV that it takes back.
 pub const ROLLS_BACK: &str = "olm.operatorframework.io/rolls-back";
 /// On a plan: a JSON list of the failed or held CSVs that it takes a newer version in place of.
@@ -51,20 +71,26 @@ pub const ACCEPT_DATA_LOSS: &str = "olm.operatorframework.io/accept-data-loss";
 
 pub const CSV_FINALIZER: &str = "operators.coreos.com/csv-cleanup";
 
+/// Only the label [`MANAGED`].
 pub fn managed() -> StringMap {
     [(MANAGED.into(), "true".into())].into()
 }
 
-/// The managed label and the three that name an owner, which work across scopes as references do not.
+/// The managed label and the three that name an owner. Unlike an owner reference, they work across namespaces.
 pub fn owned_by(kind: &Kind, owner: &Key) -> StringMap {
-    let pairs =
-        [(MANAGED, "true"), (OWNER, &owner.name), (OWNER_NAMESPACE, &owner.namespace), (OWNER_KIND, &kind.kind)];
-    pairs.into_iter().map(|(key, value)| (key.into(), value.into())).collect()
+    let mut labels = managed();
+    labels.insert(OWNER.into(), owner.name.clone());
+    labels.insert(OWNER_NAMESPACE.into(), owner.namespace.clone());
+    labels.insert(OWNER_KIND.into(), kind.kind.to_string());
+    labels
 }
 
-/// The owner of a kind that an object's labels name.
+/// The owner that an object's labels name, if it is of this kind.
 pub fn owner(meta: &Meta, kind: &Kind) -> Option<Key> {
-    (meta.label(OWNER_KIND) == kind.kind).then(|| Key::new(meta.label(OWNER_NAMESPACE), meta.label(OWNER)))
+    if meta.label(OWNER_KIND) != kind.kind {
+        return None;
+    }
+    Some(Key::new(meta.label(OWNER_NAMESPACE), meta.label(OWNER)))
 }
 
 /// The label on the components of the Operator for a package in a namespace.
@@ -72,13 +98,15 @@ pub fn component(package: &str, namespace: &str) -> String {
     component_of(&format!("{package}.{namespace}"))
 }
 
+/// The label on the components of the Operator of this name.
 pub fn component_of(operator: &str) -> String {
-    let cut: String = operator.chars().take(63).collect();
-    format!("{COMPONENT_PREFIX}{}", cut.trim_end_matches(['.', '_', '-']))
+    // A label's name has at most 63 characters, and ends in a letter or a digit.
+    let shortened = format!("{operator:.63}");
+    format!("{COMPONENT_PREFIX}{}", shortened.trim_end_matches(['.', '_', '-']))
 }
 
 /// The component labels that an object has.
 pub fn components(meta: &Meta) -> StringMap {
-    let own = meta.labels.keys().filter(|key| key.starts_with(COMPONENT_PREFIX));
-    own.map(|key| (key.clone(), String::new())).collect()
+    let keys = meta.labels.keys().filter(|key| key.starts_with(COMPONENT_PREFIX));
+    keys.map(|key| (key.clone(), String::new())).collect()
 }

@@ -1,10 +1,9 @@
-//! Types of every API that the daemon serves, and views of the built-in kinds it reads. No I/O.
+//! The types of every API that the daemon serves, a module to a kind. Nothing here does I/O.
 //!
-//! Embedded Kubernetes structures (a Deployment's spec, a volume) stay as JSON, so that a field newer than this
-//! build survives a round trip.
-
-#[macro_use]
-mod model;
+//! The CRDs are derived from these types; see [`crd`]. Everything in `olm_objects` is exported from here too.
+//!
+//! Upstream OLM and users write these objects as well, so a type must not lose what it does not understand. An enum
+//! keeps an unknown value, and an embedded Kubernetes structure, such as a Deployment's spec or a volume, stays JSON.
 
 pub mod catalogsource;
 pub mod clustercatalog;
@@ -15,7 +14,9 @@ pub mod extension;
 pub mod installplan;
 pub mod kind;
 pub mod labels;
+pub mod olmconfig;
 pub mod operator;
+pub mod operatorcondition;
 pub mod operatorgroup;
 pub mod subscription;
 pub mod takeover;
@@ -26,9 +27,10 @@ pub use csv::Csv;
 pub use demo::Demo;
 pub use extension::ClusterExtension;
 pub use installplan::InstallPlan;
-use model::Object;
 pub use olm_objects::*;
-pub use operator::{OlmConfig, Operator, OperatorCondition};
+pub use olmconfig::OlmConfig;
+pub use operator::Operator;
+pub use operatorcondition::OperatorCondition;
 pub use operatorgroup::OperatorGroup;
 pub use subscription::Subscription;
 

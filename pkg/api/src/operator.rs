@@ -1,91 +1,80 @@
-//! The small kinds: Operator, OperatorCondition and OLMConfig.
+//! Operator: the list of everything that belongs to one installed package.
 
-use crate::{Condition, Conditions, Object, builtin::ConditionStatus, selector::Selector};
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-pub type Operator = Object<OperatorSpec, OperatorStatus>;
-pub type OperatorCondition = Object<ConditionSpec, OperatorConditionStatus>;
-pub type OlmConfig = Object<ConfigSpec, ConditionStatus>;
+use crate::{Condition, Meta, crd::Derived, field::is_default, impl_resource, selector::Selector};
 
-model! {
-    /// An Operator only lists what is installed, so it has nothing to set.
-    struct OperatorSpec {}
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Operator {
+    pub metadata: Meta,
 
-    struct OperatorStatus {
-        components: Option<Components>,
-    }
+    pub spec: Spec,
 
-    struct Components {
-        label_selector: Selector,
-        refs: Vec<Component>,
-    }
-
-    struct Component {
-        kind: String,
-        api_version: String,
-        namespace: String,
-        name: String,
-        uid: String,
-        resource_version: String,
-        field_path: String,
-        conditions: Vec<Condition>,
-    }
-
-    /// What an operator says about itself, such as that it must not be upgraded now.
-    struct ConditionSpec {
-        service_accounts: Vec<String>,
-        deployments: Vec<String>,
-        /// Set by an admin. These win over what the operator says.
-        overrides: Vec<Condition>,
-        /// Set by the operator.
-        conditions: Vec<Condition>,
-    }
-
-    struct OperatorConditionStatus {
-        /// Those of the spec, and those that an operator of the v1 API writes here.
-        conditions: Vec<Condition>,
-        /// The types of the conditions that were copied from the spec. They go when the spec drops them.
-        copied: Vec<String>,
-    }
-
-    /// Settings for the whole cluster. Only the OLMConfig named `cluster` is read.
-    struct ConfigSpec {
-        features: Option<Features>,
-    }
-
-    struct Features {
-        /// Stops copying the ClusterServiceVersions of all-namespace operators.
-        #[serde(rename = "disableCopiedCSVs")]
-        disable_copied_csvs: Option<bool>,
-        /// Accepted, and without effect: packages are listed as soon as their catalog changes.
-        package_server_sync_interval: String,
-    }
+    #[serde(skip_serializing_if = "is_default")]
+    pub status: Status,
 }
 
-impl OperatorCondition {
-    /// Why the operator must not be replaced now.
-    pub fn holds_upgrade(&self) -> Option<String> {
-        const UPGRADEABLE: &str = "Upgradeable";
-        if let Some(decided) = self.spec.overrides.find(UPGRADEABLE) {
-            return (!decided.is_true()).then(|| format!("the operator is not upgradeable: {}", decided.message));
-        }
+impl_resource!(Operator, Status);
 
-        let said = match self.spec.conditions.find(UPGRADEABLE) {
-            Some(said) => said,
-            None => {
-                // An operator that writes the status itself need not say which generation it saw.
-                let said = self.status.conditions.find(UPGRADEABLE)?;
-                if said.observed_generation != 0 && said.observed_generation != self.metadata.generation {
-                    return Some("the operatorcondition status \"Upgradeable\" is outdated".into());
-                }
-                said
-            }
-        };
-        (said.status == "False").then(|| format!("the operator is not upgradeable: {}", said.message))
-    }
+pub(crate) fn crd() -> Value {
+    Derived::from::<KubeResource>().with_optional_spec().finish()
 }
 
-impl OlmConfig {
-    pub fn disables_copies(&self) -> bool {
-        self.spec.features.as_ref().is_some_and(|features| features.disable_copied_csvs == Some(true))
-    }
+/// An Operator only lists what is installed, so it has nothing to set.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
+#[serde(default, rename_all = "camelCase")]
+#[kube(group = "operators.coreos.com", version = "v1", kind = "Operator")]
+#[kube(root = "KubeResource", status = "Status", category = "olm")]
+#[kube(doc = "Lists the objects that belong to one installed package.")]
+pub struct Spec {}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Status {
+    #[serde(skip_serializing_if = "is_default")]
+    pub components: Option<Components>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Components {
+    /// Selects the components.
+    #[serde(skip_serializing_if = "is_default")]
+    pub label_selector: Selector,
+
+    #[serde(skip_serializing_if = "is_default")]
+    pub refs: Vec<Component>,
+}
+
+/// A reference to an object, with its conditions.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Component {
+    #[serde(skip_serializing_if = "is_default")]
+    pub kind: String,
+
+    #[serde(skip_serializing_if = "is_default")]
+    pub api_version: String,
+
+    #[serde(skip_serializing_if = "is_default")]
+    pub namespace: String,
+
+    #[serde(skip_serializing_if = "is_default")]
+    pub name: String,
+
+    #[serde(skip_serializing_if = "is_default")]
+    pub uid: String,
+
+    #[serde(skip_serializing_if = "is_default")]
+    pub resource_version: String,
+
+    #[serde(skip_serializing_if = "is_default")]
+    pub field_path: String,
+
+    #[serde(skip_serializing_if = "is_default")]
+    pub conditions: Vec<Condition>,
 }

@@ -1,156 +1,170 @@
 //! Subscription: a standing request for a package, kept up to date along a channel.
 
+mod config;
+mod status;
+
+pub use config::*;
+use kube::{CustomResource, KubeSchema};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
+pub use status::*;
 
-use crate::{Condition, Key, Object, ObjectRef, StringMap};
+use crate::{
+    Key, Meta,
+    crd::{Derived, rules},
+    field::{is_default, non_empty},
+    impl_resource,
+    installplan::Approval,
+    open_enum,
+};
 
-pub type Subscription = Object<Spec, Status>;
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Subscription {
+    pub metadata: Meta,
 
-pub const UPGRADE_PENDING: &str = "UpgradePending";
-pub const AT_LATEST_KNOWN: &str = "AtLatestKnown";
-pub const UPGRADE_FAILED: &str = "UpgradeFailed";
+    pub spec: Spec,
 
-model! {
-    /// The package to install, and where its upgrades come from.
-    struct Spec {
-        /// The package.
-        name: String,
-        /// The CatalogSource that has the package.
-        source: String,
-        /// The namespace of that CatalogSource: this one, or the global catalog namespace.
-        source_namespace: String,
-        /// The channel to follow. Empty means all channels, the default one first.
-        channel: String,
-        /// The version to install first, in place of the channel's head.
-        #[serde(rename = "startingCSV")]
-        starting_csv: String,
-        /// `Automatic` (the default) or `Manual`.
-        install_plan_approval: String,
-        config: Option<Config>,
-        /// An exact version, or a range such as `~1.4` or `>=1.2 <2`. Upgrades stop at its edge.
-        version: String,
-        /// `Retry` or `Rollback`. With either, a plan is checked whole before it changes anything.
-        on_failure: String,
-        rollback: Option<Rollback>,
-        /// Versions that must not run. If the installed one is listed, the operator goes back to the one before it.
-        #[serde(rename = "rejectedCSVs")]
-        rejected_csvs: Vec<String>,
-        /// `Ignore` (the default), or `Repair` to put back bundle objects that are edited or deleted.
-        drift: String,
-    }
+    #[serde(skip_serializing_if = "is_default")]
+    pub status: Status,
+}
 
-    /// When `onFailure: Rollback` gives up on an upgrade.
-    struct Rollback {
-        /// How long a new version must stay available. The default is `1m`.
-        stability_period: String,
-        /// By when it must have done so. The default is `5m`.
-        deadline: String,
-    }
+impl_resource!(Subscription, Status);
 
-    /// Overrides for all of the operator's Deployments.
-    struct Config {
-        /// Accepted, and without effect.
-        selector: Value,
-        /// Replaces the pods' node selector.
-        node_selector: Option<StringMap>,
-        /// Added to the pods' tolerations.
-        tolerations: Vec<Value>,
-        /// Replaces the resources of each container.
-        resources: Value,
-        /// Added to each container.
-        env_from: Vec<Value>,
-        /// Added to each container, replacing a variable of the same name.
-        env: Vec<Value>,
-        /// Added to the pods, replacing a volume of the same name.
-        volumes: Vec<Value>,
-        /// Added to each container, replacing a mount of the same name.
-        volume_mounts: Vec<Value>,
-        /// Replaces each kind of affinity that it has. An empty one removes it.
-        affinity: Value,
-        /// Added to the Deployments and pods. Existing keys win.
-        annotations: StringMap,
-        /// Replaces each Deployment's number of pods.
-        replicas: Option<i32>,
-        /// Added to the arguments of each pod's `manager` container, or else its first. `--a=b` replaces `--a=c`.
-        args: Vec<String>,
-        priority_class_name: String,
-        /// Added to the pods' pull secrets.
-        image_pull_secrets: Vec<SecretRef>,
-        /// Rewrites the pods' images by the daemon's `--registries-conf`.
-        mirror_images: bool,
-    }
+pub(crate) fn crd() -> Value {
+    Derived::from::<KubeResource>().finish()
+}
 
-    struct SecretRef {
-        name: String,
-    }
+/// The package to install, and where its upgrades come from.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema, CustomResource)]
+#[serde(default = "Spec::default", rename_all = "camelCase")]
+#[kube(group = "operators.coreos.com", version = "v1alpha1", kind = "Subscription", namespaced)]
+#[kube(root = "KubeResource", status = "Status", shortname = "sub", shortname = "subs", category = "olm")]
+#[kube(doc = "Installs a package from a CatalogSource, and keeps it up to date.")]
+#[kube(printcolumn(name = "Package", type_ = "string", json_path = ".spec.name"))]
+#[kube(printcolumn(name = "Source", type_ = "string", json_path = ".spec.source"))]
+#[kube(printcolumn(name = "Channel", type_ = "string", json_path = ".spec.channel"))]
+#[kube(printcolumn(name = "Ready", type_ = "string", json_path = r#".status.conditions[?(@.type=="Ready")].status"#))]
+#[schemars(extend("required" = ["name", "source", "sourceNamespace"]))]
+pub struct Spec {
+    /// The package.
+    #[serde(skip_serializing_if = "is_default")]
+    pub name: String,
 
-    struct Status {
-        state: String,
-        reason: String,
-        /// The version that the Subscription is at or is moving to.
-        #[serde(rename = "currentCSV")]
-        current_csv: String,
-        #[serde(rename = "installedCSV")]
-        installed_csv: String,
-        install_plan_ref: Option<ObjectRef>,
-        installplan: Option<PlanRef>,
-        install_plan_generation: i64,
-        catalog_health: Vec<CatalogHealth>,
-        conditions: Vec<Condition>,
-        last_updated: String,
-        observed_generation: i64,
-        /// The version that the last upgrade started from.
-        #[serde(rename = "previousCSV")]
-        previous_csv: String,
-        /// An upgrade that is rolled back unless it becomes stable.
-        #[serde(rename = "trialCSV")]
-        trial_csv: String,
-        /// Versions that were rolled back for failing. A new value of the annotation
-        /// `olm.operatorframework.io/retry` lets them be tried again.
-        #[serde(rename = "rejectedCSVs")]
-        rejected_csvs: Vec<String>,
-        observed_retry: String,
-    }
+    /// The CatalogSource that has the package.
+    #[serde(skip_serializing_if = "is_default")]
+    pub source: String,
 
-    struct PlanRef {
-        api_version: String,
-        kind: String,
-        name: String,
-        uuid: String,
-    }
+    /// The namespace of that CatalogSource: this one, or the global catalog namespace.
+    #[serde(skip_serializing_if = "is_default")]
+    pub source_namespace: String,
 
-    struct CatalogHealth {
-        catalog_source_ref: ObjectRef,
-        last_updated: String,
-        @always
-        healthy: bool,
+    /// The channel to follow. Empty means all channels, the default one first.
+    #[serde(deserialize_with = "non_empty", skip_serializing_if = "is_default")]
+    pub channel: Option<String>,
+
+    /// The version to install first, in place of the channel's head.
+    #[serde(rename = "startingCSV", deserialize_with = "non_empty", skip_serializing_if = "is_default")]
+    pub starting_csv: Option<String>,
+
+    /// `Automatic` (the default) or `Manual`.
+    #[serde(deserialize_with = "non_empty", skip_serializing_if = "is_default")]
+    pub install_plan_approval: Option<Approval>,
+
+    #[serde(skip_serializing_if = "is_default")]
+    pub config: Option<Config>,
+
+    /// An exact version, or a range such as `~1.4` or `>=1.2 <2`. Upgrades stop at its edge.
+    #[schemars(length(max = 64))]
+    #[x_kube(validation = rules::version_range())]
+    #[serde(deserialize_with = "non_empty", skip_serializing_if = "is_default")]
+    pub version: Option<String>,
+
+    /// `Retry` or `Rollback`. With either, a plan is checked whole before it changes anything.
+    #[schemars(extend("enum" = OnFailure::NAMES))]
+    #[serde(deserialize_with = "non_empty", skip_serializing_if = "is_default")]
+    pub on_failure: Option<OnFailure>,
+
+    #[serde(skip_serializing_if = "is_default")]
+    pub rollback: Option<Rollback>,
+
+    /// Versions that must not run. If the installed one is listed, the operator goes back to the one before it.
+    #[serde(rename = "rejectedCSVs", skip_serializing_if = "is_default")]
+    pub rejected_csvs: Vec<String>,
+
+    /// `Ignore` (the default), or `Repair` to put back bundle objects that are edited or deleted.
+    #[schemars(extend("enum" = Drift::NAMES))]
+    #[serde(deserialize_with = "non_empty", skip_serializing_if = "is_default")]
+    pub drift: Option<Drift>,
+}
+
+open_enum! {
+    /// What follows an install or upgrade that fails.
+    pub enum OnFailure {
+        Retry,
+        Rollback,
     }
 }
 
+open_enum! {
+    /// What becomes of a bundle's object that somebody edits or deletes.
+    pub enum Drift {
+        Ignore,
+        Repair,
+    }
+}
+
+/// When `onFailure: Rollback` gives up on an upgrade.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
+#[serde(default = "Rollback::default", rename_all = "camelCase")]
+#[x_kube(validation = period_ends_before_deadline())]
+pub struct Rollback {
+    /// How long a new version must stay available. The default is `1m`.
+    #[schemars(transform = rules::duration)]
+    #[serde(deserialize_with = "non_empty", skip_serializing_if = "is_default")]
+    pub stability_period: Option<String>,
+
+    /// By when it must have done so. The default is `5m`.
+    #[schemars(transform = rules::duration)]
+    #[serde(deserialize_with = "non_empty", skip_serializing_if = "is_default")]
+    pub deadline: Option<String>,
+}
+
+fn period_ends_before_deadline() -> kube::core::Rule {
+    let period = "duration(has(self.stabilityPeriod) ? self.stabilityPeriod : '1m')";
+    let deadline = "duration(has(self.deadline) ? self.deadline : '5m')";
+
+    kube::core::Rule::new(format!("{period} < {deadline}"))
+        .message("stabilityPeriod (default 1m) must be shorter than deadline (default 5m)")
+}
+
 impl Spec {
+    /// The key of its CatalogSource.
     pub fn catalog(&self) -> Key {
         Key::new(&self.source_namespace, &self.source)
     }
 
-    /// Whether its plans are checked first, and retried.
-    pub fn is_guarded(&self) -> bool {
-        !self.on_failure.is_empty()
+    /// Whether `onFailure` is set, so that its plans are checked first, and retried.
+    pub fn has_failure_policy(&self) -> bool {
+        self.on_failure.is_some()
     }
 
     pub fn rolls_back(&self) -> bool {
-        self.on_failure == "Rollback"
+        self.on_failure == Some(OnFailure::Rollback)
     }
 
     pub fn repairs_drift(&self) -> bool {
-        self.drift == "Repair"
+        self.drift == Some(Drift::Repair)
     }
 
     pub fn is_manual(&self) -> bool {
-        self.install_plan_approval == "Manual"
+        self.install_plan_approval == Some(Approval::Manual)
     }
 }
+
 impl Subscription {
-    pub fn rejected(&self) -> impl Iterator<Item = &String> {
+    /// The versions that must not run: those that an admin listed, and those that were rolled back for failing.
+    pub fn rejected_csvs(&self) -> impl Iterator<Item = &String> {
         self.spec.rejected_csvs.iter().chain(&self.status.rejected_csvs)
     }
 }

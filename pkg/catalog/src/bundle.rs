@@ -4,7 +4,7 @@ mod directory;
 
 use std::collections::BTreeSet;
 
-use olm_api::{Csv, Gvk, Json, json, kind, labels};
+use olm_api::{Csv, Gvk, Json, field, json, kind, labels};
 use serde_json::{Value, json};
 
 use crate::{
@@ -46,7 +46,7 @@ impl Content {
 
     /// The CSV's version as SemVer, or 0.0.0 if it cannot be read.
     pub fn version(&self) -> String {
-        match lenient_version(&self.csv.spec.version) {
+        match lenient_version(field::text(&self.csv.spec.version)) {
             Some(version) => version.to_string(),
             None => "0.0.0".into(),
         }
@@ -74,7 +74,7 @@ impl Content {
 
         Entry {
             name: metadata.name.clone(),
-            replaces: spec.replaces.clone(),
+            replaces: field::text(&spec.replaces).to_owned(),
             skips: spec.skips.clone(),
             skip_range: metadata.annotation(labels::SKIP_RANGE).into(),
         }

@@ -1,7 +1,7 @@
 //! The catalogs of a cluster, of either API.
 
 use anyhow::{Result, anyhow, ensure};
-use olm_api::{CatalogSource, ClusterCatalog, Conditions, Key, builtin::Partial, kind};
+use olm_api::{CatalogSource, ClusterCatalog, Conditions, Key, builtin::Partial, field, kind};
 use olm_runtime::GoDuration;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -66,25 +66,22 @@ impl Session {
     pub async fn catalogs(&self, namespace: &str) -> Result<Vec<Health>> {
         let of_source = |CatalogSource { metadata, spec, status }| Health {
             api: V0,
-            ready: status.state() == olm_api::catalogsource::READY
+            ready: status.state() == Some(&olm_api::catalogsource::ConnectionState::Ready)
                 && [0, metadata.generation].contains(&status.observed_generation),
-            state: status.state().into(),
+            state: field::text(&status.state()).into(),
             message: Some(status.message.clone())
                 .filter(|it| !it.is_empty())
                 .or(status.conditions.find("Serving").map(|it| it.message.clone()))
                 .unwrap_or_default(),
-            source: [spec.address, spec.image, spec.config_map]
-                .into_iter()
-                .find(|it| !it.is_empty())
-                .unwrap_or_default(),
-            display_name: spec.display_name,
+            source: [spec.address, spec.image, spec.config_map].into_iter().flatten().next().unwrap_or_default(),
+            display_name: spec.display_name.unwrap_or_default(),
             namespace: metadata.namespace,
             name: metadata.name,
-            created: metadata.creation_timestamp,
+            created: field::text(&metadata.creation_timestamp).into(),
         };
         let of_cluster = |ClusterCatalog { metadata, spec, status }| Health {
             api: V1,
-            ready: status.conditions.holds("Serving"),
+            ready: status.conditions.is_true("Serving"),
             state: status.conditions.find("Serving").map(|it| it.reason.clone()).unwrap_or_default(),
             message: status
                 .conditions
@@ -96,7 +93,7 @@ impl Session {
             display_name: String::new(),
             namespace: String::new(),
             name: metadata.name,
-            created: metadata.creation_timestamp,
+            created: field::text(&metadata.creation_timestamp).into(),
         };
         let (sources, clusters) = futures::try_join!(
             self.all(&kind::CATALOG_SOURCE, namespace, ""),
@@ -115,7 +112,7 @@ impl Session {
         let (key, live) =
             (Key::of(&wanted), self.client.get::<CatalogSource>(&kind::CATALOG_SOURCE, &Key::of(&wanted)).await?);
         ensure!(
-            live.is_none_or(|it| it.spec.image == new.image),
+            live.is_none_or(|it| field::text(&it.spec.image) == new.image),
             "catalog {key} exists with another image; remove it first"
         );
         self.create_if_absent(&wanted).await.map(|()| key)

@@ -48,7 +48,7 @@ impl Session {
         let (catalog, mut objects) = (Key::new(&namespace, NO_CATALOG), steps::objects(content, &namespace));
         objects.iter_mut().take(1).for_each(|csv| steps::stamp(csv, replaces, &annotation));
         let mut status = installplan::Status {
-            phase: installplan::INSTALLING.into(),
+            phase: Some(installplan::Phase::Installing),
             catalog_sources: Some(Vec::new()),
             ..Default::default()
         };

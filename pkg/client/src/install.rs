@@ -9,7 +9,7 @@ use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use olm_api::{
     ClusterExtension, Csv, Json, Key, OperatorGroup, Subscription,
     builtin::{Crd, Partial},
-    csv,
+    csv, field,
     installplan::Change,
     json, kind,
 };
@@ -99,7 +99,7 @@ impl Session {
             .map(|it| if it.status.namespaces.is_empty() { &it.spec.target_namespaces } else { &it.status.namespaces });
         let existing: Option<BTreeSet<_>> =
             existing.map(|all| all.iter().filter(|it| !it.is_empty()).cloned().collect());
-        let usual = if spec.supports("AllNamespaces") || spec.install_modes.is_empty() {
+        let usual = if spec.supports(olm_api::csv::InstallModeType::AllNamespaces) || spec.install_modes.is_empty() {
             Vec::new()
         } else {
             vec![namespace.into()]
@@ -115,7 +115,7 @@ impl Session {
             mode_fault(spec, &targeting(namespace, &watch)).filter(|_| !spec.install_modes.is_empty())
         {
             let supported: Vec<_> =
-                spec.install_modes.iter().filter(|it| it.supported).map(|it| it.kind.as_str()).collect();
+                spec.install_modes.iter().filter(|it| it.supported).map(|it| it.type_.as_str()).collect();
             bail!(
                 "{fault}; it supports {}, so choose another namespace or other namespaces to watch",
                 supported.join(", ")
@@ -164,7 +164,10 @@ impl Session {
         }
         let (sources, is_exact) = self.sources(visible, [new.spec.name.clone()].into()).await?;
         let owner = |csv: &Csv| {
-            others.iter().find(|it| it.status.installed_csv == csv.metadata.name).map(|it| it.spec.name.as_str())
+            others
+                .iter()
+                .find(|it| field::text(&it.status.installed_csv) == csv.metadata.name)
+                .map(|it| it.spec.name.as_str())
         };
         let current = csvs.iter().filter(|csv| !csvs.iter().any(|other| other.replaces(csv)));
         let mut installed: Vec<_> = current.map(|csv| Installed::of(csv, owner(csv))).collect();

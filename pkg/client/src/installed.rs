@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use olm_api::{
     ClusterExtension, Conditions, Csv, Gvk, InstallPlan, Key, Subscription,
     builtin::{Crd, Deployment, Pod},
-    csv,
+    csv, field,
     installplan::{self, Change},
     json, kind, labels,
 };
@@ -48,21 +48,21 @@ pub struct Rollback {
 impl Rollback {
     fn of_subscription(subscription: &Subscription, installed: &Csv, plan: Option<&InstallPlan>) -> Option<Self> {
         let Subscription { metadata, status, .. } = subscription;
-        let is_stuck = plan.is_some_and(|plan| plan.is_held() || plan.status.phase == installplan::FAILED);
+        let is_stuck = plan.is_some_and(|plan| plan.is_held() || plan.status.phase == Some(installplan::Phase::Failed));
 
         // An upgrade that cannot start is given up first, which leaves the version that runs in place.
         let (from, to) = if is_stuck && status.current_csv != status.installed_csv {
-            (&status.current_csv, &status.installed_csv)
+            (field::text(&status.current_csv), field::text(&status.installed_csv))
         } else if status.previous_csv == installed.spec.replaces {
-            (&status.installed_csv, &status.previous_csv)
+            (field::text(&status.installed_csv), field::text(&status.previous_csv))
         } else {
             return None;
         };
 
-        if to.is_empty() || subscription.rejected().any(|rejected| rejected == to) {
+        if to.is_empty() || subscription.rejected_csvs().any(|rejected| rejected == to) {
             return None;
         }
-        Some(Self { uid: metadata.uid.clone(), from: from.clone(), to: to.clone() })
+        Some(Self { uid: metadata.uid.clone(), from: from.to_owned(), to: to.to_owned() })
     }
 
     fn of_extension(extension: &ClusterExtension) -> Option<Self> {
@@ -145,25 +145,29 @@ impl Installed {
             } else {
                 package
             },
-            display_name: spec.display_name.clone(),
+            display_name: field::text(&spec.display_name).to_owned(),
             csv: metadata.name.clone(),
-            version: spec.version.clone(),
-            phase: if status.phase.is_empty() { csv::PENDING.into() } else { status.phase.clone() },
-            ready: status.phase == csv::SUCCEEDED,
+            version: field::text(&spec.version).to_owned(),
+            phase: status.phase.as_ref().unwrap_or(&csv::Phase::Pending).to_string(),
+            ready: status.phase == Some(csv::Phase::Succeeded),
             provides: packages::apis(&spec.customresourcedefinitions, &spec.apiservicedefinitions),
             running: Some(csv.clone()),
             ..Self::default()
         };
-        let unmet =
-            status.requirement_status.iter().filter(|it| !["Present", "DeploymentFound"].contains(&it.status.as_str()));
+        let unmet = status.requirement_status.iter().filter(|it| !it.is_met());
         let unmet: String = unmet
             .map(|it| {
-                format!("; {} {}: {}", it.kind, it.name, if it.message.is_empty() { &it.status } else { &it.message })
+                format!(
+                    "; {} {}: {}",
+                    it.kind,
+                    it.name,
+                    if it.message.is_empty() { it.status.as_str() } else { &it.message }
+                )
             })
             .collect();
-        if status.phase == csv::FAILED
+        if status.phase == Some(csv::Phase::Failed)
             || status.message.contains("; cause: ")
-            || (status.phase == csv::PENDING && !status.message.is_empty())
+            || (status.phase == Some(csv::Phase::Pending) && !status.message.is_empty())
         {
             it.trouble(
                 &format!(
@@ -185,28 +189,33 @@ impl Installed {
             .and_then(|own| plans.iter().find(|it| it.metadata.key() == Key::new(&metadata.namespace, &own.name)));
         let said =
             |kinds: &[&str]| kinds.iter().find_map(|kind| status.conditions.find(kind).filter(|it| it.is_true()));
-        let rollback =
-            csv(&status.installed_csv).and_then(|installed| Rollback::of_subscription(subscription, installed, plan));
-        let shown = csv(&status.current_csv).or(csv(&status.installed_csv));
+        let rollback = csv(field::text(&status.installed_csv))
+            .and_then(|installed| Rollback::of_subscription(subscription, installed, plan));
+        let shown = csv(field::text(&status.current_csv)).or(csv(field::text(&status.installed_csv)));
         let mut it = Self {
             api: V0,
             namespace: metadata.namespace.clone(),
             name: metadata.name.clone(),
             package: spec.name.clone(),
-            channel: spec.channel.clone(),
+            channel: field::text(&spec.channel).to_owned(),
             catalog: spec.source.clone(),
-            pin: spec.version.clone(),
+            pin: field::text(&spec.version).to_owned(),
             manual: spec.is_manual(),
             previous: rollback.as_ref().map(|rollback| rollback.to.clone()).unwrap_or_default(),
             rollback,
             held: said(&["RolledBack", "UpgradeHeld"]).map(|it| it.message.clone()).unwrap_or_default(),
             subscription: Some(subscription.clone()),
             ..shown.map_or_else(
-                || Self { phase: if plan.is_some() { csv::INSTALLING } else { "Resolving" }.into(), ..Self::default() },
+                || Self {
+                    phase: if plan.is_some() { csv::Phase::Installing.as_str() } else { "Resolving" }.into(),
+                    ..Self::default()
+                },
                 Self::of_csv,
             )
         };
-        if let Some(plan) = plan.filter(|it| it.status.phase == installplan::REQUIRES_APPROVAL && !it.spec.approved) {
+        if let Some(plan) =
+            plan.filter(|it| it.status.phase == Some(installplan::Phase::RequiresApproval) && !it.spec.approved)
+        {
             it.pending = Some(Pending {
                 plan: plan.metadata.name.clone(),
                 fingerprint: fingerprint(plan),
@@ -214,7 +223,7 @@ impl Installed {
                 changes: plan.status.summary.clone(),
             });
             if shown.is_none() {
-                it.phase = installplan::REQUIRES_APPROVAL.into();
+                it.phase = installplan::Phase::RequiresApproval.to_string();
             }
         }
         let retrying = said(&["InstallPlanPending"]).filter(|it| !it.message.is_empty());
@@ -230,14 +239,14 @@ impl Installed {
             (Some(ready), _) if ready.is_true() => {}
             (_, _) if failure.is_some() => it.trouble(failure.map_or("", |it| &it.message), false),
             (Some(ready), _) if !it.troubled => (it.ready, it.cause) = (false, ready.message.clone()),
-            _ => it.ready &= status.state == olm_api::subscription::AT_LATEST_KNOWN || it.pending.is_some(),
+            _ => it.ready &= status.state == Some(olm_api::subscription::State::AtLatestKnown) || it.pending.is_some(),
         }
         it
     }
 
     fn of_extension(extension: &ClusterExtension, crds: &[Crd]) -> Self {
         let ClusterExtension { metadata, spec, status } = extension;
-        let (install, labels) = (status.install.clone().unwrap_or_default(), extension.labels());
+        let (install, labels) = (status.install.clone().unwrap_or_default(), extension.owner_labels());
         let progress = status
             .conditions
             .find("Progressing")
@@ -264,20 +273,20 @@ impl Installed {
             name: metadata.name.clone(),
             package: extension.package().into(),
             channel: spec.source.catalog.channels.join(","),
-            pin: spec.source.catalog.version.clone(),
+            pin: spec.source.catalog.version.clone().unwrap_or_default(),
             csv: install.bundle.name,
             version: install.bundle.version,
             previous: rollback.as_ref().map(|rollback| rollback.to.clone()).unwrap_or_default(),
             rollback,
             held,
             phase: if ready {
-                csv::SUCCEEDED
-            } else if progress.status == "False" {
-                csv::FAILED
+                csv::Phase::Succeeded
+            } else if progress.is_false() {
+                csv::Phase::Failed
             } else {
-                csv::INSTALLING
+                csv::Phase::Installing
             }
-            .into(),
+            .to_string(),
             ready,
             cause: if ready { String::new() } else { failing.unwrap_or(&progress).message.clone() },
             provides: crds
@@ -289,7 +298,7 @@ impl Installed {
             ..Self::default()
         };
         if !["", "Succeeded", "RollingOut"].contains(&progress.reason.as_str()) {
-            it.trouble(&progress.message, progress.status == "False");
+            it.trouble(&progress.message, progress.is_false());
         }
         it
     }
@@ -334,7 +343,7 @@ impl Session {
             !pod.metadata.is_deleting()
                 && selectors.iter().any(|it| it.is_object() && json::covers(&json::of(&pod.metadata.labels), it))
         });
-        if let Some(cause) = own.filter_map(Pod::trouble).next() {
+        if let Some(cause) = own.filter_map(Pod::startup_problem).next() {
             it.trouble(&cause, false);
         }
         Ok(())
@@ -368,7 +377,9 @@ impl Session {
         };
         all.extend(csvs.iter().filter(|csv| !is_spoken_for(csv)).map(Installed::of_csv).collect::<Vec<_>>());
         for it in all.iter_mut().filter(|it| !it.ready) {
-            if !it.stalled && [csv::INSTALLING, csv::FAILED].contains(&it.phase.as_str()) {
+            if !it.stalled
+                && [csv::Phase::Installing.as_str(), csv::Phase::Failed.as_str()].contains(&it.phase.as_str())
+            {
                 self.diagnose(it).await?;
             }
             (it.cause, it.hint) = match it.cause.split_once("; hint: ") {

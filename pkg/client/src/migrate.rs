@@ -7,7 +7,7 @@ use olm_api::{
     CatalogSource, ClusterCatalog, Json, Key, OperatorGroup, Subscription,
     clustercatalog::NAME_LABEL,
     extension::{ADOPTS, HANDS_OVER},
-    json, kind,
+    field, json, kind,
 };
 use olm_runtime::GoDuration;
 use serde_json::{Value, json};
@@ -41,9 +41,9 @@ fn obstacles(
 ) -> Vec<&'static str> {
     let checks = [
         (!it.ready, "it is not running and settled"),
-        (subscription.spec.is_guarded(), "OLM v1 has no onFailure; remove it first"),
+        (subscription.spec.has_failure_policy(), "OLM v1 has no onFailure; remove it first"),
         (
-            subscription.rejected().next().is_some(),
+            subscription.rejected_csvs().next().is_some(),
             "OLM v1 has no rejected versions; pin the version and remove them first",
         ),
         (
@@ -52,7 +52,7 @@ fn obstacles(
         ),
         (source.is_none(), "its CatalogSource is gone"),
         (
-            source.is_some_and(|it| it.spec.image.is_empty() || !it.spec.address.is_empty()),
+            source.is_some_and(|it| it.spec.image.is_none() || it.spec.address.is_some()),
             "its catalog is no image, and a ClusterCatalog must be",
         ),
         (
@@ -73,9 +73,11 @@ fn cluster_catalog(source: &CatalogSource, name: &str) -> Value {
         .update_strategy
         .iter()
         .flat_map(|it| &it.registry_poll)
-        .find_map(|it| it.interval.parse::<GoDuration>().ok());
-    let minutes = interval.filter(|_| !source.spec.image.contains('@')).map(|it| it.0.as_secs().div_ceil(60).max(1));
-    let spec = json!({"priority": source.spec.priority, "source": {"type": "Image", "image": {"ref": source.spec.image, "pollIntervalMinutes": minutes}}});
+        .find_map(|it| field::text(&it.interval).parse::<GoDuration>().ok());
+    let minutes = interval
+        .filter(|_| !field::text(&source.spec.image).contains('@'))
+        .map(|it| it.0.as_secs().div_ceil(60).max(1));
+    let spec = json!({"priority": source.spec.priority, "source": {"type": "Image", "image": {"ref": field::text(&source.spec.image), "pollIntervalMinutes": minutes}}});
     manifest(&kind::CLUSTER_CATALOG, Key::cluster(name), spec)
 }
 
@@ -90,13 +92,13 @@ fn extension(it: &Installed, Subscription { spec, .. }: &Subscription, group: &O
         &json!({"deploymentConfig": spec.config.clone().map(|it| olm_api::subscription::Config { selector: Value::Null, ..it })}),
     );
     // OLM v1 has no approvals. A pin at what runs asks for the same: nothing moves until someone says so.
-    let version = if spec.is_manual() { &it.version } else { &spec.version };
-    let filter = json!({"packageName": spec.name, "version": stated(version), "channels": (!spec.channel.is_empty()).then_some([&spec.channel]),
+    let version = if spec.is_manual() { &it.version } else { field::text(&spec.version) };
+    let filter = json!({"packageName": spec.name, "version": stated(version), "channels": spec.channel.is_some().then_some([field::text(&spec.channel)]),
         "selector": {"matchLabels": {NAME_LABEL: catalog}}});
     // The two APIs have opposite defaults.
     let drift = if spec.repairs_drift() { "Repair" } else { "Ignore" };
     let wanted = json!({"namespace": it.namespace, "drift": drift, "source": {"sourceType": "Catalog", "catalog": filter},
-        "serviceAccount": (!group.spec.service_account_name.is_empty()).then(|| json!({"name": group.spec.service_account_name})),
+        "serviceAccount": group.spec.service_account_name.is_some().then(|| json!({"name": group.spec.service_account_name})),
         "config": (inline != json!({})).then(|| json!({"configType": "Inline", "inline": inline}))});
     let mut extension = manifest(&kind::CLUSTER_EXTENSION, Key::cluster(&spec.name), wanted);
     extension["metadata"]["annotations"] =
@@ -114,7 +116,8 @@ impl Session {
     /// The ClusterCatalog that is to supply a migrated operator.
     async fn counterpart(&self, source: &CatalogSource) -> Result<Counterpart> {
         let catalogs: Vec<ClusterCatalog> = self.all(&kind::CLUSTER_CATALOG, "", "").await?;
-        let has_same_image = |catalog: &&ClusterCatalog| catalog.spec.source.image.reference == source.spec.image;
+        let has_same_image =
+            |catalog: &&ClusterCatalog| catalog.spec.source.image.reference == field::text(&source.spec.image);
         if let Some(same) = catalogs.iter().filter(has_same_image).find(|catalog| catalog.is_available()) {
             return Ok(Counterpart::Existing(same.metadata.name.clone()));
         }
@@ -125,7 +128,7 @@ impl Session {
             self.is_global(&key).await?,
             "catalog {key} serves only its own namespace, and a ClusterCatalog could supply any extension's upgrades; \
              if you trust {} that far, make a ClusterCatalog of it first",
-            source.spec.image
+            field::text(&source.spec.image)
         );
 
         let is_taken = catalogs.iter().any(|catalog| catalog.metadata.name == key.name);
@@ -225,14 +228,14 @@ impl Session {
             old.catalog(),
             it.csv
         );
-        let watch: Vec<_> = extension.watched().into_iter().map(String::from).collect();
+        let watch: Vec<_> = extension.watched_namespaces().into_iter().map(String::from).collect();
         let mut manifests = self.make_room(&it.namespace, Some(&watch), &Default::default()).await?.manifests;
-        let pin = if old.is_manual() && filter.version == it.version { &old.version } else { &filter.version };
-        let now =
-            json!({"startingCSV": it.csv, "version": stated(pin), "channel": filter.channels.first(), "config": null});
+        let pin =
+            if old.is_manual() && field::text(&filter.version) == it.version { &old.version } else { &filter.version };
+        let now = json!({"startingCSV": it.csv, "version": pin, "channel": filter.channels.first(), "config": null});
         json::merge(&mut origin["spec"], &now);
         json::merge(&mut origin["spec"], &json!({"rejectedCSVs": json::of(&extension.spec)["rejectedCSVs"]}));
-        json::merge(&mut origin["spec"], &json!({"config": extension.inline()["deploymentConfig"]}));
+        json::merge(&mut origin["spec"], &json!({"config": extension.inline_config()["deploymentConfig"]}));
         if extension.repairs_drift() != old.repairs_drift() {
             json::merge(&mut origin["spec"], &json!({"drift": extension.repairs_drift().then_some("Repair")}));
         }

@@ -179,7 +179,7 @@ impl Arrival<'_> {
         csv.metadata.namespace = namespace.into();
         csv.metadata.annotations.insert(olm_api::labels::PROPERTIES.into(), self.properties.clone());
         if !self.replaces.is_empty() {
-            csv.spec.replaces.clone_from(&self.replaces);
+            csv.spec.replaces = Some(self.replaces.clone());
         }
         csv
     }

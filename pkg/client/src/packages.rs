@@ -321,7 +321,7 @@ impl Session {
             version: head.version.clone(),
             description: described.text("/description").into(),
             channels: listed.channels.iter().map(channel_info).collect(),
-            install_modes: head.install_modes.iter().filter(|it| it.supported).map(|it| it.kind.clone()).collect(),
+            install_modes: head.install_modes.iter().filter(|it| it.supported).map(|it| it.type_.to_string()).collect(),
             suggested_namespace: listed.suggested_namespace().into(),
             provides: apis(&head.customresourcedefinitions, &head.apiservicedefinitions),
             requires: alone.unmet(&[]).iter().map(|need| format!("an operator {need}")).collect(),

@@ -39,19 +39,19 @@ fn additions(it: &Subscription) -> Vec<&'static str> {
     let (spec, config) = (&it.spec, it.spec.config.clone().unwrap_or_default());
     let overrides = config.replicas.is_some()
         || !config.args.is_empty()
-        || !config.priority_class_name.is_empty()
+        || config.priority_class_name.is_some()
         || !config.image_pull_secrets.is_empty()
         || config.mirror_images;
     let all = [
-        (!spec.version.is_empty(), "a pin"),
+        (spec.version.is_some(), "a pin"),
         (overrides, "overrides"),
-        (it.rejected().next().is_some(), "rejected versions"),
+        (it.rejected_csvs().next().is_some(), "rejected versions"),
     ];
     all.into_iter().filter_map(|(is_used, what)| is_used.then_some(what)).collect()
 }
 
 fn is_unfinished_and_ours(plan: &InstallPlan) -> bool {
-    !plan.made_for().is_empty() && plan.status.phase != installplan::COMPLETE
+    !plan.csvs_by_subscription().is_empty() && plan.status.phase != Some(installplan::Phase::Complete)
 }
 
 impl Session {
@@ -88,7 +88,7 @@ impl Session {
             } else {
                 live.waiting_for()
             };
-            Ok(waiting.map_or(Ok(()), |it| Err(pods.iter().find_map(Pod::trouble).unwrap_or(it))))
+            Ok(waiting.map_or(Ok(()), |it| Err(pods.iter().find_map(Pod::startup_problem).unwrap_or(it))))
         })
         .await
     }
@@ -175,7 +175,7 @@ impl Session {
             .get(&kind::API_SERVICE, &Key::cluster(olm_api::takeover::API_SERVICE))
             .await?
             .unwrap_or_default();
-        let serves = live.status.conditions.holds("Available") && self.packages(GLOBAL_NAMESPACE).await.is_ok();
+        let serves = live.status.conditions.is_true("Available") && self.packages(GLOBAL_NAMESPACE).await.is_ok();
         Ok(if serves {
             Ok(live.spec.text("/service/name").into())
         } else {
@@ -196,7 +196,8 @@ impl Session {
         self.deploy(daemon).await?;
         report("Stopping upstream OLM");
         // The fields that the daemon writes must exist before it acts.
-        for crd in olm_api::crd::own(self.has_upstream_v1().await?) {
+        let crds = if self.has_upstream_v1().await? { olm_api::crd::all_but_v1() } else { olm_api::crd::all() };
+        for crd in crds {
             self.client.apply(&kind::CRD, &crd).await?;
         }
         for Deployment { metadata, spec, .. } in self.upstream().await? {
@@ -269,11 +270,11 @@ impl Session {
             // Upstream would keep these as they are for ever.
             status
                 .conditions
-                .retain(|it| !["Ready", "Reconciling", "Stalled", "OperatorUnhealthy"].contains(&it.kind.as_str()));
+                .retain(|it| !["Ready", "Reconciling", "Stalled", "OperatorUnhealthy"].contains(&it.type_.as_str()));
             let mut patch = json!({"conditions": status.conditions, "observedGeneration": null});
             if status.install_plan_ref.is_some_and(|own| plans.iter().all(|it| it.metadata.uid != own.uid)) {
-                let state = (!status.installed_csv.is_empty()).then_some(olm_api::subscription::AT_LATEST_KNOWN);
-                patch = json!({"conditions": null, "observedGeneration": null, "installPlanRef": null, "installplan": null, "currentCSV": crate::stated(&status.installed_csv), "state": state});
+                let state = (status.installed_csv.is_some()).then_some(olm_api::subscription::State::AtLatestKnown);
+                patch = json!({"conditions": null, "observedGeneration": null, "installPlanRef": null, "installplan": null, "currentCSV": status.installed_csv, "state": state});
             }
             self.client.patch_status(&kind::SUBSCRIPTION, &metadata.key(), &json!({"status": patch})).await?;
         }

@@ -169,7 +169,7 @@ impl Session {
             return Ok(Depth::KeepResources);
         }
 
-        let selector = format!("{OWNER_NAME}={}", extension.labels().remove(OWNER_NAME).unwrap_or_default());
+        let selector = format!("{OWNER_NAME}={}", extension.owner_labels().remove(OWNER_NAME).unwrap_or_default());
         let deployments: Vec<Deployment> = self.any(&kind::DEPLOYMENT, &install.namespace, &selector).await?;
 
         Ok(Depth::Purge(Scope::of_extension(extension, deployments.first())))

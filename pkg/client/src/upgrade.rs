@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use jiff::Timestamp;
-use olm_api::{InstallPlan, Json, Key, installplan::Change, kind, labels};
+use olm_api::{InstallPlan, Json, Key, field, installplan::Change, kind, labels};
 use olm_catalog::{Content, Range};
 use serde_json::{Value, json};
 
@@ -39,7 +39,7 @@ impl Session {
                 plan.status.plan.iter().filter(|step| step.resolving == *name && !step.resource.kind.contains("Role"));
             match Content::new(own.filter_map(|step| serde_json::from_str(&step.resource.manifest).ok()).collect()) {
                 Ok(content) => {
-                    let old = csvs.iter().find(|it| it.metadata.name == content.csv.spec.replaces);
+                    let old = csvs.iter().find(|it| it.metadata.name == field::text(&content.csv.spec.replaces));
                     all.extend(
                         self.changes(
                             &content,

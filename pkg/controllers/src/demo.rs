@@ -14,7 +14,7 @@ use olm_api::{
     Condition, Conditions, Demo, Key, Meta, Resource,
     builtin::{Deployment, Whole},
     demo::{Generation, Status, verbosity},
-    kind, labels,
+    field, kind, labels,
 };
 use olm_runtime::{Client, Controller, Recorder, Requeue, Store, Watch, manager::Setup};
 pub use operand::PORT;
@@ -106,7 +106,9 @@ async fn manage(context: &Context, demo: &Demo, status: &mut Status) -> Result<(
         reason,
         obstacle.clone().unwrap_or_default(),
     ));
-    if let Some(obstacle) = obstacle.filter(|_| demo.spec.management_state != "Force") {
+    if let Some(obstacle) =
+        obstacle.filter(|_| demo.spec.management_state != Some(olm_api::demo::ManagementState::Force))
+    {
         anyhow::bail!(obstacle);
     }
     let [config_map, service, deployment] = operand::render(demo, &context.image);
@@ -140,20 +142,20 @@ fn report(deployment: Option<&Deployment>, failure: Option<&str>, status: &mut S
     ));
     status.generations = Vec::from_iter(deployment.map(|Deployment { metadata, .. }| {
         let (Meta { namespace, name, generation, .. }, hash) =
-            (metadata.clone(), metadata.annotation(labels::FINGERPRINT).into());
+            (metadata.clone(), metadata.annotation(labels::FINGERPRINT));
         Generation {
             group: "apps".into(),
             resource: "deployments".into(),
             namespace,
             name,
             last_generation: generation,
-            hash,
+            hash: field::optional(hash),
         }
     }));
     if let Some(deployment) = deployment.filter(|_| waiting.is_none()) {
         let revision = deployment.metadata.annotation("deployment.kubernetes.io/revision").parse().unwrap_or(0);
         status.latest_available_revision = status.latest_available_revision.max(revision);
-        status.version = env!("CARGO_PKG_VERSION").into();
+        status.version = Some(env!("CARGO_PKG_VERSION").into());
     }
 }
 
@@ -165,9 +167,10 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue> {
     let Some(demo) = context.demos.get(&key).filter(|demo| !demo.metadata.is_deleting()) else {
         return Ok(Requeue::OnChange);
     };
-    let (state, mut status) = (demo.spec.management_state.as_str(), demo.status.clone());
-    if verbosity(&demo.spec.operator_log_level) >= 4 {
-        let config = (verbosity(&demo.spec.operator_log_level) >= 6).then(|| operand::config(&demo).to_string());
+    let (state, mut status) = (field::text(&demo.spec.management_state), demo.status.clone());
+    if verbosity(demo.spec.operator_log_level.as_ref()) >= 4 {
+        let config =
+            (verbosity(demo.spec.operator_log_level.as_ref()) >= 6).then(|| operand::config(&demo).to_string());
         tracing::info!(demo = %key, state, config, "Reconciling a Demo");
     }
     let outcome = match state {

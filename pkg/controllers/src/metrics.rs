@@ -7,7 +7,7 @@ mod resolutions;
 
 use std::sync::Arc;
 
-use olm_api::{Csv, Subscription, csv::SUCCEEDED};
+use olm_api::{Csv, Subscription, csv::Phase, field};
 use olm_runtime::{
     cache::Change,
     metrics::{Counter, Gauge, Scrape, on_scrape},
@@ -36,10 +36,10 @@ static SYNCS: Counter = Counter::new(
 fn sync_labels(subscription: &Subscription) -> [&str; 5] {
     [
         &subscription.metadata.name,
-        &subscription.status.installed_csv,
-        &subscription.spec.channel,
+        field::text(&subscription.status.installed_csv),
+        field::text(&subscription.spec.channel),
         &subscription.spec.name,
-        &subscription.spec.install_plan_approval,
+        field::text(&subscription.spec.install_plan_approval),
     ]
 }
 
@@ -102,12 +102,15 @@ fn report_phases(scrape: &mut Scrape, csvs: &[Arc<Csv>]) {
     for csv in csvs {
         let namespace = &csv.metadata.namespace;
         let name = &csv.metadata.name;
-        let version = &csv.spec.version;
-        let has_succeeded = csv.status.phase == SUCCEEDED;
+        let version = field::text(&csv.spec.version);
+        let has_succeeded = csv.status.phase == Some(Phase::Succeeded);
 
         set_succeeded(&[namespace, name, version], f64::from(has_succeeded));
         if !has_succeeded {
-            set_abnormal(&[namespace, name, version, &csv.status.phase, &csv.status.reason], 1.0);
+            set_abnormal(
+                &[namespace, name, version, field::text(&csv.status.phase), field::text(&csv.status.reason)],
+                1.0,
+            );
         }
     }
 }

@@ -168,11 +168,11 @@ pub fn restrict(spec: &mut PodSpec, user: i64) {
 
 /// The address at which a pod serves, if it is ready.
 pub fn address(pod: &Pod) -> Option<String> {
-    if !pod.status.conditions.holds("Ready") || pod.metadata.is_deleting() {
+    if !pod.status.conditions.is_true("Ready") || pod.metadata.is_deleting() {
         return None;
     }
 
-    let ip = pod.status.pod_ip.parse().ok()?;
+    let ip = pod.status.pod_ip.as_ref()?.parse().ok()?;
     Some(SocketAddr::new(ip, PORT).to_string())
 }
 

@@ -6,19 +6,26 @@ use serde_json::{Map, Value};
 /// A JSON object.
 pub type Fields = Map<String, Value>;
 
+/// Access to a JSON value whose shape is not known to be right.
 pub trait Json {
     /// The string at a JSON pointer, or `""`.
     fn text(&self, pointer: &str) -> &str;
+
     /// The array at a JSON pointer, or an empty one.
     fn list(&self, pointer: &str) -> &[Value];
+
     /// The elements of the array at a JSON pointer, to edit in place.
     fn each_mut(&mut self, pointer: &str) -> &mut [Value];
+
     /// The value at a path of keys, making objects on the way.
     fn slot(&mut self, path: &[&str]) -> &mut Value;
+
     /// This value as an object, which it becomes if it is anything else.
     fn fields(&mut self) -> &mut Fields;
+
     /// This value as an array, which it becomes if it is anything else.
     fn items(&mut self) -> &mut Vec<Value>;
+
     /// Removes a key, if this is an object that has it.
     fn unset(&mut self, key: &str) -> Option<Value>;
 }
@@ -37,7 +44,11 @@ impl Json for Value {
     }
 
     fn slot(&mut self, path: &[&str]) -> &mut Value {
-        path.iter().fold(self, |at, key| at.fields().entry(*key).or_insert(Value::Null))
+        let mut value = self;
+        for key in path {
+            value = value.fields().entry(*key).or_insert(Value::Null);
+        }
+        value
     }
 
     fn fields(&mut self) -> &mut Fields {
@@ -72,22 +83,30 @@ pub fn of(value: &impl Serialize) -> Value {
 
 /// Decodes as Go does, where `null` is the same as absent.
 pub fn decode<T: DeserializeOwned>(value: &Value) -> Result<T, serde_json::Error> {
-    T::deserialize(value).or_else(|_| {
-        let mut value = value.clone();
-        drop_nulls(&mut value);
-        T::deserialize(&value)
-    })
+    // Most objects have no `null` in a typed field, and so need not be copied.
+    if let Ok(decoded) = T::deserialize(value) {
+        return Ok(decoded);
+    }
+
+    let mut value = value.clone();
+    drop_nulls(&mut value);
+    T::deserialize(&value)
 }
 
+/// Removes every field and list item that is `null`, at any depth.
 pub fn drop_nulls(value: &mut Value) {
     match value {
         Value::Object(fields) => {
             fields.retain(|_, field| !field.is_null());
-            fields.values_mut().for_each(drop_nulls);
+            for field in fields.values_mut() {
+                drop_nulls(field);
+            }
         }
         Value::Array(items) => {
             items.retain(|item| !item.is_null());
-            items.iter_mut().for_each(drop_nulls);
+            for item in items {
+                drop_nulls(item);
+            }
         }
         _ => {}
     }
@@ -120,19 +139,38 @@ pub fn merge(target: &mut Value, patch: &Value) {
 
 /// The merge patch that turns `from` into `to`.
 pub fn diff(from: &Value, to: &Value) -> Value {
-    let (Value::Object(old), Value::Object(new)) = (from, to) else { return to.clone() };
-    let removed = old.keys().filter(|key| !new.contains_key(*key)).map(|key| (key.clone(), Value::Null));
-    let changed = new.iter().filter(|(key, value)| old.get(*key) != Some(value));
-    changed.map(|(key, value)| (key.clone(), diff(&from[key], value))).chain(removed).collect()
+    let Value::Object(old_fields) = from else { return to.clone() };
+    let Value::Object(new_fields) = to else { return to.clone() };
+
+    let mut patch = Fields::new();
+    for (key, new) in new_fields {
+        if old_fields.get(key) != Some(new) {
+            patch.insert(key.clone(), diff(&from[key], new));
+        }
+    }
+    for key in old_fields.keys() {
+        if !new_fields.contains_key(key) {
+            patch.insert(key.clone(), Value::Null);
+        }
+    }
+    Value::Object(patch)
 }
 
 /// Whether `live` has everything that `wanted` states. What the server added by default is no difference.
 pub fn covers(live: &Value, wanted: &Value) -> bool {
     match (live, wanted) {
         (_, Value::Null) => true,
-        (Value::Object(_) | Value::Null, Value::Object(fields)) => fields.iter().all(|(k, v)| covers(&live[k], v)),
-        (Value::Array(a), Value::Array(b)) => a.len() == b.len() && a.iter().zip(b).all(|(a, b)| covers(a, b)),
-        (Value::Number(a), Value::Number(b)) if a.is_f64() || b.is_f64() => a.as_f64() == b.as_f64(),
+        (Value::Object(_) | Value::Null, Value::Object(fields)) => {
+            fields.iter().all(|(key, field)| covers(&live[key], field))
+        }
+        (Value::Array(live), Value::Array(wanted)) => {
+            live.len() == wanted.len() && live.iter().zip(wanted).all(|(live, wanted)| covers(live, wanted))
+        }
+        // The server writes 1.0 as 1.
+        (Value::Number(live), Value::Number(wanted)) if live.is_f64() || wanted.is_f64() => {
+            live.as_f64() == wanted.as_f64()
+        }
+        // The server leaves out what is empty.
         (Value::Null, Value::Array(items)) => items.is_empty(),
         (Value::Null, Value::String(text)) => text.is_empty(),
         _ => live == wanted,

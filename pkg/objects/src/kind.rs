@@ -1,12 +1,16 @@
-//! The kinds that the daemon addresses, and where the API server keeps them.
+//! Kinds of object, where the API server keeps each, and constants for the built-in ones.
 
 use std::{
     borrow::Cow::{self, Borrowed},
     fmt,
 };
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::field::without_defaults;
+
+/// A kind at one version, with all that is needed to build the URL of its objects.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Kind {
     pub api_version: Cow<'static, str>,
@@ -20,13 +24,15 @@ pub fn split_api_version(api_version: &str) -> (&str, &str) {
     api_version.split_once('/').unwrap_or(("", api_version))
 }
 
+/// Joins a group and a version into an `apiVersion`.
 pub fn api_version(group: &str, version: &str) -> String {
     if group.is_empty() { version.to_owned() } else { format!("{group}/{version}") }
 }
 
 /// The path of the discovery document of a group version.
 pub fn discovery_path(api_version: &str) -> String {
-    format!("/{}/{api_version}", if api_version.contains('/') { "apis" } else { "api" })
+    let root = if api_version.contains('/') { "apis" } else { "api" };
+    format!("/{root}/{api_version}")
 }
 
 impl Kind {
@@ -197,8 +203,9 @@ static BUILT_IN: &[Kind] = &[
 ];
 
 /// The group, version and kind of an API.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
+#[schemars(transform = without_defaults)]
 pub struct Gvk {
     pub group: String,
     pub kind: String,
@@ -217,7 +224,7 @@ impl Gvk {
 }
 
 impl fmt::Display for Gvk {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} ({})", self.kind, api_version(&self.group, &self.version))
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} ({})", self.kind, api_version(&self.group, &self.version))
     }
 }

@@ -1,56 +1,92 @@
-//! RBAC rules, and whether some grant what another asks.
+//! Views of roles and bindings, and whether the rules that somebody holds grant what another rule asks.
 
-use crate::{Meta, Resource};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-model! {
-    /// The field order is Go's, because names are hashed from this JSON.
-    struct Rule {
-        verbs: Vec<String>,
-        api_groups: Vec<String>,
-        resources: Vec<String>,
-        resource_names: Vec<String>,
-        #[serde(rename = "nonResourceURLs")]
-        non_resource_urls: Vec<String>,
-    }
+use crate::{Meta, field::is_default, impl_resource};
 
-    /// A Role or a ClusterRole.
-    struct Role {
-        metadata: Meta,
-        rules: Option<Vec<Rule>>,
-        aggregation_rule: serde_json::Value,
-    }
+// The order of the fields is Go's, because the names of roles are hashed from this JSON.
+/// Verbs that are allowed on some resources or URLs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Rule {
+    #[serde(skip_serializing_if = "is_default")]
+    pub verbs: Vec<String>,
 
-    /// A RoleBinding or a ClusterRoleBinding.
-    struct Binding {
-        metadata: Meta,
-        role_ref: RoleRef,
-        subjects: Vec<Subject>,
-    }
+    #[serde(skip_serializing_if = "is_default")]
+    pub api_groups: Vec<String>,
 
-    struct RoleRef {
-        api_group: String,
-        kind: String,
-        name: String,
-    }
+    #[serde(skip_serializing_if = "is_default")]
+    pub resources: Vec<String>,
 
-    struct Subject {
-        kind: String,
-        api_group: String,
-        name: String,
-        namespace: String,
-    }
+    #[serde(skip_serializing_if = "is_default")]
+    pub resource_names: Vec<String>,
+
+    #[serde(rename = "nonResourceURLs", skip_serializing_if = "is_default")]
+    pub non_resource_urls: Vec<String>,
 }
 
-impl Resource for Role {
-    fn meta(&self) -> &Meta {
-        &self.metadata
-    }
+/// A Role or a ClusterRole.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Role {
+    #[serde(skip_serializing_if = "is_default")]
+    pub metadata: Meta,
+
+    /// The API server writes `null` for a role without rules.
+    #[serde(skip_serializing_if = "is_default")]
+    pub rules: Option<Vec<Rule>>,
+
+    #[serde(skip_serializing_if = "is_default")]
+    pub aggregation_rule: Value,
 }
 
-impl Resource for Binding {
-    fn meta(&self) -> &Meta {
-        &self.metadata
-    }
+impl_resource!(Role);
+
+/// A RoleBinding or a ClusterRoleBinding.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Binding {
+    #[serde(skip_serializing_if = "is_default")]
+    pub metadata: Meta,
+
+    #[serde(skip_serializing_if = "is_default")]
+    pub role_ref: RoleRef,
+
+    #[serde(skip_serializing_if = "is_default")]
+    pub subjects: Vec<Subject>,
+}
+
+impl_resource!(Binding);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RoleRef {
+    #[serde(skip_serializing_if = "is_default")]
+    pub api_group: String,
+
+    #[serde(skip_serializing_if = "is_default")]
+    pub kind: String,
+
+    #[serde(skip_serializing_if = "is_default")]
+    pub name: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Subject {
+    #[serde(skip_serializing_if = "is_default")]
+    pub kind: String,
+
+    #[serde(skip_serializing_if = "is_default")]
+    pub api_group: String,
+
+    #[serde(skip_serializing_if = "is_default")]
+    pub name: String,
+
+    #[serde(skip_serializing_if = "is_default")]
+    pub namespace: String,
 }
 
 impl Role {
@@ -62,16 +98,20 @@ impl Role {
 impl Binding {
     /// The users and groups that it binds, as [`identities`] writes them.
     pub fn identities(&self) -> Vec<String> {
-        let identity = |subject: &Subject| match (subject.kind.as_str(), subject.namespace.as_str()) {
-            ("ServiceAccount", "") => account_user(&self.metadata.namespace, &subject.name),
-            ("ServiceAccount", namespace) => account_user(namespace, &subject.name),
-            ("Group", _) => format!("group:{}", subject.name),
+        self.subjects.iter().map(|subject| self.identity(subject)).collect()
+    }
+
+    fn identity(&self, subject: &Subject) -> String {
+        match subject.kind.as_str() {
+            "ServiceAccount" if subject.namespace.is_empty() => account_user(&self.metadata.namespace, &subject.name),
+            "ServiceAccount" => account_user(&subject.namespace, &subject.name),
+            "Group" => format!("group:{}", subject.name),
             _ => subject.name.clone(),
-        };
-        self.subjects.iter().map(identity).collect()
+        }
     }
 }
 
+/// The user that a ServiceAccount authenticates as.
 pub fn account_user(namespace: &str, name: &str) -> String {
     format!("system:serviceaccount:{namespace}:{name}")
 }
@@ -92,61 +132,116 @@ impl Rule {
         Self { verbs, api_groups: vec![group.into()], resources: vec![resource.into()], ..Self::default() }
     }
 
+    /// The same rule, for only the object of this name.
     pub fn named(self, name: &str) -> Self {
         Self { resource_names: vec![name.into()], ..self }
     }
 
     /// Why the API server would refuse this rule.
-    pub fn fault(&self) -> Option<&'static str> {
+    pub fn validation_error(&self) -> Option<&'static str> {
         if self.verbs.is_empty() {
-            Some("a rule has no verbs")
-        } else if self.non_resource_urls.is_empty() && (self.api_groups.is_empty() || self.resources.is_empty()) {
-            Some("a rule needs apiGroups and resources, or nonResourceURLs")
-        } else {
-            None
+            return Some("a rule has no verbs");
         }
+        if self.non_resource_urls.is_empty() && (self.api_groups.is_empty() || self.resources.is_empty()) {
+            return Some("a rule needs apiGroups and resources, or nonResourceURLs");
+        }
+        None
     }
 
-    /// Whether `held`, taken together, allow everything that this rule does.
+    /// Whether the `held` rules, taken together, allow everything that this rule does.
     pub fn is_granted_by(&self, held: &[&Rule]) -> bool {
-        let has = |list: &[String], item: &str| list.iter().any(|entry| entry == "*" || entry == item);
-        let names: Vec<_> = self.resource_names.iter().map(Some).collect();
-        let names = if names.is_empty() { vec![None] } else { names };
-        held.contains(&self)
-            || self.verbs.iter().all(|verb| {
-                let held: Vec<_> = held.iter().filter(|rule| has(&rule.verbs, verb)).collect();
-                let url = |url: &String| {
-                    let mut patterns = held.iter().flat_map(|rule| &rule.non_resource_urls);
-                    patterns.any(|p| p == url || p.strip_suffix('*').is_some_and(|prefix| url.starts_with(prefix)))
-                };
-                let resource = |group: &str, resource: &str, name: Option<&String>| {
-                    let any_parent = resource.split_once('/').map(|(_, sub)| format!("*/{sub}"));
-                    held.iter().any(|rule| {
-                        has(&rule.api_groups, group)
-                            && (has(&rule.resources, resource) || any_parent.iter().any(|p| rule.resources.contains(p)))
-                            && (rule.resource_names.is_empty() || name.is_some_and(|n| rule.resource_names.contains(n)))
-                    })
-                };
-                self.non_resource_urls.iter().all(url)
-                    && self.api_groups.iter().all(|group| {
-                        self.resources.iter().all(|wanted| names.iter().all(|name| resource(group, wanted, *name)))
-                    })
-            })
+        if held.contains(&self) {
+            return true;
+        }
+
+        self.verbs.iter().all(|verb| {
+            let with_verb: Vec<&Rule> = held.iter().copied().filter(|rule| includes(&rule.verbs, verb)).collect();
+            self.urls_are_covered_by(&with_verb) && self.resources_are_covered_by(&with_verb)
+        })
     }
+
+    fn urls_are_covered_by(&self, held: &[&Rule]) -> bool {
+        self.non_resource_urls.iter().all(|url| held.iter().any(|rule| rule.covers_url(url)))
+    }
+
+    fn resources_are_covered_by(&self, held: &[&Rule]) -> bool {
+        for group in &self.api_groups {
+            for resource in &self.resources {
+                let covering = || held.iter().filter(|rule| rule.covers_resource(group, resource));
+                if covering().any(|rule| rule.resource_names.is_empty()) {
+                    continue;
+                }
+
+                // What is left are rules for objects of certain names, and those cannot grant a rule for all objects.
+                let is_named = |name| covering().any(|rule| rule.resource_names.contains(name));
+                if self.resource_names.is_empty() || !self.resource_names.iter().all(is_named) {
+                    return false;
+                }
+            }
+        }
+        true
+    }
+
+    fn covers_url(&self, url: &str) -> bool {
+        self.non_resource_urls.iter().any(|pattern| match pattern.strip_suffix('*') {
+            Some(prefix) => url.starts_with(prefix),
+            None => pattern == url,
+        })
+    }
+
+    fn covers_resource(&self, group: &str, resource: &str) -> bool {
+        if !includes(&self.api_groups, group) {
+            return false;
+        }
+        if includes(&self.resources, resource) {
+            return true;
+        }
+
+        // `*/scale` covers that subresource of every resource.
+        let Some((_, subresource)) = resource.split_once('/') else { return false };
+        self.resources.iter().any(|pattern| pattern.strip_prefix("*/") == Some(subresource))
+    }
+}
+
+/// Whether a list of a rule has an item, or the wildcard.
+fn includes(list: &[String], item: &str) -> bool {
+    list.iter().any(|entry| entry == "*" || entry == item)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    fn get(resource: &str) -> Rule {
+        Rule::new("", resource, &["get"])
+    }
+
+    fn get_url(url: &str) -> Rule {
+        Rule { verbs: vec!["get".into()], non_resource_urls: vec![url.into()], ..Rule::default() }
+    }
+
     #[test]
     fn rules_combine_and_names_narrow() {
-        let (get, list) = (Rule::new("", "pods", &["get"]), Rule::new("*", "*", &["list"]));
-        let both = Rule::new("", "pods", &["get", "list"]);
-        assert!(both.is_granted_by(&[&get, &list]));
-        assert!(!both.is_granted_by(&[&get]));
-        assert!(get.clone().named("a").is_granted_by(&[&get]));
-        assert!(!get.is_granted_by(&[&get.clone().named("a")]));
-        assert!(!Rule::new("", "*", &["get"]).is_granted_by(&[&get]));
+        let get_and_list = Rule::new("", "pods", &["get", "list"]);
+        let list_all = Rule::new("*", "*", &["list"]);
+        let two_pods = Rule { resource_names: vec!["web".into(), "db".into()], ..get("pods") };
+        let cases = [
+            ("two rules give a verb each", get_and_list.clone(), vec![get("pods"), list_all], true),
+            ("a verb is missing", get_and_list, vec![get("pods")], false),
+            ("all pods include one", get("pods").named("web"), vec![get("pods")], true),
+            ("one pod is not all", get("pods"), vec![get("pods").named("web")], false),
+            ("each name has a rule", two_pods.clone(), vec![get("pods").named("web"), get("pods").named("db")], true),
+            ("a name is missing", two_pods, vec![get("pods").named("web")], false),
+            ("one resource is not all", get("*"), vec![get("pods")], false),
+            ("a subresource of anything", get("pods/log"), vec![get("*/log")], true),
+            ("a resource is not its subresource", get("pods/log"), vec![get("pods")], false),
+            ("a URL under a prefix", get_url("/healthz/ping"), vec![get_url("/healthz/*")], true),
+            ("a URL under another", get_url("/healthz/ping"), vec![get_url("/healthz")], false),
+        ];
+
+        for (case, wanted, held, is_granted) in cases {
+            let held: Vec<&Rule> = held.iter().collect();
+            assert_eq!(wanted.is_granted_by(&held), is_granted, "{case}");
+        }
     }
 }

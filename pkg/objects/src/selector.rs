@@ -1,19 +1,45 @@
-//! Label selectors.
+//! Label selectors, as objects store them and as `kubectl -l` writes them.
+//!
+//! kube's `Selector` can be neither stored nor parsed from text. Converting to it would copy the selector at every
+//! match, so the matching is here too.
 
-use crate::StringMap;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
-model! {
-    /// Selects objects by their labels. An empty selector selects all.
-    struct Selector {
-        match_labels: StringMap,
-        match_expressions: Vec<Requirement>,
-    }
+use crate::{StringMap, field::is_default, open_enum};
 
-    struct Requirement {
-        key: String,
-        /// `In`, `NotIn`, `Exists` or `DoesNotExist`.
-        operator: String,
-        values: Vec<String>,
+/// Selects objects by their labels. An empty selector selects all.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Selector {
+    #[serde(skip_serializing_if = "is_default")]
+    pub match_labels: StringMap,
+
+    #[serde(skip_serializing_if = "is_default")]
+    pub match_expressions: Vec<Requirement>,
+}
+
+/// A test of one label.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Requirement {
+    #[serde(skip_serializing_if = "is_default")]
+    pub key: String,
+
+    /// `In`, `NotIn`, `Exists` or `DoesNotExist`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub operator: Operator,
+
+    #[serde(skip_serializing_if = "is_default")]
+    pub values: Vec<String>,
+}
+
+open_enum! {
+    pub enum Operator {
+        In,
+        NotIn,
+        Exists,
+        DoesNotExist,
     }
 }
 
@@ -24,48 +50,82 @@ impl Selector {
 
     pub fn matches(&self, labels: &StringMap) -> bool {
         self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
-            && self.match_expressions.iter().all(|requirement| {
-                let value = labels.get(&requirement.key);
-                let listed = value.is_some_and(|value| requirement.values.contains(value));
-                match requirement.operator.as_str() {
-                    "In" => listed,
-                    "NotIn" => !listed,
-                    "Exists" => value.is_some(),
-                    "DoesNotExist" => value.is_none(),
-                    _ => false,
-                }
-            })
+            && self.match_expressions.iter().all(|requirement| requirement.matches(labels))
     }
 
     /// Parses the syntax of `kubectl -l`.
     pub fn parse(text: &str) -> Result<Self, String> {
-        let mut in_set = false;
-        let terms = text.split(|c| {
-            in_set = (in_set || c == '(') && c != ')';
-            c == ',' && !in_set
-        });
-        let terms = terms.map(str::trim).filter(|term| !term.is_empty());
-        let parsed = terms.map(|term| requirement(term).ok_or_else(|| format!("invalid label selector {term:?}")));
-        Ok(Self { match_expressions: parsed.collect::<Result<_, _>>()?, ..Self::default() })
+        let mut selector = Self::default();
+        for term in split_terms(text) {
+            let requirement = Requirement::parse(term).ok_or_else(|| format!("invalid label selector {term:?}"))?;
+            selector.match_expressions.push(requirement);
+        }
+        Ok(selector)
     }
 }
 
-fn requirement(term: &str) -> Option<Requirement> {
-    let (key, operator, values) = if let Some((head, set)) = term.split_once('(') {
-        let (key, word) = head.trim().split_once(' ')?;
-        let (_, operator) = [("in", "In"), ("notin", "NotIn")].into_iter().find(|(name, _)| *name == word.trim())?;
-        (key, operator, set.strip_suffix(')')?.split(',').collect())
-    } else if let Some((key, value)) = term.split_once("!=") {
-        (key, "NotIn", vec![value])
-    } else if let Some((key, value)) = term.split_once("==").or_else(|| term.split_once('=')) {
-        (key, "In", vec![value])
-    } else {
-        term.strip_prefix('!').map_or((term, "Exists", vec![]), |key| (key, "DoesNotExist", vec![]))
+/// Splits a selector at the commas that are outside parentheses.
+fn split_terms(text: &str) -> impl Iterator<Item = &str> {
+    let mut is_in_set = false;
+    let is_separator = move |character| {
+        match character {
+            '(' => is_in_set = true,
+            ')' => is_in_set = false,
+            _ => {}
+        }
+        character == ',' && !is_in_set
     };
-    let key = key.trim();
-    let valid = !key.is_empty() && key.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
-    let values = values.into_iter().map(|value| value.trim().into()).collect();
-    valid.then(|| Requirement { key: key.into(), operator: operator.into(), values })
+    text.split(is_separator).map(str::trim).filter(|term| !term.is_empty())
+}
+
+impl Requirement {
+    fn matches(&self, labels: &StringMap) -> bool {
+        let value = labels.get(&self.key);
+        let is_listed = value.is_some_and(|value| self.values.contains(value));
+
+        match self.operator {
+            Operator::In => is_listed,
+            Operator::NotIn => !is_listed,
+            Operator::Exists => value.is_some(),
+            Operator::DoesNotExist => value.is_none(),
+            Operator::Other(_) => false,
+        }
+    }
+
+    fn parse(term: &str) -> Option<Self> {
+        if let Some((head, set)) = term.split_once('(') {
+            let (key, word) = head.trim().split_once(' ')?;
+            let operator = match word.trim() {
+                "in" => Operator::In,
+                "notin" => Operator::NotIn,
+                _ => return None,
+            };
+            let values: Vec<&str> = set.strip_suffix(')')?.split(',').collect();
+            return Self::checked(key, operator, &values);
+        }
+        if let Some((key, value)) = term.split_once("!=") {
+            return Self::checked(key, Operator::NotIn, &[value]);
+        }
+        if let Some((key, value)) = term.split_once("==").or_else(|| term.split_once('=')) {
+            return Self::checked(key, Operator::In, &[value]);
+        }
+        match term.strip_prefix('!') {
+            Some(key) => Self::checked(key, Operator::DoesNotExist, &[]),
+            None => Self::checked(term, Operator::Exists, &[]),
+        }
+    }
+
+    /// A requirement, unless its key cannot be that of a label.
+    fn checked(key: &str, operator: Operator, values: &[&str]) -> Option<Self> {
+        let key = key.trim();
+        let is_allowed = |character: char| character.is_ascii_alphanumeric() || "-_./".contains(character);
+        if key.is_empty() || !key.chars().all(is_allowed) {
+            return None;
+        }
+
+        let values = values.iter().map(|value| value.trim().to_owned()).collect();
+        Some(Self { key: key.to_owned(), operator, values })
+    }
 }
 
 #[cfg(test)]
@@ -74,17 +134,25 @@ mod tests {
 
     #[test]
     fn every_operator_of_the_syntax_selects() {
-        let labels = [("a".into(), "1".into()), ("b".into(), String::new())].into();
-        for (text, selected) in [
+        let labels = [("tier".into(), "1".into()), ("canary".into(), String::new())].into();
+        let cases = [
             ("", true),
-            ("a=1,b", true),
-            ("a==2", false),
-            ("a in (2, 1),!c", true),
-            ("a notin (1)", false),
-            ("c!=1", true),
-        ] {
-            assert_eq!(Selector::parse(text).unwrap().matches(&labels), selected, "{text}");
+            ("tier=1,canary", true),
+            ("tier==2", false),
+            ("tier in (2, 1),!zone", true),
+            ("tier notin (1)", false),
+            ("zone!=1", true),
+        ];
+
+        for (text, is_selected) in cases {
+            assert_eq!(Selector::parse(text).unwrap().matches(&labels), is_selected, "{text}");
         }
-        assert!(Selector::parse("a in (1").is_err() && Selector::parse("=1").is_err());
+    }
+
+    #[test]
+    fn a_malformed_term_is_named() {
+        for text in ["tier in (1", "tier within (1)", "=1"] {
+            assert_eq!(Selector::parse(text), Err(format!("invalid label selector {text:?}")));
+        }
     }
 }

@@ -6,7 +6,7 @@ use olm_api::{
     ClusterExtension, Csv, Gvk, Key, Meta,
     builtin::Crd,
     extension::{ADOPTS, OWNER_NAME},
-    kind, labels,
+    field, kind, labels,
 };
 use olm_catalog::{Version, lenient_version, property};
 use olm_render::crd::installed_alongside;
@@ -46,7 +46,7 @@ impl Claimant {
         let installed = Installed::of(csv, None);
 
         Self {
-            api: Api::V0 { replaces: csv.spec.replaces.clone() },
+            api: Api::V0 { replaces: field::text(&csv.spec.replaces).to_owned() },
             namespace: csv.metadata.namespace.clone(),
             bundle: installed.name,
             package: installed.package,
@@ -89,7 +89,7 @@ impl Claimant {
 }
 
 fn owner_label(extension: &ClusterExtension) -> String {
-    extension.labels().remove(OWNER_NAME).unwrap_or_default()
+    extension.owner_labels().remove(OWNER_NAME).unwrap_or_default()
 }
 
 /// The CSVs that an object's references, labels and annotations name. They need not exist any more.
@@ -129,7 +129,7 @@ impl Census {
                 return true;
             }
             match self.csv(&Key::new(namespace, name)) {
-                Some(csv) => name = &csv.spec.replaces,
+                Some(csv) => name = field::text(&csv.spec.replaces),
                 None => return false,
             }
         }

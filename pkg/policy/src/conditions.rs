@@ -3,23 +3,23 @@
 //! An operator of the v2 API writes `spec.conditions`, which the daemon copies to the status. An operator of the v1 API
 //! writes the status itself, and what it says there is not the daemon's to erase.
 
-use olm_api::operator::OperatorConditionStatus;
+use olm_api::operatorcondition::Status;
 use olm_api::{Condition, Conditions, OperatorCondition};
 
-pub fn status(object: &OperatorCondition) -> OperatorConditionStatus {
+pub fn status(object: &OperatorCondition) -> Status {
     let stated = &object.spec.conditions;
     let generation = object.metadata.generation;
 
     let mut conditions: Vec<_> =
         stated.iter().map(|condition| Condition { observed_generation: generation, ..condition.clone() }).collect();
     for condition in &object.status.conditions {
-        let is_copy = object.status.copied.contains(&condition.kind) || stated.find(&condition.kind).is_some();
+        let is_copy = object.status.copied.contains(&condition.type_) || stated.find(&condition.type_).is_some();
         if !is_copy {
             conditions.push(condition.clone());
         }
     }
 
-    OperatorConditionStatus { conditions, copied: stated.iter().map(|condition| condition.kind.clone()).collect() }
+    Status { conditions, copied: stated.iter().map(|condition| condition.type_.clone()).collect() }
 }
 
 #[cfg(test)]
@@ -52,7 +52,7 @@ mod tests {
 
             object.status = status(&object);
 
-            assert_eq!(object.holds_upgrade().is_some(), is_held, "{case}");
+            assert_eq!(object.upgrade_blocker().is_some(), is_held, "{case}");
             assert_eq!(status(&object), object.status, "{case}");
         }
     }

@@ -109,7 +109,7 @@ fn check_required_versions(claimant: &Claimant, crd: &Crd, wanted: &Value, censu
     let still_served = served_versions(wanted);
 
     for other in &census.csvs {
-        if other.metadata.namespace == claimant.namespace || other.status.phase != csv::SUCCEEDED {
+        if other.metadata.namespace == claimant.namespace || other.status.phase != Some(csv::Phase::Succeeded) {
             continue;
         }
 
@@ -130,7 +130,7 @@ fn check_required_versions(claimant: &Claimant, crd: &Crd, wanted: &Value, censu
 
 /// No bundle may ship a CRD in one of OLM's own groups.
 pub fn check_group(wanted: &Value) -> Result<(), Obstacle> {
-    if kind::is_olms(wanted.text("/spec/group")) {
+    if kind::is_olm_group(wanted.text("/spec/group")) {
         return Err(Obstacle::CrdIsOlms { crd: Key::of(wanted).name });
     }
     Ok(())

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use olm_api::{Csv, Gvk, OperatorGroup, csv};
+use olm_api::{Csv, Gvk, OperatorGroup, csv, field};
 use olm_catalog::lenient_version;
 use olm_render::{group, serving};
 
@@ -27,20 +27,21 @@ pub fn in_cluster(csv: &Csv, server: &Server) -> Vec<Obstacle> {
     let spec = &csv.spec;
     let mut causes = Vec::new();
 
-    if lenient_version(&spec.min_kube_version) > lenient_version(&server.version) {
+    if lenient_version(field::text(&spec.min_kube_version)) > lenient_version(&server.version) {
         causes.push(format!(
             "its minKubeVersion is {}, and this is Kubernetes {}",
-            spec.min_kube_version, server.version
+            field::text(&spec.min_kube_version),
+            server.version
         ));
     }
     for api in &server.missing_apis {
         causes.push(format!("it needs {api}, which the cluster does not serve"));
     }
 
-    causes.extend(spec.strategy_fault());
+    causes.extend(spec.strategy_error());
     causes.extend(serving::webhook_fault(spec).map(String::from));
 
-    for hook in spec.webhookdefinitions.iter().filter(|hook| hook.kind == csv::CONVERSION) {
+    for hook in spec.webhookdefinitions.iter().filter(|hook| hook.type_ == csv::WebhookType::Conversion) {
         causes.extend(serving::conversion_fault(spec, hook));
     }
     unfit(&csv.metadata.name, causes)
@@ -67,7 +68,8 @@ pub fn in_group(
 
     let claimant = Claimant::of_csv(csv);
     for other in &neighbours.csvs {
-        let is_running_here = other.metadata.namespace == claimant.namespace && other.status.phase == csv::SUCCEEDED;
+        let is_running_here =
+            other.metadata.namespace == claimant.namespace && other.status.phase == Some(csv::Phase::Succeeded);
 
         if !is_running_here || neighbours.is_same_install(&claimant, &other.metadata.key()) {
             continue;
@@ -110,7 +112,7 @@ mod tests {
 
         for (least, missing_apis, cause) in cases {
             let mut csv = samples::csv("home", "widget", "1.0.0");
-            csv.spec.min_kube_version = least.into();
+            csv.spec.min_kube_version = field::optional(least);
 
             let expected = cause.map(|cause| format!("widget.v1.0.0 cannot run here: {cause}")).unwrap_or_default();
             assert_eq!(said(in_cluster(&csv, &Server { version: "1.34.3".into(), missing_apis })), expected);

@@ -1,6 +1,6 @@
 //! The objects that the CSV controller will make for a CSV, so that a conflict can be found before the CSV exists.
 
-use olm_api::{Csv, Json, Key, Kind, csv::CONVERSION, kind, subscription::Config};
+use olm_api::{Csv, Json, Key, Kind, csv::WebhookType, kind, subscription::Config};
 use olm_render::{beside, deployment, object, serving};
 use serde_json::{Value, json};
 
@@ -13,7 +13,8 @@ pub struct Foreseen {
 /// The `spec.conversion` that a shipped object will get, if it is a CRD that the CSV has a conversion webhook for.
 pub fn conversion(csv: &Csv, kind: &Kind, object: &Value) -> Option<Value> {
     let name = Key::of(object).name;
-    let mut hooks = csv.spec.webhookdefinitions.iter().filter(|hook| *kind == kind::CRD && hook.kind == CONVERSION);
+    let mut hooks =
+        csv.spec.webhookdefinitions.iter().filter(|hook| *kind == kind::CRD && hook.type_ == WebhookType::Conversion);
 
     hooks.find(|hook| hook.conversion_crds.contains(&name)).map(|hook| serving::conversion(csv, hook, ""))
 }

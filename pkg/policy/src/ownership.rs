@@ -75,7 +75,7 @@ fn holders(claimant: &Claimant, kind: &Kind, object: &Meta, census: &Census) -> 
         if census.is_same_install(claimant, &key) {
             holders.includes_claimant = true;
         } else if let Some(csv) = census.csv(&key) {
-            let is_retiring = matches!(csv.status.phase.as_str(), csv::REPLACING | csv::DELETING);
+            let is_retiring = matches!(csv.status.phase, Some(csv::Phase::Replacing) | Some(csv::Phase::Deleting));
 
             if *kind == kind::API_SERVICE && is_retiring {
                 holders.includes_claimant = true;

@@ -5,8 +5,8 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use olm_api::installplan::{FAILED, HELD, INSTALLING, REQUIRES_APPROVAL, Step};
-use olm_api::{Csv, InstallPlan, Json, Key, Subscription, kind};
+use olm_api::installplan::{Phase, Step, StepStatus};
+use olm_api::{Csv, InstallPlan, Json, Key, Subscription, field, kind};
 use serde_json::Value;
 
 /// A bundle that a plan installs, or that resolution chooses.
@@ -43,7 +43,8 @@ fn csv_step<'a>(plan: &'a InstallPlan, name: &str) -> Option<&'a Step> {
 }
 
 fn is_untouched(step: &Step) -> bool {
-    matches!(step.status.as_str(), "" | "Unknown" | "NotPresent" | HELD)
+    step.status == StepStatus::default()
+        || matches!(step.status, StepStatus::Unknown | StepStatus::NotPresent | StepStatus::Held)
 }
 
 fn planned(plan: &InstallPlan, name: &str) -> Bundle {
@@ -67,14 +68,14 @@ fn planned(plan: &InstallPlan, name: &str) -> Bundle {
 /// Whether a held plan names this bundle as one that has an obstacle.
 pub fn is_obstructed(plan: &InstallPlan, name: &str) -> bool {
     let is_alone = plan.spec.cluster_service_version_names == [name];
-    plan.is_held() && (is_alone || csv_step(plan, name).is_some_and(|step| step.status == HELD))
+    plan.is_held() && (is_alone || csv_step(plan, name).is_some_and(|step| step.status == StepStatus::Held))
 }
 
 /// Whether a plan was made for a Subscription, by this daemon or by upstream. A plan written by hand is not.
 pub fn is_for(plan: &InstallPlan, subscription: &Subscription) -> bool {
     let reference = subscription.status.install_plan_ref.as_ref();
     let is_linked = plan.metadata.is_owned_by(&subscription.metadata)
-        || plan.made_for().contains_key(&subscription.metadata.uid)
+        || plan.csvs_by_subscription().contains_key(&subscription.metadata.uid)
         || reference.is_some_and(|reference| reference.name == plan.metadata.name);
 
     is_linked && !subscription.metadata.is_deleting()
@@ -106,14 +107,14 @@ impl Facts<'_> {
     }
 
     fn is_rejected(&self, name: &str) -> bool {
-        self.subscriptions.iter().flat_map(Subscription::rejected).any(|rejected| rejected == name)
+        self.subscriptions.iter().flat_map(Subscription::rejected_csvs).any(|rejected| rejected == name)
     }
 
     /// Whether a failed plan is tried again.
     fn is_retried(&self, plan: &InstallPlan) -> bool {
-        let moved = plan.made_for();
+        let moved = plan.csvs_by_subscription();
         let asks_for_retries = |subscription: &Subscription| {
-            subscription.spec.is_guarded() && moved.contains_key(&subscription.metadata.uid)
+            subscription.spec.has_failure_policy() && moved.contains_key(&subscription.metadata.uid)
         };
         self.subscriptions.iter().any(asks_for_retries) && !plan.is_superseded(self.plans)
     }
@@ -121,10 +122,10 @@ impl Facts<'_> {
     /// Whether a plan may yet write something. Such a plan is never pruned.
     pub fn has_work_left(&self, plan: &InstallPlan) -> bool {
         let status = &plan.status;
-        match status.phase.as_str() {
-            REQUIRES_APPROVAL => true,
-            INSTALLING => !status.plan.is_empty() || !status.bundle_lookups.is_empty(),
-            FAILED => self.is_retried(plan),
+        match status.phase {
+            Some(Phase::RequiresApproval) => true,
+            Some(Phase::Installing) => !status.plan.is_empty() || !status.bundle_lookups.is_empty(),
+            Some(Phase::Failed) => self.is_retried(plan),
             _ => false,
         }
     }
@@ -137,7 +138,8 @@ impl Facts<'_> {
 
     /// Whether a Subscription's plan stands still before its start: for an approval, an obstacle, or an error to end.
     pub fn is_waiting(&self, plan: &InstallPlan) -> bool {
-        let is_running = plan.status.phase == INSTALLING && plan.status.message.is_empty() && !plan.is_held();
+        let is_running =
+            plan.status.phase == Some(Phase::Installing) && plan.status.message.is_empty() && !plan.is_held();
         let is_ours = self.subscriptions.iter().any(|subscription| is_for(plan, subscription));
 
         is_ours && !is_running && self.has_work_left(plan) && !self.has_begun(plan)
@@ -155,7 +157,7 @@ impl Facts<'_> {
         let steps = &plan.status.plan;
         let mut names: BTreeSet<String> = steps.iter().map(|step| step.resolving.clone()).collect();
         names.retain(|name| {
-            let is_subscribed = self.subscriptions.iter().any(|other| other.status.current_csv == *name);
+            let is_subscribed = self.subscriptions.iter().any(|other| field::text(&other.status.current_csv) == *name);
             let is_seen_to = is_subscribed || self.csv(name).is_some() || self.is_rejected(name);
             let has_started = steps.iter().any(|step| step.resolving == *name && !is_untouched(step));
 
@@ -166,7 +168,7 @@ impl Facts<'_> {
 
     /// A version in a plan that has failed for good, which the admin has rejected in order to get on without it.
     pub fn abandoned(&self, plan: &InstallPlan) -> Option<Objection> {
-        if plan.status.phase != FAILED || self.has_begun(plan) {
+        if plan.status.phase != Some(Phase::Failed) || self.has_begun(plan) {
             return None;
         }
 
@@ -189,7 +191,7 @@ impl Facts<'_> {
             return Some(Objection::Rejected(rejected.clone()));
         }
 
-        let taken_back = plan.rolls_back();
+        let taken_back = plan.rolled_back_csv().unwrap_or_default();
         if !taken_back.is_empty() {
             return (!self.is_rejected(taken_back)).then(|| Objection::RollbackCancelled(taken_back.to_owned()));
         }
@@ -198,13 +200,13 @@ impl Facts<'_> {
             return Some(Objection::Overtaken(replaced.clone()));
         }
 
-        let moved = plan.made_for();
+        let moved = plan.csvs_by_subscription();
         for subscription in self.subscriptions {
             let status = &subscription.status;
             let has_later_plan = status.install_plan_generation > plan.spec.generation;
             if let Some(name) = moved.get(&subscription.metadata.uid)
                 && has_later_plan
-                && status.current_csv != *name
+                && field::text(&status.current_csv) != *name
             {
                 return Some(Objection::Overtaken(name.clone()));
             }
@@ -218,7 +220,8 @@ impl Facts<'_> {
             return Some(Objection::LeavesRejected(replaces));
         }
 
-        let subscription = self.subscriptions.iter().find(|other| other.status.current_csv == bundle.name)?;
+        let subscription =
+            self.subscriptions.iter().find(|other| field::text(&other.status.current_csv) == bundle.name)?;
         (bundle.catalog? != subscription.spec.catalog()).then_some(Objection::OtherCatalog(bundle.name))
     }
 }

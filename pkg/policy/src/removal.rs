@@ -87,7 +87,7 @@ impl Scope {
             return Self::of_targets(targets.as_str().unwrap_or_default());
         }
 
-        let mut watched: BTreeSet<_> = extension.watched().into_iter().map(String::from).collect();
+        let mut watched: BTreeSet<_> = extension.watched_namespaces().into_iter().map(String::from).collect();
         if watched.is_empty() {
             watched.insert(extension.spec.namespace.clone());
         }

@@ -29,7 +29,7 @@ pub fn csv(namespace: &str, package: &str, version: &str) -> Csv {
 }
 
 pub fn replacing(mut csv: Csv, predecessor: &Csv) -> Csv {
-    csv.spec.replaces = predecessor.metadata.name.clone();
+    csv.spec.replaces = Some(predecessor.metadata.name.clone());
     csv
 }
 
@@ -60,7 +60,7 @@ pub fn labelled_for_csv(csv: &Csv) -> Value {
 }
 
 pub fn labelled_for_extension(extension: &ClusterExtension) -> Value {
-    json!({"labels": extension.labels()})
+    json!({"labels": extension.owner_labels()})
 }
 
 pub fn with_metadata(mut object: Value, metadata: &Value) -> Value {

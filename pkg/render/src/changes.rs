@@ -108,7 +108,7 @@ pub fn of_bundle(
         .webhookdefinitions
         .iter()
         .filter(is_new)
-        .for_each(|hook| add("Webhooks", format!("adds {} {}", hook.kind, hook.generate_name)));
+        .for_each(|hook| add("Webhooks", format!("adds {} {}", hook.type_, hook.generate_name)));
     let before = old.map(images).unwrap_or_default();
     for (place, image) in images(&new.csv) {
         match before.get(&place) {

@@ -75,8 +75,8 @@ pub fn apply(deployment: &mut Value, config: &Config) {
     let pod = deployment.slot(&["spec", "template", "spec"]);
     arguments(pod, &config.args);
     by_name(pod, "imagePullSecrets", json::of(&config.image_pull_secrets).list(""));
-    if !config.priority_class_name.is_empty() {
-        *pod.slot(&["priorityClassName"]) = config.priority_class_name.as_str().into();
+    if let Some(name) = &config.priority_class_name {
+        *pod.slot(&["priorityClassName"]) = name.as_str().into();
         pod.unset("priority");
     }
     by_name(pod, "volumes", &config.volumes);

@@ -10,7 +10,7 @@ use olm_api::Key;
 use olm_api::Meta;
 use olm_api::StringMap;
 use olm_api::rbac::Rule;
-use olm_api::{csv, extension, json, kind, labels};
+use olm_api::{csv, extension, field, json, kind, labels};
 use olm_catalog::Content;
 use olm_catalog::bundle::is_crd;
 pub use phases::{PHASES, phase, waiting_for};
@@ -36,13 +36,13 @@ fn fault(content: &Content) -> Option<String> {
     let mut servers = spec
         .webhookdefinitions
         .iter()
-        .map(|it| &it.deployment_name)
-        .chain(spec.apiservicedefinitions.owned.iter().map(|it| &it.deployment_name));
+        .map(|it| it.deployment_name.as_str())
+        .chain(spec.apiservicedefinitions.owned.iter().map(|it| field::text(&it.deployment_name)));
     let unknown = servers.find(|name| spec.install.spec.deployments.iter().all(|it| it.name != **name));
     let mut rules = spec.webhookdefinitions.iter().flat_map(|it| &it.rules);
     let faults = [
         foreign.map(|it| format!("a bundle may not hold a {} ({})", it.text("/kind"), Key::of(it).name)),
-        spec.strategy_fault(),
+        spec.strategy_error(),
         serving::webhook_fault(spec).map(String::from),
         rules
             .any(|it| it.list("/apiGroups").contains(&kind::CLUSTER_EXTENSION.group().into()))
@@ -50,7 +50,7 @@ fn fault(content: &Content) -> Option<String> {
         unknown.map(|name| format!("the CSV has no deployment {name:?}")),
         spec.webhookdefinitions
             .iter()
-            .filter(|it| it.kind == csv::CONVERSION)
+            .filter(|it| it.type_ == csv::WebhookType::Conversion)
             .find_map(|it| serving::conversion_fault(spec, it)),
     ];
     faults.into_iter().flatten().next()
@@ -98,7 +98,7 @@ fn workloads(csv: &Csv, settings: &Settings, authorities: &BTreeMap<String, Auth
         ]);
         all.push(deployment::render(&csv, it, authority.map(|it| it.pem.as_str()), settings.config.as_ref()));
         all.extend(authority.map(|_| serving::service(&csv, it)));
-        if csv.spec.apiservicedefinitions.owned.iter().any(|api| api.deployment_name == it.name) {
+        if csv.spec.apiservicedefinitions.owned.iter().any(|api| field::text(&api.deployment_name) == it.name) {
             all.extend(serving::rights(&csv, it, |_| false));
         }
     }
@@ -159,10 +159,9 @@ pub fn objects(
     all.extend(content.objects.iter().map(|it| shipped(it.clone(), settings.converts)));
     for hook in &csv.spec.webhookdefinitions {
         made.extend(admission(&csv, hook, &settings.watched, bundle(&hook.deployment_name)));
-        for crd in all
-            .iter_mut()
-            .filter(|it| hook.kind == csv::CONVERSION && is_crd(it) && hook.conversion_crds.contains(&Key::of(it).name))
-        {
+        for crd in all.iter_mut().filter(|it| {
+            hook.type_ == csv::WebhookType::Conversion && is_crd(it) && hook.conversion_crds.contains(&Key::of(it).name)
+        }) {
             *crd.slot(&["spec", "conversion"]) = serving::conversion(&csv, hook, bundle(&hook.deployment_name));
         }
     }
@@ -171,7 +170,7 @@ pub fn objects(
             .apiservicedefinitions
             .owned
             .iter()
-            .map(|api| serving::api_service(&csv, api, bundle(&api.deployment_name))),
+            .map(|api| serving::api_service(&csv, api, bundle(field::text(&api.deployment_name)))),
     );
     made.iter_mut().for_each(forget_v0);
     Ok(all.into_iter().chain(made).collect())

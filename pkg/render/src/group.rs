@@ -2,10 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use olm_api::{Gvk, OperatorGroup, StringMap, csv, labels};
+use olm_api::{
+    Gvk, OperatorGroup, StringMap,
+    csv::{self, InstallModeType, Reason},
+    labels,
+};
 
-pub const CONFLICT: &str = "InterOperatorGroupOwnerConflict";
-pub const STATIC: &str = "CannotModifyStaticOperatorGroupProvidedAPIs";
+pub const CONFLICT: Reason = Reason::InterOperatorGroupOwnerConflict;
+pub const STATIC: Reason = Reason::CannotModifyStaticOperatorGroupProvidedApis;
 
 /// The annotations of a member.
 pub fn annotations(group: &OperatorGroup) -> StringMap {
@@ -21,27 +25,27 @@ pub fn annotations(group: &OperatorGroup) -> StringMap {
 }
 
 /// The reason and message for which a CSV cannot serve a group's targets.
-pub fn mode_fault(spec: &csv::Spec, group: &OperatorGroup) -> Option<(&'static str, String)> {
+pub fn mode_fault(spec: &csv::Spec, group: &OperatorGroup) -> Option<(Reason, String)> {
     let (targets, mut seen) = (&group.status.namespaces, BTreeSet::new());
     if targets.is_empty() {
-        return Some(("NoTargetNamespaces", "no targets found in the operatorgroup".into()));
+        return Some((Reason::NoTargetNamespaces, "no targets found in the operatorgroup".into()));
     }
-    if let Some(twice) = spec.install_modes.iter().find(|mode| !seen.insert(&mode.kind)) {
+    if let Some(twice) = spec.install_modes.iter().find(|mode| !seen.insert(mode.type_.as_str())) {
         return Some((
-            "InvalidInstallModes",
-            format!("InstallMode list contains duplicates, cannot make set: {}", twice.kind),
+            Reason::InvalidInstallModes,
+            format!("InstallMode list contains duplicates, cannot make set: {}", twice.type_),
         ));
     }
     let own = targets.contains(&group.metadata.namespace);
     let needs = [
-        (group.is_global(), "AllNamespaces", "all namespaces".to_owned()),
-        (targets.len() == 1 && !own && !group.is_global(), "SingleNamespace", "one namespace".into()),
-        (targets.len() > 1, "MultiNamespace", format!("{} namespaces", targets.len())),
-        (own, "OwnNamespace", "own namespace".into()),
+        (group.is_global(), InstallModeType::AllNamespaces, "all namespaces".to_owned()),
+        (targets.len() == 1 && !own && !group.is_global(), InstallModeType::SingleNamespace, "one namespace".into()),
+        (targets.len() > 1, InstallModeType::MultiNamespace, format!("{} namespaces", targets.len())),
+        (own, InstallModeType::OwnNamespace, "own namespace".into()),
     ];
-    let (_, mode, what) = needs.into_iter().find(|(needed, mode, _)| *needed && !spec.supports(mode))?;
+    let (_, mode, what) = needs.into_iter().find(|(needed, mode, _)| *needed && !spec.supports(mode.clone()))?;
     Some((
-        "UnsupportedOperatorGroup",
+        Reason::UnsupportedOperatorGroup,
         format!("{mode} InstallModeType not supported, cannot configure to watch {what}"),
     ))
 }
@@ -51,7 +55,7 @@ pub enum Claim {
     Held,
     /// The group's provided APIs must become these, and the question be asked again.
     Rewrite(BTreeSet<String>),
-    Refused(&'static str, String),
+    Refused(Reason, String),
 }
 
 pub fn provided(spec: &csv::Spec) -> BTreeSet<String> {
@@ -118,13 +122,13 @@ mod tests {
             match claim(&["X".into()].into(), &group("a", &["a"], own, fixed), &others) {
                 Claim::Held => "held".into(),
                 Claim::Rewrite(apis) => format!("{apis:?}"),
-                Claim::Refused(reason, _) => reason.to_owned(),
+                Claim::Refused(reason, _) => reason.to_string(),
             }
         };
         let row = |own, theirs| [decide(own, theirs, false), decide(own, theirs, true)];
         assert_eq!(row("X", ""), ["held", "held"]);
-        assert_eq!(row("", ""), [r#"{"X"}"#, STATIC]);
-        assert_eq!(row("", "X"), [CONFLICT, CONFLICT]);
-        assert_eq!(row("X", "X"), ["{}", STATIC]);
+        assert_eq!(row("", ""), [r#"{"X"}"#, STATIC.as_str()]);
+        assert_eq!(row("", "X"), [CONFLICT.as_str(), CONFLICT.as_str()]);
+        assert_eq!(row("X", "X"), ["{}", STATIC.as_str()]);
     }
 }

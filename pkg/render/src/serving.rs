@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use olm_api::{
     Csv, Json, Key, Kind, Meta, OperatorGroup,
     csv::{self, Definition, StrategyDeployment, Webhook},
-    kind, labels,
+    field, kind, labels,
     rbac::Rule,
 };
 use serde_json::{Value, json};
@@ -35,9 +35,13 @@ fn port(stated: i32) -> i32 {
 
 /// The Service ports of a Deployment, each with its target. A Deployment with none needs no certificate.
 pub fn ports(spec: &csv::Spec, deployment: &str) -> BTreeMap<i32, Value> {
-    let services =
-        spec.apiservicedefinitions.owned.iter().map(|it| (&it.deployment_name, it.container_port, &Value::Null));
-    let hooks = spec.webhookdefinitions.iter().map(|it| (&it.deployment_name, it.container_port, &it.target_port));
+    let services = spec
+        .apiservicedefinitions
+        .owned
+        .iter()
+        .map(|it| (field::text(&it.deployment_name), it.container_port, &Value::Null));
+    let hooks =
+        spec.webhookdefinitions.iter().map(|it| (it.deployment_name.as_str(), it.container_port, &it.target_port));
     let own = services.chain(hooks).filter(|(name, ..)| *name == deployment);
     own.map(|(_, stated, target)| (port(stated), if target.is_null() { port(stated).into() } else { target.clone() }))
         .collect()
@@ -77,16 +81,16 @@ pub fn rights(csv: &Csv, deployment: &StrategyDeployment, is_taken: impl Fn(&Key
 }
 
 fn client_config(csv: &Csv, hook: &Webhook, ca_bundle: &str, default_path: Option<&str>) -> Value {
-    let path = Some(hook.webhook_path.as_str()).filter(|path| !path.is_empty()).or(default_path);
+    let path = hook.webhook_path.as_deref().or(default_path);
     let (name, port) = (service_name(&hook.deployment_name), port(hook.container_port));
     json!({"caBundle": ca_bundle, "service": {"namespace": csv.metadata.namespace, "name": name, "port": port, "path": path}})
 }
 
 /// The kind of a definition's configuration. A conversion webhook has none.
 pub fn admission_kind(hook: &Webhook) -> Option<Kind> {
-    match hook.kind.as_str() {
-        csv::VALIDATING => Some(kind::VALIDATING_WEBHOOK),
-        csv::MUTATING => Some(kind::MUTATING_WEBHOOK),
+    match hook.type_ {
+        csv::WebhookType::Validating => Some(kind::VALIDATING_WEBHOOK),
+        csv::WebhookType::Mutating => Some(kind::MUTATING_WEBHOOK),
         _ => None,
     }
 }
@@ -107,14 +111,14 @@ pub fn admission(kind: &Kind, csv: &Csv, group: &OperatorGroup, hook: &Webhook, 
     } else {
         json!({"matchLabels": {format!("{}{}", labels::GROUP_UID_PREFIX, group.metadata.uid): ""}})
     };
-    let stated = |text: &str| Some(text.to_owned()).filter(|text| !text.is_empty());
+
     let webhook = json!({
         "name": hook.generate_name.trim_end_matches('-'), "clientConfig": client_config(csv, hook, ca_bundle, None),
         "rules": hook.rules, "namespaceSelector": selector, "objectSelector": hook.object_selector,
-        "failurePolicy": stated(&hook.failure_policy), "matchPolicy": stated(&hook.match_policy),
-        "sideEffects": stated(&hook.side_effects), "timeoutSeconds": hook.timeout_seconds,
+        "failurePolicy": hook.failure_policy, "matchPolicy": hook.match_policy,
+        "sideEffects": hook.side_effects, "timeoutSeconds": hook.timeout_seconds,
         "admissionReviewVersions": hook.admission_review_versions,
-        "reinvocationPolicy": stated(&hook.reinvocation_policy).filter(|_| *kind == kind::MUTATING_WEBHOOK),
+        "reinvocationPolicy": hook.reinvocation_policy.as_ref().filter(|_| *kind == kind::MUTATING_WEBHOOK),
     });
     let mut labels = labels::owned_by(&kind::CSV, &csv.metadata.key());
     labels.extend([
@@ -133,8 +137,8 @@ pub fn conversion(csv: &Csv, hook: &Webhook, ca_bundle: &str) -> Value {
 }
 
 pub fn api_service(csv: &Csv, api: &Definition, ca_bundle: &str) -> Value {
-    let (name, port) = (service_name(&api.deployment_name), port(api.container_port));
-    let spec = json!({"group": api.group, "version": api.version, "groupPriorityMinimum": 2000, "versionPriority": 15,
+    let (name, port) = (service_name(field::text(&api.deployment_name)), port(api.container_port));
+    let spec = json!({"group": field::text(&api.group), "version": api.version, "groupPriorityMinimum": 2000, "versionPriority": 15,
         "caBundle": ca_bundle, "service": {"namespace": csv.metadata.namespace, "name": name, "port": port}});
     object(
         &kind::API_SERVICE,
@@ -171,7 +175,9 @@ pub fn webhook_fault(spec: &csv::Spec) -> Option<&'static str> {
 
 /// Why a conversion webhook cannot be installed. A CRD is shared by the whole cluster, so its operator must be too.
 pub fn conversion_fault(spec: &csv::Spec, hook: &Webhook) -> Option<String> {
-    if !spec.supports("AllNamespaces") || spec.install_modes.iter().filter(|mode| mode.supported).count() > 1 {
+    if !spec.supports(olm_api::csv::InstallModeType::AllNamespaces)
+        || spec.install_modes.iter().filter(|mode| mode.supported).count() > 1
+    {
         return Some("CSVs with a ConversionWebhook must support only AllNamespaces".into());
     }
     if hook.conversion_crds.is_empty() {

@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use olm_api::{Key, Subscription};
+use olm_api::{Key, Subscription, field};
 use olm_catalog::Catalog;
 
 use crate::Installed;
@@ -88,12 +88,12 @@ impl Request {
             name: subscription.metadata.name.clone(),
             catalog: spec.catalog(),
             package: spec.name.clone(),
-            channel: spec.channel.clone(),
-            starting_csv: spec.starting_csv.clone(),
+            channel: field::text(&spec.channel).to_owned(),
+            starting_csv: field::text(&spec.starting_csv).to_owned(),
             installed,
             hold: false,
-            pin: spec.version.clone(),
-            failed: subscription.rejected().cloned().collect(),
+            pin: field::text(&spec.version).to_owned(),
+            failed: subscription.rejected_csvs().cloned().collect(),
         }
     }
 

@@ -1,6 +1,6 @@
 //! An installed operator as the resolver sees it, whether it came from a CSV, a ClusterExtension or a bundle.
 
-use olm_api::{ClusterExtension, Csv, labels};
+use olm_api::{ClusterExtension, Csv, field, labels};
 use olm_catalog::{Bundle, Property, Version, lenient_version, property};
 use serde_json::Value;
 
@@ -26,14 +26,14 @@ impl Installed {
         if package.is_none()
             && let Some(subscribed) = subscribed_package
         {
-            properties.push(Property::package(subscribed, &csv.spec.version));
+            properties.push(Property::package(subscribed, field::text(&csv.spec.version)));
             package = Some(subscribed.into());
         }
 
         Self {
             name: csv.metadata.name.clone(),
             package: package.unwrap_or_default(),
-            version: lenient_version(&csv.spec.version),
+            version: lenient_version(field::text(&csv.spec.version)),
             properties,
         }
     }
@@ -62,7 +62,7 @@ impl Installed {
 
     /// A ClusterExtension as a provider for a namespace, if it serves that one. Its own needs are no concern there.
     pub fn of_extension(extension: &ClusterExtension, namespace: &str) -> Option<Self> {
-        let watched = extension.watched();
+        let watched = extension.watched_namespaces();
         let serves_namespace =
             watched.is_empty() || watched.contains(&namespace) || extension.spec.namespace == namespace;
         if !serves_namespace {

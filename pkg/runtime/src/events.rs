@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, time::Duration};
 
-use olm_objects::{Key, Kind, Meta, ObjectRef, kind, meta::now};
+use olm_objects::{Key, Kind, Meta, ObjectRef, kind, time};
 use serde_json::json;
 use tokio::{sync::mpsc, time::Instant};
 
@@ -75,7 +75,11 @@ async fn deliver(client: Client, source: &'static str, mut events: mpsc::Receive
                 continue;
             }
             *written = Instant::now();
-            if client.patch(&kind::EVENT, key, &json!({"count": count, "lastTimestamp": now()})).await.is_ok() {
+            if client
+                .patch(&kind::EVENT, key, &json!({"count": count, "lastTimestamp": time::text(time::now())}))
+                .await
+                .is_ok()
+            {
                 continue;
             }
         }
@@ -97,7 +101,7 @@ pub async fn write(client: &Client, source: &str, event: &Event) -> crate::clien
     let body = json!({
         "metadata": {"name": key.name, "namespace": key.namespace}, "involvedObject": object, "reason": reason,
         "message": message, "type": if *warning { "Warning" } else { "Normal" }, "source": {"component": source},
-        "reportingComponent": source, "count": 1, "firstTimestamp": now(), "lastTimestamp": now(),
+        "reportingComponent": source, "count": 1, "firstTimestamp": time::text(time::now()), "lastTimestamp": time::text(time::now()),
     });
     client.create(&kind::EVENT, &body).await.map(|_| key)
 }

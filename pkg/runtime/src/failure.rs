@@ -5,7 +5,7 @@
 
 use std::{borrow::Cow, fmt};
 
-use olm_objects::{Condition, Kind, Meta, ObjectRef, meta::Readiness};
+use olm_objects::{Condition, Kind, Meta, ObjectRef, Readiness};
 
 use crate::{ApiError, Requeue};
 
@@ -126,8 +126,8 @@ impl Failure {
         let message = self.message.clone();
 
         match self.class {
-            Class::Retry | Class::Wait(_) => Readiness::Reconciling(reason, message),
-            Class::Stalled => Readiness::Stalled(reason, message),
+            Class::Retry | Class::Wait(_) => Readiness::reconciling(reason, message),
+            Class::Stalled => Readiness::stalled(reason, message),
         }
     }
 }
@@ -163,12 +163,12 @@ pub struct Success {
 /// Shows how a reconcile went in the kstatus conditions: `Ready`, and `Reconciling` or `Stalled` while one holds.
 pub fn set_readiness(conditions: &mut Vec<Condition>, observed_generation: i64, outcome: Result<Success, &Failure>) {
     let readiness = match outcome {
-        Ok(success) => Readiness::Ready(success.reason, success.message),
+        Ok(success) => Readiness::ready(success.reason, success.message),
         Err(failure) if failure.is_conflict() => return,
         Err(failure) => failure.readiness(),
     };
 
-    readiness.show(conditions, observed_generation);
+    readiness.write_to(conditions, observed_generation);
 }
 
 #[cfg(test)]
@@ -225,7 +225,7 @@ mod tests {
             set_readiness(&mut conditions, 1, outcome);
 
             let shown: Vec<_> =
-                conditions.iter().map(|condition| format!("{}={}", condition.kind, condition.is_true())).collect();
+                conditions.iter().map(|condition| format!("{}={}", condition.type_, condition.is_true())).collect();
             assert_eq!(shown.join(" "), expected);
         }
     }

@@ -3,7 +3,7 @@
 use anyhow::{Context as _, Result};
 use olm_api::{
     Json,
-    csv::{CONVERSION, MUTATING, StrategyDeployment, VALIDATING},
+    csv::{StrategyDeployment, WebhookType},
     json,
 };
 use olm_catalog::bundle::is_crd;
@@ -24,11 +24,14 @@ impl<'a> Webhooks<'a> {
         let mut definitions = Vec::new();
         let mut absorbed = Vec::new();
 
-        let admission = [("MutatingWebhookConfiguration", MUTATING), ("ValidatingWebhookConfiguration", VALIDATING)];
+        let admission = [
+            ("MutatingWebhookConfiguration", WebhookType::Mutating),
+            ("ValidatingWebhookConfiguration", WebhookType::Validating),
+        ];
         for (kind, webhook_type) in admission {
             for configuration in of_kind(objects, kind) {
                 for webhook in configuration.list("/webhooks") {
-                    definitions.push(admission_definition(webhook, webhook_type));
+                    definitions.push(admission_definition(webhook, webhook_type.as_str()));
                 }
                 absorbed.push(configuration);
             }
@@ -48,7 +51,7 @@ impl<'a> Webhooks<'a> {
     }
 
     pub(super) fn has_conversion(&self) -> bool {
-        self.definitions.iter().any(|definition| definition["type"] == CONVERSION)
+        self.definitions.iter().any(|definition| definition["type"] == WebhookType::Conversion.as_str())
     }
 }
 
@@ -66,7 +69,7 @@ fn admission_definition(webhook: &Value, webhook_type: &str) -> Value {
 fn conversion_definition(crd: &Value) -> Value {
     let webhook = &crd["spec"]["conversion"]["webhook"];
     json!({
-        "type": CONVERSION,
+        "type": WebhookType::Conversion,
         "generateName": format!("c{}", name(crd)),
         "sideEffects": "None",
         "admissionReviewVersions": webhook["conversionReviewVersions"],

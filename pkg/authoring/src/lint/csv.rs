@@ -1,6 +1,6 @@
 //! The checks on a ClusterServiceVersion.
 
-use olm_api::{Csv, Json, json, kind, meta::is_dns_label};
+use olm_api::{Csv, Json, field, json, kind, meta::is_dns_label};
 use olm_catalog::{
     Content, Version,
     bundle::{crd_versions, is_crd},
@@ -22,11 +22,11 @@ pub(super) fn check(findings: &mut Findings, objects: &[&Value], package: &str) 
     };
 
     check_name(findings, "/metadata/name", &csv.metadata.name);
-    check_name(findings, "/spec/replaces", &csv.spec.replaces);
+    check_name(findings, "/spec/replaces", field::text(&csv.spec.replaces));
     check_version(findings, &csv, package);
-    check_min_kube_version(findings, &csv.spec.min_kube_version);
+    check_min_kube_version(findings, field::text(&csv.spec.min_kube_version));
 
-    if csv.spec.display_name.is_empty() {
+    if csv.spec.display_name.is_none() {
         findings.error("/spec", "displayName is empty", "set it");
     }
 
@@ -79,7 +79,7 @@ fn check_name(findings: &mut Findings, pointer: &str, name: &str) {
 }
 
 fn check_version(findings: &mut Findings, csv: &Csv, package: &str) {
-    let version = &csv.spec.version;
+    let version = field::text(&csv.spec.version);
     if version.parse::<Version>().is_err() {
         findings.error("/spec/version", format!("{version:?} is no semantic version"), "write it like 1.2.3");
     }
@@ -105,7 +105,7 @@ fn check_install(findings: &mut Findings, csv: &Csv) {
         findings.error("/spec/installModes", "no install mode is supported", fix);
     }
 
-    if let Some(fault) = csv.spec.strategy_fault() {
+    if let Some(fault) = csv.spec.strategy_error() {
         findings.error("/spec/install", fault, "use strategy deployment, with complete rules");
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{ops::Deref, sync::Arc};
 
-use olm_api::{Csv, Key};
+use olm_api::{Csv, Key, field};
 use olm_runtime::Store;
 
 use super::index;
@@ -38,7 +38,7 @@ pub(super) fn index_keys(csv: &Csv) -> Vec<String> {
         keys.push(api_service.api_service_name());
     }
 
-    keys.push(csv.status.reason.clone());
+    keys.push(field::text(&csv.status.reason).to_owned());
     keys
 }
 

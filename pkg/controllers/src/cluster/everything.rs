@@ -75,7 +75,7 @@ impl Cluster {
         }
     }
 
-    pub fn group(&self, namespace: &str) -> Result<Arc<OperatorGroup>, (&'static str, String)> {
+    pub fn group(&self, namespace: &str) -> Result<Arc<OperatorGroup>, (olm_api::csv::Reason, String)> {
         self.groups.of_namespace(namespace).map_err(|error: NoUsableGroup| (error.reason(), error.to_string()))
     }
 

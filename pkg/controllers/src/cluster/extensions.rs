@@ -22,7 +22,7 @@ impl Deref for Extensions {
 
 /// An extension is found by the value of the owner label that it gives its objects.
 pub(super) fn index_keys(extension: &ClusterExtension) -> Vec<String> {
-    Vec::from_iter(extension.labels().remove(OWNER_NAME))
+    Vec::from_iter(extension.owner_labels().remove(OWNER_NAME))
 }
 
 impl Extensions {

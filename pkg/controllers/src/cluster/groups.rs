@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, ops::Deref, sync::Arc};
 
-use olm_api::{Csv, OperatorGroup, builtin::Crd};
+use olm_api::{Csv, OperatorGroup, builtin::Crd, csv};
 use olm_policy::user_roles;
 use olm_render::group;
 use olm_runtime::Store;
@@ -36,10 +36,10 @@ pub enum NoUsableGroup {
 }
 
 impl NoUsableGroup {
-    pub fn reason(self) -> &'static str {
+    pub fn reason(self) -> csv::Reason {
         match self {
-            Self::Missing => "NoOperatorGroup",
-            Self::TooMany { .. } => "TooManyOperatorGroups",
+            Self::Missing => csv::Reason::NoOperatorGroup,
+            Self::TooMany { .. } => csv::Reason::TooManyOperatorGroups,
         }
     }
 }
@@ -105,7 +105,7 @@ impl Groups {
     pub fn may_claim_crd(&self, csv: &Csv, crd: &Crd) -> bool {
         let namespace = &csv.metadata.namespace;
         let groups = self.store.within(namespace);
-        let is_scoped = groups.iter().any(|group| !group.spec.service_account_name.is_empty());
+        let is_scoped = groups.iter().any(|group| group.spec.service_account_name.is_some());
 
         user_roles::may_claim_crd(namespace, is_scoped, &crd.metadata)
     }
@@ -113,10 +113,10 @@ impl Groups {
 
 /// Whether the CSV controller has accepted a CSV as a member of its group.
 pub fn is_admitted(csv: &Csv, group: &OperatorGroup) -> bool {
-    let has_phase = !csv.status.phase.is_empty();
+    let has_phase = csv.status.phase.is_some();
     let is_annotated =
         group::annotations(group).iter().all(|(key, value)| csv.metadata.annotations.get(key) == Some(value));
-    let is_refused = [group::CONFLICT, group::STATIC].contains(&csv.status.reason.as_str());
+    let is_refused = [Some(group::CONFLICT), Some(group::STATIC)].contains(&csv.status.reason);
 
     has_phase && is_annotated && !is_refused && group::mode_fault(&csv.spec, group).is_none()
 }

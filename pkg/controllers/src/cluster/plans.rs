@@ -3,16 +3,16 @@
 use olm_api::{
     InstallPlan, Key,
     builtin::Crd,
-    installplan::{INSTALLING, Step},
+    installplan::{Phase, Step, StepStatus},
 };
 use olm_runtime::Store;
 
 use super::index;
 
 /// The status of a step whose CRD is not established yet.
-pub const WAITING: &str = "WaitingForApi";
+pub const WAITING: StepStatus = StepStatus::WaitingForApi;
 /// The status of a step whose optional API the cluster lacks.
-pub const DEFERRED: &str = "NotCreated";
+pub const DEFERRED: StepStatus = StepStatus::NotCreated;
 
 pub fn is_deferred(step: &Step) -> bool {
     step.status == DEFERRED
@@ -22,8 +22,8 @@ pub fn is_deferred(step: &Step) -> bool {
 pub fn is_starting(plan: &InstallPlan) -> bool {
     let status = &plan.status;
 
-    status.phase == INSTALLING
-        && status.start_time.is_empty()
+    status.phase == Some(Phase::Installing)
+        && status.start_time.is_none()
         && status.conditions.is_empty()
         && status.message.is_empty()
         && !status.plan.is_empty()

@@ -191,7 +191,7 @@ impl Revisions {
 
 /// How much longer a chunk that was restored from a backup waits for its owner. `None` for any other chunk.
 fn grace_left(chunk: &Meta, now: Timestamp) -> Option<Duration> {
-    let created: Timestamp = chunk.creation_timestamp.parse().ok()?;
+    let created = chunk.created_at()?;
     let written: Timestamp = chunk.annotation(format::WRITTEN).parse().ok()?;
 
     if created.duration_since(written) < RESTORED_AFTER {

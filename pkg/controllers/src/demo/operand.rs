@@ -43,7 +43,7 @@ pub fn render(demo: &Demo, image: &str) -> [Value; 3] {
             pod::PROGRAM.into(),
             "demo-operand".into(),
             "--file=/etc/demo/config.json".into(),
-            format!("-v={}", verbosity(&demo.spec.log_level)),
+            format!("-v={}", verbosity(demo.spec.log_level.as_ref())),
         ]),
         readiness_probe: Some(Probe { http_get: Some(get_root), period_seconds: Some(2), ..Default::default() }),
         volume_mounts: Some(vec![VolumeMount {

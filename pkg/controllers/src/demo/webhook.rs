@@ -62,7 +62,7 @@ fn defaults(demo: &Demo) -> Value {
     let mut annotations = demo.metadata.annotations.clone();
     annotations.insert(DIGEST.into(), olm_render::hash::sha256(&operand::config(demo).to_string()));
     let levels = [("/spec/logLevel", &demo.spec.log_level), ("/spec/operatorLogLevel", &demo.spec.operator_log_level)];
-    let filled = levels.into_iter().filter(|(_, level)| level.is_empty()).map(|(path, _)| (path, json!("Normal")));
+    let filled = levels.into_iter().filter(|(_, level)| level.is_none()).map(|(path, _)| (path, json!("Normal")));
     let patch: Value = filled
         .chain([("/metadata/annotations", json::of(&annotations))])
         .map(|(path, value)| json!({"op": "add", "path": path, "value": value}))

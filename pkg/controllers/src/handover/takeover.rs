@@ -68,7 +68,7 @@ async fn retire_package_server(context: &Context, key: &Key) -> Result<()> {
     let is_ours = |it: &olm_api::builtin::ApiService| {
         it.metadata.label(labels::OWNER).is_empty()
             && it.spec["service"]["name"] == crate::servers::PACKAGE_SERVER_SERVICE
-            && it.status.conditions.holds("Available")
+            && it.status.conditions.is_true("Available")
     };
     let (Some(csv), true) =
         (context.csvs.get(key), context.api_services.find("", API_SERVICE).is_some_and(|it| is_ours(&it)))
@@ -94,7 +94,7 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue> {
         retire_package_server(&context, &key).await?;
     }
     let needs = |plan: &Arc<InstallPlan>| {
-        plan.status.phase != installplan::COMPLETE
+        plan.status.phase != Some(installplan::Phase::Complete)
             && plan.status.plan.iter().any(|step| step.resource.manifest.contains(&key.name))
     };
     if let Some(map) = context

@@ -151,7 +151,7 @@ impl Installer {
     /// Has the API server call the install's conversion webhook for a CRD.
     pub async fn convert(&self, crd: &Crd, conversion: &Value) -> Result<()> {
         let name = &crd.metadata.name;
-        ensure!(!kind::is_reserved(&crd.spec.group), "CRD {name} is not an operator's to convert");
+        ensure!(!kind::is_reserved_group(&crd.spec.group), "CRD {name} is not an operator's to convert");
         ensure!(
             !crd.spec.preserve_unknown_fields,
             "CRD {name} must set preserveUnknownFields to false to be converted"

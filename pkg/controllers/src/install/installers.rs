@@ -83,8 +83,7 @@ impl Installers {
 }
 
 fn account_of(group: &OperatorGroup) -> Option<&str> {
-    let name = &group.spec.service_account_name;
-    if name.is_empty() { None } else { Some(name) }
+    group.spec.service_account_name.as_deref()
 }
 
 pub(super) fn scoped_client(daemon: &Client, namespace: &str, account: Option<&str>) -> Client {

@@ -9,7 +9,7 @@ mod template;
 use std::{collections::HashMap, sync::Arc};
 
 use anyhow::Result;
-use olm_api::{CatalogSource, Conditions, Key, Meta, builtin::Whole, catalogsource::Status, kind, labels};
+use olm_api::{CatalogSource, Conditions, Key, Meta, builtin::Whole, catalogsource::Status, field, kind, labels};
 use olm_runtime::{Client, Controller, Priority, Recorder, Requeue, Store, Watch, manager::Setup};
 use parking_lot::Mutex;
 
@@ -113,12 +113,12 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue> {
         && status.message != source.status.message
     {
         let reason =
-            status.conditions.find(status::SERVING).map(|it| it.reason.as_str()).filter(|_| status.reason.is_empty());
+            status.conditions.find(status::SERVING).map(|it| it.reason.as_str()).filter(|_| status.reason.is_none());
         if !status.message.is_empty() {
             context.recorder.warning(
                 &kind::CATALOG_SOURCE,
                 &source.metadata,
-                reason.unwrap_or(&status.reason),
+                reason.unwrap_or(field::text(&status.reason)),
                 &status.message,
             );
         }

@@ -8,7 +8,7 @@ mod place;
 use std::{collections::HashMap, sync::Arc};
 
 use anyhow::Result;
-use olm_api::{Condition, Conditions, Csv, Key, OlmConfig, OperatorGroup, csv::SUCCEEDED, kind};
+use olm_api::{Condition, Conditions, Csv, Key, OlmConfig, OperatorGroup, csv::Phase, kind};
 use olm_render::group;
 use olm_runtime::{Controller, Priority, Requeue, Store, Watch, manager::Setup};
 use parking_lot::Mutex;
@@ -101,7 +101,7 @@ impl Source {
     fn at(context: &Context, key: &Key) -> Option<Self> {
         let csv = context.csvs.get(key).filter(|csv| !csv.metadata.is_deleting() && !csv.is_copy())?;
         let group = context.group(&key.namespace).ok()?;
-        let fits = group::mode_fault(&csv.spec, &group).is_none() && csv.status.reason != group::CONFLICT;
+        let fits = group::mode_fault(&csv.spec, &group).is_none() && csv.status.reason != Some(group::CONFLICT);
         let is_hidden =
             group.is_global() && context.own.configs.get(&config_key()).is_some_and(|it| it.disables_copies());
         fits.then(|| Self { is_admitted: is_admitted(&csv, &group), csv, group, is_hidden })
@@ -140,7 +140,7 @@ fn announce(context: &Context, key: &Key, source: Option<&Source>) {
         hidden.remove(key);
         return;
     };
-    let is_hidden = source.is_some_and(|it| it.is_hidden) && csv.status.phase == SUCCEEDED;
+    let is_hidden = source.is_some_and(|it| it.is_hidden) && csv.status.phase == Some(Phase::Succeeded);
     if hidden.insert(key.clone(), is_hidden) == Some(false) && is_hidden {
         let message = format!("CSV copying disabled for {key}");
         context.recorder.warning(&kind::CSV, &csv.metadata, "DisabledCopiedCSVs", &message);

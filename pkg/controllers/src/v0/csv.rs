@@ -14,13 +14,7 @@ use std::{
 };
 
 use anyhow::Result;
-use olm_api::{
-    Csv, Gvk, Key, OperatorGroup, Resource,
-    builtin::Partial,
-    csv::{DELETING, FAILED, SUCCEEDED},
-    kind,
-    rbac::Role,
-};
+use olm_api::{Csv, Gvk, Key, OperatorGroup, Resource, builtin::Partial, csv::Phase, field, kind, rbac::Role};
 use olm_policy::census::Claimant;
 use olm_render::group::{CONFLICT, STATIC};
 use olm_runtime::{Controller, Requeue, Store, manager::Setup};
@@ -101,7 +95,8 @@ pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
     it.api_services.on_change(move |change| change.old.into_iter().for_each(|_| services.lock().clear()));
     let bound = |it: &Cluster, binding: &_| within(it, it.bound_namespaces(binding));
     let rivals = |it: &Cluster, group: &_| {
-        [neighbours(it, group), it.csvs.keys_with_reason(CONFLICT), it.csvs.keys_with_reason(STATIC)].concat()
+        [neighbours(it, group), it.csvs.keys_with_reason(CONFLICT.as_str()), it.csvs.keys_with_reason(STATIC.as_str())]
+            .concat()
     };
     Ok(Context::controller(wiring, workers, own, reconcile)
         .reconciles(&it.csvs)
@@ -124,7 +119,7 @@ pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
             &it.plans,
             |old, new| {
                 is_starting(old) != is_starting(new)
-                    || (!new.rolls_back().is_empty() && old.status.phase != new.status.phase)
+                    || (new.rolled_back_csv().is_some() && old.status.phase != new.status.phase)
             },
             keys(shared, neighbours),
         )
@@ -150,7 +145,7 @@ fn is_arriving(context: &Context, csv: &Csv) -> bool {
     let brings = |plan: &Arc<olm_api::InstallPlan>| {
         is_starting(plan) && plan.status.plan.iter().any(|it| it.resolving == csv.metadata.name)
     };
-    csv.status.phase.is_empty() && context.plans.within(&csv.metadata.namespace).iter().any(brings)
+    csv.status.phase.is_none() && context.plans.within(&csv.metadata.namespace).iter().any(brings)
 }
 
 async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue> {
@@ -164,7 +159,7 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue> {
     }
     context.await_extensions().await;
     let group = context.group(&key.namespace);
-    if group.as_ref().is_ok_and(|group| group.status.last_updated.is_empty()) {
+    if group.as_ref().is_ok_and(|group| group.status.last_updated.is_none()) {
         return Ok(Requeue::OnChange);
     }
     let csv = membership::annotate(&context, csv, group.as_deref().ok()).await?;
@@ -172,7 +167,7 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue> {
     match membership::admit(&context, &csv, group).await? {
         Ok(group) => phases::advance(&context, &csv, &group, &mut progress).await?,
         Err(_) if progress.is_retiring() => phases::retire(&context, &csv, &mut progress),
-        Err((reason, message)) => progress.enter(FAILED, reason, message),
+        Err((reason, message)) => progress.enter(Phase::Failed, reason, message),
     }
     let Progress { status, entered, next } = progress;
     // A label may have arrived meanwhile, which changes nothing that was decided here.
@@ -187,16 +182,19 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue> {
         .await?
     {
         for change in &entered {
-            tracing::info!(v = 2, csv = %key, phase = change.phase, reason = change.reason, "CSV changed");
-            let record =
-                if change.phase == FAILED { olm_runtime::Recorder::warning } else { olm_runtime::Recorder::normal };
-            record(&context.recorder, &kind::CSV, &csv.metadata, &change.reason, &change.message);
-            metrics::UPGRADES.add(&[], f64::from(change.phase == DELETING));
+            tracing::info!(v = 2, csv = %key, phase = field::text(&change.phase), reason = field::text(&change.reason), "CSV changed");
+            let record = if change.phase == Some(Phase::Failed) {
+                olm_runtime::Recorder::warning
+            } else {
+                olm_runtime::Recorder::normal
+            };
+            record(&context.recorder, &kind::CSV, &csv.metadata, field::text(&change.reason), &change.message);
+            metrics::UPGRADES.add(&[], f64::from(change.phase == Some(Phase::Deleting)));
         }
     }
-    match status.phase.as_str() {
-        DELETING => context.client.delete(&kind::CSV, &csv.metadata).await?,
-        SUCCEEDED => drop(context.own.diagnoses.lock().remove(&key)),
+    match status.phase {
+        Some(Phase::Deleting) => context.client.delete(&kind::CSV, &csv.metadata).await?,
+        Some(Phase::Succeeded) => drop(context.own.diagnoses.lock().remove(&key)),
         _ => {}
     }
     Ok(next)

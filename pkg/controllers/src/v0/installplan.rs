@@ -15,10 +15,10 @@ use std::{
 use anyhow::Result;
 use jiff::Timestamp;
 use olm_api::{
-    Condition, Conditions, InstallPlan, Key, OperatorGroup, Subscription,
-    installplan::{COMPLETE, FAILED, HELD, INSTALLING, REQUIRES_APPROVAL, Status, Step},
+    Condition, Conditions, InstallPlan, Key, OperatorGroup, Subscription, field,
+    installplan::{Phase, Status, Step, StepStatus},
     kind,
-    meta::now,
+    time::now,
 };
 use olm_policy::Obstacle;
 use olm_runtime::{ApiError, Controller, GoDuration, Requeue, manager::Setup};
@@ -47,9 +47,9 @@ olm_runtime::options! {
 }
 
 /// The statuses of a step.
-const UNKNOWN: &str = "Unknown";
-const CREATED: &str = "Created";
-const PRESENT: &str = "Present";
+const UNKNOWN: StepStatus = StepStatus::Unknown;
+const CREATED: StepStatus = StepStatus::Created;
+const PRESENT: StepStatus = StepStatus::Present;
 const CHECK_FAILED: &str = "InstallCheckFailed";
 
 struct Own {
@@ -63,7 +63,7 @@ struct Own {
 type Context = cluster::Context<Own>;
 
 fn is_done(step: &Step) -> bool {
-    matches!(step.status.as_str(), CREATED | PRESENT)
+    matches!(step.status, CREATED | PRESENT)
 }
 
 fn unfinished(cluster: &Cluster, namespace: &str) -> Vec<Key> {
@@ -71,26 +71,26 @@ fn unfinished(cluster: &Cluster, namespace: &str) -> Vec<Key> {
         .plans
         .within(namespace)
         .into_iter()
-        .filter(|it| it.status.phase == INSTALLING && !it.status.message.is_empty());
+        .filter(|it| it.status.phase == Some(Phase::Installing) && !it.status.message.is_empty());
     stalled.map(|plan| plan.metadata.key()).collect()
 }
 
 /// Whether one of the Subscriptions that a plan moves wants it checked first, and retried.
 fn is_guarded(cluster: &Cluster, plan: &InstallPlan) -> bool {
-    let moved = plan.made_for();
+    let moved = plan.csvs_by_subscription();
     cluster
         .subscriptions
         .within(&plan.metadata.namespace)
         .iter()
-        .any(|it| it.spec.is_guarded() && moved.contains_key(&it.metadata.uid))
+        .any(|it| it.spec.has_failure_policy() && moved.contains_key(&it.metadata.uid))
 }
 
 fn fail(context: &Context, plan: &InstallPlan, status: &mut Status, reason: &str, message: String) -> Requeue {
-    if plan.status.phase != FAILED || plan.status.message != message {
+    if plan.status.phase != Some(Phase::Failed) || plan.status.message != message {
         context.recorder.warning(&kind::INSTALL_PLAN, &plan.metadata, reason, &message);
     }
     status.conditions.set(Condition::new("Installed", false, reason, &message));
-    (status.phase, status.message) = (FAILED.into(), message);
+    (status.phase, status.message) = (Some(Phase::Failed), message);
     if is_guarded(context, plan) { Requeue::WithBackoff } else { Requeue::OnChange }
 }
 
@@ -142,10 +142,10 @@ pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
 /// The group that a plan installs for, or why it cannot start.
 fn group(context: &Context, namespace: &str, status: &mut Status) -> Result<Arc<OperatorGroup>, String> {
     let group = context.group(namespace).map_err(|(_, message)| message)?;
-    if group.status.last_updated.is_empty() {
+    if group.status.last_updated.is_none() {
         return Err(format!("the targets of OperatorGroup {} are not known yet", group.metadata.key()));
     }
-    status.attenuated_service_account_ref = match group.spec.service_account_name.as_str() {
+    status.attenuated_service_account_ref = match field::text(&group.spec.service_account_name) {
         "" => None,
         name => {
             let missing = || {
@@ -166,19 +166,19 @@ fn conclude(
 ) -> Requeue {
     // Time spent waiting for rights, or making progress, does not count against the plan.
     let denied = outcome.as_ref().is_err_and(|error| error.downcast_ref().is_some_and(ApiError::is_forbidden));
-    let time_left = |since: &str| {
-        let started = since.parse().unwrap_or_else(|_| Timestamp::now());
+    let time_left = |since: Option<Timestamp>| {
+        let started = since.unwrap_or_else(Timestamp::now);
         context.own.retry_timeout.checked_sub(Timestamp::now().duration_since(started).unsigned_abs())
     };
     let moving = plan.status.message.contains("forbidden") || plan.status.plan != status.plan;
-    if moving && !denied && time_left(&status.start_time).is_none() {
-        status.start_time = now();
+    if moving && !denied && time_left(status.start_time).is_none() {
+        status.start_time = Some(now());
     }
-    if status.phase == FAILED && plan.status.plan != status.plan {
-        status.phase = INSTALLING.into();
+    if status.phase == Some(Phase::Failed) && plan.status.plan != status.plan {
+        status.phase = Some(Phase::Installing);
         status.conditions.clear();
     }
-    let left = time_left(&status.start_time);
+    let left = time_left(status.start_time);
     let waiting = status.plan.iter().find(|step| step.status == WAITING).map(|step| step.resource.name.clone());
     let error = match (outcome, waiting, left) {
         (Ok(()), None, _) => {
@@ -193,11 +193,11 @@ fn conclude(
             } else {
                 format!("skipped until the cluster serves their APIs: {}", skipped.join(", "))
             };
-            if status.phase != COMPLETE && !note.is_empty() {
+            if status.phase != Some(Phase::Complete) && !note.is_empty() {
                 context.recorder.warning(&kind::INSTALL_PLAN, &plan.metadata, "OptionalAPIMissing", &note);
             }
             status.conditions.set(Condition::new("Installed", true, "", ""));
-            (status.phase, status.message) = (COMPLETE.into(), note);
+            (status.phase, status.message) = (Some(Phase::Complete), note);
             return Requeue::OnChange;
         }
         (Ok(()), Some(_), Some(left)) => {
@@ -209,15 +209,16 @@ fn conclude(
     };
     let (message, api) = (format!("{:.4000}", format!("{error:#}")), error.downcast_ref::<ApiError>());
     // Neither missing rights nor an API server that is away is the bundle's fault.
-    let endless = status.phase == COMPLETE
+    let endless = status.phase == Some(Phase::Complete)
         || api.is_some_and(|it| it.is_forbidden() || it.is_unanswered())
         || error.downcast_ref().is_some_and(Obstacle::holds_a_plan);
     // Time in which no attempt was made must not turn one passing error into a failure.
-    let passing = (status.phase != FAILED && !endless && api.is_some_and(ApiError::is_transient)).then(|| {
-        let since = failing.filter(|_| !moving).unwrap_or_else(Instant::now);
-        context.own.failing.lock().insert(plan.metadata.key(), since);
-        context.own.retry_timeout.checked_sub(since.elapsed())
-    });
+    let passing =
+        (status.phase != Some(Phase::Failed) && !endless && api.is_some_and(ApiError::is_transient)).then(|| {
+            let since = failing.filter(|_| !moving).unwrap_or_else(Instant::now);
+            context.own.failing.lock().insert(plan.metadata.key(), since);
+            context.own.retry_timeout.checked_sub(since.elapsed())
+        });
     let left = left.max(passing.flatten());
     if !endless && left.is_none() {
         return fail(context, plan, status, "InstallComponentFailed", message);
@@ -230,7 +231,7 @@ fn conclude(
 async fn run(context: &Context, plan: &InstallPlan, status: &mut Status, failing: Option<Instant>) -> Requeue {
     let group = match group(context, &plan.metadata.namespace, status) {
         Ok(group) => group,
-        Err(_) if status.phase == COMPLETE => return Requeue::WithBackoff,
+        Err(_) if status.phase == Some(Phase::Complete) => return Requeue::WithBackoff,
         Err(message) => {
             status.conditions.set(Condition::new("Installed", false, CHECK_FAILED, &message));
             status.message = message;
@@ -258,8 +259,8 @@ async fn run(context: &Context, plan: &InstallPlan, status: &mut Status, failing
     };
 
     hold::release(status);
-    if status.start_time.is_empty() {
-        status.start_time = now();
+    if status.start_time.is_none() {
+        status.start_time = Some(now());
     }
     conclude(context, plan, status, outcome, failing)
 }
@@ -267,12 +268,12 @@ async fn run(context: &Context, plan: &InstallPlan, status: &mut Status, failing
 /// Checks a plan before it writes. Returns when to look at it again, if it may not go on now.
 async fn examine(run: &Run<'_>, status: &mut Status, manifests: &[Value]) -> Result<Option<Requeue>> {
     // A complete plan has only the objects of optional APIs left, and each of those is checked as it is written.
-    if status.phase == COMPLETE {
+    if status.phase == Some(Phase::Complete) {
         return Ok(None);
     }
 
-    let is_untouched = status.plan.iter().all(|step| step.status == UNKNOWN || step.status == HELD);
-    let wants_dry_run = is_guarded(run.context, run.plan) && run.plan.rolls_back().is_empty() && is_untouched;
+    let is_untouched = status.plan.iter().all(|step| step.status == UNKNOWN || step.status == StepStatus::Held);
+    let wants_dry_run = is_guarded(run.context, run.plan) && run.plan.rolled_back_csv().is_none() && is_untouched;
     let depth = if wants_dry_run { Depth::DryRun } else { Depth::Rules };
 
     let mut findings = match preflight::findings(run, &status.plan, manifests, depth).await {
@@ -309,11 +310,11 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue> {
         return Ok(Requeue::OnChange);
     };
     let mut status = plan.status.clone();
-    if status.phase == REQUIRES_APPROVAL && plan.spec.approved {
+    if status.phase == Some(Phase::RequiresApproval) && plan.spec.approved {
         if olm_policy::plans::needs_review(&plan, &context.subscriptions.within(&key.namespace)) {
             return Ok(Requeue::OnChange);
         }
-        status.phase = INSTALLING.into();
+        status.phase = Some(Phase::Installing);
         context.client.set_status(&kind::INSTALL_PLAN, &plan, &status).await?;
         return Ok(Requeue::OnChange);
     }
@@ -322,10 +323,12 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue> {
             && context.own.objects.is_served(step)
             && context.csvs.find(&key.namespace, &step.resolving).is_some()
     };
-    let has_work = match status.phase.as_str() {
-        INSTALLING => !status.plan.is_empty() || !status.bundle_lookups.is_empty(),
-        COMPLETE => status.plan.iter().any(arrived),
-        FAILED => is_guarded(&context, &plan) && !plan.is_superseded(&context.plans.within(&key.namespace)),
+    let has_work = match status.phase {
+        Some(Phase::Installing) => !status.plan.is_empty() || !status.bundle_lookups.is_empty(),
+        Some(Phase::Complete) => status.plan.iter().any(arrived),
+        Some(Phase::Failed) => {
+            is_guarded(&context, &plan) && !plan.is_superseded(&context.plans.within(&key.namespace))
+        }
         _ => false,
     };
     if !has_work {

@@ -4,8 +4,8 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
 use olm_api::{
-    Condition, Csv, Key, Kind, Meta, Operator, Resource, Subscription, kind, labels,
-    operator::{Component, Components, OperatorStatus},
+    Condition, Csv, Key, Kind, Meta, Operator, Resource, Subscription, field, kind, labels,
+    operator::{Component, Components, Status},
     selector::{Requirement, Selector},
 };
 use olm_runtime::{Controller, Requeue, Store, Watch, client::found, manager::Setup};
@@ -75,13 +75,13 @@ impl Builder {
 
 fn phase(Csv { status, .. }: &Csv) -> Vec<Condition> {
     let (last_transition_time, last_update_time) =
-        (status.last_transition_time.clone(), status.last_update_time.clone());
+        (status.last_transition_time.map(Into::into), status.last_update_time.map(Into::into));
     let condition = Condition {
         last_transition_time,
         last_update_time,
-        ..Condition::new(&status.phase, true, &status.reason, &status.message)
+        ..Condition::new(field::text(&status.phase), true, field::text(&status.reason), &status.message)
     };
-    Vec::from_iter((!status.phase.is_empty()).then_some(condition))
+    Vec::from_iter(status.phase.is_some().then_some(condition))
 }
 
 pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
@@ -129,7 +129,7 @@ async fn adopt(context: &Context, label: &str) -> Result<()> {
     for subscription in context.subscriptions.of_operator(label) {
         let (namespace, status) = (&subscription.metadata.namespace, &subscription.status);
         set_label(context, &kind::SUBSCRIPTION, &subscription.metadata, label, true).await?;
-        if let Some(csv) = context.csvs.find(namespace, &status.installed_csv) {
+        if let Some(csv) = context.csvs.find(namespace, field::text(&status.installed_csv)) {
             set_label(context, &kind::CSV, &csv.metadata, label, true).await?;
         }
         for plan in
@@ -182,7 +182,7 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue> {
             label_selector: Selector { match_expressions: vec![exists], ..Selector::default() },
             refs,
         });
-        context.client.set_status(&kind::OPERATOR, &operator, &OperatorStatus { components }).await?;
+        context.client.set_status(&kind::OPERATOR, &operator, &Status { components }).await?;
     } else if !refs.is_empty() && key.name.split('.').all(olm_api::meta::is_dns_label) {
         context.client.create(&kind::OPERATOR, &json!({"metadata": {"name": key.name}, "spec": {}})).await?;
     }

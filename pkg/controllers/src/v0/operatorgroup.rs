@@ -10,7 +10,8 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use anyhow::Result;
 use olm_api::{
-    Condition, Conditions, Key, OperatorGroup, Resource, StringMap, builtin::Partial, json, kind, labels, meta::now,
+    Condition, Conditions, Key, OperatorGroup, Resource, StringMap, builtin::Partial, field, json, kind, labels,
+    time::now,
 };
 use olm_render::group;
 use olm_runtime::{Controller, Requeue, client::found, manager::Setup};
@@ -109,7 +110,7 @@ fn targets(context: &Context, group: &OperatorGroup) -> Vec<String> {
 }
 
 async fn write_status(context: &Context, group: &OperatorGroup, alone: bool) -> Result<()> {
-    let (mut status, account_name) = (group.status.clone(), &group.spec.service_account_name);
+    let (mut status, account_name) = (group.status.clone(), field::text(&group.spec.service_account_name));
     let (mut known, found) = (status.namespaces.clone(), targets(context, group));
     known.sort();
     if known != found {
@@ -138,10 +139,10 @@ async fn write_status(context: &Context, group: &OperatorGroup, alone: bool) -> 
         ),
     ];
     for (holds, kind, reason, message) in conditions {
-        status.conditions.put(kind, holds.then(|| Condition::new(kind, true, reason, message)));
+        status.conditions.set_or_unset(kind, holds.then(|| Condition::new(kind, true, reason, message)));
     }
-    if status != group.status || status.last_updated.is_empty() {
-        status.last_updated = now();
+    if status != group.status || status.last_updated.is_none() {
+        status.last_updated = Some(now());
         context.client.set_status(&kind::OPERATOR_GROUP, group, &status).await?;
     }
     if let Some(account) = account.filter(|it| it.metadata.label(labels::MANAGED) != "true") {

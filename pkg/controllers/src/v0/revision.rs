@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::{Context as _, Result};
-use olm_api::{Json, Key, Meta, Resource, Subscription, builtin::Partial, json, kind, labels};
+use olm_api::{Json, Key, Meta, Resource, Subscription, builtin::Partial, field, json, kind, labels};
 use olm_catalog::{Content, document, property};
 use olm_render::steps;
 use olm_runtime::{Controller, GoDuration, Requeue, manager::Setup};
@@ -46,7 +46,7 @@ struct Own {
 type Context = cluster::Context<Own>;
 
 fn is_recorded(it: &Subscription) -> bool {
-    it.spec.rolls_back() || it.spec.repairs_drift() || it.rejected().next().is_some()
+    it.spec.rolls_back() || it.spec.repairs_drift() || it.rejected_csvs().next().is_some()
 }
 
 fn concerned<T: Resource>(cluster: &Cluster, object: &T) -> Vec<Key> {
@@ -96,7 +96,7 @@ pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
 async fn find(context: &Context, it: &Subscription, name: &str) -> Result<Vec<Value>, Unavailable> {
     let key = it.metadata.key();
     let mut plans = context.plans.within(&key.namespace);
-    plans.retain(|plan| plan.rolls_back().is_empty() && plan.status.plan.iter().any(|step| step.resolving == name));
+    plans.retain(|plan| plan.rolled_back_csv().is_none() && plan.status.plan.iter().any(|step| step.resolving == name));
     let steps = plans.iter().max_by_key(|plan| plan.spec.generation).into_iter().flat_map(|plan| &plan.status.plan);
     let steps = steps
         .filter(|step| step.resolving == name && !["Subscription", "Secret"].contains(&step.resource.kind.as_str()));
@@ -206,18 +206,24 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue> {
         return restore_accounts(&context, &it).await;
     }
     // As after a restore, when the status has yet to be found again.
-    let Some(installed) = context.csvs.find(&key.namespace, &it.status.installed_csv) else {
+    let Some(installed) = context.csvs.find(&key.namespace, field::text(&it.status.installed_csv)) else {
         return Ok(Requeue::OnChange);
     };
-    let goes_back = it.rejected().any(|name| *name == installed.metadata.name) && !it.status.previous_csv.is_empty();
+    let goes_back = it.rejected_csvs().any(|name| *name == installed.metadata.name) && it.status.previous_csv.is_some();
     let mut next = Requeue::OnChange;
-    for name in [&installed.metadata.name].into_iter().chain(goes_back.then_some(&installed.spec.replaces)) {
+    for name in
+        [installed.metadata.name.as_str()].into_iter().chain(goes_back.then_some(field::text(&installed.spec.replaces)))
+    {
         if !revisions.is_whole(&owner, name) && record(&context, &it, name).await? == Requeue::WithBackoff {
             next = Requeue::WithBackoff;
         }
     }
     revisions
-        .prune(&context.client, &owner, &[&installed.metadata.name, &installed.spec.replaces, &it.status.current_csv])
+        .prune(
+            &context.client,
+            &owner,
+            &[&installed.metadata.name, field::text(&installed.spec.replaces), field::text(&it.status.current_csv)],
+        )
         .await?;
     if it.spec.repairs_drift() {
         repair_drift(&context, &it).await?;

@@ -14,7 +14,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use anyhow::Result;
 use jiff::Timestamp;
-use olm_api::{Csv, InstallPlan, Key, OperatorGroup, Subscription, kind, meta::now};
+use olm_api::{Csv, InstallPlan, Key, OperatorGroup, Subscription, field, kind, time::now};
 use olm_policy::plans::Facts;
 use olm_runtime::{Controller, Priority, Requeue, manager::Setup};
 
@@ -131,7 +131,7 @@ impl Namespace {
     /// The installed CSVs that are being rolled back.
     fn leaving(&self) -> Vec<String> {
         let leaving = self.subscriptions.iter().filter(|subscription| rollback::is_leaving(subscription));
-        leaving.map(|subscription| subscription.status.installed_csv.clone()).collect()
+        leaving.map(|subscription| field::text(&subscription.status.installed_csv).to_owned()).collect()
     }
 
     fn facts(&self) -> Facts<'_> {
@@ -181,7 +181,7 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue> {
         metrics::synced(&context.subscriptions, old);
         let metadata = rejections::save(&context, new).await?;
         if new.status != old.status {
-            new.status.last_updated = now();
+            new.status.last_updated = Some(now());
             let seen = Subscription { metadata, ..Subscription::clone(old) };
             context.client.set_status(&kind::SUBSCRIPTION, &seen, &new.status).await?;
             status::announce(&context, old, new);

@@ -10,8 +10,9 @@ use olm_api::ClusterCatalog;
 use olm_api::Condition;
 use olm_api::Conditions;
 use olm_api::Key;
-use olm_api::clustercatalog::{Image, NAME_LABEL, Source, Status, Urls};
+use olm_api::clustercatalog::{NAME_LABEL, ResolvedImage, ResolvedSource, SourceType, Status, Urls};
 use olm_api::kind;
+use olm_api::time;
 use olm_runtime::Client;
 use olm_runtime::Controller;
 use olm_runtime::Priority;
@@ -136,18 +137,18 @@ fn describe(it: &ClusterCatalog, state: &State, service: Option<&Key>) -> Status
         (None, None) => {}
     }
     let (Some(loaded), Ok(reference)) = (&state.loaded, reference) else {
-        if state.failure.is_some() && it.status.conditions.holds("Serving") {
+        if state.failure.is_some() && it.status.conditions.is_true("Serving") {
             say("Serving", false, "Unavailable", "there is no copy of this image");
         }
         return status;
     };
     say("Serving", true, "Available", "Serving desired content from resolved source");
-    let resolved = Some(Source {
-        kind: "Image".into(),
-        image: Image { reference: reference.pinned(&loaded.digest).to_string(), ..Image::default() },
+    let resolved = Some(ResolvedSource {
+        type_: SourceType::Image,
+        image: ResolvedImage { reference: reference.pinned(&loaded.digest).to_string(), ..ResolvedImage::default() },
     });
     if status.resolved_source != resolved {
-        (status.resolved_source, status.last_unpacked) = (resolved, olm_api::meta::now());
+        (status.resolved_source, status.last_unpacked) = (resolved, Some(time::now()));
     }
     status.urls = service
         .map(|key| Urls { base: format!("https://{}.{}.svc/catalogs/{}", key.name, key.namespace, it.metadata.name) });

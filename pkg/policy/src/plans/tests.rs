@@ -25,9 +25,9 @@ fn usual() -> Value {
         "steps": {"a": step("a"), "b": step("b")},
         "leaving": [],
         "plan": {
-            "metadata": {"name": "plan", "annotations": {labels::MADE_FOR: r#"{"b": "b.2"}"#}},
+            "metadata": {"name": "plan", "annotations": {labels::SUBSCRIPTIONS: r#"{"b": "b.2"}"#}},
             "spec": {"generation": 2, "clusterServiceVersionNames": ["a.2", "b.2"]},
-            "status": {"phase": REQUIRES_APPROVAL},
+            "status": {"phase": "RequiresApproval"},
         },
     })
 }
@@ -79,22 +79,22 @@ fn a_waiting_plan_is_withdrawn_when_the_namespace_contradicts_it() {
 #[test]
 fn a_plan_is_kept_while_it_has_work_and_waits_until_it_has_begun() {
     let in_phase = |phase: &str| json!({"status": {"phase": phase}});
-    let forbidden = json!({"status": {"phase": INSTALLING, "message": "forbidden"}});
-    let held_condition = json!({"type": "Installed", "status": "False", "reason": HELD});
-    let held = json!({"status": {"phase": INSTALLING, "conditions": [held_condition]}});
+    let forbidden = json!({"status": {"phase": "Installing", "message": "forbidden"}});
+    let held_condition = json!({"type": "Installed", "status": "False", "reason": "Held"});
+    let held = json!({"status": {"phase": "Installing", "conditions": [held_condition]}});
     let created = json!({"a": {"status": "Created"}});
 
     // Each case gives whether the plan has work left, and whether it is waiting.
     let cases = [
         (json!({}), [true, true]),
-        (json!({"plan": {"metadata": {"annotations": {labels::MADE_FOR: ""}}}}), [true, false]),
-        (json!({"plan": in_phase(INSTALLING)}), [true, false]),
+        (json!({"plan": {"metadata": {"annotations": {labels::SUBSCRIPTIONS: ""}}}}), [true, false]),
+        (json!({"plan": in_phase("Installing")}), [true, false]),
         (json!({"plan": forbidden}), [true, true]),
         (json!({"plan": forbidden, "steps": created, "csvs": {"a.2": "a.1"}}), [true, false]),
-        (json!({"plan": held, "steps": {"a": {"status": HELD}}}), [true, true]),
+        (json!({"plan": held, "steps": {"a": {"status": "Held"}}}), [true, true]),
         (json!({"plan": held, "steps": created, "csvs": {"a.2": "a.1", "a.3": "a.2"}}), [true, true]),
-        (json!({"plan": in_phase(FAILED)}), [false, false]),
-        (json!({"plan": in_phase(FAILED), "subscriptions": {"b": {"spec": {"onFailure": "Retry"}}}}), [true, true]),
+        (json!({"plan": in_phase("Failed")}), [false, false]),
+        (json!({"plan": in_phase("Failed"), "subscriptions": {"b": {"spec": {"onFailure": "Retry"}}}}), [true, true]),
         (json!({"plan": in_phase("Complete")}), [false, false]),
     ];
 
@@ -134,15 +134,15 @@ fn a_plan_stands_only_while_the_same_bundles_would_be_chosen() {
 
 #[test]
 fn a_held_plan_that_has_begun_keeps_only_what_nothing_else_would_install() {
-    let held_condition = json!({"type": "Installed", "status": "False", "reason": HELD});
+    let held_condition = json!({"type": "Installed", "status": "False", "reason": "Held"});
     let begun = json!({
-        "plan": {"status": {"phase": INSTALLING, "conditions": [held_condition]}},
+        "plan": {"status": {"phase": "Installing", "conditions": [held_condition]}},
         "steps": {"a": {"status": "Created"}},
         "csvs": {"a.2": ""},
     });
     let cases = [
         (json!({}), vec!["b.2"]),
-        (json!({"steps": {"a": {"status": HELD}}}), vec![]),
+        (json!({"steps": {"a": {"status": "Held"}}}), vec![]),
         (json!({"plan": {"status": {"conditions": []}}}), vec![]),
         (json!({"subscriptions": {"b": null}}), vec![]),
         (json!({"subscriptions": {"b": null}, "csvs": {"b.2": ""}}), vec!["b.2"]),
@@ -165,7 +165,7 @@ fn a_held_plan_that_has_begun_keeps_only_what_nothing_else_would_install() {
 
 #[test]
 fn a_failed_plan_is_abandoned_once_its_version_is_rejected() {
-    let failed = json!({"status": {"phase": FAILED}});
+    let failed = json!({"status": {"phase": "Failed"}});
     let rejecting = json!({"b": {"spec": {"rejectedCSVs": ["b.2"]}}});
     let created = json!({"a": {"status": "Created"}});
     let cases = [

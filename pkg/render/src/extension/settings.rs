@@ -31,12 +31,12 @@ impl Settings {
         } else {
             json::decode(inline).map_err(|error| error.to_string())?
         };
-        let known = &olm_api::crd::schema_of::<Config>()["properties"];
+
         if let Some(key) = inline["deploymentConfig"]
             .as_object()
             .into_iter()
             .flat_map(|it| it.keys())
-            .find(|key| known[key].is_null() || *key == "selector")
+            .find(|key| !Config::has_field(key) || *key == "selector")
         {
             return Err(format!("unknown field `deploymentConfig.{key}`"));
         }
@@ -48,8 +48,10 @@ impl Settings {
             return Err(format!("{wrong:?} is no namespace name"));
         }
         watched.extend(
-            (watched.is_empty() && !spec.supports("AllNamespaces") && spec.supports("OwnNamespace"))
-                .then(|| namespace.into()),
+            (watched.is_empty()
+                && !spec.supports(olm_api::csv::InstallModeType::AllNamespaces)
+                && spec.supports(olm_api::csv::InstallModeType::OwnNamespace))
+            .then(|| namespace.into()),
         );
         let mut group = OperatorGroup::default();
         group.metadata.namespace = namespace.into();
@@ -57,7 +59,7 @@ impl Settings {
             if watched.is_empty() { vec![String::new()] } else { watched.iter().cloned().collect() };
         if let Some((_, fault)) = crate::group::mode_fault(spec, &group) {
             let supported: Vec<_> =
-                spec.install_modes.iter().filter(|it| it.supported).map(|it| it.kind.as_str()).collect();
+                spec.install_modes.iter().filter(|it| it.supported).map(|it| it.type_.as_str()).collect();
             return Err(format!("{fault}; set watchNamespace to suit one of [{}]", supported.join(" ")));
         }
         Ok(Self { watched: watched.into_iter().collect(), config: stated.deployment_config, converts: true })

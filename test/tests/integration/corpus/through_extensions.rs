@@ -53,7 +53,9 @@ pub fn install_extension(
 /// An operator that can watch neither all namespaces nor its own must be given another.
 fn config_for(content: &Content) -> Option<Value> {
     let csv = &content.csv.spec;
-    if csv.supports("AllNamespaces") || csv.supports("OwnNamespace") {
+    if csv.supports(olm_api::csv::InstallModeType::AllNamespaces)
+        || csv.supports(olm_api::csv::InstallModeType::OwnNamespace)
+    {
         return None;
     }
     Some(json!({"configType": "Inline", "inline": {"watchNamespace": "default"}}))

@@ -14,9 +14,9 @@ use crate::support::objects::{NOT_COPIED, name_of};
 /// Makes a namespace, with an OperatorGroup that suits a bundle's install modes.
 fn prepare_namespace(cluster: &ControlPlane, namespace: &str, content: &Content) {
     let csv = &content.csv.spec;
-    let group_spec = if csv.supports("AllNamespaces") {
+    let group_spec = if csv.supports(olm_api::csv::InstallModeType::AllNamespaces) {
         json!({})
-    } else if csv.supports("OwnNamespace") {
+    } else if csv.supports(olm_api::csv::InstallModeType::OwnNamespace) {
         json!({"targetNamespaces": [namespace]})
     } else {
         json!({"targetNamespaces": ["default"]})

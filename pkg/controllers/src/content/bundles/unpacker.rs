@@ -60,13 +60,13 @@ impl Unpacker {
             };
         };
 
-        if matches!(pod.status.phase.as_str(), "Failed" | "Succeeded") {
+        if pod.has_ended() {
             // The next attempt creates another, or tries this deletion again.
             let _ = access.client.delete(&kind::POD, &pod.metadata).await;
         }
 
         let Some(address) = pod::address(&pod) else {
-            return Err(pod.trouble().map_or_else(|| self.still_trying(), not_yet));
+            return Err(pod.startup_problem().map_or_else(|| self.still_trying(), not_yet));
         };
         let digest = if image.is_pinned() {
             image.target.as_str()

@@ -34,7 +34,7 @@ impl Catalogs {
             }
             Origin::Address(address) => {
                 // With an image as well, the address may lead to the catalog's own pod.
-                state.wants_pod = !source.spec.image.is_empty() && self.access.pod_use != PodUse::Never;
+                state.wants_pod = source.spec.image.is_some() && self.access.pod_use != PodUse::Never;
                 self.read_address(source, address).await.map_err(|error| error.within(address))
             }
         }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use olm_api::CatalogSource;
+use olm_api::field;
 use olm_runtime::GoDuration;
 use serde_json::{Value, json};
 
@@ -36,10 +37,10 @@ impl<'a> Origin<'a> {
         let source_type = || spec.source_type.to_string();
 
         match spec.source_type.as_str() {
-            "grpc" if !spec.address.is_empty() => Ok(Self::Address(&spec.address)),
-            "grpc" if !spec.image.is_empty() => Ok(Self::Image(&spec.image)),
+            "grpc" if spec.address.is_some() => Ok(Self::Address(field::text(&spec.address))),
+            "grpc" if spec.image.is_some() => Ok(Self::Image(field::text(&spec.image))),
             "grpc" => Err(InvalidSpec::NoImageOrAddress),
-            "configmap" | "internal" if !spec.config_map.is_empty() => Ok(Self::ConfigMap(&spec.config_map)),
+            "configmap" | "internal" if spec.config_map.is_some() => Ok(Self::ConfigMap(field::text(&spec.config_map))),
             "configmap" | "internal" => Err(InvalidSpec::NoConfigMap { source_type: source_type() }),
             _ => Err(InvalidSpec::UnknownType { source_type: source_type() }),
         }
@@ -57,7 +58,7 @@ pub struct PollInterval {
 pub fn poll_interval(source: &CatalogSource) -> Option<PollInterval> {
     let poll = source.spec.update_strategy.as_ref()?.registry_poll.as_ref()?;
 
-    match poll.interval.parse::<GoDuration>() {
+    match field::text(&poll.interval).parse::<GoDuration>() {
         Ok(GoDuration(period)) => Some(PollInterval { period: period.max(SHORTEST_INTERVAL), problem: None }),
         Err(cause) => {
             let problem = format!("error parsing spec.updateStrategy.registryPoll.interval; using 15m: {cause}");
@@ -79,9 +80,9 @@ pub(super) fn content_inputs(source: &CatalogSource) -> Value {
     json!({
         "uid": source.metadata.uid,
         "sourceType": spec.source_type,
-        "image": spec.image,
-        "address": spec.address,
-        "configMap": spec.config_map,
+        "image": field::text(&spec.image),
+        "address": field::text(&spec.address),
+        "configMap": field::text(&spec.config_map),
         "secrets": spec.secrets,
         "folder": catalog_folder(source),
     })

@@ -85,7 +85,7 @@ impl Record<'_> {
             (NAME.into(), self.name.into()),
             (DIGEST.into(), olm_registry::digest(packed)),
             (CHUNK_COUNT.into(), chunks.len().to_string()),
-            (WRITTEN.into(), olm_api::meta::time_text(now)),
+            (WRITTEN.into(), olm_api::time::text(now)),
             (PARTIAL.into(), completeness.annotation().into()),
         ]);
 

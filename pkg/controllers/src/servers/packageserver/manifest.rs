@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use olm_api::{CatalogSource, Json, json};
+use olm_api::{CatalogSource, Json, field, json};
 use olm_catalog::{Catalog, Channel, Content, Entry, Package, budget::Budget};
 use serde_json::{Value, json};
 
@@ -121,9 +121,9 @@ impl Listing {
         let mut manifest = json!({
             "kind": "PackageManifest", "apiVersion": format!("{GROUP}/v1"), "spec": {},
             "metadata": {"name": package.name, "namespace": if namespace.is_empty() { &source.namespace } else { namespace },
-                "creationTimestamp": source.creation_timestamp, "labels": labels},
+                "creationTimestamp": field::text(&source.creation_timestamp), "labels": labels},
             "status": {"catalogSource": source.name, "catalogSourceNamespace": source.namespace,
-                "catalogSourceDisplayName": self.source.spec.display_name, "catalogSourcePublisher": self.source.spec.publisher,
+                "catalogSourceDisplayName": field::text(&self.source.spec.display_name), "catalogSourcePublisher": field::text(&self.source.spec.publisher),
                 "packageName": package.name, "provider": pick(provider, &["name", "url"]), "defaultChannel": default.name,
                 "deprecation": notice(&package.deprecation), "channels": heads.iter().map(channel).collect::<Vec<_>>()},
         });

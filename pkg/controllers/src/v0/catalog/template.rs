@@ -1,7 +1,7 @@
 //! Image templates, which make a catalog follow the cluster's version.
 
 use anyhow::Result;
-use olm_api::{CatalogSource, Condition, Conditions, catalogsource::Status, kind};
+use olm_api::{CatalogSource, Condition, Conditions, catalogsource::Status, field, kind};
 use olm_runtime::Client;
 use serde_json::json;
 
@@ -12,7 +12,7 @@ const CONDITIONS: [&str; 2] = ["TemplatesHaveResolved", "ResolvedImage"];
 pub async fn expand(client: &Client, source: &CatalogSource, status: &mut Status) -> Result<bool> {
     let template = source.metadata.annotation(ANNOTATION);
     if template.is_empty() {
-        CONDITIONS.iter().for_each(|kind| status.conditions.put(kind, None));
+        CONDITIONS.iter().for_each(|kind| status.conditions.set_or_unset(kind, None));
         return Ok(false);
     }
     let version = client.server_version().await?;
@@ -20,7 +20,7 @@ pub async fn expand(client: &Client, source: &CatalogSource, status: &mut Status
     let image = parts
         .fold(template.to_owned(), |image, (name, number)| image.replace(&format!("{{kube_{name}_version}}"), number));
     let resolved = !image.contains('{');
-    if resolved && image != source.spec.image {
+    if resolved && image != field::text(&source.spec.image) {
         client.patch_seen(&kind::CATALOG_SOURCE, &source.metadata, json!({"spec": {"image": image}})).await?;
         return Ok(true);
     }

@@ -22,14 +22,13 @@ impl Departed {
     fn note(&self, csv: &Meta) {
         let mut all = self.0.lock();
         all.retain(|_, (_, noted)| noted.elapsed() < Duration::from_secs(600));
-        all.extend(csv.deletion_timestamp.parse().ok().map(|deleted| (csv.key(), (deleted, Instant::now()))));
+        all.extend(csv.deleted_at().map(|deleted| (csv.key(), (deleted, Instant::now()))));
     }
 
     /// What was created long after the deletion is being restored, ahead of its CSV.
     fn left_behind(&self, csv: &Key, object: &Meta) -> bool {
-        let (deleted, created) =
-            (self.0.lock().get(csv).map(|it| it.0), object.creation_timestamp.parse::<Timestamp>());
-        deleted.zip(created.ok()).is_some_and(|(deleted, created)| created.duration_since(deleted).as_secs() <= 10)
+        let (deleted, created) = (self.0.lock().get(csv).map(|it| it.0), object.created_at());
+        deleted.zip(created).is_some_and(|(deleted, created)| created.duration_since(deleted).as_secs() <= 10)
     }
 }
 

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use olm_api::{
     Conditions, Csv, Json, Key, OperatorGroup,
     builtin::{Deployment, Pod},
-    csv::INSTALLING,
+    csv::Phase,
     json, kind, labels,
 };
 use serde_json::json;
@@ -36,7 +36,7 @@ async fn diagnose(context: &Context, csv: &Csv, deployment: &Deployment, progres
     let (key, pause) = (csv.metadata.key(), (progress.time_in_phase() / 2).clamp(GRACE, Duration::from_secs(60)));
     progress.again_within(pause);
     let known = context.own.diagnoses.lock().get(&key).cloned();
-    if progress.status.phase == INSTALLING && progress.time_in_phase() < GRACE {
+    if progress.status.phase == Some(Phase::Installing) && progress.time_in_phase() < GRACE {
         return known?.1;
     }
     if let Some((_, cause)) = known.filter(|(asked, _)| asked.elapsed() < GRACE) {
@@ -49,7 +49,7 @@ async fn diagnose(context: &Context, csv: &Csv, deployment: &Deployment, progres
         .await
         .ok()
         .filter(|_| !selector.is_empty());
-    let cause = pods.iter().flatten().find_map(|pod| json::decode::<Pod>(pod).ok()?.trouble());
+    let cause = pods.iter().flatten().find_map(|pod| json::decode::<Pod>(pod).ok()?.startup_problem());
     context.own.diagnoses.lock().insert(key, (Instant::now(), cause.clone()));
     cause
 }
@@ -64,7 +64,7 @@ pub(super) async fn check(
     let Some((certificates, due)) = install::usable(context, csv, &progress.status) else {
         return Ok(Health::CertificateDue);
     };
-    let asked = progress.status.certs_rotate_at.parse().ok();
+    let asked = progress.status.certs_rotate_at;
     due.into_iter()
         .chain(asked)
         .for_each(|due| progress.again_within(Timestamp::now().duration_until(due).unsigned_abs()));

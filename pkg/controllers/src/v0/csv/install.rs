@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context as _, Result, bail};
 use base64::prelude::*;
 use jiff::Timestamp;
-use olm_api::{Csv, Json, Key, OperatorGroup, csv, json, kind, labels, meta::time_text, subscription::Config};
+use olm_api::{Csv, Json, Key, OperatorGroup, csv, field, json, kind, labels, subscription::Config, time};
 use olm_policy::footprint;
 use olm_render::{beside, deployment, hash, serving};
 use olm_runtime::pki::Issued;
@@ -38,12 +38,13 @@ fn due_at(csv: &Csv, deployment: &str, issued: &Issued) -> Option<Timestamp> {
 
 /// Setting `certsRotateAt` to the past asks for new certificates.
 fn rotation_asked(status: &csv::Status) -> bool {
-    status.certs_rotate_at.parse().is_ok_and(|at: Timestamp| at <= Timestamp::now())
+    status.certs_rotate_at.is_some_and(|at| at <= Timestamp::now())
 }
 
 /// Names the rotation that a status asks for. The Secret that answers it says so, since the status is written last.
 fn rotation(status: &csv::Status) -> Option<String> {
-    rotation_asked(status).then(|| format!("{} {}", status.certs_last_updated, status.certs_rotate_at))
+    let text = |at: Option<Timestamp>| at.map(time::text).unwrap_or_default();
+    rotation_asked(status).then(|| format!("{} {}", text(status.certs_last_updated), text(status.certs_rotate_at)))
 }
 
 /// The stored certificates and when the first is due, unless one must be issued.
@@ -76,9 +77,9 @@ fn issue(context: &Context, csv: &Csv, status: &mut csv::Status) -> Result<(Cert
         due.extend(due_at(csv, &it.name, &issued));
         all.insert(it.name.clone(), issued);
     }
-    status.certs_rotate_at = due.into_iter().min().map(time_text).unwrap_or_default();
-    if renewed || (status.certs_last_updated.is_empty() && !all.is_empty()) {
-        status.certs_last_updated = olm_api::meta::now();
+    status.certs_rotate_at = due.into_iter().min().map(time::whole_seconds);
+    if renewed || (status.certs_last_updated.is_none() && !all.is_empty()) {
+        status.certs_last_updated = Some(time::now());
     }
     Ok((all, renewed))
 }
@@ -187,7 +188,7 @@ pub(super) async fn register(
 ) -> Result<()> {
     register_admission(context, installer, csv, group, certificates).await?;
 
-    for hook in csv.spec.webhookdefinitions.iter().filter(|hook| hook.kind == csv::CONVERSION) {
+    for hook in csv.spec.webhookdefinitions.iter().filter(|hook| hook.type_ == csv::WebhookType::Conversion) {
         if let Some(fault) = serving::conversion_fault(&csv.spec, hook) {
             bail!(fault);
         }
@@ -199,7 +200,8 @@ pub(super) async fn register(
     }
 
     for api in &csv.spec.apiservicedefinitions.owned {
-        let mut api_service = serving::api_service(csv, api, &ca_bundle(certificates, &api.deployment_name)?);
+        let mut api_service =
+            serving::api_service(csv, api, &ca_bundle(certificates, field::text(&api.deployment_name))?);
         let annotations = config(context, csv).map(|config| config.annotations).unwrap_or_default();
 
         *api_service.slot(&["metadata", "annotations"]) = json::of(&annotations);

@@ -10,7 +10,7 @@ use serde_json::json;
 use super::Context;
 use crate::cluster::index::owned_by;
 
-type Membership = Result<Arc<OperatorGroup>, (&'static str, String)>;
+type Membership = Result<Arc<OperatorGroup>, (csv::Reason, String)>;
 
 /// Adds the finalizer and the group's annotations, and returns the CSV as it then is.
 pub(super) async fn annotate(context: &Context, csv: Arc<Csv>, group: Option<&OperatorGroup>) -> Result<Arc<Csv>> {
@@ -34,7 +34,7 @@ pub(super) async fn annotate(context: &Context, csv: Arc<Csv>, group: Option<&Op
 pub(super) async fn admit(context: &Context, csv: &Csv, group: Membership) -> Result<Membership> {
     let mut group = match group {
         Ok(group) => group,
-        Err((reason @ "NoOperatorGroup", _)) => {
+        Err((reason @ csv::Reason::NoOperatorGroup, _)) => {
             return Ok(Err((reason, "csv in namespace with no operatorgroups".into())));
         }
         Err((reason, _)) => {
@@ -49,7 +49,7 @@ pub(super) async fn admit(context: &Context, csv: &Csv, group: Membership) -> Re
     }
     let (wanted, mut turn) = (group::provided(&csv.spec), None);
     // One on its way out claims nothing, so that its group can let go of what the successor dropped.
-    while !wanted.is_empty() && csv.status.phase != csv::DELETING {
+    while !wanted.is_empty() && csv.status.phase != Some(csv::Phase::Deleting) {
         let all = context.groups_providing(&wanted);
         group = context.groups.get(&group.metadata.key()).unwrap_or(group);
         match group::claim(&wanted, &group, all.iter().map(Arc::as_ref)) {

@@ -6,8 +6,8 @@ use anyhow::Result;
 use jiff::Timestamp;
 use olm_api::{
     Csv, OperatorGroup,
-    csv::{DELETING, FAILED, INSTALL_READY, INSTALLING, PENDING, REPLACING, SUCCEEDED, Status, Transition},
-    meta::now,
+    csv::{Phase, Reason, Status, Transition},
+    time::now,
 };
 use olm_render::serving;
 use olm_runtime::{ApiError, Requeue};
@@ -20,10 +20,10 @@ use super::{
 
 const INSTALL_TIMEOUT: Duration = Duration::from_secs(300);
 const HISTORY: usize = 20;
-const NOT_MET: &str = "RequirementsNotMet";
-const CHECK_FAILED: &str = "InstallCheckFailed";
-const UNHEALTHY: &str = "ComponentUnhealthy";
-const NO_RETRY: &str = "InstallComponentFailedNoRetry";
+const NOT_MET: Reason = Reason::RequirementsNotMet;
+const CHECK_FAILED: Reason = Reason::InstallCheckFailed;
+const UNHEALTHY: Reason = Reason::ComponentUnhealthy;
+const NO_RETRY: Reason = Reason::InstallComponentFailedNoRetry;
 
 pub(super) struct Progress {
     pub status: Status,
@@ -37,35 +37,30 @@ impl Progress {
     }
 
     pub fn is_retiring(&self) -> bool {
-        matches!(self.status.phase.as_str(), REPLACING | DELETING)
+        matches!(self.status.phase, Some(Phase::Replacing) | Some(Phase::Deleting))
     }
 
-    pub fn enter(&mut self, phase: &str, reason: &str, message: impl Into<String>) {
-        let (status, message, time) = (&mut self.status, format!("{:.4000}", message.into()), now());
+    pub fn enter(&mut self, phase: Phase, reason: Reason, message: impl Into<String>) {
+        let (phase, reason) = (Some(phase), Some(reason));
+        let (status, message, time) = (&mut self.status, format!("{:.4000}", message.into()), Some(now()));
         let moved = status.phase != phase || status.reason != reason;
         if !moved && status.message == message {
             return;
         }
         if status.phase != phase {
-            status.last_transition_time.clone_from(&time);
+            status.last_transition_time = time;
         }
         (status.phase, status.reason, status.message, status.last_update_time) =
-            (phase.into(), reason.into(), message.clone(), time.clone());
-        let last_transition_time = status.last_transition_time.clone();
-        let change = Transition {
-            phase: phase.into(),
-            reason: reason.into(),
-            message,
-            last_update_time: time,
-            last_transition_time,
-        };
+            (phase.clone(), reason.clone(), message.clone(), time);
+        let last_transition_time = status.last_transition_time;
+        let change = Transition { phase, reason, message, last_update_time: time, last_transition_time };
         status.conditions.extend(moved.then(|| change.clone()));
         status.conditions.drain(..status.conditions.len().saturating_sub(HISTORY));
         self.entered.push(change);
     }
 
     pub fn time_in_phase(&self) -> Duration {
-        let since = self.status.last_transition_time.parse().unwrap_or_else(|_| Timestamp::now());
+        let since = self.status.last_transition_time.unwrap_or_else(Timestamp::now);
         Timestamp::now().duration_since(since).try_into().unwrap_or_default()
     }
 
@@ -78,11 +73,15 @@ impl Progress {
     }
 
     fn succeed(&mut self) {
-        self.enter(SUCCEEDED, "InstallSucceeded", "install strategy completed with no errors");
+        self.enter(Phase::Succeeded, Reason::InstallSucceeded, "install strategy completed with no errors");
     }
 
     fn give_way(&mut self, successor: &Csv) {
-        self.enter(REPLACING, "BeingReplaced", format!("being replaced by csv: {}", successor.metadata.name));
+        self.enter(
+            Phase::Replacing,
+            Reason::BeingReplaced,
+            format!("being replaced by csv: {}", successor.metadata.name),
+        );
     }
 }
 
@@ -91,21 +90,20 @@ pub(super) fn retire(context: &Context, csv: &Csv, progress: &mut Progress) {
     let successors = context.successors(csv);
     // Until the earlier version owns its objects again, they would be collected with this one.
     let restoring = || {
-        context
-            .plans
-            .within(&csv.metadata.namespace)
-            .iter()
-            .any(|it| it.rolls_back() == csv.metadata.name && it.status.phase == olm_api::installplan::INSTALLING)
+        context.plans.within(&csv.metadata.namespace).iter().any(|it| {
+            it.rolled_back_csv() == Some(&csv.metadata.name)
+                && it.status.phase == Some(olm_api::installplan::Phase::Installing)
+        })
     };
-    if progress.status.phase == REPLACING && successors.is_empty() {
-        progress.enter(PENDING, "NeedsReinstall", "the csv that was to replace this one is gone");
+    if progress.status.phase == Some(Phase::Replacing) && successors.is_empty() {
+        progress.enter(Phase::Pending, Reason::NeedsReinstall, "the csv that was to replace this one is gone");
     } else if !restoring()
         && context.predecessor(csv).is_none()
-        && successors.iter().any(|it| it.status.phase == SUCCEEDED)
+        && successors.iter().any(|it| it.status.phase == Some(Phase::Succeeded))
     {
         progress.enter(
-            DELETING,
-            "Replaced",
+            Phase::Deleting,
+            Reason::Replaced,
             "has been replaced by a newer ClusterServiceVersion that has successfully installed.",
         );
     }
@@ -116,19 +114,19 @@ fn pending(context: &Context, csv: &Csv, met: bool, progress: &mut Progress) {
     let held = predecessor
         .as_ref()
         .filter(|old| !old.is_rolled_back())
-        .and_then(|old| context.conditions.get(&old.metadata.key())?.holds_upgrade());
+        .and_then(|old| context.conditions.get(&old.metadata.key())?.upgrade_blocker());
     if let Some(why) = held {
-        progress.enter(PENDING, "OperatorConditionNotUpgradeable", why);
-    } else if let Some(fault) = csv.spec.strategy_fault() {
-        progress.enter(FAILED, "InvalidInstallStrategy", format!("install strategy invalid: {fault}"));
+        progress.enter(Phase::Pending, Reason::OperatorConditionNotUpgradeable, why);
+    } else if let Some(fault) = csv.spec.strategy_error() {
+        progress.enter(Phase::Failed, Reason::InvalidInstallStrategy, format!("install strategy invalid: {fault}"));
     } else if !met {
-        progress.enter(PENDING, NOT_MET, "one or more requirements couldn't be found");
+        progress.enter(Phase::Pending, NOT_MET, "one or more requirements couldn't be found");
     } else if let Some(fault) = serving::webhook_fault(&csv.spec) {
-        progress.enter(FAILED, "InvalidWebhookDescription", fault);
+        progress.enter(Phase::Failed, Reason::InvalidWebhookDescription, fault);
     } else if let Some(conflict) = requirements::owner_conflict(context, csv) {
-        progress.enter(FAILED, "OwnerConflict", conflict);
-    } else if predecessor.is_none_or(|old| matches!(old.status.phase.as_str(), REPLACING | DELETING)) {
-        progress.enter(INSTALL_READY, "AllRequirementsMet", "all requirements found, attempting install");
+        progress.enter(Phase::Failed, Reason::OwnerConflict, conflict);
+    } else if predecessor.is_none_or(|old| matches!(old.status.phase, Some(Phase::Replacing) | Some(Phase::Deleting))) {
+        progress.enter(Phase::InstallReady, Reason::AllRequirementsMet, "all requirements found, attempting install");
     }
 }
 
@@ -139,47 +137,47 @@ fn refused(error: anyhow::Error, progress: &mut Progress) -> Result<()> {
     if api.is_some_and(|it| it.is_transient() && !it.is_webhook_unreachable()) {
         return Err(error);
     }
-    let reason = if api.is_some_and(ApiError::is_forbidden) { NO_RETRY } else { "InstallComponentFailed" };
-    progress.enter(FAILED, reason, format!("install strategy failed: {error:#}"));
+    let reason = if api.is_some_and(ApiError::is_forbidden) { NO_RETRY } else { Reason::InstallComponentFailed };
+    progress.enter(Phase::Failed, reason, format!("install strategy failed: {error:#}"));
     progress.next = Requeue::WithBackoff;
     Ok(())
 }
 
 /// The phases in which the operator's objects exist.
 async fn watch_over(context: &Context, csv: &Csv, group: &OperatorGroup, progress: &mut Progress) -> Result<()> {
-    let (phase, timed_out) = (progress.status.phase.clone(), progress.status.reason == CHECK_FAILED);
+    let (phase, timed_out) = (progress.status.phase.clone(), progress.status.reason == Some(CHECK_FAILED));
     let health = match health::check(context, csv, group, progress).await {
         Ok(health) => health,
         Err(error) => return refused(error, progress),
     };
-    match (phase.as_str(), health) {
+    match (&phase, health) {
         (_, Health::Healthy) => progress.succeed(),
         (_, Health::CertificateDue) => {
-            progress.enter(PENDING, "NeedsCertRotation", "CA or Certificate missing or about to expire")
+            progress.enter(Phase::Pending, Reason::NeedsCertRotation, "CA or Certificate missing or about to expire")
         }
-        (INSTALLING, Health::Changed(why) | Health::Missing(why)) => {
-            progress.enter(INSTALL_READY, "InstallWaiting", why)
+        (Some(Phase::Installing), Health::Changed(why) | Health::Missing(why)) => {
+            progress.enter(Phase::InstallReady, Reason::InstallWaiting, why)
         }
-        (SUCCEEDED, Health::Changed(why)) => progress.enter(INSTALL_READY, UNHEALTHY, why),
-        (SUCCEEDED, Health::Missing(why) | Health::Waiting(why) | Health::PastDeadline(why)) => {
-            progress.enter(FAILED, UNHEALTHY, why)
+        (Some(Phase::Succeeded), Health::Changed(why)) => progress.enter(Phase::InstallReady, UNHEALTHY, why),
+        (Some(Phase::Succeeded), Health::Missing(why) | Health::Waiting(why) | Health::PastDeadline(why)) => {
+            progress.enter(Phase::Failed, UNHEALTHY, why)
         }
-        (_, Health::PastDeadline(why)) => progress.enter(FAILED, CHECK_FAILED, format!("install failed: {why}")),
+        (_, Health::PastDeadline(why)) => progress.enter(Phase::Failed, CHECK_FAILED, format!("install failed: {why}")),
         (_, Health::Waiting(why))
-            if timed_out || (phase == INSTALLING && progress.time_in_phase() >= INSTALL_TIMEOUT) =>
+            if timed_out || (phase == Some(Phase::Installing) && progress.time_in_phase() >= INSTALL_TIMEOUT) =>
         {
             progress.enter(
-                FAILED,
+                Phase::Failed,
                 CHECK_FAILED,
                 format!("install timeout{}", why.find(super::CAUSE).map_or("", |at| &why[at..])),
             );
         }
-        (INSTALLING, Health::Waiting(why)) => {
-            progress.enter(INSTALLING, "InstallWaiting", why);
+        (Some(Phase::Installing), Health::Waiting(why)) => {
+            progress.enter(Phase::Installing, Reason::InstallWaiting, why);
             progress.again_within(INSTALL_TIMEOUT.saturating_sub(progress.time_in_phase()));
         }
         (_, Health::Changed(why) | Health::Missing(why) | Health::Waiting(why)) => {
-            progress.enter(PENDING, "NeedsReinstall", why)
+            progress.enter(Phase::Pending, Reason::NeedsReinstall, why)
         }
     }
     Ok(())
@@ -188,38 +186,48 @@ async fn watch_over(context: &Context, csv: &Csv, group: &OperatorGroup, progres
 async fn step(context: &Context, csv: &Csv, group: &OperatorGroup, met: bool, progress: &mut Progress) -> Result<()> {
     let successors = context.successors(csv);
     // As after a restore, which creates a chain in any order.
-    let overtaken =
-        successors.iter().any(|it| matches!(it.status.phase.as_str(), INSTALL_READY | INSTALLING | SUCCEEDED));
+    let overtaken = successors.iter().any(|it| {
+        matches!(it.status.phase, Some(Phase::InstallReady) | Some(Phase::Installing) | Some(Phase::Succeeded))
+    });
     let successor = successors.into_iter().next();
-    match (progress.status.phase.as_str(), progress.status.reason.as_str(), successor) {
-        (REPLACING | DELETING, ..) => retire(context, csv, progress),
+    match (progress.status.phase.clone(), progress.status.reason.clone(), successor) {
+        (Some(Phase::Replacing) | Some(Phase::Deleting), ..) => retire(context, csv, progress),
         (_, _, Some(successor))
             if overtaken
                 || csv.is_rolled_back()
-                || context.subscription_of(csv).is_some_and(|it| it.spec.is_guarded()) =>
+                || context.subscription_of(csv).is_some_and(|it| it.spec.has_failure_policy()) =>
         {
             progress.give_way(&successor)
         }
-        (PENDING, ..) => pending(context, csv, met, progress),
-        (INSTALL_READY, ..) => match install::run(context, csv, group, progress.status.clone()).await {
+        (Some(Phase::Pending), ..) => pending(context, csv, met, progress),
+        (Some(Phase::InstallReady), ..) => match install::run(context, csv, group, progress.status.clone()).await {
             Ok(status) => {
                 progress.status = status;
-                progress.enter(INSTALLING, "InstallSucceeded", "waiting for install components to report healthy")
+                progress.enter(
+                    Phase::Installing,
+                    Reason::InstallSucceeded,
+                    "waiting for install components to report healthy",
+                )
             }
             Err(error) => refused(error, progress)?,
         },
-        (phase, _, Some(successor)) if phase == SUCCEEDED || (phase == FAILED && group.fails_forward()) => {
+        (ref phase, _, Some(successor))
+            if *phase == Some(Phase::Succeeded) || (*phase == Some(Phase::Failed) && group.fails_forward()) =>
+        {
             progress.give_way(&successor)
         }
-        (SUCCEEDED, ..) if !met => progress.enter(FAILED, NOT_MET, "requirements no longer met"),
-        (FAILED, NOT_MET | UNHEALTHY | CHECK_FAILED, _) if !met => {
-            progress.enter(PENDING, NOT_MET, "requirements not met")
+        (Some(Phase::Succeeded), ..) if !met => progress.enter(Phase::Failed, NOT_MET, "requirements no longer met"),
+        (Some(Phase::Failed), Some(NOT_MET | UNHEALTHY | CHECK_FAILED), _) if !met => {
+            progress.enter(Phase::Pending, NOT_MET, "requirements not met")
         }
-        (INSTALLING | SUCCEEDED, ..) | (FAILED, NOT_MET | UNHEALTHY | CHECK_FAILED, _) => {
+        (Some(Phase::Installing) | Some(Phase::Succeeded), ..)
+        | (Some(Phase::Failed), Some(NOT_MET | UNHEALTHY | CHECK_FAILED), _) => {
             watch_over(context, csv, group, progress).await?
         }
-        (FAILED, NO_RETRY, _) => progress.enter(PENDING, "DetectedClusterChange", "Cluster resources changed state"),
-        _ => progress.enter(PENDING, "RequirementsUnknown", "requirements not yet checked"),
+        (Some(Phase::Failed), Some(NO_RETRY), _) => {
+            progress.enter(Phase::Pending, Reason::DetectedClusterChange, "Cluster resources changed state")
+        }
+        _ => progress.enter(Phase::Pending, Reason::RequirementsUnknown, "requirements not yet checked"),
     }
     Ok(())
 }
@@ -235,17 +243,19 @@ pub(super) async fn advance(
         let before = progress.entered.len();
         step(context, csv, group, met, progress).await?;
         // These two are written before anything follows them, so that clients see them.
-        if progress.entered.len() == before || matches!(progress.status.phase.as_str(), SUCCEEDED | FAILED) {
+        if progress.entered.len() == before
+            || matches!(progress.status.phase, Some(Phase::Succeeded) | Some(Phase::Failed))
+        {
             break;
         }
     }
     // A retry that fails as before is no news, and must not flap.
     let (old, new) = (&csv.status, &mut progress.status);
-    if old.phase == FAILED && (&new.phase, &new.reason) == (&old.phase, &old.reason) {
-        (new.conditions, new.last_transition_time) = (old.conditions.clone(), old.last_transition_time.clone());
+    if old.phase == Some(Phase::Failed) && (&new.phase, &new.reason) == (&old.phase, &old.reason) {
+        (new.conditions, new.last_transition_time) = (old.conditions.clone(), old.last_transition_time);
         progress.entered.clear();
         if new.message == old.message {
-            new.last_update_time.clone_from(&old.last_update_time);
+            new.last_update_time = old.last_update_time;
         }
     }
     Ok(())

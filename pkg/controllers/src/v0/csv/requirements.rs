@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use olm_api::{
     Conditions, Csv, Gvk, Json, Kind,
-    csv::{self, Definition, Dependent, Requirement},
-    json, kind, labels,
+    csv::{self, Definition, Dependent, DependentStatus, Requirement, RequirementStatus},
+    field, json, kind, labels,
 };
 use olm_catalog::lenient_version;
 use olm_policy::census::Claimant;
@@ -15,13 +15,12 @@ use serde_json::Value;
 
 use super::{Context, phases::Progress};
 
-const PRESENT: &str = "Present";
-const ABSENT: &str = "NotPresent";
-const UNSATISFIED: &str = "PresentNotSatisfied";
+const PRESENT: RequirementStatus = RequirementStatus::Present;
+const ABSENT: RequirementStatus = RequirementStatus::NotPresent;
+const UNSATISFIED: RequirementStatus = RequirementStatus::PresentNotSatisfied;
 
-fn entry(kind: &Kind, name: &str, status: &str, message: impl Into<String>) -> Requirement {
-    let [group, version, kind, name, status] =
-        [kind.group(), kind.version(), &kind.kind, name, status].map(String::from);
+fn entry(kind: &Kind, name: &str, status: RequirementStatus, message: impl Into<String>) -> Requirement {
+    let [group, version, kind, name] = [kind.group(), kind.version(), &kind.kind, name].map(String::from);
     Requirement { group, version, kind, name, status, message: message.into(), ..Requirement::default() }
 }
 
@@ -45,7 +44,7 @@ pub(super) async fn is_available(context: &Context, api: &Definition, progress: 
     let available = context
         .api_services
         .find("", &api.api_service_name())
-        .is_some_and(|it| it.status.conditions.holds("Available"));
+        .is_some_and(|it| it.status.conditions.is_true("Available"));
     let discovered = available && is_discovered(context, &api.gvk()).await;
     if available && !discovered {
         progress.next = Requeue::WithBackoff;
@@ -64,7 +63,10 @@ fn crd(context: &Context, csv: &Csv, wanted: &Definition, owned: bool) -> Requir
     let (status, message) = if !crd.serves(&wanted.version) && !superseded() {
         (ABSENT, "CRD version not served")
     } else if !crd.is_established() {
-        ("PresentNotAvailable", "CRD is present but the Established condition is False (not available)")
+        (
+            RequirementStatus::PresentNotAvailable,
+            "CRD is present but the Established condition is False (not available)",
+        )
     } else if owned
         && !brought(csv)
         && context.predecessor(csv).is_some_and(|old| brought(&old) && !old.is_rolled_back())
@@ -73,7 +75,7 @@ fn crd(context: &Context, csv: &Csv, wanted: &Definition, owned: bool) -> Requir
     } else {
         (PRESENT, "CRD is present and Established condition is true")
     };
-    let uuid = if status == PRESENT { crd.metadata.uid.clone() } else { String::new() };
+    let uuid = if status == PRESENT { field::optional(&crd.metadata.uid) } else { None };
     Requirement { uuid, ..entry(&kind::CRD, &wanted.name, status, message) }
 }
 
@@ -97,17 +99,17 @@ fn accounts(context: &Context, csv: &Csv) -> Vec<Requirement> {
         if status == PRESENT && rights.roles.iter().any(|role| planned(role) && role.rules() == permission.rules) {
             continue;
         }
-        let requirement = found.entry(name).or_insert_with(|| entry(&kind::SERVICE_ACCOUNT, name, status, message));
+        let requirement =
+            found.entry(name).or_insert_with(|| entry(&kind::SERVICE_ACCOUNT, name, status.clone(), message));
         for rule in permission.rules.iter().filter(|_| status == PRESENT) {
             let granted = rights.allow(std::slice::from_ref(rule));
-            let [group, version, kind, status] =
-                [kind::ROLE.group(), "v1", "PolicyRule", if granted { "Satisfied" } else { "NotSatisfied" }]
-                    .map(String::from);
+            let [group, version, kind] = [kind::ROLE.group(), "v1", "PolicyRule"].map(String::from);
+            let status = if granted { DependentStatus::Satisfied } else { DependentStatus::NotSatisfied };
             let message = format!("{scope} rule:{}", hash::go_json(rule));
-            requirement.dependents.push(Dependent { group, version, kind, status, message, uuid: String::new() });
+            requirement.dependents.push(Dependent { group, version, kind, status, message, uuid: None });
             if !granted {
                 (requirement.status, requirement.message) =
-                    (UNSATISFIED.into(), "Policy rule not satisfied for service account".into());
+                    (UNSATISFIED, "Policy rule not satisfied for service account".into());
             }
         }
     }
@@ -117,11 +119,11 @@ fn accounts(context: &Context, csv: &Csv) -> Vec<Requirement> {
 /// Fills in `requirementStatus`, and returns whether all is met.
 pub(super) async fn check(context: &Context, csv: &Csv, progress: &mut Progress) -> bool {
     let (spec, mut all) = (&csv.spec, Vec::new());
-    if !spec.min_kube_version.is_empty() {
-        let (least, server) = (&spec.min_kube_version, context.client.server_version().await);
+    if spec.min_kube_version.is_some() {
+        let (least, server) = (field::text(&spec.min_kube_version), context.client.server_version().await);
         let (status, message) = match (server, lenient_version(least)) {
             // Not knowing is no reason to fail an operator that runs.
-            (Err(_), _) if csv.status.phase == csv::SUCCEEDED => return true,
+            (Err(_), _) if csv.status.phase == Some(csv::Phase::Succeeded) => return true,
             (Ok(server), Some(wanted)) if lenient_version(&server).is_some_and(|it| it >= wanted) => {
                 (PRESENT, format!("CSV minKubeVersion ({least}) less than server version (v{server})"))
             }
@@ -148,11 +150,11 @@ pub(super) async fn check(context: &Context, csv: &Csv, progress: &mut Progress)
         all.push(entry(&kind::API_SERVICE, &api.api_service_name(), status, ""));
     }
     for api in &spec.apiservicedefinitions.owned {
-        let found = spec.install.spec.deployments.iter().any(|it| it.name == api.deployment_name);
+        let found = spec.install.spec.deployments.iter().any(|it| it.name == field::text(&api.deployment_name));
         all.push(entry(
             &kind::API_SERVICE,
             &api.api_service_name(),
-            if found { "DeploymentFound" } else { "DeploymentNotFound" },
+            if found { RequirementStatus::DeploymentFound } else { RequirementStatus::DeploymentNotFound },
             "",
         ));
     }
@@ -161,19 +163,12 @@ pub(super) async fn check(context: &Context, csv: &Csv, progress: &mut Progress)
         let (status, message) =
             if found { (PRESENT, "Native API exists") } else { (ABSENT, "Native API does not exist") };
         let Gvk { group, version, kind } = api.clone();
-        all.push(Requirement {
-            group,
-            version,
-            kind,
-            status: status.into(),
-            message: message.into(),
-            ..Requirement::default()
-        });
+        all.push(Requirement { group, version, kind, status, message: message.into(), ..Requirement::default() });
         progress.next = if found { progress.next } else { Requeue::WithBackoff };
     }
     all.extend(accounts(context, csv));
     progress.status.requirement_status = all;
-    progress.status.requirement_status.iter().all(|it| it.status == PRESENT || it.status == "DeploymentFound")
+    progress.status.requirement_status.iter().all(|it| it.is_met())
 }
 
 /// Why an APIService is not this CSV's to take.
@@ -189,7 +184,7 @@ fn api_service_conflict(context: &Context, csv: &Csv, api: &Definition) -> Optio
 pub(super) fn owner_conflict(context: &Context, csv: &Csv) -> Option<String> {
     let rank = |it: &Csv| {
         (
-            matches!(it.status.phase.as_str(), "" | csv::PENDING | csv::FAILED),
+            matches!(it.status.phase, None | Some(csv::Phase::Pending) | Some(csv::Phase::Failed)),
             it.metadata.creation_timestamp.clone(),
             it.metadata.name.clone(),
         )

@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 use olm_api::{
-    Condition, Conditions,
-    installplan::{HELD, INSTALLING, Status},
+    Condition, Conditions, field,
+    installplan::{Phase, Reason, Status, StepStatus},
     kind,
 };
 use olm_policy::Obstacle;
@@ -18,7 +18,7 @@ use super::{
 
 /// Whether a bundle replaces nothing, and has only itself to blame for being held.
 fn is_unfit_first_install(run: &Run, step: &olm_api::installplan::Step, findings: &[Finding]) -> bool {
-    let replaces = run.bundle(step).csv.as_ref().map_or("", |csv| &csv.spec.replaces);
+    let replaces = run.bundle(step).csv.as_ref().map_or("", |csv| field::text(&csv.spec.replaces));
     let is_first = run.context.csvs.find(run.namespace(), replaces).is_none();
 
     let mut own_findings = findings.iter().filter(|finding| finding.bundle == step.resolving);
@@ -45,7 +45,7 @@ pub(super) async fn create_unfit_csvs(
         let csv = run.context.own.objects.prepare(run.namespace(), step, manifest)?.object;
 
         match run.write(&run.bundle(step).installer, step, csv).await {
-            Ok(written) => step.status = written.into(),
+            Ok(written) => step.status = written,
             Err(error) if error.downcast_ref().is_some_and(ApiError::is_transient) => return Err(error),
             // The plan says why it is held in any case.
             Err(_) => {}
@@ -59,27 +59,27 @@ pub(super) fn hold(run: &Run, status: &mut Status, findings: &[Finding]) {
     let message = preflight::describe(findings);
 
     if run.plan.status.message != message {
-        run.context.recorder.warning(&kind::INSTALL_PLAN, &run.plan.metadata, HELD, &message);
+        run.context.recorder.warning(&kind::INSTALL_PLAN, &run.plan.metadata, Reason::Held.as_str(), &message);
     }
 
     for step in status.plan.iter_mut().filter(|step| Wave::of(step) == Wave::Csvs && !is_done(step)) {
         let is_cause = findings.iter().any(|finding| finding.bundle == step.resolving);
-        step.status = if is_cause { HELD } else { UNKNOWN }.into();
+        step.status = if is_cause { StepStatus::Held } else { UNKNOWN };
     }
 
-    status.conditions.set(Condition::new("Installed", false, HELD, &message));
-    status.phase = INSTALLING.into();
+    status.conditions.set(Condition::new("Installed", false, Reason::Held, &message));
+    status.phase = Some(Phase::Installing);
     status.message = message;
 
     // The time spent waiting does not count against the plan's retries.
-    status.start_time.clear();
+    status.start_time = None;
 }
 
 /// Takes back what [`hold`] said.
 pub(super) fn release(status: &mut Status) {
-    status.conditions.retain(|condition| condition.reason != HELD);
+    status.conditions.retain(|condition| condition.reason != Reason::Held);
 
-    for step in status.plan.iter_mut().filter(|step| step.status == HELD) {
-        step.status = UNKNOWN.into();
+    for step in status.plan.iter_mut().filter(|step| step.status == StepStatus::Held) {
+        step.status = UNKNOWN;
     }
 }

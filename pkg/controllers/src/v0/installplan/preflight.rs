@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
-use olm_api::{Csv, Gvk, Json, installplan::Step, kind};
+use olm_api::{Csv, Gvk, Json, field, installplan::Step, kind};
 use olm_catalog::bundle::is_crd;
 use olm_policy::{Obstacle, census::Census, fitness, footprint, ownership::Holder};
 use olm_runtime::ApiError;
@@ -82,7 +82,8 @@ impl Preflight<'_> {
         let Some(Obstacle::Conflict { holder: Holder::Csv(holder), .. }) = error.downcast_ref() else {
             return false;
         };
-        let replaced = |bundle: &Bundle| bundle.csv.as_ref().is_some_and(|csv| csv.spec.replaces == holder.name);
+        let replaced =
+            |bundle: &Bundle| bundle.csv.as_ref().is_some_and(|csv| field::text(&csv.spec.replaces) == holder.name);
 
         holder.namespace == self.run.namespace() && self.run.bundles().any(replaced)
     }
@@ -121,14 +122,14 @@ impl Preflight<'_> {
         let mut errors = Vec::new();
 
         // A rollback goes to a version that has run here.
-        if self.run.plan.rolls_back().is_empty() {
+        if self.run.plan.rolled_back_csv().is_none() {
             errors.extend(self.unfitness(csv).await?.into_iter().map(anyhow::Error::from));
         }
         if self.depth == Depth::DryRun {
             errors.extend(self.missing_crds(csv));
         }
 
-        let predecessor = context.csvs.find(self.run.namespace(), &csv.spec.replaces);
+        let predecessor = context.csvs.find(self.run.namespace(), field::text(&csv.spec.replaces));
         let subscription = predecessor.and_then(|old| context.subscription_of(&old));
         let config = subscription.as_ref().and_then(|subscription| subscription.spec.config.as_ref());
 

@@ -3,7 +3,11 @@
 use std::{collections::HashMap, sync::Arc};
 
 use anyhow::{Context as _, Result, ensure};
-use olm_api::{Csv, InstallPlan, Json, Key, Meta, ObjectRef, OperatorGroup, installplan::Step, json, kind, labels};
+use olm_api::{
+    Csv, InstallPlan, Json, Key, Meta, ObjectRef, OperatorGroup,
+    installplan::{Step, StepStatus},
+    json, kind, labels,
+};
 use olm_catalog::bundle::is_csv;
 use olm_policy::census::Claimant;
 use olm_render::steps;
@@ -18,7 +22,7 @@ use crate::{
     metrics,
 };
 
-const UNSUPPORTED: &str = "UnsupportedResource";
+const UNSUPPORTED: StepStatus = StepStatus::UnsupportedResource;
 
 /// The order of a plan's steps. Everything needs the CSV that is to own it, and a binding needs its role.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -77,7 +81,7 @@ impl Bundle {
         };
 
         let mut subscriptions = context.subscriptions.within(namespace);
-        let moved = plan.made_for();
+        let moved = plan.csvs_by_subscription();
         subscriptions.retain(|subscription| {
             subscription.spec.name == claimant.package
                 || moved.get(&subscription.metadata.uid).is_some_and(|csv| csv == name)
@@ -134,7 +138,7 @@ impl<'a> Run<'a> {
         self.bundles.values()
     }
 
-    async fn create_csv(&self, bundle: &Bundle, installer: &Installer, mut object: Value) -> Result<&'static str> {
+    async fn create_csv(&self, bundle: &Bundle, installer: &Installer, mut object: Value) -> Result<StepStatus> {
         let package = Installed::of(&json::decode::<Csv>(&object)?, None).package;
 
         let mut own_labels = bundle.ships_labels.clone();
@@ -162,7 +166,7 @@ impl<'a> Run<'a> {
     }
 
     /// Writes the prepared object of a step, and returns the step's new status.
-    pub async fn write(&self, installer: &Installer, step: &Step, prepared: Value) -> Result<&'static str> {
+    pub async fn write(&self, installer: &Installer, step: &Step, prepared: Value) -> Result<StepStatus> {
         let context = self.context;
         let bundle = self.bundle(step);
         let csv = context.csvs.find(self.namespace(), &step.resolving).filter(|csv| !csv.metadata.is_deleting());
@@ -187,7 +191,7 @@ impl<'a> Run<'a> {
         self.write_placed(bundle, installer, wanted).await
     }
 
-    pub async fn write_placed(&self, bundle: &Bundle, installer: &Installer, wanted: Wanted) -> Result<&'static str> {
+    pub async fn write_placed(&self, bundle: &Bundle, installer: &Installer, wanted: Wanted) -> Result<StepStatus> {
         if wanted.kind == kind::CSV {
             return self.create_csv(bundle, installer, wanted.object).await;
         }
@@ -204,7 +208,7 @@ impl<'a> Run<'a> {
     }
 
     /// As [`Self::write`], and the API server's warnings become an Event.
-    async fn write_and_report(&self, index: usize, step: &Step, prepared: Value) -> Result<&'static str> {
+    async fn write_and_report(&self, index: usize, step: &Step, prepared: Value) -> Result<StepStatus> {
         let resource = &step.resource;
         let warnings = olm_runtime::client::Warnings::default();
         let installer = self.bundle(step).installer.with_warnings(warnings.clone());
@@ -240,7 +244,7 @@ impl<'a> Run<'a> {
                 continue;
             }
             if steps::allowed(&step.resource.kind).is_none() {
-                step.status = UNSUPPORTED.into();
+                step.status = UNSUPPORTED;
             }
 
             let crate::install::Prepared { object, converted_from } =
@@ -259,7 +263,7 @@ impl<'a> Run<'a> {
 
     /// Tells the CSV that a rollback takes back to give way.
     async fn mark_rolled_back(&self) -> Result<()> {
-        let rejected = self.context.csvs.find(self.namespace(), self.plan.rolls_back());
+        let rejected = self.context.csvs.find(self.namespace(), self.plan.rolled_back_csv().unwrap_or_default());
 
         if let Some(rejected) = rejected.filter(|csv| !csv.is_rolled_back()) {
             let patch = json!({"metadata": {"labels": {labels::ROLLED_BACK: "true"}}});

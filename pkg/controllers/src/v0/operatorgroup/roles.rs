@@ -1,7 +1,7 @@
 //! The ClusterRoles that give users the APIs of a group's operators.
 
 use anyhow::Result;
-use olm_api::{Csv, Gvk, Key, Meta, builtin::Crd, csv::SUCCEEDED, kind, labels, meta::OwnerRef, rbac::Role};
+use olm_api::{Csv, Gvk, Key, Meta, builtin::Crd, csv::Phase, field, kind, labels, meta::OwnerRef, rbac::Role};
 use olm_policy::user_roles;
 use olm_render::{crd::installed_alongside, roles};
 use serde_json::Value;
@@ -28,7 +28,9 @@ fn of_crds(context: &Context, csv: &Csv) -> Vec<Value> {
         let Some(crd) = context.crds.find("", &api.name) else { continue };
 
         // Rights on OLM's or Kubernetes' own kinds would let a tenant lift the limits of its group.
-        if kind::is_reserved(&crd.spec.group) || crd.metadata.is_deleting() || !context.groups.may_claim_crd(csv, &crd)
+        if kind::is_reserved_group(&crd.spec.group)
+            || crd.metadata.is_deleting()
+            || !context.groups.may_claim_crd(csv, &crd)
         {
             continue;
         }
@@ -45,7 +47,7 @@ fn of_api_services(context: &Context, csv: &Csv) -> Vec<Value> {
         let Some(service) = context.api_services.find("", &api.api_service_name()) else { continue };
 
         let is_own = labels::owner(&service.metadata, &kind::CSV) == Some(csv.metadata.key());
-        if is_own && !kind::is_reserved(&api.group) {
+        if is_own && !kind::is_reserved_group(field::text(&api.group)) {
             wanted.extend(roles::for_api(&api.gvk(), &api.name, &service.metadata.as_owner(&kind::API_SERVICE)));
         }
     }
@@ -59,7 +61,7 @@ pub(super) async fn sync(context: &Context, namespace: &str) -> Result<()> {
         wanted.extend(roles::for_group(&group));
     }
     for csv in context.operators(namespace) {
-        if csv.status.phase == SUCCEEDED && !csv.metadata.is_deleting() {
+        if csv.status.phase == Some(Phase::Succeeded) && !csv.metadata.is_deleting() {
             wanted.extend(of_crds(context, &csv));
             wanted.extend(of_api_services(context, &csv));
         }

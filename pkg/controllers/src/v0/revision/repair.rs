@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use olm_api::{Csv, Json, OperatorGroup, Subscription, installplan::INSTALLING, kind};
+use olm_api::{Csv, Json, OperatorGroup, Subscription, field, installplan::Phase, kind};
 use olm_catalog::{
     Content,
     bundle::{is_crd, is_csv},
@@ -25,7 +25,7 @@ pub(super) struct Settled<'a> {
 impl<'a> Settled<'a> {
     pub fn of(context: &Context, subscription: &'a Subscription) -> Option<Self> {
         let namespace = &subscription.metadata.namespace;
-        let csv = context.csvs.find(namespace, &subscription.status.installed_csv)?;
+        let csv = context.csvs.find(namespace, field::text(&subscription.status.installed_csv))?;
         let group = context.group(namespace).ok()?;
 
         let is_leaving = csv.metadata.is_deleting()
@@ -37,7 +37,7 @@ impl<'a> Settled<'a> {
         let is_being_planned = context.plans.within(namespace).iter().any(|plan| {
             let brings_csv = plan.spec.cluster_service_version_names.contains(&csv.metadata.name);
 
-            plan.status.phase == INSTALLING
+            plan.status.phase == Some(Phase::Installing)
                 && plan.metadata.is_owned_by(&subscription.metadata)
                 && (brings_csv || !plan.is_held())
         });

@@ -1,6 +1,6 @@
 //! What a Subscription's pin and rejections mean for the versions of its channel.
 
-use olm_api::{Condition, Conditions, Csv, Subscription};
+use olm_api::{Condition, Conditions, Csv, Subscription, field};
 use olm_catalog::{Range, lenient_version};
 use olm_resolver::{
     Installed,
@@ -17,37 +17,44 @@ fn consult<T>(catalogs: &Catalogs, it: &Subscription, ask: impl FnOnce(&Graph) -
     let package = catalog.packages.get(&it.spec.name)?;
     let channels: Vec<_> = package
         .preferred_channels()
-        .filter(|channel| it.spec.channel.is_empty() || channel.name == it.spec.channel)
+        .filter(|channel| it.spec.channel.is_none() || channel.name == field::text(&it.spec.channel))
         .collect();
-    let pin =
-        Some(&it.spec.version).filter(|it| !it.trim().is_empty()).map(|it| Range::masterminds(it)).transpose().ok()?;
+    let pin = Some(field::text(&it.spec.version))
+        .filter(|it| !it.trim().is_empty())
+        .map(Range::masterminds)
+        .transpose()
+        .ok()?;
     let graph =
-        Graph { package, channels: &channels, pin: pin.as_ref(), failed: &Vec::from_iter(it.rejected().cloned()) };
+        Graph { package, channels: &channels, pin: pin.as_ref(), failed: &Vec::from_iter(it.rejected_csvs().cloned()) };
     Some(tokio::task::block_in_place(|| ask(&graph)))
 }
 
 fn installed(namespace: &Namespace, it: &Subscription) -> Option<Installed> {
-    namespace.csv(&it.status.installed_csv).map(|csv| Installed::of(csv, Some(&it.spec.name)))
+    namespace.csv(field::text(&it.status.installed_csv)).map(|csv| Installed::of(csv, Some(&it.spec.name)))
 }
 
 /// Whether the best version to start from is newer than the one that was planned.
 pub(super) fn has_newer(catalogs: &Catalogs, it: &Subscription) -> bool {
     let newer = |graph: &Graph| {
         let version = |name: &str| graph.package.bundle(name).map(|it| &it.version);
-        graph.starts().first().is_some_and(|best| version(&best.entry.name) > version(&it.status.current_csv))
+        graph
+            .starts()
+            .first()
+            .is_some_and(|best| version(&best.entry.name) > version(field::text(&it.status.current_csv)))
     };
-    it.spec.starting_csv.is_empty() && consult(catalogs, it, newer).unwrap_or(false)
+    it.spec.starting_csv.is_none() && consult(catalogs, it, newer).unwrap_or(false)
 }
 
 /// Whether the installed version is what the pin asks for.
 pub(super) fn is_met(it: &Subscription, csv: &Csv) -> bool {
-    let version = lenient_version(&csv.spec.version);
-    it.spec.version.trim().is_empty()
-        || Range::masterminds(&it.spec.version).is_ok_and(|pin| version.is_some_and(|it| pin.contains(&it)))
+    let version = lenient_version(field::text(&csv.spec.version));
+    field::text(&it.spec.version).trim().is_empty()
+        || Range::masterminds(field::text(&it.spec.version))
+            .is_ok_and(|pin| version.is_some_and(|it| pin.contains(&it)))
 }
 
 pub(super) fn describe(catalogs: &Catalogs, namespace: &Namespace, it: &mut Subscription) {
-    let (pin, current) = (it.spec.version.clone(), installed(namespace, it));
+    let (pin, current) = (field::text(&it.spec.version).to_owned(), installed(namespace, it));
     let verdict = match &current {
         Some(current) if !pin.is_empty() => consult(catalogs, it, |graph| graph.verdict(current)),
         _ => Some(Verdict::Free),
@@ -73,7 +80,7 @@ pub(super) fn describe(catalogs: &Catalogs, namespace: &Namespace, it: &mut Subs
         ),
     };
     for each in [UPGRADE_HELD, PIN_UNMET] {
-        it.status.conditions.put(each, (each == kind).then(|| Condition::new(kind, true, reason, &message)));
+        it.status.conditions.set_or_unset(each, (each == kind).then(|| Condition::new(kind, true, reason, &message)));
     }
 }
 

@@ -4,10 +4,10 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use anyhow::Result;
 use olm_api::{
-    InstallPlan, Key, Meta, ObjectRef, StringMap, Subscription,
+    InstallPlan, Key, Meta, ObjectRef, StringMap, Subscription, field,
     installplan::{self, BundleLookup, Spec, Status, Step},
     json, kind, labels,
-    subscription::{AT_LATEST_KNOWN, UPGRADE_FAILED, UPGRADE_PENDING},
+    subscription::State,
 };
 use olm_catalog::{Content, property};
 use olm_policy::plans;
@@ -36,7 +36,7 @@ pub(super) struct Item {
 /// Whether a choice gives a Subscription something that its present plan will not.
 pub(super) fn moves(namespace: &Namespace, choice: &Choice, subscription: &Subscription) -> bool {
     let name = &subscription.metadata.name;
-    let is_new = choice.bundle.name != subscription.status.current_csv;
+    let is_new = choice.bundle.name != field::text(&subscription.status.current_csv);
 
     choice.request.as_ref() == Some(name) && (is_new || namespace.bystanders.contains(name))
 }
@@ -44,23 +44,25 @@ pub(super) fn moves(namespace: &Namespace, choice: &Choice, subscription: &Subsc
 /// Whether a Subscription gives up on its pending version, if there is a newer one to take.
 pub(super) fn gives_up(namespace: &Namespace, subscription: &Subscription) -> bool {
     let status = &subscription.status;
-    let is_obstructed = status.state == UPGRADE_PENDING
-        && namespace.plan_of(subscription).is_some_and(|plan| plans::is_obstructed(plan, &status.current_csv));
+    let is_obstructed = status.state == Some(State::UpgradePending)
+        && namespace
+            .plan_of(subscription)
+            .is_some_and(|plan| plans::is_obstructed(plan, field::text(&status.current_csv)));
 
-    status.state == UPGRADE_FAILED || (is_obstructed && subscription.spec.is_guarded())
+    status.state == Some(State::UpgradeFailed) || (is_obstructed && subscription.spec.has_failure_policy())
 }
 
 /// The versions that a Subscription has given up on since its last upgrade.
 pub(super) fn passed_over(namespace: &Namespace, subscription: &Subscription) -> Vec<String> {
     let mut versions = Vec::new();
     if let Some(plan) = namespace.plan_of(subscription)
-        && subscription.status.state != AT_LATEST_KNOWN
+        && subscription.status.state != Some(State::AtLatestKnown)
     {
-        versions = plan.passes_over();
+        versions = plan.passed_over_csvs();
     }
 
     if gives_up(namespace, subscription) {
-        versions.push(subscription.status.current_csv.clone());
+        versions.push(field::text(&subscription.status.current_csv).to_owned());
     }
     versions
 }
@@ -149,16 +151,16 @@ impl Draft<'_> {
     ) -> Result<()> {
         let (client, manual, plans) = (&context.client, self.is_manual(), context.plans.within(&namespace.name));
         let (drafts, started): (Vec<_>, Vec<_>) =
-            plans.iter().partition(|it| it.status.phase.is_empty() && !it.made_for().is_empty());
+            plans.iter().partition(|it| it.status.phase.is_none() && !it.csvs_by_subscription().is_empty());
         // One whose reply was lost can arrive after this was decided, and then wakes the namespace to decide again.
         let is_news = |it: &&Arc<InstallPlan>| {
-            !namespace.plans.iter().any(|seen| seen.metadata.uid == it.metadata.uid && !seen.status.phase.is_empty())
+            !namespace.plans.iter().any(|seen| seen.metadata.uid == it.metadata.uid && seen.status.phase.is_some())
         };
         if started
             .iter()
             .copied()
             .filter(is_news)
-            .any(|it| it.made_for().keys().any(|uid| self.moved.contains_key(uid)))
+            .any(|it| it.csvs_by_subscription().keys().any(|uid| self.moved.contains_key(uid)))
         {
             return Ok(());
         }
@@ -178,7 +180,7 @@ impl Draft<'_> {
             .map(|(_, package)| (labels::component(package, &namespace.name), String::new()))
             .collect();
 
-        let mut annotations = StringMap::from([(labels::MADE_FOR.into(), moved)]);
+        let mut annotations = StringMap::from([(labels::SUBSCRIPTIONS.into(), moved)]);
         if let Some(csv) = self.rolls_back {
             annotations.insert(labels::ROLLS_BACK.into(), csv.into());
         }
@@ -192,10 +194,11 @@ impl Draft<'_> {
             owner_references: self.owners.iter().map(|it| it.metadata.as_owner(&kind::SUBSCRIPTION)).collect(),
             ..olm_render::meta(Key::new(&namespace.name, &name), labels)
         };
-        let approval = if manual { "Manual" } else { "Automatic" }.into();
+        let approval = if manual { installplan::Approval::Manual } else { installplan::Approval::Automatic };
         let spec =
             Spec { cluster_service_version_names: names, approval, approved: !manual, generation, ..Spec::default() };
-        let phase = if manual { installplan::REQUIRES_APPROVAL } else { installplan::INSTALLING }.into();
+        let phase =
+            if manual { Some(installplan::Phase::RequiresApproval) } else { Some(installplan::Phase::Installing) };
         let (status, wanted) =
             (Status { phase, ..status(&name)? }, object(&kind::INSTALL_PLAN, metadata, json!({"spec": spec})));
         let live = apply::create_or_find(client, &kind::INSTALL_PLAN, &wanted).await?;
@@ -270,7 +273,7 @@ pub(super) async fn prune(context: &Context, namespace: &Namespace) -> Result<()
         let has_deferred_step =
             plan.status.plan.iter().any(|step| is_deferred(step) && namespace.csv(&step.resolving).is_some());
         let is_awaited = namespace.subscriptions.iter().any(|subscription| {
-            subscription.status.state != AT_LATEST_KNOWN
+            subscription.status.state != Some(State::AtLatestKnown)
                 && namespace.plan_of(subscription).is_some_and(|own| own.metadata.uid == plan.metadata.uid)
         });
 

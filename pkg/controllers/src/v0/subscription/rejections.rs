@@ -4,7 +4,7 @@
 //! version that it was rolled back from.
 
 use anyhow::Result;
-use olm_api::{Condition, Conditions, Meta, Subscription, json, kind, labels};
+use olm_api::{Condition, Conditions, Meta, Subscription, field, json, kind, labels};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -32,14 +32,14 @@ pub(super) fn restore(subscription: &mut Subscription) {
         let message = format!("{} did not stay available", saved.csvs.join(", "));
         status.conditions.set(Condition::new(ROLLED_BACK, true, "NotStable", message));
         status.rejected_csvs = saved.csvs;
-        status.observed_retry = saved.retry;
+        status.observed_retry = field::optional(saved.retry);
     }
 }
 
 /// Makes the annotation agree with the status that is about to be written. Returns the metadata as it then is.
 pub(super) async fn save(context: &Context, subscription: &Subscription) -> Result<Meta> {
     let Subscription { metadata, status, .. } = subscription;
-    let saved = Saved { csvs: status.rejected_csvs.clone(), retry: status.observed_retry.clone() };
+    let saved = Saved { csvs: status.rejected_csvs.clone(), retry: field::text(&status.observed_retry).to_owned() };
     let wanted = (!saved.csvs.is_empty()).then(|| json::of(&saved).to_string());
     if metadata.annotations.get(labels::REJECTED) == wanted.as_ref() {
         return Ok(metadata.clone());

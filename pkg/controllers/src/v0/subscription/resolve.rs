@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use anyhow::{Context as _, Result};
-use olm_api::{Condition, Conditions, InstallPlan, Key, OperatorGroup, Subscription, subscription};
+use olm_api::{Condition, Conditions, InstallPlan, Key, OperatorGroup, Subscription, field, subscription};
 use olm_catalog::budget::{self, MAX_PLAN};
 use olm_policy::plans::Bundle;
 use olm_resolver::{Choice, Installed, Source};
@@ -63,11 +63,11 @@ pub(super) async fn reconsider(
     let mut includes_neighbours = false;
     for subscription in &namespace.subscriptions {
         let status = &subscription.status;
-        let is_on_its_way = status.state == subscription::UPGRADE_PENDING
+        let is_on_its_way = status.state == Some(subscription::State::UpgradePending)
             && namespace.plan_of(subscription).is_some_and(|plan| !plan.is_held());
 
-        if outstanding.iter().any(|bundle| bundle.name == status.current_csv) {
-            round.pass_over(subscription, &plan.passes_over());
+        if outstanding.iter().any(|bundle| bundle.name == field::text(&status.current_csv)) {
+            round.pass_over(subscription, &plan.passed_over_csvs());
             own.push(&subscription.metadata.name);
         } else if context.own.independent_plans && is_on_its_way {
             // Independent plans come from one resolution, in which one operator may have given up an API to another.
@@ -97,10 +97,10 @@ fn next_round(context: &Context, namespace: &Namespace, group: &OperatorGroup, h
 
         // Only a newer version takes the place of a first install that failed or is held.
         let gives_up = plan::gives_up(namespace, subscription);
-        let is_first_install = namespace.csv(&subscription.status.installed_csv).is_none();
+        let is_first_install = namespace.csv(field::text(&subscription.status.installed_csv)).is_none();
         let has_only_older = gives_up
             && is_first_install
-            && subscription.spec.is_guarded()
+            && subscription.spec.has_failure_policy()
             && !pin::has_newer(&context.own.catalogs, subscription);
 
         if has_only_older || (holds.subscriptions.contains(name) && !gives_up) {
@@ -244,7 +244,7 @@ fn show(subscriptions: &mut [Subscription], condition_of: impl Fn(&str) -> Optio
     for it in subscriptions {
         let condition = condition_of(&it.metadata.name);
         for kind in [RESOLUTION_FAILED, UNPACKING, UNPACK_FAILED] {
-            it.status.conditions.put(kind, condition.clone().filter(|condition| condition.kind == kind));
+            it.status.conditions.set_or_unset(kind, condition.clone().filter(|condition| condition.type_ == kind));
         }
     }
 }
@@ -262,7 +262,8 @@ pub(super) async fn advance(context: &Context, key: &Key, namespace: &mut Namesp
         }
     };
 
-    let is_pending = |subscription: &Subscription| subscription.status.state == subscription::UPGRADE_PENDING;
+    let is_pending =
+        |subscription: &Subscription| subscription.status.state == Some(subscription::State::UpgradePending);
     let has_held_plan = namespace.plans.iter().any(|plan| plan.is_held());
     let all_pending = !has_held_plan && namespace.subscriptions.iter().all(is_pending);
     if all_pending {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
 use anyhow::Result;
-use olm_api::{Condition, Csv, Key, OperatorGroup, Subscription, csv, installplan, subscription};
+use olm_api::{Condition, Csv, Key, OperatorGroup, Subscription, csv, field, installplan, subscription};
 use olm_resolver::{Budget, Choice, Input, Installed, Reason, Request, Settlement, Source};
 
 use super::{Context, Namespace, rollback, status::RESOLUTION_FAILED};
@@ -26,13 +26,13 @@ pub(super) struct Round {
 }
 
 fn has_failed_plan(namespace: &Namespace, subscription: &Subscription) -> bool {
-    namespace.plan_of(subscription).is_some_and(|plan| plan.status.phase == installplan::FAILED)
+    namespace.plan_of(subscription).is_some_and(|plan| plan.status.phase == Some(installplan::Phase::Failed))
 }
 
 /// Whether an upgrade to this CSV has gone wrong in a way that a newer version may mend.
 fn is_stuck(namespace: &Namespace, subscription: &Subscription, csv: &Csv) -> bool {
-    let has_failed = csv.status.phase == csv::FAILED;
-    if subscription.spec.is_guarded() {
+    let has_failed = csv.status.phase == Some(csv::Phase::Failed);
+    if subscription.spec.has_failure_policy() {
         has_failed || has_failed_plan(namespace, subscription) || csv.status.message.contains(crate::cluster::CAUSE)
     } else {
         has_failed && namespace.fails_forward()
@@ -41,14 +41,14 @@ fn is_stuck(namespace: &Namespace, subscription: &Subscription, csv: &Csv) -> bo
 
 /// Whether a Subscription must finish what it is doing before it may move.
 fn is_busy(context: &Context, namespace: &Namespace, subscription: &Subscription) -> bool {
-    if let Some(csv) = namespace.csv(&subscription.status.installed_csv) {
+    if let Some(csv) = namespace.csv(field::text(&subscription.status.installed_csv)) {
         let is_upgrading = context.predecessor(csv).is_some() && !is_stuck(namespace, subscription, csv);
         if is_upgrading || csv.metadata.is_deleting() || csv.is_adopted() {
             return true;
         }
     }
 
-    let is_pending = subscription.status.state == subscription::UPGRADE_PENDING;
+    let is_pending = subscription.status.state == Some(subscription::State::UpgradePending);
     (is_pending && has_failed_plan(namespace, subscription)) || rollback::holds(context, namespace, subscription)
 }
 
@@ -91,13 +91,14 @@ impl Round {
 
         // A CSV on its way out gives its place to its successor.
         for csv in namespace.csvs.iter().filter(|csv| context.successors(csv).is_empty()) {
-            let owner = subscriptions.iter().find(|owner| owner.status.installed_csv == csv.metadata.name);
+            let owner =
+                subscriptions.iter().find(|owner| field::text(&owner.status.installed_csv) == csv.metadata.name);
             self.input.installed.push(Installed::of(csv, owner.map(|owner| owner.spec.name.as_str())));
         }
 
         for extension in context.extensions.all() {
             let is_subscribed = subscriptions.iter().any(|subscription| {
-                subscription.spec.name == extension.package() && !subscription.status.current_csv.is_empty()
+                subscription.spec.name == extension.package() && subscription.status.current_csv.is_some()
             });
             if is_subscribed || extension.hands_over() || extension.metadata.is_deleting() {
                 continue;
@@ -113,14 +114,14 @@ impl Round {
 
     fn add_request(&mut self, context: &Context, namespace: &Namespace, subscription: &Subscription) {
         let name = &subscription.metadata.name;
-        let installed = namespace.csv(&subscription.status.installed_csv);
+        let installed = namespace.csv(field::text(&subscription.status.installed_csv));
         let is_replaced = installed.is_some_and(|csv| !context.successors(csv).is_empty());
         if !is_replaced {
             self.input.requests.push(Request::of(subscription, installed.map(|csv| csv.metadata.name.clone())));
         }
 
         // A rejected version must not come back as the starting version, or as a dependency.
-        self.input.excluded.extend(subscription.rejected().cloned());
+        self.input.excluded.extend(subscription.rejected_csvs().cloned());
 
         let catalog = subscription.spec.catalog();
         let extensions = context.extensions.all();
@@ -157,7 +158,7 @@ impl Round {
 
         let request = self.input.requests.iter_mut().find(|request| request.name == subscription.metadata.name);
         if let Some(request) = request
-            && subscription.spec.is_guarded()
+            && subscription.spec.has_failure_policy()
         {
             request.failed.extend(versions.iter().cloned());
         }

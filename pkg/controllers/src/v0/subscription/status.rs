@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use olm_api::{
-    Condition, Conditions, InstallPlan, Subscription, csv, installplan, kind, labels,
-    meta::now,
-    subscription::{AT_LATEST_KNOWN, CatalogHealth, PlanRef, UPGRADE_FAILED, UPGRADE_PENDING},
+    Condition, Conditions, InstallPlan, Subscription, csv, field, installplan, kind, labels,
+    subscription::{CatalogHealth, PlanRef, State},
+    time::now,
 };
 use olm_resolver::Installed;
 
@@ -18,10 +18,10 @@ pub const UNPACK_FAILED: &str = "BundleUnpackFailed";
 pub const UNHEALTHY: &str = "OperatorUnhealthy";
 
 fn link(Subscription { spec, status, .. }: &mut Subscription, plan: &InstallPlan, csv: &str) {
-    if !plan.rolls_back().is_empty() {
+    if plan.rolled_back_csv().is_some() {
         (status.previous_csv, status.trial_csv) = Default::default();
-    } else if !status.installed_csv.is_empty() && spec.rolls_back() {
-        status.trial_csv = csv.into();
+    } else if status.installed_csv.is_some() && spec.rolls_back() {
+        status.trial_csv = field::optional(csv);
     }
     let it = plan.metadata.reference(&kind::INSTALL_PLAN);
     status.installplan = Some(PlanRef {
@@ -31,20 +31,23 @@ fn link(Subscription { spec, status, .. }: &mut Subscription, plan: &InstallPlan
         uuid: it.uid.clone(),
     });
     (status.install_plan_ref, status.install_plan_generation, status.current_csv) =
-        (Some(it), plan.spec.generation, csv.into());
+        (Some(it), plan.spec.generation, field::optional(csv));
 }
 
 /// A running CSV of the package that no Subscription claims, as after a Subscription is made anew.
 fn orphan(namespace: &Namespace, package: &str) -> Option<String> {
     let claimed = |name: &String| {
-        namespace.subscriptions.iter().any(|it| it.status.installed_csv == *name || it.status.current_csv == *name)
+        namespace
+            .subscriptions
+            .iter()
+            .any(|it| field::text(&it.status.installed_csv) == *name || field::text(&it.status.current_csv) == *name)
     };
     let own: Vec<_> = namespace
         .csvs
         .iter()
         .filter(|it| !it.metadata.is_deleting() && Installed::of(it, None).package == package)
         .collect();
-    let newest = own.iter().find(|it| own.iter().all(|other| other.spec.replaces != it.metadata.name))?;
+    let newest = own.iter().find(|it| own.iter().all(|other| field::text(&other.spec.replaces) != it.metadata.name))?;
     (!own.iter().any(|it| claimed(&it.metadata.name))).then(|| newest.metadata.name.clone())
 }
 
@@ -53,45 +56,52 @@ fn orphan(namespace: &Namespace, package: &str) -> Option<String> {
 pub(super) fn follow(namespace: &mut Namespace) {
     for index in 0..namespace.subscriptions.len() {
         let mut it = namespace.subscriptions[index].clone();
-        let started = namespace.plans.iter().filter(|plan| !plan.status.phase.is_empty());
+        let started = namespace.plans.iter().filter(|plan| plan.status.phase.is_some());
         for plan in started {
             let generated = it.status.install_plan_ref.is_none()
                 && it.metadata.annotation(labels::GENERATED_BY) == plan.metadata.name;
-            let csv = plan.made_for().remove(&it.metadata.uid).or(generated.then(|| it.spec.starting_csv.clone()));
+            let csv = plan
+                .csvs_by_subscription()
+                .remove(&it.metadata.uid)
+                .or(generated.then(|| field::text(&it.spec.starting_csv).to_owned()));
             if let Some(csv) = csv.filter(|_| plan.spec.generation > it.status.install_plan_generation) {
                 link(&mut it, plan, &csv);
             }
         }
         // A failed plan is not retried once a later one has taken part of its work, so the rest is planned anew.
-        let is_given_up =
-            |plan: &Arc<InstallPlan>| plan.status.phase == installplan::FAILED && plan.is_superseded(&namespace.plans);
-        let guarded = namespace.subscriptions.iter().any(|other| other.spec.is_guarded());
+        let is_given_up = |plan: &Arc<InstallPlan>| {
+            plan.status.phase == Some(installplan::Phase::Failed) && plan.is_superseded(&namespace.plans)
+        };
+        let guarded = namespace.subscriptions.iter().any(|other| other.spec.has_failure_policy());
         let is_detached = |plan: &Arc<InstallPlan>| {
-            plan.metadata.annotations.contains_key(labels::MADE_FOR)
-                && !plan.spec.cluster_service_version_names.contains(&it.status.current_csv)
+            plan.metadata.annotations.contains_key(labels::SUBSCRIPTIONS)
+                && !plan
+                    .spec
+                    .cluster_service_version_names
+                    .iter()
+                    .any(|name| name == field::text(&it.status.current_csv))
         };
         let plan =
             namespace.plan_of(&it).cloned().filter(|plan| !(is_detached(plan) || (guarded && is_given_up(plan))));
-        let (fails_forward, status) = (namespace.fails_forward() || it.spec.is_guarded(), &mut it.status);
-        if namespace.csv(&status.current_csv).is_none() && plan.is_none() {
+        let (fails_forward, status) = (namespace.fails_forward() || it.spec.has_failure_policy(), &mut it.status);
+        if namespace.csv(field::text(&status.current_csv)).is_none() && plan.is_none() {
             (status.install_plan_ref, status.installplan) = (None, None);
-            let installed = namespace.csv(&status.installed_csv).map(|csv| csv.metadata.name.clone());
-            status.current_csv = installed.or_else(|| orphan(namespace, &it.spec.name)).unwrap_or_default();
+            let installed = namespace.csv(field::text(&status.installed_csv)).map(|csv| csv.metadata.name.clone());
+            status.current_csv = installed.or_else(|| orphan(namespace, &it.spec.name));
         }
-        status.state = if let Some(current) = namespace.csv(&status.current_csv) {
-            if !status.installed_csv.is_empty() && current.spec.replaces == status.installed_csv {
+        status.state = if let Some(current) = namespace.csv(field::text(&status.current_csv)) {
+            if status.installed_csv.is_some() && current.spec.replaces == status.installed_csv {
                 status.previous_csv.clone_from(&status.installed_csv);
             }
             status.installed_csv.clone_from(&status.current_csv);
-            AT_LATEST_KNOWN
-        } else if status.current_csv.is_empty() {
-            ""
-        } else if fails_forward && plan.is_some_and(|plan| plan.status.phase == installplan::FAILED) {
-            UPGRADE_FAILED
+            Some(State::AtLatestKnown)
+        } else if status.current_csv.is_none() {
+            None
+        } else if fails_forward && plan.is_some_and(|plan| plan.status.phase == Some(installplan::Phase::Failed)) {
+            Some(State::UpgradeFailed)
         } else {
-            UPGRADE_PENDING
-        }
-        .into();
+            Some(State::UpgradePending)
+        };
         namespace.subscriptions[index] = it;
     }
 }
@@ -103,15 +113,15 @@ fn plan_condition(namespace: &Namespace, subscription: &Subscription) -> Option<
     };
     let stated = plan.status.conditions.find("Installed").filter(|it| !it.is_true());
     let message = stated.map_or(&plan.status.message, |it| &it.message);
-    match plan.status.phase.as_str() {
-        installplan::COMPLETE => None,
-        installplan::FAILED => {
+    match &plan.status.phase {
+        Some(installplan::Phase::Complete) => None,
+        Some(installplan::Phase::Failed) => {
             let reason = stated.map(|it| it.reason.as_str()).filter(|it| !it.is_empty());
             Some(Condition::new("InstallPlanFailed", true, reason.unwrap_or("InstallPlanFailed"), message))
         }
-        _ if plan.is_held() => Some(Condition::new("InstallPlanPending", true, installplan::HELD, message)),
-        "" => Some(Condition::new("InstallPlanPending", true, "InstallPlanNotYetReconciled", "")),
-        phase => Some(Condition::new("InstallPlanPending", true, phase, message)),
+        _ if plan.is_held() => Some(Condition::new("InstallPlanPending", true, installplan::Reason::Held, message)),
+        None => Some(Condition::new("InstallPlanPending", true, "InstallPlanNotYetReconciled", "")),
+        Some(phase) => Some(Condition::new("InstallPlanPending", true, phase, message)),
     }
 }
 
@@ -127,7 +137,7 @@ fn catalog_health(catalogs: &Catalogs, subscription: &mut Subscription) {
         old.filter(|old| old.healthy == healthy).cloned().unwrap_or(CatalogHealth {
             catalog_source_ref,
             healthy,
-            last_updated: now(),
+            last_updated: Some(now()),
         })
     };
     status.catalog_health = visible.iter().map(health).collect();
@@ -154,26 +164,31 @@ fn catalog_health(catalogs: &Catalogs, subscription: &mut Subscription) {
 fn deprecations(catalogs: &Catalogs, Subscription { spec, status, .. }: &mut Subscription, namespace: &str) {
     let visible = spec.source_namespace == namespace || catalogs.is_global(&spec.catalog());
     let Some(loaded) = catalogs.state(&spec.catalog()).loaded.clone().filter(|_| visible) else { return };
-    let package = loaded.catalog.packages.get(&spec.name).filter(|it| it.bundle(&status.installed_csv).is_some());
+    let package =
+        loaded.catalog.packages.get(&spec.name).filter(|it| it.bundle(field::text(&status.installed_csv)).is_some());
     let notices = [
-        ("Package", &spec.name, package.and_then(|it| it.deprecation.as_ref())),
-        ("Channel", &spec.channel, package.and_then(|it| it.channel(&spec.channel)?.deprecation.as_ref())),
+        ("Package", spec.name.as_str(), package.and_then(|it| it.deprecation.as_ref())),
+        (
+            "Channel",
+            field::text(&spec.channel),
+            package.and_then(|it| it.channel(field::text(&spec.channel))?.deprecation.as_ref()),
+        ),
         (
             "Bundle",
-            &status.installed_csv,
-            package.and_then(|it| it.bundle(&status.installed_csv)?.deprecation.as_ref()),
+            field::text(&status.installed_csv),
+            package.and_then(|it| it.bundle(field::text(&status.installed_csv))?.deprecation.as_ref()),
         ),
     ];
     let mut all = Vec::new();
     for (level, name, notice) in notices {
         let (kind, message) =
             (format!("{level}Deprecated"), notice.map(|text| format!("olm.{}/{name}: {text}", level.to_lowercase())));
-        status.conditions.put(&kind, message.as_ref().map(|message| Condition::new(&kind, true, "", message)));
+        status.conditions.set_or_unset(&kind, message.as_ref().map(|message| Condition::new(&kind, true, "", message)));
         all.extend(message);
     }
     status
         .conditions
-        .put("Deprecated", (!all.is_empty()).then(|| Condition::new("Deprecated", true, "", all.join("; "))));
+        .set_or_unset("Deprecated", (!all.is_empty()).then(|| Condition::new("Deprecated", true, "", all.join("; "))));
 }
 
 /// Sets the conditions that resolution does not.
@@ -183,15 +198,20 @@ pub(super) fn describe(catalogs: &Catalogs, namespace: &mut Namespace) {
         deprecations(catalogs, &mut it, &namespace.name);
         let about_plan = plan_condition(namespace, &it);
         for kind in ["InstallPlanPending", "InstallPlanFailed", "InstallPlanMissing"] {
-            it.status.conditions.put(kind, about_plan.clone().filter(|condition| condition.kind == kind));
+            it.status.conditions.set_or_unset(kind, about_plan.clone().filter(|condition| condition.type_ == kind));
         }
-        let troubled = namespace
-            .csv(&it.status.installed_csv)
-            .filter(|it| it.status.phase == csv::FAILED || it.status.message.contains(crate::cluster::CAUSE));
-        let condition = troubled.map(|it| {
-            Condition::new(UNHEALTHY, true, &it.status.reason, format!("{}: {}", it.metadata.name, it.status.message))
+        let troubled = namespace.csv(field::text(&it.status.installed_csv)).filter(|it| {
+            it.status.phase == Some(csv::Phase::Failed) || it.status.message.contains(crate::cluster::CAUSE)
         });
-        it.status.conditions.put(UNHEALTHY, condition);
+        let condition = troubled.map(|it| {
+            Condition::new(
+                UNHEALTHY,
+                true,
+                field::text(&it.status.reason),
+                format!("{}: {}", it.metadata.name, it.status.message),
+            )
+        });
+        it.status.conditions.set_or_unset(UNHEALTHY, condition);
         namespace.subscriptions.push(it);
     }
 }

@@ -5,7 +5,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use olm_api::{InstallPlan, Key, Meta, installplan, kind, labels};
+use olm_api::{InstallPlan, Key, Meta, field, installplan, kind, labels};
 use olm_policy::plans::{self, Bundle, Chosen, Objection};
 use olm_resolver::{Choice, Installed};
 use serde_json::json;
@@ -43,7 +43,11 @@ fn note_hold(namespace: &mut Namespace, plan: &InstallPlan, choices: &[Choice], 
     let names: Vec<_> = namespace.facts().outstanding(plan).into_iter().map(|bundle| bundle.name).collect();
 
     let obstructed = obstructed_packages(plan, choices);
-    for subscription in namespace.subscriptions.iter().filter(|other| names.contains(&other.status.current_csv)) {
+    for subscription in namespace
+        .subscriptions
+        .iter()
+        .filter(|other| names.iter().any(|name| name == field::text(&other.status.current_csv)))
+    {
         let name = subscription.metadata.name.clone();
         let package = &subscription.spec.name;
         let is_own_plan = namespace.plan_of(subscription).is_some_and(|own| own.metadata.uid == plan.metadata.uid);
@@ -63,7 +67,11 @@ async fn withdraw(context: &Context, namespace: &Namespace, plan: &InstallPlan, 
 
     let message = format!("InstallPlan {} was withdrawn, because {objection}", plan.metadata.name);
     let names = &plan.spec.cluster_service_version_names;
-    for subscription in namespace.subscriptions.iter().filter(|other| names.contains(&other.status.current_csv)) {
+    for subscription in namespace
+        .subscriptions
+        .iter()
+        .filter(|other| names.iter().any(|name| name == field::text(&other.status.current_csv)))
+    {
         context.recorder.normal(&kind::SUBSCRIPTION, &subscription.metadata, "InstallPlanWithdrawn", &message);
     }
     Ok(())
@@ -75,11 +83,11 @@ async fn withdraw(context: &Context, namespace: &Namespace, plan: &InstallPlan, 
 async fn detach(context: &Context, plan: &InstallPlan, names: &BTreeSet<String>) -> Result<()> {
     let mut kept = plan.spec.cluster_service_version_names.clone();
     kept.retain(|name| !names.contains(name));
-    let mut made_for = plan.made_for();
+    let mut made_for = plan.csvs_by_subscription();
     made_for.retain(|_, name| !names.contains(name));
 
     let patch = json!({
-        "metadata": {"annotations": {labels::MADE_FOR: json!(made_for).to_string()}},
+        "metadata": {"annotations": {labels::SUBSCRIPTIONS: json!(made_for).to_string()}},
         "spec": {"clusterServiceVersionNames": kept},
     });
     let stored = context.client.patch_seen(&kind::INSTALL_PLAN, &plan.metadata, patch).await?;
@@ -138,7 +146,7 @@ async fn release(context: &Context, namespace: &Namespace, plan: &InstallPlan, c
     }
 
     if !awaits_rollback(namespace, choices) && is_cache_current(context, namespace).await? {
-        let status = installplan::Status { phase: installplan::INSTALLING.into(), ..plan.status.clone() };
+        let status = installplan::Status { phase: Some(installplan::Phase::Installing), ..plan.status.clone() };
         context.client.set_status(&kind::INSTALL_PLAN, plan, &status).await?;
     }
     Ok(())
@@ -185,7 +193,7 @@ async fn judge(context: &Context, key: &Key, namespace: &Namespace, plan: &Insta
     }
 
     let outstanding = facts.outstanding(plan);
-    if outstanding.is_empty() || !plan.rolls_back().is_empty() {
+    if outstanding.is_empty() || plan.rolled_back_csv().is_some() {
         return Ok(Verdict::Stands(Vec::new()));
     }
 
@@ -218,7 +226,7 @@ pub(super) async fn review(context: &Context, key: &Key, namespace: &mut Namespa
                 detach(context, &plan, &names).await?;
                 namespace.take_in(context, &plan.metadata.key());
             }
-            Verdict::Stands(choices) if plan.status.phase == installplan::REQUIRES_APPROVAL => {
+            Verdict::Stands(choices) if plan.status.phase == Some(installplan::Phase::RequiresApproval) => {
                 release(context, namespace, &plan, &choices).await?;
                 namespace.take_in(context, &plan.metadata.key());
             }

@@ -27,7 +27,7 @@ pub(super) fn about(name: &str, version: &str, error: anyhow::Error) -> anyhow::
 }
 
 fn values(it: &ClusterExtension) -> String {
-    olm_registry::digest(it.inline().to_string())
+    olm_registry::digest(it.inline_config().to_string())
 }
 
 fn check_namespace(context: &Context, extension: &ClusterExtension) -> Result<()> {
@@ -75,7 +75,7 @@ async fn preflight(
     }
 
     let mut preflights = extension.spec.install.iter().flat_map(|install| &install.preflight);
-    if preflights.all(|preflight| preflight.crd_upgrade_safety.enforcement != "None") {
+    if preflights.all(|preflight| preflight.crd_upgrade_safety.enforcement != olm_api::extension::Enforcement::None) {
         for crd in objects.iter().filter(|wanted| wanted.kind == kind::CRD) {
             installer.check_crd_strictly(crd).await?;
         }

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use anyhow::{Result, anyhow, bail};
-use olm_api::{ClusterExtension, Meta, kind, labels};
+use olm_api::{ClusterExtension, Meta, field, kind, labels};
 use olm_catalog::{Bundle, lenient_version, property};
 use olm_resolver::{Budget, Choice, Dependencies, Exhausted, Failure, Input, Installed, Request, Source};
 use serde_json::json;
@@ -20,8 +20,11 @@ fn others(context: &Context, it: &ClusterExtension) -> Vec<(Installed, bool)> {
     let extensions = extensions.filter_map(|other| {
         Some((Installed::of_bundle_status(&other)?, other.metadata.annotations.contains_key(labels::GENERATED_BY)))
     });
-    let csvs =
-        context.csvs.all().into_iter().filter(|csv| csv.status.phase == olm_api::csv::SUCCEEDED && !csv.is_copy());
+    let csvs = context
+        .csvs
+        .all()
+        .into_iter()
+        .filter(|csv| csv.status.phase == Some(olm_api::csv::Phase::Succeeded) && !csv.is_copy());
     extensions
         .chain(csvs.map(|csv| (Installed::of(&csv, None), false)))
         .filter(|(other, _)| other.package != it.package())
@@ -84,7 +87,8 @@ async fn request(context: &Context, it: &ClusterExtension, choice: &Choice) -> R
     match context.extensions.all().iter().find(|other| other.package() == package) {
         Some(other)
             if other.metadata.annotations.contains_key(labels::GENERATED_BY)
-                && lenient_version(&other.spec.source.catalog.version).is_some_and(|it| it < choice.bundle.version) =>
+                && lenient_version(field::text(&other.spec.source.catalog.version))
+                    .is_some_and(|it| it < choice.bundle.version) =>
         {
             let patch = json!({"metadata": {"annotations": {labels::GENERATED_BY: it.metadata.name}}, "spec": {"source": {"catalog": {"version": version, "upgradeConstraintPolicy": "SelfCertified"}}}});
             context.client.patch(&kind::CLUSTER_EXTENSION, &other.metadata.key(), &patch).await?;
@@ -179,7 +183,11 @@ fn question(
         present.extend(packages.flat_map(|package| &package.bundles).map(|bundle| Installed::from_bundle(bundle)));
     }
 
-    let may_install = extension.spec.install.as_ref().is_some_and(|install| install.dependencies == "Install");
+    let may_install = extension
+        .spec
+        .install
+        .as_ref()
+        .is_some_and(|install| install.dependencies == Some(olm_api::extension::Dependencies::Install));
     let input = may_install.then(|| {
         let request = Request {
             name: extension.metadata.name.clone(),

@@ -52,7 +52,7 @@ impl Helm {
         std::fs::write(folder.path().join("chart.tgz"), BASE64_STANDARD.decode(archive)?)?;
         std::fs::write(
             folder.path().join("values.json"),
-            it.inline().as_object().map_or("{}".into(), |_| it.inline().to_string()),
+            it.inline_config().as_object().map_or("{}".into(), |_| it.inline_config().to_string()),
         )?;
         let program =
             if self.program.contains('/') { std::path::absolute(&self.program)? } else { self.program.as_str().into() };

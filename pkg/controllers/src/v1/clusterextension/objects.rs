@@ -89,7 +89,7 @@ async fn of_bundle(context: &Context, it: &ClusterExtension, record: &Record) ->
     let mut content = Content::new(record.manifests.clone()).map_err(|cause| anyhow!(cause))?;
     let settings = Settings {
         converts: context.own.converts,
-        ..Settings::new(it.inline(), &content.csv.spec, &it.spec.namespace).map_err(invalid)?
+        ..Settings::new(it.inline_config(), &content.csv.spec, &it.spec.namespace).map_err(invalid)?
     };
     for deployment in content
         .csv
@@ -125,7 +125,7 @@ pub(super) async fn render(
 
     let crds = objects.iter().map(|(object, _)| object).filter(|object| is_crd(object));
     let coming: Vec<Crd> = crds.filter_map(|crd| json::decode(crd).ok()).collect();
-    if let Some(own) = coming.iter().find(|it| kind::is_olms(&it.spec.group)) {
+    if let Some(own) = coming.iter().find(|it| kind::is_olm_group(&it.spec.group)) {
         bail!(Blocked("Blocked", format!("a bundle may not replace {}, which is OLM's own", own.metadata.name)));
     }
     let mut all = BTreeMap::new();
@@ -140,7 +140,7 @@ pub(super) async fn render(
         let namespace = kind.namespaced.then(|| stated.unwrap_or(it.spec.namespace.clone()));
         json::merge(
             object.slot(&["metadata"]),
-            &json!({"namespace": namespace, "labels": it.labels(), "ownerReferences": null}),
+            &json!({"namespace": namespace, "labels": it.owner_labels(), "ownerReferences": null}),
         );
         let fingerprint = hash::of_json(&object);
         if let Some((_, pods)) = revision

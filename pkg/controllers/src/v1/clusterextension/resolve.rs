@@ -11,6 +11,7 @@ use anyhow::bail;
 use olm_api::ClusterExtension;
 use olm_api::clustercatalog::NAME_LABEL;
 use olm_api::extension::BundleName;
+use olm_api::field;
 use olm_catalog::{Bundle, Range, Version, lenient_version};
 use olm_policy::rollback::Verdict;
 use olm_resolver::Source;
@@ -97,11 +98,12 @@ fn choose<'a>(
     let origin_version = origin.and_then(|revision| lenient_version(&revision.version));
     let installed = if filter.is_self_certified() { None } else { origin_name.zip(origin_version.as_ref()) };
     let installed = installed.map(|(name, version)| Release { name, version });
-    let wish = Query { package, version: &filter.version, channels: &filter.channels, installed };
+    let wish = Query { package, version: field::text(&filter.version), channels: &filter.channels, installed };
 
     // A rollback ends where it was sent, even if the catalog now has only older versions. Only a pin can ask for those.
     let is_within_pin = |version: &&Version| {
-        filter.version.is_empty() || Range::masterminds(&filter.version).is_ok_and(|pin| pin.contains(version))
+        filter.version.is_none()
+            || Range::masterminds(field::text(&filter.version)).is_ok_and(|pin| pin.contains(version))
     };
     let floor = state.rolled_back.as_ref().and(origin_version.as_ref()).filter(is_within_pin);
     let stranded = dependencies::stranded(context, extension, state);
@@ -134,21 +136,21 @@ fn recorded<'a>(extension: &ClusterExtension, state: &'a State, has_catalogs: bo
     let may_run = |revision: &&Revision| !extension.spec.rejected_csvs.contains(&revision.name);
 
     // Losing its catalogs does not turn an extension back in the middle of an upgrade.
-    if !has_catalogs && filter.version.is_empty() {
+    if !has_catalogs & field::text(&filter.version).is_empty() {
         return state.current().filter(may_run);
     }
 
     if let Some(installed) = state.installed.as_ref().filter(may_run)
-        && (installed.version == filter.version || state.rolled_back.is_some())
+        && (installed.version == field::text(&filter.version) || state.rolled_back.is_some())
     {
         return Some(installed);
     }
 
-    if !filter.is_self_certified() || filter.version.is_empty() {
+    if !filter.is_self_certified() || filter.version.is_none() {
         return None;
     }
     let previous = state.previous.as_ref().filter(may_run)?;
-    let range = Range::masterminds(&filter.version).ok()?;
+    let range = Range::masterminds(field::text(&filter.version)).ok()?;
     range.contains(&lenient_version(&previous.version)?).then_some(previous)
 }
 
@@ -170,7 +172,7 @@ async fn aim_at(
     }
     let namespace = &extension.spec.namespace;
     let condition = state.installed.as_ref().and_then(|installed| context.conditions.find(namespace, &installed.name));
-    if let Some(why) = condition.and_then(|condition| condition.holds_upgrade()) {
+    if let Some(why) = condition.and_then(|condition| condition.upgrade_blocker()) {
         bail!(why);
     }
 

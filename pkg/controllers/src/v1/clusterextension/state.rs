@@ -11,6 +11,7 @@ use olm_api::Key;
 use olm_api::builtin::Partial;
 use olm_api::extension::{BundleName, CatalogFilter};
 use olm_api::json;
+use olm_api::time;
 use olm_policy::rollback::{History, Recorded};
 use serde::Deserialize;
 use serde::Serialize;
@@ -220,7 +221,7 @@ impl State {
         if !context.own.revisions.has(&owner, &name) {
             context.own.revisions.save(&context.client, &owner, &name, &record, Completeness::Whole).await?;
         }
-        (self.target, self.started) = (Some(Revision { record: name, ..revision }), olm_api::meta::now());
+        (self.target, self.started) = (Some(Revision { record: name, ..revision }), time::text(time::now()));
         Ok(())
     }
 

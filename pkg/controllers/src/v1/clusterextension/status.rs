@@ -50,7 +50,7 @@ impl<'a> Report<'a> {
             Condition::new(kind, holds == Some(true), reason, &message[..message.floor_char_boundary(MAX_MESSAGE)]);
         condition.observed_generation = self.it.metadata.generation;
         if holds.is_none() {
-            condition.status = "Unknown".into();
+            condition.status = olm_api::ConditionStatus::Unknown;
         }
         self.status.conditions.set(condition);
     }
@@ -104,7 +104,7 @@ impl<'a> Report<'a> {
     }
 
     fn rolling_out(&mut self, state: &State, what: &str) {
-        let minutes = self.it.spec.progress_deadline_minutes.unsigned_abs();
+        let minutes = self.it.spec.progress_deadline_minutes.unwrap_or(0).unsigned_abs();
         let spent = state.started.parse().map(|start| Timestamp::now().duration_since(start).unsigned_abs());
         match spent
             .ok()

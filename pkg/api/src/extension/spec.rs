@@ -1,0 +1,207 @@
+//! The spec of a ClusterExtension: what to install, where, and with which checks.
+
+use kube::{CustomResource, KubeSchema};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Status;
+use crate::{
+    crd::rules,
+    field::{is_default, non_empty},
+    open_enum,
+    selector::Selector,
+    subscription::Drift,
+};
+
+/// The package to install, and where.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema, CustomResource)]
+#[serde(default = "Spec::default", rename_all = "camelCase")]
+#[kube(group = "olm.operatorframework.io", version = "v1", kind = "ClusterExtension")]
+#[kube(root = "KubeResource", status = "Status")]
+#[kube(doc = "Installs a package from the ClusterCatalogs, and keeps it up to date.")]
+#[kube(printcolumn(name = "Installed Bundle", type_ = "string", json_path = ".status.install.bundle.name"))]
+#[kube(printcolumn(name = "Version", type_ = "string", json_path = ".status.install.bundle.version"))]
+#[kube(printcolumn(
+    name = "Installed",
+    type_ = "string",
+    json_path = r#".status.conditions[?(@.type=="Installed")].status"#
+))]
+#[kube(printcolumn(
+    name = "Progressing",
+    type_ = "string",
+    json_path = r#".status.conditions[?(@.type=="Progressing")].status"#
+))]
+#[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
+#[schemars(extend("required" = ["namespace", "source"]))]
+pub struct Spec {
+    /// Where the operator runs. It must exist.
+    #[schemars(pattern("^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"), length(max = 63))]
+    #[x_kube(validation = rules::immutable("namespace"))]
+    #[serde(skip_serializing_if = "is_default")]
+    pub namespace: String,
+
+    /// The extension is installed with this account's rights. Without one, the daemon's own are used.
+    #[serde(skip_serializing_if = "is_default")]
+    pub service_account: Option<Account>,
+
+    #[serde(skip_serializing_if = "is_default")]
+    pub source: Source,
+
+    #[serde(skip_serializing_if = "is_default")]
+    pub install: Option<Install>,
+
+    #[serde(skip_serializing_if = "is_default")]
+    pub config: Option<Config>,
+
+    /// A rollout that takes longer is reported as failed.
+    #[schemars(range(min = 10, max = 720))]
+    #[serde(skip_serializing_if = "is_default")]
+    pub progress_deadline_minutes: Option<i32>,
+
+    /// Bundles that must not run. If the current one is listed, the extension goes back to the last that ran.
+    #[serde(rename = "rejectedCSVs", skip_serializing_if = "is_default")]
+    pub rejected_csvs: Vec<String>,
+
+    /// `Repair` (the default) puts back bundle objects that are edited or deleted. `Ignore` leaves them.
+    #[schemars(extend("enum" = Drift::NAMES))]
+    #[serde(deserialize_with = "non_empty", skip_serializing_if = "is_default")]
+    pub drift: Option<Drift>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
+#[serde(default = "Account::default", rename_all = "camelCase")]
+#[schemars(extend("required" = ["name"]))]
+pub struct Account {
+    #[schemars(transform = rules::subdomain)]
+    #[x_kube(validation = rules::immutable("serviceAccount.name"))]
+    #[serde(skip_serializing_if = "is_default")]
+    pub name: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(extend("required" = ["catalog", "sourceType"]))]
+pub struct Source {
+    /// Always `Catalog`.
+    #[schemars(extend("enum" = SourceType::NAMES))]
+    #[serde(skip_serializing_if = "is_default")]
+    pub source_type: SourceType,
+
+    #[serde(skip_serializing_if = "is_default")]
+    pub catalog: CatalogFilter,
+}
+
+open_enum! {
+    pub enum SourceType {
+        Catalog,
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
+#[serde(default = "CatalogFilter::default", rename_all = "camelCase")]
+#[schemars(extend("required" = ["packageName"]))]
+pub struct CatalogFilter {
+    #[schemars(transform = rules::subdomain)]
+    #[x_kube(validation = rules::immutable("source.catalog.packageName"))]
+    #[serde(skip_serializing_if = "is_default")]
+    pub package_name: String,
+
+    /// An exact version, or a range such as `~1.4`.
+    #[schemars(length(max = 64))]
+    #[x_kube(validation = rules::version_range())]
+    #[serde(deserialize_with = "non_empty", skip_serializing_if = "is_default")]
+    pub version: Option<String>,
+
+    /// With none, every channel counts.
+    #[schemars(length(max = 256), transform = rules::subdomains)]
+    #[serde(skip_serializing_if = "is_default")]
+    pub channels: Vec<String>,
+
+    /// Selects ClusterCatalogs. With none, all count.
+    #[serde(skip_serializing_if = "is_default")]
+    pub selector: Option<Selector>,
+
+    /// `CatalogProvided` follows the catalog's edges. `SelfCertified` goes straight to any version, even down.
+    #[schemars(extend("enum" = UpgradeConstraintPolicy::NAMES, "default" = UpgradeConstraintPolicy::CatalogProvided))]
+    #[serde(deserialize_with = "non_empty", skip_serializing_if = "is_default")]
+    pub upgrade_constraint_policy: Option<UpgradeConstraintPolicy>,
+}
+
+open_enum! {
+    pub enum UpgradeConstraintPolicy {
+        CatalogProvided,
+        SelfCertified,
+    }
+}
+
+impl CatalogFilter {
+    pub fn is_self_certified(&self) -> bool {
+        self.upgrade_constraint_policy == Some(UpgradeConstraintPolicy::SelfCertified)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Install {
+    #[serde(skip_serializing_if = "is_default")]
+    pub preflight: Option<Preflight>,
+
+    /// `Require` (the default) waits for dependencies. `Install` makes a ClusterExtension for each that is missing.
+    #[schemars(extend("enum" = Dependencies::NAMES))]
+    #[serde(deserialize_with = "non_empty", skip_serializing_if = "is_default")]
+    pub dependencies: Option<Dependencies>,
+}
+
+open_enum! {
+    pub enum Dependencies {
+        Require,
+        Install,
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(extend("required" = ["crdUpgradeSafety"]))]
+pub struct Preflight {
+    #[serde(skip_serializing_if = "is_default")]
+    pub crd_upgrade_safety: CrdUpgradeSafety,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(extend("required" = ["enforcement"]))]
+pub struct CrdUpgradeSafety {
+    /// `Strict` or `None`.
+    #[schemars(extend("enum" = Enforcement::NAMES))]
+    #[serde(skip_serializing_if = "is_default")]
+    pub enforcement: Enforcement,
+}
+
+open_enum! {
+    pub enum Enforcement {
+        Strict,
+        None,
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(extend("required" = ["configType", "inline"]))]
+pub struct Config {
+    /// Always `Inline`.
+    #[schemars(extend("enum" = ConfigType::NAMES))]
+    #[serde(skip_serializing_if = "is_default")]
+    pub config_type: ConfigType,
+
+    /// For a bundle: `watchNamespace` or `watchNamespaces`, and `deploymentConfig`. For a chart: its values.
+    #[schemars(transform = rules::free_form_object, extend("minProperties" = 1))]
+    #[serde(skip_serializing_if = "is_default")]
+    pub inline: Value,
+}
+
+open_enum! {
+    pub enum ConfigType {
+        Inline,
+    }
+}
