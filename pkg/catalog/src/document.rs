@@ -1,7 +1,7 @@
 //! Reads files of JSON or YAML documents. All YAML comes in through here, as JSON values, the way Go reads it.
 //!
 //! Only one document is in memory at a time. An input of several files passes one [`Budget`] to the functions whose
-//! names end in `_within`; the others give a file a budget of its own. Each takes a `name`, by which errors call the file.
+//! names end in `_within`; the others give a file a budget of its own. Errors call the file by its `name`.
 
 mod json;
 #[cfg(test)]

@@ -1,4 +1,6 @@
-//! How much work one resolution may do. Work is counted and not timed, so an input passes or fails on any machine alike.
+//! How much work one resolution may do.
+//!
+//! Work is counted and not timed, so an input passes or fails on any machine alike.
 
 use std::sync::{
     Arc, OnceLock,

@@ -1,8 +1,8 @@
 //! A CEL rule about a bundle's properties, evaluated within a budget.
 //!
-//! The CEL library has no cost limit. So `rewrite` changes a rule's syntax tree to pass its values and the ranges of its
-//! loops through the functions of `meter`, which charge for them and fail once the budget is spent. A step is one node
-//! of the tree, one value, or 32 bytes of text.
+//! The CEL library has no cost limit. So `rewrite` changes a rule's syntax tree to pass its values and the ranges of
+//! its loops through the functions of `meter`, which charge for them and fail once the budget is spent. A step is one
+//! node of the tree, one value, or 32 bytes of text.
 
 mod meter;
 mod pattern;

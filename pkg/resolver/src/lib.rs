@@ -7,7 +7,7 @@
 //!
 //! `problem` turns Subscriptions, installed operators and catalogs into rules. `solve` picks among the candidates in
 //! order of preference. `explain` words the rules that cannot hold together. `settle` repeats all this, and sets aside
-//! the Subscriptions that are in the way. A catalog can make each step as costly as it likes, so all draw on a `budget`.
+//! the Subscriptions that are in the way. A catalog can make any step very costly, so all draw on a `budget`.
 //!
 //! A ClusterExtension's own bundle is chosen by simpler rules, in [`extension`].
 

@@ -1,7 +1,7 @@
 //! Ways through a package's upgrade graph that keep to a pin and pass over failed versions.
 //!
-//! A *target* is an entry at which a Subscription may come to rest: it has not failed, and the pin allows it. An upgrade
-//! goes one edge at a time, so it may pass through entries outside the pin, but only those that lead to a target.
+//! A *target* is an entry at which a Subscription may come to rest: it has not failed, and the pin allows it. An
+//! upgrade goes one edge at a time, so it may pass through entries outside the pin, but only on the way to a target.
 
 mod releases;
 

@@ -43,7 +43,8 @@ fn a_column_name_that_is_not_text_is_refused() {
 fn a_long_default_is_charged_for_each_row() {
     let long = "x".repeat(60_000);
     let error = refusal_after(&format!(
-        "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 20000) INSERT INTO channel SELECT i FROM n;
+        "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 20000)
+        INSERT INTO channel SELECT i FROM n;
         ALTER TABLE channel ADD COLUMN long DEFAULT '{long}'"
     ));
 

@@ -10,7 +10,7 @@ use cel::{
 
 use super::meter::{BYTES_PER_STEP, CHARGE_LOOP, CHARGE_VALUE, MATCHES, steps_to_copy};
 
-/// Rewrites a tree. Returns the steps that it takes beside those it charges for, which a loop around it pays in advance.
+/// Rewrites a tree. Returns the steps that it does not charge for itself, which a loop around it pays in advance.
 pub(super) fn add_charges(expression: &mut IdedExpr) -> usize {
     let is_charged = makes_a_value(expression);
 

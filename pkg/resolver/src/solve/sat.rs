@@ -98,7 +98,7 @@ impl Sat {
         Ok(None)
     }
 
-    /// Starts with the rules that the solver blamed for its last failure, and drops each that the conflict can do without.
+    /// Starts with the rules that the solver last blamed, and drops each that the conflict can do without.
     pub(super) fn minimal_conflict(&mut self) -> Result<Vec<RuleId>, Exhausted> {
         let blamed: HashSet<_> = self.solver.unsat_core().iter().map(|literal| literal.var()).collect();
         let mut conflict: Vec<RuleId> = (0..self.guards.len()).collect();

@@ -58,7 +58,10 @@ fn a_hard_search_ends_at_its_budget() {
 
 #[test]
 fn many_cheap_dependencies_count_together() {
-    let absent_package = |number: usize| json!({"constraints": [{"package": {"packageName": format!("absent{number}"), "versionRange": "1.0.0"}}]});
+    let absent_package = |number: usize| {
+        let package = json!({"packageName": format!("absent{number}"), "versionRange": "1.0.0"});
+        json!({"constraints": [{"package": package}]})
+    };
 
     let cel_rules = many_constraints(|number| json!({"cel": {"rule": format!("size(properties) > 9{number}")}}));
     assert_spends_all(Work::Cel, &cel_rules);
