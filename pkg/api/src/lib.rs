@@ -18,6 +18,8 @@ pub mod olmconfig;
 pub mod operator;
 pub mod operatorcondition;
 pub mod operatorgroup;
+#[cfg(test)]
+mod round_trip_tests;
 pub mod subscription;
 pub mod takeover;
 
