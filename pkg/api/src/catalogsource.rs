@@ -27,7 +27,7 @@ pub struct CatalogSource {
 impl_resource!(CatalogSource, Status);
 
 pub(crate) fn crd() -> Value {
-    Derived::from::<KubeResource>().finish()
+    Derived::of::<KubeResource>().finish()
 }
 
 /// A catalog in an image, in a ConfigMap, or behind a gRPC address.

@@ -30,7 +30,7 @@ pub struct ClusterCatalog {
 impl_resource!(ClusterCatalog, Status);
 
 pub(crate) fn crd() -> Value {
-    Derived::from::<KubeResource>().finish()
+    Derived::of::<KubeResource>().finish()
 }
 
 /// A file-based catalog in an image.

@@ -15,7 +15,7 @@ use crate::{
     operatorcondition, operatorgroup, subscription,
 };
 
-/// Every CRD that the daemon serves, in the order of their names within each API.
+/// Every CRD that the daemon serves.
 pub fn all() -> Vec<Value> {
     let mut crds = vec![clustercatalog::crd(), extension::crd()];
     crds.extend(all_but_v1());
@@ -43,11 +43,11 @@ pub(crate) struct Derived(Value);
 const SCHEMA: &[&str] = &["schema", "openAPIV3Schema"];
 
 impl Derived {
-    pub fn from<T: CustomResourceExt>() -> Self {
+    pub fn of<T: CustomResourceExt>() -> Self {
         Self::from_json(json::of(&T::crd()))
     }
 
-    /// This is apart from [`Self::from`] so that it is compiled once, and not once for each kind.
+    /// This is apart from [`Self::of`] so that it is compiled once, and not once for each kind.
     fn from_json(mut crd: Value) -> Self {
         let names = crd.slot(&["spec", "names"]);
         *names.slot(&["listKind"]) = format!("{}List", names.text("/kind")).into();

@@ -24,7 +24,7 @@ pub struct Csv {
 impl_resource!(Csv, Status);
 
 pub(crate) fn crd() -> Value {
-    Derived::from::<KubeResource>().finish()
+    Derived::of::<KubeResource>().finish()
 }
 
 impl Csv {

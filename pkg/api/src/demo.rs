@@ -30,8 +30,8 @@ pub struct Demo {
 impl_resource!(Demo, Status);
 
 pub(crate) fn crd() -> Value {
-    let second_version = Derived::from::<v2alpha1::KubeResource>();
-    Derived::from::<KubeResource>().with_converted_version(second_version, conversion()).finish()
+    let second_version = Derived::of::<v2alpha1::KubeResource>();
+    Derived::of::<KubeResource>().with_converted_version(second_version, conversion()).finish()
 }
 
 /// Runs a small web server that answers with its own configuration.

@@ -37,7 +37,7 @@ pub struct ClusterExtension {
 impl_resource!(ClusterExtension, Status);
 
 pub(crate) fn crd() -> Value {
-    Derived::from::<KubeResource>().finish()
+    Derived::of::<KubeResource>().finish()
 }
 
 impl ClusterExtension {

@@ -32,7 +32,7 @@ pub struct InstallPlan {
 impl_resource!(InstallPlan, Status);
 
 pub(crate) fn crd() -> Value {
-    Derived::from::<KubeResource>().finish()
+    Derived::of::<KubeResource>().finish()
 }
 
 /// The versions to install, and whether that is allowed yet.

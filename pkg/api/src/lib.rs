@@ -5,6 +5,9 @@
 //! Upstream OLM and users write these objects as well, so a type must not lose what it does not understand. An enum
 //! keeps an unknown value, and an embedded Kubernetes structure, such as a Deployment's spec or a volume, stays JSON.
 
+// Clippy takes two printer columns of one type for a repeated attribute.
+#![allow(clippy::duplicated_attributes)]
+
 pub mod catalogsource;
 pub mod clustercatalog;
 pub mod crd;

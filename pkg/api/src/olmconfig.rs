@@ -26,7 +26,7 @@ pub struct OlmConfig {
 impl_resource!(OlmConfig, Status);
 
 pub(crate) fn crd() -> Value {
-    Derived::from::<KubeResource>().with_optional_spec().finish()
+    Derived::of::<KubeResource>().with_optional_spec().finish()
 }
 
 /// Settings for the whole cluster. Only the OLMConfig named `cluster` is read.

@@ -21,7 +21,7 @@ pub struct Operator {
 impl_resource!(Operator, Status);
 
 pub(crate) fn crd() -> Value {
-    Derived::from::<KubeResource>().with_optional_spec().finish()
+    Derived::of::<KubeResource>().with_optional_spec().finish()
 }
 
 /// An Operator only lists what is installed, so it has nothing to set.

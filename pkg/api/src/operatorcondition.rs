@@ -21,7 +21,7 @@ pub struct OperatorCondition {
 impl_resource!(OperatorCondition, Status);
 
 pub(crate) fn crd() -> Value {
-    Derived::from::<KubeResource>().with_optional_spec().with_older_version("v1").finish()
+    Derived::of::<KubeResource>().with_optional_spec().with_older_version("v1").finish()
 }
 
 /// What an operator says about itself, such as that it must not be upgraded now.
@@ -70,7 +70,7 @@ impl OperatorCondition {
     pub fn upgrade_blocker(&self) -> Option<String> {
         let not_upgradeable = |condition: &Condition| format!("the operator is not upgradeable: {}", condition.message);
 
-        // An admin's override has to be `True` to allow an upgrade. The operator's own word has to be `False` to stop one.
+        // An admin's override must be `True` to allow an upgrade. What the operator says must be `False` to stop one.
         if let Some(overridden) = self.spec.overrides.find(ConditionType::Upgradeable) {
             return if overridden.is_true() { None } else { Some(not_upgradeable(overridden)) };
         }

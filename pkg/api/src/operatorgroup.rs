@@ -31,7 +31,7 @@ pub struct OperatorGroup {
 impl_resource!(OperatorGroup, Status);
 
 pub(crate) fn crd() -> Value {
-    Derived::from::<KubeResource>().with_optional_spec().with_older_version("v1alpha2").finish()
+    Derived::of::<KubeResource>().with_optional_spec().with_older_version("v1alpha2").finish()
 }
 
 /// With neither target namespaces nor a selector, the group serves all namespaces.

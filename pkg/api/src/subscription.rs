@@ -32,7 +32,7 @@ pub struct Subscription {
 impl_resource!(Subscription, Status);
 
 pub(crate) fn crd() -> Value {
-    Derived::from::<KubeResource>().finish()
+    Derived::of::<KubeResource>().finish()
 }
 
 /// The package to install, and where its upgrades come from.

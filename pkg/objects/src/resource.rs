@@ -21,7 +21,7 @@ pub trait HasStatus: Resource {
     fn status(&self) -> &Self::Status;
 }
 
-/// Implements [`Resource`] for a struct with a `metadata` field, and [`HasStatus`] if the type of its `status` is given.
+/// Implements [`Resource`] for a struct with a `metadata` field. Given its `status` type, also [`HasStatus`].
 #[macro_export]
 macro_rules! impl_resource {
     ($resource:ty) => {

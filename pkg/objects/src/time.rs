@@ -25,6 +25,7 @@ pub fn text(time: Timestamp) -> String {
 /// back, and a bundle's metadata is hashed. A time that only a controller writes is a plain [`Timestamp`].
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
+#[schemars(description = "A time, such as 2024-05-01T12:00:00Z.")]
 pub struct TimeText(String);
 
 impl TimeText {
