@@ -34,6 +34,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
+        description: A catalog of operators that Subscriptions can install.
         properties:
           apiVersion:
             type: string
@@ -125,10 +126,13 @@ spec:
                   description: One aspect of an object's state.
                   properties:
                     lastHeartbeatTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     lastTransitionTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     lastUpdateTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     message:
                       type: string

@@ -24,6 +24,7 @@ spec:
     name: v1
     schema:
       openAPIV3Schema:
+        description: A catalog of packages that ClusterExtensions can install.
         properties:
           apiVersion:
             type: string
@@ -77,8 +78,8 @@ spec:
                     - Image
                     type: string
                 required:
-                - type
                 - image
+                - type
                 type: object
             required:
             - source
@@ -90,10 +91,13 @@ spec:
                   description: One aspect of an object's state.
                   properties:
                     lastHeartbeatTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     lastTransitionTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     lastUpdateTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     message:
                       type: string
@@ -117,15 +121,16 @@ spec:
               lastUnpacked:
                 type: string
               resolvedSource:
+                description: The content that is served.
                 properties:
                   image:
                     properties:
                       pollIntervalMinutes:
-                        description: How often to look for a new image. Unset means never.
+                        description: Never set.
                         format: int32
                         type: integer
                       ref:
-                        description: With a tag or a digest.
+                        description: With a digest.
                         type: string
                     type: object
                   type:

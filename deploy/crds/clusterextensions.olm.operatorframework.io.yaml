@@ -30,6 +30,7 @@ spec:
     name: v1
     schema:
       openAPIV3Schema:
+        description: Installs a package from the ClusterCatalogs, and keeps it up to date.
         properties:
           apiVersion:
             type: string
@@ -147,6 +148,7 @@ spec:
                         properties:
                           matchExpressions:
                             items:
+                              description: A test of one label.
                               properties:
                                 key:
                                   type: string
@@ -191,8 +193,8 @@ spec:
                     - Catalog
                     type: string
                 required:
-                - sourceType
                 - catalog
+                - sourceType
                 type: object
             required:
             - namespace
@@ -205,10 +207,13 @@ spec:
                   description: One aspect of an object's state.
                   properties:
                     lastHeartbeatTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     lastTransitionTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     lastUpdateTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     message:
                       type: string

@@ -35,6 +35,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
+        description: One version of an operator that is installed in a namespace.
         properties:
           apiVersion:
             type: string
@@ -151,7 +152,7 @@ spec:
                           properties:
                             rules:
                               items:
-                                description: The field order is Go's, because names are hashed from this JSON.
+                                description: Verbs that are allowed on some resources or URLs.
                                 properties:
                                   apiGroups:
                                     items:
@@ -200,7 +201,7 @@ spec:
                           properties:
                             rules:
                               items:
-                                description: The field order is Go's, because names are hashed from this JSON.
+                                description: Verbs that are allowed on some resources or URLs.
                                 properties:
                                   apiGroups:
                                     items:
@@ -252,7 +253,7 @@ spec:
               nativeAPIs:
                 description: Built-in APIs that the cluster must serve.
                 items:
-                  description: An API that an operator provides or requires.
+                  description: The group, version and kind of an API.
                   properties:
                     group:
                       type: string
@@ -341,6 +342,7 @@ spec:
               conditions:
                 description: The last 20 changes of phase or reason.
                 items:
+                  description: A change of phase or reason.
                   properties:
                     lastTransitionTime:
                       type: string
@@ -366,9 +368,11 @@ spec:
                 type: string
               requirementStatus:
                 items:
+                  description: Something that must exist before the operator is installed.
                   properties:
                     dependents:
                       items:
+                        description: A part of a requirement, such as one rule that a ServiceAccount must be granted.
                         properties:
                           group:
                             type: string

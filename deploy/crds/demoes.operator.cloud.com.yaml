@@ -35,6 +35,7 @@ spec:
     name: v1
     schema:
       openAPIV3Schema:
+        description: An example of a resource that a controller manages.
         properties:
           apiVersion:
             type: string
@@ -87,10 +88,13 @@ spec:
                   description: One aspect of an object's state.
                   properties:
                     lastHeartbeatTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     lastTransitionTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     lastUpdateTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     message:
                       type: string
@@ -110,9 +114,9 @@ spec:
                       maxLength: 316
                       type: string
                   required:
-                  - type
-                  - status
                   - lastTransitionTime
+                  - status
+                  - type
                   type: object
                 type: array
                 x-kubernetes-list-map-keys:
@@ -137,9 +141,9 @@ spec:
                       type: string
                   required:
                   - group
-                  - resource
-                  - namespace
                   - name
+                  - namespace
+                  - resource
                   type: object
                 type: array
                 x-kubernetes-list-map-keys:
@@ -182,6 +186,7 @@ spec:
     name: v2alpha1
     schema:
       openAPIV3Schema:
+        description: An example of a resource that a controller manages.
         properties:
           apiVersion:
             type: string
@@ -201,7 +206,7 @@ spec:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   overrides:
-                    description: Laid over `observedConfig`.
+                    description: Laid over `observed`.
                     nullable: true
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
@@ -242,10 +247,13 @@ spec:
                   description: One aspect of an object's state.
                   properties:
                     lastHeartbeatTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     lastTransitionTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     lastUpdateTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     message:
                       type: string
@@ -265,9 +273,9 @@ spec:
                       maxLength: 316
                       type: string
                   required:
-                  - type
-                  - status
                   - lastTransitionTime
+                  - status
+                  - type
                   type: object
                 type: array
                 x-kubernetes-list-map-keys:
@@ -292,9 +300,9 @@ spec:
                       type: string
                   required:
                   - group
-                  - resource
-                  - namespace
                   - name
+                  - namespace
+                  - resource
                   type: object
                 type: array
                 x-kubernetes-list-map-keys:

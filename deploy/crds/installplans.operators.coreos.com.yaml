@@ -28,6 +28,9 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
+        description: >-
+          The objects to write in order to install or upgrade the operators of a
+          namespace.
         properties:
           apiVersion:
             type: string
@@ -83,6 +86,7 @@ spec:
                 type: object
               bundleLookups:
                 items:
+                  description: A bundle that is yet to be unpacked into steps.
                   properties:
                     catalogSourceRef:
                       description: A reference to another object.
@@ -107,10 +111,13 @@ spec:
                         description: One aspect of an object's state.
                         properties:
                           lastHeartbeatTime:
+                            description: A time, such as 2024-05-01T12:00:00Z.
                             type: string
                           lastTransitionTime:
+                            description: A time, such as 2024-05-01T12:00:00Z.
                             type: string
                           lastUpdateTime:
+                            description: A time, such as 2024-05-01T12:00:00Z.
                             type: string
                           message:
                             type: string
@@ -145,10 +152,13 @@ spec:
                   description: One aspect of an object's state.
                   properties:
                     lastHeartbeatTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     lastTransitionTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     lastUpdateTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     message:
                       type: string
@@ -170,6 +180,7 @@ spec:
                 type: string
               plan:
                 items:
+                  description: One object to write.
                   properties:
                     optional:
                       type: boolean

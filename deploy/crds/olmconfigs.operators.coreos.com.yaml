@@ -16,6 +16,7 @@ spec:
   - name: v1
     schema:
       openAPIV3Schema:
+        description: Configures OLM.
         properties:
           apiVersion:
             type: string
@@ -43,10 +44,13 @@ spec:
                   description: One aspect of an object's state.
                   properties:
                     lastHeartbeatTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     lastTransitionTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     lastUpdateTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     message:
                       type: string

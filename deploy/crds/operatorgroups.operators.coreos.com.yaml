@@ -18,6 +18,7 @@ spec:
   - name: v1
     schema:
       openAPIV3Schema:
+        description: Says which namespaces the operators of its namespace serve.
         properties:
           apiVersion:
             type: string
@@ -35,6 +36,7 @@ spec:
                 properties:
                   matchExpressions:
                     items:
+                      description: A test of one label.
                       properties:
                         key:
                           type: string
@@ -77,10 +79,13 @@ spec:
                   description: One aspect of an object's state.
                   properties:
                     lastHeartbeatTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     lastTransitionTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     lastUpdateTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     message:
                       type: string
@@ -130,6 +135,7 @@ spec:
   - name: v1alpha2
     schema:
       openAPIV3Schema:
+        description: Says which namespaces the operators of its namespace serve.
         properties:
           apiVersion:
             type: string
@@ -147,6 +153,7 @@ spec:
                 properties:
                   matchExpressions:
                     items:
+                      description: A test of one label.
                       properties:
                         key:
                           type: string
@@ -189,10 +196,13 @@ spec:
                   description: One aspect of an object's state.
                   properties:
                     lastHeartbeatTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     lastTransitionTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     lastUpdateTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     message:
                       type: string

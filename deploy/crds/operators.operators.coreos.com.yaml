@@ -16,6 +16,7 @@ spec:
   - name: v1
     schema:
       openAPIV3Schema:
+        description: Lists the objects that belong to one installed package.
         properties:
           apiVersion:
             type: string
@@ -31,10 +32,11 @@ spec:
               components:
                 properties:
                   labelSelector:
-                    description: Selects objects by their labels. An empty selector selects all.
+                    description: Selects the components.
                     properties:
                       matchExpressions:
                         items:
+                          description: A test of one label.
                           properties:
                             key:
                               type: string
@@ -54,6 +56,7 @@ spec:
                     type: object
                   refs:
                     items:
+                      description: A reference to an object, with its conditions.
                       properties:
                         apiVersion:
                           type: string
@@ -62,10 +65,13 @@ spec:
                             description: One aspect of an object's state.
                             properties:
                               lastHeartbeatTime:
+                                description: A time, such as 2024-05-01T12:00:00Z.
                                 type: string
                               lastTransitionTime:
+                                description: A time, such as 2024-05-01T12:00:00Z.
                                 type: string
                               lastUpdateTime:
+                                description: A time, such as 2024-05-01T12:00:00Z.
                                 type: string
                               message:
                                 type: string

@@ -32,6 +32,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
+        description: Installs a package from a CatalogSource, and keeps it up to date.
         properties:
           apiVersion:
             type: string
@@ -227,10 +228,13 @@ spec:
                   description: One aspect of an object's state.
                   properties:
                     lastHeartbeatTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     lastTransitionTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     lastUpdateTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     message:
                       type: string
@@ -273,6 +277,7 @@ spec:
               installedCSV:
                 type: string
               installplan:
+                description: The older form of `installPlanRef`.
                 properties:
                   apiVersion:
                     type: string

@@ -36,6 +36,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
+        description: A catalog of operators that Subscriptions can install.
         properties:
           apiVersion:
             type: string
@@ -127,10 +128,13 @@ spec:
                   description: One aspect of an object's state.
                   properties:
                     lastHeartbeatTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     lastTransitionTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     lastUpdateTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     message:
                       type: string
@@ -225,6 +229,7 @@ spec:
     name: v1
     schema:
       openAPIV3Schema:
+        description: A catalog of packages that ClusterExtensions can install.
         properties:
           apiVersion:
             type: string
@@ -278,8 +283,8 @@ spec:
                     - Image
                     type: string
                 required:
-                - type
                 - image
+                - type
                 type: object
             required:
             - source
@@ -291,10 +296,13 @@ spec:
                   description: One aspect of an object's state.
                   properties:
                     lastHeartbeatTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     lastTransitionTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     lastUpdateTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     message:
                       type: string
@@ -318,15 +326,16 @@ spec:
               lastUnpacked:
                 type: string
               resolvedSource:
+                description: The content that is served.
                 properties:
                   image:
                     properties:
                       pollIntervalMinutes:
-                        description: How often to look for a new image. Unset means never.
+                        description: Never set.
                         format: int32
                         type: integer
                       ref:
-                        description: With a tag or a digest.
+                        description: With a digest.
                         type: string
                     type: object
                   type:
@@ -380,6 +389,7 @@ spec:
     name: v1
     schema:
       openAPIV3Schema:
+        description: Installs a package from the ClusterCatalogs, and keeps it up to date.
         properties:
           apiVersion:
             type: string
@@ -497,6 +507,7 @@ spec:
                         properties:
                           matchExpressions:
                             items:
+                              description: A test of one label.
                               properties:
                                 key:
                                   type: string
@@ -541,8 +552,8 @@ spec:
                     - Catalog
                     type: string
                 required:
-                - sourceType
                 - catalog
+                - sourceType
                 type: object
             required:
             - namespace
@@ -555,10 +566,13 @@ spec:
                   description: One aspect of an object's state.
                   properties:
                     lastHeartbeatTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     lastTransitionTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     lastUpdateTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     message:
                       type: string
@@ -656,6 +670,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
+        description: One version of an operator that is installed in a namespace.
         properties:
           apiVersion:
             type: string
@@ -772,7 +787,7 @@ spec:
                           properties:
                             rules:
                               items:
-                                description: The field order is Go's, because names are hashed from this JSON.
+                                description: Verbs that are allowed on some resources or URLs.
                                 properties:
                                   apiGroups:
                                     items:
@@ -821,7 +836,7 @@ spec:
                           properties:
                             rules:
                               items:
-                                description: The field order is Go's, because names are hashed from this JSON.
+                                description: Verbs that are allowed on some resources or URLs.
                                 properties:
                                   apiGroups:
                                     items:
@@ -873,7 +888,7 @@ spec:
               nativeAPIs:
                 description: Built-in APIs that the cluster must serve.
                 items:
-                  description: An API that an operator provides or requires.
+                  description: The group, version and kind of an API.
                   properties:
                     group:
                       type: string
@@ -962,6 +977,7 @@ spec:
               conditions:
                 description: The last 20 changes of phase or reason.
                 items:
+                  description: A change of phase or reason.
                   properties:
                     lastTransitionTime:
                       type: string
@@ -987,9 +1003,11 @@ spec:
                 type: string
               requirementStatus:
                 items:
+                  description: Something that must exist before the operator is installed.
                   properties:
                     dependents:
                       items:
+                        description: A part of a requirement, such as one rule that a ServiceAccount must be granted.
                         properties:
                           group:
                             type: string
@@ -1067,6 +1085,7 @@ spec:
     name: v1
     schema:
       openAPIV3Schema:
+        description: An example of a resource that a controller manages.
         properties:
           apiVersion:
             type: string
@@ -1119,10 +1138,13 @@ spec:
                   description: One aspect of an object's state.
                   properties:
                     lastHeartbeatTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     lastTransitionTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     lastUpdateTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     message:
                       type: string
@@ -1142,9 +1164,9 @@ spec:
                       maxLength: 316
                       type: string
                   required:
-                  - type
-                  - status
                   - lastTransitionTime
+                  - status
+                  - type
                   type: object
                 type: array
                 x-kubernetes-list-map-keys:
@@ -1169,9 +1191,9 @@ spec:
                       type: string
                   required:
                   - group
-                  - resource
-                  - namespace
                   - name
+                  - namespace
+                  - resource
                   type: object
                 type: array
                 x-kubernetes-list-map-keys:
@@ -1214,6 +1236,7 @@ spec:
     name: v2alpha1
     schema:
       openAPIV3Schema:
+        description: An example of a resource that a controller manages.
         properties:
           apiVersion:
             type: string
@@ -1233,7 +1256,7 @@ spec:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   overrides:
-                    description: Laid over `observedConfig`.
+                    description: Laid over `observed`.
                     nullable: true
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
@@ -1274,10 +1297,13 @@ spec:
                   description: One aspect of an object's state.
                   properties:
                     lastHeartbeatTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     lastTransitionTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     lastUpdateTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     message:
                       type: string
@@ -1297,9 +1323,9 @@ spec:
                       maxLength: 316
                       type: string
                   required:
-                  - type
-                  - status
                   - lastTransitionTime
+                  - status
+                  - type
                   type: object
                 type: array
                 x-kubernetes-list-map-keys:
@@ -1324,9 +1350,9 @@ spec:
                       type: string
                   required:
                   - group
-                  - resource
-                  - namespace
                   - name
+                  - namespace
+                  - resource
                   type: object
                 type: array
                 x-kubernetes-list-map-keys:
@@ -1387,6 +1413,9 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
+        description: >-
+          The objects to write in order to install or upgrade the operators of a
+          namespace.
         properties:
           apiVersion:
             type: string
@@ -1442,6 +1471,7 @@ spec:
                 type: object
               bundleLookups:
                 items:
+                  description: A bundle that is yet to be unpacked into steps.
                   properties:
                     catalogSourceRef:
                       description: A reference to another object.
@@ -1466,10 +1496,13 @@ spec:
                         description: One aspect of an object's state.
                         properties:
                           lastHeartbeatTime:
+                            description: A time, such as 2024-05-01T12:00:00Z.
                             type: string
                           lastTransitionTime:
+                            description: A time, such as 2024-05-01T12:00:00Z.
                             type: string
                           lastUpdateTime:
+                            description: A time, such as 2024-05-01T12:00:00Z.
                             type: string
                           message:
                             type: string
@@ -1504,10 +1537,13 @@ spec:
                   description: One aspect of an object's state.
                   properties:
                     lastHeartbeatTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     lastTransitionTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     lastUpdateTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     message:
                       type: string
@@ -1529,6 +1565,7 @@ spec:
                 type: string
               plan:
                 items:
+                  description: One object to write.
                   properties:
                     optional:
                       type: boolean
@@ -1596,6 +1633,7 @@ spec:
   - name: v1
     schema:
       openAPIV3Schema:
+        description: Configures OLM.
         properties:
           apiVersion:
             type: string
@@ -1623,10 +1661,13 @@ spec:
                   description: One aspect of an object's state.
                   properties:
                     lastHeartbeatTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     lastTransitionTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     lastUpdateTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     message:
                       type: string
@@ -1669,6 +1710,7 @@ spec:
   - name: v2
     schema:
       openAPIV3Schema:
+        description: Lets an operator report its own state to OLM.
         properties:
           apiVersion:
             type: string
@@ -1685,10 +1727,13 @@ spec:
                   description: One aspect of an object's state.
                   properties:
                     lastHeartbeatTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     lastTransitionTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     lastUpdateTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     message:
                       type: string
@@ -1714,10 +1759,13 @@ spec:
                   description: One aspect of an object's state.
                   properties:
                     lastHeartbeatTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     lastTransitionTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     lastUpdateTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     message:
                       type: string
@@ -1746,10 +1794,13 @@ spec:
                   description: One aspect of an object's state.
                   properties:
                     lastHeartbeatTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     lastTransitionTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     lastUpdateTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     message:
                       type: string
@@ -1781,6 +1832,7 @@ spec:
   - name: v1
     schema:
       openAPIV3Schema:
+        description: Lets an operator report its own state to OLM.
         properties:
           apiVersion:
             type: string
@@ -1797,10 +1849,13 @@ spec:
                   description: One aspect of an object's state.
                   properties:
                     lastHeartbeatTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     lastTransitionTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     lastUpdateTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     message:
                       type: string
@@ -1826,10 +1881,13 @@ spec:
                   description: One aspect of an object's state.
                   properties:
                     lastHeartbeatTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     lastTransitionTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     lastUpdateTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     message:
                       type: string
@@ -1858,10 +1916,13 @@ spec:
                   description: One aspect of an object's state.
                   properties:
                     lastHeartbeatTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     lastTransitionTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     lastUpdateTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     message:
                       type: string
@@ -1911,6 +1972,7 @@ spec:
   - name: v1
     schema:
       openAPIV3Schema:
+        description: Says which namespaces the operators of its namespace serve.
         properties:
           apiVersion:
             type: string
@@ -1928,6 +1990,7 @@ spec:
                 properties:
                   matchExpressions:
                     items:
+                      description: A test of one label.
                       properties:
                         key:
                           type: string
@@ -1970,10 +2033,13 @@ spec:
                   description: One aspect of an object's state.
                   properties:
                     lastHeartbeatTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     lastTransitionTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     lastUpdateTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     message:
                       type: string
@@ -2023,6 +2089,7 @@ spec:
   - name: v1alpha2
     schema:
       openAPIV3Schema:
+        description: Says which namespaces the operators of its namespace serve.
         properties:
           apiVersion:
             type: string
@@ -2040,6 +2107,7 @@ spec:
                 properties:
                   matchExpressions:
                     items:
+                      description: A test of one label.
                       properties:
                         key:
                           type: string
@@ -2082,10 +2150,13 @@ spec:
                   description: One aspect of an object's state.
                   properties:
                     lastHeartbeatTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     lastTransitionTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     lastUpdateTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     message:
                       type: string
@@ -2151,6 +2222,7 @@ spec:
   - name: v1
     schema:
       openAPIV3Schema:
+        description: Lists the objects that belong to one installed package.
         properties:
           apiVersion:
             type: string
@@ -2166,10 +2238,11 @@ spec:
               components:
                 properties:
                   labelSelector:
-                    description: Selects objects by their labels. An empty selector selects all.
+                    description: Selects the components.
                     properties:
                       matchExpressions:
                         items:
+                          description: A test of one label.
                           properties:
                             key:
                               type: string
@@ -2189,6 +2262,7 @@ spec:
                     type: object
                   refs:
                     items:
+                      description: A reference to an object, with its conditions.
                       properties:
                         apiVersion:
                           type: string
@@ -2197,10 +2271,13 @@ spec:
                             description: One aspect of an object's state.
                             properties:
                               lastHeartbeatTime:
+                                description: A time, such as 2024-05-01T12:00:00Z.
                                 type: string
                               lastTransitionTime:
+                                description: A time, such as 2024-05-01T12:00:00Z.
                                 type: string
                               lastUpdateTime:
+                                description: A time, such as 2024-05-01T12:00:00Z.
                                 type: string
                               message:
                                 type: string
@@ -2272,6 +2349,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
+        description: Installs a package from a CatalogSource, and keeps it up to date.
         properties:
           apiVersion:
             type: string
@@ -2467,10 +2545,13 @@ spec:
                   description: One aspect of an object's state.
                   properties:
                     lastHeartbeatTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     lastTransitionTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     lastUpdateTime:
+                      description: A time, such as 2024-05-01T12:00:00Z.
                       type: string
                     message:
                       type: string
@@ -2513,6 +2594,7 @@ spec:
               installedCSV:
                 type: string
               installplan:
+                description: The older form of `installPlanRef`.
                 properties:
                   apiVersion:
                     type: string
