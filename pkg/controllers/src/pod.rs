@@ -12,7 +12,12 @@ use k8s_openapi::{
     },
     apimachinery::pkg::{api::resource::Quantity, util::intstr::IntOrString},
 };
-use olm_api::{CatalogSource, Conditions, builtin::Pod, catalogsource::PodConfig, json};
+use olm_api::{
+    CatalogSource, Conditions,
+    builtin::{Pod, pod},
+    catalogsource::PodConfig,
+    json,
+};
 use olm_registry::grpc::PORT;
 use serde_json::Value;
 
@@ -168,7 +173,7 @@ pub fn restrict(spec: &mut PodSpec, user: i64) {
 
 /// The address at which a pod serves, if it is ready.
 pub fn address(pod: &Pod) -> Option<String> {
-    if !pod.status.conditions.is_true("Ready") || pod.metadata.is_deleting() {
+    if !pod.status.conditions.is_true(pod::ConditionType::Ready) || pod.metadata.is_deleting() {
         return None;
     }
 

@@ -2,7 +2,7 @@
 
 use std::{ops::Deref, sync::Arc};
 
-use olm_api::{Csv, Key, field};
+use olm_api::{Csv, Key};
 use olm_runtime::Store;
 
 use super::index;
@@ -38,7 +38,9 @@ pub(super) fn index_keys(csv: &Csv) -> Vec<String> {
         keys.push(api_service.api_service_name());
     }
 
-    keys.push(field::text(&csv.status.reason).to_owned());
+    if let Some(reason) = &csv.status.reason {
+        keys.push(reason.to_string());
+    }
     keys
 }
 
@@ -58,8 +60,8 @@ impl Csvs {
     }
 
     /// The keys of the CSVs whose status has this reason.
-    pub fn keys_with_reason(&self, reason: &str) -> Vec<Key> {
-        self.store.indexed_keys(reason)
+    pub fn keys_with_reason(&self, reason: impl AsRef<str>) -> Vec<Key> {
+        self.store.indexed_keys(reason.as_ref())
     }
 
     /// The CSVs that run in a namespace. That leaves out a copy which has lost its label.

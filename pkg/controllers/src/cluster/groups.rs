@@ -116,7 +116,7 @@ pub fn is_admitted(csv: &Csv, group: &OperatorGroup) -> bool {
     let has_phase = csv.status.phase.is_some();
     let is_annotated =
         group::annotations(group).iter().all(|(key, value)| csv.metadata.annotations.get(key) == Some(value));
-    let is_refused = [Some(group::CONFLICT), Some(group::STATIC)].contains(&csv.status.reason);
+    let is_refused = csv.status.reason == Some(group::CONFLICT) || csv.status.reason == Some(group::STATIC);
 
     has_phase && is_annotated && !is_refused && group::mode_fault(&csv.spec, group).is_none()
 }

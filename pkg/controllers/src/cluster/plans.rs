@@ -14,8 +14,9 @@ pub const WAITING: StepStatus = StepStatus::WaitingForApi;
 /// The status of a step whose optional API the cluster lacks.
 pub const DEFERRED: StepStatus = StepStatus::NotCreated;
 
+/// Whether a step was skipped because the cluster lacks its optional API.
 pub fn is_deferred(step: &Step) -> bool {
-    step.status == DEFERRED
+    step.status == StepStatus::NotCreated
 }
 
 /// Whether a plan is on its first pass, which is over in moments.
@@ -34,7 +35,7 @@ pub(super) fn index_keys(plan: &InstallPlan) -> Vec<String> {
     let mut keys = index::common_keys(plan);
 
     for step in &plan.status.plan {
-        if step.status == WAITING {
+        if step.status == StepStatus::WaitingForApi {
             keys.push(step.resource.name.clone());
         } else if is_deferred(step) {
             keys.push(step.resource.kind.clone());

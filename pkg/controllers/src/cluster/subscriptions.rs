@@ -2,7 +2,7 @@
 
 use std::{ops::Deref, sync::Arc};
 
-use olm_api::{ClusterExtension, Csv, Subscription, extension::FINALIZER, field, labels};
+use olm_api::{ClusterExtension, Csv, Subscription, extension::FINALIZER, labels};
 use olm_runtime::Store;
 
 use super::index;
@@ -51,7 +51,7 @@ impl Subscriptions {
     pub fn of_csv(&self, csv: &Csv) -> Option<Arc<Subscription>> {
         // A CSV has its Operator's label from the start, before any Subscription's status names it.
         self.store.within(&csv.metadata.namespace).into_iter().find(|subscription| {
-            field::text(&subscription.status.installed_csv) == csv.metadata.name
+            subscription.status.installed_csv.as_ref() == Some(&csv.metadata.name)
                 || csv.metadata.labels.contains_key(&operator_label(subscription))
         })
     }

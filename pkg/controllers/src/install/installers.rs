@@ -55,7 +55,7 @@ impl Installers {
 
     /// An installer that has only the rights of the group's ServiceAccount, if the group names one.
     pub fn for_group(&self, claimant: Claimant, group: &OperatorGroup) -> Installer {
-        self.with_account(claimant, account_of(group))
+        self.with_account(claimant, group.spec.service_account_name.as_deref())
     }
 
     /// An installer that has only the rights of a ServiceAccount in the install's namespace, if one is named.
@@ -78,12 +78,8 @@ impl Installers {
 
     /// The client that installs for a group. It has only the rights of the group's ServiceAccount, if one is named.
     pub fn client_for_group(&self, group: &OperatorGroup) -> Client {
-        scoped_client(&self.client, &group.metadata.namespace, account_of(group))
+        scoped_client(&self.client, &group.metadata.namespace, group.spec.service_account_name.as_deref())
     }
-}
-
-fn account_of(group: &OperatorGroup) -> Option<&str> {
-    group.spec.service_account_name.as_deref()
 }
 
 pub(super) fn scoped_client(daemon: &Client, namespace: &str, account: Option<&str>) -> Client {

@@ -39,6 +39,7 @@ impl StepObjects {
         self.crds.any(|crd| defines_kind(crd) && crd.is_established() && crd.serves(&resource.version))
     }
 
+    /// The part of the stated metadata that is kept, with the label that marks the object as managed.
     fn metadata(&self, namespace: &str, step: &Step, stated: Meta) -> Result<Meta> {
         let Meta { name, mut labels, mut annotations, mut owner_references, .. } = stated;
         let name = if name.is_empty() { step.resource.name.clone() } else { name };
@@ -48,8 +49,8 @@ impl StepObjects {
             .retain(|owner| owner.kind == kind::CSV.kind && owner.uid.is_empty() && owner.name != step.resolving);
         for owner in &mut owner_references {
             let csv = self.csvs.find(namespace, &owner.name);
-            owner.uid =
-                csv.with_context(|| format!("the owner {} of {name} is not found", owner.name))?.metadata.uid.clone();
+            let csv = csv.with_context(|| format!("the owner {} of {name} is not found", owner.name))?;
+            owner.uid = csv.metadata.uid.clone();
         }
 
         // The daemon writes a tenant's CRDs, so it must not copy onto them the marks that say whose they are.
@@ -62,12 +63,15 @@ impl StepObjects {
         Ok(Meta { name, labels, annotations, owner_references, ..Meta::default() })
     }
 
+    /// Checks that a bundle may hold the manifest, and takes out what a bundle may not decide.
     pub fn prepare(&self, namespace: &str, step: &Step, manifest: &Value) -> Result<Prepared> {
         let resource = &step.resource;
         let allowed = steps::allowed(&resource.kind)
             .with_context(|| format!("a bundle may not hold a {} ({})", resource.kind, resource.name))?;
 
         let mut object = manifest.clone();
+
+        // This gives the manifest empty metadata if it has none.
         object.slot(&["metadata"]).fields();
         let stated =
             json::decode(&object["metadata"]).with_context(|| format!("{} {}", resource.kind, resource.name))?;

@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use olm_api::CatalogSource;
-use olm_api::field;
+use olm_api::{CatalogSource, catalogsource::SourceType, field};
 use olm_runtime::GoDuration;
 use serde_json::{Value, json};
 
@@ -36,13 +35,17 @@ impl<'a> Origin<'a> {
         let spec = &source.spec;
         let source_type = || spec.source_type.to_string();
 
-        match spec.source_type.as_str() {
-            "grpc" if spec.address.is_some() => Ok(Self::Address(field::text(&spec.address))),
-            "grpc" if spec.image.is_some() => Ok(Self::Image(field::text(&spec.image))),
-            "grpc" => Err(InvalidSpec::NoImageOrAddress),
-            "configmap" | "internal" if spec.config_map.is_some() => Ok(Self::ConfigMap(field::text(&spec.config_map))),
-            "configmap" | "internal" => Err(InvalidSpec::NoConfigMap { source_type: source_type() }),
-            _ => Err(InvalidSpec::UnknownType { source_type: source_type() }),
+        match spec.source_type {
+            SourceType::Grpc => match (&spec.address, &spec.image) {
+                (Some(address), _) => Ok(Self::Address(address)),
+                (None, Some(image)) => Ok(Self::Image(image)),
+                (None, None) => Err(InvalidSpec::NoImageOrAddress),
+            },
+            SourceType::ConfigMap | SourceType::Internal => match &spec.config_map {
+                Some(name) => Ok(Self::ConfigMap(name)),
+                None => Err(InvalidSpec::NoConfigMap { source_type: source_type() }),
+            },
+            SourceType::Other(_) => Err(InvalidSpec::UnknownType { source_type: source_type() }),
         }
     }
 }
@@ -80,9 +83,9 @@ pub(super) fn content_inputs(source: &CatalogSource) -> Value {
     json!({
         "uid": source.metadata.uid,
         "sourceType": spec.source_type,
-        "image": field::text(&spec.image),
-        "address": field::text(&spec.address),
-        "configMap": field::text(&spec.config_map),
+        "image": spec.image,
+        "address": spec.address,
+        "configMap": spec.config_map,
         "secrets": spec.secrets,
         "folder": catalog_folder(source),
     })
