@@ -3,7 +3,7 @@
 //! An object is named `namespace/name`, or `name` if it has no namespace.
 
 use olm_api::{Json, Key, Kind, Meta, json, kind};
-use olm_runtime::{Client, client};
+use olm_runtime::{Client, client, client::Body};
 use serde_json::{Value, json};
 
 use crate::{block_on, eventually};
@@ -30,10 +30,12 @@ impl Api {
         json::merge(&mut fields, &identity);
 
         let path = format!("{}?fieldManager={ADMIN}&force=true", client::path(kind, &key));
-        let reply = eventually(|| match block_on(self.0.send("PATCH", &path, Some((APPLY_PATCH, &fields)))) {
-            // A kind whose CRD is new is not found for a moment.
-            Err(error) if error.is_not_found() => Err(error.to_string()),
-            reply => Ok(reply),
+        let reply = eventually(|| {
+            match block_on(self.0.send("PATCH", &path, Some(Body { content_type: APPLY_PATCH, value: &fields }))) {
+                // A kind whose CRD is new is not found for a moment.
+                Err(error) if error.is_not_found() => Err(error.to_string()),
+                reply => Ok(reply),
+            }
         });
 
         serde_json::from_str(&reply.expect("apply")).expect("an object")
@@ -87,7 +89,7 @@ impl Api {
     #[track_caller]
     fn merge_patch(&self, path: &str, patch: &Value) {
         let path = format!("{path}?fieldManager={ADMIN}");
-        block_on(self.0.send("PATCH", &path, Some((MERGE_PATCH, patch)))).expect("patch");
+        block_on(self.0.send("PATCH", &path, Some(Body { content_type: MERGE_PATCH, value: patch }))).expect("patch");
     }
 
     #[track_caller]

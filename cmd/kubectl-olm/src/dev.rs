@@ -50,11 +50,11 @@ fn certify(folder: &Path, address: IpAddr) -> Result<String> {
     let old = pki::Issued { ca, certificate, key };
     if old
         .validity(&address.to_string())
-        .is_some_and(|(_, due)| due > std::time::SystemTime::now().try_into().unwrap_or_default())
+        .is_some_and(|validity| validity.renew_at > std::time::SystemTime::now().try_into().unwrap_or_default())
     {
         return Ok(old.ca);
     }
-    let new = pki::issue_server(&[address.to_string(), "localhost".into()], 90)?;
+    let new = pki::issue_server(olm_api::CA_NAME_PREFIX, &[address.to_string(), "localhost".into()], 90)?;
     std::fs::create_dir_all(folder)?;
     for (name, text) in [("ca.crt", &new.ca), ("tls.key", &new.key), ("tls.crt", &new.certificate)] {
         let staged = folder.join(format!(".{name}.{}", std::process::id()));

@@ -1,12 +1,18 @@
-//! The files that the binary can print: its CRDs, its manifests and its flag reference.
+//! The commands `manifests` and `generate`: the program's CRDs, its manifests and its flag reference.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
+use clap::{Subcommand, ValueEnum};
 use olm_api::{Json, crd};
 use olm_catalog::document::to_yaml;
+use olm_controllers::demo;
+use serde_json::Value;
 
-use crate::print;
+use crate::{daemon, output::print};
+
+const QUICKSTART: &str = include_str!("../../../deploy/quickstart/olm.yaml");
+const STATIC_POD: &str = include_str!("../../../deploy/static-pod/olm-controller-manager.yaml");
 
 const FLAGS_HEADING: &str = "# Flags
 
@@ -24,31 +30,51 @@ csvController:
 ```
 ";
 
-fn words(args: &[String]) -> Vec<&str> {
-    args.iter().map(String::as_str).collect()
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Manifests {
+    Crds,
+    Quickstart,
+    StaticPod,
+    Webhooks,
 }
 
-pub fn manifests(args: &[String]) -> Result<()> {
-    const USAGE: &str = "Usage: olm-controller-manager manifests crds|quickstart|static-pod|webhooks";
-    match words(args)[..] {
-        ["crds"] => crd::all().iter().try_for_each(|crd| print(&format!("---\n{}", to_yaml(crd)?))),
-        ["webhooks"] => {
-            olm_controllers::demo::configurations().iter().try_for_each(|it| print(&format!("---\n{}", to_yaml(it)?)))
-        }
-        ["quickstart"] => print(include_str!("../../../deploy/quickstart/olm.yaml")),
-        ["static-pod"] => print(include_str!("../../../deploy/static-pod/olm-controller-manager.yaml")),
-        ["--help" | "-h"] => print(&format!("{USAGE}\n")),
-        _ => bail!("no such manifests: {:?}. {USAGE}", args.join(" ")),
+#[derive(Subcommand)]
+pub enum Target {
+    /// Write each CRD to a file of its own
+    Crds { dir: PathBuf },
+    /// Print the flag reference as Markdown
+    Flags,
+}
+
+pub fn print_manifests(manifests: Manifests) -> Result<()> {
+    match manifests {
+        Manifests::Crds => print_documents(&crd::all()),
+        Manifests::Quickstart => print(QUICKSTART),
+        Manifests::StaticPod => print(STATIC_POD),
+        Manifests::Webhooks => print_documents(&demo::configurations()),
     }
 }
 
-pub fn run(args: &[String]) -> Result<()> {
-    match words(args)[..] {
-        ["crds", folder] => crd::all().iter().try_for_each(|crd| {
-            let path = Path::new(folder).join(format!("{}.yaml", crd.text("/metadata/name")));
-            std::fs::write(&path, to_yaml(crd)?).with_context(|| format!("cannot write {}", path.display()))
-        }),
-        ["flags"] => print(&format!("{FLAGS_HEADING}{}", crate::daemon::parser().reference())),
-        _ => bail!("usage: olm-controller-manager generate crds DIR | flags"),
+fn print_documents(objects: &[Value]) -> Result<()> {
+    for object in objects {
+        print(&format!("---\n{}", to_yaml(object)?))?;
     }
+
+    Ok(())
+}
+
+pub fn run(target: Target) -> Result<()> {
+    match target {
+        Target::Crds { dir } => write_crds(&dir),
+        Target::Flags => print(&format!("{FLAGS_HEADING}{}", daemon::flags().reference())),
+    }
+}
+
+fn write_crds(folder: &Path) -> Result<()> {
+    for crd in crd::all() {
+        let path = folder.join(format!("{}.yaml", crd.text("/metadata/name")));
+        std::fs::write(&path, to_yaml(&crd)?).with_context(|| format!("cannot write {}", path.display()))?;
+    }
+
+    Ok(())
 }

@@ -1,11 +1,15 @@
-//! The program that a Demo runs.
+//! The command `demo-operand`, which is the program that a Demo runs. It answers with its configuration file.
+
+use std::net::Ipv4Addr;
 
 use anyhow::{Context, Result};
 use axum::{Router, http::Uri, routing::get};
 use olm_runtime::{
-    flags::{Options as _, Section, Settings},
-    logging, serving,
+    flags::{FlagSet, Options as _, Settings},
+    logging, serving, shutdown,
 };
+
+use crate::CRATE_PREFIX;
 
 olm_runtime::options! {
     struct Options("operand", "Operand") {
@@ -16,22 +20,26 @@ olm_runtime::options! {
     }
 }
 
-pub fn sections() -> Vec<Section> {
-    vec![Options::section(), logging::Options::section()]
+pub fn flags() -> FlagSet {
+    FlagSet::new(vec![Options::section(), logging::Options::section()])
 }
 
 pub async fn run(settings: Settings) -> Result<()> {
-    logging::init(&settings.get()?)?;
+    logging::init(&settings.get()?, CRATE_PREFIX)?;
+
     let Options { file, port } = settings.get()?;
     let config = std::fs::read_to_string(&file).with_context(|| format!("cannot read --file {file:?}"))?;
     let answer = |uri: Uri| async move {
         tracing::debug!(%uri, "Request");
         ([("content-type", "application/json")], config)
     };
-    let listener = serving::listen(std::net::Ipv4Addr::UNSPECIFIED.into(), port, false)?;
+
+    let listener = serving::listen(Ipv4Addr::UNSPECIFIED.into(), port)?;
+    let stop_requested = shutdown::requested()?;
     tracing::info!(v = 2, port, "Serving");
+
     tokio::select! {
         served = axum::serve(listener, Router::new().route("/", get(answer))) => Ok(served?),
-        stopped = crate::stopped() => stopped,
+        () = stop_requested => Ok(()),
     }
 }

@@ -1,14 +1,17 @@
-//! Serves a folder over gRPC. Pods run this inside images that hold only data.
+//! The command `serve`, which serves a catalog or a bundle over gRPC. Pods run it inside images that hold only data.
 
 use std::{path::Path, sync::Arc};
 
 use anyhow::{Context, Result, bail};
-use olm_catalog::{Builder, Catalog, Entry, bundle::Directory, fbc, sqlite};
+use olm_catalog::{Builder, Catalog, Entry, Format, bundle::Directory, fbc, sqlite};
 use olm_registry::grpc;
 use olm_runtime::{
-    flags::{Options as _, Section, Settings},
-    serving,
+    flags::{FlagSet, Options as _, Settings},
+    serving, shutdown,
 };
+
+/// The one channel of a catalog that is made from a bundle.
+const BUNDLE_CHANNEL: &str = "only";
 
 olm_runtime::options! {
     struct Options("serve", "Serving") {
@@ -25,60 +28,66 @@ olm_runtime::options! {
         /// The gRPC port.
         "port" port: u16 = grpc::PORT,
     }
-
-    struct Stage("stage", "Staging") {
-        /// The folder to copy into.
-        "output" output: String = ".".into(),
-    }
 }
 
-pub fn sections() -> Vec<Section> {
-    vec![Options::section()]
-}
-
-pub fn stage_sections() -> Vec<Section> {
-    vec![Stage::section()]
-}
-
-pub async fn stage(settings: Settings) -> Result<()> {
-    let target = Path::new(&settings.get::<Stage>()?.output).join(crate::NAME);
-    let copy = || {
-        std::fs::copy(std::env::current_exe()?, target.with_extension("new"))
-            .and_then(|_| std::fs::rename(target.with_extension("new"), &target))
-    };
-    copy().with_context(|| format!("cannot write {}", target.display()))
-}
-
-fn of_bundle(root: &Path, scratch: &Path) -> Result<Catalog> {
-    let (Directory { content, package, properties, .. }, mut builder) =
-        (Directory::read(root)?, Builder::new(scratch, olm_catalog::Format::Converted)?);
-    let channel = fbc::channel(&package, "only", &[Entry { name: content.name().into(), ..Entry::default() }]);
-    let bundle = fbc::bundle(&package, content.name(), "", &properties, &content.manifests());
-    builder.add_package(&package, Ok(vec![fbc::package(&package, "only"), channel, bundle]));
-    Ok(builder.finish()?)
+pub fn flags() -> FlagSet {
+    FlagSet::new(vec![Options::section()])
 }
 
 pub async fn run(settings: Settings) -> Result<()> {
     let options: Options = settings.get()?;
-    let scratch = Path::new(&options.scratch);
-    let catalog = Arc::new(match (options.catalog.as_str(), options.bundle.as_str()) {
-        ("", bundle) if !bundle.is_empty() => of_bundle(bundle.as_ref(), scratch)?,
-        (file, "") if Path::new(file).is_file() => sqlite::load(file.as_ref(), scratch)?,
-        (folder, "") if !folder.is_empty() => fbc::load(folder.as_ref(), scratch)?,
-        _ => bail!("give one of --catalog and --bundle"),
-    });
-    catalog.problems.iter().for_each(|problem| eprintln!("Left out: {}", problem.to_string().escape_debug()));
-    if !options.write_sqlite.is_empty() {
-        return Ok(sqlite::save(&catalog, options.write_sqlite.as_ref())?);
+
+    let catalog = load(&options)?;
+    for problem in &catalog.problems {
+        eprintln!("Left out: {}", problem.to_string().escape_debug());
     }
-    let address = options
-        .bind_address
-        .parse()
-        .with_context(|| format!("--bind-address {:?} is not an IP address", options.bind_address))?;
-    let listener = serving::listen(address, options.port, false)?;
+
+    if options.write_sqlite.is_empty() {
+        serve(Arc::new(catalog), &options).await
+    } else {
+        Ok(sqlite::save(&catalog, options.write_sqlite.as_ref())?)
+    }
+}
+
+fn load(options: &Options) -> Result<Catalog> {
+    if options.catalog.is_empty() == options.bundle.is_empty() {
+        bail!("give one of --catalog and --bundle");
+    }
+
+    let scratch = Path::new(&options.scratch);
+    if !options.bundle.is_empty() {
+        return catalog_of_bundle(Path::new(&options.bundle), scratch);
+    }
+
+    let path = Path::new(&options.catalog);
+    if path.is_file() { Ok(sqlite::load(path, scratch)?) } else { Ok(fbc::load(path, scratch)?) }
+}
+
+fn catalog_of_bundle(folder: &Path, scratch: &Path) -> Result<Catalog> {
+    let Directory { content, package, properties, .. } = Directory::read(folder)?;
+    let entry = Entry { name: content.name().into(), ..Entry::default() };
+    let documents = vec![
+        fbc::package(&package, BUNDLE_CHANNEL),
+        fbc::channel(&package, BUNDLE_CHANNEL, &[entry]),
+        fbc::bundle(&package, content.name(), "", &properties, &content.manifests()),
+    ];
+
+    let mut builder = Builder::new(scratch, Format::Converted)?;
+    builder.add_package(&package, Ok(documents));
+    Ok(builder.finish()?)
+}
+
+async fn serve(catalog: Arc<Catalog>, options: &Options) -> Result<()> {
+    let Options { bind_address, port, .. } = options;
+    let address =
+        bind_address.parse().with_context(|| format!("--bind-address {bind_address:?} is not an IP address"))?;
+
+    let listener = serving::listen(address, *port)?;
+    let stop_requested = shutdown::requested()?;
     eprintln!("Serving {} package(s) on {}", catalog.packages.len(), listener.local_addr()?);
+
     tokio::select! {
         served = grpc::serve(listener, Arc::new(move || Some(catalog.clone()))) => Ok(served?),
-        stopped = crate::stopped() => stopped,
+        () = stop_requested => Ok(()),
     }
 }

@@ -1,17 +1,25 @@
 //! What the build stamped into the binary. A plain `cargo build` stamps nothing.
 
-use serde_json::json;
+use olm_runtime::flags::VersionRequest;
+use serde_json::{Value, json};
+
+use crate::NAME;
 
 pub const VERSION: &str = match option_env!("OLM_GIT_VERSION") {
     Some(stamped) => stamped,
     None => concat!("v", env!("CARGO_PKG_VERSION")),
 };
 
-pub fn text(raw: bool) -> String {
-    if !raw {
-        return format!("{} {VERSION}\n", crate::NAME);
+pub fn text(request: VersionRequest) -> String {
+    match request {
+        VersionRequest::Short => format!("{NAME} {VERSION}\n"),
+        VersionRequest::Raw => format!("{:#}\n", build_fields()),
     }
-    let fields = json!({
+}
+
+/// They have the names that Kubernetes' components use.
+fn build_fields() -> Value {
+    json!({
         "gitVersion": VERSION,
         "major": option_env!("OLM_GIT_MAJOR").unwrap_or(env!("CARGO_PKG_VERSION_MAJOR")),
         "minor": option_env!("OLM_GIT_MINOR").unwrap_or(env!("CARGO_PKG_VERSION_MINOR")),
@@ -19,6 +27,5 @@ pub fn text(raw: bool) -> String {
         "gitTreeState": option_env!("OLM_GIT_TREE_STATE").unwrap_or_default(),
         "buildDate": option_env!("OLM_BUILD_DATE").unwrap_or_default(),
         "platform": format!("{}/{}", std::env::consts::OS, std::env::consts::ARCH),
-    });
-    format!("{fields:#}\n")
+    })
 }

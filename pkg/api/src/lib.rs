@@ -41,3 +41,6 @@ pub use subscription::Subscription;
 
 /// The name under which the API server records the writes of the daemon and of its client.
 pub const FIELD_MANAGER: &str = "olm-controller-manager";
+
+/// How the name of each CA that OLM makes begins, as upstream's does.
+pub const CA_NAME_PREFIX: &str = "olm-selfsigned";

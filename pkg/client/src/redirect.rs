@@ -134,8 +134,7 @@ impl Session {
             std::net::Ipv6Addr::UNSPECIFIED.into()
         };
         // The developer's own server may have the port already.
-        let listener =
-            olm_runtime::serving::listen(any, port, false).or_else(|_| olm_runtime::serving::listen(any, 0, false))?;
+        let listener = olm_runtime::serving::listen(any, port).or_else(|_| olm_runtime::serving::listen(any, 0))?;
         let target = std::net::SocketAddr::new(address, listener.local_addr()?.port());
         let hook = json!({"name": "probe.olm.operatorframework.io", "clientConfig": {"url": format!("https://{target}/")}, "sideEffects": "None",
             "admissionReviewVersions": ["v1"], "timeoutSeconds": 3, "objectSelector": {"matchLabels": {PROBE: "true"}},

@@ -226,7 +226,11 @@ async fn pass(State(it): Shared, method: Method, uri: Uri, headers: HeaderMap, b
     let path = uri.path_and_query().map_or("", |it| it.as_str()).trim_start_matches("/k8s");
     let kind = headers.get("content-type").and_then(|it| it.to_str().ok()).unwrap_or("application/json");
     let body = Some(body).filter(|it| !it.is_empty()).map(|it| serde_json::from_str::<Value>(&it)).transpose()?;
-    let exchange = it.session.client.exchange(method.as_str(), path, body.as_ref().map(|body| (kind, body)));
+    let exchange = it.session.client.exchange(
+        method.as_str(),
+        path,
+        body.as_ref().map(|value| olm_runtime::client::Body { content_type: kind, value }),
+    );
     let answer =
         tokio::time::timeout(Duration::from_secs(60), exchange).await.context("the API server did not answer")??;
     let code = if answer.status() == StatusCode::UNAUTHORIZED { StatusCode::BAD_GATEWAY } else { answer.status() };

@@ -41,7 +41,7 @@ fn asset(name: &str) -> Response {
 
 /// Returns the address to open, and the server. Port 0 takes any that is free.
 pub fn start(session: Session, port: u16) -> Result<(String, impl Future<Output = std::io::Result<()>>)> {
-    let listener = olm_runtime::serving::listen(std::net::Ipv4Addr::LOCALHOST.into(), port, false)?;
+    let listener = olm_runtime::serving::listen(std::net::Ipv4Addr::LOCALHOST.into(), port)?;
     let guard = Arc::new(guard::Guard::new(listener.local_addr()?.port())?);
     let address = format!("http://{}/#token={}", listener.local_addr()?, guard.token);
     let routes = Router::new()

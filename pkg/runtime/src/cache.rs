@@ -2,9 +2,14 @@
 //!
 //! kube-runtime's stores have no indexes, cannot take in our own writes, and let one slow subscriber stall the rest.
 //! So this is a store of our own over its `watcher`. Handlers run in line and only queue keys.
+//!
+//! A [`Store`] is fed from two sides: by its watch (`feed`), and by the answers to the client's writes (`sinks`).
 
+mod feed;
+mod raw;
+mod sinks;
+mod state;
 mod store;
-mod watch;
 
 use std::{
     any::{Any, TypeId},
@@ -13,11 +18,19 @@ use std::{
     time::Duration,
 };
 
-use olm_objects::{Key, Kind, Meta, Resource, builtin::Partial, selector::Selector};
-use parking_lot::{Mutex, RwLock};
+use feed::Feed;
+use olm_objects::{Key, Kind, Resource, kind};
+use parking_lot::Mutex;
+use sinks::Sink;
+pub(crate) use sinks::Sinks;
 pub use store::{Change, Indexer, Store};
+use tokio_util::sync::CancellationToken;
 
-use crate::{Client, Recorder};
+use crate::{Client, Recorder, random};
+
+const PAGE_SIZE: u32 = 500;
+/// For kinds whose objects can be a megabyte each.
+const SMALL_PAGE_SIZE: u32 = 25;
 
 /// Which objects a store holds.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -32,6 +45,7 @@ impl Watch {
         Self::labelled(kind, "")
     }
 
+    /// The objects that a label selector matches.
     pub fn labelled(kind: Kind, labels: &'static str) -> Self {
         Self { kind, labels, only: None }
     }
@@ -41,91 +55,73 @@ impl Watch {
     }
 }
 
-/// A store, whatever it holds.
-trait Sink: Send + Sync {
-    /// Takes an object. `listed` is true during a list, whose order says nothing about time.
-    fn observed(&self, key: &Key, version: u64, text: &str, listed: bool) -> Result<(), String>;
-    fn observed_deletion(&self, key: &Key, version: u64);
-    fn list_started(&self);
-    fn list_finished(&self);
-    fn written(&self, meta: &Meta, text: &str, selected: bool);
-    /// Notes that a write failed in a way that leaves open whether it was stored.
-    fn doubt(&self, key: &Key);
-    fn deleted(&self, meta: &Meta);
-    fn resync(&self);
+/// The same watch gets a store for each type that it is decoded into.
+#[derive(PartialEq, Eq, Hash)]
+struct StoreId {
+    watch: Watch,
+    decoded_as: TypeId,
 }
-
-/// The stores that a client's writes go to.
-#[derive(Default)]
-pub(crate) struct Sinks(RwLock<Vec<Subscriber>>);
-
-type Subscriber = (Watch, Selector, Weak<dyn Sink>);
-
-impl Sinks {
-    fn of(&self, kind: &Kind, meta: &Meta) -> Vec<(bool, Arc<dyn Sink>)> {
-        let all = self.0.read();
-        let own = all.iter().filter(|(w, ..)| w.kind == *kind && w.only.as_ref().is_none_or(|key| *key == meta.key()));
-        own.filter_map(|(_, selector, sink)| Some((selector.matches(&meta.labels), sink.upgrade()?))).collect()
-    }
-
-    pub(crate) fn written(&self, kind: &Kind, text: &str) {
-        let Ok(Partial { metadata }) = serde_json::from_str(text) else { return };
-        for (selected, sink) in self.of(kind, &metadata) {
-            // Removing the last finalizer answers with the object that is now gone.
-            if metadata.is_deleting() && metadata.finalizers.is_empty() && kind.group().contains('.') {
-                sink.deleted(&metadata);
-            } else {
-                sink.written(&metadata, text, selected);
-            }
-        }
-    }
-
-    pub(crate) fn doubt(&self, kind: &Kind, key: &Key) {
-        let meta = Meta { namespace: key.namespace.clone(), name: key.name.clone(), ..Meta::default() };
-        self.of(kind, &meta).iter().for_each(|(_, sink)| sink.doubt(key));
-    }
-
-    pub(crate) fn deleted(&self, kind: &Kind, meta: &Meta) {
-        self.of(kind, meta).iter().for_each(|(_, sink)| sink.deleted(meta));
-    }
-}
-
-type Stores = HashMap<(Watch, TypeId), Weak<dyn Any + Send + Sync>>;
 
 pub struct Cache {
     client: Client,
     recorder: Recorder,
-    resync: Duration,
-    stores: Mutex<Stores>,
+    min_resync_period: Duration,
+    large_kinds: &'static [Kind],
+    stores: Mutex<HashMap<StoreId, Weak<dyn Any + Send + Sync>>>,
 }
 
 impl Cache {
-    pub fn new(client: Client, recorder: Recorder, resync: Duration) -> Self {
-        Self { client, recorder, resync, stores: Mutex::default() }
+    /// Each store shows all its objects to its handlers again after between one and two of `min_resync_period`.
+    pub fn new(client: Client, recorder: Recorder, min_resync_period: Duration) -> Self {
+        Self { client, recorder, min_resync_period, large_kinds: &[], stores: Mutex::default() }
     }
 
+    /// Lists these kinds in small pages, as it does CRDs.
+    pub(crate) fn with_large_kinds(self, large_kinds: &'static [Kind]) -> Self {
+        Self { large_kinds, ..self }
+    }
+
+    /// The store for a watch, which starts on first use and stops with its last user.
     pub fn store<T: Resource>(&self, watch: Watch) -> Arc<Store<T>> {
         self.indexed(watch, |_| Vec::new())
     }
 
-    /// The store for a watch, which starts on first use and stops with its last user.
+    /// As [`Self::store`], with an index. A store keeps the indexer of its first user.
     pub fn indexed<T: Resource>(&self, watch: Watch, indexer: Indexer<T>) -> Arc<Store<T>> {
-        let (mut stores, id) = (self.stores.lock(), (watch.clone(), TypeId::of::<T>()));
-        if let Some(store) = stores.get(&id).and_then(Weak::upgrade).and_then(|store| store.downcast().ok()) {
+        let id = StoreId { watch: watch.clone(), decoded_as: TypeId::of::<T>() };
+        let mut stores = self.stores.lock();
+
+        if let Some(running) = stores.get(&id).and_then(Weak::upgrade)
+            && let Ok(store) = running.downcast()
+        {
             return store;
         }
-        let stop = tokio_util::sync::CancellationToken::new();
-        let store = Arc::new(Store::new(watch.kind.clone(), indexer, stop.clone().drop_guard()));
-        let sink: Weak<dyn Sink> = Arc::<Store<T>>::downgrade(&store);
+
+        let store = self.start(watch, indexer);
         stores.retain(|_, store| store.strong_count() > 0);
         stores.insert(id, Arc::<Store<T>>::downgrade(&store));
-        let mut sinks = self.client.sinks.0.write();
-        sinks.retain(|(.., sink)| sink.strong_count() > 0);
-        sinks.push((watch.clone(), Selector::parse(watch.labels).unwrap_or_default(), sink.clone()));
+        store
+    }
 
-        let feed =
-            watch::Feed { watch, sink, recorder: self.recorder.clone(), resync: crate::jitter(self.resync, 1.0) };
-        tokio::spawn(stop.run_until_cancelled_owned(feed.run(self.client.kube.clone(), T::METADATA_ONLY)));
+    fn start<T: Resource>(&self, watch: Watch, indexer: Indexer<T>) -> Arc<Store<T>> {
+        let stop = CancellationToken::new();
+        let store = Arc::new(Store::new(watch.kind.clone(), indexer, stop.clone().drop_guard()));
+
+        let sink: Weak<dyn Sink> = Arc::<Store<T>>::downgrade(&store);
+        self.client.common.sinks.subscribe(watch.clone(), sink.clone());
+
+        let is_large = watch.kind == kind::CRD || self.large_kinds.contains(&watch.kind);
+        let page_size = if is_large && !T::METADATA_ONLY { SMALL_PAGE_SIZE } else { PAGE_SIZE };
+        let events = raw::watch::<T>(self.client.kube.clone(), &watch, page_size);
+
+        let feed = Feed {
+            kind: watch.kind,
+            sink,
+            recorder: self.recorder.clone(),
+            resync_period: random::jitter(self.min_resync_period, 1.0),
+        };
+        tokio::spawn(stop.run_until_cancelled_owned(feed.run(events)));
+
         store
     }
 }

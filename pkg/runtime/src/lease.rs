@@ -3,168 +3,89 @@
 //! A record expires when this process has seen it unchanged for its duration. The times in it are never compared
 //! with our clock, which may differ from the holder's.
 
+mod options;
+mod record;
+
 use std::{sync::Arc, time::Duration};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use jiff::Timestamp;
-use olm_objects::{Json, Key, json, kind};
+use k8s_openapi::{api::coordination::v1::Lease, apimachinery::pkg::apis::meta::v1::ObjectMeta};
+use olm_objects::{Key, Meta, json, kind};
+pub use options::Options;
 use parking_lot::Mutex;
-use serde_json::{Value, json};
+use record::Observed;
+use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::{Client, GoDuration, client, connect::Connector, events, metrics};
+use crate::{
+    ApiError, Client,
+    client::{self, Fence},
+    connect::Connector,
+    events::Event,
+    metrics, random,
+};
 
-crate::options! {
-    struct Options("leaderElection", "Leader election") {
-        /// Run controllers only while holding the Lease.
-        "leader-elect" leader_elect: bool = true,
-        /// How long a standby waits after the last renewal that it saw before it takes over.
-        "leader-elect-lease-duration" lease_duration: GoDuration = GoDuration::secs(15),
-        /// How long the leader tries to renew before it exits.
-        "leader-elect-renew-deadline" renew_deadline: GoDuration = GoDuration::secs(10),
-        /// The time between attempts to take or renew the Lease.
-        "leader-elect-retry-period" retry_period: GoDuration = GoDuration::secs(2),
-        /// The kind of lock. Only leases is known.
-        "leader-elect-resource-lock" resource_lock: String = "leases".into(),
-        /// The namespace of the Lease.
-        "leader-elect-resource-namespace" resource_namespace: String = "kube-system".into(),
-        /// The name of the Lease.
-        "leader-elect-resource-name" resource_name: String = "olm-controller-manager".into(),
-    }
+/// Standbys wait up to this much of the retry period longer, so that they do not all ask at once.
+const JITTER_FACTOR: f64 = 1.2;
+const MIN_REQUEST_TIMEOUT: Duration = Duration::from_secs(1);
+/// How far past its lease a leader may be before it counts as unhealthy.
+const HEALTH_TOLERANCE: Duration = Duration::from_secs(20);
+
+/// Who has the Lease after an attempt to take or renew it.
+enum Holder {
+    ThisProcess,
+    Another,
 }
 
-impl Options {
-    fn validate(&self) -> Result<()> {
-        let Self { lease_duration: lease, renew_deadline: renew, retry_period: retry, resource_lock: lock, .. } = self;
-        ensure!(
-            lock == "leases",
-            "--leader-elect-resource-lock {lock:?} is not supported; the only value is \"leases\""
-        );
-        ensure!(!retry.0.is_zero(), "--leader-elect-retry-period must be greater than zero");
-        ensure!(
-            lease > renew,
-            "--leader-elect-lease-duration ({lease}) must be greater than the renew deadline ({renew})"
-        );
-        ensure!(
-            renew.0 > retry.0.mul_f64(1.2),
-            "--leader-elect-renew-deadline ({renew}) must be greater than 1.2 times the retry period ({retry})"
-        );
-        ensure!(
-            !self.resource_name.is_empty() && !self.resource_namespace.is_empty(),
-            "the Lease needs a name and a namespace"
-        );
-        Ok(())
-    }
-}
-
-pub struct Elector {
+pub(crate) struct Elector {
     client: Client,
     options: Options,
+    /// The name of this process in the Lease.
     identity: String,
-    fence: client::Fence,
-    /// The Lease as last read or written, and when its record last changed.
-    observed: Arc<Mutex<(Value, Instant)>>,
-}
-
-fn identity() -> String {
-    let hex: String = crate::random::<16>().iter().map(|byte| format!("{byte:02x}")).collect();
-    let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
-    format!("{host}_{}-{}-4{}-8{}-{}", &hex[..8], &hex[8..12], &hex[13..16], &hex[17..20], &hex[20..])
+    event_source: &'static str,
+    fence: Fence,
+    observed: Arc<Mutex<Observed>>,
 }
 
 impl Elector {
-    pub fn new(connector: &Connector, options: Options) -> Result<Self> {
+    pub fn new(connector: &Connector, options: Options, event_source: &'static str) -> Result<Self> {
         options.validate()?;
-        let client = connector.urgent_client((options.renew_deadline.0 / 2).max(Duration::from_secs(1)))?;
+
+        // One request that hangs must leave time for another before the deadline.
+        let request_timeout = (options.renew_deadline.0 / 2).max(MIN_REQUEST_TIMEOUT);
+        let client = connector.urgent_client(request_timeout)?.unlogged();
+
+        let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
         metrics::LEADING.set(&[&options.resource_name], 0.0);
+
         Ok(Self {
             client,
             options,
-            identity: identity(),
-            fence: connector.fence.clone(),
-            observed: Arc::new((Value::Null, Instant::now()).into()),
+            identity: format!("{host}_{}", random::uuid()),
+            event_source,
+            fence: connector.fence(),
+            observed: Arc::new(Mutex::new(Observed::nothing())),
         })
     }
 
-    fn key(&self) -> Key {
-        Key::new(&self.options.resource_namespace, &self.options.resource_name)
-    }
+    /// A health check that fails only for a leader that is well past its lease and still runs.
+    pub fn health_check(&self) -> impl Fn() -> bool + use<> {
+        let observed = self.observed.clone();
+        let identity = self.identity.clone();
+        let limit = self.options.lease_duration.0 + HEALTH_TOLERANCE;
 
-    /// A health check that fails only for a leader 20 seconds past its lease.
-    pub fn health(&self) -> impl Fn() -> bool + use<> {
-        let (observed, identity, lease) = (self.observed.clone(), self.identity.clone(), self.options.lease_duration.0);
         move || {
-            let (record, changed) = &*observed.lock();
-            record.text("/spec/holderIdentity") != identity || changed.elapsed() < lease + Duration::from_secs(20)
+            let observed = observed.lock();
+            !record::is_held_by(&observed.lease, &identity) || observed.changed_at.elapsed() < limit
         }
     }
 
-    fn observe(&self, lease: Value) {
-        let mut observed = self.observed.lock();
-        let changed = if observed.0["spec"] == lease["spec"] { observed.1 } else { Instant::now() };
-        *observed = (lease, changed);
-    }
-
-    /// `lease` with a record that names `holder`.
-    fn claim(&self, mut lease: Value, holder: &str, duration: Duration) -> Value {
-        let now = format!("{:.6}", Timestamp::now());
-        let mut record = json!({"holderIdentity": holder, "leaseDurationSeconds": duration.as_secs_f64().ceil() as u64, "renewTime": now});
-        if lease.text("/spec/holderIdentity") != self.identity {
-            record["acquireTime"] = now.into();
-            record["leaseTransitions"] = lease["spec"]["leaseTransitions"].as_i64().map_or(0, |count| count + 1).into();
-        }
-        json::merge(lease.slot(&["spec"]), &record);
-        lease
-    }
-
-    async fn try_hold(&self) -> client::Result<bool> {
-        let (cached, duration) = (self.observed.lock().0.clone(), self.options.lease_duration.0);
-        if cached.text("/spec/holderIdentity") == self.identity
-            && let Ok(renewed) = self.client.replace(&kind::LEASE, &self.claim(cached, &self.identity, duration)).await
-        {
-            self.observe(renewed);
-            return Ok(true);
-        }
-        let key = self.key();
-        let Some(lease) = self.client.get::<Value>(&kind::LEASE, &key).await? else {
-            let fresh = json!({"metadata": {"name": key.name, "namespace": key.namespace}});
-            self.observe(self.client.create(&kind::LEASE, &self.claim(fresh, &self.identity, duration)).await?);
-            return Ok(true);
-        };
-        self.observe(lease.clone());
-        let (holder, theirs) =
-            (lease.text("/spec/holderIdentity"), lease["spec"]["leaseDurationSeconds"].as_u64().unwrap_or(0));
-        if !holder.is_empty()
-            && holder != self.identity
-            && self.observed.lock().1.elapsed() < Duration::from_secs(theirs)
-        {
-            return Ok(false);
-        }
-        self.observe(self.client.replace(&kind::LEASE, &self.claim(lease, &self.identity, duration)).await?);
-        Ok(true)
-    }
-
-    /// Tries until this process holds the Lease.
-    async fn hold(&self, jitter: f64) {
-        let mut said = String::new();
-        loop {
-            let asked = Instant::now();
-            match self.try_hold().await {
-                Ok(true) => return *self.fence.lock() = Some(asked + self.options.lease_duration.0),
-                Ok(false) => self.fence.lock().iter_mut().for_each(|end| *end = asked),
-                Err(error) if !error.is_conflict() && error.message != said => {
-                    tracing::warn!(lock = %self.key(), err = %error, "Cannot reach the Lease, retrying");
-                    said = error.message;
-                }
-                _ => {}
-            }
-            sleep(crate::jitter(self.options.retry_period.0, jitter)).await;
-        }
-    }
-
+    /// Waits until this process leads.
     pub async fn acquire(&self) {
         tracing::info!(lock = %self.key(), identity = self.identity, "Attempting to acquire the leader lease");
-        self.hold(1.2).await;
+        self.hold(JITTER_FACTOR).await;
+
         tracing::info!(lock = %self.key(), "Successfully acquired lease");
         metrics::LEADING.set(&[&self.options.resource_name], 1.0);
         tokio::spawn(self.announce("became leader"));
@@ -174,27 +95,113 @@ impl Elector {
     pub async fn keep(&self) {
         loop {
             sleep(self.options.retry_period.0).await;
+
             if timeout(self.options.renew_deadline.0, self.hold(0.0)).await.is_err() {
-                return metrics::LEADING.set(&[&self.options.resource_name], 0.0);
+                metrics::LEADING.set(&[&self.options.resource_name], 0.0);
+                return;
             }
         }
     }
 
     /// Lets a standby take over at once. The controllers must have stopped.
     pub async fn release(&self) -> client::Result<()> {
-        let lease: Value = self.client.get(&kind::LEASE, &self.key()).await?.unwrap_or_default();
-        if lease.text("/spec/holderIdentity") == self.identity {
-            self.client.replace(&kind::LEASE, &self.claim(lease, "", Duration::from_secs(1))).await?;
+        if let Some(lease) = self.client.get::<Lease>(&kind::LEASE, &self.key()).await?
+            && record::is_held_by(&lease, &self.identity)
+        {
+            self.client.replace(&kind::LEASE, &record::release(lease, Timestamp::now())).await?;
             self.announce("stopped leading").await;
         }
+
         Ok(())
     }
 
+    fn key(&self) -> Key {
+        Key::new(&self.options.resource_namespace, &self.options.resource_name)
+    }
+
+    /// Tries until this process holds the Lease, and moves the fence with each answer.
+    async fn hold(&self, jitter_factor: f64) {
+        let mut last_logged = None;
+
+        loop {
+            // A standby counts from when it sees the renewal, which is later than this.
+            let asked_at = Instant::now();
+
+            match self.try_hold().await {
+                Ok(Holder::ThisProcess) => {
+                    self.fence.allow_writes_until(asked_at + self.options.lease_duration.0);
+                    return;
+                }
+                Ok(Holder::Another) => self.fence.revoke(asked_at),
+                // Another process was quicker, and the next attempt will see that.
+                Err(error) if error.is_conflict() => {}
+                Err(error) if last_logged.as_ref() == Some(&error.message) => {}
+                Err(error) => {
+                    tracing::warn!(lock = %self.key(), err = %error, "Cannot reach the Lease, retrying");
+                    last_logged = Some(error.message);
+                }
+            }
+
+            sleep(random::jitter(self.options.retry_period.0, jitter_factor)).await;
+        }
+    }
+
+    async fn try_hold(&self) -> client::Result<Holder> {
+        // The leader renews without reading first. Its copy's version makes that fail if anyone else has written.
+        let last_seen = self.observed.lock().lease.clone();
+        if record::is_held_by(&last_seen, &self.identity) && self.take_or_renew(last_seen).await.is_ok() {
+            return Ok(Holder::ThisProcess);
+        }
+
+        let Some(lease) = self.client.get::<Lease>(&kind::LEASE, &self.key()).await? else {
+            self.create().await?;
+            return Ok(Holder::ThisProcess);
+        };
+
+        self.observed.lock().update(lease.clone());
+        if !self.observed.lock().is_available_to(&self.identity) {
+            return Ok(Holder::Another);
+        }
+
+        self.take_or_renew(lease).await?;
+        Ok(Holder::ThisProcess)
+    }
+
+    async fn create(&self) -> client::Result<()> {
+        let Key { namespace, name } = self.key();
+        let metadata = ObjectMeta { namespace: Some(namespace), name: Some(name), ..ObjectMeta::default() };
+        let lease = self.claim(Lease { metadata, spec: None });
+
+        self.observe_answer(&self.client.create(&kind::LEASE, &lease).await?)
+    }
+
+    async fn take_or_renew(&self, lease: Lease) -> client::Result<()> {
+        self.observe_answer(&self.client.replace(&kind::LEASE, &self.claim(lease)).await?)
+    }
+
+    fn claim(&self, lease: Lease) -> Lease {
+        record::claim(lease, &self.identity, self.options.lease_duration.0, Timestamp::now())
+    }
+
+    fn observe_answer(&self, answer: &Value) -> client::Result<()> {
+        let lease = json::decode(answer).map_err(ApiError::unanswered)?;
+        self.observed.lock().update(lease);
+        Ok(())
+    }
+
+    /// Writes an Event about the Lease. It does not go through a recorder, whose queue the exit would cut short.
     fn announce(&self, what: &str) -> impl Future<Output = ()> + use<> {
-        let meta: olm_objects::Meta = json::decode(&self.observed.lock().0["metadata"]).unwrap_or_default();
-        let (client, object, message) =
-            (self.client.clone(), meta.reference(&kind::LEASE), format!("{} {what}", self.identity));
-        let event = events::Event::normal(object, "LeaderElection", &message);
-        async move { drop(events::write(&client, "olm-controller-manager", &event).await) }
+        let Key { namespace, name } = self.key();
+        let uid = self.observed.lock().lease.metadata.uid.clone().unwrap_or_default();
+        let lease = Meta { namespace, name, uid, ..Meta::default() }.reference(&kind::LEASE);
+
+        let event = Event::normal(lease, "LeaderElection", &format!("{} {what}", self.identity));
+        let client = self.client.clone();
+        let source = self.event_source;
+
+        async move {
+            // Like all Events, this one is best effort.
+            let _ = event.write(&client, source).await;
+        }
     }
 }

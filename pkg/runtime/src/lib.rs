@@ -1,4 +1,15 @@
-//! What any controller manager needs. It knows nothing of OLM.
+//! What any Kubernetes controller manager needs. The program that uses it passes in its own names and kinds.
+//!
+//! A controller is written against [`Controller`], [`Store`], [`Client`] and [`Failure`]:
+//!
+//! ```text
+//! watch ──► Store ──► Queue ──► reconcile ──► Requeue or Failure
+//!             ▲                     │
+//!             └────── Client ◄──────┘  the answer to each write enters the store
+//! ```
+//!
+//! [`manager`] runs the process around the controllers: [`flags`], [`logging`], the [`lease`], and the port that
+//! serves [`health`] and [`metrics`] behind [`auth`].
 
 pub mod auth;
 pub mod cache;
@@ -17,11 +28,13 @@ pub mod manager;
 pub mod metrics;
 pub mod pki;
 pub mod queue;
+mod random;
 mod reload;
 pub mod selection;
 pub mod serving;
+pub mod shutdown;
+mod spelling;
 pub mod tls;
-mod transport;
 
 pub use cache::{Cache, Store, Watch};
 pub use client::{ApiError, Client};
@@ -30,29 +43,4 @@ pub use duration::GoDuration;
 pub use events::Recorder;
 pub use failure::{Class, Failure, Reason};
 pub use queue::{Priority, Queue};
-
-/// Bytes from the system's random source.
-fn random<const N: usize>() -> [u8; N] {
-    use ring::rand::SecureRandom;
-    let mut bytes = [0; N];
-    // The source does not fail on Linux once the kernel has booted; zeros would only remove jitter.
-    let _ = ring::rand::SystemRandom::new().fill(&mut bytes);
-    bytes
-}
-
-/// Between `base` and `base` × (1 + `factor`).
-fn jitter(base: std::time::Duration, factor: f64) -> std::time::Duration {
-    base.mul_f64(1.0 + factor * f64::from(u16::from_le_bytes(random())) / f64::from(u16::MAX))
-}
-
-/// ` (did you mean "x"?)` for the nearest of `known`, or nothing if none is near.
-pub fn suggest<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    let scored =
-        known.into_iter().map(|name| (strsim::jaro_winkler(&wrong.to_lowercase(), &name.to_lowercase()), name));
-    let best = scored.filter(|(score, _)| *score > 0.75).max_by(|a, b| a.0.total_cmp(&b.0));
-    best.map(|(_, name)| format!(" (did you mean {name:?}?)")).unwrap_or_default()
-}
-
-/// For the `options!` macro.
-#[doc(hidden)]
-pub use olm_objects::json::of as __json_of;
+pub use spelling::suggest;

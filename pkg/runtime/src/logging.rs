@@ -1,15 +1,19 @@
 //! Logs on stderr, in klog's text format or as JSON.
 //!
 //! `info!` is verbosity 0, `debug!` is 4 and `trace!` is 6, unless the event has a field `v`. Libraries speak at 8.
+//! Each line shows the fields of the spans around it, such as the controller and object of a reconcile.
 
-use std::{fmt, io::Write, path::Path};
+#[cfg(test)]
+pub(crate) mod capture;
+mod fields;
+mod format;
+mod verbosity;
 
-use anyhow::{Context as _, Result, bail, ensure};
-use jiff::Timestamp;
-use olm_objects::json::scalar_text;
-use serde_json::{Value, json};
-use tracing::{Event, Level, Metadata, Subscriber, field::Field};
-use tracing_subscriber::{Layer, layer::Context, prelude::*};
+use anyhow::{Result, bail, ensure};
+use format::{Format, LineFormatter};
+use tracing::Subscriber;
+use tracing_subscriber::{fmt::MakeWriter, prelude::*};
+use verbosity::{Filter, Scale};
 
 use crate::GoDuration;
 
@@ -26,114 +30,88 @@ crate::options! {
     }
 }
 
-struct Logger {
-    json: bool,
-    verbosity: u64,
-    modules: Vec<(String, u64)>,
+/// Starts logging. The names of the program's own crates begin with `crate_prefix`, and all others are libraries.
+pub fn init(options: &Options, crate_prefix: &'static str) -> Result<()> {
+    let subscriber = subscriber(options, crate_prefix, std::io::stderr)?;
+    Ok(tracing::subscriber::set_global_default(subscriber)?)
 }
 
-pub fn init(options: &Options) -> Result<()> {
-    let json = match options.format.as_str() {
-        "text" => false,
-        "json" => true,
+fn subscriber<W>(options: &Options, crate_prefix: &'static str, writer: W) -> Result<impl Subscriber + use<W>>
+where
+    W: for<'a> MakeWriter<'a> + Send + Sync + 'static,
+{
+    let format = match options.format.as_str() {
+        "text" => Format::Klog,
+        "json" => Format::Json,
         other => bail!("--logging-format {other:?} is neither text nor json"),
     };
-    ensure!(!json || options.vmodule.is_empty(), "--vmodule is only supported for the text log format");
-    let module = |entry: &String| {
-        let parsed = entry.split_once('=').and_then(|(pattern, level)| Some((pattern.to_owned(), level.parse().ok()?)));
-        parsed.with_context(|| format!("--vmodule entry {entry:?} is not pattern=N"))
-    };
-    let modules = options.vmodule.iter().map(module).collect::<Result<_>>()?;
-    let logger = Logger { json, verbosity: options.verbosity.into(), modules };
-    Ok(tracing::subscriber::set_global_default(tracing_subscriber::registry().with(logger))?)
+    ensure!(
+        format == Format::Klog || options.vmodule.is_empty(),
+        "--vmodule is only supported for the text log format"
+    );
+
+    let scale = Scale { crate_prefix };
+    let filter = Filter::new(scale, options.verbosity, &options.vmodule)?;
+
+    // There is nowhere left to report a failed write.
+    let lines = tracing_subscriber::fmt::layer()
+        .log_internal_errors(false)
+        .with_writer(writer)
+        .fmt_fields(format)
+        .event_format(LineFormatter { format, scale });
+
+    Ok(tracing_subscriber::registry().with(lines).with(filter))
 }
 
-fn file<'a>(metadata: &Metadata<'a>) -> &'a str {
-    metadata.file().and_then(|path| Path::new(path).file_name()?.to_str()).unwrap_or("?")
-}
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
 
-fn level_of(metadata: &Metadata) -> u64 {
-    match *metadata.level() {
-        _ if !metadata.target().starts_with("olm") => 8,
-        Level::TRACE => 6,
-        Level::DEBUG => 4,
-        _ => 0,
-    }
-}
+    use super::capture::Capture;
 
-impl Logger {
-    fn limit(&self, metadata: &Metadata) -> u64 {
-        let stem = file(metadata).trim_end_matches(".rs");
-        let matches = |pattern: &str| match pattern.split_once('*') {
-            Some((head, tail)) => stem.strip_prefix(head).is_some_and(|rest| rest.ends_with(tail)),
-            None => pattern == stem,
-        };
-        self.modules.iter().find(|(pattern, _)| matches(pattern)).map_or(0, |(_, level)| *level).max(self.verbosity)
-    }
-}
+    fn log_in_a_reconcile() {
+        let _span = tracing::info_span!("reconcile", controller = "shop", object = %"shop/web").entered();
 
-#[derive(Default)]
-struct Fields {
-    message: String,
-    verbosity: Option<u64>,
-    pairs: Vec<(&'static str, Value)>,
-}
-
-impl tracing::field::Visit for Fields {
-    fn record_i64(&mut self, field: &Field, value: i64) {
-        self.record_u64(field, value.unsigned_abs());
+        tracing::warn!(err = "a \"quoted\"\nword", attempts = 3, "Failed");
+        tracing::info!(v = 2, "Changed");
+        tracing::debug!("Reconciled");
+        tracing::error!(target: "hyper", "From a library");
     }
 
-    fn record_u64(&mut self, field: &Field, value: u64) {
-        match field.name() {
-            "v" => self.verbosity = Some(value),
-            name => self.pairs.push((name, value.into())),
+    #[test]
+    fn a_text_line_shows_the_fields_of_its_span_first() {
+        let log = Capture::start("text", 2);
+        log_in_a_reconcile();
+
+        assert!(log.text().starts_with('W'));
+        assert_eq!(
+            log.without_headers(),
+            [
+                r#""Failed" controller="shop" object="shop/web" err="a \"quoted\"\nword" attempts=3"#,
+                r#""Changed" controller="shop" object="shop/web""#,
+            ]
+        );
+    }
+
+    #[test]
+    fn each_verbosity_shows_more() {
+        for (verbosity, expected_lines) in [(0, 1), (2, 2), (4, 3), (8, 4)] {
+            let log = Capture::start("text", verbosity);
+            log_in_a_reconcile();
+
+            assert_eq!(log.text().lines().count(), expected_lines, "-v={verbosity}");
         }
     }
 
-    fn record_str(&mut self, field: &Field, value: &str) {
-        match field.name() {
-            "message" => self.message = value.into(),
-            name => self.pairs.push((name, value.into())),
-        }
-    }
+    #[test]
+    fn a_json_line_has_the_fields_of_its_span() {
+        let log = Capture::start("json", 2);
+        log_in_a_reconcile();
 
-    fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
-        self.record_str(field, &format!("{value:?}"));
-    }
-}
-
-impl<S: Subscriber> Layer<S> for Logger {
-    fn enabled(&self, metadata: &Metadata<'_>, _: Context<'_, S>) -> bool {
-        metadata.is_event() && level_of(metadata) <= self.limit(metadata)
-    }
-
-    fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
-        let (metadata, now, mut fields) = (event.metadata(), Timestamp::now(), Fields::default());
-        event.record(&mut fields);
-        let verbosity = fields.verbosity.unwrap_or(level_of(metadata));
-        if verbosity > self.limit(metadata) {
-            return;
-        }
-        let caller = format!("{}:{}", file(metadata), metadata.line().unwrap_or(0));
-        let line = if self.json {
-            let mut entry = json!({"ts": now.as_microsecond() as f64 / 1e3, "caller": caller, "msg": fields.message});
-            fields.pairs.extend((*metadata.level() != Level::ERROR).then(|| ("v", verbosity.into())));
-            fields.pairs.into_iter().for_each(|(key, value)| entry[key] = value);
-            format!("{entry}\n")
-        } else {
-            let severity = match *metadata.level() {
-                Level::ERROR => 'E',
-                Level::WARN => 'W',
-                _ => 'I',
-            };
-            let show =
-                |value: &Value| if value.is_string() { format!("{:?}", scalar_text(value)) } else { value.to_string() };
-            let pairs: String = fields.pairs.iter().map(|(key, value)| format!(" {key}={}", show(value))).collect();
-            let time = now.strftime("%m%d %H:%M:%S%.6f");
-            format!("{severity}{time} {:7} {caller}] {:?}{pairs}\n", std::process::id(), fields.message)
-        };
-        // There is nowhere left to report a failed write.
-        let _ = std::io::stderr().write_all(line.as_bytes());
+        let mut line: Value = serde_json::from_str(log.text().lines().last().unwrap()).unwrap();
+        let fields = line.as_object_mut().unwrap();
+        assert!(fields.remove("ts").unwrap().is_f64());
+        assert!(fields.remove("caller").unwrap().as_str().unwrap().starts_with("logging.rs:"));
+        assert_eq!(line, json!({"msg": "Changed", "v": 2, "controller": "shop", "object": "shop/web"}));
     }
 }

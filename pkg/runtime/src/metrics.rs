@@ -1,6 +1,14 @@
-//! Prometheus metrics. Series are statics, registered on first use; those that mirror objects are made at each scrape.
+//! Prometheus metrics.
+//!
+//! A [`Series`] is a static that registers itself on first use. Gauges that mirror objects are made anew at each
+//! scrape instead ([`on_scrape`]), so that they cannot outlive those objects.
 
-use std::sync::{LazyLock, OnceLock, atomic::AtomicU64};
+mod standard;
+
+use std::{
+    sync::{LazyLock, OnceLock, atomic::AtomicU64},
+    time::Duration,
+};
 
 use parking_lot::Mutex;
 use prometheus_client::{
@@ -8,6 +16,7 @@ use prometheus_client::{
     metrics::{counter, family::Family, gauge, histogram},
     registry::{Metric, Registry},
 };
+pub(crate) use standard::*;
 
 type Labels = Vec<(&'static str, String)>;
 type FloatGauge = gauge::Gauge<f64, AtomicU64>;
@@ -16,10 +25,11 @@ type Collector = Box<dyn Fn(&mut Scrape) + Send>;
 static REGISTRY: LazyLock<Mutex<Registry>> = LazyLock::new(Mutex::default);
 static COLLECTORS: Mutex<Vec<Collector>> = Mutex::new(Vec::new());
 
+/// A metric with labels. Its methods take the labels' values in the order of their names.
 pub struct Series<M> {
     name: &'static str,
     help: &'static str,
-    labels: &'static [&'static str],
+    label_names: &'static [&'static str],
     family: OnceLock<Family<Labels, M>>,
 }
 
@@ -28,113 +38,110 @@ pub type Counter = Series<counter::Counter>;
 pub type Gauge = Series<FloatGauge>;
 pub type Histogram = Series<histogram::Histogram>;
 
-fn label_set(names: &[&'static str], values: &[&str]) -> Labels {
-    let escape = |value: &&str| value.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
-    names.iter().copied().zip(values.iter().map(escape)).collect()
-}
-
 impl<M: Clone> Series<M>
 where
     Family<Labels, M>: Metric,
 {
-    pub const fn new(name: &'static str, help: &'static str, labels: &'static [&'static str]) -> Self {
-        Self { name, help, labels, family: OnceLock::new() }
+    pub const fn new(name: &'static str, help: &'static str, label_names: &'static [&'static str]) -> Self {
+        Self { name, help, label_names, family: OnceLock::new() }
     }
 
-    fn with(&self, values: &[&str], new: fn() -> M) -> M {
+    fn metric(&self, label_values: &[&str], new_metric: fn() -> M) -> M {
         let family = self.family.get_or_init(|| {
-            let family = Family::new_with_constructor(new);
+            let family = Family::new_with_constructor(new_metric);
             REGISTRY.lock().register(self.name, self.help, family.clone());
             family
         });
-        family.get_or_create(&label_set(self.labels, values)).clone()
+
+        family.get_or_create(&labels(self.label_names, label_values)).clone()
     }
 
-    pub fn remove(&self, values: &[&str]) {
-        self.family.get().map(|family| family.remove(&label_set(self.labels, values)));
-    }
-}
-
-impl Counter {
-    pub fn add(&self, values: &[&str], count: u64) {
-        self.with(values, Default::default).inc_by(count);
-    }
-}
-
-impl Gauge {
-    pub fn set(&self, values: &[&str], value: f64) {
-        self.with(values, Default::default).set(value);
-    }
-
-    pub fn add(&self, values: &[&str], value: f64) {
-        self.with(values, Default::default).inc_by(value);
-    }
-}
-
-impl Histogram {
-    pub fn observe(&self, values: &[&str], elapsed: std::time::Duration) {
-        let new = || histogram::Histogram::new(histogram::exponential_buckets(0.001, 3.0, 12));
-        self.with(values, new).observe(elapsed.as_secs_f64());
-    }
-}
-
-/// The gauges of one scrape.
-#[derive(Default)]
-pub struct Scrape(Registry, String);
-
-impl Scrape {
-    /// Adds text in the exposition format.
-    pub fn line(&mut self, text: String) {
-        self.1 += &(text + "\n");
-    }
-
-    /// Registers a gauge, and returns the function that sets its series.
-    pub fn gauge(&mut self, name: &str, help: &str, labels: &'static [&'static str]) -> impl Fn(&[&str], f64) + use<> {
-        let family = Family::<Labels, FloatGauge>::default();
-        self.0.register(name, help, family.clone());
-        move |values, value| {
-            family.get_or_create(&label_set(labels, values)).set(value);
+    pub fn remove(&self, label_values: &[&str]) {
+        if let Some(family) = self.family.get() {
+            family.remove(&labels(self.label_names, label_values));
         }
     }
 }
 
+impl Counter {
+    pub fn add(&self, label_values: &[&str], count: u64) {
+        self.metric(label_values, Default::default).inc_by(count);
+    }
+}
+
+impl Gauge {
+    pub fn set(&self, label_values: &[&str], value: f64) {
+        self.metric(label_values, Default::default).set(value);
+    }
+
+    pub fn add(&self, label_values: &[&str], value: f64) {
+        self.metric(label_values, Default::default).inc_by(value);
+    }
+}
+
+impl Histogram {
+    /// The buckets reach from a millisecond to about three minutes.
+    pub fn observe(&self, label_values: &[&str], elapsed: Duration) {
+        let new_histogram = || histogram::Histogram::new(histogram::exponential_buckets(0.001, 3.0, 12));
+        self.metric(label_values, new_histogram).observe(elapsed.as_secs_f64());
+    }
+}
+
+fn labels(names: &[&'static str], values: &[&str]) -> Labels {
+    names.iter().zip(values).map(|(name, value)| (*name, escape(value))).collect()
+}
+
+/// The encoder writes a label's value as it is.
+fn escape(value: &str) -> String {
+    value.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n")
+}
+
+/// What collectors add to one scrape.
+#[derive(Default)]
+pub struct Scrape {
+    gauges: Registry,
+    raw_text: String,
+}
+
+impl Scrape {
+    /// Adds text in the exposition format, for a type of metric that the library lacks.
+    pub fn line(&mut self, text: String) {
+        self.raw_text.push_str(&text);
+        self.raw_text.push('\n');
+    }
+
+    /// Registers a gauge, and returns the function that sets its series.
+    pub fn gauge(
+        &mut self,
+        name: &str,
+        help: &str,
+        label_names: &'static [&'static str],
+    ) -> impl Fn(&[&str], f64) + use<> {
+        let family = Family::<Labels, FloatGauge>::default();
+        self.gauges.register(name, help, family.clone());
+
+        move |label_values, value| {
+            family.get_or_create(&labels(label_names, label_values)).set(value);
+        }
+    }
+}
+
+/// Calls `collector` at the start of every scrape.
 pub fn on_scrape(collector: impl Fn(&mut Scrape) + Send + 'static) {
     COLLECTORS.lock().push(Box::new(collector));
 }
 
+/// Every metric, in the text exposition format.
 pub fn render() -> Result<String, std::fmt::Error> {
-    let (mut text, mut scrape) = (String::new(), Scrape::default());
-    COLLECTORS.lock().iter().for_each(|collect| collect(&mut scrape));
+    let mut scrape = Scrape::default();
+    for collector in COLLECTORS.lock().iter() {
+        collector(&mut scrape);
+    }
+
+    let mut text = String::new();
     encode(&mut text, &REGISTRY.lock())?;
-    encode(&mut text, &scrape.0)?;
-    Ok(text + &scrape.1)
-}
+    encode(&mut text, &scrape.gauges)?;
+    text.push_str(&scrape.raw_text);
 
-macro_rules! series {
-    ($($constant:ident: $type:ident $name:literal [$($label:literal),*] $help:literal;)*) => {
-        $(pub(crate) static $constant: $type = $type::new($name, $help, &[$($label),*]);)*
-    };
-}
-
-series! {
-    QUEUE_DEPTH: Gauge "workqueue_depth" ["name"] "Keys that wait for a worker";
-    QUEUE_ADDS: Counter "workqueue_adds" ["name"] "Keys added";
-    QUEUE_RETRIES: Counter "workqueue_retries" ["name"] "Keys added again after a failure";
-    QUEUE_WAIT: Histogram "workqueue_queue_duration_seconds" ["name"] "How long a key waited for a worker";
-    QUEUE_WORK: Histogram "workqueue_work_duration_seconds" ["name"] "How long a worker held a key";
-    QUEUE_UNFINISHED: Gauge "workqueue_unfinished_work_seconds" ["name"] "Time spent on the keys now held";
-    QUEUE_LONGEST: Gauge "workqueue_longest_running_processor_seconds" ["name"] "Time spent on the key held longest";
-    REQUESTS: Counter "rest_client_requests" ["code", "method", "host"] "Requests to the API server";
-    REQUEST_TIME: Histogram "rest_client_request_duration_seconds" ["verb", "host"] "Latency of requests";
-    LIMITER_TIME: Histogram "rest_client_rate_limiter_duration_seconds" ["verb", "host"] "Waits for --kube-api-qps";
-    LEADING: Gauge "leader_election_master_status" ["name"] "1 while this process holds the Lease";
-    FEATURES: Gauge "kubernetes_feature_enabled" ["name", "stage"] "1 for a feature gate that is on";
-    RUNNING: Gauge "running_managed_controllers" ["name", "manager"] "1 for a controller that runs here";
-    RECONCILES: Counter "controller_runtime_reconcile" ["controller", "result"] "Reconciles by result";
-    ERRORS: Counter "controller_runtime_reconcile_errors" ["controller"] "Reconciles that failed";
-    TERMINAL_ERRORS: Counter "controller_runtime_terminal_reconcile_errors" ["controller"] "Failures that are not retried";
-    PANICS: Counter "controller_runtime_reconcile_panics" ["controller"] "Reconciles that panicked";
-    RECONCILE_TIME: Histogram "controller_runtime_reconcile_time_seconds" ["controller"] "Length of a reconcile";
-    ACTIVE_WORKERS: Gauge "controller_runtime_active_workers" ["controller"] "Workers that are reconciling";
-    WORKERS: Gauge "controller_runtime_max_concurrent_reconciles" ["controller"] "Workers in all";
+    Ok(text)
 }

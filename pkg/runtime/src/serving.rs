@@ -1,6 +1,7 @@
 //! An HTTPS listener that hands each request its client's certificates.
 
 use std::{
+    io,
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
     sync::Arc,
     time::Duration,
@@ -17,19 +18,28 @@ use hyper_util::{
     server::conn::auto,
     service::TowerToHyperService,
 };
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Status;
 use rustls::pki_types::CertificateDer;
-use serde_json::json;
-use tokio::net::{TcpListener, TcpSocket};
-use tokio_rustls::TlsAcceptor;
+use tokio::net::{TcpListener, TcpSocket, TcpStream, UdpSocket, lookup_host};
+use tokio_rustls::{Accept, TlsAcceptor};
+use tower::Layer;
 
 use crate::tls;
 
+const BACKLOG: u32 = 1024;
+const DEFAULT_MAX_STREAMS: u32 = 250;
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(30);
+const HEADER_TIMEOUT: Duration = Duration::from_secs(120);
+const PING_INTERVAL: Duration = Duration::from_secs(300);
+
 crate::options! {
+    /// The manager makes the program's own port the default of `secure_port`.
     struct Options("serving", "Secure serving") {
         /// The IP address to serve health and metrics on. 0.0.0.0 and :: mean every address of both families.
         "bind-address" bind_address: String = "0.0.0.0".into(),
         /// The HTTPS port for health and metrics. 0 turns it off.
-        "secure-port" secure_port: u16 = 10261,
+        "secure-port" secure_port: u16 = 0,
         /// Only 0 is accepted: there is no plain HTTP port.
         "port" port: u16 = 0,
         /// Where to keep the self-signed certificate. Without it, the certificate lives in memory.
@@ -65,71 +75,134 @@ pub struct Server {
     max_streams: u32,
 }
 
-/// Listens on an address; an unspecified one means both families where the host has IPv6.
-pub fn listen(address: IpAddr, port: u16, share_port: bool) -> Result<TcpListener> {
-    let bind = |address: IpAddr| {
-        let socket = if address.is_ipv4() { TcpSocket::new_v4()? } else { TcpSocket::new_v6()? };
-        socket.set_reuseaddr(true)?;
-        socket.set_reuseport(share_port)?;
-        socket.bind(SocketAddr::new(address, port))?;
-        socket.listen(1024)
-    };
-    let everywhere = || bind(Ipv6Addr::UNSPECIFIED.into()).or_else(|_| bind(Ipv4Addr::UNSPECIFIED.into()));
-    let listener = if address.is_unspecified() { everywhere() } else { bind(address) };
-    listener.with_context(|| format!("cannot listen on {}", SocketAddr::new(address, port)))
-}
-
 impl Server {
     pub fn bind(options: &Options, address: IpAddr, port: u16, picker: tls::Picker) -> Result<Self> {
-        let acceptor = tls::config(options, picker)?.into();
-        let max_streams = Some(options.http2_max_streams_per_connection).filter(|most| *most > 0).unwrap_or(250);
-        Ok(Self { listener: listen(address, port, options.permit_port_sharing)?, acceptor, max_streams })
+        let acceptor = TlsAcceptor::from(tls::config(options, picker)?);
+        let port_use = if options.permit_port_sharing { PortUse::Shared } else { PortUse::Exclusive };
+        let max_streams = match options.http2_max_streams_per_connection {
+            0 => DEFAULT_MAX_STREAMS,
+            stated => stated,
+        };
+
+        Ok(Self { listener: open_listener(address, port, port_use)?, acceptor, max_streams })
     }
 
+    /// Serves until the future is dropped.
     pub async fn serve(self, router: Router) {
-        const PATIENCE: Duration = Duration::from_secs(30);
         // This builds each route once, and not for every request.
         let router = router.with_state::<()>(());
+
         let mut http = auto::Builder::new(TokioExecutor::new());
-        http.http1().timer(TokioTimer::new()).header_read_timeout(PATIENCE * 4);
+        http.http1().timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT);
         http.http2()
             .timer(TokioTimer::new())
             .max_concurrent_streams(self.max_streams)
-            .keep_alive_interval(PATIENCE * 10);
+            .keep_alive_interval(PING_INTERVAL);
+
         loop {
             let Ok((stream, _)) = self.listener.accept().await else {
-                // Out of file descriptors, most likely.
-                tokio::time::sleep(Duration::from_millis(100)).await;
+                // The process is most likely out of file descriptors.
+                tokio::time::sleep(ACCEPT_PAUSE).await;
                 continue;
             };
+
             let _ = stream.set_nodelay(true);
-            let (handshake, router, http) = (self.acceptor.accept(stream), router.clone(), http.clone());
-            tokio::spawn(async move {
-                let Ok(Ok(stream)) = tokio::time::timeout(PATIENCE, handshake).await else { return };
-                let peer = Peer(stream.get_ref().1.peer_certificates().unwrap_or_default().to_vec().into());
-                let service = TowerToHyperService::new(tower::Layer::layer(&Extension(peer), router));
-                let _ = http.serve_connection(TokioIo::new(stream), service).await;
-            });
+            tokio::spawn(serve_connection(self.acceptor.accept(stream), http.clone(), router.clone()));
         }
     }
 }
 
+/// A failed handshake or connection is the client's business, and is not logged.
+async fn serve_connection(handshake: Accept<TcpStream>, http: auto::Builder<TokioExecutor>, router: Router) {
+    let Ok(Ok(stream)) = tokio::time::timeout(HANDSHAKE_TIMEOUT, handshake).await else {
+        return;
+    };
+
+    let (_, session) = stream.get_ref();
+    let peer = Peer(Arc::new(session.peer_certificates().unwrap_or_default().to_vec()));
+    let service = TowerToHyperService::new(Extension(peer).layer(router));
+
+    let _ = http.serve_connection(TokioIo::new(stream), service).await;
+}
+
+/// Whether other processes may listen on the same port.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum PortUse {
+    Exclusive,
+    Shared,
+}
+
+/// Listens on an address. An unspecified one means both families where the host has IPv6.
+pub fn listen(address: IpAddr, port: u16) -> Result<TcpListener> {
+    open_listener(address, port, PortUse::Exclusive)
+}
+
+fn open_listener(address: IpAddr, port: u16, port_use: PortUse) -> Result<TcpListener> {
+    let bind_to = |address: IpAddr| bind_socket(SocketAddr::new(address, port), port_use);
+
+    let listener = if address.is_unspecified() {
+        bind_to(Ipv6Addr::UNSPECIFIED.into()).or_else(|_| bind_to(Ipv4Addr::UNSPECIFIED.into()))
+    } else {
+        bind_to(address)
+    };
+    listener.with_context(|| format!("cannot listen on {}", SocketAddr::new(address, port)))
+}
+
+fn bind_socket(address: SocketAddr, port_use: PortUse) -> io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4()? } else { TcpSocket::new_v6()? };
+
+    socket.set_reuseaddr(true)?;
+    socket.set_reuseport(port_use == PortUse::Shared)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
+
 /// An error as Kubernetes words it.
 pub fn status(code: StatusCode, message: impl Into<String>) -> Response {
-    let reason = code.canonical_reason().unwrap_or_default().replace(' ', "");
-    let body = json!({"kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Failure",
-        "message": message.into(), "reason": reason, "code": code.as_u16()});
-    (code, Json(body)).into_response()
+    let status = Status {
+        status: Some("Failure".into()),
+        code: Some(code.as_u16().into()),
+        reason: Some(code.canonical_reason().unwrap_or_default().replace(' ', "")),
+        message: Some(message.into()),
+        ..Status::default()
+    };
+
+    (code, Json(status)).into_response()
 }
+
 /// The address from which this machine reaches a server, given as `HOST` or `HOST:PORT`.
 pub async fn address_towards(server: &str) -> Result<IpAddr> {
-    let found = match tokio::net::lookup_host(server).await {
-        Ok(found) => found.collect::<Vec<_>>(),
-        Err(_) => tokio::net::lookup_host((server, 443)).await?.collect(),
+    let server_address = match lookup_host(server).await {
+        Ok(mut addresses) => addresses.next(),
+        Err(_) => lookup_host((server, 443)).await?.next(),
     };
-    let server = found.first().context("the API server has no address")?;
+    let server_address = server_address.context("the API server has no address")?;
+
     // Connecting a UDP socket sends nothing; it only picks a route.
-    let socket = tokio::net::UdpSocket::bind(if server.is_ipv4() { "0.0.0.0:0" } else { "[::]:0" }).await?;
-    socket.connect(server).await?;
+    let socket = UdpSocket::bind(if server_address.is_ipv4() { "0.0.0.0:0" } else { "[::]:0" }).await?;
+    socket.connect(server_address).await?;
     Ok(socket.local_addr()?.ip())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn an_error_is_a_status_object() {
+        let body = axum::body::to_bytes(status(StatusCode::NOT_FOUND, "gone").into_body(), 1024).await.unwrap();
+
+        let expected = json!({
+            "apiVersion": "v1",
+            "kind": "Status",
+            "metadata": {},
+            "status": "Failure",
+            "code": 404,
+            "reason": "NotFound",
+            "message": "gone",
+        });
+        assert_eq!(serde_json::from_slice::<Value>(&body).unwrap(), expected);
+    }
 }

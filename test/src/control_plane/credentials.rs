@@ -36,18 +36,18 @@ impl Server {
 
 /// Writes the keys and certificates that the API server's flags name. Returns the server, and an admin's credentials.
 pub fn issue(folder: &Path, port: u16) -> anyhow::Result<(Server, Value)> {
-    let serving = pki::issue_server(&["127.0.0.1".into()], VALID_DAYS)?;
+    let serving = pki::issue_server(olm_api::CA_NAME_PREFIX, &["127.0.0.1".into()], VALID_DAYS)?;
     std::fs::write(folder.join("server.crt"), &serving.certificate)?;
     std::fs::write(folder.join("server.key"), &serving.key)?;
 
-    let (client_ca, client_ca_key) = pki::new_authority("clients", VALID_DAYS)?;
-    let admin = pki::issue_client(&client_ca, &client_ca_key, "admin", Some("system:masters"), VALID_DAYS)?;
-    std::fs::write(folder.join("ca.crt"), &client_ca)?;
+    let client_ca = pki::new_authority("clients", VALID_DAYS)?;
+    let admin = pki::issue_client(&client_ca.certificate, &client_ca.key, "admin", Some("system:masters"), VALID_DAYS)?;
+    std::fs::write(folder.join("ca.crt"), &client_ca.certificate)?;
 
     // The API server shows this certificate to aggregated APIs, such as that of PackageManifests.
-    let (proxy_ca, proxy_ca_key) = pki::new_authority("proxy", VALID_DAYS)?;
-    let proxy = pki::issue_client(&proxy_ca, &proxy_ca_key, "aggregator", None, VALID_DAYS)?;
-    std::fs::write(folder.join("proxy-ca.crt"), &proxy_ca)?;
+    let proxy_ca = pki::new_authority("proxy", VALID_DAYS)?;
+    let proxy = pki::issue_client(&proxy_ca.certificate, &proxy_ca.key, "aggregator", None, VALID_DAYS)?;
+    std::fs::write(folder.join("proxy-ca.crt"), &proxy_ca.certificate)?;
     std::fs::write(folder.join("proxy.crt"), &proxy.certificate)?;
     std::fs::write(folder.join("proxy.key"), &proxy.key)?;
 

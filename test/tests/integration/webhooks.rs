@@ -61,7 +61,7 @@ fn a_certificate_near_its_expiry_is_replaced_and_the_webhook_follows() {
     let secret = "expiring/expiring-service-cert";
     install(cluster, &[&with_webhook(Sample::new("expiring", "1.0.0"))]);
 
-    let for_one_day = pki::issue_server(&["expiring-service.expiring.svc".into()], 1).unwrap();
+    let for_one_day = pki::issue_server(olm_api::CA_NAME_PREFIX, &["expiring-service.expiring.svc".into()], 1).unwrap();
     let expiring = json!({
         "olmCAKey": BASE64_STANDARD.encode(for_one_day.ca),
         "tls.crt": BASE64_STANDARD.encode(for_one_day.certificate),

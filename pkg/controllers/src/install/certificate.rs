@@ -60,14 +60,14 @@ pub fn secret(metadata: Meta, issued: &Issued, ca_key: &str) -> Value {
 
 /// When a certificate will be due for renewal. `None` if it is due already, or is not valid for this host name.
 pub fn due(issued: &Issued, name: &str) -> Option<Timestamp> {
-    let (_, renew_at) = issued.validity(name)?;
+    let renew_at = issued.validity(name)?.renew_at;
 
     if renew_at > Timestamp::now() { Some(renew_at) } else { None }
 }
 
 /// Issues a certificate for these host names, under a new CA.
 pub fn renew(names: &[String], old: Option<&Issued>) -> Result<Issued> {
-    let mut new = pki::issue_server(names, VALID_DAYS)?;
+    let mut new = pki::issue_server(olm_api::CA_NAME_PREFIX, names, VALID_DAYS)?;
 
     // Servers use the old certificate for a while yet, so its CA stays trusted. That is the first in the old bundle.
     if let Some(old) = old

@@ -1,20 +1,25 @@
 //! Who sent a request: front-proxy headers, then a client certificate, then a bearer token.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc};
 
-use anyhow::{Result, bail};
-use http::HeaderMap;
-use olm_objects::{Json, Key, builtin::Whole, json, kind};
+use anyhow::Result;
+use http::{HeaderMap, header};
+use k8s_openapi::api::authentication::v1::{TokenReview, TokenReviewSpec};
 use rustls::{
     RootCertStore,
     pki_types::UnixTime,
     server::{WebPkiClientVerifier, danger::ClientCertVerifier},
 };
-use serde::Deserialize;
-use serde_json::{Value, json};
 
-use super::Memo;
-use crate::{Cache, Client, GoDuration, Recorder, Store, Watch, pki, reload::Reloading, serving::Peer};
+use super::{
+    front_proxy::FrontProxy,
+    lookup::{self, Lookup},
+    review_cache::ReviewCache,
+};
+use crate::{Client, GoDuration, pki, reload::Reloading, serving::Peer};
+
+const AUTHENTICATED: &str = "system:authenticated";
+const UNAUTHENTICATED: &str = "system:unauthenticated";
 
 crate::options! {
     struct Authentication("authentication", "Authentication") {
@@ -40,161 +45,234 @@ crate::options! {
         /// Headers that name groups.
         "requestheader-group-headers" requestheader_group_headers: Vec<String> = vec!["x-remote-group".into()],
         /// Prefixes of headers that hold extra attributes.
-        "requestheader-extra-headers-prefix" requestheader_extra_headers_prefix: Vec<String> = vec!["x-remote-extra-".into()],
+        "requestheader-extra-headers-prefix" requestheader_extra_headers_prefix: Vec<String> =
+            vec!["x-remote-extra-".into()],
     }
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct User {
-    pub username: String,
-    pub uid: String,
+#[derive(Clone, Debug, Default)]
+pub(super) struct User {
+    pub name: String,
+    pub uid: Option<String>,
     pub groups: Vec<String>,
     pub extra: BTreeMap<String, Vec<String>>,
 }
 
+impl User {
+    fn anonymous() -> Self {
+        Self { name: "system:anonymous".into(), groups: vec![UNAUTHENTICATED.into()], ..Self::default() }
+    }
+
+    pub fn is_in(&self, group: &str) -> bool {
+        self.groups.iter().any(|own| own == group)
+    }
+
+    /// Adds the group that every known user is in. A proxy may also speak for an anonymous one.
+    fn authenticated(mut self) -> Self {
+        if !self.is_in(AUTHENTICATED) && !self.is_in(UNAUTHENTICATED) {
+            self.groups.push(AUTHENTICATED.into());
+        }
+        self
+    }
+}
+
+/// The result of one way to authenticate.
+enum Attempt {
+    /// The request has no such credentials, or there is nothing to check them against.
+    NotTried,
+    Rejected,
+    Accepted(User),
+}
+
+impl From<Option<User>> for Attempt {
+    fn from(user: Option<User>) -> Self {
+        user.map_or(Self::Rejected, Self::Accepted)
+    }
+}
+
 type Verifier = Arc<dyn ClientCertVerifier>;
 
-fn verifier(pem: &str) -> Result<Verifier> {
-    let mut roots = RootCertStore::empty();
-    pki::certificates(pem)?.into_iter().try_for_each(|certificate| roots.add(certificate))?;
-    Ok(WebPkiClientVerifier::builder_with_provider(roots.into(), pki::provider().into()).build()?)
-}
-
-pub struct Authenticator {
+pub(super) struct Authenticator {
     options: Authentication,
     client: Option<Client>,
-    client_ca: Option<Reloading<Verifier>>,
-    proxy_ca: Option<Reloading<Verifier>>,
-    lookup: Option<Arc<Store<Whole>>>,
-    tokens: Memo<Option<User>>,
-}
-
-fn lookup_key() -> Key {
-    Key::new("kube-system", "extension-apiserver-authentication")
+    client_ca_file: Option<Reloading<Verifier>>,
+    proxy_ca_file: Option<Reloading<Verifier>>,
+    /// Supplies the CAs that no flag names.
+    lookup: Option<Lookup>,
+    token_reviews: ReviewCache<Option<User>>,
 }
 
 impl Authenticator {
     pub async fn new(options: Authentication, client: Option<Client>) -> Result<Self> {
-        let file =
-            |path: &str| (!path.is_empty()).then(|| Reloading::new(&[path], |texts| verifier(&texts[0]))).transpose();
-        let (client_ca, proxy_ca) = (file(&options.client_ca_file)?, file(&options.requestheader_client_ca_file)?);
+        let client_ca_file = load_ca_file(&options.client_ca_file)?;
+        let proxy_ca_file = load_ca_file(&options.requestheader_client_ca_file)?;
+        let lacks_a_ca = client_ca_file.is_none() || proxy_ca_file.is_none();
+
         let mut lookup = None;
-        if let Some(client) =
-            client.as_ref().filter(|_| !options.skip_lookup && (client_ca.is_none() || proxy_ca.is_none()))
+        if let Some(client) = &client
+            && lacks_a_ca
+            && !options.skip_lookup
         {
-            // Only a refusal is fatal. An API server that is not up yet is waited for, by the watch.
-            let first =
-                tokio::time::timeout(Duration::from_secs(2), client.get::<Value>(&kind::CONFIG_MAP, &lookup_key()))
-                    .await;
-            if let Ok(Err(error)) = first
-                && matches!(error.code, 401 | 403)
+            if let Err(refusal) = lookup::probe(client).await
                 && !options.tolerate_lookup_failure
             {
-                bail!(
-                    "cannot read ConfigMap {}: {error}; grant that, or pass --authentication-skip-lookup",
-                    lookup_key()
-                );
+                return Err(refusal);
             }
-            let cache = Cache::new(
-                client.clone(),
-                Recorder::new(client.clone(), "authentication"),
-                Duration::from_secs(86_400),
-            );
-            lookup = Some(cache.store(Watch::one(kind::CONFIG_MAP, lookup_key())));
+            lookup = Some(Lookup::watch(client));
         }
-        Ok(Self { options, client, client_ca, proxy_ca, lookup, tokens: Memo::default() })
+
+        Ok(Self { options, client, client_ca_file, proxy_ca_file, lookup, token_reviews: ReviewCache::new() })
     }
 
-    fn looked_up(&self, key: &str) -> Option<String> {
-        self.lookup.as_ref()?.get(&lookup_key())?.rest["data"][key].as_str().map(String::from)
-    }
-
-    /// The CAs from a flag, or else from the cluster.
-    fn trusted(&self, flag: &Option<Reloading<Verifier>>, key: &str) -> Option<Verifier> {
-        flag.as_ref().map(|file| (*file.get()).clone()).or_else(|| verifier(&self.looked_up(key)?).ok())
-    }
-
-    /// A front-proxy setting, from where its CA came.
-    fn proxy_list(&self, flag: &[String], key: &str) -> Vec<String> {
-        let listed = || serde_json::from_str(&self.looked_up(&format!("requestheader-{key}"))?).ok();
-        if self.proxy_ca.is_some() { flag.to_vec() } else { listed().unwrap_or_default() }
-    }
-
-    fn proxied(&self, proxy: &str, headers: &HeaderMap) -> Option<User> {
-        let options = &self.options;
-        let allowed = self.proxy_list(&options.requestheader_allowed_names, "allowed-names");
-        (allowed.is_empty() || allowed.iter().any(|name| name == proxy)).then_some(())?;
-        let values = |flag: &[String], key: &str| -> Vec<String> {
-            let found = self.proxy_list(flag, key).into_iter().flat_map(|name| headers.get_all(name.to_lowercase()));
-            found
-                .map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned())
-                .filter(|text| !text.is_empty())
-                .collect()
-        };
-        let mut user = User {
-            username: values(&options.requestheader_username_headers, "username-headers").into_iter().next()?,
-            uid: values(&options.requestheader_uid_headers, "uid-headers").into_iter().next().unwrap_or_default(),
-            groups: values(&options.requestheader_group_headers, "group-headers"),
-            extra: BTreeMap::new(),
-        };
-        for prefix in self.proxy_list(&options.requestheader_extra_headers_prefix, "extra-headers-prefix") {
-            for (name, value) in headers {
-                if let Some((key, _)) = name
-                    .as_str()
-                    .strip_prefix(&prefix.to_lowercase())
-                    .and_then(|key| form_urlencoded::parse(key.as_bytes()).next())
-                {
-                    user.extra.entry(key.into()).or_default().push(String::from_utf8_lossy(value.as_bytes()).into());
-                }
-            }
-        }
-        Some(user)
-    }
-
-    async fn bearer(&self, client: &Client, token: &str) -> Option<User> {
-        if let Some(known) = self.tokens.get(token) {
-            return known;
-        }
-        let review =
-            client.post_path("/apis/authentication.k8s.io/v1/tokenreviews", &json!({"spec": {"token": token}})).await;
-        let review = review.inspect_err(|error| tracing::warn!(err = %error, "Cannot review a token")).ok()?;
-        let valid = review["status"]["authenticated"] == true && !review.text("/status/user/username").is_empty();
-        let user = valid.then(|| json::decode(&review["status"]["user"]).ok()).flatten();
-        self.tokens.put(token, user.clone(), self.options.token_cache_ttl.0);
-        user
-    }
-
-    /// `None` means that credentials were given and are bad.
+    /// `None` means that credentials were given and are bad. A request with none is from the anonymous user.
     pub async fn authenticate(&self, peer: &Peer, headers: &HeaderMap) -> Option<User> {
-        let (mut user, mut tried) = (None, false);
-        if let Some((own, chain)) = peer.0.split_first() {
-            let mut subject = |ca: Option<Verifier>| {
-                tried |= ca.is_some();
-                ca?.verify_client_cert(own, chain, UnixTime::now()).ok().and_then(|_| pki::subject(own))
-            };
-            user = subject(self.trusted(&self.proxy_ca, "requestheader-client-ca-file"))
-                .and_then(|(name, _)| self.proxied(&name, headers));
-            if user.is_none() {
-                let found = subject(self.trusted(&self.client_ca, "client-ca-file"));
-                user = found.map(|(username, groups)| User { username, groups, ..User::default() });
+        let by_proxy = self.by_front_proxy(peer, headers);
+        if let Attempt::Accepted(user) = by_proxy {
+            return Some(user.authenticated());
+        }
+
+        let by_certificate = self.by_certificate(peer);
+        if let Attempt::Accepted(user) = by_certificate {
+            return Some(user.authenticated());
+        }
+
+        match (by_proxy, by_certificate, self.by_token(headers).await) {
+            (_, _, Attempt::Accepted(user)) => Some(user.authenticated()),
+            (Attempt::NotTried, Attempt::NotTried, Attempt::NotTried) => Some(User::anonymous()),
+            _ => None,
+        }
+    }
+
+    fn by_front_proxy(&self, peer: &Peer, headers: &HeaderMap) -> Attempt {
+        let proxy = match self.verify(peer, self.proxy_ca_file.as_ref(), "requestheader-client-ca-file") {
+            Attempt::Accepted(proxy) => proxy,
+            other => return other,
+        };
+
+        // The settings come from where the CA came.
+        let settings = match (&self.proxy_ca_file, &self.lookup) {
+            (None, Some(lookup)) => FrontProxy::from_cluster(lookup),
+            _ => FrontProxy::from_flags(&self.options),
+        };
+        settings.user(&proxy.name, headers).into()
+    }
+
+    fn by_certificate(&self, peer: &Peer) -> Attempt {
+        self.verify(peer, self.client_ca_file.as_ref(), "client-ca-file")
+    }
+
+    /// Checks the peer's certificate against the CAs of a flag's file, or else those of an entry of the lookup.
+    fn verify(&self, peer: &Peer, ca_file: Option<&Reloading<Verifier>>, lookup_entry: &str) -> Attempt {
+        let Some((certificate, intermediates)) = peer.0.split_first() else {
+            return Attempt::NotTried;
+        };
+        let Some(verifier) = self.verifier(ca_file, lookup_entry) else {
+            return Attempt::NotTried;
+        };
+
+        if verifier.verify_client_cert(certificate, intermediates, UnixTime::now()).is_err() {
+            return Attempt::Rejected;
+        }
+
+        let Some(subject) = pki::subject(certificate) else {
+            return Attempt::Rejected;
+        };
+        Attempt::Accepted(User { name: subject.common_name, groups: subject.organizations, ..User::default() })
+    }
+
+    fn verifier(&self, ca_file: Option<&Reloading<Verifier>>, lookup_entry: &str) -> Option<Verifier> {
+        match ca_file {
+            Some(file) => Some(Verifier::clone(&file.get())),
+            None => verifier_of(&self.lookup.as_ref()?.text(lookup_entry)?).ok(),
+        }
+    }
+
+    async fn by_token(&self, headers: &HeaderMap) -> Attempt {
+        let (Some(client), Some(token)) = (&self.client, bearer_token(headers)) else {
+            return Attempt::NotTried;
+        };
+        if let Some(remembered) = self.token_reviews.get(token) {
+            return remembered.into();
+        }
+
+        let spec = TokenReviewSpec { token: Some(token.into()), audiences: None };
+        match client.review(&TokenReview { spec, ..TokenReview::default() }).await {
+            Ok(review) => {
+                let user = reviewed_user(review);
+                self.token_reviews.insert(token, user.clone(), self.options.token_cache_ttl.0);
+                user.into()
+            }
+            Err(error) => {
+                tracing::warn!(err = %error, "Cannot review a token");
+                Attempt::Rejected
             }
         }
-        let credentials = headers.get("authorization").and_then(|value| value.to_str().ok()?.split_once(' '));
-        if let (None, Some(client), Some((scheme, token))) = (&user, &self.client, credentials)
-            && scheme.eq_ignore_ascii_case("bearer")
-        {
-            (user, tried) = (self.bearer(client, token.trim()).await, true);
-        }
-        let anonymous = || User {
-            username: "system:anonymous".into(),
-            groups: vec!["system:unauthenticated".into()],
-            ..User::default()
-        };
-        let mut user = user.or_else(|| (!tried).then(anonymous))?;
-        if !user.groups.iter().any(|group| group == "system:authenticated" || group == "system:unauthenticated") {
-            user.groups.push("system:authenticated".into());
-        }
-        Some(user)
+    }
+}
+
+fn load_ca_file(path: &str) -> Result<Option<Reloading<Verifier>>> {
+    if path.is_empty() {
+        return Ok(None);
+    }
+
+    Reloading::new(&[path], |texts| verifier_of(&texts[0])).map(Some)
+}
+
+fn verifier_of(ca_pem: &str) -> Result<Verifier> {
+    let mut roots = RootCertStore::empty();
+    for certificate in pki::certificates(ca_pem)? {
+        roots.add(certificate)?;
+    }
+
+    Ok(WebPkiClientVerifier::builder_with_provider(roots.into(), pki::provider().into()).build()?)
+}
+
+fn bearer_token(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    if scheme.eq_ignore_ascii_case("bearer") { Some(token.trim()) } else { None }
+}
+
+fn reviewed_user(review: TokenReview) -> Option<User> {
+    let status = review.status?;
+    if status.authenticated != Some(true) {
+        return None;
+    }
+
+    let user = status.user?;
+    Some(User {
+        name: user.username.filter(|name| !name.is_empty())?,
+        uid: user.uid,
+        groups: user.groups.unwrap_or_default(),
+        extra: user.extra.unwrap_or_default(),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::pki::Authority;
+
+    fn peer(authority: &Authority) -> Peer {
+        let issued = pki::issue_client(&authority.certificate, &authority.key, "ada", Some("staff"), 1).unwrap();
+        Peer(pki::certificates(&issued.certificate).unwrap().into())
+    }
+
+    #[tokio::test]
+    async fn a_certificate_names_a_user_only_if_its_ca_is_trusted() {
+        let trusted = pki::new_authority("trusted", 1).unwrap();
+        let unknown = pki::new_authority("unknown", 1).unwrap();
+        let ca_file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&ca_file, &trusted.certificate).unwrap();
+
+        let options = Authentication { client_ca_file: ca_file.path().display().to_string(), ..Default::default() };
+        let authenticator = Authenticator::new(options, None).await.unwrap();
+        let authenticate = async |peer| authenticator.authenticate(&peer, &HeaderMap::new()).await;
+
+        let user = authenticate(peer(&trusted)).await.unwrap();
+        assert_eq!(user.name, "ada");
+        assert_eq!(user.groups, ["staff", AUTHENTICATED]);
+
+        assert!(authenticate(peer(&unknown)).await.is_none());
+        assert_eq!(authenticate(Peer::default()).await.unwrap().name, "system:anonymous");
     }
 }

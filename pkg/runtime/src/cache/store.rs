@@ -1,24 +1,24 @@
-//! The objects of one watch, with an index.
+//! The objects of one watch, with an index, and the handlers that hear of their changes.
 //!
-//! Objects arrive from the watch and from our own writes, in either order. Resource versions decide which is newer,
-//! and a write older than the watch's position is dropped, so that it cannot bring back a deleted object.
+//! `state` decides which news is taken in. Handlers are called after its lock is released, so they may read any store.
 
-use std::{
-    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
-    sync::Arc,
-};
+use std::sync::Arc;
 
-use olm_objects::{Key, Kind, Meta, Resource, json};
+use olm_objects::{Key, Kind, Meta, Resource};
 use parking_lot::RwLock;
 use tokio::sync::watch;
 use tokio_util::sync::DropGuard;
 
-use super::Sink;
-use crate::Priority;
+use super::{
+    sinks::{Origin, Sink},
+    state::{State, version_of},
+};
+use crate::{Priority, client::decode_text};
 
-/// The terms under which an object can be found.
+/// Gives the index values under which an object can be found.
 pub type Indexer<T> = fn(&T) -> Vec<String>;
 
+/// A creation has no `old`, and a deletion no `new`.
 pub struct Change<'a, T> {
     pub old: Option<&'a T>,
     pub new: Option<&'a T>,
@@ -27,6 +27,11 @@ pub struct Change<'a, T> {
 }
 
 impl<'a, T> Change<'a, T> {
+    /// Shows an object that has not changed as if it were new, so that no handler filters it out.
+    fn resync(object: &'a T) -> Self {
+        Self { old: None, new: Some(object), fresh: false }
+    }
+
     /// The object before the change and after it, as far as it existed.
     pub fn objects(&self) -> impl Iterator<Item = &'a T> + use<'a, T> {
         [self.old, self.new].into_iter().flatten()
@@ -40,43 +45,24 @@ impl<'a, T> Change<'a, T> {
 
 type Handler<T> = Arc<dyn Fn(&Change<T>) + Send + Sync>;
 
-struct State<T> {
-    objects: BTreeMap<Arc<Key>, Arc<T>>,
-    index: BTreeMap<String, BTreeSet<Arc<Key>>>,
-    /// The version of the last watch event.
-    position: u64,
-    /// The UIDs of objects that we deleted, until the watch says so too.
-    tombstones: HashMap<Key, String>,
-    /// The objects that a write may have changed although it failed, until their next change.
-    doubted: HashSet<Key>,
-    /// During a list, the keys that it or a write has confirmed.
-    confirmed: Option<HashSet<Key>>,
-}
-
 pub struct Store<T> {
     pub kind: Kind,
     state: RwLock<State<T>>,
-    indexer: Indexer<T>,
     handlers: RwLock<Vec<Handler<T>>>,
     synced: watch::Sender<bool>,
+    /// Stops the watch when the store is dropped.
     _stop: DropGuard,
-}
-
-fn version(meta: &Meta) -> u64 {
-    meta.resource_version.parse().unwrap_or(0)
-}
-
-fn decode<T: Resource>(text: &str) -> Result<T, String> {
-    serde_json::from_str(text)
-        .or_else(|_| json::decode(&serde_json::from_str(text)?))
-        .map_err(|error| error.to_string())
 }
 
 impl<T: Resource> Store<T> {
     pub(super) fn new(kind: Kind, indexer: Indexer<T>, stop: DropGuard) -> Self {
-        let (objects, index, tombstones, doubted) = Default::default();
-        let state = State { objects, index, position: 0, tombstones, doubted, confirmed: None }.into();
-        Self { kind, state, indexer, handlers: RwLock::default(), synced: watch::Sender::new(false), _stop: stop }
+        Self {
+            kind,
+            state: RwLock::new(State::new(indexer)),
+            handlers: RwLock::default(),
+            synced: watch::Sender::new(false),
+            _stop: stop,
+        }
     }
 
     pub fn get(&self, key: &Key) -> Option<Arc<T>> {
@@ -87,21 +73,22 @@ impl<T: Resource> Store<T> {
         self.get(&Key::new(namespace, name))
     }
 
-    /// By namespace, then name.
+    /// Every object, by namespace and then by name.
     pub fn all(&self) -> Vec<Arc<T>> {
         self.state.read().objects.values().cloned().collect()
     }
 
-    /// `test` must not use this store.
+    /// Whether some object passes a test. The store is locked meanwhile, so `test` must not use it.
     pub fn any(&self, test: impl Fn(&T) -> bool) -> bool {
         self.state.read().objects.values().any(|object| test(object))
     }
 
+    /// The objects of one namespace, by name.
     pub fn within(&self, namespace: &str) -> Vec<Arc<T>> {
         let state = self.state.read();
-        let own =
-            state.objects.range::<Key, _>(Key::new(namespace, "")..).take_while(|(key, _)| key.namespace == namespace);
-        own.map(|(_, object)| object.clone()).collect()
+        let from_namespace = state.objects.range::<Key, _>(Key::new(namespace, "")..);
+
+        from_namespace.take_while(|(key, _)| key.namespace == namespace).map(|(_, object)| object.clone()).collect()
     }
 
     pub fn keys(&self) -> Vec<Key> {
@@ -112,13 +99,21 @@ impl<T: Resource> Store<T> {
         self.within(namespace).iter().map(|object| object.meta().key()).collect()
     }
 
-    pub fn indexed(&self, term: &str) -> Vec<Arc<T>> {
+    /// The objects that have an index value.
+    pub fn indexed(&self, value: &str) -> Vec<Arc<T>> {
         let state = self.state.read();
-        state.index.get(term).into_iter().flatten().filter_map(|key| state.objects.get(key).cloned()).collect()
+        let Some(keys) = state.index.get(value) else {
+            return Vec::new();
+        };
+
+        keys.iter().filter_map(|key| state.objects.get(key).cloned()).collect()
     }
 
-    pub fn indexed_keys(&self, term: &str) -> Vec<Key> {
-        self.state.read().index.get(term).into_iter().flatten().map(|key| Key::clone(key)).collect()
+    pub fn indexed_keys(&self, value: &str) -> Vec<Key> {
+        match self.state.read().index.get(value) {
+            Some(keys) => keys.iter().map(|key| Key::clone(key)).collect(),
+            None => Vec::new(),
+        }
     }
 
     /// Becomes true once the first list is in.
@@ -127,173 +122,243 @@ impl<T: Resource> Store<T> {
     }
 
     pub async fn wait_synced(&self) {
+        // This cannot fail, since the store holds the sender.
         let _ = self.synced().wait_for(|synced| *synced).await;
     }
 
     /// Calls `handler` for what is here now, and after every change.
     pub fn on_change(&self, handler: impl Fn(&Change<T>) + Send + Sync + 'static) {
+        // It is registered first, so that no change falls between the two steps.
         let handler = Arc::new(handler);
         self.handlers.write().push(handler.clone());
-        self.all().iter().for_each(|object| handler(&Change { old: None, new: Some(object), fresh: false }));
+
+        for object in self.all() {
+            handler(&Change::resync(&object));
+        }
     }
 
     fn notify(&self, change: &Change<T>) {
         let handlers = self.handlers.read().clone();
-        handlers.iter().for_each(|handler| handler(change));
+        for handler in handlers {
+            handler(change);
+        }
     }
 
-    /// Puts or removes one object if `admit` allows, then tells the handlers.
-    fn update(&self, key: &Key, new: Option<T>, admit: impl FnOnce(&mut State<T>, Option<&Meta>) -> bool) {
+    /// Stores or removes one object if `is_news` says so, and then tells the handlers. The question and the change
+    /// happen under one lock.
+    fn update(&self, key: &Key, new: Option<Arc<T>>, is_news: impl FnOnce(&mut State<T>) -> bool) {
         let mut state = self.state.write();
-        let old = state.objects.get(key).cloned();
-        if !admit(&mut state, old.as_deref().map(Resource::meta)) || (old.is_none() && new.is_none()) {
+        if !is_news(&mut state) {
             return;
         }
-        for term in old.iter().flat_map(|old| (self.indexer)(old)) {
-            if state.index.get_mut(&term).is_some_and(|keys| keys.remove(key) && keys.is_empty()) {
-                state.index.remove(&term);
-            }
+
+        let old = state.replace(key, new.clone());
+        if old.is_none() && new.is_none() {
+            return;
         }
-        let shared = state.objects.get_key_value(key).map_or_else(|| Arc::new(key.clone()), |(key, _)| key.clone());
-        for term in new.iter().flat_map(self.indexer) {
-            state.index.entry(term).or_default().insert(shared.clone());
-        }
-        let new = new.map(Arc::new);
-        match &new {
-            Some(new) => state.objects.insert(shared, new.clone()),
-            None => state.objects.remove(key),
-        };
-        let was_doubted = state.doubted.remove(key);
+        let may_be_own_write = state.maybe_written.remove(key);
         drop(state);
+
         let fresh = *self.synced.borrow();
         self.notify(&Change { old: old.as_deref(), new: new.as_deref(), fresh });
+
         // A controller may ignore changes that only it makes, but it has decided since without knowing of this one.
-        if was_doubted && new.is_some() {
-            self.notify(&Change { old: None, new: new.as_deref(), fresh: false });
+        if may_be_own_write && let Some(new) = &new {
+            self.notify(&Change::resync(new));
         }
     }
-}
 
-impl<T> State<T> {
-    fn confirm(&mut self, key: &Key) {
-        self.confirmed.as_mut().map(|confirmed| confirmed.insert(key.clone()));
+    fn take_write(&self, meta: &Meta, new: Option<Arc<T>>) {
+        let key = meta.key();
+        self.update(&key, new, |state| state.note_write(&key, version_of(meta)));
     }
 }
 
 impl<T: Resource> Sink for Store<T> {
-    fn observed(&self, key: &Key, at: u64, text: &str, listed: bool) -> Result<(), String> {
+    fn observed(&self, key: &Key, version: u64, text: &str, origin: Origin) -> serde_json::Result<()> {
         // The echo of our own write needs no second decoding.
-        let known = self.get(key).is_some_and(|old| version(old.meta()) == at);
-        let (new, outcome) = match (!known).then(|| decode::<T>(text)).transpose() {
-            Ok(new) => (new, Ok(())),
-            // The last good copy stays, so that an edit we cannot read does not look like a deletion.
-            Err(error) => (None, Err(error)),
-        };
-        let uid = new.as_ref().map(|new| new.meta().uid.clone());
-        self.update(key, new, |state, old| {
-            state.confirm(key);
-            if !listed {
-                state.position = at;
+        let is_echo = self.state.read().stored_version(key) == Some(version);
+        if is_echo {
+            self.state.write().note_observation(key, version, origin);
+            return Ok(());
+        }
+
+        let object = match decode_text::<T>(text) {
+            Ok(object) => Arc::new(object),
+            Err(error) => {
+                // The last good copy stays, so that an edit we cannot read does not look like a deletion.
+                self.state.write().note_observation(key, version, origin);
+                return Err(error);
             }
-            uid.is_some() && state.tombstones.get(key) != uid.as_ref() && old.is_none_or(|old| version(old) < at)
+        };
+
+        self.update(key, Some(object.clone()), |state| {
+            state.note_observation(key, version, origin);
+            state.admits_observed(key, version, &object.meta().uid)
         });
-        outcome
+        Ok(())
     }
 
-    fn observed_deletion(&self, key: &Key, at: u64) {
-        self.update(key, None, |state, old| {
-            state.position = at;
-            state.tombstones.remove(key);
-            old.is_some_and(|old| version(old) <= at)
-        });
+    fn observed_deletion(&self, key: &Key, version: u64) {
+        self.update(key, None, |state| state.note_observed_deletion(key, version));
     }
 
     fn list_started(&self) {
-        let mut state = self.state.write();
-        state.tombstones.clear();
-        state.confirmed = Some(HashSet::new());
+        self.state.write().start_list();
     }
 
     fn list_finished(&self) {
         for key in self.keys() {
-            self.update(&key, None, |state, _| state.confirmed.as_ref().is_some_and(|seen| !seen.contains(&key)));
+            self.update(&key, None, |state| state.is_missing_from_list(&key));
         }
-        self.state.write().confirmed = None;
+
+        self.state.write().finish_list();
         self.synced.send_replace(true);
     }
 
-    fn written(&self, meta: &Meta, text: &str, selected: bool) {
-        let Ok(new) = selected.then(|| decode::<T>(text)).transpose() else { return };
-        self.update(&meta.key(), new, |state, old| {
-            state.confirm(&meta.key());
-            version(meta) > state.position && old.is_none_or(|old| version(old) < version(meta))
-        });
+    fn resync(&self) {
+        for object in self.all() {
+            self.notify(&Change::resync(&object));
+        }
     }
 
-    fn doubt(&self, key: &Key) {
+    fn written(&self, meta: &Meta, text: &str) {
+        // An object that cannot be decoded is reported when the watch brings it.
+        if let Ok(object) = decode_text(text) {
+            self.take_write(meta, Some(Arc::new(object)));
+        }
+    }
+
+    fn written_unselected(&self, meta: &Meta) {
+        self.take_write(meta, None);
+    }
+
+    fn maybe_written(&self, key: &Key) {
         let mut state = self.state.write();
         if state.objects.contains_key(key) {
-            state.doubted.insert(key.clone());
+            state.maybe_written.insert(key.clone());
         }
     }
 
     fn deleted(&self, meta: &Meta) {
-        self.update(&meta.key(), None, |state, old| {
-            let same = old.is_some_and(|old| old.uid == meta.uid);
-            if same {
-                state.tombstones.insert(meta.key(), meta.uid.clone());
-            }
-            same
-        });
-    }
-
-    fn resync(&self) {
-        self.all().iter().for_each(|object| self.notify(&Change { old: None, new: Some(object), fresh: false }));
+        let key = meta.key();
+        self.update(&key, None, |state| state.note_deletion(&key, &meta.uid));
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::*;
-    use olm_objects::{builtin::Partial, kind};
+    use olm_objects::{builtin::Partial, json, kind};
+    use parking_lot::Mutex;
+    use tokio_util::sync::CancellationToken;
 
+    use super::*;
+
+    /// A store of one pod, indexed by its version.
     fn store() -> Store<Partial> {
-        let guard = tokio_util::sync::CancellationToken::new().drop_guard();
-        Store::new(kind::POD, |pod| vec![pod.metadata.resource_version.clone()], guard)
+        let stop = CancellationToken::new().drop_guard();
+        Store::new(kind::POD, |pod| vec![pod.metadata.resource_version.clone()], stop)
     }
 
-    fn pod(at: u64) -> (Key, Meta, String) {
-        let metadata = Meta { name: "a".into(), uid: "u".into(), resource_version: at.to_string(), ..Meta::default() };
-        (metadata.key(), metadata.clone(), json::of(&Partial { metadata }).to_string())
+    fn key() -> Key {
+        Key::cluster("web")
+    }
+
+    fn meta(version: u64) -> Meta {
+        Meta { name: key().name, uid: "1".into(), resource_version: version.to_string(), ..Meta::default() }
+    }
+
+    fn text(version: u64) -> String {
+        json::of(&Partial { metadata: meta(version) }).to_string()
+    }
+
+    fn observe(store: &Store<Partial>, version: u64) {
+        store.observed(&key(), version, &text(version), Origin::Event).unwrap();
+    }
+
+    fn write(store: &Store<Partial>, version: u64) {
+        store.written(&meta(version), &text(version));
     }
 
     #[test]
     fn a_late_event_does_not_undo_our_write() {
-        let (store, (key, newer, text)) = (store(), pod(5));
-        store.written(&newer, &text, true);
-        store.observed(&key, 4, &pod(4).2, false).unwrap();
-        assert_eq!((store.indexed_keys("5"), store.indexed_keys("4")), (vec![key.clone()], vec![]));
-        store.deleted(&newer);
-        store.observed(&key, 5, &text, false).unwrap();
-        assert!(store.get(&key).is_none());
+        let store = store();
+        observe(&store, 3);
+        write(&store, 5);
+        observe(&store, 4);
+
+        assert_eq!(store.indexed_keys("5"), [key()]);
+        assert_eq!(store.indexed_keys("4"), []);
+        assert_eq!(store.indexed_keys("3"), []);
+    }
+
+    #[test]
+    fn a_late_event_does_not_undo_our_deletion() {
+        let store = store();
+        write(&store, 5);
+        store.deleted(&meta(5));
+        observe(&store, 5);
+
+        assert_eq!(store.keys(), []);
     }
 
     #[test]
     fn a_late_answer_does_not_bring_back_a_deleted_object() {
-        let (store, (key, meta, text)) = (store(), pod(5));
-        store.observed(&key, 5, &text, false).unwrap();
-        store.observed_deletion(&key, 6);
-        store.written(&meta, &text, true);
-        assert!(store.all().is_empty());
+        let store = store();
+        observe(&store, 5);
+        store.observed_deletion(&key(), 6);
+        write(&store, 5);
+
+        assert_eq!(store.keys(), []);
+    }
+
+    #[test]
+    fn a_write_that_leaves_the_selector_removes_the_object() {
+        let store = store();
+        observe(&store, 5);
+        store.written_unselected(&meta(6));
+
+        assert_eq!(store.keys(), []);
     }
 
     #[test]
     fn a_list_finds_the_deletions_that_the_watch_missed() {
-        let (store, (key, _, text)) = (store(), pod(5));
-        store.observed(&key, 5, &text, false).unwrap();
+        let store = store();
+        observe(&store, 5);
         store.list_started();
-        assert!(store.observed(&Key::cluster("b"), 7, r#"{"metadata": {"name": 1}}"#, true).is_err());
         store.list_finished();
-        assert!(store.all().is_empty());
+
+        assert_eq!(store.keys(), []);
+    }
+
+    #[test]
+    fn an_edit_that_cannot_be_decoded_keeps_the_last_good_copy() {
+        let store = store();
+        observe(&store, 5);
+
+        store.list_started();
+        assert!(store.observed(&key(), 7, r#"{"metadata": {"name": 1}}"#, Origin::List).is_err());
+        store.list_finished();
+
+        assert_eq!(store.indexed_keys("5"), [key()]);
+    }
+
+    #[test]
+    fn the_change_after_a_lost_reply_is_also_shown_as_a_resync() {
+        let store = store();
+        observe(&store, 5);
+        let resyncs = Arc::new(Mutex::new(Vec::new()));
+        let seen = resyncs.clone();
+        store.on_change(move |change| {
+            if let (None, Some(pod)) = (change.old, change.new) {
+                seen.lock().push(version_of(&pod.metadata));
+            }
+        });
+
+        store.maybe_written(&key());
+        observe(&store, 6);
+        observe(&store, 7);
+
+        assert_eq!(*resyncs.lock(), [5, 6]);
     }
 }

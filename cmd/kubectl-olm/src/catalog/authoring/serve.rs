@@ -66,7 +66,7 @@ impl Listen {
         let catalog = Arc::new(loaded.inspect_err(|error| self.log_termination(error))?);
 
         let interrupted = crate::interrupted()?;
-        let listener = olm_runtime::serving::listen(self.bind_address, self.port, false)?;
+        let listener = olm_runtime::serving::listen(self.bind_address, self.port)?;
         ui::note(format!("Serving {} package(s) on {}", catalog.packages.len(), listener.local_addr()?));
 
         tokio::select! {

@@ -53,7 +53,7 @@ fn is_watch(parameters: &Parameters) -> bool {
 }
 
 /// What a request asks for, in the terms of RBAC.
-pub(super) fn attributes(request: &Request) -> Value {
+pub(super) fn attributes(request: &Request) -> auth::Access {
     let Some(rest) = request.uri().path().strip_prefix(&format!("/apis/{GROUP}/v1/")).filter(|it| !it.is_empty())
     else {
         return auth::non_resource(request);
@@ -69,8 +69,16 @@ pub(super) fn attributes(request: &Request) -> Value {
     } else {
         "list"
     };
-    json!({"resourceAttributes": {"group": GROUP, "version": "v1", "namespace": namespace, "verb": verb,
-        "resource": parts.first(), "name": parts.get(1), "subresource": parts.get(2)}})
+    auth::Access::from(auth::ResourceAttributes {
+        group: Some(GROUP.into()),
+        version: Some("v1".into()),
+        namespace: Some(namespace.into()),
+        verb: Some(verb.into()),
+        resource: parts.first().map(ToString::to_string),
+        name: parts.get(1).map(ToString::to_string),
+        subresource: parts.get(2).map(ToString::to_string),
+        ..Default::default()
+    })
 }
 
 pub(super) fn hash(value: impl std::hash::Hash) -> u64 {

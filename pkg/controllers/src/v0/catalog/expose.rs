@@ -75,7 +75,7 @@ pub(super) fn service(context: &Context, source: &CatalogSource) -> Option<Arc<W
 fn listen(context: &Context, catalog: &Key) -> Result<(u16, String)> {
     let mut listeners = context.listeners.lock();
     if !listeners.contains_key(catalog) {
-        let socket = serving::listen(Ipv4Addr::UNSPECIFIED.into(), 0, false)?;
+        let socket = serving::listen(Ipv4Addr::UNSPECIFIED.into(), 0)?;
         let (port, catalogs, key) = (socket.local_addr()?.port(), context.catalogs.clone(), catalog.clone());
         // Private content can be loaded before the reconcile that closes this port.
         let current = Arc::new(move || {

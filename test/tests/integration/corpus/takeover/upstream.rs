@@ -85,7 +85,7 @@ fn has_owner_among(object: &Value, others: &[Value]) -> bool {
 fn fill_in_certificates(kind: &Kind, object: &mut Value) {
     let key = Key::of(object);
     let host = format!("{}.{}.svc", key.name.trim_end_matches("-cert"), key.namespace);
-    let issued = pki::issue_server(&[host], 30).unwrap();
+    let issued = pki::issue_server(olm_api::CA_NAME_PREFIX, &[host], 30).unwrap();
     let ca = json!(BASE64_STANDARD.encode(issued.ca));
 
     if let Some(ca_bundle) = object.pointer_mut("/spec/conversion/webhook/clientConfig/caBundle") {

@@ -1,0 +1,150 @@
+//! The content of a store, and the rules for which news may change it.
+//!
+//! Objects arrive from the watch and from our own writes, in either order. Resource versions decide which is newer,
+//! and a write older than the watch's position is dropped, so that it cannot bring back a deleted object.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    sync::Arc,
+};
+
+use olm_objects::{Key, Meta, Resource};
+
+use super::{Indexer, sinks::Origin};
+
+pub(super) fn version_of(meta: &Meta) -> u64 {
+    meta.resource_version.parse().unwrap_or(0)
+}
+
+pub(super) struct State<T> {
+    pub objects: BTreeMap<Arc<Key>, Arc<T>>,
+    /// The keys of the objects that have each index value. They share their memory with those of `objects`.
+    pub index: BTreeMap<String, BTreeSet<Arc<Key>>>,
+    /// The objects that a write may have changed although it failed, until their next change.
+    pub maybe_written: HashSet<Key>,
+    indexer: Indexer<T>,
+    /// The version of the last watch event.
+    position: u64,
+    /// The UIDs of objects that we deleted, until the watch says so too.
+    tombstones: HashMap<Key, String>,
+    /// During a list, the keys that it or a write has confirmed.
+    confirmed: Option<HashSet<Key>>,
+}
+
+impl<T: Resource> State<T> {
+    pub fn new(indexer: Indexer<T>) -> Self {
+        Self {
+            objects: BTreeMap::new(),
+            index: BTreeMap::new(),
+            maybe_written: HashSet::new(),
+            indexer,
+            position: 0,
+            tombstones: HashMap::new(),
+            confirmed: None,
+        }
+    }
+
+    pub fn stored_version(&self, key: &Key) -> Option<u64> {
+        self.objects.get(key).map(|object| version_of(object.meta()))
+    }
+
+    fn is_newer_than_stored(&self, key: &Key, version: u64) -> bool {
+        self.stored_version(key).is_none_or(|stored| stored < version)
+    }
+
+    /// Notes that the watch has shown an object, whether or not it is then stored.
+    pub fn note_observation(&mut self, key: &Key, version: u64, origin: Origin) {
+        self.confirm(key);
+        if origin == Origin::Event {
+            self.position = version;
+        }
+    }
+
+    /// Whether an object from the watch is news. It is not if we have since written or deleted it.
+    pub fn admits_observed(&self, key: &Key, version: u64, uid: &str) -> bool {
+        let was_deleted = self.tombstones.get(key).is_some_and(|deleted| deleted == uid);
+        !was_deleted && self.is_newer_than_stored(key, version)
+    }
+
+    /// Notes a deletion from the watch, and returns whether it is news. It is not if we have made the object anew.
+    pub fn note_observed_deletion(&mut self, key: &Key, version: u64) -> bool {
+        self.position = version;
+        self.tombstones.remove(key);
+
+        self.stored_version(key).is_some_and(|stored| stored <= version)
+    }
+
+    /// Notes our own write, and returns whether it is news. It is not if the watch has already passed it.
+    pub fn note_write(&mut self, key: &Key, version: u64) -> bool {
+        self.confirm(key);
+
+        version > self.position && self.is_newer_than_stored(key, version)
+    }
+
+    /// Notes our own deletion, and returns whether it is of the stored object and not of an earlier one of its name.
+    pub fn note_deletion(&mut self, key: &Key, uid: &str) -> bool {
+        let is_stored = self.objects.get(key).is_some_and(|stored| stored.meta().uid == uid);
+        if is_stored {
+            self.tombstones.insert(key.clone(), uid.to_owned());
+        }
+
+        is_stored
+    }
+
+    pub fn start_list(&mut self) {
+        self.tombstones.clear();
+        self.confirmed = Some(HashSet::new());
+    }
+
+    fn confirm(&mut self, key: &Key) {
+        if let Some(confirmed) = &mut self.confirmed {
+            confirmed.insert(key.clone());
+        }
+    }
+
+    /// Whether the list that is ending lacks an object, which must then have been deleted while nothing watched.
+    pub fn is_missing_from_list(&self, key: &Key) -> bool {
+        self.confirmed.as_ref().is_some_and(|confirmed| !confirmed.contains(key))
+    }
+
+    pub fn finish_list(&mut self) {
+        self.confirmed = None;
+    }
+
+    /// Stores or removes an object, and returns the one that was there.
+    pub fn replace(&mut self, key: &Key, new: Option<Arc<T>>) -> Option<Arc<T>> {
+        let shared_key = match self.objects.get_key_value(key) {
+            Some((stored_key, _)) => stored_key.clone(),
+            None => Arc::new(key.clone()),
+        };
+
+        let old = match &new {
+            Some(new) => self.objects.insert(shared_key.clone(), new.clone()),
+            None => self.objects.remove(key),
+        };
+
+        if let Some(old) = &old {
+            self.remove_from_index(key, old);
+        }
+        if let Some(new) = &new {
+            for value in (self.indexer)(new) {
+                self.index.entry(value).or_default().insert(shared_key.clone());
+            }
+        }
+
+        old
+    }
+
+    fn remove_from_index(&mut self, key: &Key, object: &T) {
+        for value in (self.indexer)(object) {
+            let Some(keys) = self.index.get_mut(&value) else {
+                continue;
+            };
+
+            keys.remove(key);
+            if keys.is_empty() {
+                self.index.remove(&value);
+            }
+        }
+    }
+}
