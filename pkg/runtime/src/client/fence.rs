@@ -25,8 +25,9 @@ impl Fence {
     }
 
     pub(super) fn blocks(&self, method: &str, path: &str) -> bool {
-        // A review stores nothing, and is needed to go on serving.
-        let is_review = path.ends_with("reviews");
+        // A review stores nothing, and is needed to go on serving. With another method, the path ends in the name of
+        // an object, which may be anything.
+        let is_review = method == "POST" && path.ends_with("reviews");
         if method == "GET" || is_review {
             return false;
         }
@@ -54,6 +55,14 @@ mod tests {
         assert!(fence.blocks("DELETE", POD));
         assert!(!fence.blocks("GET", POD));
         assert!(!fence.blocks("POST", "/apis/authentication.k8s.io/v1/tokenreviews"));
+    }
+
+    #[test]
+    fn an_object_that_is_named_like_a_review_is_fenced_too() {
+        let fence = Fence::default();
+        fence.allow_writes_until(Instant::now());
+
+        assert!(fence.blocks("DELETE", "/apis/apps/v1/namespaces/shop/deployments/reviews"));
     }
 
     #[test]
