@@ -165,14 +165,15 @@ impl Installed {
                 )
             })
             .collect();
-        if status.phase == Some(csv::Phase::Failed)
-            || status.message.contains("; cause: ")
-            || (status.phase == Some(csv::Phase::Pending) && !status.message.is_empty())
-        {
+        let trouble = olm_policy::csv::Trouble::of(status);
+        if trouble.is_some() || (status.phase == Some(csv::Phase::Pending) && !status.message.is_empty()) {
             it.trouble(
                 &format!(
                     "{}{unmet}",
-                    status.message.split_once("; cause: ").map_or(status.message.as_str(), |(_, cause)| cause)
+                    match trouble {
+                        Some(olm_policy::csv::Trouble::PodsDoNotRun { cause }) => cause,
+                        _ => &status.message,
+                    }
                 ),
                 false,
             );

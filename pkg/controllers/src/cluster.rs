@@ -20,7 +20,7 @@ mod subscriptions;
 use olm_api::{Key, Meta, Resource, kind, labels};
 
 pub use copy::{Copy, Digests};
-pub use csvs::{CAUSE, Csvs};
+pub use csvs::Csvs;
 pub use everything::{Cluster, Context, keys};
 pub use extensions::Extensions;
 pub use groups::{Groups, NoUsableGroup, is_admitted};

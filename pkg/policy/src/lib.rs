@@ -6,6 +6,7 @@
 pub mod census;
 pub mod conditions;
 pub mod crd;
+pub mod csv;
 pub mod drift;
 pub mod fitness;
 pub mod footprint;

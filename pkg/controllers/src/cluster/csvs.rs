@@ -7,9 +7,6 @@ use olm_runtime::Store;
 
 use super::index;
 
-/// Leads the part of a CSV's message that says why its pods do not run.
-pub const CAUSE: &str = "; cause: ";
-
 /// The store of CSVs, without their copies.
 #[derive(Clone)]
 pub struct Csvs {

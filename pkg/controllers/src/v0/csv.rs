@@ -25,7 +25,7 @@ use crate::wiring::Wiring;
 use crate::{
     Shared,
     cluster::plans::is_starting,
-    cluster::{self, CAUSE, Cluster, keys, owning_csvs},
+    cluster::{self, Cluster, keys, owning_csvs},
     install::Installer,
     metrics,
 };

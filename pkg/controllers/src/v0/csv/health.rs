@@ -12,7 +12,7 @@ use olm_api::{
 };
 use serde_json::json;
 
-use super::{CAUSE, Context, install, phases::Progress, requirements};
+use super::{Context, install, phases::Progress, requirements};
 use crate::cluster::index::owned_by;
 
 /// Most pods start within this, and are never asked about.
@@ -23,7 +23,7 @@ pub(super) enum Health {
     CertificateDue,
     Missing(String),
     Changed(String),
-    Waiting(String),
+    Waiting(String, Option<String>),
     PastDeadline(String),
 }
 
@@ -106,15 +106,18 @@ pub(super) async fn check(
     install::repair_deployments(context, &installer, csv, wanted).await?;
 
     if let Some((live, why)) = running.iter().find_map(|it| Some((it, it.waiting_for()?))) {
-        let cause =
-            diagnose(context, csv, live, progress).await.map(|cause| format!("{CAUSE}{cause}")).unwrap_or_default();
-        let message =
-            format!("installing: waiting for deployment {} to become ready: {why}{cause}", live.metadata.name);
-        return Ok(if live.is_past_deadline() { Health::PastDeadline(message) } else { Health::Waiting(message) });
+        let cause = diagnose(context, csv, live, progress).await;
+        let message = format!("installing: waiting for deployment {} to become ready: {why}", live.metadata.name);
+        let message = olm_policy::csv::with_cause(&message, cause.as_deref());
+        return Ok(if live.is_past_deadline() {
+            Health::PastDeadline(message)
+        } else {
+            Health::Waiting(message, cause)
+        });
     }
     for api in &csv.spec.apiservicedefinitions.owned {
         if !requirements::is_available(context, api, progress).await {
-            return Ok(Health::Waiting("apiServices not installed".into()));
+            return Ok(Health::Waiting("apiServices not installed".into(), None));
         }
     }
     Ok(Health::Healthy)

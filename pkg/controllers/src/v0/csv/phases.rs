@@ -159,24 +159,24 @@ async fn watch_over(context: &Context, csv: &Csv, group: &OperatorGroup, progres
             progress.enter(Phase::InstallReady, Reason::InstallWaiting, why)
         }
         (Some(Phase::Succeeded), Health::Changed(why)) => progress.enter(Phase::InstallReady, UNHEALTHY, why),
-        (Some(Phase::Succeeded), Health::Missing(why) | Health::Waiting(why) | Health::PastDeadline(why)) => {
+        (Some(Phase::Succeeded), Health::Missing(why) | Health::Waiting(why, _) | Health::PastDeadline(why)) => {
             progress.enter(Phase::Failed, UNHEALTHY, why)
         }
         (_, Health::PastDeadline(why)) => progress.enter(Phase::Failed, CHECK_FAILED, format!("install failed: {why}")),
-        (_, Health::Waiting(why))
+        (_, Health::Waiting(_, cause))
             if timed_out || (phase == Some(Phase::Installing) && progress.time_in_phase() >= INSTALL_TIMEOUT) =>
         {
             progress.enter(
                 Phase::Failed,
                 CHECK_FAILED,
-                format!("install timeout{}", why.find(super::CAUSE).map_or("", |at| &why[at..])),
+                olm_policy::csv::with_cause("install timeout", cause.as_deref()),
             );
         }
-        (Some(Phase::Installing), Health::Waiting(why)) => {
+        (Some(Phase::Installing), Health::Waiting(why, _)) => {
             progress.enter(Phase::Installing, Reason::InstallWaiting, why);
             progress.again_within(INSTALL_TIMEOUT.saturating_sub(progress.time_in_phase()));
         }
-        (_, Health::Changed(why) | Health::Missing(why) | Health::Waiting(why)) => {
+        (_, Health::Changed(why) | Health::Missing(why) | Health::Waiting(why, _)) => {
             progress.enter(Phase::Pending, Reason::NeedsReinstall, why)
         }
     }

@@ -33,7 +33,7 @@ fn has_failed_plan(namespace: &Namespace, subscription: &Subscription) -> bool {
 fn is_stuck(namespace: &Namespace, subscription: &Subscription, csv: &Csv) -> bool {
     let has_failed = csv.status.phase == Some(csv::Phase::Failed);
     if subscription.spec.has_failure_policy() {
-        has_failed || has_failed_plan(namespace, subscription) || csv.status.message.contains(crate::cluster::CAUSE)
+        olm_policy::csv::Trouble::of(&csv.status).is_some() || has_failed_plan(namespace, subscription)
     } else {
         has_failed && namespace.fails_forward()
     }

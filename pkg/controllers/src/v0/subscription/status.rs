@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use olm_api::{
-    Condition, Conditions, InstallPlan, Subscription, csv, field, installplan, kind, labels,
+    Condition, Conditions, InstallPlan, Subscription, field, installplan, kind, labels,
     subscription::{CatalogHealth, PlanRef, State},
     time::now,
 };
@@ -200,9 +200,9 @@ pub(super) fn describe(catalogs: &Catalogs, namespace: &mut Namespace) {
         for kind in ["InstallPlanPending", "InstallPlanFailed", "InstallPlanMissing"] {
             it.status.conditions.set_or_unset(kind, about_plan.clone().filter(|condition| condition.type_ == kind));
         }
-        let troubled = namespace.csv(field::text(&it.status.installed_csv)).filter(|it| {
-            it.status.phase == Some(csv::Phase::Failed) || it.status.message.contains(crate::cluster::CAUSE)
-        });
+        let troubled = namespace
+            .csv(field::text(&it.status.installed_csv))
+            .filter(|it| olm_policy::csv::Trouble::of(&it.status).is_some());
         let condition = troubled.map(|it| {
             Condition::new(
                 UNHEALTHY,

@@ -1,0 +1,5 @@
+//! The life of a ClusterServiceVersion.
+
+mod trouble;
+
+pub use trouble::{Trouble, with_cause};
