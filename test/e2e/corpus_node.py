@@ -34,7 +34,7 @@ def subscribe(package: Package, namespace: str) -> None:
     providers = [Package(CORPUS / "bundles" / name) for name in PROVIDERS.get(package.folder.name, [])]
 
     source = {"sourceType": "grpc", "image": publish_catalog(package, *providers)}
-    group = {} if first.supports(olm_api::csv::InstallModeType::AllNamespaces) else {"targetNamespaces": [namespace]}
+    group = {} if first.supports("AllNamespaces") else {"targetNamespaces": [namespace]}
     subscription = {
         **package.subscription,
         "source": "corpus",
