@@ -4,10 +4,12 @@
 //! the answer. The client's previews ask the same questions, so the two cannot disagree.
 
 pub mod census;
+pub mod clustercatalog;
 pub mod conditions;
 pub mod crd;
 pub mod csv;
 pub mod drift;
+pub mod extension;
 pub mod fitness;
 pub mod footprint;
 mod obstacle;

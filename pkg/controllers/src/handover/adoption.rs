@@ -12,9 +12,10 @@ use olm_api::{
     extension::{ADOPTED, ADOPTS},
     kind,
 };
+use olm_policy::extension::state::AdoptedPods;
 use olm_resolver::Installed;
 use olm_runtime::{Client, Store};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::{
     cluster::{Csvs, Stores, Subscriptions, yields},
@@ -79,16 +80,18 @@ impl Adoption {
         Ok(())
     }
 
-    /// By Deployment, the fingerprint of what is wanted and the pod template that runs now. The template is kept for as
-    /// long as the Deployment renders to that fingerprint, so that an adoption restarts no pod.
-    pub fn running_pods(&self, objects: &[Wanted]) -> BTreeMap<String, (String, Value)> {
+    /// The pods that run now, by the name of each wanted Deployment.
+    pub fn running_pods(&self, objects: &[Wanted]) -> BTreeMap<String, AdoptedPods> {
         let mut pods = BTreeMap::new();
 
         for wanted in objects {
             if wanted.kind == kind::DEPLOYMENT
                 && let Some(live) = self.deployments.get(&wanted.key())
             {
-                pods.insert(live.metadata.name.clone(), (wanted.fingerprint().into(), live.spec["template"].clone()));
+                let fingerprint = wanted.fingerprint().into();
+                let template = live.spec["template"].clone();
+
+                pods.insert(live.metadata.name.clone(), AdoptedPods { fingerprint, template });
             }
         }
         pods

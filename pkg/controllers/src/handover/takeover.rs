@@ -1,26 +1,26 @@
-//! Retires what only upstream OLM needed, each part once the daemon has taken its place.
+//! Retires what only upstream OLM needed: its package server, and the ConfigMaps into which it unpacked bundles.
 //!
-//! Catalog pods are the catalog controller's to delete, which it does when it has read their image.
+//! Each goes once the daemon has taken its place. Catalog pods are the catalog controller's to delete, which it does
+//! when it has read their image.
 
-use crate::cluster::{self, Cluster, keys};
-use crate::wiring::Wiring;
-use crate::{Shared, apply};
-use anyhow::Result;
-use olm_api::Conditions;
-use olm_api::Key;
-use olm_api::Meta;
-use olm_api::StringMap;
-use olm_api::builtin::Partial;
-use olm_api::kind;
-use olm_api::labels;
-use olm_api::takeover::{API_SERVICE, RECORD};
-use olm_api::{InstallPlan, installplan};
-use olm_runtime::Controller;
-use olm_runtime::Requeue;
-use olm_runtime::Store;
-use olm_runtime::manager::Setup;
-use serde_json::json;
 use std::sync::Arc;
+
+use olm_api::{
+    Csv, InstallPlan, Key, Meta, StringMap,
+    builtin::{ApiService, Partial},
+    installplan::Phase,
+    kind, labels,
+    takeover::{API_SERVICE, RECORD},
+};
+use olm_runtime::{Client, Controller, Failure, Requeue, Store, manager::Setup};
+use serde_json::json;
+
+use crate::{
+    Shared, apply,
+    cluster::Csvs,
+    servers::PACKAGE_SERVER_SERVICE,
+    wiring::{Wiring, with_context},
+};
 
 olm_runtime::options! {
     struct Options("takeoverController", "Takeover controller") {
@@ -29,81 +29,123 @@ olm_runtime::options! {
     }
 }
 
+/// The name of the CSV of upstream's package server.
 const PACKAGE_SERVER: &str = "packageserver";
 
-struct Own {
-    package_server: Key,
+/// All that a reconcile can read or write with.
+struct Context {
+    client: Client,
+    csvs: Csvs,
+    plans: Arc<Store<InstallPlan>>,
+    api_services: Arc<Store<ApiService>>,
     config_maps: Arc<Store<Partial>>,
+    /// The key of the package server's CSV.
+    package_server: Key,
 }
 
-type Context = cluster::Context<Own>;
+pub fn build(shared: &Shared, setup: Setup) -> anyhow::Result<Controller> {
+    let options: Options = setup.settings.get()?;
 
-/// Upstream unpacks each bundle into a ConfigMap named by a hash, which owns the Job and its RBAC.
-fn is_unpacked(it: &Meta) -> bool {
-    it.name.len() == 63
-        && it.name.bytes().all(|c| c.is_ascii_hexdigit())
-        && !it.owners(&kind::CATALOG_SOURCE).is_empty()
-}
-
-pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
     let wiring = Wiring::new(shared, &setup);
-    let (it, package_server) =
-        (shared.cluster(), Key::new(&setup.settings.get::<Options>()?.namespace, PACKAGE_SERVER));
-    let config_maps = wiring.stores().config_maps();
-    let (own, maps) =
-        (Own { package_server: package_server.clone(), config_maps: config_maps.clone() }, config_maps.clone());
-    Ok(Context::controller(wiring, 1, own, reconcile)
-        .watches(&it.csvs, |csv| Vec::from_iter((csv.metadata.name == PACKAGE_SERVER).then(|| csv.metadata.key())))
-        .watches(&it.api_services, keys(shared, |it: &Cluster, _| it.csvs.indexed_keys(API_SERVICE)))
-        .watches(&config_maps, |map| Vec::from_iter(is_unpacked(&map.metadata).then(|| map.metadata.key())))
-        .watches_when(
-            &it.plans,
-            |old, new| old.status.phase != new.status.phase,
-            move |_| maps.all().iter().filter(|it| is_unpacked(&it.metadata)).map(|it| it.metadata.key()).collect(),
-        ))
+    let stores = wiring.stores();
+    let context = Arc::new(Context {
+        client: wiring.client(),
+        csvs: stores.csvs(),
+        plans: stores.plans(),
+        api_services: stores.api_services(),
+        config_maps: stores.config_maps(),
+        package_server: Key::new(&options.namespace, PACKAGE_SERVER),
+    });
+
+    let controller = wiring
+        .controller(1, context.clone(), reconcile)
+        .watches(&context.csvs, if_package_server)
+        .watches(&context.api_services, with_context(&context, package_servers))
+        .watches(&context.config_maps, if_unpacked_bundle)
+        .watches_when(&context.plans, has_new_phase, with_context(&context, unpacked_bundles));
+    Ok(controller)
 }
 
-/// Deleting the CSV would delete the APIService too, and so break discovery, while that still names it as its owner.
-async fn retire_package_server(context: &Context, key: &Key) -> Result<()> {
-    let is_ours = |it: &olm_api::builtin::ApiService| {
-        it.metadata.label(labels::OWNER).is_empty()
-            && it.spec["service"]["name"] == crate::servers::PACKAGE_SERVER_SERVICE
-            && it.status.conditions.is_true("Available")
-    };
-    let (Some(csv), true) =
-        (context.csvs.get(key), context.api_services.find("", API_SERVICE).is_some_and(|it| is_ours(&it)))
-    else {
-        return Ok(());
-    };
-    let saved = olm_render::object(
-        &kind::CSV,
-        olm_render::meta(key.clone(), csv.metadata.labels.clone()),
-        json!({"spec": csv.spec}),
-    );
-    let record = olm_render::object(
-        &kind::CONFIG_MAP,
-        olm_render::meta(Key::new(&key.namespace, RECORD), StringMap::new()),
-        json!({"data": {PACKAGE_SERVER: saved.to_string()}}),
-    );
-    apply::upsert(&context.client, &kind::CONFIG_MAP, &record, apply::Expect::Present).await?;
-    Ok(context.client.delete(&kind::CSV, &csv.metadata).await?)
+fn if_package_server(csv: &Csv) -> Vec<Key> {
+    if csv.metadata.name == PACKAGE_SERVER { vec![csv.metadata.key()] } else { Vec::new() }
 }
 
-async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue> {
-    if key == context.own.package_server {
-        retire_package_server(&context, &key).await?;
+fn package_servers(context: &Context, _: &ApiService) -> Vec<Key> {
+    context.csvs.keys_using_api(API_SERVICE)
+}
+
+fn if_unpacked_bundle(config_map: &Partial) -> Vec<Key> {
+    if is_unpacked_bundle(&config_map.metadata) { vec![config_map.metadata.key()] } else { Vec::new() }
+}
+
+fn unpacked_bundles(context: &Context, _: &InstallPlan) -> Vec<Key> {
+    context.config_maps.all().iter().flat_map(|config_map| if_unpacked_bundle(config_map)).collect()
+}
+
+fn has_new_phase(old: &InstallPlan, new: &InstallPlan) -> bool {
+    old.status.phase != new.status.phase
+}
+
+/// The key is that of the package server's CSV, or of a ConfigMap.
+async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue, Failure> {
+    if key == context.package_server {
+        retire_package_server(&context).await?;
     }
-    let needs = |plan: &Arc<InstallPlan>| {
-        plan.status.phase != Some(installplan::Phase::Complete)
-            && plan.status.plan.iter().any(|step| step.resource.manifest.contains(&key.name))
-    };
-    if let Some(map) = context
-        .own
-        .config_maps
-        .get(&key)
-        .filter(|it| is_unpacked(&it.metadata) && !context.plans.all().iter().any(needs))
+
+    if let Some(config_map) = context.config_maps.get(&key)
+        && is_unpacked_bundle(&config_map.metadata)
+        && !context.plans.all().iter().any(|plan| still_needs(plan, &key.name))
     {
-        context.client.delete(&kind::CONFIG_MAP, &map.metadata).await?;
+        context.client.delete(&kind::CONFIG_MAP, &config_map.metadata).await?;
     }
     Ok(Requeue::OnChange)
+}
+
+/// Upstream unpacks each bundle into a ConfigMap named by a hash, which owns the Job and its RBAC.
+fn is_unpacked_bundle(config_map: &Meta) -> bool {
+    let is_hash = config_map.name.len() == 63 && config_map.name.bytes().all(|byte| byte.is_ascii_hexdigit());
+
+    is_hash && !config_map.owners(&kind::CATALOG_SOURCE).is_empty()
+}
+
+/// Whether a plan has yet to read a bundle from the ConfigMap of this name.
+fn still_needs(plan: &InstallPlan, config_map: &str) -> bool {
+    let points_at_it = plan.status.plan.iter().any(|step| step.resource.manifest.contains(config_map));
+
+    points_at_it && plan.status.phase != Some(Phase::Complete)
+}
+
+/// Whether the daemon serves PackageManifests, through an APIService that no longer names a CSV as its owner.
+fn is_taken_over(api_service: &ApiService) -> bool {
+    api_service.metadata.label(labels::OWNER).is_empty()
+        && api_service.spec["service"]["name"] == PACKAGE_SERVER_SERVICE
+        && api_service.is_available()
+}
+
+async fn retire_package_server(context: &Context) -> anyhow::Result<()> {
+    let Some(csv) = context.csvs.get(&context.package_server) else {
+        return Ok(());
+    };
+
+    // Deleting the CSV any earlier would delete the APIService too, and so break discovery.
+    let api_service = context.api_services.find("", API_SERVICE);
+    if !api_service.is_some_and(|api_service| is_taken_over(&api_service)) {
+        return Ok(());
+    }
+
+    save_for_revert(context, &csv).await?;
+    context.client.delete(&kind::CSV, &csv.metadata).await?;
+    Ok(())
+}
+
+/// Keeps the CSV in a ConfigMap, from which `kubectl olm takeover --revert` makes it again.
+async fn save_for_revert(context: &Context, csv: &Csv) -> anyhow::Result<()> {
+    let metadata = olm_render::meta(csv.metadata.key(), csv.metadata.labels.clone());
+    let saved = olm_render::object(&kind::CSV, metadata, json!({"spec": csv.spec}));
+
+    let metadata = olm_render::meta(Key::new(&csv.metadata.namespace, RECORD), StringMap::new());
+    let record = olm_render::object(&kind::CONFIG_MAP, metadata, json!({"data": {PACKAGE_SERVER: saved.to_string()}}));
+
+    apply::upsert(&context.client, &kind::CONFIG_MAP, &record, apply::Expect::Present).await?;
+    Ok(())
 }

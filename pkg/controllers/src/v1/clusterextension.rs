@@ -1,45 +1,52 @@
 //! Installs each ClusterExtension: chooses a bundle, records it, and rolls it out phase by phase.
 //!
-//! What is installed is decided by the record in `state`, never by the status.
+//! A reconcile has three steps. [`resolve`] decides which revision the extension should have, [`revision`] makes the
+//! cluster match it, and the status then says how both went. What is installed is decided by the state that
+//! [`records`] keeps, never by the status.
 
-mod content;
 mod dependencies;
+mod dependents;
 mod helm;
 mod objects;
+mod preflight;
+mod records;
 mod removal;
 mod resolve;
+mod revision;
 mod rollout;
-mod state;
-mod status;
+mod target;
+mod triggers;
 mod watches;
 
-use crate::Shared;
-use crate::cluster::{self, keys};
-use crate::content::{Bundles, Catalogs, Revisions};
-use crate::handover::adoption::Adoption;
-use crate::install::{Installer, Wanted};
-use crate::wiring::Wiring;
-use anyhow::Result;
-use olm_api::Conditions;
-use olm_api::Key;
-use olm_api::Meta;
-use olm_api::Resource;
-use olm_api::builtin::Crd;
-use olm_api::extension::FINALIZER;
-use olm_api::{ClusterCatalog, ClusterExtension};
-use olm_api::{kind, labels};
-use olm_policy::census::Claimant;
-use olm_policy::drift::Rollout;
-use olm_runtime::Controller;
-use olm_runtime::Priority;
-use olm_runtime::Requeue;
-use olm_runtime::Store;
-use olm_runtime::manager::Setup;
-use rollout::Pass;
-use serde_json::json;
-use state::{Revision, State};
-use std::collections::BTreeSet;
 use std::sync::Arc;
+
+use jiff::Timestamp;
+use olm_api::{
+    ClusterCatalog, ClusterExtension, Key, OperatorCondition,
+    builtin::{Crd, Deployment, Partial, Whole},
+    extension::{FINALIZER, Reason},
+    kind, labels,
+};
+use olm_policy::{
+    census::Claimant,
+    extension::{
+        state::{Revision, State},
+        status::{self, Attempt, Recheck, Report, Setback},
+    },
+};
+use olm_registry::mirrors::Mirrors;
+use olm_runtime::{ApiError, Client, Controller, Failure, Queue, Requeue, Store, failure::Class, manager::Setup};
+use serde_json::json;
+
+use self::{helm::Helm, records::StoredState, resolve::Advance, watches::Watches};
+use crate::{
+    Shared,
+    cluster::{Csvs, Extensions, Rbac},
+    content::{Bundles, Catalogs, Revisions},
+    handover::adoption::Adoption,
+    install::{Installer, Installers},
+    wiring::Wiring,
+};
 
 olm_runtime::options! {
     struct Options("clusterExtensionController", "ClusterExtension controller") {
@@ -50,207 +57,203 @@ olm_runtime::options! {
     }
 }
 
-struct Own {
-    catalogs: Arc<Catalogs>,
+/// All that a reconcile can read or write with.
+struct Context {
+    client: Client,
+    queue: Arc<Queue>,
+    installers: Installers,
+    adoption: Adoption,
+
+    extensions: Extensions,
     cluster_catalogs: Arc<Store<ClusterCatalog>>,
+    csvs: Csvs,
+    conditions: Arc<Store<OperatorCondition>>,
+    namespaces: Arc<Store<Partial>>,
+    accounts: Arc<Store<Partial>>,
+    crds: Arc<Store<Crd>>,
+    deployments: Arc<Store<Deployment>>,
+    secrets: Arc<Store<Whole>>,
+    rbac: Rbac,
+    watches: Watches,
+
+    catalogs: Arc<Catalogs>,
     bundles: Arc<Bundles>,
     revisions: Revisions,
-    adoption: Adoption,
     solver: dependencies::Solver,
-    watches: watches::Watches,
-    mirrors: olm_registry::mirrors::Mirrors,
-    /// `None` while its gate is off.
-    helm: Option<helm::Helm>,
-    converts: bool,
+
+    mirrors: Mirrors,
+    /// `None` while its feature gate is off.
+    helm: Option<Helm>,
+    converts_legacy_manifests: bool,
 }
 
-type Context = cluster::Context<Own>;
+impl Context {
+    /// The installer for one revision of an extension, with only its ServiceAccount's rights if it names one.
+    fn installer(&self, extension: &ClusterExtension, revision: &Revision) -> Installer {
+        let claimant = Claimant::of_extension(extension, &revision.name, &revision.version);
+        let account = extension.spec.service_account.as_ref().map(|account| account.name.as_str());
+        let accepted_loss = extension.metadata.annotation(labels::ACCEPT_DATA_LOSS);
 
-/// A failure that lasts until someone changes the spec: its reason, and its message.
-#[derive(Debug, thiserror::Error)]
-#[error("{1}")]
-struct Blocked(&'static str, String);
-
-fn invalid(cause: impl std::fmt::Display) -> Blocked {
-    Blocked("InvalidConfiguration", format!("invalid ClusterExtension configuration: {cause}"))
-}
-
-/// The installer for one revision of an extension, with only its ServiceAccount's rights if it names one.
-fn installer(context: &Context, extension: &ClusterExtension, revision: &Revision) -> Installer {
-    let claimant = Claimant::of_extension(extension, &revision.name, &revision.version);
-    let account = extension.spec.service_account.as_ref().map(|account| account.name.as_str());
-
-    context
-        .installers
-        .with_account(claimant, account)
-        .accepting_loss([extension.metadata.annotation(labels::ACCEPT_DATA_LOSS)])
-}
-
-/// The CSV that an extension is to take over, until it has.
-fn csv_to_adopt(context: &Context, extension: &ClusterExtension, state: &State) -> Option<String> {
-    if state.installed.is_some() {
-        return None;
+        self.installers.with_account(claimant, account).accepting_loss([accepted_loss])
     }
-    context.own.adoption.candidate(extension)
+
+    /// The name of the CSV that an extension is to take over, until it has.
+    fn csv_to_adopt(&self, extension: &ClusterExtension, state: &State) -> Option<String> {
+        if state.installed.is_some() {
+            return None;
+        }
+        self.adoption.candidate(extension)
+    }
 }
 
-fn owners<T: Resource>(cluster: &cluster::Cluster, object: &T) -> Vec<Key> {
-    Vec::from_iter(cluster.extension_of(object.meta()).map(|it| it.metadata.key()))
-}
+pub fn build(shared: &Shared, setup: Setup) -> anyhow::Result<Controller> {
+    let options: Options = setup.settings.get()?;
+    let helm = Helm { program: options.helm_binary, scratch: shared.scratch().into() };
 
-fn everyone<T>(cluster: &cluster::Cluster, _: &T) -> Vec<Key> {
-    cluster.extensions.keys()
-}
-
-/// Those that may be waiting for something outside themselves.
-fn unsettled<T>(cluster: &cluster::Cluster, _: &T) -> Vec<Key> {
-    let is_settled =
-        |it: &ClusterExtension| it.status.conditions.find("Progressing").is_some_and(|it| it.reason == "Succeeded");
-    cluster.extensions.all().iter().filter(|it| !is_settled(it)).map(|it| it.metadata.key()).collect()
-}
-
-pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
     let wiring = Wiring::new(shared, &setup);
-    let (options, it) = (setup.settings.get::<Options>()?, shared.cluster());
-    let own = Own {
-        catalogs: wiring.catalogs(),
+    let stores = wiring.stores();
+    let subscriptions = stores.subscriptions();
+    let context = Arc::new(Context {
+        client: wiring.client(),
+        queue: wiring.queue(),
+        installers: wiring.installers(),
+        adoption: wiring.adoption(),
+
+        extensions: stores.extensions(),
         cluster_catalogs: wiring.cluster_catalogs(),
+        csvs: stores.csvs(),
+        conditions: stores.conditions(),
+        namespaces: stores.namespaces(),
+        accounts: stores.accounts(),
+        crds: stores.crds(),
+        deployments: stores.deployments(),
+        secrets: stores.secrets(),
+        rbac: stores.rbac(),
+        watches: Watches::new(shared.cache.clone(), stores.extensions(), wiring.queue()),
+
+        catalogs: wiring.catalogs(),
         bundles: shared.bundles(),
         revisions: wiring.revisions(),
-        adoption: wiring.adoption(),
-        solver: Default::default(),
-        watches: watches::Watches::new(shared),
+        solver: dependencies::Solver::default(),
+
         mirrors: shared.mirrors().clone(),
-        helm: shared
-            .gates
-            .enabled(crate::HELM)
-            .then(|| helm::Helm { program: options.helm_binary, scratch: shared.scratch().into() }),
-        converts: shared.gates.enabled(crate::LEGACY_CONVERSION),
-    };
-    let (heads, catalogs) = (own.revisions.heads.clone(), own.cluster_catalogs.clone());
-    let optional = |it: &cluster::Cluster, crd: &Crd| {
-        if olm_render::steps::allowed(&crd.spec.names.kind).is_some() { it.extensions.keys() } else { owners(it, crd) }
-    };
-    let controller = Context::controller(wiring, options.concurrent_syncs, own, reconcile)
-        .only_while(shared.upstream_v1_absent())
-        .watches_when(
-            &it.extensions,
-            |old, new| {
-                old.spec != new.spec
-                    || Meta { resource_version: String::new(), ..old.metadata.clone() }
-                        != Meta { resource_version: String::new(), ..new.metadata.clone() }
-                    || old.status.install != new.status.install
-            },
-            |it| vec![it.metadata.key()],
-        )
-        .watches_when(&it.extensions, |old, new| old.status.install != new.status.install, keys(shared, everyone))
-        .watches_when(&heads, |_, _| false, |chunk| Vec::from_iter(state::extension(chunk)))
-        .watches_when(
-            &catalogs,
-            |old, new| old.spec != new.spec || old.metadata.labels != new.metadata.labels,
-            keys(shared, everyone),
-        )
-        .watches_when(&it.csvs, |old, new| old.status.phase != new.status.phase, keys(shared, unsettled))
-        .watches_when(
-            &it.subscriptions,
-            |old, new| old.status.current_csv != new.status.current_csv,
-            keys(shared, unsettled),
-        )
-        .watches_when(&it.namespaces, |_, _| false, keys(shared, unsettled))
-        .watches(&it.conditions, keys(shared, owners))
-        .watches(&it.crds, keys(shared, optional));
-    let queue = controller.queue.clone();
-    shared.catalogs().on_change(move |catalog| {
-        it.extensions
-            .keys()
-            .into_iter()
-            .filter(|_| catalog.namespace.is_empty())
-            .for_each(|key| queue.add(key, Priority::High))
+        helm: if shared.gates.enabled(crate::HELM) { Some(helm) } else { None },
+        converts_legacy_manifests: shared.gates.enabled(crate::LEGACY_CONVERSION),
     });
-    Ok(controller)
+
+    let controller =
+        wiring.controller(options.concurrent_syncs, context.clone(), reconcile).only_while(shared.upstream_v1_absent());
+    Ok(triggers::add(controller, &context, &subscriptions))
 }
 
-/// Writes the objects of a revision, and once all are ready removes those of earlier ones. Returns what it waits for.
-async fn roll_out(
-    context: &Context,
-    extension: &ClusterExtension,
-    state: &mut State,
-    revision: &Revision,
-) -> Result<Option<String>> {
-    let record = state.record(context, extension, revision).await?;
-    let objects = objects::render(context, extension, revision, &record).await?;
-    let items: BTreeSet<_> = objects.iter().map(Wanted::item).collect();
-    let digest = olm_render::hash::of_json(&items);
-
-    state.inventory.extend(items.iter().cloned());
-    state.save(context, extension).await?;
-    context.own.adoption.begin(extension, &state.adopting).await?;
-
-    let pass = match &state.target {
-        Some(_) => Pass::NewRevision,
-        None if state.completed == digest => Pass::Installed(Rollout::Complete),
-        None => Pass::Installed(Rollout::Unfinished),
-    };
-    let installer = installer(context, extension, revision);
-    let waiting = rollout::run(context, extension, &installer, &objects, pass).await?;
-
-    if waiting.is_none() {
-        state.inventory = removal::remove_dropped(context, extension, &installer, &state.inventory, items).await?;
-        context.own.adoption.finish(extension, &state.adopting).await?;
-        state.promote();
-    }
-
-    if state.target.is_none() && pass != Pass::Installed(Rollout::Complete) {
-        state.completed = digest;
-
-        // Drift is looked for from now on, and some may have crept in already.
-        context.queue().add(extension.metadata.key(), Priority::Low);
-    }
-    state.save(context, extension).await?;
-
-    Ok(waiting)
-}
-
-/// Keeps the revision that is wanted, or else the one that is installed, as it should be. Returns what it waits for.
-async fn maintain(context: &Context, extension: &ClusterExtension, state: &mut State) -> Result<Option<String>> {
-    let Some(revision) = state.current().cloned() else {
-        return Ok(None);
+async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue, Failure> {
+    let Some(extension) = context.extensions.get(&key) else {
+        context.watches.forget(&key);
+        context.solver.forget(&key);
+        return Ok(records::abandon(&context, &key).await?);
     };
 
-    let outcome = roll_out(context, extension, state, &revision).await;
-    outcome.map_err(|error| content::about(&revision.name, &revision.version, error))
-}
-
-async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue> {
-    let Some(it) = context.extensions.get(&key) else {
-        context.own.watches.forget(&key);
-        context.own.solver.forget(&key);
-        return state::abandon(&context, &key).await;
-    };
-    if it.metadata.is_deleting() {
-        return removal::finalize(&context, &it).await;
+    if extension.metadata.is_deleting() {
+        return Ok(removal::finalize(&context, &extension).await?);
     }
-    if it.hands_over() {
+    if extension.hands_over() {
         return Ok(Requeue::OnChange);
     }
-    let mut report = status::Report::new(&it);
-    match State::load(&context, &it).await {
-        Ok(mut state) => {
-            let advanced = resolve::advance(&context, &it, &mut state, &mut report).await;
-            if !state.is_empty() && !it.metadata.finalizers.iter().any(|it| it == FINALIZER) {
-                let finalizers = [&it.metadata.finalizers[..], &[FINALIZER.into()]].concat();
-                context
-                    .client
-                    .patch_seen(&kind::CLUSTER_EXTENSION, &it.metadata, json!({"metadata": {"finalizers": finalizers}}))
-                    .await?;
-            }
-            let maintained = maintain(&context, &it, &mut state).await;
-            if maintained.is_ok() && matches!(advanced, Ok(resolve::Advance::Chosen)) && !state.is_empty() {
-                state.prune(&context, &it).await?;
-            }
-            report.conclude(&state, advanced, maintained)?;
+
+    let report = match StoredState::load(&context, &extension).await {
+        Ok(mut stored) => {
+            let attempt = converge(&context, &extension, &mut stored).await?;
+            status::report(&extension, &stored.state, &attempt, Timestamp::now())
         }
-        Err(error) => report.unreadable(error)?,
+        Err(error) => status::report_unreadable(&extension, &as_setback(error)?, Timestamp::now()),
+    };
+    write_status(&context, &extension, report).await
+}
+
+/// Chooses the revision and rolls it out. If no choice can be made, the current revision is still kept as it should be.
+async fn converge(
+    context: &Context,
+    extension: &ClusterExtension,
+    stored: &mut StoredState,
+) -> Result<Attempt, Failure> {
+    let mut attempt = Attempt::default();
+
+    let advance = resolve::advance(context, extension, &mut stored.state, &mut attempt.search).await;
+    if !stored.state.is_empty() {
+        add_finalizer(context, extension).await?;
     }
-    report.write(&context).await
+    let rollout = revision::maintain(context, extension, stored).await;
+
+    // While a bundle is being fetched, a record that no revision names may be needed in a moment.
+    if rollout.is_ok() && matches!(advance, Ok(Advance::Chosen)) && !stored.state.is_empty() {
+        stored.prune(context, extension).await?;
+    }
+
+    attempt.probes = rollout.as_ref().ok().cloned();
+    if let Ok(Advance::Reading(source)) = &advance {
+        attempt.reading = Some(source.clone());
+    }
+    if let Some(error) = advance.err().or(rollout.err()) {
+        attempt.setback = Some(as_setback(error)?);
+    }
+    Ok(attempt)
+}
+
+async fn add_finalizer(context: &Context, extension: &ClusterExtension) -> Result<(), Failure> {
+    let mut finalizers = extension.metadata.finalizers.clone();
+    if finalizers.iter().any(|finalizer| finalizer == FINALIZER) {
+        return Ok(());
+    }
+    finalizers.push(FINALIZER.into());
+
+    let patch = json!({"metadata": {"finalizers": finalizers}});
+    context.client.patch_seen(&kind::CLUSTER_EXTENSION, &extension.metadata, patch).await?;
+    Ok(())
+}
+
+/// Makes an error into what the status shows.
+///
+/// An error that says nothing about the extension is passed on instead: the cache was behind, or the API server is
+/// away. A 500 is shown, as that is also the answer to applying a field that the schema lacks.
+fn as_setback(error: anyhow::Error) -> Result<Setback, Failure> {
+    let failure = Failure::from(error);
+
+    if failure.source_as::<ApiError>().is_some_and(|error| error.is_conflict() || error.is_unanswered()) {
+        return Err(failure);
+    }
+
+    Ok(match failure.class {
+        Class::Stalled => Setback::Blocked { reason: failure.reason.as_str().into(), message: failure.message },
+        Class::Retry | Class::Wait(_) => Setback::Retrying(failure.message),
+    })
+}
+
+async fn write_status(context: &Context, extension: &ClusterExtension, report: Report) -> Result<Requeue, Failure> {
+    // The finalizer may have been added meanwhile, which changes nothing that was decided.
+    if let Some(latest) = context.extensions.get(&extension.metadata.key())
+        && latest.metadata.uid == extension.metadata.uid
+        && latest.metadata.generation == extension.metadata.generation
+    {
+        context.client.set_status(&kind::CLUSTER_EXTENSION, &latest, &report.status).await?;
+    }
+
+    Ok(match report.recheck {
+        Recheck::OnChange => Requeue::OnChange,
+        Recheck::WithBackoff => Requeue::WithBackoff,
+        Recheck::After(delay) => Requeue::After(delay),
+    })
+}
+
+/// A failure that lasts until someone changes the spec.
+fn blocked(reason: Reason, message: impl Into<String>) -> Failure {
+    Failure::stalled(olm_runtime::Reason::of(reason), message)
+}
+
+fn invalid_configuration(cause: impl std::fmt::Display) -> Failure {
+    blocked(Reason::InvalidConfiguration, format!("invalid ClusterExtension configuration: {cause}"))
+}
+
+/// The words, as upstream has them, that say which bundle an error concerns.
+fn about_bundle(name: &str, version: &str) -> String {
+    format!("error for resolved bundle {name:?} with version {version:?}")
 }

@@ -1,42 +1,51 @@
-//! Renders a chart with the real `helm template`, which reaches no cluster: `lookup` finds nothing, and hooks are left out.
+//! Renders a chart with the real `helm template`. That reaches no cluster, so `lookup` finds nothing. Hooks are left out.
 
-use super::{Context, invalid};
-use anyhow::Context as _;
-use anyhow::Result;
-use anyhow::anyhow;
-use anyhow::ensure;
+use std::{
+    collections::BTreeSet,
+    fs::{self, File},
+    path::{Path, PathBuf},
+    process::{ExitStatus, Stdio},
+    time::Duration,
+};
+
+use anyhow::{Context as _, Result, bail, ensure};
 use base64::prelude::*;
-use olm_api::ClusterExtension;
-use olm_api::Json;
-use olm_api::builtin::Crd;
-use olm_api::kind;
+use olm_api::{ClusterExtension, Json, kind};
+use olm_policy::extension::state::Record;
 use serde_json::Value;
-use std::collections::BTreeSet;
-use std::path::PathBuf;
-use std::process::Stdio;
-use std::sync::Arc;
-use std::time::Duration;
-use tokio::io::AsyncReadExt;
+use tokio::{
+    io::AsyncReadExt,
+    process::{Child, Command},
+};
+
+use super::{Context, invalid_configuration};
+use crate::content::CHART;
 
 const DEADLINE: Duration = Duration::from_secs(60);
 const MAX_OUTPUT: u64 = 64 << 20;
 
+// The files in helm's folder.
+const CHART_FILE: &str = "./chart.tgz";
+const VALUES_FILE: &str = "values.json";
+const ERRORS_FILE: &str = "errors";
+
 pub(super) struct Helm {
+    /// A path, or a name to look for on `PATH`.
     pub program: String,
+    /// Each run gets a folder of its own under this one.
     pub scratch: PathBuf,
 }
 
-/// What `.Capabilities.APIVersions` has beside Kubernetes' own.
-fn api_versions(context: &Context) -> Vec<String> {
-    let of = |crd: &Arc<Crd>| {
-        let served =
-            crd.spec.versions.iter().filter(|it| it.served).map(|it| kind::api_version(&crd.spec.group, &it.name));
-        served.flat_map(|it| [format!("{it}/{}", crd.spec.names.kind), it]).collect::<Vec<_>>()
-    };
-    BTreeSet::from_iter(context.crds.all().iter().flat_map(of))
-        .into_iter()
-        .map(|it| format!("--api-versions={it}"))
-        .collect()
+/// What `.Release.IsInstall` and `.Release.IsUpgrade` tell the chart.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Operation {
+    Install,
+    Upgrade,
+}
+
+/// The manifest that holds the packed chart, if the record is of a chart.
+pub(super) fn chart_in(record: &Record) -> Option<&Value> {
+    record.manifests.iter().find(|manifest| manifest["kind"] == CHART)
 }
 
 impl Helm {
@@ -44,74 +53,117 @@ impl Helm {
     pub async fn render(
         &self,
         context: &Context,
-        it: &ClusterExtension,
+        extension: &ClusterExtension,
         archive: &str,
-        is_upgrade: bool,
+        operation: Operation,
     ) -> Result<Vec<Value>> {
         let folder = tempfile::tempdir_in(&self.scratch)?;
-        std::fs::write(folder.path().join("chart.tgz"), BASE64_STANDARD.decode(archive)?)?;
-        std::fs::write(
-            folder.path().join("values.json"),
-            it.inline_config().as_object().map_or("{}".into(), |_| it.inline_config().to_string()),
-        )?;
-        let program =
-            if self.program.contains('/') { std::path::absolute(&self.program)? } else { self.program.as_str().into() };
-        let mut child = tokio::process::Command::new(program)
-            .args([
-                "template",
-                &it.metadata.name,
-                "./chart.tgz",
-                "--values=values.json",
-                "--include-crds",
-                "--no-hooks",
-                "--skip-tests",
-            ])
-            .args([
-                format!("--namespace={}", it.spec.namespace),
-                format!("--kube-version={}", context.client.server_version().await?),
-                format!("--is-upgrade={is_upgrade}"),
-            ])
-            .args(api_versions(context))
-            .current_dir(folder.path())
-            .env_clear()
-            .env("HOME", folder.path())
-            .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
-            .stdin(Stdio::null())
-            .stdout(Stdio::piped())
-            .stderr(std::fs::File::create(folder.path().join("errors"))?)
-            .kill_on_drop(true)
-            .spawn()
-            .with_context(|| format!("cannot run --helm-binary {}", self.program))?;
-        let mut text = Vec::new();
-        let run = async {
-            child.stdout.take().context("helm has no output")?.take(MAX_OUTPUT).read_to_end(&mut text).await?;
-            ensure!((text.len() as u64) < MAX_OUTPUT, "the chart renders to more than {} MiB", MAX_OUTPUT >> 20);
-            Ok(child.wait().await?)
+        fs::write(folder.path().join(CHART_FILE), BASE64_STANDARD.decode(archive)?)?;
+        fs::write(folder.path().join(VALUES_FILE), values(extension))?;
+
+        let mut command = self.command(folder.path())?;
+        command
+            .args(["template", &extension.metadata.name, CHART_FILE])
+            .args(["--include-crds", "--no-hooks", "--skip-tests"])
+            .arg(format!("--values={VALUES_FILE}"))
+            .arg(format!("--namespace={}", extension.spec.namespace))
+            .arg(format!("--kube-version={}", context.client.server_version().await?))
+            .arg(format!("--is-upgrade={}", operation == Operation::Upgrade))
+            .args(custom_apis(context).iter().map(|api| format!("--api-versions={api}")));
+
+        let child = command.spawn().with_context(|| format!("cannot run --helm-binary {}", self.program))?;
+        let Ok(output) = tokio::time::timeout(DEADLINE, collect_output(child)).await else {
+            bail!("helm did not finish within {DEADLINE:?}");
         };
-        let status = tokio::time::timeout(DEADLINE, run)
-            .await
-            .map_err(|_| anyhow!("helm did not finish within {DEADLINE:?}"))??;
-        let errors = String::from_utf8_lossy(&std::fs::read(folder.path().join("errors"))?).into_owned();
-        // The same chart and values fail the same way, unless helm was killed.
-        ensure!(status.code().is_some(), "helm ended by {status}");
-        ensure!(status.success(), invalid(format!("{:.2000}", errors.trim().trim_start_matches("Error: "))));
-        let flatten = |mut it: Value| {
-            if it.text("/kind").ends_with("List") && it["items"].is_array() {
-                std::mem::take(it["items"].items())
-            } else {
-                vec![it]
-            }
-        };
-        let mut all: Vec<_> =
-            tokio::task::block_in_place(|| olm_catalog::document::all("the rendered chart", text.as_slice()))?
-                .into_iter()
-                .flat_map(flatten)
-                .filter(Value::is_object)
-                .collect();
-        all.iter_mut().for_each(|it| {
-            it.unset("status");
-            it.slot(&["metadata"]).unset("creationTimestamp");
-        });
-        Ok(all)
+        let output = output?;
+
+        check_exit(output.status, folder.path())?;
+        tokio::task::block_in_place(|| parse(&output.text))
     }
+
+    /// A command that runs in `folder`, and sees nothing of the daemon's environment but `PATH`.
+    fn command(&self, folder: &Path) -> Result<Command> {
+        // A relative path would otherwise be looked for in the folder.
+        let is_path = self.program.contains('/');
+        let program = if is_path { std::path::absolute(&self.program)? } else { PathBuf::from(&self.program) };
+
+        let mut command = Command::new(program);
+        command.current_dir(folder).env_clear().env("HOME", folder).kill_on_drop(true);
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(File::create(folder.join(ERRORS_FILE))?);
+
+        if let Some(path) = std::env::var_os("PATH") {
+            command.env("PATH", path);
+        }
+        Ok(command)
+    }
+}
+
+fn values(extension: &ClusterExtension) -> String {
+    let values = extension.inline_config();
+
+    if values.is_object() { values.to_string() } else { "{}".into() }
+}
+
+/// What `.Capabilities.APIVersions` has beside Kubernetes' own.
+fn custom_apis(context: &Context) -> BTreeSet<String> {
+    let mut apis = BTreeSet::new();
+
+    for crd in context.crds.all() {
+        for version in crd.spec.versions.iter().filter(|version| version.served) {
+            let api_version = kind::api_version(&crd.spec.group, &version.name);
+
+            apis.insert(format!("{api_version}/{}", crd.spec.names.kind));
+            apis.insert(api_version);
+        }
+    }
+    apis
+}
+
+struct Output {
+    status: ExitStatus,
+    text: Vec<u8>,
+}
+
+async fn collect_output(mut child: Child) -> Result<Output> {
+    let stdout = child.stdout.take().context("helm has no output")?;
+
+    let mut text = Vec::new();
+    stdout.take(MAX_OUTPUT).read_to_end(&mut text).await?;
+    ensure!((text.len() as u64) < MAX_OUTPUT, "the chart renders to more than {} MiB", MAX_OUTPUT >> 20);
+
+    Ok(Output { status: child.wait().await?, text })
+}
+
+/// The same chart and values fail in the same way each time, so a failure is retried only if helm was killed.
+fn check_exit(status: ExitStatus, folder: &Path) -> Result<()> {
+    if status.success() {
+        return Ok(());
+    }
+    ensure!(status.code().is_some(), "helm ended by {status}");
+
+    let errors = fs::read(folder.join(ERRORS_FILE))?;
+    let errors = String::from_utf8_lossy(&errors);
+    let cause = errors.trim().trim_start_matches("Error: ");
+
+    bail!(invalid_configuration(format!("{cause:.2000}")))
+}
+
+/// The objects in helm's output, with lists taken apart, and without the fields that are the API server's to set.
+fn parse(text: &[u8]) -> Result<Vec<Value>> {
+    let mut objects = Vec::new();
+
+    for mut document in olm_catalog::document::all("the rendered chart", text)? {
+        if document.text("/kind").ends_with("List") && document["items"].is_array() {
+            objects.append(document["items"].items());
+        } else {
+            objects.push(document);
+        }
+    }
+    objects.retain(Value::is_object);
+
+    for object in &mut objects {
+        object.unset("status");
+        object.slot(&["metadata"]).unset("creationTimestamp");
+    }
+    Ok(objects)
 }

@@ -1,163 +1,211 @@
 //! A revision's objects as they are to be written: placed, labelled, owned and in order.
 
-use super::state::{Item, Record, Revision};
-use super::{Blocked, Context, invalid};
-use crate::install::certificate;
-use crate::install::{Origin, Wanted};
-use anyhow::Result;
-use anyhow::anyhow;
-use anyhow::bail;
+use std::{collections::BTreeMap, sync::Arc};
+
+use anyhow::{Result, anyhow, bail};
 use base64::prelude::*;
 use jiff::Timestamp;
-use olm_api::ClusterExtension;
-use olm_api::Csv;
-use olm_api::Json;
-use olm_api::Key;
-use olm_api::Kind;
-use olm_api::Meta;
-use olm_api::StringMap;
-use olm_api::builtin::Crd;
-use olm_api::json;
-use olm_api::kind;
-use olm_api::labels;
-use olm_catalog::Content;
-use olm_catalog::bundle::is_crd;
-use olm_policy::removal;
-use olm_render::extension::{self, Authority, Settings};
-use olm_render::{hash, serving, steps};
-use serde_json::Value;
-use serde_json::json;
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use olm_api::{
+    ClusterExtension, Csv, Json, Key, Kind, Meta, StringMap, builtin::Crd, extension::Reason, json, kind, labels,
+};
+use olm_catalog::{Content, bundle::is_crd};
+use olm_policy::{
+    extension::state::{Item, Record, Revision},
+    removal,
+};
+use olm_render::{
+    extension::{self, Authority, Settings},
+    hash, serving, steps,
+};
+use olm_runtime::pki::Issued;
+use serde_json::{Value, json};
 
-impl Wanted {
-    pub(super) fn item(&self) -> Item {
-        let Key { namespace, name } = Key::of(&self.object);
-        Item { api_version: self.kind.api_version.to_string(), kind: self.kind.kind.to_string(), namespace, name }
-    }
+use super::{Context, blocked, invalid_configuration};
+use crate::install::{
+    Origin, Wanted,
+    certificate::{self, OPERATOR_CA},
+};
+
+/// An object whose kind has not been looked up yet.
+struct Rendered {
+    object: Value,
+    origin: Origin,
 }
 
-/// Where the API server keeps a kind, or will once `coming` is written. `None` if it does not serve it.
+/// The objects of a revision, in the order of their phases. Of two with the same name, the later counts.
+pub(super) async fn render(
+    context: &Context,
+    extension: &ClusterExtension,
+    revision: &Revision,
+    record: &Record,
+) -> Result<Vec<Wanted>> {
+    let rendered = if revision.is_chart() { of_chart(record) } else { of_bundle(context, extension, record).await? };
+
+    let shipped_crds = crds_among(&rendered);
+    if let Some(crd) = shipped_crds.iter().find(|crd| kind::is_olm_group(&crd.spec.group)) {
+        let message = format!("a bundle may not replace {}, which is OLM's own", crd.metadata.name);
+        bail!(blocked(Reason::Blocked, message));
+    }
+
+    let mut in_order = BTreeMap::new();
+    for Rendered { object, origin } in rendered {
+        let api_version = object.text("/apiVersion");
+        let kind_name = object.text("/kind");
+
+        let kind = match locate(context, api_version, kind_name, &shipped_crds).await? {
+            Some(kind) => kind,
+            None if is_optional(kind_name) => continue,
+            None => bail!("the cluster does not serve {kind_name} in {api_version}"),
+        };
+
+        let object = mark(extension, revision, &kind, object);
+        let wanted = Wanted::new(kind, object, origin);
+        in_order.insert((extension::phase(&wanted.kind.kind), item(&wanted)), wanted);
+    }
+    Ok(in_order.into_values().collect())
+}
+
+/// The entry of an object in an extension's inventory.
+pub(super) fn item(wanted: &Wanted) -> Item {
+    let Key { namespace, name } = wanted.key();
+
+    Item { api_version: wanted.kind.api_version.to_string(), kind: wanted.kind.kind.to_string(), namespace, name }
+}
+
+/// Where the API server keeps a kind, or will once the `coming` CRDs are written. `None` if it does not serve it.
 pub(super) async fn locate(context: &Context, api_version: &str, name: &str, coming: &[Crd]) -> Result<Option<Kind>> {
     if let Some(known) = kind::known(api_version, name) {
         return Ok(Some(known.clone()));
     }
-    let ((group, version), live) = (kind::split_api_version(api_version), context.crds.all());
-    let defines = |crd: &&Crd| crd.spec.group == group && crd.spec.names.kind == name && crd.serves(version);
-    match coming.iter().chain(live.iter().map(Arc::as_ref).filter(|it| it.is_established())).find(defines) {
-        Some(crd) => Ok(Some(Kind { api_version: api_version.to_owned().into(), ..crd.stored_kind() })),
-        None if steps::allowed(name).is_some_and(|it| it.optional) => Ok(None),
-        None => context.own.watches.discover(&context.client, api_version, name).await,
+
+    let (group, version) = kind::split_api_version(api_version);
+    let defines_it = |crd: &&Crd| crd.spec.group == group && crd.spec.names.kind == name && crd.serves(version);
+
+    let live = context.crds.all();
+    let established = live.iter().map(Arc::as_ref).filter(|crd| crd.is_established());
+    if let Some(crd) = coming.iter().chain(established).find(defines_it) {
+        return Ok(Some(Kind { api_version: api_version.to_owned().into(), ..crd.stored_kind() }));
     }
+
+    if is_optional(name) {
+        return Ok(None);
+    }
+    context.watches.discover(&context.client, api_version, name).await
 }
 
-/// The Secret and the authority of each Deployment that serves. A certificate that is still good is kept.
-async fn certificates(
-    context: &Context,
-    it: &ClusterExtension,
-    csv: &Csv,
-) -> Result<(Vec<Value>, BTreeMap<String, Authority>)> {
-    let (mut secrets, mut authorities) = (Vec::new(), BTreeMap::new());
-    for name in csv
-        .spec
-        .install
-        .spec
-        .deployments
-        .iter()
-        .map(|it| &it.name)
-        .filter(|it| !serving::ports(&csv.spec, it).is_empty())
+/// Whether objects of a kind, such as ServiceMonitors, are left out while the cluster lacks its CRD.
+fn is_optional(kind_name: &str) -> bool {
+    steps::allowed(kind_name).is_some_and(|allowed| allowed.optional)
+}
+
+fn crds_among(rendered: &[Rendered]) -> Vec<Crd> {
+    let manifests = rendered.iter().map(|rendered| &rendered.object).filter(|object| is_crd(object));
+
+    manifests.filter_map(|manifest| json::decode(manifest).ok()).collect()
+}
+
+/// Gives an object its namespace, the extension's marks, and the fingerprint of what it was rendered from.
+fn mark(extension: &ClusterExtension, revision: &Revision, kind: &Kind, mut object: Value) -> Value {
+    let stated = Key::of(&object);
+    let namespace = match (kind.namespaced, stated.namespace.as_str()) {
+        (false, _) => None,
+        (true, "") => Some(extension.spec.namespace.as_str()),
+        (true, stated) => Some(stated),
+    };
+
+    let marks = json!({"namespace": namespace, "labels": extension.owner_labels(), "ownerReferences": null});
+    json::merge(object.slot(&["metadata"]), &marks);
+    let fingerprint = hash::of_json(&object);
+
+    if *kind == kind::DEPLOYMENT
+        && let Some(pods) = revision.adopted.get(&stated.name)
+        && pods.fingerprint == fingerprint
     {
-        let (key, hosts) =
-            (Key::new(&it.spec.namespace, &serving::secret_name(name)), serving::host_names(&it.spec.namespace, name));
-        let issued =
-            match certificate::latest(&context.client, &context.secrets, &key, certificate::OPERATOR_CA, &hosts[0])
-                .await?
-            {
-                Some(old) if certificate::due(&old, &hosts[0]).is_some() => old,
-                old => certificate::renew(&hosts, old.as_ref())?,
-            };
-        certificate::due(&issued, &hosts[0]).into_iter().for_each(|due| {
-            context.queue().add_after(it.metadata.key(), Timestamp::now().duration_until(due).unsigned_abs())
-        });
-        secrets.push(certificate::secret(olm_render::meta(key, StringMap::new()), &issued, certificate::OPERATOR_CA));
-        authorities.insert(name.clone(), Authority { base64: BASE64_STANDARD.encode(&issued.ca), pem: issued.ca });
+        *object.slot(&["spec", "template"]) = pods.template.clone();
     }
-    Ok((secrets, authorities))
+    *object.slot(&["metadata", "annotations", labels::FINGERPRINT]) = fingerprint.into();
+
+    // Garbage collection must not be able to take users' data.
+    if *kind != kind::CRD && !removal::asks_to_be_kept(&Meta::of(&object)) {
+        let owner = extension.metadata.as_controller(&kind::CLUSTER_EXTENSION);
+        *object.slot(&["metadata", "ownerReferences"]) = json!([owner]);
+    }
+    object
 }
 
-async fn of_bundle(context: &Context, it: &ClusterExtension, record: &Record) -> Result<Vec<(Value, Origin)>> {
+fn of_chart(record: &Record) -> Vec<Rendered> {
+    record.rendered.iter().map(|object| Rendered { object: object.clone(), origin: Origin::Chart }).collect()
+}
+
+async fn of_bundle(context: &Context, extension: &ClusterExtension, record: &Record) -> Result<Vec<Rendered>> {
+    let namespace = &extension.spec.namespace;
     let mut content = Content::new(record.manifests.clone()).map_err(|cause| anyhow!(cause))?;
-    let settings = Settings {
-        converts: context.own.converts,
-        ..Settings::new(it.inline_config(), &content.csv.spec, &it.spec.namespace).map_err(invalid)?
-    };
-    for deployment in content
-        .csv
-        .spec
-        .install
-        .spec
-        .deployments
-        .iter_mut()
-        .filter(|_| settings.config.as_ref().is_some_and(|it| it.mirror_images))
-    {
-        olm_render::config::rewrite_images(&mut deployment.spec, |image| context.own.mirrors.rewrite(image));
-    }
-    let (secrets, authorities) = certificates(context, it, &content.csv).await?;
-    let mut all =
-        extension::objects(&content, &it.spec.namespace, &settings, &authorities).map_err(|cause| anyhow!(cause))?;
-    all.iter_mut().filter(|it| is_crd(it)).for_each(certificate::drop_placeholder);
 
-    let shipped = all.into_iter().map(|object| (object, Origin::Bundle));
-    let issued = secrets.into_iter().map(|secret| (secret, Origin::Daemon));
-    Ok(shipped.chain(issued).collect())
+    let settings = Settings::new(extension.inline_config(), &content.csv.spec, namespace);
+    let mut settings = settings.map_err(invalid_configuration)?;
+    settings.converts = context.converts_legacy_manifests;
+
+    if settings.config.as_ref().is_some_and(|config| config.mirror_images) {
+        for deployment in &mut content.csv.spec.install.spec.deployments {
+            olm_render::config::rewrite_images(&mut deployment.spec, |image| context.mirrors.rewrite(image));
+        }
+    }
+
+    let certificates = certificates(context, extension, &content.csv).await?;
+    let shipped = extension::objects(&content, namespace, &settings, &certificates.authorities);
+    let mut rendered = Vec::new();
+
+    for mut object in shipped.map_err(|cause| anyhow!(cause))? {
+        if is_crd(&object) {
+            certificate::drop_placeholder(&mut object);
+        }
+        rendered.push(Rendered { object, origin: Origin::Bundle });
+    }
+    for secret in certificates.secrets {
+        rendered.push(Rendered { object: secret, origin: Origin::Daemon });
+    }
+    Ok(rendered)
 }
 
-pub(super) async fn render(
-    context: &Context,
-    it: &ClusterExtension,
-    revision: &Revision,
-    record: &Record,
-) -> Result<Vec<Wanted>> {
-    let objects = match revision.values {
-        Some(_) => record.rendered.iter().map(|object| (object.clone(), Origin::Chart)).collect(),
-        None => of_bundle(context, it, record).await?,
-    };
+/// The certificates of the Deployments that serve a webhook or an API.
+#[derive(Default)]
+struct Certificates {
+    secrets: Vec<Value>,
+    /// By the name of the Deployment.
+    authorities: BTreeMap<String, Authority>,
+}
 
-    let crds = objects.iter().map(|(object, _)| object).filter(|object| is_crd(object));
-    let coming: Vec<Crd> = crds.filter_map(|crd| json::decode(crd).ok()).collect();
-    if let Some(own) = coming.iter().find(|it| kind::is_olm_group(&it.spec.group)) {
-        bail!(Blocked("Blocked", format!("a bundle may not replace {}, which is OLM's own", own.metadata.name)));
-    }
-    let mut all = BTreeMap::new();
-    for (mut object, origin) in objects {
-        let (api_version, name) = (object.text("/apiVersion"), object.text("/kind"));
-        let kind = match locate(context, api_version, name, &coming).await? {
-            Some(kind) => kind,
-            None if steps::allowed(name).is_some_and(|it| it.optional) => continue,
-            None => bail!("the cluster does not serve {name} in {api_version}"),
-        };
-        let stated = Some(Key::of(&object).namespace).filter(|it| !it.is_empty());
-        let namespace = kind.namespaced.then(|| stated.unwrap_or(it.spec.namespace.clone()));
-        json::merge(
-            object.slot(&["metadata"]),
-            &json!({"namespace": namespace, "labels": it.owner_labels(), "ownerReferences": null}),
-        );
-        let fingerprint = hash::of_json(&object);
-        if let Some((_, pods)) = revision
-            .adopted
-            .get(&Key::of(&object).name)
-            .filter(|(known, _)| kind == kind::DEPLOYMENT && *known == fingerprint)
-        {
-            *object.slot(&["spec", "template"]) = pods.clone();
+async fn certificates(context: &Context, extension: &ClusterExtension, csv: &Csv) -> Result<Certificates> {
+    let namespace = &extension.spec.namespace;
+    let mut certificates = Certificates::default();
+
+    for deployment in &csv.spec.install.spec.deployments {
+        if serving::ports(&csv.spec, &deployment.name).is_empty() {
+            continue;
         }
-        *object.slot(&["metadata", "annotations", labels::FINGERPRINT]) = fingerprint.into();
-        // Garbage collection must not be able to take users' data.
-        if kind != kind::CRD && !removal::asks_to_be_kept(&Meta::of(&object)) {
-            *object.slot(&["metadata", "ownerReferences"]) =
-                json!([it.metadata.as_controller(&kind::CLUSTER_EXTENSION)]);
+
+        let key = Key::new(namespace, &serving::secret_name(&deployment.name));
+        let hosts = serving::host_names(namespace, &deployment.name);
+        let issued = current_certificate(context, &key, &hosts).await?;
+
+        if let Some(due) = certificate::due(&issued, &hosts[0]) {
+            context.queue.add_after(extension.metadata.key(), Timestamp::now().duration_until(due).unsigned_abs());
         }
-        let wanted = Wanted::new(kind, object, origin);
-        all.insert((extension::phase(&wanted.kind.kind), wanted.item()), wanted);
+
+        let secret = certificate::secret(olm_render::meta(key, StringMap::new()), &issued, OPERATOR_CA);
+        let authority = Authority { base64: BASE64_STANDARD.encode(&issued.ca), pem: issued.ca };
+        certificates.secrets.push(secret);
+        certificates.authorities.insert(deployment.name.clone(), authority);
     }
-    Ok(all.into_values().collect())
+    Ok(certificates)
+}
+
+/// The stored certificate while it is good, and otherwise a new one.
+async fn current_certificate(context: &Context, secret: &Key, hosts: &[String]) -> Result<Issued> {
+    let stored = certificate::latest(&context.client, &context.secrets, secret, OPERATOR_CA, &hosts[0]).await?;
+
+    match stored {
+        Some(stored) if certificate::due(&stored, &hosts[0]).is_some() => Ok(stored),
+        outdated => certificate::renew(hosts, outdated.as_ref()),
+    }
 }

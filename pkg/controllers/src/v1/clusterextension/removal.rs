@@ -10,6 +10,7 @@ use olm_api::{
     json, kind,
 };
 use olm_policy::{
+    extension::state::{Item, Revision, State},
     removal::{Depth, Scope},
     update,
 };
@@ -20,7 +21,7 @@ use serde_json::Value;
 use super::{
     Context,
     objects::locate,
-    state::{self, Item, Revision, State},
+    records::{self, StoredState},
 };
 use crate::{
     apply,
@@ -100,7 +101,7 @@ impl Remover<'_> {
             return Ok(left);
         }
 
-        others.sort_by_key(|item| (Reverse(phase(&item.kind)), !self.context.aggregates(&item.name)));
+        others.sort_by_key(|item| (Reverse(phase(&item.kind)), !self.context.rbac.aggregates(&item.name)));
         for item in others {
             if self.remove_object(&item).await? {
                 left.insert(item);
@@ -108,13 +109,6 @@ impl Remover<'_> {
         }
         Ok(left)
     }
-}
-
-/// Whether two items name one object, perhaps through different versions of its API.
-fn is_same_object(first: &Item, second: &Item) -> bool {
-    let group = |item: &Item| kind::split_api_version(&item.api_version).0.to_owned();
-
-    first.kind == second.kind && first.key() == second.key() && group(first) == group(second)
 }
 
 /// Removes what the inventory has beyond the current items, and returns the new inventory.
@@ -126,7 +120,7 @@ pub(super) async fn remove_dropped(
     mut current: BTreeSet<Item>,
 ) -> Result<BTreeSet<Item>> {
     let mut dropped = inventory - &current;
-    dropped.retain(|item| !current.iter().any(|wanted| is_same_object(item, wanted)));
+    dropped.retain(|item| !current.iter().any(|wanted| item.is_same_object(wanted)));
 
     let remover = Remover { context, extension, installer, depth: Depth::KeepResources };
     current.extend(remover.remove(dropped).await?);
@@ -144,21 +138,25 @@ fn depth(context: &Context, extension: &ClusterExtension, installer: &Installer)
     Depth::Purge(Scope::of_extension(extension, own.map(AsRef::as_ref)))
 }
 
+/// Removes the objects and records of an extension that is being deleted, and then lets it go.
 pub(super) async fn finalize(context: &Context, extension: &ClusterExtension) -> Result<Requeue> {
     if !extension.metadata.finalizers.iter().any(|finalizer| finalizer == FINALIZER) {
         return Ok(Requeue::OnChange);
     }
 
     // With a damaged record, garbage collection still removes all but the CRDs.
-    let state = match State::load(context, extension).await {
-        Err(error) if !error.is::<ApiError>() => State::default(),
-        other => other?,
+    let state = match StoredState::load(context, extension).await {
+        Ok(stored) => stored.state,
+        Err(error) if ApiError::of(&error).is_some() => return Err(error),
+        Err(_) => State::default(),
     };
-    if !extension.hands_over() {
-        context.own.adoption.finish(extension, &state.adopting).await?;
+    if let Some(csv) = &state.adopting
+        && !extension.hands_over()
+    {
+        context.adoption.finish(extension, csv).await?;
     }
 
-    let installer = super::installer(context, extension, &Revision::default());
+    let installer = context.installer(extension, &Revision::default());
     let depth = depth(context, extension, &installer);
     let remover = Remover { context, extension, installer: &installer, depth };
 
@@ -166,7 +164,7 @@ pub(super) async fn finalize(context: &Context, extension: &ClusterExtension) ->
         return Ok(Requeue::WithBackoff);
     }
 
-    state::forget(context, &extension.metadata.key()).await?;
+    records::delete_all(context, &extension.metadata.key()).await?;
     apply::remove_finalizer(&context.client, &kind::CLUSTER_EXTENSION, &extension.metadata, FINALIZER).await?;
     Ok(Requeue::OnChange)
 }

@@ -2,7 +2,10 @@
 
 use anyhow::{Context as _, Result};
 use olm_api::{ClusterExtension, Meta};
-use olm_policy::drift::{self, Rollout};
+use olm_policy::{
+    drift::{self, Rollout},
+    extension::status::Probes,
+};
 use olm_render::extension::{self, PHASES};
 use serde_json::Value;
 
@@ -55,11 +58,10 @@ impl Writer<'_> {
 
     /// Returns what the object has yet to reach.
     async fn keep(&self, wanted: &Wanted) -> Result<Option<String>> {
-        let watches = &self.context.own.watches;
-        let queue = self.context.queue();
+        let watches = &self.context.watches;
         let key = self.extension.metadata.key();
 
-        if let Some(sighting) = watches.unchanged_since(&key, wanted, queue).await
+        if let Some(sighting) = watches.unchanged_since(&key, wanted).await
             && sighting.purpose == self.purpose()
         {
             return Ok(sighting.waiting_for);
@@ -72,14 +74,15 @@ impl Writer<'_> {
 
         let metadata = Meta::of(&live);
         let waiting_for = extension::waiting_for(&wanted.kind, &live);
-        let is_borrowed = !self.installer.claimant().is_named_by(&metadata);
+        let is_own = self.installer.claimant().is_named_by(&metadata);
+        let own_watch = if is_own { None } else { Some(watches.watch_borrowed(&key, wanted)) };
 
         let sighting = Sighting {
             fingerprint: wanted.fingerprint().into(),
             resource_version: metadata.resource_version,
             purpose: self.purpose(),
             waiting_for: waiting_for.clone(),
-            own_watch: is_borrowed.then(|| watches.watch_borrowed(&key, wanted, queue)),
+            own_watch,
         };
         watches.remember(&key, wanted, sighting);
 
@@ -87,14 +90,14 @@ impl Writer<'_> {
     }
 }
 
-/// Returns the first thing that is not ready.
+/// Writes the objects, which are in the order of their phases.
 pub(super) async fn run(
     context: &Context,
     extension: &ClusterExtension,
     installer: &Installer,
     objects: &[Wanted],
     pass: Pass,
-) -> Result<Option<String>> {
+) -> Result<Probes> {
     let writer = Writer { context, extension, installer, pass };
     let phase_of = |wanted: &Wanted| extension::phase(&wanted.kind.kind);
     let mut first_unready = None;
@@ -112,5 +115,5 @@ pub(super) async fn run(
             break;
         }
     }
-    Ok(first_unready)
+    Ok(first_unready.map_or(Probes::Passed, Probes::WaitingFor))
 }

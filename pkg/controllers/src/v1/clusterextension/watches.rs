@@ -6,14 +6,14 @@ use std::{
 };
 
 use anyhow::Result;
-use olm_api::{Key, Kind, builtin::Partial, extension::OWNER_KIND};
+use olm_api::{Gvk, Key, Kind, builtin::Partial, extension::OWNER_KIND, kind};
+use olm_policy::extension::state::Item;
 use olm_runtime::{Cache, Client, Store, Watch, queue::Queue};
 use parking_lot::Mutex;
 
-use super::state::Item;
+use super::objects::item;
 use crate::{
-    Shared,
-    cluster::Cluster,
+    cluster::Extensions,
     install::{Purpose, Wanted},
 };
 
@@ -31,27 +31,30 @@ pub(super) struct Sighting {
 
 pub(super) struct Watches {
     cache: Arc<Cache>,
-    cluster: Arc<Cluster>,
+    extensions: Extensions,
+    queue: Arc<Queue>,
     stores: Mutex<HashMap<Kind, Arc<Store<Partial>>>>,
-    /// By `apiVersion` and kind.
-    discovered: Mutex<HashMap<[String; 2], Kind>>,
+    discovered: Mutex<HashMap<Gvk, Kind>>,
     /// By extension.
     sightings: Mutex<HashMap<Key, BTreeMap<Item, Sighting>>>,
 }
 
 impl Watches {
-    pub fn new(shared: &Shared) -> Self {
+    pub fn new(cache: Arc<Cache>, extensions: Extensions, queue: Arc<Queue>) -> Self {
         Self {
-            cache: shared.cache.clone(),
-            cluster: shared.cluster(),
+            cache,
+            extensions,
+            queue,
             stores: Mutex::default(),
             discovered: Mutex::default(),
             sightings: Mutex::default(),
         }
     }
 
+    /// Asks the API server where it keeps a kind. An answer is remembered, but the lack of one is not.
     pub async fn discover(&self, client: &Client, api_version: &str, name: &str) -> Result<Option<Kind>> {
-        let id = [api_version, name].map(String::from);
+        let (group, version) = kind::split_api_version(api_version);
+        let id = Gvk { group: group.into(), version: version.into(), kind: name.into() };
         if let Some(known) = self.discovered.lock().get(&id) {
             return Ok(Some(known.clone()));
         }
@@ -63,15 +66,15 @@ impl Watches {
         Ok(found)
     }
 
-    fn start_watch(&self, kind: &Kind, queue: &Arc<Queue>) -> Arc<Store<Partial>> {
+    fn start_watch(&self, kind: &Kind) -> Arc<Store<Partial>> {
         let store = self.cache.store::<Partial>(Watch::labelled(kind.clone(), OWNER_KIND));
-        let cluster = self.cluster.clone();
-        let queue = queue.clone();
+        let extensions = self.extensions.clone();
+        let queue = self.queue.clone();
 
         store.on_change(move |change| {
-            for object in change.old.into_iter().chain(change.new) {
-                for extension in super::owners(&cluster, object) {
-                    queue.add(extension, change.priority());
+            for object in change.objects() {
+                if let Some(extension) = extensions.owner_of(&object.metadata) {
+                    queue.add(extension.metadata.key(), change.priority());
                 }
             }
         });
@@ -79,26 +82,26 @@ impl Watches {
     }
 
     fn sighting(&self, extension: &Key, wanted: &Wanted) -> Option<Sighting> {
-        self.sightings.lock().get(extension)?.get(&wanted.item()).cloned()
+        self.sightings.lock().get(extension)?.get(&item(wanted)).cloned()
     }
 
     /// Wakes the extension when an object that it only uses changes or goes.
-    pub fn watch_borrowed(&self, extension: &Key, wanted: &Wanted, queue: &Arc<Queue>) -> Arc<Store<Partial>> {
+    pub fn watch_borrowed(&self, extension: &Key, wanted: &Wanted) -> Arc<Store<Partial>> {
         if let Some(running) = self.sighting(extension, wanted).and_then(|sighting| sighting.own_watch) {
             return running;
         }
 
         let store = self.cache.store::<Partial>(Watch::one(wanted.kind.clone(), wanted.key()));
         let extension = extension.clone();
-        let queue = queue.clone();
+        let queue = self.queue.clone();
 
         store.on_change(move |change| queue.add(extension.clone(), change.priority()));
         store
     }
 
     /// The last sighting of an object, if neither the object nor what is wanted of it has changed since.
-    pub async fn unchanged_since(&self, extension: &Key, wanted: &Wanted, queue: &Arc<Queue>) -> Option<Sighting> {
-        let start = || self.start_watch(&wanted.kind, queue);
+    pub async fn unchanged_since(&self, extension: &Key, wanted: &Wanted) -> Option<Sighting> {
+        let start = || self.start_watch(&wanted.kind);
         let of_kind = self.stores.lock().entry(wanted.kind.clone()).or_insert_with(start).clone();
         of_kind.wait_synced().await;
 
@@ -111,7 +114,7 @@ impl Watches {
     }
 
     pub fn remember(&self, extension: &Key, wanted: &Wanted, sighting: Sighting) {
-        self.sightings.lock().entry(extension.clone()).or_default().insert(wanted.item(), sighting);
+        self.sightings.lock().entry(extension.clone()).or_default().insert(item(wanted), sighting);
     }
 
     /// Also stops the watches of kinds that no extension has any more, as their CRDs may have gone.

@@ -1,0 +1,85 @@
+//! The checks that a revision must pass before any of it is written.
+
+use anyhow::{Result, bail, ensure};
+use olm_api::{ClusterExtension, Csv, extension::Enforcement, json, kind};
+use olm_catalog::bundle::is_csv;
+use olm_policy::{extension::state::Record, fitness};
+use olm_runtime::ApiError;
+
+use super::{Context, helm};
+use crate::install::{self, Installer, Purpose, Wanted};
+
+/// Checks that the extension's namespace exists, and its ServiceAccount if it names one.
+pub(super) fn check_namespace(context: &Context, extension: &ClusterExtension) -> Result<()> {
+    let namespace = &extension.spec.namespace;
+    let is_open = context.namespaces.find("", namespace).is_some_and(|found| !found.metadata.is_deleting());
+    ensure!(is_open, "namespace {namespace:?} is not found");
+
+    if let Some(account) = &extension.spec.service_account {
+        let exists = context.accounts.find(namespace, &account.name).is_some();
+        ensure!(exists, "service account {:?} is not found in namespace {namespace:?}", account.name);
+    }
+    Ok(())
+}
+
+/// Checks that the bundle can run here, and that nothing is in the way of any of its objects.
+pub(super) async fn check_revision(
+    context: &Context,
+    extension: &ClusterExtension,
+    installer: &Installer,
+    objects: &[Wanted],
+    record: &Record,
+) -> Result<()> {
+    check_fitness(context, record).await?;
+
+    for wanted in objects {
+        installer.check(wanted).await?;
+    }
+
+    if compares_schemas(extension) {
+        for crd in objects.iter().filter(|wanted| wanted.kind == kind::CRD) {
+            installer.check_crd_strictly(crd).await?;
+        }
+    }
+    Ok(())
+}
+
+/// An adoption deletes a Subscription, so nothing that can be foreseen may fail after that.
+pub(super) async fn check_adoption(installer: &Installer, objects: &[Wanted]) -> Result<()> {
+    for wanted in objects {
+        installer.check(wanted).await?;
+
+        // Any other refusal may only mean that an earlier object was not really written.
+        if let Err(error) = installer.dry_run().write(wanted, Purpose::Install).await
+            && ApiError::of(&error).is_some_and(ApiError::is_forbidden)
+        {
+            return Err(error);
+        }
+    }
+    Ok(())
+}
+
+async fn check_fitness(context: &Context, record: &Record) -> Result<()> {
+    // A chart's CSV is only a stand-in, and Helm checks its `kubeVersion`.
+    if helm::chart_in(record).is_some() {
+        return Ok(());
+    }
+    let Some(csv) = record.manifests.iter().find(|manifest| is_csv(manifest)) else {
+        return Ok(());
+    };
+
+    let csv: Csv = json::decode(csv)?;
+    let server = install::server_for(&context.client, &csv, &Vec::from_iter(csv.spec.provided())).await?;
+
+    match fitness::in_cluster(&csv, &server).into_iter().next() {
+        Some(obstacle) => bail!(obstacle),
+        None => Ok(()),
+    }
+}
+
+/// Whether OLM v1's comparison of CRD schemas applies, as it does unless the spec turns it off.
+fn compares_schemas(extension: &ClusterExtension) -> bool {
+    let preflight = extension.spec.install.as_ref().and_then(|install| install.preflight.as_ref());
+
+    preflight.is_none_or(|preflight| preflight.crd_upgrade_safety.enforcement != Enforcement::None)
+}

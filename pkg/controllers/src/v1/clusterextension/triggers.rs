@@ -1,0 +1,104 @@
+//! Which changes in the cluster wake which extensions. Those of an extension's own objects are in [`super::watches`].
+
+use std::sync::Arc;
+
+use olm_api::{
+    ClusterCatalog, ClusterExtension, Conditions, Csv, Key, Meta, Resource, Subscription,
+    builtin::Crd,
+    extension::{ConditionType, Reason},
+};
+use olm_render::steps;
+use olm_runtime::{Controller, Priority};
+
+use super::{Context, records};
+use crate::{cluster::Subscriptions, wiring::with_context};
+
+pub(super) fn add(controller: Controller, context: &Arc<Context>, subscriptions: &Subscriptions) -> Controller {
+    wake_all_for_new_content(context);
+
+    controller
+        .watches_when(&context.extensions, has_changed_itself, |extension| vec![extension.metadata.key()])
+        .watches_when(&context.extensions, has_other_bundle, with_context(context, all))
+        .watches_when(&context.revisions.heads, no_update, |chunk| Vec::from_iter(records::extension_of(chunk)))
+        .watches_when(&context.cluster_catalogs, may_be_selected_differently, with_context(context, all))
+        .watches_when(&context.csvs, has_new_phase, with_context(context, unsettled))
+        .watches_when(subscriptions, has_other_csv, with_context(context, unsettled))
+        .watches_when(&context.namespaces, no_update, with_context(context, unsettled))
+        .watches(&context.conditions, with_context(context, owner))
+        .watches(&context.crds, with_context(context, users_of_crd))
+}
+
+fn wake_all_for_new_content(context: &Context) {
+    let extensions = context.extensions.clone();
+    let queue = context.queue.clone();
+
+    context.catalogs.on_change(move |catalog| {
+        // The others are CatalogSources.
+        if catalog.namespace.is_empty() {
+            for extension in extensions.keys() {
+                queue.add(extension, Priority::High);
+            }
+        }
+    });
+}
+
+/// Only the creation and the deletion of such an object matter.
+fn no_update<T>(_old: &T, _new: &T) -> bool {
+    false
+}
+
+/// An extension's own conditions must not wake it, or an error would be retried with no backoff.
+fn has_changed_itself(old: &ClusterExtension, new: &ClusterExtension) -> bool {
+    let unversioned = |metadata: &Meta| Meta { resource_version: String::new(), ..metadata.clone() };
+
+    old.spec != new.spec || unversioned(&old.metadata) != unversioned(&new.metadata) || has_other_bundle(old, new)
+}
+
+/// Another bundle may meet, or need, another extension.
+fn has_other_bundle(old: &ClusterExtension, new: &ClusterExtension) -> bool {
+    old.status.install != new.status.install
+}
+
+fn may_be_selected_differently(old: &ClusterCatalog, new: &ClusterCatalog) -> bool {
+    old.spec != new.spec || old.metadata.labels != new.metadata.labels
+}
+
+fn has_new_phase(old: &Csv, new: &Csv) -> bool {
+    old.status.phase != new.status.phase
+}
+
+fn has_other_csv(old: &Subscription, new: &Subscription) -> bool {
+    old.status.current_csv != new.status.current_csv
+}
+
+fn all<T>(context: &Context, _: &T) -> Vec<Key> {
+    context.extensions.keys()
+}
+
+/// The extensions that may be waiting for something outside themselves.
+fn unsettled<T>(context: &Context, _: &T) -> Vec<Key> {
+    let mut keys = Vec::new();
+
+    for extension in context.extensions.all() {
+        let progress = extension.status.conditions.find(ConditionType::Progressing);
+        let is_settled = progress.is_some_and(|progress| progress.reason == Reason::Succeeded);
+
+        if !is_settled {
+            keys.push(extension.metadata.key());
+        }
+    }
+    keys
+}
+
+fn owner<T: Resource>(context: &Context, object: &T) -> Vec<Key> {
+    let owner = context.extensions.owner_of(object.meta());
+
+    Vec::from_iter(owner.map(|extension| extension.metadata.key()))
+}
+
+/// Any bundle may ship an object, such as a ServiceMonitor, that has been waiting for its CRD.
+fn users_of_crd(context: &Context, crd: &Crd) -> Vec<Key> {
+    let bundles_may_ship_it = steps::allowed(&crd.spec.names.kind).is_some();
+
+    if bundles_may_ship_it { all(context, crd) } else { owner(context, crd) }
+}

@@ -1,0 +1,291 @@
+//! What an extension has installed, and what it is rolling out.
+//!
+//! These types are a stored format. The daemon keeps them in Secrets, and later releases must go on reading them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use olm_api::{
+    ClusterExtension, Key,
+    extension::{BundleName, CatalogFilter},
+    field, kind, time,
+};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::rollback::{History, Recorded};
+
+/// The small record that names an extension's revisions. It is rewritten as they change.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct State {
+    pub package: String,
+    /// The revision that ran before the installed one.
+    pub previous: Option<Revision>,
+    /// The last revision whose rollout finished.
+    pub installed: Option<Revision>,
+    /// The revision that is being rolled out.
+    pub target: Option<Revision>,
+
+    /// When the target's rollout began.
+    #[serde(with = "time::optional", skip_serializing_if = "Option::is_none")]
+    pub started: Option<Timestamp>,
+
+    /// The name of the CSV whose operator is being taken over.
+    #[serde(deserialize_with = "field::non_empty", skip_serializing_if = "Option::is_none")]
+    pub adopting: Option<String>,
+
+    /// The objects that may exist. Each is listed before it is written, and until it is gone.
+    pub inventory: BTreeSet<Item>,
+
+    /// A digest of the set of objects that was last written in full.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub completed: Option<String>,
+
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rolled_back: Option<RolledBack>,
+}
+
+/// One bundle, as it was made ready for an extension.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Revision {
+    pub name: String,
+    pub version: String,
+    /// Empty for a bundle that its catalog holds inline.
+    pub image: String,
+    /// What the bundle provides and needs, as JSON.
+    pub properties: String,
+    /// The name of its [`Record`].
+    pub record: String,
+    /// For a chart, a digest of the values that it was rendered with.
+    pub values: Option<String>,
+    /// The pods of each Deployment that was taken over from OLM v0, by the Deployment's name.
+    pub adopted: BTreeMap<String, AdoptedPods>,
+}
+
+/// A pod template that is kept for as long as its Deployment renders to the fingerprint, so that an adoption restarts
+/// no pod. It is stored as a pair.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "(String, Value)", into = "(String, Value)")]
+pub struct AdoptedPods {
+    pub fingerprint: String,
+    pub template: Value,
+}
+
+impl From<(String, Value)> for AdoptedPods {
+    fn from((fingerprint, template): (String, Value)) -> Self {
+        Self { fingerprint, template }
+    }
+}
+
+impl From<AdoptedPods> for (String, Value) {
+    fn from(pods: AdoptedPods) -> Self {
+        (pods.fingerprint, pods.template)
+    }
+}
+
+/// A revision's content. It is named by its digest, and never changes.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Record {
+    /// The bundle, its CSV first.
+    pub manifests: Vec<Value>,
+    /// What a chart rendered to.
+    pub rendered: Vec<Value>,
+}
+
+/// A rollback that still stands. It outranks the pin and channels that the extension had when it was made.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RolledBack {
+    /// The name of the bundle that it led to.
+    pub to: String,
+    pub filter: CatalogFilter,
+}
+
+/// An object that may have been written.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Item {
+    pub api_version: String,
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+}
+
+impl Item {
+    pub fn key(&self) -> Key {
+        Key::new(&self.namespace, &self.name)
+    }
+
+    /// Whether two items name one object, perhaps through different versions of its API.
+    pub fn is_same_object(&self, other: &Self) -> bool {
+        self.kind == other.kind && self.key() == other.key() && self.group() == other.group()
+    }
+
+    fn group(&self) -> &str {
+        let (group, _version) = kind::split_api_version(&self.api_version);
+        group
+    }
+}
+
+impl Revision {
+    pub fn bundle_name(&self) -> BundleName {
+        BundleName { name: self.name.clone(), version: self.version.clone() }
+    }
+
+    pub fn is_chart(&self) -> bool {
+        self.values.is_some()
+    }
+}
+
+impl State {
+    pub fn is_empty(&self) -> bool {
+        self.current().is_none()
+    }
+
+    /// The revision whose objects were written last.
+    pub fn current(&self) -> Option<&Revision> {
+        self.target.as_ref().or(self.installed.as_ref())
+    }
+
+    /// Every revision that it names, the latest first.
+    pub fn revisions(&self) -> impl Iterator<Item = &Revision> {
+        [&self.target, &self.installed, &self.previous].into_iter().flatten()
+    }
+
+    /// The target or the installed revision, if one of them is this bundle.
+    pub fn active(&self, bundle: &str) -> Option<&Revision> {
+        [&self.target, &self.installed].into_iter().flatten().find(|revision| revision.name == bundle)
+    }
+
+    pub fn history(&self) -> History {
+        History {
+            previous: self.previous.as_ref().map(Revision::bundle_name),
+            installed: self.installed.as_ref().map(Revision::bundle_name),
+            rolling_out: self.target.as_ref().map(Revision::bundle_name),
+        }
+    }
+
+    pub fn revision(&self, recorded: Recorded) -> Option<&Revision> {
+        match recorded {
+            Recorded::Installed => self.installed.as_ref(),
+            Recorded::Previous => self.previous.as_ref(),
+        }
+    }
+
+    /// Notes that the target, if there is one, has been rolled out.
+    pub fn finish_rollout(&mut self) {
+        self.started = None;
+        self.adopting = None;
+
+        let Some(target) = self.target.take() else {
+            return;
+        };
+
+        // The same bundle with other values is nothing to go back from.
+        if let Some(replaced) = self.installed.take()
+            && replaced.name != target.name
+        {
+            self.previous = Some(replaced);
+        }
+        self.installed = Some(target);
+    }
+
+    pub fn note_rollback(&mut self, extension: &ClusterExtension, to: String) {
+        self.rolled_back = Some(RolledBack { to, filter: extension.spec.source.catalog.clone() });
+    }
+
+    /// A rollback stands until the extension moves on, or its admin asks for something else.
+    pub fn forget_outdated_rollback(&mut self, extension: &ClusterExtension) {
+        let Some(rollback) = &self.rolled_back else {
+            return;
+        };
+
+        let rejected = &extension.spec.rejected_csvs;
+        let is_still_there = self.current().is_some_and(|revision| revision.name == rollback.to);
+        let is_still_wanted = !rejected.is_empty() && !rejected.contains(&rollback.to);
+        let has_same_filter = rollback.filter == extension.spec.source.catalog;
+
+        if !(is_still_there && is_still_wanted && has_same_filter) {
+            self.rolled_back = None;
+        }
+    }
+
+    /// Rejecting an upgrade that could not start is a rollback too, although nothing has to be put back.
+    pub fn note_abandoned_upgrade(&mut self, extension: &ClusterExtension) {
+        let rejected = &extension.spec.rejected_csvs;
+        let chosen = extension.status.install.as_ref().and_then(|install| install.rolling_out.as_ref());
+
+        if let Some(installed) = &self.installed
+            && self.target.is_none()
+            && !rejected.contains(&installed.name)
+            && chosen.is_some_and(|chosen| rejected.contains(&chosen.name))
+        {
+            self.note_rollback(extension, installed.name.clone());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::extension::samples::{extension, installed, revision};
+
+    #[test]
+    fn a_state_of_the_first_format_is_read_whole() {
+        let revision = json!({
+            "name": "demo.v1", "version": "1.0.0", "image": "demo:1", "properties": "{}", "record": "sha256:1",
+            "values": null, "adopted": {"manager": ["hash", {"spec": {}}]},
+        });
+        let stored = json!({"package": "demo", "installed": revision, "target": null, "started": "", "adopting": ""});
+
+        let state: State = serde_json::from_value(stored).unwrap();
+
+        assert_eq!(state.started, None);
+        assert_eq!(state.adopting, None);
+        assert_eq!(state.installed.as_ref().unwrap().adopted["manager"].fingerprint, "hash");
+        assert_eq!(serde_json::to_value(&state.installed).unwrap(), revision);
+    }
+
+    #[test]
+    fn a_finished_rollout_keeps_the_last_other_bundle_to_go_back_to() {
+        let cases = [("an upgrade", "3.0.0", "2.0.0"), ("new values", "2.0.0", "1.0.0")];
+
+        for (case, target, expected_previous) in cases {
+            let mut state = installed("2.0.0");
+            state.previous = Some(revision("1.0.0"));
+            state.target = Some(revision(target));
+
+            state.finish_rollout();
+
+            assert_eq!(state.target, None, "{case}");
+            assert_eq!(state.installed, Some(revision(target)), "{case}");
+            assert_eq!(state.previous, Some(revision(expected_previous)), "{case}");
+        }
+    }
+
+    #[test]
+    fn a_rollback_stands_until_something_else_is_asked_for() {
+        let at_rollback = extension(json!({}), &["2.0.0"]);
+        let cases = [
+            ("nothing has changed", "1.0.0", at_rollback.clone(), true),
+            ("it has upgraded", "3.0.0", at_rollback.clone(), false),
+            ("the rejection is withdrawn", "1.0.0", extension(json!({}), &[]), false),
+            ("its destination is rejected too", "1.0.0", extension(json!({}), &["1.0.0", "2.0.0"]), false),
+            ("it has a new pin", "1.0.0", extension(json!({"version": "3.x"}), &["2.0.0"]), false),
+        ];
+
+        for (case, running, extension, stands) in cases {
+            let mut state = installed(running);
+            state.note_rollback(&at_rollback, "1.0.0".into());
+
+            state.forget_outdated_rollback(&extension);
+
+            assert_eq!(state.rolled_back.is_some(), stands, "{case}");
+        }
+    }
+}
