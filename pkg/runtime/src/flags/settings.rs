@@ -59,8 +59,8 @@ impl FlagSet {
             return Variables::new();
         };
 
-        // `Env::prefixed` would also take the prefix in lower case.
-        let environment = Env::raw().lowercase(false).filter(move |name| name.as_str().starts_with(prefix));
+        // `Env::prefixed` would also take the prefix in lower case. `lowercase` comes last, since `filter` resets it.
+        let environment = Env::raw().filter(move |name| name.as_str().starts_with(prefix)).lowercase(false);
         let mut variables: Variables = environment.iter().map(|(name, value)| (name.into_string(), value)).collect();
 
         // For a Service named like the prefix, the kubelet sets `<prefix>PORT` to a URL.
@@ -158,5 +158,19 @@ impl Section {
         }
 
         Ok(checked)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn variables_are_read_by_their_exact_names() {
+        // A test cannot safely set a variable, so this reads one that is always there.
+        let read = |prefix| FlagSet::new(Vec::new()).with_environment(prefix).read_environment();
+
+        assert_eq!(read("PA")["PATH"], std::env::var("PATH").unwrap());
+        assert!(!read("pa").contains_key("PATH"));
     }
 }
