@@ -148,7 +148,8 @@ pub fn content(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
 
 /// Whether `live` has the content that is wanted, as far as can be told without knowing the API server's defaults.
 pub fn has_same_content(live: &Value, wanted: &Value) -> bool {
-    let wanted = values::normalized(wanted);
+    let mut wanted = values::normalized(wanted);
+    drop_zero_values(&mut wanted);
 
     // In these fields, which have no defaults, anything extra changes the meaning.
     let exact_fields = ["/aggregationRule", "/webhooks/0/namespaceSelector", "/spec/selector"];
@@ -160,6 +161,22 @@ pub fn has_same_content(live: &Value, wanted: &Value) -> bool {
         && exact_lists.iter().all(|pointer| live.list(pointer).len() == wanted.list(pointer).len())
         && (wanted["aggregationRule"].is_object() || rules(live) == rules(&wanted))
         && values::entries(live) == values::entries(&wanted)
+}
+
+/// A manifest that was written by a Go program states a zero for these fields when they are unset. The API server takes
+/// that as a request for the default.
+fn drop_zero_values(object: &mut Value) {
+    for port in object.each_mut("/spec/ports") {
+        if port["targetPort"] == 0 {
+            port.unset("targetPort");
+        }
+    }
+
+    if let Some(role) = object.get_mut("roleRef")
+        && role["apiGroup"] == ""
+    {
+        role.unset("apiGroup");
+    }
 }
 
 /// Whether `live` has exactly the labels, annotations and owners of `next`. The record of what was shipped is no reason

@@ -122,3 +122,13 @@ fn what_was_added_is_a_difference_where_there_are_no_defaults() {
         assert_eq!(is_current(&live, &wanted), expected, "{live}");
     }
 }
+
+#[test]
+fn a_zero_that_asks_for_the_default_is_no_difference() {
+    let service = |target: u16| json!({"spec": {"ports": [{"port": 80, "targetPort": target}]}});
+    assert!(has_same_content(&service(80), &service(0)));
+    assert!(!has_same_content(&service(80), &service(8080)));
+
+    let binding = |group: &str| json!({"roleRef": {"apiGroup": group, "kind": "Role", "name": "reader"}});
+    assert!(has_same_content(&binding("rbac.authorization.k8s.io"), &binding("")));
+}
