@@ -118,7 +118,7 @@ impl Installer {
         let Some(live) = self.read(wanted).await? else {
             return Ok(());
         };
-        let census = self.census(&kind::CRD, &Meta::of(&live));
+        let census = self.census(&kind::CRD, &Meta::of(&live)).await;
         let claim = ownership::claim(&self.claimant, &kind::CRD, &live, &wanted.object, &census)?;
 
         if claim == Claim::UseAsIs
@@ -165,7 +165,7 @@ impl Installer {
         if !self.is_converter_of(crd) {
             self.check_conversion_rights(name)?;
 
-            let is_own = crd::is_solely_of(&self.claimant, crd, &self.census(&kind::CRD, &crd.metadata));
+            let is_own = crd::is_solely_of(&self.claimant, crd, &self.census(&kind::CRD, &crd.metadata).await);
             ensure!(is_own || self.authority(name) == Authority::Full, Obstacle::CrdIsShared { crd: name.clone() });
         }
 

@@ -15,7 +15,14 @@ use super::{Installer, ObjectId, Wanted};
 
 impl Installer {
     /// The installs that may have to do with an object.
-    pub(super) fn census(&self, kind: &Kind, object: &Meta) -> Census {
+    pub(super) async fn census(&self, kind: &Kind, object: &Meta) -> Census {
+        // Just after a start, an extension's objects would otherwise look as if their owner were gone.
+        self.cached.extensions.wait_if_served().await;
+        self.cached_census(kind, object)
+    }
+
+    /// As [`Self::census`], for a caller that has waited for the ClusterExtensions itself.
+    pub(super) fn cached_census(&self, kind: &Kind, object: &Meta) -> Census {
         let cached = &self.cached;
 
         let mut csvs = cached.csvs.within(&self.claimant.namespace);

@@ -25,7 +25,7 @@ pub enum CrdProgress {
 impl Installer {
     /// Deletes an object that the install no longer wants, unless it is not the install's alone.
     pub async fn remove(&self, kind: &Kind, object: &Meta) -> Result<()> {
-        match removal::fate(&self.claimant, object, &self.census(kind, object)) {
+        match removal::fate(&self.claimant, object, &self.census(kind, object).await) {
             Fate::Delete if !object.is_deleting() => self.daemon.delete(kind, object).await?,
             Fate::Delete | Fate::Leave => {}
             Fate::Disown => self.disown(kind, object).await?,
@@ -93,7 +93,7 @@ impl Installer {
             Err(_) => None,
         };
 
-        let census = self.census(&kind::CRD, &crd.metadata);
+        let census = self.census(&kind::CRD, &crd.metadata).await;
         let removal = removal::of_crd(&self.claimant, crd, resources.as_deref(), depth, &census);
 
         if removal.kept_because.is_none() {

@@ -66,7 +66,7 @@ impl Installer {
         let Some(live) = self.read(wanted).await? else {
             return Ok(());
         };
-        let census = self.census(&wanted.kind, &Meta::of(&live));
+        let census = self.census(&wanted.kind, &Meta::of(&live)).await;
         let claim = ownership::claim(&self.claimant, &wanted.kind, &live, &wanted.when_running(), &census)?;
 
         if wanted.kind == kind::CRD && claim != Claim::UseAsIs {
@@ -77,7 +77,7 @@ impl Installer {
 
     /// Whether the install could write over an object that it would have to change.
     pub fn may_claim(&self, kind: &Kind, live: &Value) -> bool {
-        ownership::claim(&self.claimant, kind, live, &Value::Null, &self.census(kind, &Meta::of(live))).is_ok()
+        ownership::claim(&self.claimant, kind, live, &Value::Null, &self.cached_census(kind, &Meta::of(live))).is_ok()
     }
 
     /// Makes the object be as wanted, as far as it is the install's.
@@ -119,7 +119,7 @@ impl Installer {
             return self.create(wanted).await;
         };
         let metadata = Meta::of(&live);
-        let census = self.census(&wanted.kind, &metadata);
+        let census = self.census(&wanted.kind, &metadata).await;
 
         let claim = ownership::claim(&self.claimant, &wanted.kind, &live, &wanted.when_running(), &census);
         let claim = match (claim, purpose) {
