@@ -64,7 +64,7 @@ pub fn https(ca: &str) -> reqwest::Client {
 }
 
 /// Listens on a free loopback port.
-fn listen() -> (tokio::net::TcpListener, SocketAddr) {
+pub fn listen() -> (tokio::net::TcpListener, SocketAddr) {
     let listener = block_on(tokio::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0))).expect("a port");
     let address = listener.local_addr().expect("an address");
 
@@ -72,6 +72,6 @@ fn listen() -> (tokio::net::TcpListener, SocketAddr) {
 }
 
 /// Serves HTTP in the background, until the process ends.
-fn serve(listener: tokio::net::TcpListener, router: axum::Router) {
+pub fn serve(listener: tokio::net::TcpListener, router: axum::Router) {
     RUNTIME.spawn(axum::serve(listener, router).into_future());
 }

@@ -101,16 +101,16 @@ impl Repository<'_> {
     async fn send(&self, mut request: Request<'_>) -> Result<Response> {
         let registry = self.base_url()?.origin();
 
-        // Another host is sent no login.
-        if request.url.origin() == registry
-            && let Some(authorization) = self.remembered_authorization()
-        {
+        // Another host, which an upload may be sent to, gets no login.
+        let is_to_registry = request.url.origin() == registry;
+        if is_to_registry && let Some(authorization) = self.remembered_authorization() {
             request.headers.insert(AUTHORIZATION, authorization);
         }
         let mut response = self.http.send(request.clone()).await?;
 
-        // A host that a redirect led to must not be able to ask for the login.
-        if response.status() == StatusCode::UNAUTHORIZED && response.url().origin() == registry {
+        // Nor can another host get one by a redirect, whether that leads to it or from it.
+        let is_from_registry = response.url().origin() == registry;
+        if response.status() == StatusCode::UNAUTHORIZED && is_to_registry && is_from_registry {
             response = self.retry_with_logins(request, response).await?;
         }
 

@@ -19,6 +19,7 @@ mod migration;
 mod packages;
 mod plans;
 mod private_catalogs;
+mod pushes;
 mod release;
 mod rollbacks;
 mod safety;
