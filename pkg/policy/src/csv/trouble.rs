@@ -38,7 +38,7 @@ fn is_about_health(status: &Status) -> bool {
 }
 
 /// The message that stores why a CSV's pods do not run, if that is known.
-pub fn with_cause(message: &str, cause: Option<&str>) -> String {
+pub(super) fn with_cause(message: &str, cause: Option<&str>) -> String {
     match cause {
         Some(cause) => format!("{message}{CAUSE_SEPARATOR}{cause}"),
         None => message.to_owned(),

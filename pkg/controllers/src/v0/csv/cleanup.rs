@@ -1,5 +1,10 @@
 //! Removes what a deleted CSV owned outside its namespace, where garbage collection cannot follow.
 
+use std::{
+    collections::HashMap,
+    time::{Duration, Instant},
+};
+
 use anyhow::Result;
 use jiff::Timestamp;
 use olm_api::{Csv, Key, Kind, Meta, Resource, builtin::Partial, kind, labels};
@@ -8,70 +13,151 @@ use olm_render::steps;
 use olm_runtime::Store;
 use parking_lot::Mutex;
 use serde_json::Value;
-use std::collections::HashMap;
-use std::time::{Duration, Instant};
 
 use super::Context;
 use crate::{apply, cluster::index::owned_by, install::Installer};
 
-/// The CSVs that went lately, and when they were deleted. What was being created for one just then can turn up later.
+/// How long a deleted CSV is remembered, at least.
+const DEPARTURE_MEMORY: Duration = Duration::from_secs(600);
+/// An object that was created within this many seconds of its CSV's deletion was on its way by then.
+const IN_FLIGHT_SECONDS: i64 = 10;
+
+/// The CSVs that were deleted lately. An object that was being created for one just then can turn up later.
 #[derive(Default)]
-pub(super) struct Departed(Mutex<HashMap<Key, (Timestamp, Instant)>>);
+pub(super) struct Departed(Mutex<HashMap<Key, Departure>>);
+
+struct Departure {
+    deleted_at: Timestamp,
+    noted_at: Instant,
+}
 
 impl Departed {
     fn note(&self, csv: &Meta) {
-        let mut all = self.0.lock();
-        all.retain(|_, (_, noted)| noted.elapsed() < Duration::from_secs(600));
-        all.extend(csv.deleted_at().map(|deleted| (csv.key(), (deleted, Instant::now()))));
+        let mut departures = self.0.lock();
+        departures.retain(|_, departure| departure.noted_at.elapsed() < DEPARTURE_MEMORY);
+
+        if let Some(deleted_at) = csv.deleted_at() {
+            departures.insert(csv.key(), Departure { deleted_at, noted_at: Instant::now() });
+        }
     }
 
-    /// What was created long after the deletion is being restored, ahead of its CSV.
+    /// An object that was created long after the deletion is no leftover. It is being restored, ahead of its CSV.
     fn left_behind(&self, csv: &Key, object: &Meta) -> bool {
-        let (deleted, created) = (self.0.lock().get(csv).map(|it| it.0), object.created_at());
-        deleted.zip(created).is_some_and(|(deleted, created)| created.duration_since(deleted).as_secs() <= 10)
+        let departures = self.0.lock();
+
+        match (departures.get(csv), object.created_at()) {
+            (Some(departure), Some(created_at)) => {
+                created_at.duration_since(departure.deleted_at).as_secs() <= IN_FLIGHT_SECONDS
+            }
+            _ => false,
+        }
     }
 }
 
-fn outside<T: Resource>(store: &Store<T>, csv: &Key) -> Vec<(Kind, Meta)> {
-    let owned = store.indexed(&owned_by(&kind::CSV, csv));
-    owned
-        .iter()
-        .filter(|it| it.meta().namespace != csv.namespace)
-        .map(|it| (store.kind.clone(), it.meta().clone()))
-        .collect()
+/// An object that belongs to a CSV.
+struct Owned {
+    kind: Kind,
+    metadata: Meta,
 }
 
-/// What a CSV owns outside its namespace, in the order in which it is to go.
-fn belongings(context: &Context, csv: &Key) -> Vec<(Kind, Meta)> {
-    let mut roles = outside(&context.cluster_roles, csv);
-    roles.sort_by_key(|(_, role)| !context.aggregates(&role.name));
-    let [validating, mutating] = context.webhooks.each_ref().map(|store| outside(store, csv));
-    let bindings = [outside(&context.bindings, csv), outside(&context.cluster_bindings, csv)].concat();
-    [validating, mutating, outside(&context.api_services, csv), bindings, roles].concat()
+impl Owned {
+    fn all<T: Resource>(store: &Store<T>, index_key: &str) -> Vec<Self> {
+        let objects = store.indexed(index_key);
+        objects.iter().map(|object| Self { kind: store.kind.clone(), metadata: object.meta().clone() }).collect()
+    }
 }
 
-async fn remove_all(installer: &Installer, objects: &[(Kind, Meta)]) -> Result<()> {
-    for (kind, object) in objects {
-        installer.remove(kind, object).await?;
+/// Cleans up after a CSV that is being deleted, or is gone.
+pub(super) async fn run(context: &Context, key: &Key) -> Result<()> {
+    let Some(csv) = context.csvs.get(key) else {
+        return remove_leftovers(context, key).await;
+    };
+
+    if csv.metadata.finalizers.iter().any(|finalizer| finalizer == labels::CSV_FINALIZER) {
+        finalize(context, &csv).await?;
     }
     Ok(())
 }
 
-async fn stop_converting(context: &Context, installer: &Installer, csv: &Csv) -> Result<()> {
-    let converts =
-        |csv: &Csv, crd: &String| csv.spec.webhookdefinitions.iter().any(|hook| hook.conversion_crds.contains(crd));
+async fn finalize(context: &Context, csv: &Csv) -> Result<()> {
+    let installer = context.installers.with_daemon_rights(Claimant::of_csv(csv));
+    context.departed.note(&csv.metadata);
 
-    let mut staying = context.operators(&csv.metadata.namespace);
+    remove_all(&installer, &owned_outside_namespace(context, &csv.metadata.key())).await?;
+    stop_converting(context, &installer, csv).await?;
+    remove_unwatched(context, &installer, csv).await?;
+    bequeath_edited_values(context, &installer, csv).await?;
+
+    apply::remove_finalizer(&context.client, &kind::CSV, &csv.metadata, labels::CSV_FINALIZER).await?;
+    Ok(())
+}
+
+/// Removes what turned up after its CSV had gone.
+async fn remove_leftovers(context: &Context, csv: &Key) -> Result<()> {
+    // An APIService goes whenever it was made, since one with nothing behind it breaks discovery.
+    let mut leftovers = owned_outside_namespace(context, csv);
+    leftovers.retain(|object| object.kind == kind::API_SERVICE || context.departed.left_behind(csv, &object.metadata));
+    if leftovers.is_empty() {
+        return Ok(());
+    }
+
+    // The cache may not have seen the CSV yet.
+    if context.client.get::<Partial>(&kind::CSV, csv).await?.is_some() {
+        return Ok(());
+    }
+
+    let installer = context.installers.with_daemon_rights(Claimant::of_csv_key(csv));
+    remove_all(&installer, &leftovers).await
+}
+
+/// What a CSV owns outside its namespace, in the order in which it is to go.
+fn owned_outside_namespace(context: &Context, csv: &Key) -> Vec<Owned> {
+    let rbac = &context.rbac;
+    let owner = owned_by(&kind::CSV, csv);
+
+    let mut objects = Owned::all(&context.validating_webhooks, &owner);
+    objects.extend(Owned::all(&context.mutating_webhooks, &owner));
+    objects.extend(Owned::all(&context.api_services, &owner));
+    objects.extend(Owned::all(&rbac.bindings, &owner));
+    objects.extend(Owned::all(&rbac.cluster_bindings, &owner));
+
+    // A role that aggregates others goes before them. `Rbac::aggregates` says why.
+    let mut roles = Owned::all(&rbac.cluster_roles, &owner);
+    roles.sort_by_key(|role| !rbac.aggregates(&role.metadata.name));
+    objects.extend(roles);
+
+    objects.retain(|object| object.metadata.namespace != csv.namespace);
+    objects
+}
+
+async fn remove_all(installer: &Installer, objects: &[Owned]) -> Result<()> {
+    for object in objects {
+        installer.remove(&object.kind, &object.metadata).await?;
+    }
+    Ok(())
+}
+
+/// Takes the CSV's conversion webhook off each CRD that no other version or extension goes on converting.
+async fn stop_converting(context: &Context, installer: &Installer, csv: &Csv) -> Result<()> {
+    if csv.is_adopted() {
+        return Ok(());
+    }
+
+    let mut staying = context.csvs.operators(&csv.metadata.namespace);
     staying.retain(|other| !other.metadata.is_deleting());
 
-    for name in csv.spec.webhookdefinitions.iter().flat_map(|hook| &hook.conversion_crds) {
-        let is_taken_over = csv.is_adopted() || staying.iter().any(|other| converts(other, name));
+    for name in converted_crds(csv) {
+        let is_taken_over = staying.iter().any(|other| converted_crds(other).any(|converted| converted == name));
 
-        if let Some(crd) = context.crds.find("", name).filter(|_| !is_taken_over) {
+        if !is_taken_over && let Some(crd) = context.crds.find("", name) {
             installer.stop_converting(&crd).await?;
         }
     }
     Ok(())
+}
+
+fn converted_crds(csv: &Csv) -> impl Iterator<Item = &String> {
+    csv.spec.webhookdefinitions.iter().flat_map(|webhook| &webhook.conversion_crds)
 }
 
 /// Removes the cluster-scoped objects of kinds that no cache holds. The CSV's labels say which kinds to look for.
@@ -95,54 +181,42 @@ async fn remove_unwatched(context: &Context, installer: &Installer, csv: &Csv) -
 /// A Secret or ConfigMap that the next version no longer ships would be collected with this CSV. If it holds an admin's
 /// values, it passes to that version instead, so that a rollback finds them.
 async fn bequeath_edited_values(context: &Context, installer: &Installer, csv: &Csv) -> Result<()> {
-    let Some(heir) = context.successors(csv).pop() else {
+    let Some(heir) = context.csvs.successors(csv).pop() else {
         return Ok(());
     };
 
-    let secrets = context.secrets.indexed(&csv.metadata.uid);
-    let config_maps = context.own.config_maps.indexed(&csv.metadata.uid);
-    let secrets = secrets.iter().map(|secret| (kind::SECRET, &secret.metadata));
-    let config_maps = config_maps.iter().map(|map| (kind::CONFIG_MAP, &map.metadata));
-    let dropped: Vec<_> =
-        secrets.chain(config_maps).filter(|(_, object)| !object.is_owned_by(&heir.metadata)).collect();
+    let mut dropped = Owned::all(&context.secrets, &csv.metadata.uid);
+    dropped.extend(Owned::all(&context.config_maps, &csv.metadata.uid));
+    dropped.retain(|object| !object.metadata.is_owned_by(&heir.metadata));
 
-    for (kind, cached) in dropped {
-        let live: Option<Value> = context.client.get(&kind, &cached.key()).await?;
+    for Owned { kind, metadata } in dropped {
+        let live: Option<Value> = context.client.get(&kind, &metadata.key()).await?;
 
-        if let Some(live) = live.filter(|live| update::has_edited_values(&kind, live)) {
+        if let Some(live) = live
+            && update::has_edited_values(&kind, &live)
+        {
             installer.bequeath(&kind, &Meta::of(&live), &heir.metadata).await?;
         }
     }
     Ok(())
 }
 
-async fn finalize(context: &Context, csv: &Csv) -> Result<()> {
-    let installer = context.installers.with_daemon_rights(Claimant::of_csv(csv));
-    context.own.departed.note(&csv.metadata);
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-    remove_all(&installer, &belongings(context, &csv.metadata.key())).await?;
-    stop_converting(context, &installer, csv).await?;
-    remove_unwatched(context, &installer, csv).await?;
-    bequeath_edited_values(context, &installer, csv).await?;
+    #[test]
+    fn only_what_was_on_its_way_at_the_deletion_is_left_behind() {
+        let at = |second| Some(Timestamp::from_second(second).unwrap().into());
+        let csv = Meta { name: "etcd.v1".into(), deletion_timestamp: at(100), ..Meta::default() };
+        let departed = Departed::default();
+        departed.note(&csv);
 
-    Ok(apply::remove_finalizer(&context.client, &kind::CSV, &csv.metadata, labels::CSV_FINALIZER).await?)
-}
+        for (created, is_left_behind) in [(50, true), (110, true), (111, false)] {
+            let object = Meta { creation_timestamp: at(created), ..Meta::default() };
 
-pub(super) async fn run(context: &Context, key: &Key) -> Result<()> {
-    match context.csvs.get(key) {
-        Some(csv) if csv.metadata.finalizers.iter().any(|it| it == labels::CSV_FINALIZER) => {
-            finalize(context, &csv).await
+            assert_eq!(departed.left_behind(&csv.key(), &object), is_left_behind, "created at {created}");
+            assert!(!departed.left_behind(&Key::cluster("another"), &object));
         }
-        None => {
-            let mut left = belongings(context, key);
-            // An APIService with nothing behind it breaks discovery.
-            left.retain(|(kind, it)| *kind == kind::API_SERVICE || context.own.departed.left_behind(key, it));
-            // The cache may not have seen the CSV yet.
-            if !left.is_empty() && context.client.get::<Partial>(&kind::CSV, key).await?.is_none() {
-                remove_all(&context.installers.with_daemon_rights(Claimant::of_csv_key(key)), &left).await?;
-            }
-            Ok(())
-        }
-        _ => Ok(()),
     }
 }

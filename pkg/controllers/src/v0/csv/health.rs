@@ -1,124 +1,87 @@
-//! Whether an installed operator is as its CSV says, and runs.
+//! Whether an installed operator is as its CSV says, and runs. Nothing here writes.
 
-use std::time::{Duration, Instant};
+use std::sync::Arc;
 
-use anyhow::Result;
-use jiff::Timestamp;
-use olm_api::{
-    Conditions, Csv, Json, Key, OperatorGroup,
-    builtin::{Deployment, Pod},
-    csv::Phase,
-    json, kind, labels,
+use olm_api::{Csv, Key, builtin::Deployment, kind};
+use olm_policy::csv::{
+    Health, Problem, Progress,
+    deployment::{self, Inputs},
 };
-use serde_json::json;
+use serde_json::Value;
 
-use super::{Context, install, phases::Progress, requirements};
+use super::{Context, diagnosis, recheck::Recheck};
 use crate::cluster::index::owned_by;
 
-/// Most pods start within this, and are never asked about.
-const GRACE: Duration = Duration::from_secs(5);
-
-pub(super) enum Health {
-    Healthy,
-    CertificateDue,
-    Missing(String),
-    Changed(String),
-    Waiting(String, Option<String>),
-    PastDeadline(String),
+/// How the live Deployments compare with the wanted ones. The lists end at the first difference.
+#[derive(Default)]
+pub(super) struct Comparison<'a> {
+    pub difference: Option<Problem>,
+    pub live: Vec<Arc<Deployment>>,
+    /// The wanted Deployments whose live ones have no fingerprint yet.
+    pub unrecorded: Vec<&'a Value>,
 }
 
-/// Why a Deployment's pods do not run. Watching every pod of the cluster would cost far more than asking about these,
-/// less and less often.
-async fn diagnose(context: &Context, csv: &Csv, deployment: &Deployment, progress: &mut Progress) -> Option<String> {
-    if let Some(refusal) = deployment.status.conditions.find("ReplicaFailure").filter(|it| it.is_true()) {
-        return Some(refusal.message.clone());
+pub(super) fn compare_deployments<'a>(context: &Context, csv: &Csv, wanted: &'a [Value]) -> Comparison<'a> {
+    let mut comparison = Comparison::default();
+
+    for wanted in wanted {
+        let key = Key::of(wanted);
+        let Some(live) = context.deployments.get(&key) else {
+            comparison.difference = Some(Problem::DeploymentMissing { name: key.name });
+            return comparison;
+        };
+
+        match deployment::compare_inputs(&csv.metadata, &live.metadata, wanted) {
+            Inputs::Same => {}
+            Inputs::Unrecorded => comparison.unrecorded.push(wanted),
+            Inputs::Changed => {
+                comparison.difference = Some(Problem::DeploymentChanged { name: key.name });
+                return comparison;
+            }
+        }
+        comparison.live.push(live);
     }
-    let (key, pause) = (csv.metadata.key(), (progress.time_in_phase() / 2).clamp(GRACE, Duration::from_secs(60)));
-    progress.again_within(pause);
-    let known = context.own.diagnoses.lock().get(&key).cloned();
-    if progress.status.phase == Some(Phase::Installing) && progress.time_in_phase() < GRACE {
-        return known?.1;
+
+    if owns_other_deployments(context, csv, &comparison.live) {
+        comparison.difference = Some(Problem::DeploymentDropped);
     }
-    if let Some((_, cause)) = known.filter(|(asked, _)| asked.elapsed() < GRACE) {
-        return cause;
-    }
-    let selector: Vec<_> = deployment.match_labels().iter().map(|(key, value)| format!("{key}={value}")).collect();
-    let pods = context
-        .client
-        .list(&kind::POD, &key.namespace, &selector.join(","))
-        .await
-        .ok()
-        .filter(|_| !selector.is_empty());
-    let cause = pods.iter().flatten().find_map(|pod| json::decode::<Pod>(pod).ok()?.startup_problem());
-    context.own.diagnoses.lock().insert(key, (Instant::now(), cause.clone()));
-    cause
+    comparison
 }
 
-/// Also mends the objects around the Deployments, which takes no restart.
-pub(super) async fn check(
+fn owns_other_deployments(context: &Context, csv: &Csv, listed: &[Arc<Deployment>]) -> bool {
+    let labelled = context.deployments.indexed(&owned_by(&kind::CSV, &csv.metadata.key()));
+
+    labelled.iter().any(|deployment| {
+        let metadata = &deployment.metadata;
+        let is_listed = listed.iter().any(|listed| listed.metadata.uid == metadata.uid);
+
+        metadata.is_owned_by(&csv.metadata) && !metadata.is_deleting() && !is_listed
+    })
+}
+
+/// Whether the operator's Deployments have rolled out, and its APIs are served.
+pub(super) async fn check_readiness(
     context: &Context,
     csv: &Csv,
-    group: &OperatorGroup,
-    progress: &mut Progress,
-) -> Result<Health> {
-    let Some((certificates, due)) = install::usable(context, csv, &progress.status) else {
-        return Ok(Health::CertificateDue);
-    };
-    let asked = progress.status.certs_rotate_at;
-    due.into_iter()
-        .chain(asked)
-        .for_each(|due| progress.again_within(Timestamp::now().duration_until(due).unsigned_abs()));
-    let (wanted, mut running) = (install::deployments(context, csv, &certificates), Vec::new());
-    for it in &wanted {
-        let (key, fingerprint) = (Key::of(it), it["metadata"]["annotations"][labels::FINGERPRINT].text(""));
-        let Some(live) = context.deployments.get(&key) else {
-            return Ok(Health::Missing(format!("installing: missing deployment with name={}", key.name)));
-        };
-        let known = live.metadata.annotation(labels::FINGERPRINT);
-        let is_own = labels::owner(&live.metadata, &kind::CSV) == Some(csv.metadata.key());
-        if known.is_empty() && is_own {
-            // Upstream made it. Its pods stay as they are until an input changes.
-            context
-                .client
-                .patch(
-                    &kind::DEPLOYMENT,
-                    &key,
-                    &json!({"metadata": {"annotations": {labels::FINGERPRINT: fingerprint}}}),
-                )
-                .await?;
-        } else if known != fingerprint || !is_own {
-            return Ok(Health::Changed(format!("installing: deployment {} changed", key.name)));
+    deployments: &[Arc<Deployment>],
+    progress: &Progress,
+    recheck: &mut Recheck,
+) -> Health {
+    for deployment in deployments {
+        if let Some(waiting_for) = deployment.waiting_for() {
+            return Health::Unhealthy(Problem::DeploymentNotReady {
+                name: deployment.metadata.name.clone(),
+                waiting_for,
+                cause: diagnosis::find_cause(context, csv, deployment, progress, recheck).await,
+                is_past_deadline: deployment.is_past_deadline(),
+            });
         }
-        running.push(live);
-    }
-    let mut owned = context.deployments.indexed(&owned_by(&kind::CSV, &csv.metadata.key()));
-    owned.retain(|it| it.metadata.is_owned_by(&csv.metadata));
-    if owned
-        .iter()
-        .any(|it| !it.metadata.is_deleting() && running.iter().all(|wanted| wanted.metadata.uid != it.metadata.uid))
-    {
-        return Ok(Health::Changed("installing: a deployment was removed".into()));
     }
 
-    let installer = super::installer(context, csv, group);
-    install::support(context, &installer, csv, &certificates, None).await?;
-    install::register(context, &installer, csv, group, &certificates).await?;
-    install::repair_deployments(context, &installer, csv, wanted).await?;
-
-    if let Some((live, why)) = running.iter().find_map(|it| Some((it, it.waiting_for()?))) {
-        let cause = diagnose(context, csv, live, progress).await;
-        let message = format!("installing: waiting for deployment {} to become ready: {why}", live.metadata.name);
-        let message = olm_policy::csv::with_cause(&message, cause.as_deref());
-        return Ok(if live.is_past_deadline() {
-            Health::PastDeadline(message)
-        } else {
-            Health::Waiting(message, cause)
-        });
-    }
     for api in &csv.spec.apiservicedefinitions.owned {
-        if !requirements::is_available(context, api, progress).await {
-            return Ok(Health::Waiting("apiServices not installed".into(), None));
+        if !context.discovery.is_available(api, recheck).await {
+            return Health::Unhealthy(Problem::ApiServiceUnavailable);
         }
     }
-    Ok(Health::Healthy)
+    Health::Healthy
 }

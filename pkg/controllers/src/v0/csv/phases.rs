@@ -1,262 +1,216 @@
-//! A CSV's phases. One reconcile goes through as many as it can, and writes the status once.
+//! Takes a CSV through its phases: observes what [`olm_policy::csv`] asks for, and carries out its answers.
 
-use std::time::Duration;
-
-use anyhow::Result;
 use jiff::Timestamp;
 use olm_api::{
-    Csv, OperatorGroup,
-    csv::{Phase, Reason, Status, Transition},
-    time::now,
+    Csv, InstallPlan, OperatorGroup,
+    csv::{Requirement, Status},
+    installplan,
 };
-use olm_render::serving;
-use olm_runtime::{ApiError, Requeue};
-
-use super::{
-    Context,
-    health::{self, Health},
-    install, requirements,
+use olm_policy::csv::{
+    self as policy, Health, InstallOutcome, NextPhase, Observed, Prerequisites, Progress, Retirement, Step,
 };
+use olm_runtime::{ApiError, Failure};
 
-const INSTALL_TIMEOUT: Duration = Duration::from_secs(300);
-const HISTORY: usize = 20;
-const NOT_MET: Reason = Reason::RequirementsNotMet;
-const CHECK_FAILED: Reason = Reason::InstallCheckFailed;
-const UNHEALTHY: Reason = Reason::ComponentUnhealthy;
-const NO_RETRY: Reason = Reason::InstallComponentFailedNoRetry;
+use super::{Context, certificates, conflicts, deployments, health, install, recheck::Recheck, requirements};
 
-pub(super) struct Progress {
-    pub status: Status,
-    pub entered: Vec<Transition>,
-    pub next: Requeue,
-}
+/// More than the longest useful run, which is from `Failed` back to `Succeeded`. It only ends a circle.
+const MAX_STEPS: usize = 8;
 
-impl Progress {
-    pub fn new(status: &Status) -> Self {
-        Self { status: status.clone(), entered: Vec::new(), next: Requeue::OnChange }
-    }
-
-    pub fn is_retiring(&self) -> bool {
-        matches!(self.status.phase, Some(Phase::Replacing) | Some(Phase::Deleting))
-    }
-
-    pub fn enter(&mut self, phase: Phase, reason: Reason, message: impl Into<String>) {
-        let (phase, reason) = (Some(phase), Some(reason));
-        let (status, message, time) = (&mut self.status, format!("{:.4000}", message.into()), Some(now()));
-        let moved = status.phase != phase || status.reason != reason;
-        if !moved && status.message == message {
-            return;
-        }
-        if status.phase != phase {
-            status.last_transition_time = time;
-        }
-        (status.phase, status.reason, status.message, status.last_update_time) =
-            (phase.clone(), reason.clone(), message.clone(), time);
-        let last_transition_time = status.last_transition_time;
-        let change = Transition { phase, reason, message, last_update_time: time, last_transition_time };
-        status.conditions.extend(moved.then(|| change.clone()));
-        status.conditions.drain(..status.conditions.len().saturating_sub(HISTORY));
-        self.entered.push(change);
-    }
-
-    pub fn time_in_phase(&self) -> Duration {
-        let since = self.status.last_transition_time.unwrap_or_else(Timestamp::now);
-        Timestamp::now().duration_since(since).try_into().unwrap_or_default()
-    }
-
-    pub fn again_within(&mut self, delay: Duration) {
-        self.next = match self.next {
-            Requeue::OnChange => Requeue::After(delay),
-            Requeue::After(sooner) => Requeue::After(sooner.min(delay)),
-            Requeue::WithBackoff => Requeue::WithBackoff,
-        };
-    }
-
-    fn succeed(&mut self) {
-        self.enter(Phase::Succeeded, Reason::InstallSucceeded, "install strategy completed with no errors");
-    }
-
-    fn give_way(&mut self, successor: &Csv) {
-        self.enter(
-            Phase::Replacing,
-            Reason::BeingReplaced,
-            format!("being replaced by csv: {}", successor.metadata.name),
-        );
-    }
-}
-
-/// A chain is removed from its oldest end, once a later version has succeeded.
-pub(super) fn retire(context: &Context, csv: &Csv, progress: &mut Progress) {
-    let successors = context.successors(csv);
-    // Until the earlier version owns its objects again, they would be collected with this one.
-    let restoring = || {
-        context.plans.within(&csv.metadata.namespace).iter().any(|it| {
-            it.rolled_back_csv() == Some(&csv.metadata.name)
-                && it.status.phase == Some(olm_api::installplan::Phase::Installing)
-        })
-    };
-    if progress.status.phase == Some(Phase::Replacing) && successors.is_empty() {
-        progress.enter(Phase::Pending, Reason::NeedsReinstall, "the csv that was to replace this one is gone");
-    } else if !restoring()
-        && context.predecessor(csv).is_none()
-        && successors.iter().any(|it| it.status.phase == Some(Phase::Succeeded))
-    {
-        progress.enter(
-            Phase::Deleting,
-            Reason::Replaced,
-            "has been replaced by a newer ClusterServiceVersion that has successfully installed.",
-        );
-    }
-}
-
-fn pending(context: &Context, csv: &Csv, met: bool, progress: &mut Progress) {
-    let predecessor = context.predecessor(csv);
-    let held = predecessor
-        .as_ref()
-        .filter(|old| !old.is_rolled_back())
-        .and_then(|old| context.conditions.get(&old.metadata.key())?.upgrade_blocker());
-    if let Some(why) = held {
-        progress.enter(Phase::Pending, Reason::OperatorConditionNotUpgradeable, why);
-    } else if let Some(fault) = csv.spec.strategy_error() {
-        progress.enter(Phase::Failed, Reason::InvalidInstallStrategy, format!("install strategy invalid: {fault}"));
-    } else if !met {
-        progress.enter(Phase::Pending, NOT_MET, "one or more requirements couldn't be found");
-    } else if let Some(fault) = serving::webhook_fault(&csv.spec) {
-        progress.enter(Phase::Failed, Reason::InvalidWebhookDescription, fault);
-    } else if let Some(conflict) = requirements::owner_conflict(context, csv) {
-        progress.enter(Phase::Failed, Reason::OwnerConflict, conflict);
-    } else if predecessor.is_none_or(|old| matches!(old.status.phase, Some(Phase::Replacing) | Some(Phase::Deleting))) {
-        progress.enter(Phase::InstallReady, Reason::AllRequirementsMet, "all requirements found, attempting install");
-    }
-}
-
-/// Shows an error of the installation, unless it only means that the cache was behind or the API server is in trouble.
-/// A webhook that does not answer gives a 500 too, and somebody has to be told of that.
-fn refused(error: anyhow::Error, progress: &mut Progress) -> Result<()> {
-    let api = error.downcast_ref::<ApiError>();
-    if api.is_some_and(|it| it.is_transient() && !it.is_webhook_unreachable()) {
-        return Err(error);
-    }
-    let reason = if api.is_some_and(ApiError::is_forbidden) { NO_RETRY } else { Reason::InstallComponentFailed };
-    progress.enter(Phase::Failed, reason, format!("install strategy failed: {error:#}"));
-    progress.next = Requeue::WithBackoff;
-    Ok(())
-}
-
-/// The phases in which the operator's objects exist.
-async fn watch_over(context: &Context, csv: &Csv, group: &OperatorGroup, progress: &mut Progress) -> Result<()> {
-    let (phase, timed_out) = (progress.status.phase.clone(), progress.status.reason == Some(CHECK_FAILED));
-    let health = match health::check(context, csv, group, progress).await {
-        Ok(health) => health,
-        Err(error) => return refused(error, progress),
-    };
-    match (&phase, health) {
-        (_, Health::Healthy) => progress.succeed(),
-        (_, Health::CertificateDue) => {
-            progress.enter(Phase::Pending, Reason::NeedsCertRotation, "CA or Certificate missing or about to expire")
-        }
-        (Some(Phase::Installing), Health::Changed(why) | Health::Missing(why)) => {
-            progress.enter(Phase::InstallReady, Reason::InstallWaiting, why)
-        }
-        (Some(Phase::Succeeded), Health::Changed(why)) => progress.enter(Phase::InstallReady, UNHEALTHY, why),
-        (Some(Phase::Succeeded), Health::Missing(why) | Health::Waiting(why, _) | Health::PastDeadline(why)) => {
-            progress.enter(Phase::Failed, UNHEALTHY, why)
-        }
-        (_, Health::PastDeadline(why)) => progress.enter(Phase::Failed, CHECK_FAILED, format!("install failed: {why}")),
-        (_, Health::Waiting(_, cause))
-            if timed_out || (phase == Some(Phase::Installing) && progress.time_in_phase() >= INSTALL_TIMEOUT) =>
-        {
-            progress.enter(
-                Phase::Failed,
-                CHECK_FAILED,
-                olm_policy::csv::with_cause("install timeout", cause.as_deref()),
-            );
-        }
-        (Some(Phase::Installing), Health::Waiting(why, _)) => {
-            progress.enter(Phase::Installing, Reason::InstallWaiting, why);
-            progress.again_within(INSTALL_TIMEOUT.saturating_sub(progress.time_in_phase()));
-        }
-        (_, Health::Changed(why) | Health::Missing(why) | Health::Waiting(why, _)) => {
-            progress.enter(Phase::Pending, Reason::NeedsReinstall, why)
-        }
-    }
-    Ok(())
-}
-
-async fn step(context: &Context, csv: &Csv, group: &OperatorGroup, met: bool, progress: &mut Progress) -> Result<()> {
-    let successors = context.successors(csv);
-    // As after a restore, which creates a chain in any order.
-    let overtaken = successors.iter().any(|it| {
-        matches!(it.status.phase, Some(Phase::InstallReady) | Some(Phase::Installing) | Some(Phase::Succeeded))
-    });
-    let successor = successors.into_iter().next();
-    match (progress.status.phase.clone(), progress.status.reason.clone(), successor) {
-        (Some(Phase::Replacing) | Some(Phase::Deleting), ..) => retire(context, csv, progress),
-        (_, _, Some(successor))
-            if overtaken
-                || csv.is_rolled_back()
-                || context.subscription_of(csv).is_some_and(|it| it.spec.has_failure_policy()) =>
-        {
-            progress.give_way(&successor)
-        }
-        (Some(Phase::Pending), ..) => pending(context, csv, met, progress),
-        (Some(Phase::InstallReady), ..) => match install::run(context, csv, group, progress.status.clone()).await {
-            Ok(status) => {
-                progress.status = status;
-                progress.enter(
-                    Phase::Installing,
-                    Reason::InstallSucceeded,
-                    "waiting for install components to report healthy",
-                )
-            }
-            Err(error) => refused(error, progress)?,
-        },
-        (ref phase, _, Some(successor))
-            if *phase == Some(Phase::Succeeded) || (*phase == Some(Phase::Failed) && group.fails_forward()) =>
-        {
-            progress.give_way(&successor)
-        }
-        (Some(Phase::Succeeded), ..) if !met => progress.enter(Phase::Failed, NOT_MET, "requirements no longer met"),
-        (Some(Phase::Failed), Some(NOT_MET | UNHEALTHY | CHECK_FAILED), _) if !met => {
-            progress.enter(Phase::Pending, NOT_MET, "requirements not met")
-        }
-        (Some(Phase::Installing) | Some(Phase::Succeeded), ..)
-        | (Some(Phase::Failed), Some(NOT_MET | UNHEALTHY | CHECK_FAILED), _) => {
-            watch_over(context, csv, group, progress).await?
-        }
-        (Some(Phase::Failed), Some(NO_RETRY), _) => {
-            progress.enter(Phase::Pending, Reason::DetectedClusterChange, "Cluster resources changed state")
-        }
-        _ => progress.enter(Phase::Pending, Reason::RequirementsUnknown, "requirements not yet checked"),
-    }
-    Ok(())
-}
-
+/// Goes through as many phases as it can. The caller writes the status.
 pub(super) async fn advance(
     context: &Context,
     csv: &Csv,
     group: &OperatorGroup,
     progress: &mut Progress,
-) -> Result<()> {
-    let met = progress.is_retiring() || requirements::check(context, csv, progress).await;
-    for _ in 0..8 {
-        let before = progress.entered.len();
-        step(context, csv, group, met, progress).await?;
-        // These two are written before anything follows them, so that clients see them.
-        if progress.entered.len() == before
-            || matches!(progress.status.phase, Some(Phase::Succeeded) | Some(Phase::Failed))
-        {
+    recheck: &mut Recheck,
+) -> Result<(), Failure> {
+    let mut requirements_are_met = true;
+
+    if !policy::is_retiring(&progress.status)
+        && let Some(requirements) = requirements::check(context, csv, recheck).await
+    {
+        requirements_are_met = requirements.iter().all(Requirement::is_met);
+        progress.status.requirement_status = requirements;
+    }
+
+    let mut pass = Pass { context, csv, group, requirements_are_met, progress, recheck };
+    for _ in 0..MAX_STEPS {
+        let Some(next) = pass.take_step().await? else {
+            break;
+        };
+
+        let has_changed = pass.progress.enter(next, Timestamp::now());
+        if !has_changed || pass.progress.must_be_written() {
             break;
         }
     }
-    // A retry that fails as before is no news, and must not flap.
-    let (old, new) = (&csv.status, &mut progress.status);
-    if old.phase == Some(Phase::Failed) && (&new.phase, &new.reason) == (&old.phase, &old.reason) {
-        (new.conditions, new.last_transition_time) = (old.conditions.clone(), old.last_transition_time);
-        progress.entered.clear();
-        if new.message == old.message {
-            new.last_update_time = old.last_update_time;
+
+    progress.forget_repeated_failure(&csv.status);
+    Ok(())
+}
+
+/// One reconcile of a CSV that is a member of its group.
+struct Pass<'a> {
+    context: &'a Context,
+    csv: &'a Csv,
+    group: &'a OperatorGroup,
+    requirements_are_met: bool,
+    progress: &'a mut Progress,
+    recheck: &'a mut Recheck,
+}
+
+impl Pass<'_> {
+    /// Returns the phase to enter, or `None` if the CSV has to wait.
+    async fn take_step(&mut self) -> Result<Option<NextPhase>, Failure> {
+        let outcome = match self.next_step() {
+            Step::Enter(next) => return Ok(Some(next)),
+            Step::CheckPrerequisites => return Ok(self.check_prerequisites()),
+            Step::CheckRetirement => return Ok(check_retirement(self.context, self.csv, &self.progress.status)),
+            Step::Install => self.install().await,
+            Step::CheckHealth => self.maintain().await,
+        };
+
+        match outcome {
+            Ok(next) => Ok(Some(next)),
+            Err(error) => {
+                let failed = phase_after_failure(error.into())?;
+                self.recheck.with_backoff();
+                Ok(Some(failed))
+            }
         }
     }
-    Ok(())
+
+    fn next_step(&self) -> Step {
+        let successors = self.context.csvs.successors(self.csv);
+
+        // This takes a search of the namespace, and only matters when there is a CSV to give way to.
+        let subscription = if successors.is_empty() { None } else { self.context.subscriptions.of_csv(self.csv) };
+
+        policy::next_step(&Observed {
+            status: &self.progress.status,
+            requirements_are_met: self.requirements_are_met,
+            successors: &successors,
+            is_rolled_back: self.csv.is_rolled_back(),
+            has_failure_policy: subscription.is_some_and(|subscription| subscription.spec.has_failure_policy()),
+            fails_forward: self.group.fails_forward(),
+        })
+    }
+
+    fn check_prerequisites(&self) -> Option<NextPhase> {
+        let predecessor = self.context.csvs.predecessor(self.csv);
+        let condition = predecessor.as_ref().and_then(|older| self.context.conditions.get(&older.metadata.key()));
+
+        let observed = Prerequisites {
+            predecessor: predecessor.as_deref(),
+            upgrade_blocker: condition.and_then(|condition| condition.upgrade_blocker()),
+            requirements_are_met: self.requirements_are_met,
+            owner_conflict: conflicts::find(self.context, self.csv),
+        };
+        policy::after_prerequisites(self.csv, observed)
+    }
+
+    async fn install(&mut self) -> anyhow::Result<NextPhase> {
+        let status = &mut self.progress.status;
+
+        let certificates = certificates::issue(self.context, self.csv, status).await?;
+        install::run(self.context, self.csv, self.group, &certificates).await?;
+
+        // The times must not move until all is written, or a rotation that failed halfway would not be taken up again.
+        certificates.record_times(status);
+        Ok(policy::after_install(InstallOutcome::Written))
+    }
+
+    /// Looks after an operator whose objects have been written.
+    async fn maintain(&mut self) -> anyhow::Result<NextPhase> {
+        let health = self.repair_and_check_health().await?;
+
+        let now = Timestamp::now();
+        let next = policy::after_health_check(&self.progress.status, &health, now);
+
+        let stays_in_phase = self.progress.status.phase.as_ref() == Some(&next.phase);
+        if stays_in_phase && let Some(time_left) = policy::time_until_timeout(&self.progress.status, now) {
+            self.recheck.within(time_left);
+        }
+        Ok(next)
+    }
+
+    /// New certificates and new Deployments restart pods, so those go through the phases again. All else is repaired
+    /// in place.
+    async fn repair_and_check_health(&mut self) -> anyhow::Result<Health> {
+        let Self { context, csv, group, .. } = *self;
+
+        let Some(certificates) = certificates::usable(context, csv, &self.progress.status, self.recheck) else {
+            return Ok(Health::CertificateDue);
+        };
+
+        let wanted = deployments::render(context, csv, &certificates);
+        let comparison = health::compare_deployments(context, csv, &wanted);
+        deployments::record_fingerprints(context, &comparison.unrecorded).await?;
+
+        if let Some(difference) = comparison.difference {
+            return Ok(Health::Unhealthy(difference));
+        }
+        let live = comparison.live;
+
+        install::repair(context, csv, group, &certificates, wanted).await?;
+        Ok(health::check_readiness(context, csv, &live, self.progress, self.recheck).await)
+    }
+}
+
+/// The phase that shows a failed write. The failure is passed on instead if it only means that the cache was behind, or
+/// that the API server is in trouble.
+fn phase_after_failure(failure: Failure) -> Result<NextPhase, Failure> {
+    let outcome = match failure.source_as::<ApiError>() {
+        // A webhook that does not answer gives a 500 too, and somebody has to be told of that.
+        Some(error) if error.is_transient() && !error.is_webhook_unreachable() => return Err(failure),
+        Some(error) if error.is_forbidden() => InstallOutcome::Forbidden { error: &failure.message },
+        _ => InstallOutcome::Failed { error: &failure.message },
+    };
+    Ok(policy::after_install(outcome))
+}
+
+/// The next phase of a CSV that is being replaced, or `None` if it has to wait.
+pub(super) fn check_retirement(context: &Context, csv: &Csv, status: &Status) -> Option<NextPhase> {
+    let successors = context.csvs.successors(csv);
+    let plans = context.plans.within(&csv.metadata.namespace);
+
+    let observed = Retirement {
+        successors: &successors,
+        has_predecessor: context.csvs.predecessor(csv).is_some(),
+        rollback_is_installing: plans.iter().any(|plan| is_rolling_back(plan, csv)),
+    };
+    policy::after_retirement_check(status, &observed)
+}
+
+fn is_rolling_back(plan: &InstallPlan, csv: &Csv) -> bool {
+    plan.rolled_back_csv() == Some(&csv.metadata.name) && plan.status.phase == Some(installplan::Phase::Installing)
+}
+
+#[cfg(test)]
+mod tests {
+    use olm_api::csv::Reason;
+
+    use super::*;
+
+    fn refusal(code: u16, message: &str) -> Failure {
+        let error = ApiError { code, reason: String::new(), message: message.into(), details: None };
+        anyhow::Error::from(error).context("deployment web").into()
+    }
+
+    #[test]
+    fn a_failed_write_is_shown_unless_it_will_pass() {
+        let cases = [
+            (refusal(409, "it has changed"), None),
+            (refusal(503, "shutting down"), None),
+            (refusal(500, "failed calling webhook \"policy\""), Some(Reason::InstallComponentFailed)),
+            (refusal(422, "invalid"), Some(Reason::InstallComponentFailed)),
+            (refusal(403, "not allowed"), Some(Reason::InstallComponentFailedNoRetry)),
+            (anyhow::anyhow!("no such deployment").into(), Some(Reason::InstallComponentFailed)),
+        ];
+
+        for (failure, expected) in cases {
+            let case = failure.message.clone();
+            assert_eq!(phase_after_failure(failure).ok().map(|next| next.reason), expected, "{case}");
+        }
+    }
 }

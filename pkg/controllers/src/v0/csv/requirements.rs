@@ -1,203 +1,201 @@
-//! What must be in the cluster before a CSV can be installed.
+//! What must be in the cluster before a CSV can be installed, as `status.requirementStatus` lists it.
 
-use std::collections::BTreeMap;
+mod accounts;
+
+use std::time::Duration;
 
 use olm_api::{
-    Conditions, Csv, Gvk, Json, Kind,
-    csv::{self, Definition, Dependent, DependentStatus, Requirement, RequirementStatus},
-    field, json, kind, labels,
+    Csv, Gvk, Kind,
+    builtin::Crd,
+    csv::{Definition, Phase, Requirement, RequirementStatus},
+    field, kind,
 };
 use olm_catalog::lenient_version;
-use olm_policy::census::Claimant;
-use olm_render::{crd::installed_alongside, hash, permissions::account};
-use olm_runtime::Requeue;
-use serde_json::Value;
+use olm_render::crd::installed_alongside;
 
-use super::{Context, phases::Progress};
+use super::{Context, recheck::Recheck};
 
-const PRESENT: RequirementStatus = RequirementStatus::Present;
-const ABSENT: RequirementStatus = RequirementStatus::NotPresent;
-const UNSATISFIED: RequirementStatus = RequirementStatus::PresentNotSatisfied;
+/// No watch reports that the cluster was upgraded.
+const VERSION_POLL: Duration = Duration::from_secs(600);
+/// The pause after the API server did not tell its version.
+const VERSION_RETRY: Duration = Duration::from_secs(5);
 
-fn entry(kind: &Kind, name: &str, status: RequirementStatus, message: impl Into<String>) -> Requirement {
-    let [group, version, kind, name] = [kind.group(), kind.version(), &kind.kind, name].map(String::from);
-    Requirement { group, version, kind, name, status, message: message.into(), ..Requirement::default() }
-}
-
-/// Whether discovery lists an API.
-pub(super) async fn is_discovered(context: &Context, api: &Gvk) -> bool {
-    if context.own.discovered.lock().contains(api) {
-        return true;
+fn requirement(kind: &Kind, name: &str, status: RequirementStatus, message: impl Into<String>) -> Requirement {
+    Requirement {
+        group: kind.group().into(),
+        version: kind.version().into(),
+        kind: kind.kind.to_string(),
+        name: name.into(),
+        status,
+        message: message.into(),
+        ..Requirement::default()
     }
-    let api_version =
-        kind::api_version(&olm_runtime::client::escape(&api.group), &olm_runtime::client::escape(&api.version));
-    let path = kind::discovery_path(&api_version);
-    let listing =
-        tokio::time::timeout(std::time::Duration::from_secs(5), context.client.get_path::<Value>(&path)).await;
-    let found =
-        matches!(listing, Ok(Ok(listing)) if listing.list("/resources").iter().any(|it| it["kind"] == *api.kind));
-    context.own.discovered.lock().extend(found.then(|| api.clone()));
-    found
 }
 
-pub(super) async fn is_available(context: &Context, api: &Definition, progress: &mut Progress) -> bool {
-    let available = context
-        .api_services
-        .find("", &api.api_service_name())
-        .is_some_and(|it| it.status.conditions.is_true("Available"));
-    let discovered = available && is_discovered(context, &api.gvk()).await;
-    if available && !discovered {
-        progress.next = Requeue::WithBackoff;
-    }
-    discovered
-}
+/// The state of each requirement, in upstream's order. `None` if the last findings are to stand.
+pub(super) async fn check(context: &Context, csv: &Csv, recheck: &mut Recheck) -> Option<Vec<Requirement>> {
+    let spec = &csv.spec;
+    let mut requirements = Vec::new();
 
-fn crd(context: &Context, csv: &Csv, wanted: &Definition, owned: bool) -> Requirement {
-    let Some(crd) = context.crds.find("", &wanted.name) else {
-        return entry(&kind::CRD, &wanted.name, ABSENT, "CRD is not present");
-    };
-    let brought_by = installed_alongside(&crd.metadata.annotations);
-    let brought = |csv: &Csv| brought_by.contains(&csv.metadata.key());
-    // A successor's plan may have stopped serving the version already.
-    let superseded = || owned && context.successors(csv).iter().any(|it| brought(it));
-    let (status, message) = if !crd.serves(&wanted.version) && !superseded() {
-        (ABSENT, "CRD version not served")
-    } else if !crd.is_established() {
-        (
-            RequirementStatus::PresentNotAvailable,
-            "CRD is present but the Established condition is False (not available)",
-        )
-    } else if owned
-        && !brought(csv)
-        && context.predecessor(csv).is_some_and(|old| brought(&old) && !old.is_rolled_back())
-    {
-        (UNSATISFIED, "CRD installed alongside an earlier CSV, and not yet this one")
-    } else {
-        (PRESENT, "CRD is present and Established condition is true")
-    };
-    let uuid = if status == PRESENT { field::optional(&crd.metadata.uid) } else { None };
-    Requirement { uuid, ..entry(&kind::CRD, &wanted.name, status, message) }
-}
+    if let Some(minimum) = &spec.min_kube_version {
+        let server_version = context.client.server_version().await.ok();
 
-fn accounts(context: &Context, csv: &Csv) -> Vec<Requirement> {
-    let (namespace, strategy, mut found) = (csv.metadata.namespace.as_str(), &csv.spec.install.spec, BTreeMap::new());
-    let local = strategy.permissions.iter().map(|it| (it, "namespaced", namespace));
-    for (permission, scope, within) in local.chain(strategy.cluster_permissions.iter().map(|it| (it, "cluster", ""))) {
-        let name = account(permission);
-        let owners = context.accounts.find(namespace, name).map(|it| it.metadata.owners(&kind::CSV));
-        let (status, message) = match &owners {
-            None => (ABSENT, "Service account does not exist"),
-            Some(owners) if !owners.is_empty() && !owners.contains(&csv.metadata.key()) => {
-                (UNSATISFIED, "Service account is owned by another ClusterServiceVersion")
-            }
-            Some(_) => (PRESENT, ""),
-        };
-        let rights = context.rights(namespace, name, within);
-        let planned = |role: &olm_api::rbac::Role| {
-            !role.metadata.namespace.is_empty() && labels::owner(&role.metadata, &kind::CSV) == Some(csv.metadata.key())
-        };
-        if status == PRESENT && rights.roles.iter().any(|role| planned(role) && role.rules() == permission.rules) {
-            continue;
+        // Not knowing is no reason to fail an operator that runs.
+        if server_version.is_none() && csv.status.phase == Some(Phase::Succeeded) {
+            return None;
         }
-        let requirement =
-            found.entry(name).or_insert_with(|| entry(&kind::SERVICE_ACCOUNT, name, status.clone(), message));
-        for rule in permission.rules.iter().filter(|_| status == PRESENT) {
-            let granted = rights.allow(std::slice::from_ref(rule));
-            let [group, version, kind] = [kind::ROLE.group(), "v1", "PolicyRule"].map(String::from);
-            let status = if granted { DependentStatus::Satisfied } else { DependentStatus::NotSatisfied };
-            let message = format!("{scope} rule:{}", hash::go_json(rule));
-            requirement.dependents.push(Dependent { group, version, kind, status, message, uuid: None });
-            if !granted {
-                (requirement.status, requirement.message) =
-                    (UNSATISFIED, "Policy rule not satisfied for service account".into());
-            }
-        }
-    }
-    found.into_values().collect()
-}
 
-/// Fills in `requirementStatus`, and returns whether all is met.
-pub(super) async fn check(context: &Context, csv: &Csv, progress: &mut Progress) -> bool {
-    let (spec, mut all) = (&csv.spec, Vec::new());
-    if spec.min_kube_version.is_some() {
-        let (least, server) = (field::text(&spec.min_kube_version), context.client.server_version().await);
-        let (status, message) = match (server, lenient_version(least)) {
-            // Not knowing is no reason to fail an operator that runs.
-            (Err(_), _) if csv.status.phase == Some(csv::Phase::Succeeded) => return true,
-            (Ok(server), Some(wanted)) if lenient_version(&server).is_some_and(|it| it >= wanted) => {
-                (PRESENT, format!("CSV minKubeVersion ({least}) less than server version (v{server})"))
-            }
-            (server, _) => {
-                progress.again_within(std::time::Duration::from_secs(if server.is_ok() { 600 } else { 5 }));
-                (
-                    UNSATISFIED,
-                    format!(
-                        "CSV version requirement not met: minKubeVersion ({least}) > server version ({})",
-                        server.unwrap_or_default()
-                    ),
-                )
-            }
-        };
-        all.push(entry(&kind::CSV, &csv.metadata.name, status, message));
+        let version = kubernetes_version(&csv.metadata.name, minimum, server_version.as_deref());
+        if !version.is_met() {
+            recheck.within(if server_version.is_some() { VERSION_POLL } else { VERSION_RETRY });
+        }
+        requirements.push(version);
     }
-    let crds = &spec.customresourcedefinitions;
-    for (wanted, owned) in crds.owned.iter().map(|it| (it, true)).chain(crds.required.iter().map(|it| (it, false))) {
-        let requirement = crd(context, csv, wanted, owned);
-        all.extend((!all.contains(&requirement)).then_some(requirement));
-    }
+
+    requirements.extend(crds(context, csv));
+
     for api in &spec.apiservicedefinitions.required {
-        let status = if is_available(context, api, progress).await { PRESENT } else { ABSENT };
-        all.push(entry(&kind::API_SERVICE, &api.api_service_name(), status, ""));
+        requirements.push(required_api_service(context, api, recheck).await);
     }
     for api in &spec.apiservicedefinitions.owned {
-        let found = spec.install.spec.deployments.iter().any(|it| it.name == field::text(&api.deployment_name));
-        all.push(entry(
-            &kind::API_SERVICE,
-            &api.api_service_name(),
-            if found { RequirementStatus::DeploymentFound } else { RequirementStatus::DeploymentNotFound },
-            "",
-        ));
+        requirements.push(owned_api_service(csv, api));
     }
     for api in &spec.native_apis {
-        let found = is_discovered(context, api).await;
-        let (status, message) =
-            if found { (PRESENT, "Native API exists") } else { (ABSENT, "Native API does not exist") };
-        let Gvk { group, version, kind } = api.clone();
-        all.push(Requirement { group, version, kind, status, message: message.into(), ..Requirement::default() });
-        progress.next = if found { progress.next } else { Requeue::WithBackoff };
+        requirements.push(native_api(context, api, recheck).await);
     }
-    all.extend(accounts(context, csv));
-    progress.status.requirement_status = all;
-    progress.status.requirement_status.iter().all(|it| it.is_met())
+
+    requirements.extend(accounts::check(context, csv));
+    Some(requirements)
 }
 
-/// Why an APIService is not this CSV's to take.
-fn api_service_conflict(context: &Context, csv: &Csv, api: &Definition) -> Option<String> {
-    let live = context.api_services.find("", &api.api_service_name())?;
-    let installer = context.installers.with_daemon_rights(Claimant::of_csv(csv));
-
-    (!installer.may_claim(&kind::API_SERVICE, &json::of(&*live)))
-        .then(|| format!("unable to adopt APIService {}", live.metadata.name))
-}
-
-/// Of two CSVs that own one CRD, the one that is installed, or else the older, keeps it.
-pub(super) fn owner_conflict(context: &Context, csv: &Csv) -> Option<String> {
-    let rank = |it: &Csv| {
-        (
-            matches!(it.status.phase, None | Some(csv::Phase::Pending) | Some(csv::Phase::Failed)),
-            it.metadata.creation_timestamp.clone(),
-            it.metadata.name.clone(),
-        )
+fn kubernetes_version(csv_name: &str, minimum: &str, server: Option<&str>) -> Requirement {
+    let is_recent_enough = match (server.and_then(lenient_version), lenient_version(minimum)) {
+        (Some(server), Some(minimum)) => server >= minimum,
+        _ => false,
     };
-    let shared = |other: &Csv| csv.spec.customresourcedefinitions.owned.iter().find(|it| other.spec.owns_crd(&it.name));
-    let rivals = context
-        .operators(&csv.metadata.namespace)
-        .into_iter()
-        .filter(|other| rank(other) < rank(csv) && !context.in_one_chain(other, csv));
-    let mut conflicts = rivals.filter_map(|other| {
-        Some(format!("conflicting CRD owner in namespace: {} owns {}", other.metadata.name, shared(&other)?.name))
-    });
-    conflicts
-        .next()
-        .or_else(|| csv.spec.apiservicedefinitions.owned.iter().find_map(|api| api_service_conflict(context, csv, api)))
+    let server = server.unwrap_or_default();
+
+    if is_recent_enough {
+        let message = format!("CSV minKubeVersion ({minimum}) less than server version (v{server})");
+        requirement(&kind::CSV, csv_name, RequirementStatus::Present, message)
+    } else {
+        let message =
+            format!("CSV version requirement not met: minKubeVersion ({minimum}) > server version ({server})");
+        requirement(&kind::CSV, csv_name, RequirementStatus::PresentNotSatisfied, message)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Usage {
+    Owned,
+    Required,
+}
+
+/// A CSV lists a CRD once for each version. Findings that are alike are shown once.
+fn crds(context: &Context, csv: &Csv) -> Vec<Requirement> {
+    let definitions = &csv.spec.customresourcedefinitions;
+    let mut requirements = Vec::new();
+
+    for (usage, listed) in [(Usage::Owned, &definitions.owned), (Usage::Required, &definitions.required)] {
+        for definition in listed {
+            let finding = crd(context, csv, definition, usage);
+
+            if !requirements.contains(&finding) {
+                requirements.push(finding);
+            }
+        }
+    }
+    requirements
+}
+
+fn crd(context: &Context, csv: &Csv, wanted: &Definition, usage: Usage) -> Requirement {
+    let finding = |status, message: &str| requirement(&kind::CRD, &wanted.name, status, message);
+    let is_owned = usage == Usage::Owned;
+
+    let Some(crd) = context.crds.find("", &wanted.name) else {
+        return finding(RequirementStatus::NotPresent, "CRD is not present");
+    };
+
+    // A successor's plan may have stopped serving the version already.
+    let is_version_met = crd.serves(&wanted.version) || (is_owned && is_from_successor(context, csv, &crd));
+    if !is_version_met {
+        return finding(RequirementStatus::NotPresent, "CRD version not served");
+    }
+
+    if !crd.is_established() {
+        let message = "CRD is present but the Established condition is False (not available)";
+        return finding(RequirementStatus::PresentNotAvailable, message);
+    }
+    if is_owned && is_still_predecessors(context, csv, &crd) {
+        let message = "CRD installed alongside an earlier CSV, and not yet this one";
+        return finding(RequirementStatus::PresentNotSatisfied, message);
+    }
+
+    let present = finding(RequirementStatus::Present, "CRD is present and Established condition is true");
+    Requirement { uuid: field::optional(&crd.metadata.uid), ..present }
+}
+
+fn was_installed_with(crd: &Crd, csv: &Csv) -> bool {
+    installed_alongside(&crd.metadata.annotations).contains(&csv.metadata.key())
+}
+
+fn is_from_successor(context: &Context, csv: &Csv, crd: &Crd) -> bool {
+    context.csvs.successors(csv).iter().any(|successor| was_installed_with(crd, successor))
+}
+
+/// Whether the plan of an upgrade has yet to update the CRD. A rollback does not wait for that.
+fn is_still_predecessors(context: &Context, csv: &Csv, crd: &Crd) -> bool {
+    if was_installed_with(crd, csv) {
+        return false;
+    }
+
+    let predecessor = context.csvs.predecessor(csv);
+    predecessor.is_some_and(|predecessor| was_installed_with(crd, &predecessor) && !predecessor.is_rolled_back())
+}
+
+async fn required_api_service(context: &Context, api: &Definition, recheck: &mut Recheck) -> Requirement {
+    let is_available = context.discovery.is_available(api, recheck).await;
+    let status = if is_available { RequirementStatus::Present } else { RequirementStatus::NotPresent };
+
+    requirement(&kind::API_SERVICE, &api.api_service_name(), status, "")
+}
+
+fn owned_api_service(csv: &Csv, api: &Definition) -> Requirement {
+    let deployments = &csv.spec.install.spec.deployments;
+    let has_deployment = deployments.iter().any(|deployment| deployment.name == field::text(&api.deployment_name));
+    let status =
+        if has_deployment { RequirementStatus::DeploymentFound } else { RequirementStatus::DeploymentNotFound };
+
+    requirement(&kind::API_SERVICE, &api.api_service_name(), status, "")
+}
+
+async fn native_api(context: &Context, api: &Gvk, recheck: &mut Recheck) -> Requirement {
+    let Gvk { group, version, kind } = api.clone();
+    let named = Requirement { group, version, kind, ..Requirement::default() };
+
+    if context.discovery.lists(api, recheck).await {
+        Requirement { status: RequirementStatus::Present, message: "Native API exists".into(), ..named }
+    } else {
+        Requirement { status: RequirementStatus::NotPresent, message: "Native API does not exist".into(), ..named }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_server_must_be_known_to_be_recent_enough() {
+        let cases = [
+            ("1.30.0", Some("1.30.0"), true),
+            ("v1.9.0", Some("1.30.0"), true),
+            ("1.31.0", Some("1.30.0"), false),
+            ("recent", Some("1.30.0"), false),
+            ("1.30.0", None, false),
+        ];
+
+        for (minimum, server, is_met) in cases {
+            assert_eq!(kubernetes_version("etcd.v1", minimum, server).is_met(), is_met, "{minimum} on {server:?}");
+        }
+    }
 }
