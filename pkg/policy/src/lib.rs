@@ -3,6 +3,7 @@
 //! Nothing here does I/O or reads a clock. The daemon observes the cluster, asks this crate what to do, and carries out
 //! the answer. The client's previews ask the same questions, so the two cannot disagree.
 
+pub mod catalogsource;
 pub mod census;
 pub mod clustercatalog;
 pub mod conditions;
@@ -13,6 +14,7 @@ pub mod extension;
 pub mod fitness;
 pub mod footprint;
 mod obstacle;
+pub mod operatorgroup;
 pub mod ownership;
 pub mod plans;
 pub mod promotion;

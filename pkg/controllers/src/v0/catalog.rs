@@ -1,4 +1,6 @@
 //! Shows on each CatalogSource how its loading went, and gives it a pod or a gRPC port where it needs one.
+//!
+//! The loading itself is done by [`Catalogs`], on every replica. It wakes this controller when a catalog's state changes.
 
 mod expose;
 mod isolation;
@@ -6,17 +8,26 @@ mod pods;
 mod status;
 mod template;
 
-use std::{collections::HashMap, sync::Arc};
+use std::{net::IpAddr, sync::Arc};
 
-use anyhow::Result;
-use olm_api::{CatalogSource, Conditions, Key, Meta, builtin::Whole, catalogsource::Status, field, kind, labels};
-use olm_runtime::{Client, Controller, Priority, Recorder, Requeue, Store, Watch, manager::Setup};
-use parking_lot::Mutex;
+use olm_api::{
+    CatalogSource, Conditions, Key, Kind, Meta,
+    builtin::Whole,
+    catalogsource::{ConditionType, Status},
+    kind, labels,
+};
+use olm_runtime::{Client, Controller, Failure, Priority, Reason, Recorder, Requeue, Store, Watch, manager::Setup};
 
-use self::expose::Exposure;
+use self::{
+    expose::{Exposure, Listeners},
+    template::Expansion,
+};
 use crate::{
-    Shared, cluster,
+    Shared,
+    cluster::MANAGED,
     content::{Catalogs, State},
+    servers::endpoint,
+    wiring::Wiring,
 };
 
 olm_runtime::options! {
@@ -26,102 +37,129 @@ olm_runtime::options! {
     }
 }
 
+/// All that a reconcile can read or write with.
 struct Context {
     client: Client,
     recorder: Recorder,
     catalogs: Arc<Catalogs>,
     services: Arc<Store<Whole>>,
-    policies: Arc<Store<Whole>>,
-    common: crate::shared::Options,
-    server: String,
-    listeners: Mutex<HashMap<Key, expose::Listener>>,
+    network_policies: Arc<Store<Whole>>,
+    /// The daemon's own image, which serves a catalog whose image holds only data.
+    self_image: String,
+    advertise_address: String,
+    listeners: Listeners,
 }
 
-pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
-    let (options, catalogs) = (setup.settings.get::<Options>()?, shared.catalogs());
-    let services = shared.cache.indexed(Watch::labelled(kind::SERVICE, cluster::MANAGED), cluster::index::common_keys);
-    let policies = shared.cache.store::<Whole>(Watch::labelled(kind::NETWORK_POLICY, cluster::MANAGED));
-    let context = Context {
-        server: setup.client.host().into(),
-        client: setup.client,
-        recorder: setup.recorder,
-        catalogs: catalogs.clone(),
-        services: services.clone(),
-        policies: policies.clone(),
-        common: shared.options.clone(),
-        listeners: Mutex::default(),
-    };
-    let controller = Controller::new(setup.queue, options.concurrent_syncs, context.into(), reconcile)
-        .only_while(shared.upstream_v0_absent())
-        .reconciles(&catalogs.sources)
-        .watches(&catalogs.pods, |pod| pod.metadata.owners(&kind::CATALOG_SOURCE))
-        .watches(&policies, |policy| policy.metadata.owners(&kind::CATALOG_SOURCE))
-        .watches(&services, |service| service.metadata.owners(&kind::CATALOG_SOURCE));
-    let queue = controller.queue.clone();
-    catalogs.on_change(move |key| queue.add(key.clone(), Priority::High));
+impl Context {
+    /// The address at which pods reach this process, and see it come from.
+    async fn own_address(&self) -> anyhow::Result<IpAddr> {
+        endpoint::own_address(&self.advertise_address, self.client.host()).await
+    }
+}
+
+pub fn build(shared: &Shared, setup: Setup) -> anyhow::Result<Controller> {
+    let options: Options = setup.settings.get()?;
+
+    let wiring = Wiring::new(shared, &setup);
+    let stores = wiring.stores();
+    let context = Arc::new(Context {
+        client: wiring.client(),
+        recorder: wiring.recorder(),
+        catalogs: wiring.catalogs(),
+        services: stores.services(),
+        network_policies: stores.watch(Watch::labelled(kind::NETWORK_POLICY, MANAGED)),
+        self_image: shared.options.self_image.clone(),
+        advertise_address: shared.options.advertise_address.clone(),
+        listeners: Listeners::default(),
+    });
+
+    let queue = wiring.queue();
+    context.catalogs.on_change(move |key| queue.add(key.clone(), Priority::High));
+
+    let controller = wiring
+        .controller(options.concurrent_syncs, context.clone(), reconcile)
+        .reconciles(&context.catalogs.sources)
+        .watches(&context.catalogs.pods, |pod| pod.metadata.owners(&kind::CATALOG_SOURCE))
+        .watches(&context.network_policies, |policy| policy.metadata.owners(&kind::CATALOG_SOURCE))
+        .watches(&context.services, |service| service.metadata.owners(&kind::CATALOG_SOURCE));
     Ok(controller)
 }
 
-/// Metadata of an object that goes when its catalog does.
-fn beside(source: &CatalogSource, name: &str) -> Meta {
-    let owner_references = vec![source.metadata.as_controller(&kind::CATALOG_SOURCE)];
-    Meta { owner_references, ..olm_render::meta(Key::new(&source.metadata.namespace, name), labels::managed()) }
+/// How a catalog's pods, Service and NetworkPolicy are doing.
+struct Objects {
+    requeue: Requeue,
+    problem: Option<String>,
 }
 
-/// Keeps the catalog's NetworkPolicy, pods and Service. Returns when to look again, and what is wrong with them.
+async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue, Failure> {
+    let Some(source) = context.catalogs.sources.get(&key).filter(|source| !source.metadata.is_deleting()) else {
+        context.listeners.close(&key);
+        return Ok(Requeue::OnChange);
+    };
+    let state = context.catalogs.state(&key);
+    let mut status = source.status.clone();
+
+    if template::expand(&context.client, &source, &mut status).await? == Expansion::ImageRewritten {
+        return Ok(Requeue::OnChange);
+    }
+
+    // Until the first reading ends, it is not known whether the objects that are there are still needed.
+    let mut objects = Objects { requeue: Requeue::OnChange, problem: None };
+    if !state.is_loading() {
+        objects = match sync_objects(&context, &source, &state, &mut status).await {
+            Ok(objects) => objects,
+            Err(failure) => Objects { requeue: failure.requeue(), problem: Some(failure.message) },
+        };
+    }
+
+    let service = expose::service(&context, &source);
+    let service_name = service.as_ref().map(|service| service.metadata.name.as_str());
+    status::update(&mut status, &source, &state, service_name, objects.problem.as_deref());
+
+    if context.client.set_status(&kind::CATALOG_SOURCE, &source, &status).await? {
+        warn_of_new_message(&context, &source, &status);
+    }
+    Ok(objects.requeue)
+}
+
 async fn sync_objects(
     context: &Context,
     source: &CatalogSource,
     state: &State,
     status: &mut Status,
-) -> Result<(Requeue, Option<String>)> {
-    let pods_are_private = state.hides_pods_of(source);
-    let exposure = Exposure::of(source, state, pods_are_private);
+) -> Result<Objects, Failure> {
+    // The pod is looked after even if the Service cannot be, since the daemon reads the pod directly.
+    let exposure = Exposure::of(source, state);
     let exposed = expose::sync(context, source, exposure).await;
 
     // A private pod must not start before the policy that shields it.
-    isolation::sync(context, source, pods_are_private, state.wants_pod).await?;
-    let (next, trouble) = pods::sync(context, source, state.wants_pod, status).await?;
+    isolation::sync(context, source, state).await?;
+    let pods = pods::sync(context, source, state, status).await?;
 
     exposed?;
-    Ok((next, trouble.or(exposure.refusal())))
+    Ok(Objects { requeue: pods.requeue, problem: pods.problem.or(exposure.refusal()) })
 }
 
-async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue> {
-    let Some(source) = context.catalogs.sources.get(&key).filter(|source| !source.metadata.is_deleting()) else {
-        context.listeners.lock().remove(&key);
-        return Ok(Requeue::OnChange);
+fn warn_of_new_message(context: &Context, source: &CatalogSource, status: &Status) {
+    if status.message.is_empty() || status.message == source.status.message {
+        return;
+    }
+
+    // A catalog that is only partly loaded has a message, but no reason of its own.
+    let reason = match &status.reason {
+        Some(reason) => reason.as_str(),
+        None => status.conditions.find(ConditionType::Serving).map_or("", |serving| &serving.reason),
     };
-    let (state, mut status) = (context.catalogs.state(&key), source.status.clone());
-    if template::expand(&context.client, &source, &mut status).await? {
-        return Ok(Requeue::OnChange);
-    }
-    let (mut next, mut trouble) = (Requeue::OnChange, None);
-    // Until the first reading ends, it is not known whether what is there is still needed.
-    if !state.is_loading() {
-        let synced = sync_objects(&context, &source, &state, &mut status).await;
-        (next, trouble) = synced.unwrap_or_else(|error| (Requeue::WithBackoff, Some(format!("{error:#}"))));
-    }
-    status::describe(
-        &source,
-        &state,
-        expose::service(&context, &source).map(|it| it.metadata.name.clone()),
-        trouble,
-        &mut status,
-    );
-    if context.client.set_status(&kind::CATALOG_SOURCE, &source, &status).await?
-        && status.message != source.status.message
-    {
-        let reason =
-            status.conditions.find(status::SERVING).map(|it| it.reason.as_str()).filter(|_| status.reason.is_none());
-        if !status.message.is_empty() {
-            context.recorder.warning(
-                &kind::CATALOG_SOURCE,
-                &source.metadata,
-                reason.unwrap_or(field::text(&status.reason)),
-                &status.message,
-            );
-        }
-    }
-    Ok(next)
+    context.recorder.warning(&kind::CATALOG_SOURCE, &source.metadata, reason, &status.message);
+}
+
+/// The metadata of an object that goes when its catalog does.
+fn owned_metadata(source: &CatalogSource, name: &str) -> Meta {
+    let owner_references = vec![source.metadata.as_controller(&kind::CATALOG_SOURCE)];
+    Meta { owner_references, ..olm_render::meta(Key::new(&source.metadata.namespace, name), labels::managed()) }
+}
+
+/// The failure when something else has the name of an object that a catalog needs. No watch reports when that goes.
+fn name_taken(kind: &Kind, key: &Key) -> Failure {
+    Failure::retry(Reason::new("NameTaken"), format!("{} {key} belongs to something else", kind.kind))
 }

@@ -105,8 +105,12 @@ fn start_over() -> Step {
 pub enum InstallOutcome<'a> {
     Written,
     /// The API server forbade a write.
-    Forbidden { error: &'a str },
-    Failed { error: &'a str },
+    Forbidden {
+        error: &'a str,
+    },
+    Failed {
+        error: &'a str,
+    },
 }
 
 pub fn after_install(outcome: InstallOutcome) -> NextPhase {

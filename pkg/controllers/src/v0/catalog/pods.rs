@@ -1,138 +1,202 @@
 //! The pod of a catalog that this process cannot read, and the second pod by which it is polled.
+//!
+//! Only a kubelet can tell what such a catalog's tag names now. So a poll starts another pod, which takes over if its
+//! image has another digest, and is deleted if not.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
-use anyhow::Result;
 use jiff::Timestamp;
 use olm_api::{
     CatalogSource, Key, Meta,
     builtin::{Partial, Pod},
-    catalogsource::Status,
-    field, kind, labels,
-    time::now,
+    catalogsource::{SecurityContextConfig, Status},
+    field, kind, labels, time,
 };
-use olm_render::{hash, object};
-use olm_runtime::Requeue;
+use olm_render::hash;
+use olm_runtime::{Requeue, client::Result};
 use serde_json::json;
 
-use super::{Context, beside};
+use super::{Context, Objects, owned_metadata};
 use crate::{
     apply,
-    content::{CATALOG_LABEL, poll_interval, unpacks},
+    content::{CATALOG_LABEL, State, poll_interval, unpacks},
     pod,
 };
 
 const SPEC_HASH: &str = "olm.pod-spec-hash";
-const UPDATE: &str = "catalogsource.operators.coreos.com/update";
+/// The label that names the catalog on a polling pod. Its [`CATALOG_LABEL`] is empty, so no Service selects it.
+const POLLS_FOR: &str = "catalogsource.operators.coreos.com/update";
 
-fn spec(context: &Context, source: &CatalogSource) -> pod::Server {
-    let mut server = pod::Server::new(source, field::text(&source.spec.image));
-    server.spec.service_account_name = Some(source.metadata.name.clone());
-    if let Some(extract) = source.spec.grpc_pod_config.as_ref().and_then(|config| config.extract_content.as_ref()) {
-        server.serve_as_data(&context.common.self_image, &format!("--catalog={}", extract.catalog_dir));
-    }
-    server
+#[derive(Clone, Copy)]
+enum Role {
+    Serving,
+    Polling,
 }
 
-async fn create(
-    context: &Context,
-    source: &CatalogSource,
-    mut server: pod::Server,
-    spec_hash: &str,
-    polling: bool,
-) -> Result<()> {
-    let Key { namespace, name } = source.metadata.key();
-    let restricted =
-        match source.spec.grpc_pod_config.as_ref().map_or("", |config| field::text(&config.security_context_config)) {
-            "" => {
-                let home = context
-                    .client
-                    .get::<Partial>(&kind::NAMESPACE, &Key::cluster(&namespace))
-                    .await?
-                    .unwrap_or_default();
-                home.metadata.label("pod-security.kubernetes.io/enforce") == "restricted"
-            }
-            stated => stated == "restricted",
-        };
-    if restricted {
-        pod::restrict(&mut server.spec, pod::CATALOG_USER);
-    }
-    // An account that is there already is used as it is.
-    apply::create_or_get(
-        &context.client,
-        &kind::SERVICE_ACCOUNT,
-        &object(&kind::SERVICE_ACCOUNT, beside(source, &name), json!({})),
-    )
-    .await?;
-    let mut metadata = Meta {
-        generate_name: format!("{name}-"),
-        annotations: source.metadata.annotations.clone(),
-        ..beside(source, "")
-    };
-    metadata.annotations.remove(labels::LAST_APPLIED);
-    metadata.annotations.insert("cluster-autoscaler.kubernetes.io/safe-to-evict".into(), "true".into());
-    metadata.labels.extend([
-        (SPEC_HASH.into(), spec_hash.into()),
-        (CATALOG_LABEL.into(), if polling { String::new() } else { name.clone() }),
-    ]);
-    metadata.labels.extend(polling.then(|| (UPDATE.into(), name)));
-    context.client.create(&kind::POD, &object(&kind::POD, metadata, json!({"spec": server.to_json()}))).await?;
-    Ok(())
+/// What a catalog's pods are made from.
+struct Template {
+    server: pod::Server,
+    /// A pod with another hash is replaced, so the input of this must not change between releases.
+    hash: String,
 }
 
-/// Returns when to look again, and what is wrong with the pod.
+impl Template {
+    fn of(context: &Context, source: &CatalogSource) -> Self {
+        let config = source.spec.grpc_pod_config.as_ref();
+
+        let mut server = pod::Server::new(source, field::text(&source.spec.image));
+        server.spec.service_account_name = Some(source.metadata.name.clone());
+        if let Some(extract) = config.and_then(|config| config.extract_content.as_ref()) {
+            server.serve_as_data(&context.self_image, &format!("--catalog={}", extract.catalog_dir));
+        }
+
+        let security_context = config.map(|config| field::text(&config.security_context_config));
+        let hash = hash::of_json(&(server.to_json(), security_context));
+        Self { server, hash }
+    }
+}
+
+/// The pods that are alive and were made from the present template.
+#[derive(Default)]
+struct Pods {
+    serving: Option<Arc<Pod>>,
+    polling: Option<Arc<Pod>>,
+}
+
 pub(super) async fn sync(
     context: &Context,
     source: &CatalogSource,
-    wanted: bool,
+    state: &State,
     status: &mut Status,
-) -> Result<(Requeue, Option<String>)> {
-    let (client, spec) = (&context.client, spec(context, source));
-    let spec_hash = hash::of_json(&(
-        spec.to_json(),
-        source.spec.grpc_pod_config.as_ref().map(|config| field::text(&config.security_context_config)),
-    ));
-    let (mut serving, mut polling) = (None::<Arc<Pod>>, None::<Arc<Pod>>);
-    for pod in context.catalogs.pods.within(&source.metadata.namespace) {
-        if pod.metadata.is_owned_by(&source.metadata) && !pod.metadata.is_deleting() {
-            let place = if pod.metadata.label(CATALOG_LABEL).is_empty() { &mut polling } else { &mut serving };
-            let alive = !pod.has_ended();
-            if alive && unpacks(&pod) {
-                continue;
-            }
-            if wanted && alive && place.is_none() && pod.metadata.label(SPEC_HASH) == spec_hash {
-                *place = Some(pod);
-            } else {
-                client.delete(&kind::POD, &pod.metadata).await?;
-            }
+) -> Result<Objects> {
+    let template = Template::of(context, source);
+    let pods = remove_unwanted(context, source, state, &template).await?;
+    let period = poll_interval(source).map(|interval| interval.period);
+
+    let Some(serving) = pods.serving else {
+        if state.wants_pod {
+            create(context, source, template, Role::Serving).await?;
+            status.latest_image_registry_poll = if period.is_some() { Some(time::now()) } else { None };
         }
-    }
-    let Some(serving) = serving else {
-        if wanted {
-            create(context, source, spec, &spec_hash, false).await?;
-            status.latest_image_registry_poll = poll_interval(source).map(|_| now());
-        }
-        return Ok((Requeue::OnChange, None));
+        return Ok(Objects { requeue: Requeue::OnChange, problem: None });
     };
-    let Some(interval) = poll_interval(source).map(|poll| poll.period) else {
-        return Ok((Requeue::OnChange, serving.startup_problem()));
+
+    let problem = serving.startup_problem();
+    let Some(period) = period else {
+        return Ok(Objects { requeue: Requeue::OnChange, problem });
     };
-    let since = status.latest_image_registry_poll.map(|last| Timestamp::now().duration_since(last).unsigned_abs());
-    let left = since.and_then(|since| interval.checked_sub(since));
-    match polling {
-        Some(fresh) if pod::address(&fresh).is_some() && pod::image_digest(&fresh) != pod::image_digest(&serving) => {
-            client.delete(&kind::POD, &serving.metadata).await?;
-            let labels = json!({CATALOG_LABEL: source.metadata.name, UPDATE: null});
-            client.patch(&kind::POD, &fresh.metadata.key(), &json!({"metadata": {"labels": labels}})).await?;
+
+    let time_left = time_until_poll(status, period, Timestamp::now());
+    match pods.polling {
+        Some(polling) if pod::address(&polling).is_some() => finish_poll(context, source, &serving, &polling).await?,
+        // A polling pod that cannot start is given until the next poll.
+        Some(polling) if time_left.is_none() && polling.startup_problem().is_some() => {
+            context.client.delete(&kind::POD, &polling.metadata).await?;
         }
-        Some(same) if pod::address(&same).is_some() || (left.is_none() && same.startup_problem().is_some()) => {
-            client.delete(&kind::POD, &same.metadata).await?
-        }
-        None if left.is_none() => {
-            create(context, source, spec, &spec_hash, true).await?;
-            status.latest_image_registry_poll = Some(now());
+        None if time_left.is_none() => {
+            create(context, source, template, Role::Polling).await?;
+            status.latest_image_registry_poll = Some(time::now());
         }
         _ => {}
     }
-    Ok((Requeue::After(left.unwrap_or(interval)), serving.startup_problem()))
+
+    Ok(Objects { requeue: Requeue::After(time_left.unwrap_or(period)), problem })
+}
+
+/// `None` if a poll is due.
+fn time_until_poll(status: &Status, period: Duration, now: Timestamp) -> Option<Duration> {
+    let since_last_poll = now.duration_since(status.latest_image_registry_poll?).unsigned_abs();
+    period.checked_sub(since_last_poll)
+}
+
+/// Deletes the catalog's pods that have ended, are out of date or are too many. Returns those that stay.
+async fn remove_unwanted(
+    context: &Context,
+    source: &CatalogSource,
+    state: &State,
+    template: &Template,
+) -> Result<Pods> {
+    let mut kept = Pods::default();
+
+    for pod in context.catalogs.pods.within(&source.metadata.namespace) {
+        if !pod.metadata.is_owned_by(&source.metadata) || pod.metadata.is_deleting() {
+            continue;
+        }
+        // A pod that unpacks a bundle is left to whoever waits for that bundle.
+        if unpacks(&pod) && !pod.has_ended() {
+            continue;
+        }
+
+        let is_wanted = state.wants_pod && !pod.has_ended() && pod.metadata.label(SPEC_HASH) == template.hash;
+        let slot = if pod.metadata.label(CATALOG_LABEL).is_empty() { &mut kept.polling } else { &mut kept.serving };
+
+        if is_wanted && slot.is_none() {
+            *slot = Some(pod);
+        } else {
+            context.client.delete(&kind::POD, &pod.metadata).await?;
+        }
+    }
+    Ok(kept)
+}
+
+/// Lets a polling pod that is ready take over, if it runs another image.
+async fn finish_poll(context: &Context, source: &CatalogSource, serving: &Pod, polling: &Pod) -> Result<()> {
+    if pod::image_digest(polling) == pod::image_digest(serving) {
+        return context.client.delete(&kind::POD, &polling.metadata).await;
+    }
+
+    context.client.delete(&kind::POD, &serving.metadata).await?;
+
+    let patch = json!({"metadata": {"labels": {CATALOG_LABEL: source.metadata.name, POLLS_FOR: null}}});
+    context.client.patch(&kind::POD, &polling.metadata.key(), &patch).await?;
+    Ok(())
+}
+
+async fn create(context: &Context, source: &CatalogSource, template: Template, role: Role) -> Result<()> {
+    let Template { mut server, hash } = template;
+    if must_be_restricted(context, source).await? {
+        pod::restrict(&mut server.spec, pod::CATALOG_USER);
+    }
+
+    // An account that is there already is used as it is.
+    let account = olm_render::object(&kind::SERVICE_ACCOUNT, owned_metadata(source, &source.metadata.name), json!({}));
+    apply::create_or_get(&context.client, &kind::SERVICE_ACCOUNT, &account).await?;
+
+    let pod = olm_render::object(&kind::POD, pod_metadata(source, hash, role), json!({"spec": server.to_json()}));
+    context.client.create(&kind::POD, &pod).await?;
+    Ok(())
+}
+
+/// Whether the pod has to meet the `restricted` Pod Security Standard. Unless the catalog says, its namespace does.
+async fn must_be_restricted(context: &Context, source: &CatalogSource) -> Result<bool> {
+    if let Some(config) = &source.spec.grpc_pod_config
+        && let Some(stated) = &config.security_context_config
+    {
+        return Ok(*stated == SecurityContextConfig::Restricted);
+    }
+
+    let namespace = context.client.get::<Partial>(&kind::NAMESPACE, &Key::cluster(&source.metadata.namespace)).await?;
+    Ok(namespace
+        .is_some_and(|namespace| namespace.metadata.label("pod-security.kubernetes.io/enforce") == "restricted"))
+}
+
+fn pod_metadata(source: &CatalogSource, spec_hash: String, role: Role) -> Meta {
+    let name = &source.metadata.name;
+    let mut metadata = Meta { generate_name: format!("{name}-"), ..owned_metadata(source, "") };
+
+    metadata.annotations = source.metadata.annotations.clone();
+    metadata.annotations.remove(labels::LAST_APPLIED);
+    metadata.annotations.insert("cluster-autoscaler.kubernetes.io/safe-to-evict".into(), "true".into());
+
+    metadata.labels.insert(SPEC_HASH.into(), spec_hash);
+    match role {
+        Role::Serving => {
+            metadata.labels.insert(CATALOG_LABEL.into(), name.clone());
+        }
+        Role::Polling => {
+            metadata.labels.insert(CATALOG_LABEL.into(), String::new());
+            metadata.labels.insert(POLLS_FOR.into(), name.clone());
+        }
+    }
+    metadata
 }

@@ -1,132 +1,163 @@
-//! A CatalogSource's status, from the state of its loading.
+//! Writes into a CatalogSource's status what [`olm_policy::catalogsource`] makes of its loading, with the times.
+//!
+//! Clients detect a reload by comparing those times, which are whole seconds. A reload takes less than a second, so a
+//! time that moves always moves by at least one.
 
 use jiff::{SignedDuration, Timestamp};
-use olm_api::Readiness;
 use olm_api::{
-    CatalogSource, Condition, Conditions,
-    catalogsource::{ConfigMapRef, Connection, ConnectionState, RegistryService, Status},
-    field,
-    time::{self, now},
+    CatalogSource, Conditions, Meta,
+    catalogsource::{ConditionType, ConfigMapRef, Connection, ConnectionState, Reason, RegistryService, Status},
+    time,
 };
+use olm_policy::catalogsource::{self as policy, Content, Observed, Report};
 use olm_registry::grpc::PORT;
 
 use crate::content::{Origin, State, left_out, poll_interval};
 
-pub const SERVING: &str = "Serving";
-
-/// Now, or a second after `earlier` if that is later. Clients detect a reload by comparing these whole seconds, and
-/// one takes less than a second.
-fn after(earlier: Option<Timestamp>) -> Option<Timestamp> {
-    let next = earlier.and_then(|it| it.checked_add(SignedDuration::from_secs(1)).ok());
-    Some(time::whole_seconds(Timestamp::now().max(next.unwrap_or(Timestamp::MIN))))
-}
-
-/// `service` fronts the catalog, if any does. `trouble` is what is wrong with its pod or Service.
-pub fn describe(
+/// `service` names the Service in front of the catalog. `object_problem` is what is wrong with that or with its pod.
+pub(super) fn update(
+    status: &mut Status,
     source: &CatalogSource,
     state: &State,
-    service: Option<String>,
-    trouble: Option<String>,
-    status: &mut Status,
+    service: Option<&str>,
+    object_problem: Option<&str>,
 ) {
-    // A restart is no change of state.
-    if state.is_loading()
-        && !state.respecified
-        && status.state().is_some()
-        && [0, source.metadata.generation].contains(&status.observed_generation)
-    {
+    if is_reloading_after_restart(source, state) {
         return;
     }
-    let (origin, namespace) = (Origin::of(source), &source.metadata.namespace);
-    let causes: Vec<_> = state.failure.iter().map(|error| format!("{:.2000}", error.message)).chain(trouble).collect();
-    let cause = causes.join("; ");
-    let failed = match origin {
-        Err(_) => "SpecInvalidError",
-        Ok(Origin::ConfigMap(_)) => "ConfigMapError",
-        Ok(_) => "RegistryServerError",
-    };
-    let (observed, serving) = match (&state.loaded, state.failure.is_some()) {
-        (None, false) => (ConnectionState::Connecting, Condition::new(SERVING, false, "Loading", "")),
-        (None, true) => (ConnectionState::TransientFailure, Condition::new(SERVING, false, failed, &cause)),
-        (Some(_), true) => {
-            let read_at = state.read_at.map(time::text).unwrap_or_default();
-            (
-                ConnectionState::Ready,
-                Condition::new(SERVING, true, "Stale", format!("serving the copy read at {read_at}: {cause}")),
-            )
-        }
-        (Some(loaded), false) => {
-            let reason = if loaded.catalog.problems.is_empty() { "Loaded" } else { "PartlyLoaded" };
-            (
-                ConnectionState::Ready,
-                Condition::new(
-                    SERVING,
-                    true,
-                    reason,
-                    format!("{} packages from {}", loaded.catalog.packages.len(), loaded.digest),
-                ),
-            )
-        }
-    };
-    (status.reason, status.message) = if !cause.is_empty() {
-        (Some(failed.into()), if serving.reason == "Stale" { serving.message.clone() } else { cause })
-    } else if let Some(fault) = poll_interval(source).and_then(|poll| poll.problem) {
-        (Some(olm_api::catalogsource::Reason::InvalidIntervalError), fault)
-    } else {
-        (None, state.loaded.as_ref().and_then(left_out).unwrap_or_default())
+
+    let now = time::now();
+    let report = report(source, state, object_problem);
+    let has_changed = has_changed(status, &report);
+
+    if has_changed && report.connection_state == ConnectionState::Ready && poll_interval(source).is_some() {
+        status.latest_image_registry_poll = Some(now);
+    }
+
+    status.reason = report.reason;
+    status.message = report.message;
+    status.observed_generation = source.metadata.generation;
+    status.conditions.set(report.serving);
+    report.readiness.write_to(&mut status.conditions, source.metadata.generation);
+
+    status.registry_service = Some(registry_service(status, source, service, now));
+    status.config_map_reference = state.config_map.as_ref().map(|config_map| reference(status, config_map, now));
+
+    let mut last_connect = match &status.connection_state {
+        None => Some(now),
+        Some(stored) if has_changed => Some(later_than(stored.last_connect, now)),
+        Some(stored) => stored.last_connect,
     };
 
-    let changed = status.conditions.find(SERVING).is_none_or(|old| {
-        old.reason != serving.reason || (observed == ConnectionState::Ready && old.message != serving.message)
-    });
-    let readiness = match (&observed, &*serving.reason) {
-        (ConnectionState::Ready, "Stale") => Readiness::ready("Stale", serving.message.clone()),
-        (ConnectionState::Ready, _) => Readiness::ready("Serving", serving.message.clone()),
-        (_, "SpecInvalidError") => Readiness::stalled(&serving.reason, serving.message.clone()),
-        _ => Readiness::reconciling(&serving.reason, serving.message.clone()),
-    };
-    status.conditions.set(serving);
-    status.observed_generation = source.metadata.generation;
-    readiness.write_to(&mut status.conditions, source.metadata.generation);
-    let address: String = match (origin, &service) {
-        (Ok(Origin::Address(address)), _) => address.into(),
-        (_, service) => service.as_ref().map(|name| format!("{name}.{namespace}.svc:{PORT}")).unwrap_or_default(),
-    };
-    let last_connect = status
-        .connection_state
-        .take()
-        .map_or_else(|| Some(now()), |old| if changed { after(old.last_connect) } else { old.last_connect });
-    status.connection_state =
-        Some(Connection { address: field::optional(address), last_observed_state: observed.clone(), last_connect });
-    let created_at = status.registry_service.take().map_or_else(|| Some(now()), |old| old.created_at);
-    let (service_name, service_namespace, port) =
-        service.map(|name| (Some(name), Some(namespace.clone()), Some(PORT.to_string()))).unwrap_or_default();
-    status.registry_service =
-        Some(RegistryService { protocol: "grpc".into(), service_name, service_namespace, port, created_at });
-    if changed && observed == ConnectionState::Ready && poll_interval(source).is_some() {
-        status.latest_image_registry_poll = Some(now());
+    // Clients take a ConfigMap's content as loaded once the connection is newer than the ConfigMap's last update.
+    if let Some(config_map) = &status.config_map_reference
+        && last_connect <= config_map.last_update_time
+    {
+        last_connect = Some(later_than(config_map.last_update_time, now));
     }
-    let known = status.config_map_reference.take();
-    status.config_map_reference = state.config_map.clone().map(|map| {
-        let last_update_time = known.map_or_else(
-            || Some(now()),
-            |old| {
-                if old.resource_version == map.resource_version {
-                    old.last_update_time
-                } else {
-                    after(old.last_update_time)
-                }
-            },
-        );
-        for connection in status.connection_state.iter_mut().filter(|it| it.last_connect <= last_update_time) {
-            connection.last_connect = after(last_update_time);
-        }
-        ConfigMapRef {
-            name: map.name,
-            namespace: map.namespace,
-            uid: map.uid,
-            resource_version: map.resource_version,
-            last_update_time,
-        }
+
+    let address = address(source, service);
+    status.connection_state = Some(Connection { address, last_observed_state: report.connection_state, last_connect });
+}
+
+/// A restart of the daemon is no change in the catalog's state, so the stored status stands until the reading ends.
+fn is_reloading_after_restart(source: &CatalogSource, state: &State) -> bool {
+    let stored = &source.status;
+
+    // Upstream records no generation.
+    let is_of_this_spec = stored.observed_generation == 0 || stored.observed_generation == source.metadata.generation;
+
+    state.is_loading() && !state.respecified && stored.state().is_some() && is_of_this_spec
+}
+
+fn report(source: &CatalogSource, state: &State, object_problem: Option<&str>) -> Report {
+    let content = state.loaded.as_ref().map(|loaded| Content {
+        packages: loaded.catalog.packages.len(),
+        digest: &loaded.digest,
+        read_at: state.read_at,
+        left_out: left_out(loaded),
     });
+    let failure_reason = match Origin::of(source) {
+        Err(_) => Reason::SpecInvalidError,
+        Ok(Origin::ConfigMap(_)) => Reason::ConfigMapError,
+        Ok(Origin::Image(_) | Origin::Address(_)) => Reason::RegistryServerError,
+    };
+    let interval_problem = poll_interval(source).and_then(|interval| interval.problem);
+
+    policy::report(&Observed {
+        content,
+        failure: state.failure.as_ref().map(|failure| failure.message.as_str()),
+        failure_reason,
+        object_problem,
+        interval_problem: interval_problem.as_deref(),
+    })
+}
+
+/// Whether the catalog is in another state, or serves other content, than the status says. The message of a catalog that
+/// is ready has the digest of its content.
+fn has_changed(status: &Status, report: &Report) -> bool {
+    let Some(stored) = status.conditions.find(ConditionType::Serving) else {
+        return true;
+    };
+
+    let is_ready = report.connection_state == ConnectionState::Ready;
+    stored.reason != report.serving.reason || (is_ready && stored.message != report.serving.message)
+}
+
+/// Where the catalog can be reached over gRPC, if anywhere.
+fn address(source: &CatalogSource, service: Option<&str>) -> Option<String> {
+    if let Ok(Origin::Address(address)) = Origin::of(source) {
+        return Some(address.into());
+    }
+    service.map(|name| format!("{name}.{}.svc:{PORT}", source.metadata.namespace))
+}
+
+fn registry_service(status: &Status, source: &CatalogSource, service: Option<&str>, now: Timestamp) -> RegistryService {
+    let created_at = status.registry_service.as_ref().map_or(Some(now), |stored| stored.created_at);
+    let mut registry_service = RegistryService { protocol: "grpc".into(), created_at, ..RegistryService::default() };
+
+    if let Some(name) = service {
+        registry_service.service_name = Some(name.into());
+        registry_service.service_namespace = Some(source.metadata.namespace.clone());
+        registry_service.port = Some(PORT.to_string());
+    }
+    registry_service
+}
+
+fn reference(status: &Status, config_map: &Meta, now: Timestamp) -> ConfigMapRef {
+    let last_update_time = match &status.config_map_reference {
+        None => Some(now),
+        Some(stored) if stored.resource_version == config_map.resource_version => stored.last_update_time,
+        Some(stored) => Some(later_than(stored.last_update_time, now)),
+    };
+
+    ConfigMapRef {
+        name: config_map.name.clone(),
+        namespace: config_map.namespace.clone(),
+        uid: config_map.uid.clone(),
+        resource_version: config_map.resource_version.clone(),
+        last_update_time,
+    }
+}
+
+/// Now, or a second after `earlier` if that is later.
+fn later_than(earlier: Option<Timestamp>, now: Timestamp) -> Timestamp {
+    match earlier.and_then(|earlier| earlier.checked_add(SignedDuration::from_secs(1)).ok()) {
+        Some(next) => time::whole_seconds(next.max(now)),
+        None => now,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_time_that_moves_moves_by_at_least_a_second() {
+        let at = |second| Timestamp::from_second(second).unwrap();
+
+        for (earlier, expected) in [(None, 10), (Some(3), 10), (Some(10), 11), (Some(12), 13)] {
+            assert_eq!(later_than(earlier.map(at), at(10)), at(expected), "{earlier:?}");
+        }
+    }
 }
