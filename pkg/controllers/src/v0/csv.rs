@@ -184,7 +184,9 @@ fn is_arriving(context: &Context, csv: &Csv) -> bool {
     }
 
     let plans = context.plans.within(&csv.metadata.namespace);
-    plans.iter().any(|plan| is_starting(plan) && plan.status.plan.iter().any(|step| step.resolving == csv.metadata.name))
+    plans
+        .iter()
+        .any(|plan| is_starting(plan) && plan.status.plan.iter().any(|step| step.resolving == csv.metadata.name))
 }
 
 async fn write_status(context: &Context, csv: &Csv, progress: &Progress) -> Result<(), Failure> {

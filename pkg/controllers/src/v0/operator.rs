@@ -1,20 +1,28 @@
 //! Labels the components of each installed package, and lists them on its Operator.
+//!
+//! An Operator is named `<package>.<namespace>`. Its components are the objects that have the label
+//! `operators.coreos.com/<that name>`.
 
-use std::{sync::Arc, time::Duration};
+mod components;
 
-use anyhow::Result;
+use std::sync::Arc;
+
 use olm_api::{
-    Condition, Csv, Key, Kind, Meta, Operator, Resource, Subscription, field, kind, labels,
+    Csv, InstallPlan, Key, Kind, Meta, Operator, Subscription,
+    builtin::Crd,
+    kind, labels,
+    meta::is_dns_label,
     operator::{Component, Components, Status},
-    selector::{Requirement, Selector},
+    selector::{self, Requirement, Selector},
 };
-use olm_runtime::{Controller, Requeue, Store, Watch, client::found, manager::Setup};
+use olm_runtime::{Client, Controller, Failure, Requeue, Store, Watch, client::found, manager::Setup};
 use serde_json::{Value, json};
 
-use crate::wiring::Wiring;
+use self::components::{ComponentKind, operator_with_label};
 use crate::{
     Shared,
-    cluster::{self, Cluster, index::owned_by, owning_csvs},
+    cluster::{Csvs, Groups, Subscriptions, index::owned_by},
+    wiring::Wiring,
 };
 
 olm_runtime::options! {
@@ -24,167 +32,174 @@ olm_runtime::options! {
     }
 }
 
-/// An install changes a score of components within this time, which then cost one write.
-const SETTLE: Duration = Duration::from_secs(1);
-
-type Lookup = Box<dyn Fn(&str) -> Vec<(Meta, Vec<Condition>)> + Send + Sync>;
-
-struct Own {
+/// All that a reconcile can read or write with.
+struct Context {
+    client: Client,
     operators: Arc<Store<Operator>>,
-    /// Each kind of component, and how to find those under an index term.
-    kinds: std::sync::OnceLock<Vec<(Kind, Lookup)>>,
+    subscriptions: Subscriptions,
+    plans: Arc<Store<InstallPlan>>,
+    csvs: Csvs,
+    groups: Groups,
+    crds: Arc<Store<Crd>>,
+    component_kinds: Vec<ComponentKind>,
 }
 
-type Context = cluster::Context<Arc<Own>>;
+pub fn build(shared: &Shared, setup: Setup) -> anyhow::Result<Controller> {
+    let options: Options = setup.settings.get()?;
 
-fn operators_of(meta: &Meta) -> impl Iterator<Item = Key> + use<> {
-    labels::components(meta).into_keys().map(|label| Key::cluster(&label[labels::COMPONENT_PREFIX.len()..]))
-}
-
-fn label_of(subscription: &Subscription) -> String {
-    labels::component(&subscription.spec.name, &subscription.metadata.namespace)
-}
-
-struct Builder {
-    controller: Controller,
-    cluster: Arc<Cluster>,
-    kinds: Vec<(Kind, Lookup)>,
-}
-
-impl Builder {
-    fn with<T: Resource>(mut self, store: &Arc<Store<T>>, conditions: fn(&T) -> Vec<Condition>) -> Self {
-        let (queue, cluster, source) = (self.controller.queue.clone(), self.cluster.clone(), store.clone());
-        store.on_change(move |change| {
-            for meta in change.old.into_iter().chain(change.new).map(Resource::meta) {
-                let csvs = [owning_csvs(meta), cluster.csvs.indexed_keys(&meta.name)].concat();
-                let inherited =
-                    csvs.iter().filter_map(|key| cluster.csvs.get(key)).flat_map(|csv| operators_of(&csv.metadata));
-                operators_of(meta).chain(inherited).for_each(|key| queue.add_after(key, SETTLE));
-            }
-        });
-        let lookup =
-            move |term: &str| source.indexed(term).iter().map(|it| (it.meta().clone(), conditions(it))).collect();
-        self.kinds.push((store.kind.clone(), Box::new(lookup)));
-        Self { controller: self.controller.reads(store), ..self }
-    }
-
-    fn plain<T: Resource>(self, store: &Arc<Store<T>>) -> Self {
-        self.with(store, |_| Vec::new())
-    }
-}
-
-fn phase(Csv { status, .. }: &Csv) -> Vec<Condition> {
-    let (last_transition_time, last_update_time) =
-        (status.last_transition_time.map(Into::into), status.last_update_time.map(Into::into));
-    let condition = Condition {
-        last_transition_time,
-        last_update_time,
-        ..Condition::new(field::text(&status.phase), true, field::text(&status.reason), &status.message)
-    };
-    Vec::from_iter(status.phase.is_some().then_some(condition))
-}
-
-pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
     let wiring = Wiring::new(shared, &setup);
-    let (workers, it) = (setup.settings.get::<Options>()?.concurrent_syncs, shared.cluster());
-    let own = Arc::new(Own { operators: wiring.stores().watch(Watch::all(kind::OPERATOR)), kinds: Default::default() });
-    let config_maps = wiring.stores().config_maps();
-    let unlabelled = |it: &Subscription| {
-        let label = label_of(it);
-        Vec::from_iter(
-            (!it.metadata.labels.contains_key(&label)).then(|| Key::cluster(&label[labels::COMPONENT_PREFIX.len()..])),
-        )
-    };
-    let controller = Context::controller(wiring, workers, own.clone(), reconcile).reconciles(&own.operators);
-    let controller = controller.watches_when(
-        &it.subscriptions,
-        |old, new| old.spec.name != new.spec.name || old.metadata.labels != new.metadata.labels,
-        unlabelled,
-    );
-    let builder = Builder { controller, cluster: it.clone(), kinds: Vec::new() }
-        .with(&it.csvs, phase)
-        .with(&it.subscriptions, |it| it.status.conditions.clone())
-        .with(&it.plans, |it| it.status.conditions.clone())
-        .with(&it.conditions, |it| it.status.conditions.clone())
-        .with(&it.deployments, |it| it.status.conditions.clone())
-        .with(&it.api_services, |it| it.status.conditions.clone())
-        .with(&it.crds, |it| it.status.conditions.clone().unwrap_or_default());
-    let builder =
-        builder.plain(&it.services).plain(&it.secrets).plain(&config_maps).plain(&it.accounts).plain(&it.namespaces);
-    let builder = builder.plain(&it.roles).plain(&it.bindings).plain(&it.cluster_roles).plain(&it.cluster_bindings);
-    own.kinds.get_or_init(|| builder.kinds);
-    Ok(builder.controller)
+    let stores = wiring.stores();
+    let context = Arc::new(Context {
+        client: wiring.client(),
+        operators: stores.watch(Watch::all(kind::OPERATOR)),
+        subscriptions: stores.subscriptions(),
+        plans: stores.plans(),
+        csvs: stores.csvs(),
+        groups: stores.groups(),
+        crds: stores.crds(),
+        component_kinds: components::watch_all_kinds(stores, wiring.queue()),
+    });
+
+    let controller = wiring
+        .controller(options.concurrent_syncs, context.clone(), reconcile)
+        .reconciles(&context.operators)
+        .watches_when(&context.subscriptions, may_need_label, operator_if_unlabelled);
+    Ok(controller)
 }
 
-async fn set_label(context: &Context, kind: &Kind, object: &Meta, label: &str, wanted: bool) -> Result<()> {
-    if object.labels.contains_key(label) != wanted && !object.is_deleting() {
-        let patch = json!({"metadata": {"labels": {label: if wanted { "".into() } else { Value::Null }}}});
-        found(context.client.patch(kind, &object.key(), &patch).await)?;
-    }
+fn may_need_label(old: &Subscription, new: &Subscription) -> bool {
+    old.spec.name != new.spec.name || old.metadata.labels != new.metadata.labels
+}
+
+/// An Operator begins with a Subscription, which has no label yet that would lead to it.
+fn operator_if_unlabelled(subscription: &Subscription) -> Vec<Key> {
+    let label = labels::component(&subscription.spec.name, &subscription.metadata.namespace);
+
+    if subscription.metadata.labels.contains_key(&label) { Vec::new() } else { vec![operator_with_label(&label)] }
+}
+
+async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue, Failure> {
+    let label = labels::component_of(&key.name);
+
+    // The components that have their label are listed, even if another could not be labelled.
+    let labelled = label_components(&context, &label).await;
+    write_operator(&context, &key, label).await?;
+
+    labelled?;
+    Ok(Requeue::OnChange)
+}
+
+async fn write_operator(context: &Context, key: &Key, label: String) -> Result<(), Failure> {
+    let refs = list_components(context, &label);
+
+    let Some(operator) = context.operators.get(key) else {
+        // A label may hold what a name may not.
+        if !refs.is_empty() && key.name.split('.').all(is_dns_label) {
+            context.client.create(&kind::OPERATOR, &json!({"metadata": {"name": key.name}, "spec": {}})).await?;
+        }
+        return Ok(());
+    };
+
+    let has_label = Requirement { key: label, operator: selector::Operator::Exists, values: Vec::new() };
+    let label_selector = Selector { match_expressions: vec![has_label], ..Selector::default() };
+    let status = Status { components: Some(Components { label_selector, refs }) };
+
+    context.client.set_status(&kind::OPERATOR, &operator, &status).await?;
     Ok(())
+}
+
+/// The components in a fixed order, so that the same ones give the same status.
+fn list_components(context: &Context, label: &str) -> Vec<Component> {
+    fn sort_key(component: &Component) -> [&str; 4] {
+        [&component.kind, &component.api_version, &component.namespace, &component.name]
+    }
+
+    let mut components: Vec<_> = context.component_kinds.iter().flat_map(|kind| kind.components(label)).collect();
+    components.sort_by(|first, second| sort_key(first).cmp(&sort_key(second)));
+    components
 }
 
 /// Most components are labelled by whoever makes them. This labels the rest.
-async fn adopt(context: &Context, label: &str) -> Result<()> {
+async fn label_components(context: &Context, label: &str) -> Result<(), Failure> {
     for subscription in context.subscriptions.of_operator(label) {
-        let (namespace, status) = (&subscription.metadata.namespace, &subscription.status);
-        set_label(context, &kind::SUBSCRIPTION, &subscription.metadata, label, true).await?;
-        if let Some(csv) = context.csvs.find(namespace, field::text(&status.installed_csv)) {
-            set_label(context, &kind::CSV, &csv.metadata, label, true).await?;
-        }
-        for plan in
-            context.plans.within(namespace).iter().filter(|it| it.spec.generation <= status.install_plan_generation)
-        {
-            let latest = status.install_plan_ref.as_ref().is_some_and(|it| it.name == plan.metadata.name);
-            set_label(context, &kind::INSTALL_PLAN, &plan.metadata, label, latest).await?;
-        }
+        label_subscription(context, &subscription, label).await?;
     }
-    for csv in context.csvs.indexed(label).iter().filter(|csv| !csv.metadata.is_deleting() && !csv.is_adopted()) {
-        for crd in csv.spec.customresourcedefinitions.owned.iter().filter_map(|it| context.crds.find("", &it.name)) {
-            if context.groups.may_claim_crd(csv, &crd) {
-                set_label(context, &kind::CRD, &crd.metadata, label, true).await?;
-            }
-        }
-        for (kind, lookup) in context.own.kinds.wait() {
-            for (object, _) in [lookup(&csv.metadata.uid), lookup(&owned_by(&kind::CSV, &csv.metadata.key()))].concat()
-            {
-                set_label(context, kind, &object, label, true).await?;
-            }
+
+    for csv in context.csvs.indexed(label) {
+        if !csv.metadata.is_deleting() && !csv.is_adopted() {
+            label_owned_objects(context, &csv, label).await?;
         }
     }
     Ok(())
 }
 
-async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue> {
-    let label = labels::component_of(&key.name);
-    let adopted = adopt(&context, &label).await;
-    let describe = |kind: &Kind, (Meta { namespace, name, .. }, conditions)| Component {
-        kind: kind.kind.to_string(),
-        api_version: kind.api_version.to_string(),
-        namespace,
-        name,
-        conditions,
-        ..Component::default()
-    };
-    let mut refs: Vec<_> = context
-        .own
-        .kinds
-        .wait()
-        .iter()
-        .flat_map(|(kind, lookup)| lookup(&label).into_iter().map(|it| describe(kind, it)))
-        .collect();
-    refs.sort_by(|a, b| {
-        (&a.kind, &a.api_version, &a.namespace, &a.name).cmp(&(&b.kind, &b.api_version, &b.namespace, &b.name))
-    });
-    if let Some(operator) = context.own.operators.get(&key) {
-        let exists = Requirement { key: label, operator: "Exists".into(), values: Vec::new() };
-        let components = Some(Components {
-            label_selector: Selector { match_expressions: vec![exists], ..Selector::default() },
-            refs,
-        });
-        context.client.set_status(&kind::OPERATOR, &operator, &Status { components }).await?;
-    } else if !refs.is_empty() && key.name.split('.').all(olm_api::meta::is_dns_label) {
-        context.client.create(&kind::OPERATOR, &json!({"metadata": {"name": key.name}, "spec": {}})).await?;
+/// Labels a Subscription, its installed CSV, and its latest plan alone.
+async fn label_subscription(context: &Context, subscription: &Subscription, label: &str) -> Result<(), Failure> {
+    let namespace = &subscription.metadata.namespace;
+    let status = &subscription.status;
+
+    add_label(context, &kind::SUBSCRIPTION, &subscription.metadata, label).await?;
+
+    if let Some(name) = &status.installed_csv
+        && let Some(csv) = context.csvs.find(namespace, name)
+    {
+        add_label(context, &kind::CSV, &csv.metadata, label).await?;
     }
-    adopted.map(|()| Requeue::OnChange)
+
+    for plan in context.plans.within(namespace) {
+        // The Subscription's status has yet to name a plan that was made just now.
+        if plan.spec.generation > status.install_plan_generation {
+            continue;
+        }
+
+        if status.install_plan_ref.as_ref().is_some_and(|latest| latest.name == plan.metadata.name) {
+            add_label(context, &kind::INSTALL_PLAN, &plan.metadata, label).await?;
+        } else {
+            remove_label(context, &kind::INSTALL_PLAN, &plan.metadata, label).await?;
+        }
+    }
+    Ok(())
+}
+
+/// Labels a CSV's CRDs, and whatever it owns by reference or by label.
+async fn label_owned_objects(context: &Context, csv: &Csv, label: &str) -> Result<(), Failure> {
+    for definition in &csv.spec.customresourcedefinitions.owned {
+        if let Some(crd) = context.crds.find("", &definition.name)
+            && context.groups.may_claim_crd(csv, &crd)
+        {
+            add_label(context, &kind::CRD, &crd.metadata, label).await?;
+        }
+    }
+
+    let owner_labels = owned_by(&kind::CSV, &csv.metadata.key());
+    for component_kind in &context.component_kinds {
+        let mut owned = component_kind.find(&csv.metadata.uid);
+        owned.extend(component_kind.find(&owner_labels));
+
+        for object in owned {
+            add_label(context, &component_kind.kind, &object.metadata, label).await?;
+        }
+    }
+    Ok(())
+}
+
+async fn add_label(context: &Context, kind: &Kind, object: &Meta, label: &str) -> Result<(), Failure> {
+    if object.labels.contains_key(label) {
+        return Ok(());
+    }
+    patch_labels(context, kind, object, json!({label: ""})).await
+}
+
+async fn remove_label(context: &Context, kind: &Kind, object: &Meta, label: &str) -> Result<(), Failure> {
+    if !object.labels.contains_key(label) {
+        return Ok(());
+    }
+    patch_labels(context, kind, object, json!({label: null})).await
+}
+
+async fn patch_labels(context: &Context, kind: &Kind, object: &Meta, labels: Value) -> Result<(), Failure> {
+    if !object.is_deleting() {
+        found(context.client.patch(kind, &object.key(), &json!({"metadata": {"labels": labels}})).await)?;
+    }
+    Ok(())
 }

@@ -1,0 +1,129 @@
+//! Makes, repairs or deletes one copy.
+
+use olm_api::{Csv, FIELD_MANAGER, Json, Key, Meta, StringMap, builtin::Partial, json, kind};
+use olm_render::copy;
+use olm_runtime::client::{Result, found};
+use serde_json::{Value, json};
+
+use super::{Context, Source};
+use crate::cluster::Copy;
+
+pub(super) async fn reconcile_copy(context: &Context, key: &Key) -> Result<()> {
+    let Some(live) = context.copies.get(key) else {
+        return create_if_wanted(context, key).await;
+    };
+
+    let Some(source) = source_wanting(context, &live.source(), key) else {
+        if !live.metadata.is_deleting() {
+            context.client.delete(&kind::CSV, &live.metadata).await?;
+        }
+        return Ok(());
+    };
+
+    if is_active(context, &key.namespace) && source.is_admitted && !context.ledger.is_intact(&live, &source.csv) {
+        write(context, &source.csv, key, Some(&live)).await?;
+    }
+    Ok(())
+}
+
+async fn create_if_wanted(context: &Context, key: &Key) -> Result<()> {
+    // A CSV that runs in the namespace keeps its name.
+    if !is_active(context, &key.namespace) || context.csvs.get(key).is_some() {
+        return Ok(());
+    }
+
+    for group in context.groups.targeting(&key.namespace) {
+        if let Some(source) = source_wanting(context, &Key::new(&group.metadata.namespace, &key.name), key)
+            && source.is_admitted
+        {
+            return write(context, &source.csv, key, None).await;
+        }
+    }
+    Ok(())
+}
+
+/// The source with this key, if it wants that copy.
+fn source_wanting(context: &Context, source: &Key, copy: &Key) -> Option<Source> {
+    Source::find(context, source).filter(|source| source.wants_copy_in(context, &copy.namespace))
+}
+
+fn is_active(context: &Context, namespace: &str) -> bool {
+    context.namespaces.find("", namespace).is_some_and(|namespace| !namespace.metadata.is_deleting())
+}
+
+/// Writes a copy, and then its status.
+async fn write(context: &Context, source: &Csv, key: &Key, live: Option<&Copy>) -> Result<()> {
+    let mut wanted = copy::render(source);
+    wanted.metadata.namespace.clone_from(&key.namespace);
+
+    if let Some(live) = live
+        && accept_additions(context, live, source, &wanted.metadata).await?
+    {
+        return Ok(());
+    }
+
+    let mut object = json::of(&wanted);
+    let mut status = object.unset("status").unwrap_or_default();
+
+    let written = match live {
+        Some(live) => replace(context, live, object).await,
+        None => context.client.create(&kind::CSV, &object).await,
+    };
+    let written = match written {
+        // The namespace is being deleted.
+        Err(error) if error.is_not_found() || error.is_namespace_terminating() => return Ok(()),
+        other => other?,
+    };
+
+    let stored = Meta::of(&written);
+    context.ledger.note_written(&stored, source);
+
+    if status == written["status"] {
+        make_differ(&mut status);
+    }
+    found(context.client.replace_status(&kind::CSV, &stored, status).await)?;
+    Ok(())
+}
+
+/// Accepts a copy that differs only by labels and annotations which admission has added. Returns whether it did.
+///
+/// The ledger learns of those from the answer to each write, so only a new leader has to look.
+async fn accept_additions(context: &Context, live: &Copy, source: &Csv, wanted: &Meta) -> Result<bool> {
+    if !context.ledger.is_current(live, source) {
+        return Ok(false);
+    }
+
+    let stored = context.client.get::<Partial>(&kind::CSV, &live.metadata.key()).await?.unwrap_or_default().metadata;
+
+    let lacks_nothing = includes(&stored.labels, &wanted.labels) && includes(&stored.annotations, &wanted.annotations);
+    if lacks_nothing {
+        context.ledger.accept_metadata(&stored, source);
+    }
+    Ok(lacks_nothing)
+}
+
+fn includes(whole: &StringMap, part: &StringMap) -> bool {
+    part.iter().all(|(key, value)| whole.get(key) == Some(value))
+}
+
+/// Also makes the API server forget the other writers, and our own write of the status. `Copy::untouched` relies on that.
+async fn replace(context: &Context, live: &Copy, mut object: Value) -> Result<Value> {
+    let only_writer = json!({
+        "manager": FIELD_MANAGER,
+        "operation": "Update",
+        "apiVersion": kind::CSV.api_version,
+        "fieldsType": "FieldsV1",
+        "fieldsV1": {"f:spec": {}},
+    });
+    let metadata = json!({"resourceVersion": live.metadata.resource_version, "managedFields": [only_writer]});
+    json::merge(object.slot(&["metadata"]), &metadata);
+
+    context.client.replace(&kind::CSV, &object).await
+}
+
+/// A write that changes nothing would not be recorded as ours, so this adds or removes a field that means nothing.
+fn make_differ(status: &mut Value) {
+    if status.unset("cleanup").is_none() {
+        *status.slot(&["cleanup"]) = json!({});
+    }
+}
