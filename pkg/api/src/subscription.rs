@@ -10,7 +10,7 @@ use serde_json::Value;
 pub use status::*;
 
 use crate::{
-    Key, Meta,
+    Conditions, Key, Meta,
     crd::{Derived, rules},
     field::{is_default, non_empty},
     impl_resource,
@@ -166,5 +166,16 @@ impl Subscription {
     /// The versions that must not run: those that an admin listed, and those that were rolled back for failing.
     pub fn rejected_csvs(&self) -> impl Iterator<Item = &String> {
         self.spec.rejected_csvs.iter().chain(&self.status.rejected_csvs)
+    }
+
+    /// Whether this is one of [`Self::rejected_csvs`].
+    pub fn rejects(&self, csv_name: &str) -> bool {
+        self.rejected_csvs().any(|rejected| rejected == csv_name)
+    }
+
+    /// Whether the installed version is rejected, and going back from it has not been refused.
+    pub fn is_rolling_back(&self) -> bool {
+        let is_rejected = self.status.installed_csv.as_ref().is_some_and(|installed| self.rejects(installed));
+        is_rejected && !self.status.conditions.is_true(ConditionType::RollbackRefused)
     }
 }

@@ -20,5 +20,5 @@ mod revisions;
 pub use access::{Access, Options};
 pub use bundles::{Bundles, CHART, Fetching, unpacks};
 pub use catalogs::{CATALOG_LABEL, Catalogs, Origin, State, left_out, poll_interval};
-pub use manifests::{Manifests, Pointer, Unavailable, content_id};
+pub use manifests::{Found, Manifests, Pointer, Unavailable, content_id};
 pub use revisions::{Completeness, Revisions, owning_subscription, subscription_owner};

@@ -5,6 +5,7 @@
 //!
 //! A controller holds [`Installers`], which has the stores that an installer reads, and makes one when it needs it.
 
+mod bundle_objects;
 pub mod certificate;
 mod crd;
 mod drift;
@@ -12,7 +13,6 @@ mod installers;
 mod observe;
 mod removal;
 pub mod revived;
-mod steps;
 mod write;
 
 use std::{collections::HashMap, sync::Arc};
@@ -25,11 +25,11 @@ use serde_json::Value;
 
 use installers::{Cached, scoped_client};
 
+pub use bundle_objects::{BundleObjects, Prepared, Shipped};
 pub use drift::Verified;
 pub use installers::Installers;
 pub use observe::server_for;
 pub use removal::CrdProgress;
-pub use steps::{Prepared, StepObjects};
 
 /// An object that an install needs, with the labels and owner references that mark it as that install's.
 #[derive(Clone)]

@@ -14,7 +14,7 @@ use crate::{
     cluster::Stores,
     content::{Catalogs, Manifests, Revisions},
     handover::adoption::Adoption,
-    install::{Installers, StepObjects},
+    install::{BundleObjects, Installers},
 };
 
 /// Hands out the parts of one controller's context, and remembers the stores among them.
@@ -92,9 +92,9 @@ impl<'a> Wiring<'a> {
         }
     }
 
-    /// What turns the manifest of a step into the object to write.
-    pub fn step_objects(&self) -> StepObjects {
-        StepObjects {
+    /// What turns the manifests of a bundle into the objects to write.
+    pub fn bundle_objects(&self) -> BundleObjects {
+        BundleObjects {
             client: self.client(),
             csvs: self.stores.csvs(),
             crds: self.stores.crds(),

@@ -22,6 +22,7 @@ pub mod removal;
 pub mod rollback;
 #[cfg(test)]
 mod samples;
+pub mod subscriptions;
 pub mod update;
 pub mod user_roles;
 

@@ -115,6 +115,7 @@ open_enum! {
 
         // Of the conditions about bundles and plans.
         UnpackingInProgress,
+        BundleUnpackFailed,
         EnsureInstallPlanFailed,
         InstallPlanNotYetReconciled,
         InstallPlanFailed,
@@ -129,6 +130,7 @@ open_enum! {
         NotStable,
         NoPreviousVersion,
         NoRecord,
+        CrdVersionNotServed = "CRDVersionNotServed",
 
         // Of `Ready`, `Reconciling` and `Stalled`, which may also repeat the reason of another condition.
         Resolving,

@@ -1,34 +1,10 @@
-//! What several controllers need to know about an InstallPlan's progress.
+//! Finds the cached InstallPlans that wait for a CRD.
 
-use olm_api::{
-    InstallPlan, Key,
-    builtin::Crd,
-    installplan::{Phase, Step, StepStatus},
-};
+use olm_api::{InstallPlan, Key, builtin::Crd, installplan::StepStatus};
+use olm_policy::plans::is_deferred;
 use olm_runtime::Store;
 
 use super::index;
-
-/// The status of a step whose CRD is not established yet.
-pub const WAITING: StepStatus = StepStatus::WaitingForApi;
-/// The status of a step whose optional API the cluster lacks.
-pub const DEFERRED: StepStatus = StepStatus::NotCreated;
-
-/// Whether a step was skipped because the cluster lacks its optional API.
-pub fn is_deferred(step: &Step) -> bool {
-    step.status == StepStatus::NotCreated
-}
-
-/// Whether a plan is on its first pass, which is over in moments.
-pub fn is_starting(plan: &InstallPlan) -> bool {
-    let status = &plan.status;
-
-    status.phase == Some(Phase::Installing)
-        && status.start_time.is_none()
-        && status.conditions.is_empty()
-        && status.message.is_empty()
-        && !status.plan.is_empty()
-}
 
 /// A plan is also found by the name of each CRD that it waits for, and by each kind that it deferred.
 pub(super) fn index_keys(plan: &InstallPlan) -> Vec<String> {

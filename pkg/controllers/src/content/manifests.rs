@@ -65,6 +65,14 @@ impl Pointer {
         Self { kind: REVISION.into(), package: subscription.metadata.name.clone(), ..Self::new(&catalog) }
     }
 
+    /// The pointer that a step's manifest is, or `None` if the manifest is the object itself.
+    pub fn in_manifest(manifest: &Value) -> Result<Option<Self>> {
+        if manifest.text("/catalogSourceName").is_empty() {
+            return Ok(None);
+        }
+        Ok(Some(json::decode(manifest)?))
+    }
+
     fn catalog(&self) -> Key {
         Key::new(&self.catalog_source_namespace, &self.catalog_source_name)
     }

@@ -28,6 +28,7 @@ use olm_api::{
     csv::{Phase, Transition},
     field, kind,
 };
+use olm_policy::plans::is_starting;
 use olm_policy::{
     census::Claimant,
     csv::{Progress, is_retiring},
@@ -38,7 +39,7 @@ use olm_runtime::{Client, Controller, Failure, Recorder, Requeue, Store, manager
 use self::{cleanup::Departed, diagnosis::Diagnoses, discovery::Discovery, membership::Admission, recheck::Recheck};
 use crate::{
     Shared,
-    cluster::{Csvs, Extensions, Groups, Rbac, Subscriptions, plans::is_starting},
+    cluster::{Csvs, Extensions, Groups, Rbac, Subscriptions},
     install::{Installer, Installers},
     metrics,
     wiring::Wiring,

@@ -1,29 +1,26 @@
 //! Keeps a record of the bundles of each Subscription that may need them again, and repairs drift from that record.
+//!
+//! A rollback or a repair may come long after a version has left its catalog, and its plan has been pruned. [`record`]
+//! therefore saves the bundle while it can still be found, and [`repair`] puts its objects back.
 
+mod record;
 mod repair;
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
+use std::{sync::Arc, time::Duration};
+
+use olm_api::{
+    Csv, InstallPlan, Key, Resource, Subscription,
+    builtin::{Deployment, Partial},
+    field, labels,
 };
+use olm_runtime::{Client, Controller, Failure, GoDuration, Queue, Recorder, Requeue, Store, manager::Setup};
 
-use anyhow::{Context as _, Result};
-use olm_api::{Json, Key, Meta, Resource, Subscription, builtin::Partial, field, json, kind, labels};
-use olm_catalog::{Content, document, property};
-use olm_render::steps;
-use olm_runtime::{Controller, GoDuration, Requeue, manager::Setup};
-use serde_json::{Value, json};
-
-use self::repair::Settled;
-use crate::wiring::Wiring;
 use crate::{
     Shared,
-    cluster::{self, Cluster, keys},
-    content::{
-        Catalogs, Completeness, Fetching, Manifests, Pointer, Revisions, Unavailable, content_id, owning_subscription,
-        subscription_owner,
-    },
-    install::StepObjects,
+    cluster::{Csvs, Groups, Subscriptions},
+    content::{Catalogs, Manifests, Revisions, owning_subscription, subscription_owner},
+    install::{BundleObjects, Installers},
+    wiring::{Wiring, with_context},
 };
 
 olm_runtime::options! {
@@ -35,201 +32,167 @@ olm_runtime::options! {
     }
 }
 
-struct Own {
+const MIN_DRIFT_CHECK_PERIOD: Duration = Duration::from_secs(1);
+
+/// All that a reconcile can read or write with.
+struct Context {
+    client: Client,
+    recorder: Recorder,
+    queue: Arc<Queue>,
+    installers: Installers,
     catalogs: Arc<Catalogs>,
     revisions: Revisions,
     manifests: Manifests,
-    objects: StepObjects,
-    drift_period: Duration,
+    objects: BundleObjects,
+
+    subscriptions: Subscriptions,
+    plans: Arc<Store<InstallPlan>>,
+    csvs: Csvs,
+    groups: Groups,
+    namespaces: Arc<Store<Partial>>,
+    accounts: Arc<Store<Partial>>,
+    deployments: Arc<Store<Deployment>>,
+
+    drift_check_period: Duration,
 }
 
-type Context = cluster::Context<Own>;
-
-fn is_recorded(it: &Subscription) -> bool {
-    it.spec.rolls_back() || it.spec.repairs_drift() || it.rejected_csvs().next().is_some()
-}
-
-fn concerned<T: Resource>(cluster: &Cluster, object: &T) -> Vec<Key> {
-    let meta = object.meta();
-    let namespace = Some(meta.label(labels::OWNER_NAMESPACE)).filter(|it| !it.is_empty()).unwrap_or(&meta.namespace);
-    let own = |it: &&Arc<Subscription>| {
-        is_recorded(it) && meta.labels.contains_key(&labels::component(&it.spec.name, namespace))
-    };
-    cluster.subscriptions.within(namespace).iter().filter(own).map(|it| it.metadata.key()).collect()
-}
-
-/// An account that an admin made has no label that leads to the operators which use it.
-fn neighbours(cluster: &Cluster, account: &Partial) -> Vec<Key> {
-    cluster.subscriptions.keys_within(&account.metadata.namespace)
-}
-
-pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
-    let wiring = Wiring::new(shared, &setup);
+pub fn build(shared: &Shared, setup: Setup) -> anyhow::Result<Controller> {
     let options: Options = setup.settings.get()?;
-    let it = shared.cluster();
-    let own = Own {
+
+    let wiring = Wiring::new(shared, &setup);
+    let stores = wiring.stores();
+    let context = Arc::new(Context {
+        client: wiring.client(),
+        recorder: wiring.recorder(),
+        queue: wiring.queue(),
+        installers: wiring.installers(),
         catalogs: wiring.catalogs(),
         revisions: wiring.revisions(),
         manifests: wiring.manifests(),
-        objects: wiring.step_objects(),
-        drift_period: options.drift_check_period.0.max(Duration::from_secs(1)),
-    };
-    let config_maps = wiring.stores().config_maps();
-    let heads = own.revisions.heads.clone();
-    Ok(Context::controller(wiring, options.concurrent_syncs, own, reconcile)
-        .reconciles(&it.subscriptions)
-        .watches(&heads, |chunk| Vec::from_iter(owning_subscription(chunk)))
-        .watches(&it.csvs, keys(shared, concerned))
-        .watches(&it.plans, keys(shared, concerned))
-        .watches(&it.accounts, keys(shared, concerned))
-        .watches_when(&it.accounts, |_, _| false, keys(shared, neighbours))
-        .watches(&it.roles, keys(shared, concerned))
-        .watches(&it.bindings, keys(shared, concerned))
-        .watches(&it.cluster_roles, keys(shared, concerned))
-        .watches(&it.cluster_bindings, keys(shared, concerned))
-        .watches(&it.services, keys(shared, concerned))
-        .watches(&it.secrets, keys(shared, concerned))
-        .watches(&config_maps, keys(shared, concerned)))
+        objects: wiring.bundle_objects(),
+        subscriptions: stores.subscriptions(),
+        plans: stores.plans(),
+        csvs: stores.csvs(),
+        groups: stores.groups(),
+        namespaces: stores.namespaces(),
+        accounts: stores.accounts(),
+        deployments: stores.deployments(),
+        drift_check_period: options.drift_check_period.0.max(MIN_DRIFT_CHECK_PERIOD),
+    });
+
+    // These are not read. A change to one of their objects may be drift.
+    let rbac = stores.rbac();
+    let services = stores.services();
+    let secrets = stores.secrets();
+    let config_maps = stores.config_maps();
+
+    let controller = wiring
+        .controller(options.concurrent_syncs, context.clone(), reconcile)
+        .reconciles(&context.subscriptions)
+        .watches(&context.revisions.heads, |chunk| Vec::from_iter(owning_subscription(chunk)))
+        .watches(&context.csvs, with_context(&context, recording_owners))
+        .watches(&context.plans, with_context(&context, recording_owners))
+        .watches(&context.accounts, with_context(&context, recording_owners))
+        .watches_when(&context.accounts, ignore_updates, with_context(&context, possible_users))
+        .watches(&rbac.roles, with_context(&context, recording_owners))
+        .watches(&rbac.bindings, with_context(&context, recording_owners))
+        .watches(&rbac.cluster_roles, with_context(&context, recording_owners))
+        .watches(&rbac.cluster_bindings, with_context(&context, recording_owners))
+        .watches(&services, with_context(&context, recording_owners))
+        .watches(&secrets, with_context(&context, recording_owners))
+        .watches(&config_maps, with_context(&context, recording_owners));
+    Ok(controller)
 }
 
-/// A bundle's manifests, from the plan that installed it or else from the catalog.
-async fn find(context: &Context, it: &Subscription, name: &str) -> Result<Vec<Value>, Unavailable> {
-    let key = it.metadata.key();
-    let mut plans = context.plans.within(&key.namespace);
-    plans.retain(|plan| plan.rolled_back_csv().is_none() && plan.status.plan.iter().any(|step| step.resolving == name));
-    let steps = plans.iter().max_by_key(|plan| plan.spec.generation).into_iter().flat_map(|plan| &plan.status.plan);
-    let steps = steps
-        .filter(|step| step.resolving == name && !["Subscription", "Secret"].contains(&step.resource.kind.as_str()));
-    let budget = olm_catalog::budget::Budget::plan();
-    let inline: Vec<_> = steps
-        .filter_map(|step| {
-            document::all_within(&budget, name, step.resource.manifest.as_bytes()).ok()?.into_iter().next()
-        })
-        .collect();
-    budget.check().map_err(anyhow::Error::from)?;
-    // What upstream unpacked is deleted once its plan is complete.
-    let pointer = match inline.first().filter(|first| first["kind"] != *kind::CONFIG_MAP.kind) {
-        Some(first) if first.text("/catalogSourceName").is_empty() => return Ok(inline),
-        Some(first) => json::decode(first).map_err(anyhow::Error::from)?,
-        None => {
-            let state = context.own.catalogs.state(&it.spec.catalog());
-            let waiting = || {
-                Unavailable::Later(
-                    if state.is_loading() && context.own.catalogs.sources.get(&it.spec.catalog()).is_some() {
-                        Fetching::Since(Instant::now())
-                    } else {
-                        Fetching::Failed("no catalog".into())
-                    },
-                )
-            };
-            let catalog = &state.loaded.as_ref().ok_or_else(waiting)?.catalog;
-            let bundle = catalog
-                .packages
-                .get(&it.spec.name)
-                .and_then(|package| package.bundle(name))
-                .context("it has left the catalog")?;
-            let digest = tokio::task::block_in_place(|| catalog.content(bundle))
-                .ok()
-                .filter(|_| bundle.image.is_empty())
-                .map(|it| content_id(&it))
-                .unwrap_or_default();
-            let (image, package, properties) =
-                (bundle.image.clone(), bundle.package.clone(), property::annotation(&bundle.properties));
-            Pointer { image, package, digest, properties, ..Pointer::new(&it.spec.catalog()) }
-        }
-    };
-    let mut manifests = context.own.manifests.bundle(&key, &pointer, name).await?.content.manifests();
-    steps::stamp(&mut manifests[0], &pointer.replaces, &pointer.properties);
-    Ok(manifests)
+/// Whether a Subscription may need its bundle again, to roll back or to repair drift.
+fn keeps_records(subscription: &Subscription) -> bool {
+    let has_rejections = subscription.rejected_csvs().next().is_some();
+    subscription.spec.rolls_back() || subscription.spec.repairs_drift() || has_rejections
 }
 
-/// Where the bundle is nowhere to be had, the CSV that runs still gives its Deployments, webhooks and rights.
-async fn record(context: &Context, it: &Subscription, name: &str) -> Result<Requeue> {
-    let (owner, revisions) = (subscription_owner(&it.metadata.key()), &context.own.revisions);
-    let (manifests, completeness) =
-        match (find(context, it, name).await, context.csvs.find(&it.metadata.namespace, name)) {
-            (Ok(manifests), _) => (manifests, Completeness::Whole),
-            (Err(Unavailable::Later(Fetching::Since(_))), _) => return Ok(Requeue::WithBackoff),
-            (Err(_), Some(csv)) if !revisions.has(&owner, name) => {
-                let metadata =
-                    Meta { name: name.into(), annotations: csv.metadata.annotations.clone(), ..Meta::default() };
-                (vec![olm_render::object(&kind::CSV, metadata, json!({"spec": csv.spec}))], Completeness::Partial)
-            }
-            (Err(_), _) => return Ok(Requeue::WithBackoff),
-        };
-    revisions.save(&context.client, &owner, name, &json!({"manifests": manifests}), completeness).await?;
-    Ok(Requeue::OnChange)
+/// The Subscriptions that keep records, among those whose Operator's label an object has.
+fn recording_owners<T: Resource>(context: &Context, object: &T) -> Vec<Key> {
+    let metadata = object.meta();
+
+    // A cluster-scoped object names its operator's namespace in a label.
+    let namespace = match metadata.label(labels::OWNER_NAMESPACE) {
+        "" => &metadata.namespace,
+        labelled => labelled,
+    };
+
+    let mut owners = context.subscriptions.within(namespace);
+    owners.retain(|subscription| {
+        keeps_records(subscription)
+            && metadata.labels.contains_key(&labels::component(&subscription.spec.name, namespace))
+    });
+    owners.iter().map(|subscription| subscription.metadata.key()).collect()
 }
 
-async fn repair_drift(context: &Context, subscription: &Subscription) -> Result<()> {
-    let Some(operator) = Settled::of(context, subscription) else {
-        return Ok(());
-    };
-    let records = subscription_owner(&subscription.metadata.key());
+/// An account that an admin made has no label that leads to the operators which use it.
+fn possible_users(context: &Context, account: &Partial) -> Vec<Key> {
+    context.subscriptions.keys_within(&account.metadata.namespace)
+}
 
-    match context.own.revisions.content(&records, &operator.csv.metadata.name).await? {
-        Some(content) => operator.repair(context, &content, |_| true).await,
-        None => Ok(()),
+/// Lets a watch report only creations and deletions.
+fn ignore_updates(_old: &Partial, _new: &Partial) -> bool {
+    false
+}
+
+async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue, Failure> {
+    let owner = subscription_owner(&key);
+
+    let Some(subscription) = context.subscriptions.get(&key) else {
+        return Ok(context.revisions.abandon(&context.client, &owner).await?);
+    };
+    if !keeps_records(&subscription) {
+        context.revisions.prune(&context.client, &owner, &[]).await?;
+        return Ok(repair::restore_accounts(&context, &subscription).await?);
+    }
+
+    // After a restore the status has yet to be found again, and no record may be pruned before then.
+    let Some(installed) = context.installed_csv(&subscription) else {
+        return Ok(Requeue::OnChange);
+    };
+    let after_recording = keep_records(&context, &subscription, &installed).await?;
+
+    if subscription.spec.repairs_drift() {
+        repair::repair_drift(&context, &subscription).await?;
+        context.queue.add_after(key, context.drift_check_period);
+        return Ok(after_recording);
+    }
+
+    match repair::restore_accounts(&context, &subscription).await? {
+        Requeue::OnChange => Ok(after_recording),
+        sooner => Ok(sooner),
     }
 }
 
-/// An operator cannot run without its ServiceAccounts, so those are made again even where drift is ignored.
-async fn restore_accounts(context: &Context, subscription: &Subscription) -> Result<Requeue> {
-    let Some(operator) = Settled::of(context, subscription) else {
-        return Ok(Requeue::OnChange);
-    };
-    let missing = operator.missing_accounts(context);
-    if missing.is_empty() {
-        return Ok(Requeue::OnChange);
+/// Records the bundles that a Subscription may need, and deletes the records that it cannot.
+async fn keep_records(context: &Context, subscription: &Subscription, installed: &Csv) -> anyhow::Result<Requeue> {
+    let owner = subscription_owner(&subscription.metadata.key());
+    let installed_name = installed.metadata.name.as_str();
+    let previous_name = field::text(&installed.spec.replaces);
+
+    // A Subscription that kept no records before its version was rejected has none of the version to go back to.
+    let mut needed = vec![installed_name];
+    if subscription.rejects(installed_name) && subscription.status.previous_csv.is_some() {
+        needed.push(previous_name);
     }
 
-    let bundle = match find(context, subscription, &operator.csv.metadata.name).await {
-        Ok(manifests) => Content::new(manifests).ok(),
-        Err(Unavailable::Later(Fetching::Since(_))) => return Ok(Requeue::WithBackoff),
-        Err(_) => None,
-    };
-    // Without the bundle, the CSV still names the accounts that its permissions are for.
-    let content = bundle.unwrap_or_else(|| Content { csv: (*operator.csv).clone(), objects: Vec::new() });
-
-    let is_missing_account = |manifest: &Value| {
-        manifest["kind"] == *kind::SERVICE_ACCOUNT.kind && missing.contains(&manifest.text("/metadata/name"))
-    };
-    operator.repair(context, &content, is_missing_account).await?;
-    Ok(Requeue::OnChange)
-}
-
-async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue> {
-    let (owner, revisions) = (subscription_owner(&key), &context.own.revisions);
-    let Some(it) = context.subscriptions.get(&key) else { return revisions.abandon(&context.client, &owner).await };
-    if !is_recorded(&it) {
-        revisions.prune(&context.client, &owner, &[]).await?;
-        return restore_accounts(&context, &it).await;
-    }
-    // As after a restore, when the status has yet to be found again.
-    let Some(installed) = context.csvs.find(&key.namespace, field::text(&it.status.installed_csv)) else {
-        return Ok(Requeue::OnChange);
-    };
-    let goes_back = it.rejected_csvs().any(|name| *name == installed.metadata.name) && it.status.previous_csv.is_some();
-    let mut next = Requeue::OnChange;
-    for name in
-        [installed.metadata.name.as_str()].into_iter().chain(goes_back.then_some(field::text(&installed.spec.replaces)))
-    {
-        if !revisions.is_whole(&owner, name) && record(&context, &it, name).await? == Requeue::WithBackoff {
-            next = Requeue::WithBackoff;
+    let mut requeue = Requeue::OnChange;
+    for csv_name in needed {
+        if !context.revisions.is_whole(&owner, csv_name) && !record::save(context, subscription, csv_name).await? {
+            requeue = Requeue::WithBackoff;
         }
     }
-    revisions
-        .prune(
-            &context.client,
-            &owner,
-            &[&installed.metadata.name, field::text(&installed.spec.replaces), field::text(&it.status.current_csv)],
-        )
-        .await?;
-    if it.spec.repairs_drift() {
-        repair_drift(&context, &it).await?;
-        context.queue().add_after(key, context.own.drift_period);
-    } else if restore_accounts(&context, &it).await? == Requeue::WithBackoff {
-        next = Requeue::WithBackoff;
+
+    let kept = [installed_name, previous_name, field::text(&subscription.status.current_csv)];
+    context.revisions.prune(&context.client, &owner, &kept).await?;
+    Ok(requeue)
+}
+
+impl Context {
+    fn installed_csv(&self, subscription: &Subscription) -> Option<Arc<Csv>> {
+        self.csvs.find(&subscription.metadata.namespace, subscription.status.installed_csv.as_ref()?)
     }
-    Ok(next)
 }

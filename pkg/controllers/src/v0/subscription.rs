@@ -1,29 +1,47 @@
 //! Turns the Subscriptions of a namespace into InstallPlans. A namespace is resolved as a whole, so it is the key.
+//!
+//! A reconcile takes a snapshot of the namespace, and then goes through these steps. The decisions in them are those of
+//! `olm_policy::subscriptions` and `olm_policy::plans`.
+//!
+//! 1. [`rollback`] judges the upgrades that are on trial, and plans the way back from rejected versions.
+//! 2. [`review`] withdraws the waiting plans that no longer stand, and starts those that have been approved.
+//! 3. [`resolve`] chooses what to install next, and [`plan`] writes that down.
+//! 4. [`status`] says where each Subscription stands.
+//! 5. Old plans are deleted.
 
+mod draft;
+mod fetch;
 mod pin;
 mod plan;
-mod readiness;
 mod rejections;
 mod resolve;
+mod review;
 mod rollback;
 mod round;
 mod status;
-mod waiting;
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::sync::Arc;
 
-use anyhow::Result;
 use jiff::Timestamp;
-use olm_api::{Csv, InstallPlan, Key, OperatorGroup, Subscription, field, kind, time::now};
-use olm_policy::plans::Facts;
-use olm_runtime::{Controller, Priority, Requeue, manager::Setup};
+use olm_api::{
+    ClusterExtension, InstallPlan, Key, OperatorGroup, Subscription,
+    builtin::{Crd, Deployment, Partial},
+    kind,
+};
+use olm_policy::{
+    plans::{Namespace, pruning},
+    subscriptions::{hold::Record, progress},
+};
+use olm_resolver::Settlement;
+use olm_runtime::{Client, Controller, Failure, Priority, Queue, Recorder, Requeue, Store, manager::Setup};
 
-use crate::wiring::Wiring;
+use self::resolve::{Next, Outcome};
 use crate::{
     Shared,
-    cluster::{self, namespace_of},
-    content::{Bundles, Catalogs},
-    metrics,
+    cluster::{Csvs, Extensions, Groups, Subscriptions, namespace_of},
+    content::{Bundles, Catalogs, Revisions, owning_subscription, subscription_owner},
+    solver::Solver,
+    wiring::Wiring,
 };
 
 olm_runtime::options! {
@@ -33,160 +51,203 @@ olm_runtime::options! {
     }
 }
 
-struct Own {
+/// All that a reconcile can read or write with.
+struct Context {
+    client: Client,
+    recorder: Recorder,
+    queue: Arc<Queue>,
     catalogs: Arc<Catalogs>,
     bundles: Arc<Bundles>,
-    revisions: crate::content::Revisions,
-    solver: crate::solver::Solver<olm_resolver::Settlement>,
+    revisions: Revisions,
+
+    subscriptions: Subscriptions,
+    plans: Arc<Store<InstallPlan>>,
+    csvs: Csvs,
+    groups: Groups,
+    extensions: Extensions,
+    namespaces: Arc<Store<Partial>>,
+    crds: Arc<Store<Crd>>,
+    deployments: Arc<Store<Deployment>>,
+
+    solver: Solver<Settlement>,
     /// Resolves again for each waiting plan. It is a solver apart, so that its answers do not push out the other's.
-    reviewer: crate::solver::Solver<olm_resolver::Settlement>,
-    independent_plans: bool,
-    /// Time before this, when nothing was being installed, does not count against an upgrade.
+    review_solver: Solver<Settlement>,
+    /// Whether each set of operators that dependencies link gets a plan of its own.
+    has_independent_plans: bool,
     started: Timestamp,
 }
 
-type Context = cluster::Context<Own>;
+pub fn build(shared: &Shared, setup: Setup) -> anyhow::Result<Controller> {
+    let options: Options = setup.settings.get()?;
 
-pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
     let wiring = Wiring::new(shared, &setup);
-    let (workers, cluster, catalogs) =
-        (setup.settings.get::<Options>()?.concurrent_syncs, shared.cluster(), wiring.catalogs());
-    let (revisions, independent_plans) = (wiring.revisions(), shared.gates.enabled(crate::INDEPENDENT_PLANS));
-    let heads = revisions.heads.clone();
-    let own = Own {
-        catalogs: catalogs.clone(),
+    let stores = wiring.stores();
+    let context = Arc::new(Context {
+        client: wiring.client(),
+        recorder: wiring.recorder(),
+        queue: wiring.queue(),
+        catalogs: wiring.catalogs(),
         bundles: shared.bundles(),
-        revisions,
-        solver: Default::default(),
-        reviewer: Default::default(),
-        independent_plans,
+        revisions: wiring.revisions(),
+        subscriptions: stores.subscriptions(),
+        plans: stores.plans(),
+        csvs: stores.csvs(),
+        groups: stores.groups(),
+        extensions: stores.extensions(),
+        namespaces: stores.namespaces(),
+        crds: stores.crds(),
+        deployments: stores.deployments(),
+        solver: Solver::default(),
+        review_solver: Solver::default(),
+        has_independent_plans: shared.gates.enabled(crate::INDEPENDENT_PLANS),
         started: Timestamp::now(),
-    };
-    let controller = Context::controller(wiring, workers, own, reconcile)
-        .watches(&cluster.subscriptions, namespace_of)
-        .watches(&cluster.plans, namespace_of)
-        .watches(&cluster.csvs, namespace_of)
-        .watches(&cluster.groups, namespace_of)
-        .watches(&heads, |it| {
-            Vec::from_iter(crate::content::owning_subscription(it).map(|it| Key::new(&it.namespace, "")))
-        });
-    let (queue, global) = (controller.queue.clone(), shared.options.catalog_namespace.clone());
-    let (woken, subscriptions) = (queue.clone(), cluster.subscriptions.clone());
-    cluster.extensions.on_change(move |change| {
-        if change
-            .old
-            .zip(change.new)
-            .is_none_or(|(old, new)| old.status.install != new.status.install || old.hands_over() != new.hands_over())
-        {
-            subscriptions.keys().into_iter().for_each(|it| woken.add(Key::new(&it.namespace, ""), change.priority()));
-        }
     });
-    catalogs.on_change(move |catalog| {
-        let seeing = cluster
-            .subscriptions
-            .keys()
-            .into_iter()
-            .filter(|it| catalog.namespace == global || catalog.namespace == it.namespace);
-        seeing.for_each(|it| queue.add(Key::new(&it.namespace, ""), Priority::High));
-    });
+
+    let controller = wiring
+        .controller(options.concurrent_syncs, context.clone(), reconcile)
+        .watches(&context.subscriptions, namespace_of)
+        .watches(&context.plans, namespace_of)
+        .watches(&context.csvs, namespace_of)
+        .watches(&context.groups, namespace_of)
+        .watches(&context.revisions.heads, namespace_of_record);
+
+    watch_extensions(&context);
+    watch_catalogs(&context, shared.options.catalog_namespace.clone());
     Ok(controller)
 }
 
-/// One namespace, with the statuses that its Subscriptions are to get.
-struct Namespace {
-    name: String,
-    subscriptions: Vec<Subscription>,
-    csvs: Vec<Arc<Csv>>,
-    plans: Vec<Arc<InstallPlan>>,
-    group: Result<Arc<OperatorGroup>, String>,
-    /// Whether the catalogs were consulted, so that no upgrade can be due that is not planned.
-    resolved: bool,
-    /// The Subscriptions, by name, whose plan is held for a neighbour's sake. They get a plan of their own.
-    bystanders: BTreeSet<String>,
+/// The key under which a namespace is reconciled.
+fn namespace_key(namespace: &str) -> Key {
+    Key::new(namespace, "")
 }
 
-impl Namespace {
-    fn csv(&self, name: &str) -> Option<&Arc<Csv>> {
-        self.csvs.iter().find(|csv| csv.metadata.name == name)
-    }
-
-    fn plan_of(&self, subscription: &Subscription) -> Option<&Arc<InstallPlan>> {
-        let wanted = subscription.status.install_plan_ref.as_ref()?;
-        self.plans.iter().find(|plan| plan.metadata.name == wanted.name)
-    }
-
-    /// Takes in the plans that were just written.
-    fn refresh(&mut self, context: &Context) {
-        self.plans = context.plans.within(&self.name);
-        status::follow(self);
-    }
-
-    /// Takes in one plan that may just have been written or deleted.
-    fn take_in(&mut self, context: &Context, key: &Key) {
-        self.plans.retain(|plan| plan.metadata.name != key.name);
-        self.plans.extend(context.plans.get(key));
-        status::follow(self);
-    }
-
-    /// The installed CSVs that are being rolled back.
-    fn leaving(&self) -> Vec<String> {
-        let leaving = self.subscriptions.iter().filter(|subscription| rollback::is_leaving(subscription));
-        leaving.map(|subscription| field::text(&subscription.status.installed_csv).to_owned()).collect()
-    }
-
-    fn facts(&self) -> Facts<'_> {
-        Facts { subscriptions: &self.subscriptions, csvs: &self.csvs, plans: &self.plans, leaving: self.leaving() }
-    }
-
-    fn fails_forward(&self) -> bool {
-        self.group.as_ref().is_ok_and(|group| group.fails_forward())
+/// An upgrade under `onFailure: Rollback` waits for the record of the installed version.
+fn namespace_of_record(chunk: &Partial) -> Vec<Key> {
+    match owning_subscription(chunk) {
+        Some(subscription) => vec![namespace_key(&subscription.namespace)],
+        None => Vec::new(),
     }
 }
 
-async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue> {
-    let name = key.namespace.clone();
-    let stored: Vec<_> =
-        context.subscriptions.within(&name).into_iter().filter(|it| !it.metadata.is_deleting()).collect();
-    if stored.is_empty() || context.namespaces.find("", &name).is_some_and(|it| it.metadata.is_deleting()) {
-        context.own.solver.forget(&key);
-        context.own.reviewer.forget(&key);
+/// A ClusterExtension can meet a dependency, or take a package, in any namespace.
+fn watch_extensions(context: &Context) {
+    let queue = context.queue.clone();
+    let subscriptions = context.subscriptions.clone();
+
+    context.extensions.on_change(move |change| {
+        if let (Some(old), Some(new)) = (change.old, change.new)
+            && !affects_resolution(old, new)
+        {
+            return;
+        }
+
+        for subscription in subscriptions.keys() {
+            queue.add(namespace_key(&subscription.namespace), change.priority());
+        }
+    });
+}
+
+fn affects_resolution(old: &ClusterExtension, new: &ClusterExtension) -> bool {
+    old.status.install != new.status.install || old.hands_over() != new.hands_over()
+}
+
+/// New content in a catalog concerns every namespace that can see the catalog.
+fn watch_catalogs(context: &Context, global_namespace: String) {
+    let queue = context.queue.clone();
+    let subscriptions = context.subscriptions.clone();
+
+    context.catalogs.on_change(move |catalog| {
+        for subscription in subscriptions.keys() {
+            if catalog.namespace == global_namespace || catalog.namespace == subscription.namespace {
+                queue.add(namespace_key(&subscription.namespace), Priority::High);
+            }
+        }
+    });
+}
+
+async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue, Failure> {
+    let mut stored = context.subscriptions.within(&key.namespace);
+    stored.retain(|subscription| !subscription.metadata.is_deleting());
+
+    let is_terminating = context.namespaces.find("", &key.namespace).is_some_and(|home| home.metadata.is_deleting());
+    if stored.is_empty() || is_terminating {
+        context.solver.forget(&key);
+        context.review_solver.forget(&key);
         return Ok(Requeue::OnChange);
     }
-    context.await_extensions().await;
-    let mut namespace = Namespace {
-        subscriptions: stored.iter().map(|it| Subscription::clone(it)).collect(),
-        // Plans are read first: a plan that is complete then has its CSVs in the list below.
-        plans: context.plans.within(&name),
-        csvs: context.operators(&name),
-        group: context.group(&name).map_err(|(_, message)| message),
-        name,
-        resolved: false,
-        bystanders: BTreeSet::new(),
-    };
-    namespace.subscriptions.iter_mut().for_each(rejections::restore);
-    status::follow(&mut namespace);
 
-    let wake = rollback::advance(&context, &mut namespace).await?;
-    let outcome = match waiting::review(&context, &key, &mut namespace).await? {
-        Some(holds) => resolve::advance(&context, &key, &mut namespace, &holds).await?,
-        None => resolve::Outcome::Solving,
+    context.extensions.wait_if_served().await;
+    let group = context.groups.of_namespace(&key.namespace);
+    let mut namespace = observe(&context, &key.namespace, &stored, group.clone().ok());
+
+    let next_trial_verdict = rollback::advance(&context, &mut namespace).await?;
+
+    let outcome = match review::review_plans(&context, &mut namespace).await? {
+        Some(held_plans) => resolve::advance(&context, &mut namespace, group, &held_plans).await?,
+        None => Outcome::SOLVING,
     };
-    if let resolve::Outcome::Soon(delay) = outcome {
-        return Ok(Requeue::After(delay));
+    let requeue = match outcome.next {
+        Next::OnChange => Requeue::OnChange,
+        Next::Retry => Requeue::WithBackoff,
+        Next::Quietly(delay) => return Ok(Requeue::After(delay)),
+    };
+
+    status::describe(&context, &mut namespace, &outcome);
+    if let Some(delay) = next_trial_verdict {
+        context.queue.add_after(key, delay);
     }
-    status::describe(&context.own.catalogs, &mut namespace);
-    readiness::describe(&context, &mut namespace);
-    wake.into_iter().for_each(|delay| context.queue().add_after(key.clone(), delay));
     for (old, new) in stored.iter().zip(&mut namespace.subscriptions) {
-        metrics::synced(&context.subscriptions, old);
-        let metadata = rejections::save(&context, new).await?;
-        if new.status != old.status {
-            new.status.last_updated = Some(now());
-            let seen = Subscription { metadata, ..Subscription::clone(old) };
-            context.client.set_status(&kind::SUBSCRIPTION, &seen, &new.status).await?;
-            status::announce(&context, old, new);
+        status::store(&context, old, new).await?;
+    }
+
+    for plan in pruning::prunable(&namespace) {
+        context.client.delete(&kind::INSTALL_PLAN, &plan.metadata).await?;
+    }
+    Ok(requeue)
+}
+
+/// Takes the snapshot, in which each Subscription's status has caught up with its plans and CSVs.
+fn observe(
+    context: &Context,
+    name: &str,
+    stored: &[Arc<Subscription>],
+    group: Option<Arc<OperatorGroup>>,
+) -> Namespace {
+    let mut subscriptions: Vec<_> = stored.iter().map(|subscription| Subscription::clone(subscription)).collect();
+    for subscription in &mut subscriptions {
+        rejections::restore(subscription);
+    }
+
+    // Plans are read first, so that a plan which is complete has its CSVs in the snapshot.
+    let plans = context.plans.within(name);
+    let csvs = context.csvs.operators(name);
+
+    let mut namespace = Namespace { name: name.into(), subscriptions, csvs, plans, group };
+    progress::follow(&mut namespace);
+    namespace
+}
+
+impl Context {
+    /// Brings the plans that were just written into a snapshot.
+    fn reload_plans(&self, namespace: &mut Namespace) {
+        namespace.plans = self.plans.within(&namespace.name);
+        progress::follow(namespace);
+    }
+
+    /// Brings one plan, which may just have been written or deleted, into a snapshot.
+    fn reload_plan(&self, namespace: &mut Namespace, key: &Key) {
+        namespace.plans.retain(|plan| plan.metadata.name != key.name);
+        namespace.plans.extend(self.plans.get(key));
+        progress::follow(namespace);
+    }
+
+    /// Whether the revision controller has recorded the version that a Subscription has installed.
+    fn record_of(&self, subscription: &Subscription) -> Record {
+        let owner = subscription_owner(&subscription.metadata.key());
+
+        match &subscription.status.installed_csv {
+            Some(installed) if self.revisions.has(&owner, installed) => Record::Kept,
+            _ => Record::Missing,
         }
     }
-    plan::prune(&context, &namespace).await?;
-    Ok(if outcome == resolve::Outcome::Retry { Requeue::WithBackoff } else { Requeue::OnChange })
 }

@@ -7,11 +7,12 @@ use olm_api::{
     csv::Reason,
     rbac::{Binding, Role},
 };
+use olm_policy::plans::is_starting;
 use olm_runtime::Controller;
 
 use super::Context;
 use crate::{
-    cluster::{bound_namespaces, owning_csvs, plans::is_starting},
+    cluster::{bound_namespaces, owning_csvs},
     wiring::with_context,
 };
 

@@ -1,89 +1,133 @@
 //! Finds the object of each step: in the step itself, or in the bundle that it points to.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, hash_map::Entry};
 
 use anyhow::{Context as _, Result};
 use olm_api::{
     InstallPlan, Json, Key,
-    installplan::{Status, Step},
+    installplan::{BundleLookup, Status, Step, StepStatus},
     json, kind,
 };
 use olm_catalog::{
     budget::{self, Budget},
     document,
 };
+use olm_policy::plans::is_done;
 use olm_render::steps;
 use serde_json::Value;
 use tokio::task::block_in_place;
 
-use super::{Context, is_done};
-use crate::content::{Pointer, Unavailable};
+use super::Context;
+use crate::content::{Found, Pointer, Unavailable};
 
-/// Adds the steps of lookups that have none, as in a plan that a client wrote.
-async fn expand_lookups(context: &Context, plan: &InstallPlan, status: &mut Status) -> Result<(), Unavailable> {
-    let budget = Budget::plan();
-    for lookup in &mut status.bundle_lookups {
-        if status.plan.iter().any(|step| step.resolving == lookup.identifier && step.resource.kind == kind::CSV.kind) {
-            continue;
-        }
-        let catalog = Key::new(&lookup.catalog_source_ref.namespace, &lookup.catalog_source_ref.name);
-        let mut pointer = Pointer {
-            image: lookup.path.clone(),
-            replaces: lookup.replaces.clone(),
-            properties: lookup.properties.clone(),
-            ..Pointer::new(&catalog)
-        };
-        let found = context.own.manifests.bundle(&plan.metadata.key(), &pointer, &lookup.identifier).await?;
-        let content = found.content;
-        pointer.image = found.image.unwrap_or_default();
-        budget.hold(content.memory()).map_err(anyhow::Error::from)?;
-        (lookup.identifier, lookup.conditions) = (content.name().into(), Vec::new());
-        let objects = steps::objects(&content, &plan.metadata.namespace);
-        status.plan.extend(
-            objects.iter().map(|object| steps::step(content.name(), &catalog, object, json::of(&pointer).to_string())),
-        );
-    }
-    Ok(())
-}
-
-/// One object for each step; null for a step that is done or has none.
+/// One object for each step. It is null for a step that has been written, or that has no manifest.
 pub(super) async fn load(
     context: &Context,
     plan: &InstallPlan,
     status: &mut Status,
 ) -> Result<Vec<Value>, Unavailable> {
-    expand_lookups(context, plan, status).await?;
-    let (mut bundles, mut objects) = (HashMap::new(), Vec::new());
+    add_steps_of_lookups(context, plan, status).await?;
+
     let budget = Budget::plan();
+    let mut objects_by_bundle: HashMap<&str, Vec<Value>> = HashMap::new();
+    let mut objects = Vec::new();
+
     for step in &status.plan {
-        let Step { resolving, resource, .. } = step;
-        let text = if is_done(step) || step.status == super::WAITING { "" } else { &resource.manifest };
-        let stated = block_in_place(|| document::all_within(&budget, &resource.name, text.as_bytes()))
-            .map_err(anyhow::Error::from)?
-            .into_iter()
-            .next()
-            .unwrap_or_default();
-        if stated.text("/catalogSourceName").is_empty() {
-            objects.push(stated);
+        let manifest = parse_manifest(step, &budget)?;
+        let Some(pointer) = Pointer::in_manifest(&manifest)? else {
+            objects.push(manifest);
             continue;
-        }
-        let pointer: Pointer = json::decode(&stated).map_err(anyhow::Error::from)?;
-        if !bundles.contains_key(resolving) {
-            let content = context.own.manifests.bundle(&plan.metadata.key(), &pointer, resolving).await?.content;
-            budget.hold(content.memory()).map_err(anyhow::Error::from)?;
-            bundles.insert(resolving, steps::objects(&content, &plan.metadata.namespace));
-        }
-        let found = bundles[resolving]
-            .iter()
-            .find(|it| steps::step_kind(it) == resource.kind && it.text("/metadata/name") == resource.name);
-        let mut object = found
-            .with_context(|| format!("the bundle of {resolving} has no {} {}", resource.kind, resource.name))?
-            .clone();
-        if resource.kind == kind::CSV.kind {
-            steps::stamp(&mut object, &pointer.replaces, &pointer.properties);
-        }
-        budget.hold(budget::memory(&object)).map_err(anyhow::Error::from)?;
-        objects.push(object);
+        };
+
+        let of_bundle = match objects_by_bundle.entry(&step.resolving) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(unknown) => {
+                let bundle = fetch(context, plan, &pointer, &step.resolving, &budget).await?;
+                unknown.insert(steps::objects(&bundle.content, &plan.metadata.namespace))
+            }
+        };
+        objects.push(pick_object(of_bundle, step, &pointer, &budget)?);
     }
     Ok(objects)
+}
+
+/// Adds the steps of lookups that have none, as in a plan that a client wrote.
+async fn add_steps_of_lookups(context: &Context, plan: &InstallPlan, status: &mut Status) -> Result<(), Unavailable> {
+    let budget = Budget::plan();
+
+    for lookup in &mut status.bundle_lookups {
+        let is_csv_step = |step: &Step| step.resolving == lookup.identifier && step.resource.kind == kind::CSV.kind;
+
+        if !status.plan.iter().any(is_csv_step) {
+            status.plan.extend(unpack_lookup(context, plan, lookup, &budget).await?);
+        }
+    }
+    Ok(())
+}
+
+/// The steps of a lookup's bundle. The lookup is given the name that the bundle turns out to have.
+async fn unpack_lookup(
+    context: &Context,
+    plan: &InstallPlan,
+    lookup: &mut BundleLookup,
+    budget: &Budget,
+) -> Result<Vec<Step>, Unavailable> {
+    let catalog = Key::new(&lookup.catalog_source_ref.namespace, &lookup.catalog_source_ref.name);
+    let mut pointer = Pointer {
+        image: lookup.path.clone(),
+        replaces: lookup.replaces.clone(),
+        properties: lookup.properties.clone(),
+        ..Pointer::new(&catalog)
+    };
+
+    let Found { content, image } = fetch(context, plan, &pointer, &lookup.identifier, budget).await?;
+    lookup.identifier = content.name().into();
+    lookup.conditions.clear();
+
+    // The steps name the image by its digest, so that a tag which moves cannot change the plan.
+    pointer.image = image.unwrap_or_default();
+    let manifest = json::of(&pointer).to_string();
+
+    let objects = steps::objects(&content, &plan.metadata.namespace);
+    Ok(objects.iter().map(|object| steps::step(content.name(), &catalog, object, manifest.clone())).collect())
+}
+
+async fn fetch(
+    context: &Context,
+    plan: &InstallPlan,
+    pointer: &Pointer,
+    csv_name: &str,
+    budget: &Budget,
+) -> Result<Found, Unavailable> {
+    let bundle = context.manifests.bundle(&plan.metadata.key(), pointer, csv_name).await?;
+
+    budget.hold(bundle.content.memory()).map_err(anyhow::Error::from)?;
+    Ok(bundle)
+}
+
+/// What a step holds: its object, or a pointer to its bundle.
+fn parse_manifest(step: &Step, budget: &Budget) -> Result<Value> {
+    let is_written = is_done(step) || step.status == StepStatus::WaitingForApi;
+    let text = if is_written { "" } else { &step.resource.manifest };
+
+    let documents = block_in_place(|| document::all_within(budget, &step.resource.name, text.as_bytes()))?;
+    Ok(documents.into_iter().next().unwrap_or_default())
+}
+
+/// A step's own object, from among those of its bundle.
+fn pick_object(of_bundle: &[Value], step: &Step, pointer: &Pointer, budget: &Budget) -> Result<Value> {
+    let resource = &step.resource;
+
+    let mut object = of_bundle
+        .iter()
+        .find(|object| steps::step_kind(object) == resource.kind && object.text("/metadata/name") == resource.name)
+        .with_context(|| format!("the bundle of {} has no {} {}", step.resolving, resource.kind, resource.name))?
+        .clone();
+
+    if resource.kind == kind::CSV.kind {
+        steps::stamp(&mut object, &pointer.replaces, &pointer.properties);
+    }
+
+    budget.hold(budget::memory(&object))?;
+    Ok(object)
 }

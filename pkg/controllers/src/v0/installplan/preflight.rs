@@ -1,21 +1,20 @@
 //! Finds everything that is in a plan's way, before the plan writes anything.
 
-use std::sync::Arc;
-
 use anyhow::{Result, anyhow};
-use olm_api::{Csv, Gvk, Json, field, installplan::Step, kind};
+use olm_api::{
+    Csv, Gvk, Json,
+    installplan::{Step, StepStatus},
+    kind,
+};
 use olm_catalog::bundle::is_crd;
-use olm_policy::{Obstacle, census::Census, fitness, footprint, ownership::Holder};
+use olm_policy::{Obstacle, census::Census, fitness, footprint, ownership::Holder, plans::is_done};
 use olm_runtime::ApiError;
 use serde_json::Value;
 
-use super::{
-    WAITING, is_done,
-    step::{Bundle, Run, Wave},
-};
+use super::run::{Bundle, Run};
 use crate::{
     apply,
-    install::{self, Origin, Purpose, Wanted},
+    install::{self, Origin, Purpose, Shipped, Wanted},
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -37,88 +36,135 @@ impl Finding {
     pub fn obstacle(&self) -> Option<&Obstacle> {
         self.error.downcast_ref()
     }
+
+    /// Whether the plan waits for this to go, however long that takes.
+    pub fn holds_the_plan(&self) -> bool {
+        self.obstacle().is_some_and(Obstacle::holds_a_plan)
+    }
 }
 
+/// The message for a plan's status. It is cut short, since an error may quote a bundle's content.
 pub(super) fn describe(findings: &[Finding]) -> String {
-    let causes: Vec<_> = findings.iter().map(|finding| format!("{:.1000}", format!("{:#}", finding.error))).collect();
-    let message = format!("nothing was changed, because of {} obstacle(s): {}", causes.len(), causes.join("; "));
+    let mut causes = Vec::new();
+    for finding in findings {
+        let cause = format!("{:#}", finding.error);
+        causes.push(format!("{cause:.1000}"));
+    }
 
+    let message = format!("nothing was changed, because of {} obstacle(s): {}", causes.len(), causes.join("; "));
     format!("{message:.16000}")
 }
 
-/// Whether a dry run's refusal only says that an earlier step has not really run.
-fn is_artefact_of_dry_run(error: &anyhow::Error, manifest: &Value, manifests: &[Value]) -> bool {
-    let Some(refusal) = error.downcast_ref::<ApiError>() else {
-        return manifests.iter().any(|other| is_crd(other) && other["spec"]["names"]["kind"] == manifest["kind"]);
-    };
+/// Everything that is in the way of the steps that are not done. An error means that not all could be checked.
+pub(super) async fn findings(run: &Run<'_>, steps: &[Step], manifests: &[Value], depth: Depth) -> Result<Vec<Finding>> {
+    let has_begun = steps.iter().any(|step| !is_csv_step(step) && is_written(step));
+    let preflight = Preflight { run, manifests, depth, has_begun };
 
-    let role = &manifest["roleRef"];
-    let binds_planned_role =
-        manifests.iter().any(|other| other["kind"] == role["kind"] && other["metadata"]["name"] == role["name"]);
+    let checks = steps.iter().zip(manifests).map(|(step, manifest)| preflight.check_step(step, manifest));
+    let mut findings = Vec::new();
 
-    // An object that must be made anew is validated, and then collides with the one that was not really deleted.
-    refusal.is_conflict() || (binds_planned_role && refusal.is_missing_reference())
+    for outcome in apply::together(checks.collect()).await {
+        findings.extend(outcome?);
+    }
+    Ok(findings)
+}
+
+fn is_csv_step(step: &Step) -> bool {
+    step.resource.kind == kind::CSV.kind
+}
+
+fn is_written(step: &Step) -> bool {
+    is_done(step) || step.status == StepStatus::WaitingForApi
 }
 
 struct Preflight<'a> {
     run: &'a Run<'a>,
+    /// The objects of all the plan's steps.
     manifests: &'a [Value],
     depth: Depth,
+    /// Whether the plan has written anything but CSVs. It is then too late to ask whether its operators can run.
+    has_begun: bool,
 }
 
 impl Preflight<'_> {
-    /// The CSVs of the namespace that the plan neither brings nor replaces.
-    fn neighbours(&self) -> Census {
-        let all = Census { csvs: self.run.context.operators(self.run.namespace()), extensions: Vec::new() };
-        let is_in_plan = |csv: &Arc<Csv>| {
-            self.run.bundles().any(|bundle| all.is_same_install(bundle.installer.claimant(), &csv.metadata.key()))
-        };
+    /// An error means that the API server could not be asked.
+    async fn check_step(&self, step: &Step, manifest: &Value) -> Result<Vec<Finding>> {
+        let bundle = self.run.bundle(step);
+        let mut errors = Vec::new();
 
-        Census { csvs: all.csvs.iter().filter(|csv| !is_in_plan(csv)).cloned().collect(), extensions: Vec::new() }
+        if !is_written(step)
+            && let Err(error) = self.try_object(bundle, step, manifest).await
+        {
+            errors.push(naming_object(error, &step.resource.kind, &step.resource.name));
+        }
+        if is_csv_step(step)
+            && !self.has_begun
+            && let Some(csv) = &bundle.csv
+        {
+            errors.extend(self.check_operator(bundle, csv).await?);
+        }
+
+        let mut findings = Vec::new();
+        for error in errors {
+            if self.is_inconclusive(&error) {
+                return Err(error);
+            }
+            if self.is_in_the_way(&error, manifest) {
+                findings.push(Finding { bundle: step.resolving.clone(), error });
+            }
+        }
+        Ok(findings)
+    }
+
+    /// Whether an error leaves open what the check was meant to find out.
+    fn is_inconclusive(&self, error: &anyhow::Error) -> bool {
+        ApiError::of(error).is_some_and(|refusal| match self.depth {
+            Depth::DryRun => refusal.is_unanswered(),
+            Depth::Rules => refusal.is_transient(),
+        })
+    }
+
+    fn is_in_the_way(&self, error: &anyhow::Error, manifest: &Value) -> bool {
+        if let Some(obstacle) = error.downcast_ref() {
+            return !self.is_about_to_be_freed(obstacle);
+        }
+
+        match self.depth {
+            Depth::DryRun => !is_artefact_of_dry_run(error, manifest, self.manifests),
+            // The step reports it when it runs.
+            Depth::Rules => false,
+        }
     }
 
     /// Whether an object is held by a CSV that this plan replaces, so that it may pass from one operator to another.
-    fn is_about_to_be_freed(&self, error: &anyhow::Error) -> bool {
-        let Some(Obstacle::Conflict { holder: Holder::Csv(holder), .. }) = error.downcast_ref() else {
+    fn is_about_to_be_freed(&self, obstacle: &Obstacle) -> bool {
+        let Obstacle::Conflict { holder: Holder::Csv(holder), .. } = obstacle else {
             return false;
         };
-        let replaced =
-            |bundle: &Bundle| bundle.csv.as_ref().is_some_and(|csv| field::text(&csv.spec.replaces) == holder.name);
 
-        holder.namespace == self.run.namespace() && self.run.bundles().any(replaced)
+        holder.namespace == self.run.namespace() && self.run.csvs().any(|csv| csv.spec.replaces_name(&holder.name))
     }
 
-    async fn unfitness(&self, csv: &Csv) -> Result<Vec<Obstacle>> {
-        let context = self.run.context;
+    /// Checks a step's own object.
+    async fn try_object(&self, bundle: &Bundle, step: &Step, manifest: &Value) -> Result<()> {
+        let installer = &bundle.installer;
+        let objects = &self.run.context.objects;
 
-        let planned_csvs = self.run.bundles().filter_map(|bundle| bundle.csv.as_ref());
-        let arriving: Vec<Gvk> = planned_csvs.flat_map(|planned| planned.spec.provided()).collect();
-        let server = install::server_for(&context.client, csv, &arriving).await?;
-        let rival_groups = context.groups_providing(&olm_render::group::provided(&csv.spec));
+        let wanted = objects.wanted(installer, Shipped::of_step(step), manifest, bundle.csv.as_deref()).await?;
+        let Some(wanted) = wanted else {
+            return Ok(());
+        };
 
-        let mut obstacles = fitness::in_cluster(csv, &server);
-        obstacles.extend(fitness::in_group(csv, self.run.group, &rival_groups, &self.neighbours()));
-        Ok(obstacles)
-    }
-
-    fn missing_crds(&self, csv: &Csv) -> Vec<anyhow::Error> {
-        let is_planned =
-            |name: &str| self.manifests.iter().any(|crd| is_crd(crd) && crd.text("/metadata/name") == name);
-        let mut missing = Vec::new();
-
-        for api in &csv.spec.customresourcedefinitions.required {
-            let is_served = self.run.context.crds.find("", &api.name).is_some_and(|crd| crd.serves(&api.version));
-
-            if !is_served && !is_planned(&api.name) {
-                missing.push(anyhow!("{} needs version {} of CRD {}", csv.metadata.name, api.version, api.name));
-            }
+        match self.depth {
+            Depth::DryRun => self.run.write_wanted(bundle, &installer.dry_run(), wanted).await.map(drop),
+            // These are only ever created.
+            Depth::Rules if wanted.kind == kind::CSV || wanted.kind == kind::SUBSCRIPTION => Ok(()),
+            Depth::Rules => installer.check(&wanted).await,
         }
-        missing
     }
 
     /// What the CSV controller would refuse, or fail to write.
-    async fn of_csv(&self, bundle: &Bundle, csv: &Csv) -> Result<Vec<anyhow::Error>> {
-        let context = self.run.context;
+    async fn check_operator(&self, bundle: &Bundle, csv: &Csv) -> Result<Vec<anyhow::Error>> {
         let mut errors = Vec::new();
 
         // A rollback goes to a version that has run here.
@@ -129,8 +175,8 @@ impl Preflight<'_> {
             errors.extend(self.missing_crds(csv));
         }
 
-        let predecessor = context.csvs.find(self.run.namespace(), field::text(&csv.spec.replaces));
-        let subscription = predecessor.and_then(|old| context.subscription_of(&old));
+        let predecessor = self.run.predecessor(bundle);
+        let subscription = predecessor.and_then(|predecessor| self.run.context.subscriptions.of_csv(&predecessor));
         let config = subscription.as_ref().and_then(|subscription| subscription.spec.config.as_ref());
 
         for foreseen in footprint::of_csv(csv, config) {
@@ -141,84 +187,74 @@ impl Preflight<'_> {
             } else {
                 bundle.installer.check(&wanted).await
             };
-            errors.extend(outcome.err().map(|error| about(error, &wanted.kind.kind, &wanted.key().name)));
+
+            if let Err(error) = outcome {
+                errors.push(naming_object(error, &wanted.kind.kind, &wanted.key().name));
+            }
         }
         Ok(errors)
     }
 
-    async fn try_step(&self, step: &Step, manifest: &Value) -> Result<()> {
+    /// Why an operator could not run in this cluster, or in this OperatorGroup.
+    async fn unfitness(&self, csv: &Csv) -> Result<Vec<Obstacle>> {
         let context = self.run.context;
-        let bundle = self.run.bundle(step);
 
-        let object = context.own.objects.prepare(self.run.namespace(), step, manifest)?.object;
-        let Some(kind) = context.own.objects.locate(step, &object).await? else {
-            return Ok(());
-        };
-        let wanted = context.own.objects.place(&bundle.installer, step, kind, object, bundle.csv.as_deref()).await?;
+        let arriving_apis: Vec<Gvk> = self.run.csvs().flat_map(|planned| planned.spec.provided()).collect();
+        let server = install::server_for(&context.client, csv, &arriving_apis).await?;
+        let rival_groups = context.groups.providing(&olm_render::group::provided(&csv.spec));
 
-        match self.depth {
-            Depth::DryRun => self.run.write_placed(bundle, &bundle.installer.dry_run(), wanted).await.map(drop),
-            // These are only ever created.
-            Depth::Rules if wanted.kind == kind::CSV || wanted.kind == kind::SUBSCRIPTION => Ok(()),
-            Depth::Rules => bundle.installer.check(&wanted).await,
-        }
+        let mut obstacles = fitness::in_cluster(csv, &server);
+        obstacles.extend(fitness::in_group(csv, self.run.group, &rival_groups, &self.neighbours()));
+        Ok(obstacles)
     }
 
-    /// An error means that the API server could not be asked.
-    async fn of_step(&self, step: &Step, manifest: &Value, has_begun: bool) -> Result<Vec<Finding>> {
-        let bundle = self.run.bundle(step);
-        let mut errors = Vec::new();
+    /// The CSVs of the namespace that the plan neither brings nor replaces.
+    fn neighbours(&self) -> Census {
+        let all = Census { csvs: self.run.context.csvs.operators(self.run.namespace()), extensions: Vec::new() };
 
-        if !is_done(step)
-            && step.status != WAITING
-            && let Err(error) = self.try_step(step, manifest).await
-        {
-            errors.push(about(error, &step.resource.kind, &step.resource.name));
-        }
-        if let Some(csv) = bundle.csv.as_ref().filter(|_| Wave::of(step) == Wave::Csvs && !has_begun) {
-            errors.extend(self.of_csv(bundle, csv).await?);
-        }
+        let mut csvs = all.csvs.clone();
+        csvs.retain(|csv| {
+            let key = csv.metadata.key();
+            !self.run.bundles().any(|bundle| all.is_same_install(bundle.installer.claimant(), &key))
+        });
+        Census { csvs, extensions: Vec::new() }
+    }
 
-        let mut findings = Vec::new();
-        for error in errors {
-            let refusal = error.downcast_ref::<ApiError>();
-            let counts = match self.depth {
-                _ if error.is::<Obstacle>() => !self.is_about_to_be_freed(&error),
-                Depth::DryRun if refusal.is_some_and(ApiError::is_unanswered) => return Err(error),
-                Depth::DryRun => !is_artefact_of_dry_run(&error, manifest, self.manifests),
-                Depth::Rules if refusal.is_some_and(ApiError::is_transient) => return Err(error),
-                // The step reports it when it runs.
-                Depth::Rules => false,
-            };
+    /// An error for each required CRD that is neither served nor in the plan.
+    fn missing_crds(&self, csv: &Csv) -> Vec<anyhow::Error> {
+        let mut missing = Vec::new();
 
-            if counts {
-                findings.push(Finding { bundle: step.resolving.clone(), error });
+        for api in &csv.spec.customresourcedefinitions.required {
+            let is_served = self.run.context.crds.find("", &api.name).is_some_and(|crd| crd.serves(&api.version));
+            let is_planned = self.manifests.iter().any(|crd| is_crd(crd) && crd.text("/metadata/name") == api.name);
+
+            if !is_served && !is_planned {
+                missing.push(anyhow!("{} needs version {} of CRD {}", csv.metadata.name, api.version, api.name));
             }
         }
-        Ok(findings)
+        missing
     }
 }
 
-/// An obstacle names its object by itself.
-fn about(error: anyhow::Error, kind: &str, name: &str) -> anyhow::Error {
+/// Says which object an error is about. An obstacle does that by itself.
+fn naming_object(error: anyhow::Error, kind: &str, name: &str) -> anyhow::Error {
     if error.is::<Obstacle>() { error } else { error.context(format!("{kind} {name}")) }
 }
 
-/// Whether a plan has written anything but CSVs.
-fn has_begun(steps: &[Step]) -> bool {
-    steps.iter().any(|step| Wave::of(step) != Wave::Csvs && (is_done(step) || step.status == WAITING))
-}
+/// Whether a dry run's refusal of `manifest` only says that an earlier step has not really run.
+fn is_artefact_of_dry_run(error: &anyhow::Error, manifest: &Value, manifests: &[Value]) -> bool {
+    let Some(refusal) = ApiError::of(error) else {
+        // The object's kind cannot be discovered until the plan has created its CRD.
+        return manifests.iter().any(|other| is_crd(other) && other["spec"]["names"]["kind"] == manifest["kind"]);
+    };
 
-/// Everything that is in the way of the steps that are not done. An error means that not all could be checked.
-pub(super) async fn findings(run: &Run<'_>, steps: &[Step], manifests: &[Value], depth: Depth) -> Result<Vec<Finding>> {
-    let preflight = Preflight { run, manifests, depth };
-    let has_begun = has_begun(steps);
-
-    let checks = steps.iter().zip(manifests).map(|(step, manifest)| preflight.of_step(step, manifest, has_begun));
-    let mut findings = Vec::new();
-
-    for outcome in apply::together(checks.collect()).await {
-        findings.extend(outcome?);
+    // An object that must be made anew is validated, and then collides with the one that was not really deleted.
+    if refusal.is_conflict() {
+        return true;
     }
-    Ok(findings)
+
+    let role = &manifest["roleRef"];
+    let binds_planned_role =
+        manifests.iter().any(|other| other["kind"] == role["kind"] && other["metadata"]["name"] == role["name"]);
+    binds_planned_role && refusal.is_missing_reference()
 }

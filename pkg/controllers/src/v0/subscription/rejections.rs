@@ -4,20 +4,23 @@
 //! version that it was rolled back from.
 
 use anyhow::Result;
-use olm_api::{Condition, Conditions, Meta, Subscription, field, json, kind, labels};
+use olm_api::{
+    Condition, Conditions, Meta, Subscription, field, json, kind, labels,
+    subscription::{ConditionType, Reason},
+};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Context, rollback::ROLLED_BACK};
+use super::Context;
 
-/// The value of the annotation.
+/// The value of the annotation. This is a stored format.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 struct Saved {
     csvs: Vec<String>,
     /// The value of the retry annotation at the time. A different one withdraws the rejections.
-    #[serde(skip_serializing_if = "String::is_empty")]
-    retry: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    retry: Option<String>,
 }
 
 /// Puts the rejections back into a status that the daemon has not written yet.
@@ -28,19 +31,21 @@ pub(super) fn restore(subscription: &mut Subscription) {
     }
 
     let saved: Saved = serde_json::from_str(subscription.metadata.annotation(labels::REJECTED)).unwrap_or_default();
-    if !saved.csvs.is_empty() {
-        let message = format!("{} did not stay available", saved.csvs.join(", "));
-        status.conditions.set(Condition::new(ROLLED_BACK, true, "NotStable", message));
-        status.rejected_csvs = saved.csvs;
-        status.observed_retry = field::optional(saved.retry);
+    if saved.csvs.is_empty() {
+        return;
     }
+
+    let message = format!("{} did not stay available", saved.csvs.join(", "));
+    status.conditions.set(Condition::new(ConditionType::RolledBack, true, Reason::NotStable, message));
+    status.rejected_csvs = saved.csvs;
+    status.observed_retry = saved.retry.and_then(field::optional);
 }
 
 /// Makes the annotation agree with the status that is about to be written. Returns the metadata as it then is.
 pub(super) async fn save(context: &Context, subscription: &Subscription) -> Result<Meta> {
-    let Subscription { metadata, status, .. } = subscription;
-    let saved = Saved { csvs: status.rejected_csvs.clone(), retry: field::text(&status.observed_retry).to_owned() };
-    let wanted = (!saved.csvs.is_empty()).then(|| json::of(&saved).to_string());
+    let metadata = &subscription.metadata;
+
+    let wanted = annotation(subscription);
     if metadata.annotations.get(labels::REJECTED) == wanted.as_ref() {
         return Ok(metadata.clone());
     }
@@ -48,4 +53,31 @@ pub(super) async fn save(context: &Context, subscription: &Subscription) -> Resu
     let patch = json!({"metadata": {"annotations": {labels::REJECTED: wanted}}});
     let stored = context.client.patch_seen(&kind::SUBSCRIPTION, metadata, patch).await?;
     Ok(Meta::of(&stored))
+}
+
+fn annotation(subscription: &Subscription) -> Option<String> {
+    let status = &subscription.status;
+    if status.rejected_csvs.is_empty() {
+        return None;
+    }
+
+    let saved = Saved { csvs: status.rejected_csvs.clone(), retry: status.observed_retry.clone() };
+    Some(json::of(&saved).to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rejections_outlast_a_restore_without_the_status() {
+        for saved in [r#"{"csvs":["db.2"]}"#, r#"{"csvs":["db.2"],"retry":"again"}"#] {
+            let mut subscription = Subscription::default();
+            subscription.metadata.annotations.insert(labels::REJECTED.into(), saved.into());
+
+            restore(&mut subscription);
+            assert!(subscription.rejects("db.2"));
+            assert_eq!(annotation(&subscription).as_deref(), Some(saved));
+        }
+    }
 }

@@ -1,110 +1,114 @@
-//! The question that the resolver is asked about a namespace, and the Subscriptions that are left out of it.
+//! One round of resolution: the question that the resolver is asked, and the Subscriptions that are left out of it.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::time::Instant;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Instant,
+};
 
 use anyhow::Result;
-use olm_api::{Condition, Csv, Key, OperatorGroup, Subscription, csv, field, installplan, subscription};
-use olm_resolver::{Budget, Choice, Input, Installed, Reason, Request, Settlement, Source};
+use olm_api::{
+    ClusterExtension, Condition, Key, OperatorGroup, Subscription,
+    subscription::{ConditionType, Reason},
+};
+use olm_policy::{
+    plans::Namespace,
+    subscriptions::hold::{self, Surroundings, Unread},
+};
+use olm_resolver::{Budget, Choice, Input, Installed, Request, Settlement, Source};
+use olm_runtime::Queue;
 
-use super::{Context, Namespace, rollback, status::RESOLUTION_FAILED};
-use crate::{metrics, solver::Solver};
+use super::{Context, namespace_key};
+use crate::{
+    cluster::yields,
+    content::Catalogs,
+    metrics::{self, Resolution},
+    solver::Solver,
+};
 
-const HIDE_GLOBAL: &str = "olm.operatorframework.io/exclude-global-namespace-resolution";
+/// The annotation by which an OperatorGroup hides the global catalogs from its namespace.
+const HIDE_GLOBAL_CATALOGS: &str = "olm.operatorframework.io/exclude-global-namespace-resolution";
 
 #[derive(Default)]
 pub(super) struct Round {
     pub input: Input,
     /// Why each Subscription was set aside, by name, where that is worth saying.
     pub conditions: BTreeMap<String, Condition>,
-    /// Whether a catalog that might offer a better dependency is still on its first reading.
-    pub loading: bool,
     /// The Subscriptions that are set aside for the moment. The round says nothing of what they should get.
     pub undecided: BTreeSet<String>,
-    /// The catalogs that have no content, each with its failure unless it is still loading.
-    unread: BTreeMap<Key, Option<String>>,
-}
-
-fn has_failed_plan(namespace: &Namespace, subscription: &Subscription) -> bool {
-    namespace.plan_of(subscription).is_some_and(|plan| plan.status.phase == Some(installplan::Phase::Failed))
-}
-
-/// Whether an upgrade to this CSV has gone wrong in a way that a newer version may mend.
-fn is_stuck(namespace: &Namespace, subscription: &Subscription, csv: &Csv) -> bool {
-    let has_failed = csv.status.phase == Some(csv::Phase::Failed);
-    if subscription.spec.has_failure_policy() {
-        olm_policy::csv::Trouble::of(&csv.status).is_some() || has_failed_plan(namespace, subscription)
-    } else {
-        has_failed && namespace.fails_forward()
-    }
-}
-
-/// Whether a Subscription must finish what it is doing before it may move.
-fn is_busy(context: &Context, namespace: &Namespace, subscription: &Subscription) -> bool {
-    if let Some(csv) = namespace.csv(field::text(&subscription.status.installed_csv)) {
-        let is_upgrading = context.predecessor(csv).is_some() && !is_stuck(namespace, subscription, csv);
-        if is_upgrading || csv.metadata.is_deleting() || csv.is_adopted() {
-            return true;
-        }
-    }
-
-    let is_pending = subscription.status.state == Some(subscription::State::UpgradePending);
-    (is_pending && has_failed_plan(namespace, subscription)) || rollback::holds(context, namespace, subscription)
+    /// The visible catalogs that have no content.
+    unread_catalogs: BTreeMap<Key, Unread>,
 }
 
 impl Round {
+    /// The round in which every Subscription that nothing holds is free to move.
     pub fn new(context: &Context, namespace: &Namespace, group: &OperatorGroup) -> Self {
+        let extensions = context.extensions.all();
+
         let mut round = Self::default();
         round.input.namespace.clone_from(&namespace.name);
 
-        round.add_catalogs(context, namespace, group);
-        round.add_installed(context, namespace);
+        round.add_catalogs(&context.catalogs, group);
+        round.add_csvs(namespace);
+        round.add_extensions(namespace, &extensions);
+
         for subscription in &namespace.subscriptions {
-            round.add_request(context, namespace, subscription);
+            round.add_request(namespace, subscription);
+            round.set_aside_if_held(context, namespace, subscription, &extensions);
         }
         round
     }
 
-    fn add_catalogs(&mut self, context: &Context, namespace: &Namespace, group: &OperatorGroup) {
-        let catalogs = &context.own.catalogs;
-        let hides_global = group.metadata.annotation(HIDE_GLOBAL) == "true";
+    fn add_catalogs(&mut self, catalogs: &Catalogs, group: &OperatorGroup) {
+        let namespace = &group.metadata.namespace;
 
-        for source in catalogs.visible(&namespace.name) {
-            if hides_global && source.metadata.namespace != namespace.name {
-                continue;
-            }
+        let mut visible = catalogs.visible(namespace);
+        if group.metadata.annotation(HIDE_GLOBAL_CATALOGS) == "true" {
+            visible.retain(|source| source.metadata.namespace == *namespace);
+        }
 
+        for source in visible {
             let key = source.metadata.key();
             let state = catalogs.state(&key);
-            self.loading |= state.is_loading();
+
             if let Some(loaded) = &state.loaded {
-                let catalog = loaded.catalog.clone();
-                self.input.sources.push(Source { key, priority: source.spec.priority, catalog });
+                self.input.sources.push(Source {
+                    key,
+                    priority: source.spec.priority,
+                    catalog: loaded.catalog.clone(),
+                });
+            } else if let Some(cause) = &state.failure {
+                self.unread_catalogs.insert(key, Unread::Failed(format!("{cause:.2000}")));
             } else {
-                self.unread.insert(key, state.failure.as_ref().map(|cause| format!("{cause:.2000}")));
+                self.unread_catalogs.insert(key, Unread::Loading);
             }
         }
     }
 
-    fn add_installed(&mut self, context: &Context, namespace: &Namespace) {
-        let subscriptions = &namespace.subscriptions;
+    fn add_csvs(&mut self, namespace: &Namespace) {
+        for csv in &namespace.csvs {
+            // A CSV on its way out gives its place to its successor.
+            if namespace.has_successor(csv) {
+                continue;
+            }
 
-        // A CSV on its way out gives its place to its successor.
-        for csv in namespace.csvs.iter().filter(|csv| context.successors(csv).is_empty()) {
-            let owner =
-                subscriptions.iter().find(|owner| field::text(&owner.status.installed_csv) == csv.metadata.name);
+            let mut subscriptions = namespace.subscriptions.iter();
+            let owner = subscriptions.find(|owner| owner.status.installed_csv.as_ref() == Some(&csv.metadata.name));
             self.input.installed.push(Installed::of(csv, owner.map(|owner| owner.spec.name.as_str())));
         }
+    }
 
-        for extension in context.extensions.all() {
-            let is_subscribed = subscriptions.iter().any(|subscription| {
+    /// A ClusterExtension that serves the namespace meets dependencies as a CSV does.
+    fn add_extensions(&mut self, namespace: &Namespace, extensions: &[Arc<ClusterExtension>]) {
+        for extension in extensions {
+            let is_subscribed = namespace.subscriptions.iter().any(|subscription| {
                 subscription.spec.name == extension.package() && subscription.status.current_csv.is_some()
             });
             if is_subscribed || extension.hands_over() || extension.metadata.is_deleting() {
                 continue;
             }
 
-            if let Some(provider) = Installed::of_extension(&extension, &namespace.name)
+            if let Some(provider) = Installed::of_extension(extension, &namespace.name)
                 && self.input.installed.iter().all(|installed| installed.package != provider.package)
             {
                 self.input.installed.push(provider);
@@ -112,42 +116,46 @@ impl Round {
         }
     }
 
-    fn add_request(&mut self, context: &Context, namespace: &Namespace, subscription: &Subscription) {
-        let name = &subscription.metadata.name;
-        let installed = namespace.csv(field::text(&subscription.status.installed_csv));
-        let is_replaced = installed.is_some_and(|csv| !context.successors(csv).is_empty());
-        if !is_replaced {
-            self.input.requests.push(Request::of(subscription, installed.map(|csv| csv.metadata.name.clone())));
-        }
-
+    fn add_request(&mut self, namespace: &Namespace, subscription: &Subscription) {
         // A rejected version must not come back as the starting version, or as a dependency.
         self.input.excluded.extend(subscription.rejected_csvs().cloned());
 
-        let catalog = subscription.spec.catalog();
-        let extensions = context.extensions.all();
-        if let Some(rival) = extensions.iter().find(|extension| crate::cluster::yields(subscription, extension)) {
-            let message = format!(
-                "package {} is installed by ClusterExtension {}; uninstall one of the two",
-                subscription.spec.name, rival.metadata.name
-            );
-            self.set_aside(name, Some(Condition::new(RESOLUTION_FAILED, true, "ConstraintsNotSatisfiable", message)));
-        } else if let Some(failure) = self.unread.get(&catalog) {
-            let condition = failure.as_ref().map(|cause| {
-                let message = format!("catalog {catalog} cannot be read: {cause}");
-                Condition::new(RESOLUTION_FAILED, true, "ErrorPreventedResolution", message)
-            });
-            self.set_aside(name, condition);
-            self.undecided.insert(name.clone());
-        } else if is_replaced || is_busy(context, namespace, subscription) {
-            self.set_aside(name, None);
+        // A CSV that has a successor is not among the installed, so no request can start from it.
+        let installed = namespace.installed_csv(subscription);
+        if installed.is_some_and(|csv| namespace.has_successor(csv)) {
+            return;
+        }
+        self.input.requests.push(Request::of(subscription, installed.map(|csv| csv.metadata.name.clone())));
+    }
+
+    fn set_aside_if_held(
+        &mut self,
+        context: &Context,
+        namespace: &Namespace,
+        subscription: &Subscription,
+        extensions: &[Arc<ClusterExtension>],
+    ) {
+        let rival = extensions.iter().find(|extension| yields(subscription, extension));
+        let surroundings = Surroundings {
+            rival_extension: rival.map(|extension| extension.metadata.name.as_str()),
+            unread_catalog: self.unread_catalogs.get(&subscription.spec.catalog()),
+            record: context.record_of(subscription),
+        };
+        let Some(hold) = hold::why_held(namespace, subscription, &surroundings) else {
+            return;
+        };
+
+        let name = &subscription.metadata.name;
+        self.set_aside(name, hold.condition());
+        if hold.is_temporary() {
             self.undecided.insert(name.clone());
         }
     }
 
-    /// Keeps a Subscription where it is. Returns false if that changes nothing.
-    pub fn set_aside(&mut self, name: &str, condition: Option<Condition>) -> bool {
-        if let Some(condition) = condition {
-            self.conditions.entry(name.into()).or_insert(condition);
+    /// Keeps a Subscription where it is. The first cause that is given stands. Returns false if nothing changes.
+    pub fn set_aside(&mut self, name: &str, cause: Option<Condition>) -> bool {
+        if let Some(cause) = cause {
+            self.conditions.entry(name.into()).or_insert(cause);
         }
         self.input.set_aside(name)
     }
@@ -160,58 +168,66 @@ impl Round {
         if let Some(request) = request
             && subscription.spec.has_failure_policy()
         {
-            request.failed.extend(versions.iter().cloned());
+            request.failed.extend_from_slice(versions);
         }
     }
 
     /// Rules out every version of a package that is not installed yet.
-    pub fn exclude_package(&mut self, package: &str) {
-        for package in self.input.sources.iter().filter_map(|source| source.catalog.packages.get(package)) {
-            self.input.excluded.extend(package.bundles.iter().map(|bundle| bundle.name.clone()));
+    pub fn exclude_package(&mut self, name: &str) {
+        for source in &self.input.sources {
+            if let Some(package) = source.catalog.packages.get(name) {
+                self.input.excluded.extend(package.bundles.iter().map(|bundle| bundle.name.clone()));
+            }
         }
     }
 
+    /// The names of the Subscriptions that are not set aside.
     pub fn movable(&self) -> Vec<String> {
         self.input.requests.iter().filter(|request| !request.hold).map(|request| request.name.clone()).collect()
     }
 
-    /// Resolves, setting aside what is in the way. `None` while that goes on in the background.
-    pub async fn choices(
-        &mut self,
-        context: &Context,
-        solver: &Solver<Settlement>,
-        key: &Key,
-    ) -> Result<Option<Vec<Choice>>> {
-        let settle = |input: &Input, budget: &Budget| {
-            let started = Instant::now();
-            let settlement = olm_resolver::settle(input, budget);
-            let outcome = if settlement.set_aside.is_empty() {
-                metrics::Resolution::Succeeded
-            } else {
-                metrics::Resolution::Failed
-            };
-            metrics::resolved(outcome, started.elapsed());
-            settlement
-        };
-        let Some(settlement) = solver.answer(key, context.queue(), self.input.clone(), settle).await? else {
+    pub fn has_catalog(&self, catalog: &Key) -> bool {
+        self.input.sources.iter().any(|source| source.key == *catalog)
+    }
+
+    /// Whether a visible catalog is still on its first reading.
+    pub fn is_loading(&self) -> bool {
+        self.unread_catalogs.values().any(|unread| *unread == Unread::Loading)
+    }
+
+    /// Whether a catalog that is still loading might offer a better dependency than one of these choices.
+    pub fn is_unsure_of(&self, choices: &[Choice]) -> bool {
+        self.is_loading() && choices.iter().any(|choice| choice.request.is_none())
+    }
+
+    /// Resolves, and sets aside the Subscriptions that cannot be satisfied.
+    ///
+    /// Returns `None` while that goes on in the background. The namespace is then queued when it ends.
+    pub async fn resolve(&mut self, solver: &Solver<Settlement>, queue: &Arc<Queue>) -> Result<Option<Vec<Choice>>> {
+        let key = namespace_key(&self.input.namespace);
+        let Some(settlement) = solver.answer(&key, queue, self.input.clone(), settle_and_count).await? else {
             return Ok(None);
         };
 
         for (name, failure) in settlement.set_aside {
             let reason = match failure.reason {
-                Reason::Unsatisfiable => "ConstraintsNotSatisfiable",
-                Reason::OverBudget => {
+                olm_resolver::Reason::Unsatisfiable => Reason::ConstraintsNotSatisfiable,
+                olm_resolver::Reason::OverBudget => {
                     self.undecided.insert(name.clone());
-                    "ErrorPreventedResolution"
+                    Reason::ErrorPreventedResolution
                 }
             };
-            self.set_aside(&name, Some(Condition::new(RESOLUTION_FAILED, true, reason, failure.message)));
+            self.set_aside(&name, Some(Condition::new(ConditionType::ResolutionFailed, true, reason, failure.message)));
         }
         Ok(Some(settlement.choices))
     }
+}
 
-    /// Whether a catalog that is still loading might change these choices.
-    pub fn is_unsure(&self, choices: &[Choice]) -> bool {
-        self.loading && choices.iter().any(|choice| choice.request.is_none())
-    }
+fn settle_and_count(input: &Input, budget: &Budget) -> Settlement {
+    let started = Instant::now();
+    let settlement = olm_resolver::settle(input, budget);
+
+    let outcome = if settlement.set_aside.is_empty() { Resolution::Succeeded } else { Resolution::Failed };
+    metrics::resolved(outcome, started.elapsed());
+    settlement
 }

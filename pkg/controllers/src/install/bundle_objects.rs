@@ -1,4 +1,4 @@
-//! Turns the manifest of a step into the object to write.
+//! Turns the manifests of a bundle into the objects to write, for an InstallPlan and for drift repair alike.
 
 use std::sync::Arc;
 
@@ -12,6 +12,37 @@ use serde_json::{Value, json};
 use super::{Installer, Origin, Wanted, certificate};
 use crate::cluster::Csvs;
 
+/// Which object of which bundle a manifest is. A step says this too, since its manifest may leave parts of it out.
+#[derive(Clone, Copy)]
+pub struct Shipped<'a> {
+    /// The name of the bundle's CSV.
+    bundle: &'a str,
+    group: &'a str,
+    version: &'a str,
+    /// As a step has it, which tells a bundle's own Secret from a catalog's pull secret.
+    kind: &'a str,
+    name: &'a str,
+}
+
+impl<'a> Shipped<'a> {
+    pub fn of_manifest(bundle: &'a str, manifest: &'a Value) -> Self {
+        let (group, version) = kind::split_api_version(manifest.text("/apiVersion"));
+        Self { bundle, group, version, kind: steps::step_kind(manifest), name: manifest.text("/metadata/name") }
+    }
+
+    pub fn of_step(step: &'a Step) -> Self {
+        let resource = &step.resource;
+
+        Self {
+            bundle: &step.resolving,
+            group: &resource.group,
+            version: &resource.version,
+            kind: &resource.kind,
+            name: &resource.name,
+        }
+    }
+}
+
 /// A manifest with its `apiVersion` and name, and only the metadata that a bundle may decide.
 pub struct Prepared {
     pub object: Value,
@@ -19,9 +50,9 @@ pub struct Prepared {
     pub converted_from: Option<String>,
 }
 
-/// Turns the manifests of steps into objects for an [`Installer`]: first [`Self::prepare`], then [`Self::locate`], then
-/// [`Self::place`].
-pub struct StepObjects {
+/// Turns manifests into objects for an [`Installer`]. [`Self::wanted`] does that in one go. A caller that has checks to
+/// make in between calls [`Self::prepare`], then [`Self::locate`], then [`Self::place`].
+pub struct BundleObjects {
     pub client: Client,
     pub csvs: Csvs,
     pub crds: Arc<Store<Crd>>,
@@ -30,23 +61,38 @@ pub struct StepObjects {
     pub converts_legacy_manifests: bool,
 }
 
-impl StepObjects {
-    /// Whether a CRD serves the kind of a step.
-    pub fn is_served(&self, step: &Step) -> bool {
-        let resource = &step.resource;
-        let defines_kind = |crd: &Crd| crd.spec.group == resource.group && crd.spec.names.kind == resource.kind;
+impl BundleObjects {
+    /// The object that a manifest asks for, marked as that of `csv`. `None` if the cluster lacks its optional API.
+    pub async fn wanted(
+        &self,
+        installer: &Installer,
+        shipped: Shipped<'_>,
+        manifest: &Value,
+        csv: Option<&Csv>,
+    ) -> Result<Option<Wanted>> {
+        let object = self.prepare(&installer.claimant().namespace, shipped, manifest)?.object;
+        let Some(kind) = self.locate(shipped, &object).await? else {
+            return Ok(None);
+        };
 
-        self.crds.any(|crd| defines_kind(crd) && crd.is_established() && crd.serves(&resource.version))
+        Ok(Some(self.place(installer, shipped, kind, object, csv).await?))
+    }
+
+    /// Whether a CRD serves the object's kind.
+    pub fn is_served(&self, shipped: Shipped) -> bool {
+        let defines_kind = |crd: &Crd| crd.spec.group == shipped.group && crd.spec.names.kind == shipped.kind;
+
+        self.crds.any(|crd| defines_kind(crd) && crd.is_established() && crd.serves(shipped.version))
     }
 
     /// The part of the stated metadata that is kept, with the label that marks the object as managed.
-    fn metadata(&self, namespace: &str, step: &Step, stated: Meta) -> Result<Meta> {
+    fn metadata(&self, namespace: &str, shipped: Shipped, stated: Meta) -> Result<Meta> {
         let Meta { name, mut labels, mut annotations, mut owner_references, .. } = stated;
-        let name = if name.is_empty() { step.resource.name.clone() } else { name };
+        let name = if name.is_empty() { shipped.name.to_owned() } else { name };
 
         // A plan that a client wrote names an owning CSV with no UID. Other owners are leftovers of an export.
         owner_references
-            .retain(|owner| owner.kind == kind::CSV.kind && owner.uid.is_empty() && owner.name != step.resolving);
+            .retain(|owner| owner.kind == kind::CSV.kind && owner.uid.is_empty() && owner.name != shipped.bundle);
         for owner in &mut owner_references {
             let csv = self.csvs.find(namespace, &owner.name);
             let csv = csv.with_context(|| format!("the owner {} of {name} is not found", owner.name))?;
@@ -54,7 +100,7 @@ impl StepObjects {
         }
 
         // The daemon writes a tenant's CRDs, so it must not copy onto them the marks that say whose they are.
-        if step.resource.kind == kind::CRD.kind {
+        if shipped.kind == kind::CRD.kind {
             labels.retain(|key, _| !key.starts_with(labels::OWNER) && key != olm_api::extension::OWNER_NAME);
         }
         annotations.retain(|key, _| !key.starts_with(labels::ALONGSIDE_PREFIX) && key != labels::REPLACEABLE);
@@ -64,28 +110,29 @@ impl StepObjects {
     }
 
     /// Checks that a bundle may hold the manifest, and takes out what a bundle may not decide.
-    pub fn prepare(&self, namespace: &str, step: &Step, manifest: &Value) -> Result<Prepared> {
-        let resource = &step.resource;
-        let allowed = steps::allowed(&resource.kind)
-            .with_context(|| format!("a bundle may not hold a {} ({})", resource.kind, resource.name))?;
+    pub fn prepare(&self, namespace: &str, shipped: Shipped, manifest: &Value) -> Result<Prepared> {
+        let allowed = steps::allowed(shipped.kind)
+            .with_context(|| format!("a bundle may not hold a {} ({})", shipped.kind, shipped.name))?;
 
         let mut object = manifest.clone();
 
         // This gives the manifest empty metadata if it has none.
         object.slot(&["metadata"]).fields();
-        let stated =
-            json::decode(&object["metadata"]).with_context(|| format!("{} {}", resource.kind, resource.name))?;
+        let stated = json::decode(&object["metadata"]).with_context(|| format!("{} {}", shipped.kind, shipped.name))?;
 
         object.unset("status");
-        json::merge(&mut object, &json!({"apiVersion": api_version(step, manifest, &allowed), "kind": allowed.kind}));
-        *object.slot(&["metadata"]) = json::of(&self.metadata(namespace, step, stated)?);
+        json::merge(
+            &mut object,
+            &json!({"apiVersion": api_version(shipped, manifest, &allowed), "kind": allowed.kind}),
+        );
+        *object.slot(&["metadata"]) = json::of(&self.metadata(namespace, shipped, stated)?);
 
         let converted_from = if self.converts_legacy_manifests { convert::modernize(&mut object) } else { None };
         Ok(Prepared { object, converted_from })
     }
 
     /// Where the API server keeps the object. `None` if its API is optional, and the cluster lacks it.
-    pub async fn locate(&self, step: &Step, object: &Value) -> Result<Option<Kind>> {
+    pub async fn locate(&self, shipped: Shipped<'_>, object: &Value) -> Result<Option<Kind>> {
         let api_version = object.text("/apiVersion");
         let kind_name = object.text("/kind");
 
@@ -95,12 +142,12 @@ impl StepObjects {
 
         // Discovery lags a new CRD by moments, so an API that a CRD serves is retried and not skipped.
         let is_optional = steps::allowed(kind_name).is_some_and(|allowed| allowed.optional);
-        if is_optional && !self.is_served(step) {
+        if is_optional && !self.is_served(shipped) {
             return Ok(None);
         }
         bail!(
             "api-server resource not found installing {kind_name} {}: GroupVersionKind {api_version}, Kind={kind_name} not found on the cluster",
-            step.resource.name
+            shipped.name
         )
     }
 
@@ -108,7 +155,7 @@ impl StepObjects {
     pub async fn place(
         &self,
         installer: &Installer,
-        step: &Step,
+        shipped: Shipped<'_>,
         kind: Kind,
         mut object: Value,
         csv: Option<&Csv>,
@@ -118,8 +165,8 @@ impl StepObjects {
         }
 
         // In a plan of upstream's, a step of this kind copies a pull secret from the catalog namespace.
-        if step.resource.kind == kind::SECRET.kind {
-            let key = Key::new(&self.catalog_namespace, &step.resource.name);
+        if shipped.kind == kind::SECRET.kind {
+            let key = Key::new(&self.catalog_namespace, shipped.name);
             let original: Value =
                 installer.client().get(&kind, &key).await?.with_context(|| format!("Secret {key} is not found"))?;
 
@@ -146,15 +193,15 @@ impl StepObjects {
 }
 
 /// The version that the manifest or its step states, unless that is of another group than the kind's own.
-fn api_version(step: &Step, manifest: &Value, allowed: &steps::Allowed) -> String {
+fn api_version(shipped: Shipped, manifest: &Value, allowed: &steps::Allowed) -> String {
     if allowed.kind == kind::CSV.kind {
         return allowed.api_version.into();
     }
 
     let group = |api_version: &str| kind::split_api_version(api_version).0.to_owned();
-    let of_step = kind::api_version(&step.resource.group, &step.resource.version);
+    let of_shipped = kind::api_version(shipped.group, shipped.version);
 
-    [manifest.text("/apiVersion"), &of_step]
+    [manifest.text("/apiVersion"), &of_shipped]
         .into_iter()
         .find(|stated| !stated.is_empty() && group(stated) == group(allowed.api_version))
         .unwrap_or(allowed.api_version)

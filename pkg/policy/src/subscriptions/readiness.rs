@@ -1,0 +1,194 @@
+//! The one condition that says whether what a Subscription asks for is what runs.
+//!
+//! It sums up the Subscription's other conditions, so those must be set first. The gravest matter decides.
+
+use olm_api::{
+    Condition, Conditions, Csv, Readiness, Subscription, csv, field,
+    installplan::{self, Phase},
+    subscription::{ConditionType, Reason},
+};
+use olm_catalog::{Range, lenient_version};
+
+use super::hold::{self, Record};
+use crate::plans::Namespace;
+
+/// A Subscription, with all that its readiness depends on.
+pub struct Observed<'a> {
+    pub namespace: &'a Namespace,
+    pub subscription: &'a Subscription,
+    pub record: Record,
+    /// Whether its CatalogSource exists.
+    pub has_catalog: bool,
+    /// Whether the catalogs were consulted just now, so that no upgrade can be due that is not planned.
+    pub is_resolved: bool,
+}
+
+/// The Subscription's readiness, or `None` to leave what its status says.
+pub fn judge(observed: &Observed) -> Option<Readiness> {
+    let readiness = observed
+        .obstacle()
+        .or_else(|| observed.resolution_failure())
+        .or_else(|| observed.passing_trouble())
+        .or_else(|| observed.pending_plan())
+        .or_else(|| observed.installed_version());
+
+    // All looks well, but an upgrade might be due. What was said of this same spec stands, so that a restart of the
+    // daemon changes nothing.
+    let Subscription { metadata, status, .. } = observed.subscription;
+    if readiness.is_none() && status.observed_generation != metadata.generation {
+        return Some(Readiness::reconciling(Reason::Resolving, "waiting for the catalog"));
+    }
+    readiness
+}
+
+fn reconciling(cause: &Condition) -> Readiness {
+    Readiness::reconciling(&cause.reason, &cause.message)
+}
+
+fn stalled(cause: &Condition) -> Readiness {
+    Readiness::stalled(&cause.reason, &cause.message)
+}
+
+impl Observed<'_> {
+    /// One of the Subscription's conditions, if it is true.
+    fn condition(&self, type_: ConditionType) -> Option<&Condition> {
+        self.subscription.status.conditions.find(type_).filter(|condition| condition.is_true())
+    }
+
+    /// Whether a CSV has succeeded, and the one before it has gone.
+    fn is_running(&self, csv: &Csv) -> bool {
+        csv.status.phase == Some(csv::Phase::Succeeded) && !self.namespace.has_predecessor(csv)
+    }
+
+    /// The name of the installed CSV, if it is running, is within the pin and is not rejected.
+    fn acceptable_csv(&self) -> Option<&str> {
+        let csv = self.namespace.installed_csv(self.subscription)?;
+        let name = &csv.metadata.name;
+
+        let is_acceptable =
+            self.is_running(csv) && is_within_pin(self.subscription, csv) && !self.subscription.rejects(name);
+        if is_acceptable { Some(name) } else { None }
+    }
+
+    fn installing(&self) -> Readiness {
+        let current_csv = field::text(&self.subscription.status.current_csv);
+        Readiness::reconciling(Reason::Installing, format!("installing {current_csv}"))
+    }
+
+    /// What keeps the Subscription from the version that it is meant to have.
+    fn obstacle(&self) -> Option<Readiness> {
+        if let Some(refusal) = self.condition(ConditionType::RollbackRefused) {
+            // The revision controller goes on looking for a missing record.
+            return Some(if refusal.reason == Reason::NoRecord { reconciling(refusal) } else { stalled(refusal) });
+        }
+        if let Some(pin) = self.condition(ConditionType::PinNotSatisfiable) {
+            return Some(stalled(pin));
+        }
+        if let Some(failure) = self.condition(ConditionType::InstallPlanFailed) {
+            let is_retried = self.subscription.spec.has_failure_policy();
+            return Some(if is_retried { reconciling(failure) } else { stalled(failure) });
+        }
+
+        let pending = self.condition(ConditionType::InstallPlanPending)?;
+        if pending.reason == installplan::Reason::Held { Some(stalled(pending)) } else { None }
+    }
+
+    fn resolution_failure(&self) -> Option<Readiness> {
+        let failure = self.condition(ConditionType::ResolutionFailed)?;
+
+        // A catalog that is missing may only be yet to be applied.
+        if failure.reason == Reason::ConstraintsNotSatisfiable && self.has_catalog {
+            return Some(stalled(failure));
+        }
+
+        if let Some(name) = self.acceptable_csv()
+            && self.namespace.group.is_some()
+        {
+            let message = format!("{name} is running, but {}", failure.message);
+            return Some(Readiness::ready(Reason::CatalogUnavailable, message));
+        }
+        Some(reconciling(failure))
+    }
+
+    /// What the daemon keeps trying to get past by itself.
+    fn passing_trouble(&self) -> Option<Readiness> {
+        let types =
+            [ConditionType::BundleUnpackFailed, ConditionType::BundleUnpacking, ConditionType::OperatorUnhealthy];
+
+        types.into_iter().find_map(|type_| self.condition(type_)).map(reconciling)
+    }
+
+    fn pending_plan(&self) -> Option<Readiness> {
+        self.condition(ConditionType::InstallPlanPending)?;
+        let plan = self.namespace.plan_of(self.subscription)?;
+
+        if plan.status.phase != Some(Phase::RequiresApproval) || plan.spec.approved {
+            return Some(self.installing());
+        }
+
+        let current_csv = field::text(&self.subscription.status.current_csv);
+        let message = format!("InstallPlan {} for {current_csv} awaits approval", plan.metadata.name);
+
+        if self.acceptable_csv().is_some() {
+            Some(Readiness::ready(Reason::UpgradeAwaitsApproval, message))
+        } else {
+            Some(Readiness::stalled(Reason::RequiresApproval, message))
+        }
+    }
+
+    /// `None` if all looks well, but the catalogs have not been consulted.
+    fn installed_version(&self) -> Option<Readiness> {
+        let status = &self.subscription.status;
+        let Some(csv) = self.namespace.installed_csv(self.subscription) else {
+            return Some(without_csv(self.subscription));
+        };
+        let name = &csv.metadata.name;
+
+        if !self.is_running(csv) || status.current_csv != status.installed_csv {
+            return Some(self.installing());
+        }
+        if status.trial_csv == status.installed_csv {
+            let message = format!("{name} must stay available for its stability period");
+            return Some(Readiness::reconciling(Reason::Stabilizing, message));
+        }
+
+        let is_held = hold::for_rollback(self.namespace, self.subscription, self.record).is_some();
+        if is_held || self.acceptable_csv().is_none() {
+            return Some(Readiness::reconciling(Reason::Upgrading, format!("{name} is not the last step")));
+        }
+        if !self.is_resolved {
+            return None;
+        }
+
+        if let Some(rollback) = self.condition(ConditionType::RolledBack) {
+            let message = format!("{name} is running, because {}", rollback.message);
+            return Some(Readiness::stalled(Reason::RolledBack, message));
+        }
+        Some(Readiness::ready(Reason::Installed, format!("{name} is running")))
+    }
+}
+
+fn without_csv(subscription: &Subscription) -> Readiness {
+    let Some(name) = &subscription.status.current_csv else {
+        return Readiness::reconciling(Reason::Resolving, "no version has been chosen yet");
+    };
+
+    let message = format!("ClusterServiceVersion {name} is gone; delete its InstallPlan to install it again");
+    Readiness::stalled(Reason::NotInstalled, message)
+}
+
+/// Whether a CSV's version is one that `spec.version` allows. A malformed pin allows none.
+fn is_within_pin(subscription: &Subscription, csv: &Csv) -> bool {
+    let pin = field::text(&subscription.spec.version);
+    if pin.trim().is_empty() {
+        return true;
+    }
+
+    let Some(version) = lenient_version(field::text(&csv.spec.version)) else {
+        return false;
+    };
+    Range::masterminds(pin).is_ok_and(|range| range.contains(&version))
+}
+
+#[cfg(test)]
+mod tests;
