@@ -10,14 +10,14 @@ use std::{sync::Arc, time::Duration};
 
 use olm_api::{
     Csv, InstallPlan, Key, Resource, Subscription,
-    builtin::{Deployment, Partial},
-    field, labels,
+    builtin::{Deployment, Partial, Whole},
+    field, kind, labels,
 };
-use olm_runtime::{Client, Controller, Failure, GoDuration, Queue, Recorder, Requeue, Store, manager::Setup};
+use olm_runtime::{Client, Controller, Failure, GoDuration, Queue, Recorder, Requeue, Store, Watch, manager::Setup};
 
 use crate::{
     Shared,
-    cluster::{Csvs, Groups, Subscriptions},
+    cluster::{Csvs, Groups, MANAGED, Subscriptions},
     content::{Catalogs, Manifests, Revisions, owning_subscription, subscription_owner},
     install::{BundleObjects, Installers},
     wiring::{Wiring, with_context},
@@ -85,6 +85,7 @@ pub fn build(shared: &Shared, setup: Setup) -> anyhow::Result<Controller> {
     let services = stores.services();
     let secrets = stores.secrets();
     let config_maps = stores.config_maps();
+    let network_policies = stores.watch::<Whole>(Watch::labelled(kind::NETWORK_POLICY, MANAGED));
 
     let controller = wiring
         .controller(options.concurrent_syncs, context.clone(), reconcile)
@@ -100,7 +101,8 @@ pub fn build(shared: &Shared, setup: Setup) -> anyhow::Result<Controller> {
         .watches(&rbac.cluster_bindings, with_context(&context, recording_owners))
         .watches(&services, with_context(&context, recording_owners))
         .watches(&secrets, with_context(&context, recording_owners))
-        .watches(&config_maps, with_context(&context, recording_owners));
+        .watches(&config_maps, with_context(&context, recording_owners))
+        .watches(&network_policies, with_context(&context, recording_owners));
     Ok(controller)
 }
 
