@@ -8,7 +8,6 @@
 
 mod copy;
 mod csvs;
-mod everything;
 mod extensions;
 mod groups;
 pub mod index;
@@ -21,10 +20,9 @@ use olm_api::{Key, Meta, Resource, kind, labels};
 
 pub use copy::{Copy, Digests};
 pub use csvs::Csvs;
-pub use everything::{Cluster, Context, keys};
 pub use extensions::Extensions;
 pub use groups::{Groups, NoUsableGroup, is_admitted};
-pub use rbac::{Rbac, Rights, bound_namespaces};
+pub use rbac::{Rbac, bound_namespaces};
 pub use stores::{MANAGED, Stores};
 pub use subscriptions::{Subscriptions, yields};
 

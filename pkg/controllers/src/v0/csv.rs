@@ -28,10 +28,10 @@ use olm_api::{
     csv::{Phase, Transition},
     field, kind,
 };
-use olm_policy::plans::is_starting;
 use olm_policy::{
     census::Claimant,
     csv::{Progress, is_retiring},
+    plans::is_starting,
 };
 use olm_registry::mirrors::Mirrors;
 use olm_runtime::{Client, Controller, Failure, Recorder, Requeue, Store, manager::Setup};
