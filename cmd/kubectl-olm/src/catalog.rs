@@ -2,28 +2,33 @@
 
 pub mod authoring;
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context as _, Result, bail, ensure};
-use olm_api::Key;
+use anyhow::{Context as _, Result, bail};
+use olm_api::{Key, field};
 use olm_client::{
-    GLOBAL_NAMESPACE,
+    Check, Failure, GLOBAL_NAMESPACE, Session,
     catalogs::{Health, NewCatalog},
+    installed::Installed,
 };
 use olm_registry::Reference;
 
 use crate::{
+    bundle,
     cli::{Format, Global},
     images::Registries,
-    ui,
+    ui::{self, Column, Encoding},
 };
+
+/// A new catalog's first attempts may fail, so its message ends the wait only after this long.
+const GRACE_PERIOD: Duration = Duration::from_secs(31);
 
 #[derive(clap::Args)]
 pub struct Add {
     name: String,
     image: Reference,
-    #[arg(long, default_value = "", hide_default_value = true)]
-    display_name: String,
+    #[arg(long)]
+    display_name: Option<String>,
     /// How often to look for a new image
     #[arg(long, default_value = "10m")]
     poll_interval: String,
@@ -59,93 +64,123 @@ pub enum Command {
     Push { image: Reference },
 }
 
-pub fn show(global: &Global, all: &[Health]) -> Result<()> {
-    ui::table(global, all, ["NAMESPACE", "*CATALOG", "STATE", "+API", "+CREATED", "SOURCE", "MESSAGE"], |it| {
-        let message = if it.ready && global.output.is_none() {
-            it.message.split(" from sha256:").next().unwrap_or_default()
-        } else {
-            &it.message
-        };
-        [&it.namespace, &it.name, &it.state, it.api, &it.created, &it.source, message].map(String::from)
+pub fn show(global: &Global, catalogs: &[Health]) -> Result<()> {
+    let columns = [
+        Column::Plain("NAMESPACE"),
+        Column::Name("CATALOG"),
+        Column::Plain("STATE"),
+        Column::Wide("API"),
+        Column::Wide("CREATED"),
+        Column::Plain("SOURCE"),
+        Column::Plain("MESSAGE"),
+    ];
+
+    ui::table(global, catalogs, columns, |catalog| {
+        let is_brief = catalog.ready && global.output.is_none();
+        let cells = [
+            catalog.namespace.as_str(),
+            &catalog.name,
+            field::text(&catalog.state),
+            catalog.api.as_str(),
+            field::text(&catalog.created),
+            field::text(&catalog.source),
+            if is_brief { without_digest(&catalog.message) } else { &catalog.message },
+        ];
+        cells.map(String::from)
     })
 }
 
+/// A ready catalog's message ends with the digest of its image, which is too wide for a table.
+fn without_digest(message: &str) -> &str {
+    message.split_once(" from sha256:").map_or(message, |(summary, _digest)| summary)
+}
+
 async fn add(global: &Global, args: Add) -> Result<()> {
-    let Add { name, image, display_name, poll_interval, priority, secret: secrets } = args;
     let new = NewCatalog {
-        name,
-        namespace: global.namespace().into(),
-        image: image.to_string(),
-        display_name,
-        poll_interval,
-        priority,
-        secrets,
+        name: args.name,
+        namespace: global.given_namespace(),
+        image: args.image.to_string(),
+        display_name: args.display_name.and_then(field::optional),
+        poll_interval: field::optional(args.poll_interval),
+        priority: args.priority,
+        secrets: args.secret,
     };
     if global.output.is_some() {
         return ui::manifests(global, &[new.manifest()?]);
     }
-    let (session, started) = (global.session().await?, Instant::now());
+
+    let session = global.session().await?;
+    let started = Instant::now();
     let key = session.add_catalog(&new).await?;
+
     ui::leaves(format!("Catalog {key} was added; `kubectl olm catalog list` shows how it is doing."));
     if session.timeout.is_zero() {
         return Ok(());
     }
-    let health = session.wait(|| async {
-        let it = session
-            .catalogs(&key.namespace)
-            .await?
-            .into_iter()
-            .find(|it| it.name == key.name)
-            .context("it has been deleted")?;
-        let is_failing = !it.ready && !it.message.is_empty() && started.elapsed().as_secs() > 30;
-        ensure!(!is_failing, olm_client::Failure::NotReady(format!("{}\n{}", it.message, ui::state())));
-        Ok(if it.ready { Ok(it) } else { Err(format!("catalog {key}: {}", it.message)) })
-    });
-    ui::labelled(
-        ui::GREEN,
-        "Done",
-        ui::line(format!("catalog {key} is ready: {}", health.await?.message)).trim_end_matches(':'),
-    );
+
+    let health = session.wait(|| check_ready(&session, &key, started)).await?;
+    ui::done(ui::line(format!("catalog {key} is ready: {}", health.message)).trim_end_matches(':'));
     Ok(())
+}
+
+async fn check_ready(session: &Session, key: &Key, started: Instant) -> Result<Check<Health>> {
+    let catalogs = session.catalogs(&key.namespace).await?;
+    let health = catalogs.into_iter().find(|catalog| catalog.name == key.name).context("it has been deleted")?;
+
+    if health.ready {
+        return Ok(Check::Done(health));
+    }
+    if !health.message.is_empty() && started.elapsed() >= GRACE_PERIOD {
+        bail!(Failure::NotReady(format!("{}\n{}", health.message, ui::state())));
+    }
+    Ok(Check::WaitingFor(format!("catalog {key}: {}", health.message)))
 }
 
 async fn remove(global: &Global, name: &str) -> Result<()> {
     let session = global.session().await?;
-    let all = session.catalogs(global.namespace()).await?;
-    let named: Vec<_> = all.iter().filter(|it| it.name == name).map(|it| Key::new(&it.namespace, name)).collect();
-    let key = match &named[..] {
-        [] => bail!(olm_client::Failure::NotFound(format!(
-            "there is no catalog {name:?}{}",
-            olm_runtime::suggest(name, all.iter().map(|it| it.name.as_str()))
-        ))),
-        [only] => only,
-        _ => bail!(olm_client::Failure::Undecided(format!(
-            "several catalogs are named {name}; give a namespace, such as -n {GLOBAL_NAMESPACE}"
-        ))),
-    };
+    let key = only_named(&session.catalogs(global.namespace()).await?, name)?;
+
     let mut users = session.installed("").await?;
-    users.retain(|it| it.subscription.as_ref().is_some_and(|it| it.spec.catalog() == *key));
+    users
+        .retain(|install| install.subscription.as_ref().is_some_and(|subscription| subscription.spec.catalog() == key));
+
     if !users.is_empty() {
-        ui::note(
-            ui::section("These keep running, but get no more upgrades", users.iter().map(|it| it.key())).trim_end(),
-        );
+        let warning = ui::section("These keep running, but get no more upgrades", users.iter().map(Installed::key));
+        ui::note(warning.trim_end());
         ui::confirm(global, "Remove?").await?;
     }
-    session.remove_catalog(key).await?;
-    ui::labelled(ui::GREEN, "Done", format!("catalog {key} is removed"));
+
+    session.remove_catalog(&key).await?;
+    ui::done(format!("catalog {key} is removed"));
     Ok(())
+}
+
+fn only_named(catalogs: &[Health], name: &str) -> Result<Key, Failure> {
+    let named: Vec<&Health> = catalogs.iter().filter(|catalog| catalog.name == name).collect();
+
+    match named[..] {
+        [only] => Ok(Key::new(&only.namespace, name)),
+        [] => {
+            let suggestion = olm_runtime::suggest(name, catalogs.iter().map(|catalog| catalog.name.as_str()));
+            Err(Failure::NotFound(format!("there is no catalog {name:?}{suggestion}")))
+        }
+        _ => Err(Failure::Undecided(format!(
+            "several catalogs are named {name}; give a namespace, such as -n {GLOBAL_NAMESPACE}"
+        ))),
+    }
 }
 
 pub async fn run(global: &Global, command: Command) -> Result<()> {
     let flags = &global.registries;
-    let encoding = if global.output == Some(Format::Yaml) { ui::Encoding::Yaml } else { ui::Encoding::Json };
+    let encoding = if global.output == Some(Format::Yaml) { Encoding::Yaml } else { Encoding::Json };
+
     match command {
         Command::Add(args) => add(global, args).await,
         Command::List => show(global, &global.session().await?.catalogs(global.namespace()).await?),
         Command::Remove { name } => remove(global, &name).await,
         Command::Init(args) => args.run(encoding),
         Command::Render(args) => args.run(flags, encoding).await,
-        Command::Validate(sources) => crate::bundle::report::conclude(global, &sources.check(flags).await?),
+        Command::Validate(sources) => bundle::report::conclude(global, &sources.check(flags).await?),
         Command::Graph(args) => args.run(flags).await,
         Command::Serve(args) => args.run(flags).await,
         Command::Build(args) => args.run(flags).await,

@@ -1,11 +1,13 @@
 //! The commands, and the flags that they share.
 
 use anyhow::Result;
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 use olm_client::Session;
 use olm_runtime::{GoDuration, connect::Connector};
 
-use crate::{bundle, catalog, change, console, dev, images, install, moving, query, scaffold};
+use crate::{
+    bundle, catalog, change, console, dev, images, install, migrate, query, scaffold, set, takeover, ui, uninstall,
+};
 
 const VERSION: &str = match option_env!("OLM_GIT_VERSION") {
     Some(stamped) => stamped,
@@ -64,6 +66,7 @@ impl Global {
     pub async fn session(&self) -> Result<Session> {
         let connector =
             Connector::for_user(self.kubeconfig.as_deref(), self.context.clone(), olm_api::FIELD_MANAGER).await?;
+
         Ok(Session {
             client: connector.client()?.with_known_kinds(olm_api::kind::SERVED),
             namespace: connector.namespace().into(),
@@ -72,15 +75,24 @@ impl Global {
         })
     }
 
-    /// The namespace that was given, or nothing.
+    pub fn given_namespace(&self) -> Option<String> {
+        given(&self.namespace).map(String::from)
+    }
+
+    /// The namespace to look for installs in. As in a request to the API server, an empty one means all.
     pub fn namespace(&self) -> &str {
         self.namespace.as_deref().unwrap_or_default()
     }
 
-    /// The namespace whose catalogs to look at, or nothing for all.
+    /// The namespace whose catalogs to look at. An empty one means all.
     pub fn viewpoint<'a>(&'a self, session: &'a Session) -> &'a str {
         if self.all_namespaces { "" } else { self.namespace.as_deref().unwrap_or(&session.namespace) }
     }
+}
+
+/// The value of a flag. Empty text counts as none, so that a script can pass a variable that is not set.
+pub fn given(flag: &Option<String>) -> Option<&str> {
+    flag.as_deref().filter(|text| !text.is_empty())
 }
 
 #[derive(Subcommand)]
@@ -118,9 +130,9 @@ pub enum Command {
     /// Go back to the version before the last upgrade
     Rollback { package: String },
     /// Change an operator's approval, failure policy, drift repair or overrides; "" removes a setting
-    Set(crate::set::Set),
+    Set(set::Set),
     /// Remove an operator, keeping its CRDs and data
-    Uninstall(change::Uninstall),
+    Uninstall(uninstall::Uninstall),
     /// List InstallPlans, the newest last
     History { package: Option<String> },
     /// Say why a package is not installing or upgrading
@@ -133,9 +145,9 @@ pub enum Command {
     /// Open the web console
     Console(console::Console),
     /// Move an operator from a Subscription to a ClusterExtension, with no restart
-    Migrate(moving::Migrate),
+    Migrate(migrate::Migrate),
     /// Replace upstream OLM by olm-controller-manager, with no restart of any operator
-    Takeover(moving::Takeover),
+    Takeover(takeover::Takeover),
     /// Start an operator project in this folder
     Init(scaffold::Init),
     /// Add an API or a webhook to the project
@@ -154,22 +166,38 @@ pub enum Command {
 
 /// Answers kubectl's own completion, which calls `kubectl_complete-olm` with the words so far.
 pub fn complete(words: &[String]) -> Result<()> {
-    let mut command = <Cli as clap::CommandFactory>::command();
-    command.build();
-    let (typed, before) = words.split_last().map_or(("", words), |(last, before)| (last.as_str(), before));
-    let at = before.iter().fold(&command, |at, word| at.find_subcommand(word).unwrap_or(at));
-    let flags = at
-        .get_arguments()
-        .filter(|it| typed.starts_with('-') && !it.is_hide_set())
-        .filter_map(|it| Some(format!("--{}", it.get_long()?)));
-    let names = at.get_subcommands().map(|it| it.get_name().to_owned());
-    names.chain(flags).filter(|it| it.starts_with(typed)).try_for_each(crate::ui::say)
+    let (typed, earlier_words) = match words.split_last() {
+        Some((last, earlier)) => (last.as_str(), earlier),
+        None => ("", words),
+    };
+
+    let mut root = Cli::command();
+    root.build();
+
+    let mut command = &root;
+    for word in earlier_words {
+        command = command.find_subcommand(word).unwrap_or(command);
+    }
+
+    let mut candidates: Vec<String> =
+        command.get_subcommands().map(|subcommand| subcommand.get_name().into()).collect();
+    if typed.starts_with('-') {
+        let flags = command.get_arguments().filter(|argument| !argument.is_hide_set());
+        candidates.extend(flags.filter_map(clap::Arg::get_long).map(|name| format!("--{name}")));
+    }
+
+    for candidate in candidates.iter().filter(|candidate| candidate.starts_with(typed)) {
+        ui::say(candidate)?;
+    }
+    Ok(())
 }
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+
     #[test]
     fn no_two_flags_collide() {
-        <super::Cli as clap::CommandFactory>::command().debug_assert();
+        Cli::command().debug_assert();
     }
 }

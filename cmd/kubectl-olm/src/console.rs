@@ -20,22 +20,32 @@ pub struct Console {
 fn open(address: &str) -> Result<tempfile::NamedTempFile> {
     let page = tempfile::Builder::new().prefix("olm-console-").suffix(".html").tempfile()?;
     std::fs::write(&page, format!("<!doctype html><meta http-equiv=\"refresh\" content=\"0;url={address}\">"))?;
-    let opener = std::env::var("BROWSER").unwrap_or(if cfg!(target_os = "macos") { "open" } else { "xdg-open" }.into());
+
+    let system_opener = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
+    let opener = std::env::var("BROWSER").unwrap_or(system_opener.into());
     std::process::Command::new(opener)
         .arg(page.path())
         .stdin(Stdio::null())
         .stdout(Stdio::null())
         .stderr(Stdio::null())
         .spawn()?;
+
     Ok(page)
 }
 
 pub async fn run(global: &Global, args: Console) -> Result<()> {
-    let (session, stop) = (global.session().await?, crate::interrupted()?);
+    let session = global.session().await?;
+    let stop = crate::interrupted()?;
+
     let (address, server) = olm_console::start(session, args.port)?;
     ui::say(&address)?;
-    let _page = (!args.no_open)
-        .then(|| open(&address).inspect_err(|_| ui::note("No browser could be started; open the address above.")));
+
+    // The file is deleted when this is dropped, so it is kept for as long as the server runs.
+    let page = if args.no_open { None } else { Some(open(&address)) };
+    if let Some(Err(_)) = page {
+        ui::note("No browser could be started; open the address above.");
+    }
+
     tokio::select! {
         served = server => Ok(served?),
         () = stop => Ok(()),

@@ -3,16 +3,20 @@
 use std::{
     fs::File,
     io::Write,
-    net::IpAddr,
+    net::{IpAddr, SocketAddr},
     os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
+    time::SystemTime,
 };
 
 use anyhow::{Context as _, Result, ensure};
 use olm_api::Key;
-use olm_runtime::pki;
+use olm_client::Session;
+use olm_runtime::{pki, serving};
 
 use crate::{cli::Global, ui};
+
+const CERTIFICATE_DAYS: i64 = 90;
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("what").required(true).multiple(true).args(["service", "deployment", "restore", "cert_only"]))]
@@ -43,72 +47,94 @@ pub struct Dev {
     cert_only: bool,
 }
 
-/// Returns the CA. A certificate that still serves is kept, since a running server may have read it.
-fn certify(folder: &Path, address: IpAddr) -> Result<String> {
-    let [ca, certificate, key] =
-        ["ca.crt", "tls.crt", "tls.key"].map(|name| std::fs::read_to_string(folder.join(name)).unwrap_or_default());
-    let old = pki::Issued { ca, certificate, key };
-    if old
-        .validity(&address.to_string())
-        .is_some_and(|validity| validity.renew_at > std::time::SystemTime::now().try_into().unwrap_or_default())
-    {
-        return Ok(old.ca);
-    }
-    let new = pki::issue_server(olm_api::CA_NAME_PREFIX, &[address.to_string(), "localhost".into()], 90)?;
-    std::fs::create_dir_all(folder)?;
-    for (name, text) in [("ca.crt", &new.ca), ("tls.key", &new.key), ("tls.crt", &new.certificate)] {
-        let staged = folder.join(format!(".{name}.{}", std::process::id()));
-        File::options().write(true).create_new(true).mode(0o600).open(&staged)?.write_all(text.as_bytes())?;
-        std::fs::rename(staged, folder.join(name))?;
-    }
-    Ok(new.ca)
-}
-
 pub async fn run(global: &Global, args: Dev) -> Result<()> {
-    let (session, stop) = (global.session().await?, crate::interrupted()?);
-    let key = |text: &str| {
-        text.split_once('/')
-            .map_or(Key::new(global.viewpoint(&session), text), |(namespace, name)| Key::new(namespace, name))
-    };
-    let mut services: Vec<_> = args.service.iter().map(|it| key(it)).collect();
-    if let Some(deployment) = args.deployment.as_deref().map(key) {
-        services.extend(session.services_of(&deployment).await?);
-        ensure!(!services.is_empty(), "no Service selects the pods of Deployment {deployment}, so it has no webhooks");
-    }
-    let restore = || async {
-        let restored =
-            session.restore(&services).await.context("cannot restore the webhooks; run `kubectl olm dev --restore`")?;
-        ui::note(
-            if restored.is_empty() { "Nothing is redirected.".into() } else { ui::section("Restored", restored) }
-                .trim_end(),
-        );
-        Ok(())
-    };
+    let session = global.session().await?;
+    let stop = crate::interrupted()?;
+
+    let services = services(global, &session, &args).await?;
     if args.restore {
-        return restore().await;
+        return restore(&session, &services).await;
     }
+
     let address = match args.address {
         Some(address) => address,
-        None => olm_runtime::serving::address_towards(session.client.host()).await?,
-    };
-    let write = || {
-        certify(&args.cert_dir, address)
-            .with_context(|| format!("cannot write the certificate to {}", args.cert_dir.display()))
+        None => serving::address_towards(session.client.host()).await?,
     };
     session.check_reach(address, args.port).await?;
+
+    let folder = args.cert_dir.display();
+    let ca = certify(&args.cert_dir, address).with_context(|| format!("cannot write the certificate to {folder}"))?;
     if args.cert_only {
-        return write().and_then(|_| ui::say(address));
+        return ui::say(address);
     }
-    let base = format!("https://{}", std::net::SocketAddr::new(address, args.port));
-    let redirected = session.redirect(&services, &base, &write()?).await?;
-    ui::note(
-        ui::section(&format!("Pointed at {base}"), redirected)
-            + &format!("The certificate is in {}.", args.cert_dir.display()),
-    );
+
+    let base_url = format!("https://{}", SocketAddr::new(address, args.port));
+    let redirected = session.redirect(&services, &base_url, &ca).await?;
+    let redirected = ui::section(&format!("Pointed at {base_url}"), redirected);
+    ui::note(format!("{redirected}The certificate is in {folder}."));
     if args.detach {
         return Ok(());
     }
+
     ui::note("Run the webhook server now. Ctrl-C restores the webhooks.");
     stop.await;
-    restore().await
+    restore(&session, &services).await
+}
+
+/// The Services that were named, and those of the Deployment that was.
+async fn services(global: &Global, session: &Session, args: &Dev) -> Result<Vec<Key>> {
+    let parse_key = |text: &str| match text.split_once('/') {
+        Some((namespace, name)) => Key::new(namespace, name),
+        None => Key::new(global.viewpoint(session), text),
+    };
+    let mut services: Vec<Key> = args.service.iter().map(|text| parse_key(text)).collect();
+
+    if let Some(deployment) = args.deployment.as_deref().map(parse_key) {
+        services.extend(session.services_of(&deployment).await?);
+        ensure!(!services.is_empty(), "no Service selects the pods of Deployment {deployment}, so it has no webhooks");
+    }
+    Ok(services)
+}
+
+async fn restore(session: &Session, services: &[Key]) -> Result<()> {
+    let restored =
+        session.restore(services).await.context("cannot restore the webhooks; run `kubectl olm dev --restore`")?;
+
+    if restored.is_empty() {
+        ui::note("Nothing is redirected.");
+    } else {
+        ui::note(ui::section("Restored", restored).trim_end());
+    }
+    Ok(())
+}
+
+/// Has a folder hold a certificate for an address, and returns its CA.
+///
+/// A certificate that still serves is kept, since a running server may have read it.
+fn certify(folder: &Path, address: IpAddr) -> Result<String> {
+    let read = |name| std::fs::read_to_string(folder.join(name)).unwrap_or_default();
+    let old = pki::Issued { ca: read("ca.crt"), certificate: read("tls.crt"), key: read("tls.key") };
+
+    let now = SystemTime::now().try_into().unwrap_or_default();
+    if old.validity(&address.to_string()).is_some_and(|validity| validity.renew_at > now) {
+        return Ok(old.ca);
+    }
+
+    let names = [address.to_string(), "localhost".into()];
+    let new = pki::issue_server(olm_api::CA_NAME_PREFIX, &names, CERTIFICATE_DAYS)?;
+
+    std::fs::create_dir_all(folder)?;
+    write_private(folder, "ca.crt", &new.ca)?;
+    write_private(folder, "tls.key", &new.key)?;
+    write_private(folder, "tls.crt", &new.certificate)?;
+    Ok(new.ca)
+}
+
+/// Replaces a file in one step, by one that only its owner can read.
+fn write_private(folder: &Path, name: &str, text: &str) -> std::io::Result<()> {
+    let staged = folder.join(format!(".{name}.{}", std::process::id()));
+
+    let mut file = File::options().write(true).create_new(true).mode(0o600).open(&staged)?;
+    file.write_all(text.as_bytes())?;
+    std::fs::rename(staged, folder.join(name))
 }

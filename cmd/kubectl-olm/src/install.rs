@@ -2,20 +2,20 @@
 
 use std::path::Path;
 
-use anyhow::{Context as _, Result, ensure};
-use olm_api::{Json, Key};
+use anyhow::{Context as _, Result, bail, ensure};
+use olm_api::{Key, subscription::OnFailure};
 use olm_catalog::bundle::Directory;
 use olm_client::{
     Session,
     install::{Order, Transaction},
+    progress::{Approvals, Goal},
 };
-use olm_registry::Reference;
+use olm_registry::{Credentials, Reference};
 
 use crate::{
-    cli::Global,
+    cli::{Global, given},
     images::Registries,
-    progress::{self, Approvals},
-    ui,
+    progress, query, ui,
 };
 
 #[derive(clap::Args)]
@@ -45,99 +45,134 @@ pub struct Install {
     dry_run: bool,
 }
 
-fn describe(it: &Transaction) -> String {
-    let watching = if it.watch.is_empty() { "all namespaces".into() } else { it.watch.join(", ") };
-    let rows = it.packages.iter().map(|it| {
-        [it.package.as_str(), &it.version, &it.channel, &it.catalog, if it.dependency { "(dependency)" } else { "" }]
-            .map(String::from)
-            .to_vec()
-    });
-    let packages: String = ui::columns(rows).lines().map(|row| format!("  {row}\n")).collect();
-    let made = it.manifests.iter().map(|it| format!("{} {}", it.text("/kind"), Key::of(it)));
-    format!(
-        "Installing into namespace {}, watching {watching}:\n{packages}{}{}",
-        it.namespace,
-        ui::section("Creates", made),
-        ui::changes(&it.changes)
-    )
-    .trim_end()
-    .into()
+/// What the argument of `install` names.
+enum Source {
+    Package,
+    Folder,
+    Image,
 }
 
-async fn plan(global: &Global, session: &Session, args: &Install) -> Result<Transaction> {
-    let order = Order {
-        channel: args.channel.clone().unwrap_or_default(),
-        version: args.version.clone().unwrap_or_default(),
-        manual: args.approval.as_ref().is_some_and(|it| it.eq_ignore_ascii_case("Manual")),
-        on_failure: args.on_failure.clone().unwrap_or_default(),
-        namespace: global.namespace().into(),
-        watch: args.watch.clone().map(|names| if names == ["all"] { Vec::new() } else { names }),
-    };
-    let target = args.target.as_str();
-    if !target.contains(['/', ':']) && !target.starts_with('.') {
-        let listed = crate::query::choose(global, session, target, args.catalog.as_deref().unwrap_or_default()).await?;
-        Some(listed.tile().deprecated)
-            .filter(|it| !it.is_empty())
-            .into_iter()
-            .for_each(|it| ui::warn(format!("deprecated: {}", ui::line(it))));
-        return session.plan_install(&listed, &order).await;
+impl Source {
+    fn of(target: &str) -> Self {
+        if !target.contains(['/', ':']) && !target.starts_with('.') {
+            Self::Package
+        } else if target.starts_with(['.', '/']) || Path::new(target).exists() {
+            Self::Folder
+        } else {
+            Self::Image
+        }
     }
-    let for_catalogs = [&args.catalog, &args.channel, &args.version, &args.approval, &args.on_failure];
-    ensure!(
-        for_catalogs.iter().all(|it| it.is_none()),
-        "a bundle has no catalog, so of the flags only --watch applies to it"
-    );
-    if Path::new(target).exists() || target.starts_with(['.', '/']) {
-        return session
-            .plan_bundle(
-                &Directory::read(target.as_ref()).with_context(|| format!("{target} is no bundle"))?,
-                None,
-                &order,
-            )
-            .await;
+}
+
+impl Install {
+    fn order(&self, global: &Global) -> Order {
+        let watch = match &self.watch {
+            Some(names) if *names == ["all"] => Some(Vec::new()),
+            other => other.clone(),
+        };
+
+        Order {
+            channel: given(&self.channel).map(String::from),
+            version: given(&self.version).map(String::from),
+            manual: self.approval.as_ref().is_some_and(|approval| approval.eq_ignore_ascii_case("Manual")),
+            on_failure: self.on_failure.as_deref().map(OnFailure::from),
+            namespace: global.given_namespace(),
+            watch,
+        }
     }
-    let (image, registries) = (target.parse::<Reference>()?, Registries::new(&global.registries)?);
-    let olm_registry::PulledBundle { digest, directory: bundle } = registries
-        .images
-        .bundle(&image, &olm_registry::Credentials::of_current_user(&image))
-        .await
-        .with_context(|| format!("cannot read {image}"))?;
-    session.plan_bundle(&bundle, Some(&image.pinned(&digest).to_string()), &order).await
+
+    fn has_flags_for_catalogs(&self) -> bool {
+        [&self.catalog, &self.channel, &self.version, &self.approval, &self.on_failure].into_iter().any(Option::is_some)
+    }
 }
 
 pub async fn run(global: &Global, args: Install) -> Result<()> {
     let session = global.session().await?;
-    let it = plan(global, &session, &args).await?;
-    it.partial.iter().for_each(|why| ui::warn(format!("partial: {why}")));
-    for warning in &it.warnings {
+    let transaction = plan(global, &session, &args).await?;
+    let key = Key::new(&transaction.namespace, &transaction.name);
+
+    for why in &transaction.partial {
+        ui::warn(format!("partial: {why}"));
+    }
+    for warning in &transaction.warnings {
         ui::warn(ui::line(warning));
     }
-    let key = Key::new(&it.namespace, &it.name);
-    if it.resumes {
+    if transaction.resumes {
         ui::note(format!("{key} is there already."));
     }
+
     if global.output.is_some() {
+        // Such a plan has its steps in its status, which `kubectl apply` does not write.
         ensure!(
-            it.manifests.iter().all(|it| it["status"].is_null()),
+            transaction.manifests.iter().all(|object| object["status"].is_null()),
             "a bundle's InstallPlan cannot be applied from a file; put the bundle in a catalog to install it from Git"
         );
-        return ui::manifests(global, &it.manifests);
+        return ui::manifests(global, &transaction.manifests);
     }
     if args.dry_run {
-        return if it.resumes { Ok(()) } else { ui::say(describe(&it)) };
+        return if transaction.resumes { Ok(()) } else { ui::say(describe(&transaction)) };
     }
-    if !it.resumes {
-        ui::note(describe(&it));
+
+    if !transaction.resumes {
+        ui::note(describe(&transaction));
         ui::confirm(global, "Install?").await?;
+
         ui::leaves("Some of the objects listed above were created; the same command creates the rest.");
-        session.commit(&it).await?;
+        session.commit(&transaction).await?;
     }
-    progress::follow(
-        global,
-        &session,
-        &key,
-        Approvals::Of(it.packages.iter().map(|it| it.csv.as_str()).collect()),
-        |_| true,
-    )
-    .await
+
+    let shown_csvs = transaction.packages.iter().map(|planned| planned.csv.as_str()).collect();
+    progress::follow(global, &session, &key, Approvals::Of(shown_csvs), Goal::AnyVersion).await
+}
+
+async fn plan(global: &Global, session: &Session, args: &Install) -> Result<Transaction> {
+    let order = args.order(global);
+    let target = args.target.as_str();
+
+    match Source::of(target) {
+        Source::Package => {
+            let listed = query::choose(global, session, target, given(&args.catalog)).await?;
+
+            let notice = listed.tile().deprecated;
+            if !notice.is_empty() {
+                ui::warn(format!("deprecated: {}", ui::line(notice)));
+            }
+            session.plan_install(&listed, &order).await
+        }
+        _ if args.has_flags_for_catalogs() => {
+            bail!("a bundle has no catalog, so of the flags only --watch applies to it")
+        }
+        Source::Folder => {
+            let bundle = Directory::read(target.as_ref()).with_context(|| format!("{target} is no bundle"))?;
+            session.plan_bundle(&bundle, None, &order).await
+        }
+        Source::Image => {
+            let image: Reference = target.parse()?;
+            let registries = Registries::new(&global.registries)?;
+            let credentials = Credentials::of_current_user(&image);
+
+            let pulled = registries.images.bundle(&image, &credentials).await;
+            let pulled = pulled.with_context(|| format!("cannot read {image}"))?;
+            session.plan_bundle(&pulled.directory, Some(&image.pinned(&pulled.digest).to_string()), &order).await
+        }
+    }
+}
+
+fn describe(transaction: &Transaction) -> String {
+    let Transaction { namespace, watch, .. } = transaction;
+    let watching = if watch.is_empty() { "all namespaces".into() } else { watch.join(", ") };
+
+    let rows = transaction.packages.iter().map(|planned| {
+        let remark = if planned.dependency { "(dependency)" } else { "" };
+        [&planned.package, &planned.version, &planned.channel, &planned.catalog, remark].map(String::from).to_vec()
+    });
+
+    let mut text = format!("Installing into namespace {namespace}, watching {watching}:\n");
+    for row in ui::columns(rows).lines() {
+        text += &format!("  {row}\n");
+    }
+    text += &ui::creations(&transaction.manifests);
+    text += &ui::changes(&transaction.changes);
+
+    text.trim_end().into()
 }

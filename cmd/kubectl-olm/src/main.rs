@@ -7,14 +7,17 @@ mod change;
 mod cli;
 mod console;
 mod dev;
+mod explain;
 mod images;
 mod install;
-mod moving;
+mod migrate;
 mod progress;
 mod query;
 mod scaffold;
 mod set;
+mod takeover;
 mod ui;
+mod uninstall;
 
 use std::process::ExitCode;
 
@@ -24,12 +27,20 @@ use olm_client::Failure;
 use olm_runtime::pki;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::cli::{Cli, Command};
+use crate::{
+    cli::{Cli, Command},
+    query::Listing,
+};
+
+/// What a shell reports for a program that SIGINT has ended.
+const EXIT_INTERRUPTED: i32 = 130;
 
 /// Resolves on SIGINT, SIGTERM or SIGHUP, from the moment that it is called.
 fn interrupted() -> Result<impl Future<Output = ()> + Send> {
-    let (mut interrupt, mut terminate, mut hangup) =
-        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?, signal(SignalKind::hangup())?);
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut hangup = signal(SignalKind::hangup())?;
+
     Ok(async move {
         tokio::select! {
             _ = interrupt.recv() => {}
@@ -40,31 +51,33 @@ fn interrupted() -> Result<impl Future<Output = ()> + Send> {
 }
 
 async fn run(Cli { global, command }: Cli) -> Result<()> {
-    let it = &global;
+    let global = &global;
+
     match command {
-        Command::Search { words } => query::search(it, &words).await,
-        Command::List { available: true, .. } => query::search(it, &[]).await,
-        Command::List { upgradable, .. } => query::list(it, upgradable).await,
-        Command::Info(args) => query::info(it, args).await,
-        Command::Provides { kind } => query::provides(it, &kind).await,
-        Command::History { package } => query::history(it, package).await,
-        Command::Why { package } => query::why(it, &package).await,
-        Command::Status => query::status(it).await,
-        Command::Install(args) => install::run(it, args).await,
-        Command::Upgrade(args) => change::upgrade(it, args).await,
-        Command::Approve { package } => change::approve(it, &package).await,
-        Command::Rollback { package } => change::roll_back(it, &package).await,
-        Command::Set(args) => set::run(it, args).await,
-        Command::Uninstall(args) => change::uninstall(it, args).await,
-        Command::Catalog(command) => catalog::run(it, command).await,
-        Command::Console(args) => console::run(it, args).await,
-        Command::Migrate(args) => moving::migrate(it, args).await,
-        Command::Takeover(args) => moving::take_over(it, args).await,
+        Command::Search { words } => query::search(global, &words).await,
+        Command::List { available: true, .. } => query::search(global, &[]).await,
+        Command::List { upgradable: true, .. } => query::list(global, Listing::Upgradable).await,
+        Command::List { .. } => query::list(global, Listing::All).await,
+        Command::Info(args) => query::info(global, args).await,
+        Command::Provides { kind } => query::provides(global, &kind).await,
+        Command::History { package } => query::history(global, package.as_deref()).await,
+        Command::Why { package } => query::why(global, &package).await,
+        Command::Status => query::status(global).await,
+        Command::Install(args) => install::run(global, args).await,
+        Command::Upgrade(args) => change::upgrade(global, args).await,
+        Command::Approve { package } => change::approve(global, &package).await,
+        Command::Rollback { package } => change::roll_back(global, &package).await,
+        Command::Set(args) => set::run(global, args).await,
+        Command::Uninstall(args) => uninstall::run(global, args).await,
+        Command::Catalog(command) => catalog::run(global, command).await,
+        Command::Console(args) => console::run(global, args).await,
+        Command::Migrate(args) => migrate::run(global, args).await,
+        Command::Takeover(args) => takeover::run(global, args).await,
         Command::GenCsv(args) => bundle::gen_csv(args),
-        Command::Bundle(command) => bundle::run(it, command).await,
+        Command::Bundle(command) => bundle::run(global, command).await,
         Command::Init(args) => scaffold::init(args),
         Command::Create(command) => scaffold::create(command).await,
-        Command::Dev(args) => dev::run(it, args).await,
+        Command::Dev(args) => dev::run(global, args).await,
         Command::Completion { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command().bin_name("kubectl-olm"), "kubectl-olm", &mut script);
@@ -73,42 +86,64 @@ async fn run(Cli { global, command }: Cli) -> Result<()> {
     }
 }
 
-async fn dispatch() -> Result<ExitCode> {
+async fn dispatch() -> Result<()> {
     if let Some(outcome) = aliases::run().await {
-        return outcome.map(|()| ExitCode::SUCCESS);
+        return outcome;
     }
-    let (cli, stop) = (Cli::parse(), interrupted()?);
+
+    let cli = Cli::parse();
+    let stop = interrupted()?;
+
     // These end on a signal by design, and tidy up first.
     let is_server =
         matches!(cli.command, Command::Dev(_) | Command::Console(_) | Command::Catalog(catalog::Command::Serve(_)));
     if !is_server {
-        // On another thread, as a command may block this one.
-        tokio::spawn(async move {
-            stop.await;
-            let _whole = olm_authoring::files::WRITING.lock();
-            ui::note(format!("\nInterrupted. {}", ui::state()));
-            std::process::exit(130);
-        });
+        // It waits on another thread, as a command may block this one.
+        tokio::spawn(exit_when(stop));
     }
-    Box::pin(run(cli)).await.map(|()| ExitCode::SUCCESS)
+
+    Box::pin(run(cli)).await
+}
+
+async fn exit_when(interrupted: impl Future<Output = ()>) {
+    interrupted.await;
+
+    // A file that is being written is finished first.
+    let _writing = olm_authoring::files::WRITING.lock();
+    ui::note(format!("\nInterrupted. {}", ui::state()));
+    std::process::exit(EXIT_INTERRUPTED);
+}
+
+fn run_to_end() -> Result<()> {
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(2)
+        .thread_stack_size(8 << 20)
+        .enable_all()
+        .build()?;
+    let outcome = runtime.block_on(dispatch());
+
+    // Dropping the runtime would wait for its blocking tasks, such as one that reads the terminal.
+    runtime.shutdown_background();
+    outcome
+}
+
+fn exit_code(error: &anyhow::Error) -> u8 {
+    match error.downcast_ref() {
+        Some(Failure::NotFound(_)) => 3,
+        Some(Failure::Undecided(_)) => 4,
+        Some(Failure::NotReady(_)) => 5,
+        None => 1,
+    }
 }
 
 fn main() -> ExitCode {
     pki::install_provider();
-    let runtime =
-        tokio::runtime::Builder::new_multi_thread().worker_threads(2).thread_stack_size(8 << 20).enable_all().build();
-    let outcome = runtime.map_err(anyhow::Error::from).and_then(|runtime| {
-        let outcome = runtime.block_on(dispatch());
-        runtime.shutdown_background();
-        outcome
-    });
-    outcome.unwrap_or_else(|error| {
-        ui::labelled(ui::RED, "Error", format!("{error:#}"));
-        ExitCode::from(match error.downcast_ref() {
-            Some(Failure::NotFound(_)) => 3,
-            Some(Failure::Undecided(_)) => 4,
-            Some(Failure::NotReady(_)) => 5,
-            None => 1,
-        })
-    })
+
+    match run_to_end() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            ui::error(format!("{error:#}"));
+            ExitCode::from(exit_code(&error))
+        }
+    }
 }

@@ -1,131 +1,134 @@
-//! Follows an install or an upgrade until it ends.
+//! Follows an install or an upgrade until it ends. [`olm_client::progress`] decides when that is.
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use olm_api::{InstallPlan, Key, field, kind};
 use olm_client::{
     Failure, Session,
     installed::{Installed, Pending},
+    progress::{Approvals, Goal, Progress, Response, Verdict},
 };
 
-use crate::{cli::Global, ui};
+use crate::{cli::Global, explain, ui};
 
-/// Pods restart and images are pulled again, so a trouble must last this long to end the wait.
-const PERSISTENCE: Duration = Duration::from_secs(20);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
-/// What to do with a plan that awaits approval.
-pub enum Approvals<'a> {
-    Leave,
-    /// Approve one that installs only these, which the user has just been shown.
-    Of(Vec<&'a str>),
-    /// Leave it. The plan of this name has just been approved, and the wait ends if it is withdrawn.
-    Given(&'a str),
-    /// Show each, and ask.
-    Ask,
-}
+/// Shows what a plan changes, asks, and approves it.
+pub async fn review(global: &Global, session: &Session, install: &Installed, pending: &Pending) -> Result<()> {
+    let plan = Key::new(&install.namespace, &pending.plan);
+    let review = session.review(install, pending).await?;
 
-pub async fn review(global: &Global, session: &Session, it: &Installed, pending: &Pending) -> Result<()> {
-    let (changes, partial) = session.review(it, pending).await?;
-    let title = format!("InstallPlan {}/{} installs", it.namespace, pending.plan);
-    ui::note(ui::section(&title, &pending.csvs) + ui::changes(&changes).trim_end());
-    partial.into_iter().for_each(|why| ui::warn(format!("partial: {why}")));
+    let installs = ui::section(&format!("InstallPlan {plan} installs"), &pending.csvs);
+    ui::note(installs + ui::changes(&review.changes).trim_end());
+    if let Some(why) = review.partial {
+        ui::warn(format!("partial: {why}"));
+    }
+
     ui::confirm(global, "Approve?").await?;
-    session.approve(&Key::new(&it.namespace, &pending.plan), &pending.fingerprint).await
+    session.approve(&plan, &pending.fingerprint).await
 }
 
-/// `key` names a Subscription, a ClusterExtension or a CSV. `has_moved` says whether what was asked for has begun.
+/// `key` names a Subscription, a ClusterExtension or a CSV.
 pub async fn follow(
     global: &Global,
     session: &Session,
     key: &Key,
     approvals: Approvals<'_>,
-    has_moved: impl Fn(&Installed) -> bool,
+    goal: Goal<'_>,
 ) -> Result<()> {
+    let Key { namespace, name } = key;
     ui::leaves(format!(
-        "The cluster carries on with {key}; `kubectl olm why {} -n {}` shows how it is going.",
-        key.name, key.namespace
+        "The cluster carries on with {key}; `kubectl olm why {name} -n {namespace}` shows how it is going."
     ));
-    let (started, mut shown, mut troubled_since) = (Instant::now(), String::new(), None::<Instant>);
-    while !session.timeout.is_zero() {
-        let mut it =
-            session.installed(&key.namespace).await?.into_iter().find(|it| it.name == key.name).unwrap_or_default();
-        if it.name.is_empty() {
-            // Until a plan of our own has made the CSV, only the plan can say what is wrong.
-            let plans: Vec<InstallPlan> = session.any(&kind::INSTALL_PLAN, &key.namespace, "").await?;
-            let plan = plans.into_iter().find(|plan| plan.spec.cluster_service_version_names == [key.name.clone()]);
-            let is_held = plan.as_ref().is_some_and(InstallPlan::is_held);
-            let status = plan.unwrap_or_default().status;
-            it = Installed {
-                namespace: key.namespace.clone(),
-                package: key.name.clone(),
-                troubled: !status.message.is_empty(),
-                stalled: is_held || status.phase == Some(olm_api::installplan::Phase::Failed),
-                cause: status.message,
-                phase: field::text(&status.phase).into(),
-                ..it
-            };
-        }
-        let now = ui::line(format!(
-            "{} {}{}",
-            if it.csv.is_empty() { &it.package } else { &it.csv },
-            it.phase,
-            if it.cause.is_empty() || it.cause.starts_with("installing") {
-                String::new()
-            } else {
-                format!(": {}", it.cause)
-            }
-        ));
-        let is_approved = match (&it.pending, &approvals) {
-            (Some(pending), Approvals::Of(known)) if pending.csvs.iter().all(|it| known.contains(&it.as_str())) => {
-                // If the plan has just been withdrawn, the next round sees its successor.
-                session.approve_if_unchanged(&Key::new(&key.namespace, &pending.plan), &pending.fingerprint).await?;
-                true
-            }
-            (Some(pending), Approvals::Ask) => review(global, session, &it, pending).await.map(|()| true)?,
-            (Some(pending), Approvals::Of(_)) if it.csv.is_empty() => {
-                review(global, session, &it, pending).await.map(|()| true)?
-            }
-            _ => false,
-        };
-        if let Approvals::Given(plan) = approvals
-            && !has_moved(&it)
-            && session.client.get::<InstallPlan>(&kind::INSTALL_PLAN, &Key::new(&key.namespace, plan)).await?.is_none()
-        {
-            let now = crate::query::explain(&session.exactly(it.api, key).await?);
-            bail!(Failure::Undecided(format!("InstallPlan {plan} was withdrawn before it could start\n{now}")));
-        }
-        if it.ready && has_moved(&it) && !is_approved {
-            ui::labelled(
-                ui::GREEN,
-                "Done",
-                crate::query::explain(&Installed { subscription: None, ..it.clone() })
-                    .lines()
-                    .next()
-                    .unwrap_or_default(),
-            );
-            it.pending
-                .iter()
-                .for_each(|pending| ui::note(ui::line(format!("{} awaits approval.", pending.csvs.join(", ")))));
-            return Ok(());
-        }
-        if now != shown && !it.ready {
-            ui::note(format!("  {now}"));
-            shown = now;
-        }
-        // An upgrade on trial ends by itself, one way or the other.
-        let on_trial = it.subscription.as_ref().is_some_and(|it| {
-            it.status.trial_csv.is_some()
-                || it.rejected_csvs().any(|name| *name == field::text(&it.status.installed_csv))
-        });
-        troubled_since = (it.troubled && !on_trial).then(|| troubled_since.unwrap_or_else(Instant::now));
-        let is_hopeless = (it.stalled && it.pending.is_none() && !is_approved)
-            || troubled_since.is_some_and(|it| it.elapsed() > PERSISTENCE);
-        ensure!(
-            !is_hopeless && started.elapsed() < session.timeout,
-            Failure::NotReady(format!("{}\n{}", crate::query::explain(&it), ui::state()))
-        );
-        tokio::time::sleep((started.elapsed() / 10).clamp(Duration::from_millis(100), Duration::from_secs(1))).await;
+    if session.timeout.is_zero() {
+        return Ok(());
     }
-    Ok(())
+
+    let started = Instant::now();
+    let mut progress = Progress::new(goal, session.timeout);
+    let mut last_line = String::new();
+
+    loop {
+        let install = session.installed_or_planned(key).await?;
+        let response = respond(global, session, &install, &approvals).await?;
+
+        if let Approvals::Given(plan) = approvals
+            && !goal.has_begun(&install)
+        {
+            check_not_withdrawn(session, key, &install, plan).await?;
+        }
+
+        let line = progress_line(&install);
+        if !install.is_ready() && line != last_line {
+            ui::note(format!("  {line}"));
+            last_line = line;
+        }
+
+        match progress.verdict(&install, response, started.elapsed()) {
+            Verdict::Done => {
+                report_done(&install);
+                return Ok(());
+            }
+            Verdict::GiveUp => bail!(Failure::NotReady(format!("{}\n{}", explain::in_full(&install), ui::state()))),
+            Verdict::KeepWaiting => {
+                tokio::time::sleep((started.elapsed() / 10).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
+            }
+        }
+    }
+}
+
+/// Deals with the install's plan, if it awaits approval.
+async fn respond(
+    global: &Global,
+    session: &Session,
+    install: &Installed,
+    approvals: &Approvals<'_>,
+) -> Result<Response> {
+    let Some(pending) = &install.pending else { return Ok(Response::Leave) };
+    let response = approvals.response(install, pending);
+
+    match response {
+        Response::Approve => {
+            // If the plan has just been withdrawn, the next round sees its successor.
+            session.approve_if_unchanged(&Key::new(&install.namespace, &pending.plan), &pending.fingerprint).await?;
+        }
+        Response::Ask => review(global, session, install, pending).await?,
+        Response::Leave => {}
+    }
+    Ok(response)
+}
+
+async fn check_not_withdrawn(session: &Session, key: &Key, install: &Installed, plan: &str) -> Result<()> {
+    let live: Option<InstallPlan> = session.client.get(&kind::INSTALL_PLAN, &Key::new(&key.namespace, plan)).await?;
+    if live.is_some() {
+        return Ok(());
+    }
+
+    let explanation = explain::in_full(&session.exactly(install.api, key).await?);
+    bail!(Failure::Undecided(format!("InstallPlan {plan} was withdrawn before it could start\n{explanation}")))
+}
+
+fn progress_line(install: &Installed) -> String {
+    let name = install.csv.as_ref().unwrap_or(&install.package);
+    let phase = field::text(&install.phase);
+
+    match &install.cause {
+        Some(cause) if !repeats_the_phase(cause) => ui::line(format!("{name} {phase}: {cause}")),
+        _ => ui::line(format!("{name} {phase}")),
+    }
+}
+
+/// A status says "installing ..." while all goes well. That would add nothing to the phase, so it is not printed.
+fn repeats_the_phase(cause: &str) -> bool {
+    cause.starts_with("installing")
+}
+
+fn report_done(install: &Installed) {
+    ui::done(explain::headline(install));
+
+    if let Some(pending) = &install.pending {
+        ui::note(ui::line(format!("{} awaits approval.", pending.csvs.join(", "))));
+    }
 }

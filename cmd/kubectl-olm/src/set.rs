@@ -1,11 +1,10 @@
 //! `set`: changes how an installed operator is run and upgraded.
 
-use crate::cli::Global;
-use crate::ui;
 use anyhow::Result;
 use olm_api::Json;
-use serde_json::Value;
-use serde_json::json;
+use serde_json::{Value, json};
+
+use crate::{cli::Global, ui};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("settings").required(true).multiple(true))]
@@ -38,34 +37,46 @@ pub struct Set {
 }
 
 impl Set {
-    /// A merge patch, in which empty text removes a setting.
+    /// A merge patch of a Subscription's spec.
     fn patch(self) -> Value {
-        let listed = |all: Vec<String>| all.into_iter().filter(|it| !it.is_empty());
-        let settings: [(&[&str], Option<Value>); 8] = [
-            (&["installPlanApproval"], self.approval.map(Value::from)),
-            (&["onFailure"], self.on_failure.map(Value::from)),
-            (&["drift"], self.drift.map(Value::from)),
-            (&["config", "replicas"], self.replicas.map(Value::from)),
-            (&["config", "args"], self.arg.map(|all| listed(all).collect())),
-            (&["config", "priorityClassName"], self.priority_class.map(Value::from)),
-            (
-                &["config", "imagePullSecrets"],
-                self.image_pull_secret.map(|all| listed(all).map(|name| json!({"name": name})).collect()),
-            ),
-            (&["config", "mirrorImages"], self.mirror_images.map(Value::from)),
-        ];
         let mut patch = json!({});
-        for (path, value) in settings.into_iter().filter_map(|(path, value)| Some((path, value?))) {
-            *patch.slot(path) = if value == "" || value == json!([]) { Value::Null } else { value };
-        }
+
+        let arguments = self.arg.map(without_empty);
+        let pull_secrets = self.image_pull_secret.map(|names| {
+            let references = without_empty(names).into_iter().map(|name| json!({"name": name}));
+            references.collect::<Vec<Value>>()
+        });
+
+        add_setting(&mut patch, &["installPlanApproval"], self.approval);
+        add_setting(&mut patch, &["onFailure"], self.on_failure);
+        add_setting(&mut patch, &["drift"], self.drift);
+        add_setting(&mut patch, &["config", "replicas"], self.replicas);
+        add_setting(&mut patch, &["config", "args"], arguments);
+        add_setting(&mut patch, &["config", "priorityClassName"], self.priority_class);
+        add_setting(&mut patch, &["config", "imagePullSecrets"], pull_secrets);
+        add_setting(&mut patch, &["config", "mirrorImages"], self.mirror_images);
         patch
     }
 }
 
+fn without_empty(mut values: Vec<String>) -> Vec<String> {
+    values.retain(|value| !value.is_empty());
+    values
+}
+
+/// Adds a setting to a patch if its flag was given. Empty text or an empty list removes the setting.
+fn add_setting(patch: &mut Value, path: &[&str], flag: Option<impl Into<Value>>) {
+    let Some(flag) = flag else { return };
+
+    let value: Value = flag.into();
+    *patch.slot(path) = if value == "" || value == json!([]) { Value::Null } else { value };
+}
+
 pub async fn run(global: &Global, args: Set) -> Result<()> {
     let session = global.session().await?;
-    let it = session.find(global.namespace(), &args.package).await?;
-    session.configure(&it, args.patch()).await?;
-    ui::labelled(ui::GREEN, "Done", ui::line(format!("{} has its new settings", it.package)));
+    let install = session.find(global.namespace(), &args.package).await?;
+
+    session.configure(&install, args.patch()).await?;
+    ui::done(ui::line(format!("{} has its new settings", install.package)));
     Ok(())
 }

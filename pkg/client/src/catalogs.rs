@@ -1,131 +1,202 @@
 //! The catalogs of a cluster, of either API.
 
-use anyhow::{Result, anyhow, ensure};
-use olm_api::{CatalogSource, ClusterCatalog, Conditions, Key, builtin::Partial, field, kind};
+use anyhow::{Result, anyhow, bail, ensure};
+use olm_api::{
+    CatalogSource, ClusterCatalog, Conditions, Key,
+    builtin::Partial,
+    catalogsource::{self, ConnectionState},
+    clustercatalog,
+    field::{self, non_empty},
+    kind,
+    meta::is_dns_label,
+    time::TimeText,
+};
 use olm_runtime::GoDuration;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{
-    Failure, GLOBAL_NAMESPACE, Session,
-    installed::{V0, V1},
-    manifest, stated,
-};
+use crate::{Failure, GLOBAL_NAMESPACE, OlmApi, Session, manifest, or_empty};
 
+const DEFAULT_POLL_INTERVAL: &str = "10m";
+
+/// How a CatalogSource or a ClusterCatalog is doing.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Health {
-    pub api: &'static str,
+    pub api: OlmApi,
+    /// Empty for a ClusterCatalog.
     pub namespace: String,
     pub name: String,
-    pub display_name: String,
-    pub source: String,
+    #[serde(serialize_with = "or_empty")]
+    pub display_name: Option<String>,
+    /// The address, image or ConfigMap that it is read from.
+    #[serde(serialize_with = "or_empty")]
+    pub source: Option<String>,
     pub ready: bool,
-    pub state: String,
+    #[serde(serialize_with = "or_empty")]
+    pub state: Option<String>,
     pub message: String,
-    pub created: String,
+    #[serde(serialize_with = "or_empty")]
+    pub created: Option<TimeText>,
 }
 
+impl Health {
+    fn of_source(CatalogSource { metadata, spec, status }: CatalogSource) -> Self {
+        // Upstream OLM does not record the generation.
+        let is_current = status.observed_generation == 0 || status.observed_generation == metadata.generation;
+        let message = match status.conditions.find(catalogsource::ConditionType::Serving) {
+            Some(serving) if status.message.is_empty() => serving.message.clone(),
+            _ => status.message.clone(),
+        };
+
+        Self {
+            api: OlmApi::V0,
+            namespace: metadata.namespace,
+            name: metadata.name,
+            display_name: spec.display_name,
+            source: spec.address.or(spec.image).or(spec.config_map),
+            ready: is_current && status.state() == Some(&ConnectionState::Ready),
+            state: status.state().map(ConnectionState::to_string),
+            message,
+            created: metadata.creation_timestamp,
+        }
+    }
+
+    fn of_cluster_catalog(ClusterCatalog { metadata, spec, status }: ClusterCatalog) -> Self {
+        let serving = status.conditions.find(clustercatalog::ConditionType::Serving);
+        let message = match status.conditions.find(clustercatalog::ConditionType::Progressing) {
+            Some(progress) if progress.reason != clustercatalog::Reason::Succeeded => progress.message.clone(),
+            _ => String::new(),
+        };
+
+        Self {
+            api: OlmApi::V1,
+            namespace: String::new(),
+            name: metadata.name,
+            display_name: None,
+            source: field::optional(spec.source.image.reference),
+            ready: serving.is_some_and(|serving| serving.is_true()),
+            state: serving.and_then(|serving| field::optional(&serving.reason)),
+            message,
+            created: metadata.creation_timestamp,
+        }
+    }
+}
+
+/// A request for a CatalogSource.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct NewCatalog {
     pub name: String,
-    /// Empty for the global one.
-    pub namespace: String,
+    /// The global namespace by default.
+    #[serde(deserialize_with = "non_empty")]
+    pub namespace: Option<String>,
     pub image: String,
-    pub display_name: String,
-    /// Empty for ten minutes.
-    pub poll_interval: String,
+    #[serde(deserialize_with = "non_empty")]
+    pub display_name: Option<String>,
+    #[serde(deserialize_with = "non_empty")]
+    pub poll_interval: Option<String>,
     pub priority: i64,
     pub secrets: Vec<String>,
 }
 
 impl NewCatalog {
     pub fn manifest(&self) -> Result<Value> {
+        let Self { name, image, .. } = self;
+        let interval = self.poll_interval.as_deref().unwrap_or(DEFAULT_POLL_INTERVAL);
+
         ensure!(
-            self.name.split('.').all(olm_api::meta::is_dns_label),
-            "{:?} is no catalog name; use lower-case letters, digits and inner dashes",
-            self.name
+            name.split('.').all(is_dns_label),
+            "{name:?} is no catalog name; use lower-case letters, digits and inner dashes"
         );
         ensure!(
-            !self.image.is_empty() && !self.image.contains([' ', '\t']) && !self.image.contains("://"),
-            "{:?} is no image; write it like registry.example.com/catalog:latest",
-            self.image
+            !image.is_empty() && !image.contains([' ', '\t']) && !image.contains("://"),
+            "{image:?} is no image; write it like registry.example.com/catalog:latest"
         );
-        let interval = if self.poll_interval.is_empty() { "10m" } else { &self.poll_interval };
         interval.parse::<GoDuration>().map_err(|cause| anyhow!(cause))?;
-        let spec = json!({"sourceType": "grpc", "image": self.image, "displayName": stated(&self.display_name),
-            "priority": (self.priority != 0).then_some(self.priority), "secrets": (!self.secrets.is_empty()).then_some(&self.secrets),
-            "updateStrategy": (!self.image.contains('@')).then(|| json!({"registryPoll": {"interval": interval}}))});
-        let namespace = if self.namespace.is_empty() { GLOBAL_NAMESPACE } else { &self.namespace };
-        Ok(manifest(&kind::CATALOG_SOURCE, Key::new(namespace, &self.name), spec))
+
+        let mut spec = json!({"sourceType": "grpc", "image": image, "displayName": self.display_name});
+        if self.priority != 0 {
+            spec["priority"] = json!(self.priority);
+        }
+        if !self.secrets.is_empty() {
+            spec["secrets"] = json!(self.secrets);
+        }
+        // An image that is named by its digest cannot change.
+        if !image.contains('@') {
+            spec["updateStrategy"] = json!({"registryPoll": {"interval": interval}});
+        }
+
+        let namespace = self.namespace.as_deref().unwrap_or(GLOBAL_NAMESPACE);
+        Ok(manifest(&kind::CATALOG_SOURCE, Key::new(namespace, name), spec))
     }
 }
 
 impl Session {
+    /// The catalogs of a namespace. An empty namespace means all, and ClusterCatalogs too.
     pub async fn catalogs(&self, namespace: &str) -> Result<Vec<Health>> {
-        let of_source = |CatalogSource { metadata, spec, status }| Health {
-            api: V0,
-            ready: status.state() == Some(&olm_api::catalogsource::ConnectionState::Ready)
-                && [0, metadata.generation].contains(&status.observed_generation),
-            state: field::text(&status.state()).into(),
-            message: Some(status.message.clone())
-                .filter(|it| !it.is_empty())
-                .or(status.conditions.find("Serving").map(|it| it.message.clone()))
-                .unwrap_or_default(),
-            source: [spec.address, spec.image, spec.config_map].into_iter().flatten().next().unwrap_or_default(),
-            display_name: spec.display_name.unwrap_or_default(),
-            namespace: metadata.namespace,
-            name: metadata.name,
-            created: field::text(&metadata.creation_timestamp).into(),
-        };
-        let of_cluster = |ClusterCatalog { metadata, spec, status }| Health {
-            api: V1,
-            ready: status.conditions.is_true("Serving"),
-            state: status.conditions.find("Serving").map(|it| it.reason.clone()).unwrap_or_default(),
-            message: status
-                .conditions
-                .find("Progressing")
-                .filter(|it| it.reason != "Succeeded")
-                .map(|it| it.message.clone())
-                .unwrap_or_default(),
-            source: spec.source.image.reference,
-            display_name: String::new(),
-            namespace: String::new(),
-            name: metadata.name,
-            created: field::text(&metadata.creation_timestamp).into(),
-        };
-        let (sources, clusters) = futures::try_join!(
-            self.all(&kind::CATALOG_SOURCE, namespace, ""),
-            self.any(&kind::CLUSTER_CATALOG, "", "")
+        let (sources, cluster_catalogs) = futures::try_join!(
+            self.list(&kind::CATALOG_SOURCE, namespace, ""),
+            self.list_if_allowed(&kind::CLUSTER_CATALOG, "", "")
         )?;
-        Ok(sources
-            .into_iter()
-            .map(of_source)
-            .chain(clusters.into_iter().filter(|_| namespace.is_empty()).map(of_cluster))
-            .collect())
+
+        let mut catalogs: Vec<Health> = sources.into_iter().map(Health::of_source).collect();
+        if namespace.is_empty() {
+            catalogs.extend(cluster_catalogs.into_iter().map(Health::of_cluster_catalog));
+        }
+        Ok(catalogs)
     }
 
     /// Adding the same catalog again is no error.
     pub async fn add_catalog(&self, new: &NewCatalog) -> Result<Key> {
         let wanted = new.manifest()?;
-        let (key, live) =
-            (Key::of(&wanted), self.client.get::<CatalogSource>(&kind::CATALOG_SOURCE, &Key::of(&wanted)).await?);
-        ensure!(
-            live.is_none_or(|it| field::text(&it.spec.image) == new.image),
-            "catalog {key} exists with another image; remove it first"
-        );
-        self.create_if_absent(&wanted).await.map(|()| key)
+        let key = Key::of(&wanted);
+
+        if let Some(live) = self.client.get::<CatalogSource>(&kind::CATALOG_SOURCE, &key).await? {
+            let has_same_image = live.spec.image.as_ref() == Some(&new.image);
+            ensure!(has_same_image, "catalog {key} exists with another image; remove it first");
+        }
+
+        self.create_if_absent(&wanted).await?;
+        Ok(key)
     }
 
-    /// A key with no namespace is a ClusterCatalog's. Operators that came from it keep running.
+    /// A key with no namespace is a ClusterCatalog's. Operators that came from the catalog keep running.
     pub async fn remove_catalog(&self, key: &Key) -> Result<()> {
         let kind = if key.namespace.is_empty() { kind::CLUSTER_CATALOG } else { kind::CATALOG_SOURCE };
-        let live: Partial = self
-            .client
-            .get(&kind, key)
-            .await?
-            .ok_or_else(|| Failure::NotFound(format!("there is no catalog {key}")))?;
+        let Some(live) = self.client.get::<Partial>(&kind, key).await? else {
+            bail!(Failure::NotFound(format!("there is no catalog {key}")));
+        };
+
         Ok(self.client.delete(&kind, &live.metadata).await?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::object;
+
+    #[test]
+    fn a_new_catalog_is_global_and_polled_unless_it_has_a_digest() {
+        let by_tag: NewCatalog = object(json!({"name": "main", "image": "example.com/c:1", "namespace": ""}));
+        let by_tag = by_tag.manifest().unwrap();
+        assert_eq!(Key::of(&by_tag), Key::new("olm", "main"));
+        assert_eq!(by_tag["spec"]["updateStrategy"], json!({"registryPoll": {"interval": "10m"}}));
+
+        let by_digest: NewCatalog = object(json!({"name": "main", "image": "example.com/c@sha256:1"}));
+        let expected = json!({"sourceType": "grpc", "image": "example.com/c@sha256:1"});
+        assert_eq!(by_digest.manifest().unwrap()["spec"], expected);
+    }
+
+    #[test]
+    fn a_catalog_source_is_ready_only_for_its_present_spec() {
+        let cases = [("READY", 2, true), ("READY", 0, true), ("READY", 1, false), ("CONNECTING", 2, false)];
+
+        for (state, observed, expected) in cases {
+            let status = json!({"connectionState": {"lastObservedState": state}, "observedGeneration": observed});
+            let source = object(json!({"metadata": {"generation": 2}, "status": status}));
+            assert_eq!(Health::of_source(source).ready, expected, "{status}");
+        }
     }
 }

@@ -1,113 +1,157 @@
 //! Installs a bundle that is in no catalog, by writing its InstallPlan.
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Result, bail, ensure};
 use olm_api::{
-    Key, ObjectRef, Subscription,
-    installplan::{self, BundleLookup, NO_CATALOG},
+    Csv, Key, ObjectRef, Subscription,
+    installplan::{self, Approval, BundleLookup, NO_CATALOG},
     json, kind,
 };
 use olm_catalog::{bundle::Directory, property};
-use olm_render::{hash, steps};
+use olm_render::{changes, hash, steps};
 use serde_json::{Value, json};
 
 use crate::{
     Session,
-    install::{Order, Planned, Transaction, default_namespace, targeting},
+    install::{Order, Planned, Transaction, default_namespace},
     manifest,
     obstacles::Arrival,
 };
 
 /// The most bytes of steps in a plan. etcd takes 1.5 MiB, and the daemon adds to it.
-const MAX_PLAN: usize = 1 << 20;
+const MAX_PLAN_SIZE: usize = 1 << 20;
+
+const SUGGESTED_NAMESPACE: &str = "operatorframework.io/suggested-namespace";
 
 impl Session {
-    /// `image` is where the bundle came from, by digest, if it came from a registry.
+    /// Writes nothing. `image` is where the bundle came from, by digest, if it came from a registry.
     pub async fn plan_bundle(&self, bundle: &Directory, image: Option<&str>, order: &Order) -> Result<Transaction> {
         let Directory { content, package, properties, .. } = bundle;
-        let suggested = content.csv.metadata.annotation("operatorframework.io/suggested-namespace");
-        let namespace =
-            if order.namespace.is_empty() { default_namespace(package, suggested) } else { order.namespace.clone() };
-        let (name, csvs) = (content.name(), self.csvs(&namespace).await?);
-        if csvs.iter().any(|it| it.metadata.name == name) {
-            return Ok(Transaction { namespace, name: name.into(), resumes: true, ..Transaction::default() });
+        let name = content.name();
+        let namespace = match &order.namespace {
+            Some(namespace) => namespace.clone(),
+            None => default_namespace(package, content.csv.metadata.annotation(SUGGESTED_NAMESPACE)),
+        };
+
+        let csvs = self.csvs(&namespace).await?;
+        if csvs.iter().any(|csv| csv.metadata.name == name) {
+            return Ok(Transaction::resuming(namespace, name));
         }
-        let subscriptions: Vec<Subscription> = self.all(&kind::SUBSCRIPTION, &namespace, "").await?;
+
+        let subscriptions: Vec<Subscription> = self.list(&kind::SUBSCRIPTION, &namespace, "").await?;
         ensure!(
-            subscriptions.iter().all(|it| it.spec.name != *package),
+            subscriptions.iter().all(|subscription| subscription.spec.name != *package),
             "a Subscription installs {package} in {namespace}; uninstall it first"
         );
-        let old = csvs.iter().find(|csv| {
-            olm_resolver::Installed::of(csv, None).package == *package && !csvs.iter().any(|it| it.replaces(csv))
-        });
-        let mut transaction = self.make_room(&namespace, order.watch.as_deref(), &content.csv.spec).await?;
 
-        let (replaces, annotation) = (old.map_or("", |it| &it.metadata.name), property::annotation(properties));
-        let arrival = Arrival { content, properties: annotation.clone(), replaces: replaces.into() };
-        transaction.warnings = self.check_install(targeting(&namespace, &transaction.watch), &[arrival]).await?;
-
-        let (catalog, mut objects) = (Key::new(&namespace, NO_CATALOG), steps::objects(content, &namespace));
-        objects.iter_mut().take(1).for_each(|csv| steps::stamp(csv, replaces, &annotation));
-        let mut status = installplan::Status {
-            phase: Some(installplan::Phase::Installing),
-            catalog_sources: Some(Vec::new()),
-            ..Default::default()
-        };
-        status.plan = objects.iter().map(|object| steps::step(name, &catalog, object, object.to_string())).collect();
-        let size = json::of(&status).to_string().len();
-        if size > MAX_PLAN {
-            let advice =
-                "push it to a registry with `kubectl olm bundle build` and `bundle push`, and install the image";
-            let path = image.with_context(|| {
-                format!("the bundle takes {} KiB, and an InstallPlan holds {}; {advice}", size >> 10, MAX_PLAN >> 10)
-            })?;
-            let catalog_source_ref =
-                ObjectRef { namespace: namespace.clone(), name: NO_CATALOG.into(), ..ObjectRef::default() };
-            let lookup = BundleLookup {
-                path: path.into(),
-                identifier: name.into(),
-                replaces: replaces.into(),
-                properties: annotation,
-                catalog_source_ref,
-                conditions: Vec::new(),
-            };
-            (status.plan, status.bundle_lookups) = (Vec::new(), vec![lookup]);
-        }
-        let spec = json!({"approval": "Automatic", "approved": true, "clusterServiceVersionNames": [name]});
-        let mut plan =
-            manifest(&kind::INSTALL_PLAN, Key::new(&namespace, &format!("install-{:.8}", hash::sha256(name))), spec);
-        plan["status"] = json::of(&status);
-        transaction.manifests.push(plan);
-
-        let own = olm_resolver::Installed {
-            name: name.into(),
+        let replaced = newest_of_package(&csvs, package);
+        let arrival = Arrival {
             package: package.clone(),
-            version: None,
-            properties: properties.clone(),
+            content: content.clone(),
+            properties: property::annotation(properties),
+            replaces: replaced.map(|csv| csv.metadata.name.clone()),
         };
-        let present: Vec<_> = csvs.iter().map(|csv| olm_resolver::Installed::of(csv, None)).collect();
-        transaction.partial = own
-            .unmet(&present)
-            .iter()
-            .map(|need| format!("it needs an operator {need}, which this does not install"))
-            .collect();
-        transaction.changes =
-            olm_render::changes::arrange(self.changes(content, old, transaction.watch.is_empty()).await);
-        let planned = Planned {
+
+        let mut transaction = self.plan_placement(&namespace, order.watch.as_deref(), &content.csv.spec).await?;
+        let group = transaction.group();
+        let is_global = group.is_global();
+
+        transaction.name = name.into();
+        transaction.warnings = self.check_install(group, std::slice::from_ref(&arrival)).await?;
+        transaction.manifests.push(plan_manifest(&arrival, &namespace, image)?);
+        transaction.partial = unmet_dependencies(bundle, &csvs);
+        transaction.changes = changes::arrange(self.changes(content, replaced, is_global).await);
+        transaction.packages.push(Planned {
             package: package.clone(),
             csv: name.into(),
             version: content.version(),
             channel: String::new(),
             catalog: String::new(),
             dependency: false,
-        };
-        Ok(Transaction { name: name.into(), packages: vec![planned], ..transaction })
+        });
+        Ok(transaction)
     }
 
-    /// A plan of the same name is left from an earlier install of the same version.
+    /// Creates an InstallPlan with its status, which holds the steps.
     pub(crate) async fn start_plan(&self, plan: &Value) -> Result<()> {
+        // A plan of the same name is left from an earlier install of the same version.
         self.client.delete(&kind::INSTALL_PLAN, &json::decode(&plan["metadata"])?).await?;
+
         self.create_if_absent(plan).await?;
         self.client.patch_status(&kind::INSTALL_PLAN, &Key::of(plan), &json!({"status": plan["status"]})).await?;
         Ok(())
     }
+}
+
+fn newest_of_package<'a>(csvs: &'a [Csv], package: &str) -> Option<&'a Csv> {
+    csvs.iter().find(|csv| {
+        let is_replaced = csvs.iter().any(|other| other.replaces(csv));
+        !is_replaced && olm_resolver::Installed::of(csv, None).package == package
+    })
+}
+
+fn unmet_dependencies(bundle: &Directory, csvs: &[Csv]) -> Vec<String> {
+    let arriving = olm_resolver::Installed {
+        name: bundle.content.name().into(),
+        package: bundle.package.clone(),
+        version: None,
+        properties: bundle.properties.clone(),
+    };
+    let present: Vec<_> = csvs.iter().map(|csv| olm_resolver::Installed::of(csv, None)).collect();
+
+    let unmet = arriving.unmet(&present);
+    unmet.iter().map(|need| format!("it needs an operator {need}, which this does not install")).collect()
+}
+
+fn plan_manifest(arrival: &Arrival, namespace: &str, image: Option<&str>) -> Result<Value> {
+    let csv_name = arrival.content.name();
+    let key = Key::new(namespace, &format!("install-{:.8}", hash::sha256(csv_name)));
+    let spec = json!({"approval": Approval::Automatic, "approved": true, "clusterServiceVersionNames": [csv_name]});
+
+    let mut plan = manifest(&kind::INSTALL_PLAN, key, spec);
+    plan["status"] = json::of(&plan_status(arrival, namespace, image)?);
+    Ok(plan)
+}
+
+/// A status with the bundle's objects as its steps. If they do not fit, it has the daemon pull the image instead.
+fn plan_status(arrival: &Arrival, namespace: &str, image: Option<&str>) -> Result<installplan::Status> {
+    let csv_name = arrival.content.name();
+    let replaces = arrival.replaces.as_deref().unwrap_or_default();
+    let catalog = Key::new(namespace, NO_CATALOG);
+
+    let mut objects = steps::objects(&arrival.content, namespace);
+    if let Some(csv) = objects.first_mut() {
+        steps::stamp(csv, replaces, &arrival.properties);
+    }
+
+    let mut status = installplan::Status {
+        phase: Some(installplan::Phase::Installing),
+        catalog_sources: Some(Vec::new()),
+        plan: objects.iter().map(|object| steps::step(csv_name, &catalog, object, object.to_string())).collect(),
+        ..installplan::Status::default()
+    };
+
+    let size = json::of(&status).to_string().len();
+    if size <= MAX_PLAN_SIZE {
+        return Ok(status);
+    }
+
+    let Some(image) = image else {
+        bail!(
+            "the bundle takes {} KiB, and an InstallPlan holds {}; \
+             push it to a registry with `kubectl olm bundle build` and `bundle push`, and install the image",
+            size / 1024,
+            MAX_PLAN_SIZE / 1024
+        );
+    };
+
+    status.plan.clear();
+    status.bundle_lookups.push(BundleLookup {
+        path: image.into(),
+        identifier: csv_name.into(),
+        replaces: replaces.into(),
+        properties: arrival.properties.clone(),
+        catalog_source_ref: ObjectRef { namespace: catalog.namespace, name: catalog.name, ..ObjectRef::default() },
+        conditions: Vec::new(),
+    });
+    Ok(status)
 }

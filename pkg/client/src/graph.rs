@@ -4,58 +4,93 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, stream};
-use olm_api::{Json, json};
-use olm_catalog::{Builder, Content, Entry, Property, fbc, lenient_version, property};
+use olm_api::{Json, csv, json};
+use olm_catalog::{Builder, Content, Entry, Format, Property, fbc, lenient_version, property};
 use olm_resolver::Source;
+use olm_runtime::client::escape;
 use serde_json::{Value, json};
 
-use crate::{Session, packages::Listed};
+use crate::{
+    Session,
+    packages::{Head, Listed},
+};
 
-pub(crate) struct Graph {
-    value: Value,
-    /// False where the server is upstream's, which shows only what is at the head of each channel.
-    pub is_exact: bool,
+const CONCURRENT_REQUESTS: usize = 16;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Precision {
+    /// The package server is this daemon's, and has served the catalog's own edges and properties.
+    Exact,
+    /// The package server is upstream's, which shows only what is at the head of each channel.
+    Approximate,
 }
 
-/// A graph in which each version replaces the next lower, and only heads have properties.
-fn approximate(listed: &Listed) -> Value {
-    let (mut channels, mut bundles) = (Vec::new(), BTreeMap::new());
-    for channel in &listed.channels {
-        let older = channel.entries.iter().filter(|it| it.name != channel.head_name).map(|it| (&it.name, &it.version));
-        let versions: Vec<_> = [(&channel.head_name, &channel.head.version)].into_iter().chain(older).collect();
-        let entry =
-            |index: usize| json!({"name": versions[index].0, "replaces": versions.get(index + 1).map(|it| it.0)});
-        channels.push(json!({"name": channel.name, "entries": (0..versions.len()).map(entry).collect::<Vec<_>>()}));
-        let (customresourcedefinitions, apiservicedefinitions) =
-            (channel.head.customresourcedefinitions.clone(), channel.head.apiservicedefinitions.clone());
-        let apis = property::of_spec(&olm_api::csv::Spec {
-            customresourcedefinitions,
-            apiservicedefinitions,
-            ..Default::default()
-        });
-        for (name, version) in versions {
-            let own = Property::package(
-                &listed.package_name,
-                &lenient_version(version).map_or("0.0.0".into(), |it| it.to_string()),
-            );
-            let properties: Vec<_> =
-                apis.iter().filter(|_| *name == channel.head_name).chain([&own]).map(Property::to_json).collect();
-            if *name == channel.head_name || !bundles.contains_key(name) {
-                bundles.insert(name, json!({"name": name, "properties": properties}));
-            }
-        }
-    }
-    json!({"channels": channels, "bundles": bundles.into_values().collect::<Vec<_>>()})
+/// The channels and bundles of one package, as the `graph` subresource of its PackageManifest has them.
+pub(crate) struct Graph {
+    document: Value,
+    pub precision: Precision,
+}
+
+/// Catalogs for the resolver.
+pub(crate) struct Catalogs {
+    pub sources: Vec<Source>,
+    pub precision: Precision,
+}
+
+struct Package<'a> {
+    listed: &'a Listed,
+    graph: Graph,
 }
 
 impl Graph {
-    fn bundle(&self, name: &str) -> &Value {
-        self.value.list("/bundles").iter().find(|it| it["name"] == name).unwrap_or(&Value::Null)
+    /// A graph in which each version replaces the next lower, and only heads have APIs.
+    fn approximate(listed: &Listed) -> Self {
+        let mut channels = Vec::new();
+        let mut bundles = BTreeMap::new();
+
+        for channel in &listed.channels {
+            let head_name = &channel.head_name;
+            let head = bundle_document(listed, head_name, &channel.head.version, api_properties(&channel.head));
+            bundles.insert(head_name, head);
+
+            let mut names = vec![head_name];
+            for older in channel.entries.iter().filter(|entry| entry.name != *head_name) {
+                names.push(&older.name);
+
+                // It may be the head of another channel, and then it keeps its APIs.
+                bundles
+                    .entry(&older.name)
+                    .or_insert_with(|| bundle_document(listed, &older.name, &older.version, Vec::new()));
+            }
+
+            let mut entries = Vec::new();
+            for (index, name) in names.iter().enumerate() {
+                entries.push(json!({"name": name, "replaces": names.get(index + 1)}));
+            }
+            channels.push(json!({"name": channel.name, "entries": entries}));
+        }
+
+        let bundles: Vec<Value> = bundles.into_values().collect();
+        Self { document: json!({"channels": channels, "bundles": bundles}), precision: Precision::Approximate }
     }
 
-    pub fn entries(&self, channel: &str) -> Vec<Entry> {
-        let found = self.value.list("/channels").iter().find(|it| it["name"] == channel);
-        found.and_then(|it| json::decode(&it["entries"]).ok()).unwrap_or_default()
+    fn channels(&self) -> &[Value] {
+        self.document.list("/channels")
+    }
+
+    fn bundles(&self) -> &[Value] {
+        self.document.list("/bundles")
+    }
+
+    fn bundle(&self, name: &str) -> &Value {
+        self.bundles().iter().find(|bundle| bundle["name"] == name).unwrap_or(&Value::Null)
+    }
+
+    pub fn entries(&self, channel_name: &str) -> Vec<Entry> {
+        match self.channels().iter().find(|channel| channel["name"] == channel_name) {
+            Some(channel) => json::decode(&channel["entries"]).unwrap_or_default(),
+            None => Vec::new(),
+        }
     }
 
     pub fn properties(&self, bundle: &str) -> Vec<Property> {
@@ -67,80 +102,143 @@ impl Graph {
         Content::new(self.bundle(bundle).list("/manifests").to_vec()).ok()
     }
 
+    /// Why there is no [`Self::content`].
     pub fn why_partial(&self, bundle: &str) -> String {
-        match self.is_exact {
-            true => format!("the rights, CRDs and images of {bundle} are not shown: its bundle could not be pulled"),
-            false => {
+        match self.precision {
+            Precision::Exact => {
+                format!("the rights, CRDs and images of {bundle} are not shown: its bundle could not be pulled")
+            }
+            Precision::Approximate => {
                 "this cluster's package server shows neither rights, nor upgrade edges, nor dependencies on packages"
                     .into()
             }
         }
     }
 
+    /// The properties by which any of its bundles asks for another operator.
     fn dependencies(&self) -> impl Iterator<Item = &Value> {
-        let all = self.value.list("/bundles").iter().flat_map(|it| it.list("/properties"));
-        all.filter(|it| it.text("/type").ends_with(".required") || it["type"] == property::CONSTRAINT)
-    }
+        let properties = self.bundles().iter().flat_map(|bundle| bundle.list("/properties"));
 
-    fn documents(&self, listed: &Listed) -> Vec<Value> {
-        let package = &listed.package_name;
-        let channels = self
-            .value
-            .list("/channels")
-            .iter()
-            .map(|it| fbc::channel(package, it.text("/name"), &self.entries(it.text("/name"))));
-        let bundles = self.value.list("/bundles").iter().map(|it| json!({"schema": "olm.bundle", "package": package, "name": it["name"], "image": "unused", "properties": it["properties"]}));
-        channels.chain(bundles).chain([fbc::package(package, &listed.default_channel)]).collect()
+        properties.filter(|property| {
+            let type_ = property.text("/type");
+            type_.ends_with(".required") || type_ == property::CONSTRAINT
+        })
     }
 }
 
+fn api_properties(head: &Head) -> Vec<Property> {
+    property::of_spec(&csv::Spec {
+        customresourcedefinitions: head.customresourcedefinitions.clone(),
+        apiservicedefinitions: head.apiservicedefinitions.clone(),
+        ..csv::Spec::default()
+    })
+}
+
+fn bundle_document(listed: &Listed, name: &str, version: &str, mut properties: Vec<Property>) -> Value {
+    let version = lenient_version(version).map_or("0.0.0".into(), |version| version.to_string());
+    properties.push(Property::package(&listed.package_name, &version));
+
+    let properties: Vec<Value> = properties.iter().map(Property::to_json).collect();
+    json!({"name": name, "properties": properties})
+}
+
+impl Package<'_> {
+    /// The package as the documents of a file-based catalog.
+    fn documents(&self) -> Vec<Value> {
+        let package = &self.listed.package_name;
+        let mut documents = Vec::new();
+
+        for channel in self.graph.channels() {
+            let name = channel.text("/name");
+            documents.push(fbc::channel(package, name, &self.graph.entries(name)));
+        }
+        for bundle in self.graph.bundles() {
+            documents.push(json!({
+                "schema": "olm.bundle",
+                "package": package,
+                "name": bundle["name"],
+                "image": "unused",
+                "properties": bundle["properties"],
+            }));
+        }
+
+        documents.push(fbc::package(package, &self.listed.default_channel));
+        documents
+    }
+}
+
+/// Builds one catalog from its packages. Each of their graphs states the catalog's format and priority.
+fn source_of(first: &Package, packages: &[Package]) -> Result<Source> {
+    let catalog = &first.graph.document;
+    let format = if catalog["fileBased"] == true { Format::FileBased } else { Format::Converted };
+
+    let mut builder = Builder::new(&std::env::temp_dir(), format)?;
+    for package in packages {
+        builder.add_package(&package.listed.package_name, Ok(package.documents()));
+    }
+
+    Ok(Source {
+        key: first.listed.catalog(),
+        priority: catalog["priority"].as_i64().unwrap_or(0),
+        catalog: builder.finish()?.into(),
+    })
+}
+
 impl Session {
-    /// `bundle` names the one whose manifests are wanted, if any.
-    pub(crate) async fn graph(&self, listed: &Listed, bundle: &str) -> Result<Graph> {
-        let path = format!("{}&bundle={}", listed.path("/graph"), olm_runtime::client::escape(bundle));
+    /// A package's graph, with the manifests of one bundle if that is named.
+    pub(crate) async fn graph(&self, listed: &Listed, bundle: Option<&str>) -> Result<Graph> {
+        let path = format!("{}&bundle={}", listed.path("/graph"), escape(bundle.unwrap_or_default()));
+
         match self.client.get_path::<Value>(&path).await {
-            Ok(value) => Ok(Graph { value, is_exact: true }),
-            Err(error) if error.is_not_found() || error.is_forbidden() => {
-                Ok(Graph { value: approximate(listed), is_exact: false })
-            }
+            Ok(document) => Ok(Graph { document, precision: Precision::Exact }),
+            Err(error) if error.is_not_found() || error.is_forbidden() => Ok(Graph::approximate(listed)),
             Err(error) => Err(error.into()),
         }
     }
 
-    /// Catalogs of the packages named and of whatever could meet their dependencies, and whether they are exact.
-    pub(crate) async fn sources(&self, all: &[Listed], mut wanted: BTreeSet<String>) -> Result<(Vec<Source>, bool)> {
-        let (mut graphs, mut rest, mut everything) = (Vec::new(), Vec::from_iter(all), false);
-        loop {
-            let next: Vec<_> = rest.extract_if(.., |it| everything || wanted.contains(&it.package_name)).collect();
-            if next.is_empty() {
-                break;
-            }
-            let requests: Vec<_> = next.iter().map(|it| self.graph(it, "")).collect();
-            let fetched: Vec<Graph> = stream::iter(requests).buffered(16).try_collect().await?;
-            for dependency in fetched.iter().flat_map(Graph::dependencies) {
-                everything |= dependency["type"] != property::PACKAGE_REQUIRED;
-                wanted.insert(dependency.text("/value/packageName").into());
-            }
-            graphs.extend(next.into_iter().zip(fetched));
-        }
-        graphs.sort_by_key(|(listed, _)| listed.catalog());
+    /// Catalogs that hold a package and whatever could meet its dependencies.
+    pub(crate) async fn catalogs_for(&self, visible: &[Listed], package: &str) -> Result<Catalogs> {
+        let mut packages = self.with_dependencies(visible, package).await?;
+        packages.sort_by_key(|package| package.listed.catalog());
+
         let mut sources = Vec::new();
-        for own in graphs.chunk_by(|a, b| a.0.catalog() == b.0.catalog()) {
-            let (first, graph) = &own[0];
-            let format = if graph.value["fileBased"] == true {
-                olm_catalog::Format::FileBased
-            } else {
-                olm_catalog::Format::Converted
-            };
-            let mut builder = Builder::new(&std::env::temp_dir(), format)?;
-            own.iter()
-                .for_each(|(listed, graph)| builder.add_package(&listed.package_name, Ok(graph.documents(listed))));
-            sources.push(Source {
-                key: first.catalog(),
-                priority: graph.value["priority"].as_i64().unwrap_or(0),
-                catalog: builder.finish()?.into(),
-            });
+        for of_one_catalog in packages.chunk_by(|left, right| left.listed.catalog() == right.listed.catalog()) {
+            sources.push(source_of(&of_one_catalog[0], of_one_catalog)?);
         }
-        Ok((sources, graphs.iter().all(|(_, graph)| graph.is_exact)))
+
+        let is_exact = packages.iter().all(|package| package.graph.precision == Precision::Exact);
+        Ok(Catalogs { sources, precision: if is_exact { Precision::Exact } else { Precision::Approximate } })
+    }
+
+    /// Fetches the graphs of a package, then those of its dependencies, and so on.
+    async fn with_dependencies<'a>(&self, visible: &'a [Listed], package: &str) -> Result<Vec<Package<'a>>> {
+        let mut wanted = BTreeSet::from([package.to_owned()]);
+        let mut wants_all = false;
+        let mut remaining: Vec<&Listed> = visible.iter().collect();
+        let mut packages = Vec::new();
+
+        loop {
+            let batch: Vec<&Listed> =
+                remaining.extract_if(.., |listed| wants_all || wanted.contains(&listed.package_name)).collect();
+            if batch.is_empty() {
+                return Ok(packages);
+            }
+
+            let requests: Vec<_> = batch.iter().map(|listed| self.graph(listed, None)).collect();
+            let graphs: Vec<Graph> = stream::iter(requests).buffered(CONCURRENT_REQUESTS).try_collect().await?;
+
+            for dependency in graphs.iter().flat_map(Graph::dependencies) {
+                if dependency["type"] == property::PACKAGE_REQUIRED {
+                    wanted.insert(dependency.text("/value/packageName").into());
+                } else {
+                    // Any package could provide an API, or meet a constraint.
+                    wants_all = true;
+                }
+            }
+
+            for (listed, graph) in batch.into_iter().zip(graphs) {
+                packages.push(Package { listed, graph });
+            }
+        }
     }
 }

@@ -1,5 +1,10 @@
-//! What admins do to operators, through the Kubernetes API alone. The command line and the console both use this, and
-//! it uses the daemon's resolver and renderer, so a preview and the real run cannot disagree.
+//! What admins do to operators, through the Kubernetes API alone.
+//!
+//! The command line and the console both use this crate. It uses the daemon's resolver, renderer and rules, so a preview
+//! and the real run cannot disagree.
+//!
+//! Every request is made by a method of [`Session`]. What follows from the objects that were read is decided by plain
+//! functions beside those methods, which are tested without a cluster.
 
 pub mod catalogs;
 pub mod direct;
@@ -9,18 +14,19 @@ pub mod installed;
 pub mod migrate;
 mod obstacles;
 pub mod packages;
+pub mod progress;
 pub mod redirect;
+mod session;
 pub mod takeover;
 pub mod uninstall;
 pub mod upgrade;
 
-use std::time::{Duration, Instant};
+use std::fmt;
 
-use anyhow::{Context as _, Result, bail};
-use olm_api::{Csv, Json, Key, Kind, Meta, StringMap, builtin::Partial, json, kind};
-use olm_runtime::{ApiError, Client, GoDuration, client::found};
-use serde::de::DeserializeOwned;
+use olm_api::{Key, Kind, StringMap, field};
+use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
+pub use session::{Check, Session};
 
 /// The namespace whose catalogs every namespace sees, in a stock install.
 pub const GLOBAL_NAMESPACE: &str = "olm";
@@ -38,100 +44,48 @@ pub enum Failure {
     NotReady(String),
 }
 
-#[derive(Clone)]
-pub struct Session {
-    pub client: Client,
-    /// The name of the kubeconfig's context.
-    pub context: String,
-    /// The namespace of the kubeconfig's context.
-    pub namespace: String,
-    /// How long to wait for the cluster.
-    pub timeout: Duration,
+/// Which of OLM's two APIs an operator or a catalog belongs to.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum OlmApi {
+    /// Subscriptions, CSVs and CatalogSources.
+    #[default]
+    V0,
+    /// ClusterExtensions and ClusterCatalogs.
+    V1,
 }
 
-impl Session {
-    /// Nothing if the cluster does not serve the kind. An empty namespace means all, or else the user's own.
-    pub async fn all<T: DeserializeOwned>(&self, kind: &Kind, namespace: &str, labels: &str) -> Result<Vec<T>> {
-        let listed = match self.client.list(kind, namespace, labels).await {
-            Err(error) if error.is_forbidden() && namespace.is_empty() && kind.namespaced => {
-                self.client.list(kind, &self.namespace, labels).await
-            }
-            other => other,
-        };
-        Ok(found(listed)?.iter().flatten().filter_map(|it| json::decode(it).ok()).collect())
+impl OlmApi {
+    pub fn from_name(name: &str) -> Option<Self> {
+        [Self::V0, Self::V1].into_iter().find(|api| api.as_str() == name)
     }
 
-    /// As [`Self::all`], for what only adds to an answer: being forbidden gives nothing.
-    pub async fn any<T: DeserializeOwned>(&self, kind: &Kind, namespace: &str, labels: &str) -> Result<Vec<T>> {
-        match self.all(kind, namespace, labels).await {
-            Err(error) if error.downcast_ref().is_some_and(ApiError::is_forbidden) => Ok(Vec::new()),
-            other => other,
-        }
-    }
-
-    /// The CSVs that run, without copies.
-    pub async fn csvs(&self, namespace: &str) -> Result<Vec<Csv>> {
-        self.all(&kind::CSV, namespace, "!olm.copiedFrom").await
-    }
-
-    /// Repeats a check, which returns what it still waits for, until it passes.
-    pub async fn wait<T, F: Future<Output = Result<Result<T, String>>>>(
-        &self,
-        mut check: impl FnMut() -> F,
-    ) -> Result<T> {
-        let started = Instant::now();
-        loop {
-            match check().await? {
-                Ok(value) => return Ok(value),
-                Err(what) if started.elapsed() > self.timeout => {
-                    bail!(Failure::NotReady(format!("gave up after {} waiting for {what}", GoDuration(self.timeout))))
-                }
-                Err(_) => {
-                    tokio::time::sleep(
-                        (started.elapsed() / 10).clamp(Duration::from_millis(50), Duration::from_secs(1)),
-                    )
-                    .await
-                }
-            }
-        }
-    }
-
-    pub async fn wait_gone(&self, kind: &Kind, object: &Meta) -> Result<()> {
-        self.wait(|| async {
-            let live =
-                self.client.get::<Partial>(kind, &object.key()).await?.filter(|it| it.metadata.uid == object.uid);
-            Ok(live.map_or(Ok(()), |it| {
-                Err(format!("{} {} to go; its finalizers are {:?}", kind.kind, object.key(), it.metadata.finalizers))
-            }))
-        })
-        .await
-    }
-
-    /// Creates an object of a built-in or OLM kind, unless it exists.
-    pub async fn create_if_absent(&self, object: &Value) -> Result<()> {
-        let kind = self
-            .client
-            .discover(object.text("/apiVersion"), object.text("/kind"))
-            .await?
-            .context("its kind is not served")?;
-        match self.client.create(&kind, object).await {
-            Err(error) if error.is_unknown_kind() && kind.group().contains("operator") => {
-                bail!("the cluster does not serve {}; is OLM installed?", kind.crd_name())
-            }
-            Err(error) if !error.is_conflict() => {
-                Err(error).with_context(|| format!("cannot create {} {}", kind.kind, Key::of(object)))
-            }
-            _ => Ok(()),
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::V0 => "v0",
+            Self::V1 => "v1",
         }
     }
 }
 
-/// An object with only a name and a spec.
+impl fmt::Display for OlmApi {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(self.as_str())
+    }
+}
+
+/// An object with only a name and a spec. Fields that are null are left out.
 fn manifest(kind: &Kind, key: Key, spec: Value) -> Value {
     olm_render::object(kind, olm_render::meta(key, StringMap::new()), json!({"spec": spec}))
 }
 
-/// Text, or null for none.
-fn stated(text: &str) -> Value {
-    if text.is_empty() { Value::Null } else { text.into() }
+/// Writes an absent value as `""`, which is what the console and the readers of `-o json` expect.
+fn or_empty<T: AsRef<str>, S: Serializer>(value: &Option<T>, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(field::text(value))
+}
+
+/// A typed object, for a test.
+#[cfg(test)]
+fn object<T: serde::de::DeserializeOwned>(value: Value) -> T {
+    olm_api::json::decode(&value).unwrap()
 }

@@ -34,7 +34,7 @@ impl Session {
     /// The installs that the user may see.
     pub(crate) async fn census(&self) -> Result<Census> {
         let csvs = self.csvs("").await?;
-        let extensions: Vec<ClusterExtension> = self.any(&kind::CLUSTER_EXTENSION, "", "").await?;
+        let extensions: Vec<ClusterExtension> = self.list_if_allowed(&kind::CLUSTER_EXTENSION, "", "").await?;
 
         Ok(Census {
             csvs: csvs.into_iter().map(Arc::new).collect(),
@@ -72,8 +72,12 @@ impl Session {
         }
 
         let name = Key::of(wanted).name;
-        let invalid = review.invalid_resource(&name).filter(|_| !crd::has_conversion_webhook(wanted));
-        invalid.or_else(|| review.data_loss(&name, &claimant.bundle, Loss::Refused))
+        if !crd::has_conversion_webhook(wanted)
+            && let Some(invalid) = review.invalid_resource(&name)
+        {
+            return Some(invalid);
+        }
+        review.data_loss(&name, &claimant.bundle, Loss::Refused)
     }
 
     async fn object_obstacle(
@@ -106,15 +110,18 @@ impl Session {
         })
     }
 
-    async fn obstacles(&self, site: &Site, arrival: &Arrival<'_>) -> Result<Vec<Obstacle>> {
+    async fn obstacles(&self, site: &Site, arrival: &Arrival) -> Result<Vec<Obstacle>> {
         let csv = arrival.csv(&site.group.metadata.namespace);
         let mut obstacles = self.unfitness(site, &csv).await?;
 
-        for mut manifest in steps::objects(arrival.content, &csv.metadata.namespace) {
+        for mut manifest in steps::objects(&arrival.content, &csv.metadata.namespace) {
             convert::modernize(&mut manifest);
-            let kind = self.client.discover(manifest.text("/apiVersion"), manifest.text("/kind")).await?;
+            let kind = self.kind_of(&manifest).await?;
 
-            if let Some(kind) = kind.filter(|kind| !is_csv(&manifest) && *kind != kind::SUBSCRIPTION) {
+            if let Some(kind) = kind
+                && !is_csv(&manifest)
+                && kind != kind::SUBSCRIPTION
+            {
                 obstacles.extend(self.object_obstacle(site, &csv, &kind, manifest).await?);
             }
         }
@@ -127,12 +134,8 @@ impl Session {
     /// Fails if the daemon would hold or refuse the install of these bundles for a group with these targets.
     ///
     /// A loss of values is the admin's to accept, so it is returned as a warning and is no failure.
-    pub(crate) async fn check_install(
-        &self,
-        mut group: OperatorGroup,
-        arrivals: &[Arrival<'_>],
-    ) -> Result<Vec<String>> {
-        let groups: Vec<OperatorGroup> = self.any(&kind::OPERATOR_GROUP, "", "").await?;
+    pub(crate) async fn check_install(&self, mut group: OperatorGroup, arrivals: &[Arrival]) -> Result<Vec<String>> {
+        let groups: Vec<OperatorGroup> = self.list_if_allowed(&kind::OPERATOR_GROUP, "", "").await?;
         if let Some(existing) = groups.iter().find(|other| other.metadata.namespace == group.metadata.namespace) {
             group.metadata = existing.metadata.clone();
             group.spec = existing.spec.clone();
@@ -164,22 +167,23 @@ impl Session {
 }
 
 /// A bundle that is about to be installed, with what its plan will record on the CSV.
-pub(crate) struct Arrival<'a> {
-    pub content: &'a Content,
+pub(crate) struct Arrival {
+    pub package: String,
+    pub content: Content,
     /// The annotation of its properties, which names its package.
     pub properties: String,
-    /// The CSV that it replaces, or nothing.
-    pub replaces: String,
+    /// The installed CSV that it replaces.
+    pub replaces: Option<String>,
 }
 
-impl Arrival<'_> {
+impl Arrival {
     fn csv(&self, namespace: &str) -> Csv {
         let mut csv = self.content.csv.clone();
 
         csv.metadata.namespace = namespace.into();
         csv.metadata.annotations.insert(olm_api::labels::PROPERTIES.into(), self.properties.clone());
-        if !self.replaces.is_empty() {
-            csv.spec.replaces = Some(self.replaces.clone());
+        if let Some(replaced) = &self.replaces {
+            csv.spec.replaces = Some(replaced.clone());
         }
         csv
     }

@@ -1,293 +1,185 @@
-//! Replaces a running upstream OLM by the daemon, and goes back. Each step can be repeated.
+//! Replaces a running upstream OLM by the daemon. Each step can be repeated.
+//!
+//! `deployments` starts and stops the two, and `give_back` goes the other way.
+
+mod deployments;
+mod give_back;
 
 use std::collections::BTreeSet;
 
-use anyhow::{Context as _, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
+use deployments::{CATALOG_OPERATOR, DAEMON, OLM_OPERATOR, olm_key};
 use olm_api::{
-    ClusterExtension, Conditions, InstallPlan, Json, Key, Subscription,
-    builtin::{Deployment, Partial, Pod},
-    installplan, kind, labels,
+    Key,
+    builtin::{ApiService, Partial},
+    field, kind,
+    takeover::{API_SERVICE, V1_NAMESPACE},
 };
-use olm_catalog::document;
-use olm_runtime::client::found;
-use serde_json::{Value, json};
 
-use crate::{GLOBAL_NAMESPACE, Session};
+use crate::{Check, GLOBAL_NAMESPACE, Session, installed::Installed, upgrade::is_managed_by_daemon};
 
-const DAEMON: &str = "olm-controller-manager";
-const UPSTREAM: [&str; 2] = ["olm-operator", "catalog-operator"];
-/// On upstream's Deployments: how many pods they had.
-const REPLICAS: &str = "olm.operatorframework.io/replicas-before-takeover";
-const QUICKSTART: &str = include_str!("../../../deploy/quickstart/olm.yaml");
-const STOCK_IMAGE: &str = "localhost/olm-controller-manager:latest";
+/// The name of the CSV by which upstream runs its package server. It is no operator of the user's.
+const PACKAGE_SERVER: &str = "packageserver";
 
+/// How the daemon comes to run.
 pub enum Daemon<'a> {
-    /// Deploy this image, with these further flags.
-    Deploy(&'a str, &'a [String]),
-    /// The daemon's Deployment exists.
+    /// It is to be deployed from an image, with further flags.
+    Deploy { image: &'a str, flags: &'a [String] },
+    /// Its Deployment exists.
     Deployed,
     /// It runs some other way, with `--controllers=*,takeover`.
     Elsewhere,
 }
 
-fn own(name: &str) -> Key {
-    Key::new(GLOBAL_NAMESPACE, name)
-}
+/// What a takeover will do, and which operators are in trouble before it.
+fn takeover_steps(daemon: &Daemon, installs: &[Installed]) -> Vec<String> {
+    let operators: Vec<&Installed> = installs.iter().filter(|install| install.name != PACKAGE_SERVER).collect();
+    let start = match daemon {
+        Daemon::Deploy { image, .. } => format!("deploy {image}, and wait until it runs"),
+        Daemon::Deployed => format!("turn on the takeover controller of Deployment {DAEMON}"),
+        Daemon::Elsewhere => "rely on a daemon that runs with --controllers=*,takeover".into(),
+    };
 
-/// What of a Subscription upstream would silently ignore.
-fn additions(it: &Subscription) -> Vec<&'static str> {
-    let (spec, config) = (&it.spec, it.spec.config.clone().unwrap_or_default());
-    let overrides = config.replicas.is_some()
-        || !config.args.is_empty()
-        || config.priority_class_name.is_some()
-        || !config.image_pull_secrets.is_empty()
-        || config.mirror_images;
-    let all = [
-        (spec.version.is_some(), "a pin"),
-        (overrides, "overrides"),
-        (it.rejected_csvs().next().is_some(), "rejected versions"),
+    let mut steps = vec![
+        start,
+        format!("stop {OLM_OPERATOR} and {CATALOG_OPERATOR}"),
+        "update OLM's CRDs, which gain optional fields".into(),
+        "retire upstream's package server, catalog pods and unpack leftovers".into(),
+        format!("check the {} operator(s), none of which is restarted", operators.len()),
     ];
-    all.into_iter().filter_map(|(is_used, what)| is_used.then_some(what)).collect()
+
+    for operator in operators.iter().filter(|operator| operator.is_in_trouble()) {
+        steps.push(format!("note: {} is in trouble already: {}", operator.key(), field::text(&operator.cause)));
+    }
+    steps
 }
 
-fn is_unfinished_and_ours(plan: &InstallPlan) -> bool {
-    !plan.csvs_by_subscription().is_empty() && plan.status.phase != Some(installplan::Phase::Complete)
+/// What the daemon has yet to do with the installs. Those that were ready before must be ready again.
+fn outstanding(installs: &[Installed], ready_before: &BTreeSet<Key>) -> Option<String> {
+    let install = installs.iter().find(|install| {
+        let is_seen = install.subscription.as_ref().is_none_or(is_managed_by_daemon);
+        let is_worse = ready_before.contains(&install.key()) && !install.is_ready();
+
+        !is_seen || is_worse || install.key() == olm_key(PACKAGE_SERVER)
+    })?;
+
+    if install.name == PACKAGE_SERVER {
+        return Some("upstream's package server to be retired; the daemon needs --controllers=*,takeover".into());
+    }
+    Some(format!("{} to be taken up: {}", install.key(), field::text(&install.cause)))
 }
 
 impl Session {
-    async fn upstream(&self) -> Result<Vec<Deployment>> {
-        let mut all = Vec::new();
-        for name in UPSTREAM {
-            let found = self.client.get(&kind::DEPLOYMENT, &own(name)).await?;
-            all.push(found.with_context(|| {
-                format!("upstream OLM is not installed in namespace {GLOBAL_NAMESPACE}: there is no Deployment {name}")
-            })?);
-        }
-        Ok(all)
-    }
-
-    async fn has_upstream_v1(&self) -> Result<bool> {
-        Ok(self
-            .client
-            .get::<Partial>(&kind::NAMESPACE, &Key::cluster(olm_api::takeover::V1_NAMESPACE))
-            .await?
-            .is_some())
-    }
-
-    async fn scale(&self, name: &str, replicas: u64, annotations: Value) -> Result<()> {
-        let patch = json!({"metadata": {"annotations": annotations}, "spec": {"replicas": replicas}});
-        if found(self.client.patch(&kind::DEPLOYMENT, &own(name), &patch).await)?.is_none() {
-            return Ok(());
-        }
-        self.wait(|| async {
-            let live: Deployment = self.client.get(&kind::DEPLOYMENT, &own(name)).await?.unwrap_or_default();
-            let selector: Vec<_> = live.match_labels().iter().map(|(key, value)| format!("{key}={value}")).collect();
-            let pods: Vec<Pod> = self.all(&kind::POD, GLOBAL_NAMESPACE, &selector.join(",")).await?;
-            let waiting = if replicas == 0 {
-                (!pods.is_empty()).then(|| format!("the pods of {name} to stop"))
-            } else {
-                live.waiting_for()
-            };
-            Ok(waiting.map_or(Ok(()), |it| Err(pods.iter().find_map(Pod::startup_problem).unwrap_or(it))))
-        })
-        .await
-    }
-
     /// Checks the cluster, and says what a takeover will do.
     pub async fn plan_takeover(&self, daemon: &Daemon<'_>) -> Result<Vec<String>> {
         self.upstream().await?;
+
         let is_openshift = self.client.discover("config.openshift.io/v1", "ClusterVersion").await?.is_some();
         ensure!(!is_openshift, "on OpenShift the cluster manages OLM itself, and would start it again");
-        let is_deployed = self.client.get::<Partial>(&kind::DEPLOYMENT, &own(DAEMON)).await?.is_some();
-        let start = match daemon {
-            Daemon::Deploy(image, _) => format!("deploy {image}, and wait until it runs"),
-            Daemon::Deployed if is_deployed => format!("turn on the takeover controller of Deployment {DAEMON}"),
-            Daemon::Deployed => {
-                bail!("the daemon is not deployed; give --image, or --no-deploy if it runs as a static pod")
-            }
-            Daemon::Elsewhere => "rely on a daemon that runs with --controllers=*,takeover".into(),
-        };
-        let all = self.installed("").await?;
-        let troubled = all
-            .iter()
-            .filter(|it| it.troubled && it.name != "packageserver")
-            .map(|it| format!("note: {} is in trouble already: {}", it.key(), it.cause));
-        let steps = [
-            start,
-            format!("stop {}", UPSTREAM.join(" and ")),
-            "update OLM's CRDs, which gain optional fields".into(),
-            "retire upstream's package server, catalog pods and unpack leftovers".into(),
-            format!(
-                "check the {} operator(s), none of which is restarted",
-                all.iter().filter(|it| it.name != "packageserver").count()
-            ),
-        ];
-        Ok(steps.into_iter().chain(troubled).collect())
-    }
 
-    async fn deploy(&self, daemon: &Daemon<'_>) -> Result<()> {
-        let mut more = Vec::new();
-        if let Daemon::Deploy(image, flags) = daemon {
-            ensure!(
-                image.chars().all(|c| c.is_ascii_alphanumeric() || "./:@_-[]".contains(c)),
-                "{image:?} is no image"
-            );
-            more.extend_from_slice(flags);
-            for object in document::all("olm.yaml", QUICKSTART.replace(STOCK_IMAGE, image).as_bytes())? {
-                let kind = self
-                    .client
-                    .discover(object.text("/apiVersion"), object.text("/kind"))
-                    .await?
-                    .context("a kind of the manifests is not served")?;
-                // The stock namespaces, groups and catalog are the cluster's own by now.
-                if kind != kind::NAMESPACE && kind.group() != kind::CSV.group() {
-                    self.client.apply(&kind, &object).await?;
-                }
-            }
+        let deployment: Option<Partial> = self.client.get(&kind::DEPLOYMENT, &olm_key(DAEMON)).await?;
+        if matches!(daemon, Daemon::Deployed) && deployment.is_none() {
+            bail!("the daemon is not deployed; give --image, or --no-deploy if it runs as a static pod");
         }
-        let Some(mut live) = self
-            .client
-            .get::<Value>(&kind::DEPLOYMENT, &own(DAEMON))
-            .await?
-            .filter(|_| !matches!(daemon, Daemon::Elsewhere))
-        else {
-            return Ok(());
-        };
-        let containers = live.slot(&["spec", "template", "spec", "containers"]);
-        for arguments in containers.items().iter_mut().take(1).map(|it| it.slot(&["args"]).items()) {
-            let has_list = arguments.iter().any(|it| it.text("").starts_with("--controllers"));
-            more.extend(
-                arguments
-                    .iter()
-                    .all(|it| !it.text("").contains("takeover"))
-                    .then(|| format!("--controllers={}takeover", if has_list { "" } else { "*," })),
-            );
-            arguments.extend(more.drain(..).map(Value::from));
-        }
-        let patch = json!({"spec": {"template": {"spec": {"containers": containers}}}});
-        self.client.patch(&kind::DEPLOYMENT, &own(DAEMON), &patch).await?;
-        self.scale(DAEMON, live["spec"]["replicas"].as_u64().unwrap_or(1).max(1), json!({})).await
-    }
 
-    async fn package_server(&self) -> Result<Result<String, String>> {
-        let live: olm_api::builtin::ApiService = self
-            .client
-            .get(&kind::API_SERVICE, &Key::cluster(olm_api::takeover::API_SERVICE))
-            .await?
-            .unwrap_or_default();
-        let serves = live.status.conditions.is_true("Available") && self.packages(GLOBAL_NAMESPACE).await.is_ok();
-        Ok(if serves {
-            Ok(live.spec.text("/service/name").into())
-        } else {
-            Err("PackageManifests to be served".into())
-        })
+        Ok(takeover_steps(daemon, &self.installed("").await?))
     }
 
     /// The daemon starts first, and stays idle while upstream runs, so a daemon that cannot start costs nothing.
     pub async fn take_over(&self, daemon: &Daemon<'_>, report: &dyn Fn(&str)) -> Result<()> {
-        let healthy: BTreeSet<_> = self
-            .installed("")
-            .await?
-            .iter()
-            .filter(|it| it.ready && it.subscription.is_some())
-            .map(|it| it.key())
-            .collect();
+        let mut installs = self.installed("").await?;
+        installs.retain(|install| install.is_ready() && install.subscription.is_some());
+        let ready_before: BTreeSet<Key> = installs.iter().map(Installed::key).collect();
+
         report("Starting the daemon");
-        self.deploy(daemon).await?;
-        report("Stopping upstream OLM");
+        self.start_daemon(daemon).await?;
+
         // The fields that the daemon writes must exist before it acts.
+        report("Stopping upstream OLM");
+        self.update_crds().await?;
+        self.stop_upstream().await?;
+
+        report("Waiting for the daemon to take over");
+        self.wait(|| self.check_taken_over(&ready_before)).await
+    }
+
+    /// Whether upstream's OLM v1 is installed. It goes on managing the ClusterExtensions, and their CRDs stay its own.
+    async fn has_upstream_v1(&self) -> Result<bool> {
+        let namespace: Option<Partial> = self.client.get(&kind::NAMESPACE, &Key::cluster(V1_NAMESPACE)).await?;
+        Ok(namespace.is_some())
+    }
+
+    async fn update_crds(&self) -> Result<()> {
         let crds = if self.has_upstream_v1().await? { olm_api::crd::all_but_v1() } else { olm_api::crd::all() };
+
         for crd in crds {
             self.client.apply(&kind::CRD, &crd).await?;
         }
-        for Deployment { metadata, spec, .. } in self.upstream().await? {
-            let before = spec["replicas"].as_u64().filter(|it| *it > 0).map(|it| json!({REPLICAS: it.to_string()}));
-            self.scale(&metadata.name, 0, before.unwrap_or(json!({}))).await?;
-        }
-        report("Waiting for the daemon to take over");
-        self.wait(|| async {
-            let all = self.installed("").await?;
-            let is_seen = |it: &&crate::installed::Installed| {
-                it.subscription.as_ref().is_none_or(|it| it.status.observed_generation > 0)
-            };
-            Ok(
-                match all.iter().find(|it| {
-                    !is_seen(it) || (healthy.contains(&it.key()) && !it.ready) || it.key() == own("packageserver")
-                }) {
-                    Some(it) if it.name == "packageserver" => {
-                        Err("upstream's package server to be retired; the daemon needs --controllers=*,takeover".into())
-                    }
-                    Some(it) => Err(format!("{} to be taken up: {}", it.key(), it.cause)),
-                    None => self.package_server().await?.map(drop),
-                },
-            )
-        })
-        .await
+        Ok(())
     }
 
-    /// Checks that upstream can run the cluster again, and says what going back will do.
-    pub async fn plan_return(&self) -> Result<Vec<String>> {
-        self.upstream().await?;
-        let subscriptions: Vec<Subscription> = self.all(&kind::SUBSCRIPTION, "", "").await?;
-        let mut causes: Vec<_> = subscriptions
-            .iter()
-            .flat_map(|it| {
-                additions(it).into_iter().map(|what| format!("Subscription {} uses {what}", it.metadata.key()))
-            })
-            .collect();
-        let extensions: Vec<ClusterExtension> =
-            if self.has_upstream_v1().await? { Vec::new() } else { self.all(&kind::CLUSTER_EXTENSION, "", "").await? };
-        causes
-            .extend(extensions.iter().map(|it| format!("ClusterExtension {} would have no manager", it.metadata.name)));
-        ensure!(causes.is_empty(), "upstream OLM cannot carry on from here: {}", causes.join("; "));
-        let plans: Vec<InstallPlan> = self.all(&kind::INSTALL_PLAN, "", "").await?;
-        let deleted = plans
-            .iter()
-            .filter(|it| is_unfinished_and_ours(it))
-            .map(|it| format!("delete InstallPlan {}, which upstream will plan again", it.metadata.key()));
-        Ok([format!("stop {DAEMON}")]
-            .into_iter()
-            .chain(deleted)
-            .chain([format!("start {}, and upstream's package server", UPSTREAM.join(" and "))])
-            .collect())
+    async fn check_taken_over(&self, ready_before: &BTreeSet<Key>) -> Result<Check<()>> {
+        if let Some(awaited) = outstanding(&self.installed("").await?, ready_before) {
+            return Ok(Check::WaitingFor(awaited));
+        }
+
+        let service: Option<ApiService> = self.client.get(&kind::API_SERVICE, &Key::cluster(API_SERVICE)).await?;
+        if service.is_some_and(|service| service.is_available()) && self.packages(GLOBAL_NAMESPACE).await.is_ok() {
+            return Ok(Check::Done(()));
+        }
+        Ok(Check::WaitingFor("PackageManifests to be served".into()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use olm_api::Subscription;
+
+    use super::*;
+    use crate::installed::State;
+
+    fn operator(state: State, observed_generation: i64) -> Installed {
+        let mut subscription = Subscription::default();
+        subscription.status.observed_generation = observed_generation;
+
+        Installed {
+            namespace: "ns".into(),
+            name: "db".into(),
+            state,
+            cause: Some("why".into()),
+            subscription: Some(subscription),
+            ..Installed::default()
+        }
     }
 
-    pub async fn give_back(&self, report: &dyn Fn(&str)) -> Result<()> {
-        report("Stopping the daemon");
-        self.scale(DAEMON, 0, json!({})).await?;
-        // A daemon that runs elsewhere goes idle as soon as it sees this.
-        let upstream = self.upstream().await?;
-        let wanted = |it: &Deployment| it.metadata.annotation(REPLICAS).parse().unwrap_or(1);
-        report("Starting upstream OLM");
-        self.scale(UPSTREAM[0], wanted(&upstream[0]), json!({})).await?;
-        for plan in
-            self.all::<InstallPlan>(&kind::INSTALL_PLAN, "", "").await?.iter().filter(|it| is_unfinished_and_ours(it))
-        {
-            self.client.delete(&kind::INSTALL_PLAN, &plan.metadata).await?;
+    fn package_server() -> Installed {
+        Installed { namespace: "olm".into(), name: PACKAGE_SERVER.into(), ..Installed::default() }
+    }
+
+    #[test]
+    fn the_steps_count_the_operators_and_name_those_in_trouble() {
+        let steps = takeover_steps(&Daemon::Deployed, &[operator(State::Troubled, 0), package_server()]);
+
+        let expected =
+            ["check the 1 operator(s), none of which is restarted", "note: ns/db is in trouble already: why"];
+        assert_eq!(steps[4..], expected);
+    }
+
+    #[test]
+    fn a_takeover_ends_when_each_operator_is_seen_and_is_no_worse_off() {
+        let was_ready = BTreeSet::from([Key::new("ns", "db")]);
+        let was_not = BTreeSet::new();
+        let retirement = "upstream's package server to be retired; the daemon needs --controllers=*,takeover";
+        let cases = [
+            (operator(State::Ready, 1), &was_ready, None),
+            (operator(State::Troubled, 1), &was_not, None),
+            (operator(State::Troubled, 1), &was_ready, Some("ns/db to be taken up: why")),
+            (operator(State::Ready, 0), &was_ready, Some("ns/db to be taken up: why")),
+            (package_server(), &was_not, Some(retirement)),
+        ];
+
+        for (row, (install, ready_before, expected)) in cases.into_iter().enumerate() {
+            assert_eq!(outstanding(&[install], ready_before).as_deref(), expected, "row {row}");
         }
-        let plans: Vec<InstallPlan> = self.all(&kind::INSTALL_PLAN, "", "").await?;
-        for Subscription { metadata, mut status, .. } in self.all(&kind::SUBSCRIPTION, "", "").await? {
-            // Upstream would keep these as they are for ever.
-            status
-                .conditions
-                .retain(|it| !["Ready", "Reconciling", "Stalled", "OperatorUnhealthy"].contains(&it.type_.as_str()));
-            let mut patch = json!({"conditions": status.conditions, "observedGeneration": null});
-            if status.install_plan_ref.is_some_and(|own| plans.iter().all(|it| it.metadata.uid != own.uid)) {
-                let state = (status.installed_csv.is_some()).then_some(olm_api::subscription::State::AtLatestKnown);
-                patch = json!({"conditions": null, "observedGeneration": null, "installPlanRef": null, "installplan": null, "currentCSV": status.installed_csv, "state": state});
-            }
-            self.client.patch_status(&kind::SUBSCRIPTION, &metadata.key(), &json!({"status": patch})).await?;
-        }
-        let saved: Value =
-            self.client.get(&kind::CONFIG_MAP, &own(olm_api::takeover::RECORD)).await?.unwrap_or_default();
-        let registered =
-            self.client.get::<Partial>(&kind::API_SERVICE, &Key::cluster(olm_api::takeover::API_SERVICE)).await?;
-        if let Some(ours) = registered.filter(|it| it.metadata.label(labels::OWNER).is_empty()) {
-            self.client.delete(&kind::API_SERVICE, &ours.metadata).await?;
-        }
-        if let Ok(csv) = serde_json::from_str(saved.text("/data/packageserver")) {
-            self.create_if_absent(&csv).await?;
-        }
-        self.scale(UPSTREAM[1], wanted(&upstream[1]), json!({})).await
     }
 }

@@ -9,7 +9,7 @@ use olm_api::{
     Key, Meta,
     builtin::{Crd, Deployment},
     extension::{OWNER_NAME, PURGE},
-    kind, labels,
+    field, kind, labels,
 };
 use olm_policy::{
     census::{Census, Claimant},
@@ -19,16 +19,19 @@ use olm_render::hash;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::{Failure, Session, installed::Installed};
+use crate::{Failure, OlmApi, Session, installed::Installed};
 
+/// How much is removed with an operator.
 #[derive(Clone, Copy, Default, Deserialize)]
 #[serde(default)]
 pub struct Extent {
+    /// Also deletes its custom resources and its CRDs.
     pub purge: bool,
     /// Also removes what was installed only for this operator.
     pub dependencies: bool,
 }
 
+/// All that an uninstall would do.
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Removal {
@@ -49,10 +52,16 @@ pub struct Removal {
 /// One operator that goes.
 struct Part {
     install: Installed,
-    crds: Vec<(Crd, CrdRemoval)>,
+    crds: Vec<CrdPlan>,
 }
 
-fn facts(install: &Installed) -> Option<olm_resolver::Installed> {
+/// What becomes of one of an operator's CRDs, and of its resources.
+struct CrdPlan {
+    crd: Crd,
+    outcome: CrdRemoval,
+}
+
+fn as_resolver_sees(install: &Installed) -> Option<olm_resolver::Installed> {
     match &install.running {
         Some(csv) => Some(olm_resolver::Installed::of(csv, Some(&install.package))),
         None => olm_resolver::Installed::of_bundle_status(install.extension.as_ref()?),
@@ -61,8 +70,14 @@ fn facts(install: &Installed) -> Option<olm_resolver::Installed> {
 
 fn needs(user: &Installed, used: &Installed) -> bool {
     let is_within_reach = user.namespace == used.namespace || user.extension.is_some() || used.extension.is_some();
+    if !is_within_reach {
+        return false;
+    }
 
-    is_within_reach && facts(user).zip(facts(used)).is_some_and(|(user, used)| user.needs(&used))
+    match (as_resolver_sees(user), as_resolver_sees(used)) {
+        (Some(user), Some(used)) => user.needs(&used),
+        _ => false,
+    }
 }
 
 /// The Subscription or ClusterExtension, if there is one.
@@ -81,7 +96,7 @@ fn unneeded_after(target: &Installed, others: &[Installed]) -> Vec<Installed> {
     let mut unneeded: Vec<Installed> = Vec::new();
 
     while let Some(index) = staying.iter().position(|install| {
-        let was_needed = unneeded.iter().chain([target]).any(|user| needs(user, install));
+        let was_needed = needs(target, install) || unneeded.iter().any(|user| needs(user, install));
         is_dependency(install) && was_needed && !staying.iter().any(|user| needs(user, install))
     }) {
         unneeded.push(staying.remove(index));
@@ -91,7 +106,9 @@ fn unneeded_after(target: &Installed, others: &[Installed]) -> Vec<Installed> {
 
 fn claimant(install: &Installed) -> Claimant {
     match (&install.extension, &install.running) {
-        (Some(extension), _) => Claimant::of_extension(extension, &install.csv, &install.version),
+        (Some(extension), _) => {
+            Claimant::of_extension(extension, field::text(&install.csv), field::text(&install.version))
+        }
         (None, Some(csv)) => Claimant::of_csv(csv),
         (None, None) => Claimant::of_csv_key(&install.key()),
     }
@@ -144,8 +161,10 @@ impl Removal {
             uids.extend(request_of(install).map(|request| &request.uid));
             uids.extend(install.running.as_ref().map(|csv| &csv.metadata.uid));
 
-            for (crd, outcome) in crds {
-                uids.extend(outcome.kept_because.is_none().then_some(&crd.metadata.uid));
+            for CrdPlan { crd, outcome } in crds {
+                if outcome.kept_because.is_none() {
+                    uids.push(&crd.metadata.uid);
+                }
                 uids.extend(outcome.purged.iter().map(|resource| &resource.uid));
             }
         }
@@ -162,15 +181,18 @@ impl Session {
 
     async fn depth(&self, install: &Installed, extent: Extent) -> Result<Depth> {
         let Some(extension) = &install.extension else {
-            let scope = install.running.as_ref().map(Scope::of_csv).filter(|_| extent.purge);
-            return Ok(scope.map_or(Depth::KeepResources, Depth::Purge));
+            return Ok(match &install.running {
+                Some(csv) if extent.purge => Depth::Purge(Scope::of_csv(csv)),
+                _ => Depth::KeepResources,
+            });
         };
         if !extent.purge && extension.metadata.annotation(PURGE) != "true" {
             return Ok(Depth::KeepResources);
         }
 
         let selector = format!("{OWNER_NAME}={}", extension.owner_labels().remove(OWNER_NAME).unwrap_or_default());
-        let deployments: Vec<Deployment> = self.any(&kind::DEPLOYMENT, &install.namespace, &selector).await?;
+        let deployments: Vec<Deployment> =
+            self.list_if_allowed(&kind::DEPLOYMENT, &install.namespace, &selector).await?;
 
         Ok(Depth::Purge(Scope::of_extension(extension, deployments.first())))
     }
@@ -201,7 +223,7 @@ impl Session {
             let outcome = removal::of_crd(&claimant(&install), &crd, resources.as_deref(), &depth, census);
 
             removal.describe_crd(name, resources.as_ref().map(Vec::len), &outcome);
-            crds.push((crd, outcome));
+            crds.push(CrdPlan { crd, outcome });
         }
         Ok(Part { install, crds })
     }
@@ -238,7 +260,7 @@ impl Session {
     }
 
     /// Plans the removal again, and carries it out if it is still the one with the fingerprint that was `shown`.
-    pub async fn uninstall(&self, api: &str, key: &Key, extent: Extent, shown: &str) -> Result<Removal> {
+    pub async fn uninstall(&self, api: OlmApi, key: &Key, extent: Extent, shown: &str) -> Result<Removal> {
         let removal = self.plan_uninstall(&self.exactly(api, key).await?, extent).await?;
         ensure!(
             removal.fingerprint == shown,
@@ -289,8 +311,8 @@ impl Session {
         // Midway through an upgrade there are several, and an older one would take the place of a deleted one.
         let label = labels::component(&install.package, &install.namespace);
         let mut csvs = self.csvs(&install.namespace).await?;
-        csvs.retain(|csv| csv.metadata.name == install.csv || csv.metadata.labels.contains_key(&label));
-        csvs.sort_by_key(|csv| csv.metadata.name == install.csv);
+        csvs.retain(|csv| install.has_csv(&csv.metadata.name) || csv.metadata.labels.contains_key(&label));
+        csvs.sort_by_key(|csv| install.has_csv(&csv.metadata.name));
 
         for csv in csvs {
             self.client.delete(&kind::CSV, &csv.metadata).await?;
@@ -305,13 +327,13 @@ impl Session {
         if let Some(subscription) = &install.subscription {
             self.client.delete(&kind::SUBSCRIPTION, &subscription.metadata).await?;
         }
-        for (crd, outcome) in crds {
+        for CrdPlan { crd, outcome } in crds {
             self.purge_resources(crd, &outcome.purged).await?;
         }
         self.remove_operator(install).await?;
 
         let mut spared = Vec::new();
-        for (crd, _) in crds.iter().filter(|(_, outcome)| outcome.kept_because.is_none()) {
+        for CrdPlan { crd, .. } in crds.iter().filter(|plan| plan.outcome.kept_because.is_none()) {
             // The daemon deletes an extension's empty CRDs itself.
             if self.client.get::<Crd>(&kind::CRD, &crd.metadata.key()).await?.is_none() {
                 continue;

@@ -16,8 +16,18 @@ use serde_json::json;
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
 
+/// A response that sets one of these itself keeps its own.
+const DEFAULT_HEADERS: [(&str, &str); 5] = [
+    ("content-security-policy", POLICY),
+    ("x-content-type-options", "nosniff"),
+    ("referrer-policy", "no-referrer"),
+    ("cross-origin-resource-policy", "same-origin"),
+    ("cache-control", "no-store"),
+];
+
 pub(crate) struct Guard {
     pub token: String,
+    /// The values of `Host` by which the console is reached.
     hosts: [String; 2],
 }
 
@@ -25,43 +35,65 @@ impl Guard {
     pub fn new(port: u16) -> Result<Self> {
         let random = ring::rand::generate::<[u8; 24]>(&ring::rand::SystemRandom::new())
             .map_err(|_| anyhow!("the system gives no random numbers"))?;
-        let token = random.expose().iter().map(|byte| format!("{byte:02x}")).collect();
-        Ok(Self { token, hosts: ["127.0.0.1", "localhost"].map(|host| format!("{host}:{port}")) })
+
+        Ok(Self {
+            token: random.expose().iter().map(|byte| format!("{byte:02x}")).collect(),
+            hosts: [format!("127.0.0.1:{port}"), format!("localhost:{port}")],
+        })
     }
 
-    fn refusal(&self, request: &Request) -> Option<(StatusCode, &'static str)> {
-        let header = |name: &str| request.headers().get(name).map(|it| it.to_str().unwrap_or_default());
-        let (host, path) = (header("host").unwrap_or_default(), request.uri().path());
-        if !self.hosts.iter().any(|it| it == host) || header("origin").is_some_and(|it| it != format!("http://{host}"))
-        {
-            return Some((StatusCode::FORBIDDEN, "the console answers only its own pages"));
-        }
-        // A picture cannot send a header.
-        let in_query = request
-            .uri()
-            .query()
-            .filter(|_| path == "/api/icon")
-            .and_then(|it| it.split('&').find_map(|it| it.strip_prefix("token=")));
-        let given = header("x-console-token").or(in_query).unwrap_or_default();
-        let is_right = digest(&SHA256, given.as_bytes()).as_ref() == digest(&SHA256, self.token.as_bytes()).as_ref();
-        (!is_right && path != "/" && !path.starts_with("/assets/"))
-            .then_some((StatusCode::UNAUTHORIZED, "open the address that `kubectl olm console` printed"))
+    /// Another site's page has another `Origin`, or another `Host` if it has pointed its own name at loopback.
+    fn is_from_own_page(&self, request: &Request) -> bool {
+        let host = header(request, "host").unwrap_or_default();
+        let is_own_host = self.hosts.iter().any(|own| own == host);
+
+        is_own_host && header(request, "origin").is_none_or(|origin| origin == format!("http://{host}"))
+    }
+
+    /// Digests are compared, so that the time taken says nothing about the token.
+    fn has_token(&self, request: &Request) -> bool {
+        let given = given_token(request).unwrap_or_default();
+        digest(&SHA256, given.as_bytes()).as_ref() == digest(&SHA256, self.token.as_bytes()).as_ref()
     }
 }
 
+/// A header that is not text counts as present and empty.
+fn header<'a>(request: &'a Request, name: &str) -> Option<&'a str> {
+    request.headers().get(name).map(|value| value.to_str().unwrap_or_default())
+}
+
+fn given_token(request: &Request) -> Option<&str> {
+    if let Some(token) = header(request, "x-console-token") {
+        return Some(token);
+    }
+
+    // A picture cannot send a header, so an icon's address alone may hold the token.
+    if request.uri().path() != "/api/icon" {
+        return None;
+    }
+    request.uri().query()?.split('&').find_map(|parameter| parameter.strip_prefix("token="))
+}
+
+/// The console's own files need no token, since it is their script that sends it.
+fn is_public(request: &Request) -> bool {
+    let path = request.uri().path();
+    path == "/" || path.starts_with("/assets/")
+}
+
+fn refusal(status: StatusCode, message: &str) -> Response {
+    (status, Json(json!({"message": message}))).into_response()
+}
+
 pub(crate) async fn check(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Response {
-    let mut response = match guard.refusal(&request) {
-        Some((code, message)) => (code, Json(json!({"message": message}))).into_response(),
-        None => next.run(request).await,
+    let mut response = if !guard.is_from_own_page(&request) {
+        refusal(StatusCode::FORBIDDEN, "the console answers only its own pages")
+    } else if !is_public(&request) && !guard.has_token(&request) {
+        refusal(StatusCode::UNAUTHORIZED, "open the address that `kubectl olm console` printed")
+    } else {
+        next.run(request).await
     };
-    let headers = [
-        ("content-security-policy", POLICY),
-        ("x-content-type-options", "nosniff"),
-        ("referrer-policy", "no-referrer"),
-        ("cross-origin-resource-policy", "same-origin"),
-        ("cache-control", "no-store"),
-    ];
-    for (name, value) in headers {
+
+    for (name, value) in DEFAULT_HEADERS {
         response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
     }
     response

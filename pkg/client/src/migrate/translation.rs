@@ -1,0 +1,136 @@
+//! The objects of one API that ask for the same as those of the other.
+
+use anyhow::Result;
+use olm_api::{
+    CatalogSource, ClusterExtension, Json, Key, OperatorGroup, Subscription,
+    clustercatalog::NAME_LABEL,
+    extension::ADOPTS,
+    json, kind,
+    subscription::{self, Drift},
+};
+use olm_runtime::GoDuration;
+use serde_json::{Value, json};
+
+use crate::{installed::Installed, manifest};
+
+/// The annotation in which an extension keeps its [`Origin`].
+const MIGRATED_FROM: &str = "olm.operatorframework.io/migrated-from";
+
+/// The Subscription that an extension came from.
+pub(super) struct Origin {
+    name: String,
+    /// It stays JSON, so that a field which this release does not know comes back too.
+    spec: Value,
+}
+
+impl Origin {
+    pub fn of(extension: &ClusterExtension) -> Option<Self> {
+        let record: Value = serde_json::from_str(extension.metadata.annotation(MIGRATED_FROM)).ok()?;
+        Some(Self { name: record.text("/name").into(), spec: record["spec"].clone() })
+    }
+
+    pub fn typed_spec(&self) -> Result<subscription::Spec> {
+        Ok(json::decode(&self.spec)?)
+    }
+}
+
+pub(super) fn cluster_catalog(source: &CatalogSource, name: &str) -> Value {
+    let image = json!({"ref": source.spec.image, "pollIntervalMinutes": poll_minutes(source)});
+    let spec = json!({"priority": source.spec.priority, "source": {"type": "Image", "image": image}});
+
+    manifest(&kind::CLUSTER_CATALOG, Key::cluster(name), spec)
+}
+
+/// The poll interval, rounded up to whole minutes. A ClusterCatalog may not poll an image that has a digest.
+fn poll_minutes(CatalogSource { spec, .. }: &CatalogSource) -> Option<u64> {
+    if spec.image.as_ref()?.contains('@') {
+        return None;
+    }
+
+    let poll = spec.update_strategy.as_ref()?.registry_poll.as_ref()?;
+    let GoDuration(interval) = poll.interval.as_ref()?.parse().ok()?;
+    Some(interval.as_secs().div_ceil(60).max(1))
+}
+
+/// An extension that adopts what a Subscription has installed.
+pub(super) fn extension(
+    install: &Installed,
+    subscription: &Subscription,
+    group: &OperatorGroup,
+    catalog: &str,
+) -> Value {
+    let spec = &subscription.spec;
+
+    // OLM v1 has no approvals. A pin at what runs asks for the same: nothing moves until someone says so.
+    let version = if spec.is_manual() { &install.version } else { &spec.version };
+
+    // The two APIs have opposite defaults, so it is always stated.
+    let drift = if spec.repairs_drift() { Drift::Repair } else { Drift::Ignore };
+
+    let filter = json!({
+        "packageName": spec.name,
+        "version": version,
+        "channels": spec.channel.as_ref().map(|channel| [channel]),
+        "selector": {"matchLabels": {NAME_LABEL: catalog}},
+    });
+    let extension_spec = json!({
+        "namespace": install.namespace,
+        "drift": drift,
+        "source": {"sourceType": "Catalog", "catalog": filter},
+        "serviceAccount": group.spec.service_account_name.as_ref().map(|name| json!({"name": name})),
+        "config": extension_config(spec, group),
+    });
+
+    let origin = json!({"name": install.name, "spec": spec});
+    let mut extension = manifest(&kind::CLUSTER_EXTENSION, Key::cluster(&spec.name), extension_spec);
+    extension["metadata"]["annotations"] = json!({ADOPTS: install.csv, MIGRATED_FROM: origin.to_string()});
+    extension
+}
+
+/// The group's targets and the Subscription's overrides, if there are any.
+fn extension_config(spec: &subscription::Spec, group: &OperatorGroup) -> Option<Value> {
+    let mut inline = match group.status.namespaces.as_slice() {
+        _ if group.is_global() => json!({}),
+        [only] => json!({"watchNamespace": only}),
+        several => json!({"watchNamespaces": several}),
+    };
+
+    if let Some(config) = &spec.config {
+        // An extension's overrides have no selector.
+        let overrides = subscription::Config { selector: Value::Null, ..config.clone() };
+        json::merge(&mut inline, &json!({"deploymentConfig": overrides}));
+    }
+
+    if inline == json!({}) {
+        return None;
+    }
+    Some(json!({"configType": "Inline", "inline": inline}))
+}
+
+/// The Subscription that an extension came from, with what has been changed on the extension since.
+pub(super) fn subscription(install: &Installed, extension: &ClusterExtension, origin: Origin) -> Result<Value> {
+    let original = origin.typed_spec()?;
+    let filter = &extension.spec.source.catalog;
+    let mut spec = origin.spec;
+
+    // A pin that only stood in for Manual approval is not carried back.
+    let is_stand_in = original.is_manual() && filter.version == install.version;
+    let pin = if is_stand_in { &original.version } else { &filter.version };
+
+    // The old overrides are removed first, so that the extension's replace them and are not merged into them.
+    let current = json!({
+        "startingCSV": install.csv,
+        "version": pin,
+        "channel": filter.channels.first(),
+        "config": null,
+        "rejectedCSVs": json::of(&extension.spec)["rejectedCSVs"],
+    });
+    json::merge(&mut spec, &current);
+    json::merge(&mut spec, &json!({"config": extension.inline_config()["deploymentConfig"]}));
+
+    if extension.repairs_drift() != original.repairs_drift() {
+        let drift = if extension.repairs_drift() { Some(Drift::Repair) } else { None };
+        json::merge(&mut spec, &json!({"drift": drift}));
+    }
+    Ok(manifest(&kind::SUBSCRIPTION, Key::new(&install.namespace, &origin.name), spec))
+}

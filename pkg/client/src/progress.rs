@@ -1,0 +1,187 @@
+//! The decisions of someone who follows an install or an upgrade: which plans to approve, and when to stop waiting.
+
+use std::time::Duration;
+
+use olm_api::Subscription;
+
+use crate::installed::{Installed, Pending, State};
+
+/// Pods restart and images are pulled again, so a trouble must last this long to end the wait.
+const PERSISTENCE: Duration = Duration::from_secs(20);
+
+/// What the user wants done with a plan that awaits approval.
+pub enum Approvals<'a> {
+    Leave,
+    /// Approve a plan that installs only these CSVs, which the user has just been shown.
+    Of(Vec<&'a str>),
+    /// Leave it. The plan of this name has just been approved, and the wait ends if it is withdrawn.
+    Given(&'a str),
+    /// Show each plan, and ask.
+    Ask,
+}
+
+/// What to do with one plan that awaits approval.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Response {
+    Leave,
+    Approve,
+    Ask,
+}
+
+impl Approvals<'_> {
+    pub fn response(&self, install: &Installed, pending: &Pending) -> Response {
+        match self {
+            Self::Of(shown) if pending.csvs.iter().all(|csv| shown.contains(&csv.as_str())) => Response::Approve,
+            // The first plan is not what was shown, and nothing runs until it is approved.
+            Self::Of(_) if install.csv.is_none() => Response::Ask,
+            Self::Ask => Response::Ask,
+            Self::Of(_) | Self::Given(_) | Self::Leave => Response::Leave,
+        }
+    }
+}
+
+/// Which version must be ready for the wait to end.
+#[derive(Clone, Copy)]
+pub enum Goal<'a> {
+    AnyVersion,
+    /// The operator is ready before the daemon has begun, so it must also have left this CSV.
+    OtherThan(Option<&'a str>),
+}
+
+impl Goal<'_> {
+    pub fn has_begun(self, install: &Installed) -> bool {
+        match self {
+            Self::AnyVersion => true,
+            Self::OtherThan(csv) => install.csv.as_deref() != csv,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Verdict {
+    Done,
+    KeepWaiting,
+    GiveUp,
+}
+
+/// Judges one look after another at the same install.
+pub struct Progress<'a> {
+    goal: Goal<'a>,
+    timeout: Duration,
+    /// How long after the start the present trouble was first seen.
+    troubled_since: Option<Duration>,
+}
+
+impl<'a> Progress<'a> {
+    pub fn new(goal: Goal<'a>, timeout: Duration) -> Self {
+        Self { goal, timeout, troubled_since: None }
+    }
+
+    /// `response` is what has been done with the install's plan since this look, and `elapsed` counts from the start.
+    pub fn verdict(&mut self, install: &Installed, response: Response, elapsed: Duration) -> Verdict {
+        let is_up_to_date = response == Response::Leave;
+        if is_up_to_date && install.is_ready() && self.goal.has_begun(install) {
+            return Verdict::Done;
+        }
+
+        if install.is_in_trouble() && !install.subscription.as_ref().is_some_and(is_on_trial) {
+            self.troubled_since.get_or_insert(elapsed);
+        } else {
+            self.troubled_since = None;
+        }
+
+        let is_stalled = install.state == State::Stalled && install.pending.is_none();
+        let has_lasting_trouble = self.troubled_since.is_some_and(|since| elapsed > since + PERSISTENCE);
+
+        if is_stalled || has_lasting_trouble || elapsed >= self.timeout {
+            Verdict::GiveUp
+        } else {
+            Verdict::KeepWaiting
+        }
+    }
+}
+
+/// Whether an upgrade is on trial or is being rolled back. Its trouble then ends by itself, one way or the other.
+fn is_on_trial(subscription: &Subscription) -> bool {
+    let status = &subscription.status;
+    let is_rolling_back = subscription.rejected_csvs().any(|rejected| Some(rejected) == status.installed_csv.as_ref());
+
+    status.trial_csv.is_some() || is_rolling_back
+}
+
+#[cfg(test)]
+mod tests {
+    use State::{Progressing, Ready, Stalled, Troubled};
+    use Verdict::{Done, GiveUp, KeepWaiting};
+
+    use super::*;
+
+    const TIMEOUT: Duration = Duration::from_secs(600);
+
+    fn install(state: State) -> Installed {
+        Installed { state, csv: Some("db.v1".into()), ..Installed::default() }
+    }
+
+    #[test]
+    fn only_what_was_shown_is_approved_without_asking() {
+        let pending = Pending { csvs: vec!["db.v2".into()], ..Pending::default() };
+        let cases = [
+            (Approvals::Of(vec!["db.v2", "cache.v1"]), Installed::default(), Response::Approve),
+            (Approvals::Of(vec!["db.v1"]), Installed::default(), Response::Ask),
+            (Approvals::Of(vec!["db.v1"]), install(Ready), Response::Leave),
+            (Approvals::Ask, install(Ready), Response::Ask),
+            (Approvals::Given("plan"), install(Ready), Response::Leave),
+            (Approvals::Leave, install(Ready), Response::Leave),
+        ];
+
+        for (row, (approvals, install, expected)) in cases.into_iter().enumerate() {
+            assert_eq!(approvals.response(&install, &pending), expected, "row {row}");
+        }
+    }
+
+    #[test]
+    fn the_wait_ends_when_the_wanted_version_is_ready_or_cannot_be() {
+        let awaiting_approval = Installed { pending: Some(Pending::default()), ..install(Stalled) };
+        let cases = [
+            (Goal::AnyVersion, install(Ready), Response::Leave, Done),
+            (Goal::AnyVersion, install(Ready), Response::Approve, KeepWaiting),
+            (Goal::OtherThan(Some("db.v1")), install(Ready), Response::Leave, KeepWaiting),
+            (Goal::OtherThan(Some("db.v2")), install(Ready), Response::Leave, Done),
+            (Goal::AnyVersion, install(Stalled), Response::Leave, GiveUp),
+            (Goal::AnyVersion, awaiting_approval, Response::Leave, KeepWaiting),
+        ];
+
+        for (row, (goal, install, response, expected)) in cases.into_iter().enumerate() {
+            assert_eq!(Progress::new(goal, TIMEOUT).verdict(&install, response, Duration::ZERO), expected, "row {row}");
+        }
+    }
+
+    #[test]
+    fn a_trouble_ends_the_wait_only_if_it_lasts() {
+        let mut progress = Progress::new(Goal::AnyVersion, TIMEOUT);
+        let looks = [
+            (0, Troubled, KeepWaiting),
+            (15, Progressing, KeepWaiting),
+            (30, Troubled, KeepWaiting),
+            (50, Troubled, KeepWaiting),
+            (51, Troubled, GiveUp),
+        ];
+
+        for (second, state, expected) in looks {
+            let verdict = progress.verdict(&install(state), Response::Leave, Duration::from_secs(second));
+            assert_eq!(verdict, expected, "at {second} s");
+        }
+    }
+
+    #[test]
+    fn an_upgrade_on_trial_is_followed_until_the_timeout() {
+        let mut subscription = Subscription::default();
+        subscription.status.trial_csv = Some("db.v2".into());
+        let on_trial = Installed { subscription: Some(subscription), ..install(Troubled) };
+        let mut progress = Progress::new(Goal::AnyVersion, TIMEOUT);
+
+        for (second, expected) in [(0, KeepWaiting), (599, KeepWaiting), (600, GiveUp)] {
+            assert_eq!(progress.verdict(&on_trial, Response::Leave, Duration::from_secs(second)), expected);
+        }
+    }
+}
