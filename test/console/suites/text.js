@@ -1,6 +1,5 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { inRange } from '../../../pkg/console/assets/lib/semver.js';
 import { open } from '../support/harness.js';
 
 const MARKDOWN = [
@@ -32,13 +31,4 @@ test('Markdown is rendered', async (t) => {
     );
     assert.equal(html.replace(/ (target|rel|tabindex|class)="[^"]*"/g, ''), expected);
   }
-});
-
-test('a skipRange covers the versions it names', () => {
-  const versions = ['1.0.0-rc.2', '1.0.0', '1.2.3+build', '1.10.0', '2.0.0'];
-  const covered = (range) => versions.filter((version) => inRange(version, range));
-  assert.deepEqual(covered('>=1.0.0 <1.10.0'), ['1.0.0', '1.2.3+build']);
-  assert.deepEqual(covered('<1.0.0-rc.10 || 2.0.0'), ['1.0.0-rc.2', '2.0.0']);
-  assert.deepEqual(covered('>= 1.2.x !=2.0.0'), ['1.2.3+build', '1.10.0']);
-  assert.deepEqual(covered('nonsense'), []);
 });

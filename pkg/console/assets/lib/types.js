@@ -33,7 +33,17 @@
  * @property {Api[]} provides
  */
 
-/** @typedef {{name: string, version: string, replaces?: string, skips?: string[], skipRange?: string, deprecated: string}} Entry */
+/**
+ * @typedef {object} Entry
+ * @property {string} name
+ * @property {string} version
+ * @property {string} [replaces]
+ * @property {string[]} [skips]
+ * @property {string} [skipRange]
+ * @property {string} [skipRangeFrom] The name of the oldest entry of the channel that the skipRange covers.
+ * @property {string} deprecated
+ */
+
 /** @typedef {{name: string, head: string, deprecated: string, entries: Entry[]}} Channel Entries are newest first. */
 
 /**

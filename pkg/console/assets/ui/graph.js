@@ -2,7 +2,6 @@
 /** @import { Channel, Entry } from '../lib/types.js' */
 import { h, svg } from '../lib/dom.js';
 import { count } from '../lib/format.js';
-import { inRange } from '../lib/semver.js';
 
 const RADIUS = 9;
 const LETTER_WIDTH = 7.5;
@@ -14,11 +13,11 @@ const LEGEND = { replaces: 'replaces', skips: 'skips', range: 'skipRange, from t
 /** @param {Entry[]} entries Oldest first. @returns {Edge[]} */
 function edgesOf(entries) {
   const places = new Map(entries.map((entry, at) => [entry.name, at]));
-  return entries.flatMap(({ replaces = '', skips = [], skipRange }, to) => {
+  return entries.flatMap(({ replaces = '', skips = [], skipRangeFrom }, to) => {
     /** @type {[Edge['type'], number | undefined][]} */
     const sources = skips.map((name) => ['skips', places.get(name)]);
     sources.push(['replaces', places.get(replaces)]);
-    if (skipRange) sources.push(['range', entries.findIndex((it) => inRange(it.version, skipRange))]);
+    if (skipRangeFrom) sources.push(['range', places.get(skipRangeFrom)]);
     return sources.flatMap(([type, from = -1]) => (from < 0 || from === to ? [] : [{ from, to, type }]));
   });
 }
