@@ -46,7 +46,7 @@ function collection(scope, members, draw, adder) {
       blank(schema, typeOf(schema, sibling && scope.draft.get(sibling.path), scope.descriptors, path)),
     );
     redraw();
-    const row = rows.children[members().findIndex((it) => it.path.at(-1) === path.at(-1))];
+    const row = rows.children[members().findIndex((member) => member.path.at(-1) === path.at(-1))];
     /** @type {HTMLElement | null} */ (row.querySelector('input, select, summary'))?.focus();
   }
 

@@ -62,7 +62,7 @@ export class Descriptors {
   /** @param {Json[]} sources */
   constructor(sources) {
     this.byPath = new Map(
-      sources.map((it, order) => [keyOf(['spec', ...splitPath(it.path ?? '')]), new Descriptor(it, order)]),
+      sources.map((source, order) => [keyOf(['spec', ...splitPath(source.path ?? '')]), new Descriptor(source, order)]),
     );
   }
 

@@ -37,7 +37,8 @@ export class Draft extends EventTarget {
 
   /** @param {Path} path @param {Json} value */
   #assign(path, value) {
-    const [above, key] = [path.slice(0, -1), path[path.length - 1]];
+    const above = path.slice(0, -1);
+    const key = path[path.length - 1];
     let parent = this.get(above);
     if (typeof parent !== 'object' || parent === null) {
       parent = typeof key === 'number' ? [] : {};
@@ -50,7 +51,8 @@ export class Draft extends EventTarget {
   /** @param {Path} path */
   #remove(path) {
     if (this.get(path) === undefined) return;
-    const [above, key] = [path.slice(0, -1), path[path.length - 1]];
+    const above = path.slice(0, -1);
+    const key = path[path.length - 1];
     const parent = this.get(above);
     if (Array.isArray(parent)) parent.splice(Number(key), 1);
     else delete parent[key];

@@ -75,7 +75,9 @@ export function drawField(scope, field) {
   if (dependencies.length) {
     // A field that has a value stays in sight, whatever it depends on.
     const update = () => {
-      const met = dependencies.every((it) => String(scope.draft.get(it.path) ?? false) === it.value);
+      const met = dependencies.every(
+        (dependency) => String(scope.draft.get(dependency.path) ?? false) === dependency.value,
+      );
       node.hidden = !met && scope.draft.get(path) === undefined && !node.contains(document.activeElement);
     };
     scope.watchers.push(update);
@@ -84,65 +86,84 @@ export function drawField(scope, field) {
   return node;
 }
 
+/**
+ * The visible properties of an object: the required ones, then those that descriptors name, then those with a value.
+ * @param {Scope} scope
+ * @param {Field} field
+ */
+function visibleProperties({ draft, descriptors }, { path, schema }) {
+  const described = descriptors.childrenOf(path);
+  const properties = [...propertiesOf(schema, draft.get(path), descriptors, path)].map(([key, child]) => ({
+    path: [...path, key],
+    schema: child,
+    required: Boolean(schema.required?.includes(key)),
+    descriptor: descriptors.at([...path, key]),
+    isDescribed: described.includes(key),
+    order: described.includes(key) ? described.indexOf(key) : described.length,
+    hasValue: draft.get([...path, key]) !== undefined,
+  }));
+
+  return properties
+    .filter((property) => property.required || !property.descriptor.has('hidden'))
+    .sort(
+      (left, right) =>
+        Number(right.required) - Number(left.required) ||
+        left.order - right.order ||
+        Number(right.hasValue) - Number(left.hasValue),
+    );
+}
+
+/** @typedef {ReturnType<typeof visibleProperties>[number]} Property */
+
+/** The properties that are shown at once. The rest are folded away. @param {Property[]} properties */
+function prominentAmong(properties) {
+  const prominent = properties.filter((property) => {
+    if (property.required) return true;
+    if (property.descriptor.has('advanced')) return false;
+    return property.hasValue || property.isDescribed || properties.length <= FEW;
+  });
+
+  return prominent.length ? prominent : properties.filter((property) => !property.descriptor.has('advanced'));
+}
+
+/** @param {Property} property */
+const groupOf = (property) => property.descriptor.values('fieldGroup')[0];
+
+/**
+ * Properties of one `fieldGroup` go together, where the first of them would.
+ * @param {Scope} scope
+ * @param {Path} parent
+ * @param {Property[]} properties
+ */
+function drawGrouped(scope, parent, properties) {
+  return properties.map((property) => {
+    const group = groupOf(property);
+    // A group that is named as the object would only repeat the object's own fold.
+    if (!group || group === parent.at(-1)) return drawField(scope, property);
+
+    const members = properties.filter((other) => groupOf(other) === group);
+    if (members[0] !== property) return false;
+
+    const paths = members.map((member) => member.path);
+    const opened = members.some((member) => member.required || member.hasValue);
+    return fold(scope, words(group), paths, opened, () => members.map((member) => drawField(scope, member)));
+  });
+}
+
 /** @param {Scope} scope @param {Field} field @param {string} name @returns {Child} */
 export function objectFields(scope, field, name) {
   const { path, schema } = field;
-  const { draft, descriptors } = scope;
   if (isObject(schema.additionalProperties) && !schema.properties) return mapFields(scope, field, name, drawField);
 
-  const described = descriptors.childrenOf(path);
-  const children = [...propertiesOf(schema, draft.get(path), descriptors, path)]
-    .map(([key, child]) => ({
-      path: [...path, key],
-      schema: child,
-      required: Boolean(schema.required?.includes(key)),
-      descriptor: descriptors.at([...path, key]),
-      order: described.includes(key) ? described.indexOf(key) : described.length,
-      set: draft.get([...path, key]) !== undefined,
-    }))
-    .filter((it) => it.required || !it.descriptor.has('hidden'))
-    .sort((a, b) => Number(b.required) - Number(a.required) || a.order - b.order || Number(b.set) - Number(a.set));
-  if (!children.length) return muted('This has no fixed fields. Write it in the YAML.');
+  const properties = visibleProperties(scope, field);
+  if (!properties.length) return muted('This has no fixed fields. Write it in the YAML.');
 
-  /** @param {(typeof children)[number]} it */
-  const prominent = (it) =>
-    it.required ||
-    (!it.descriptor.has('advanced') && (it.set || it.order < described.length || children.length <= FEW));
-  const front = children.some(prominent)
-    ? children.filter(prominent)
-    : children.filter((it) => !it.descriptor.has('advanced'));
-  const rest = children.filter((it) => !front.includes(it));
+  const prominent = prominentAmong(properties);
+  const shown = drawGrouped(scope, path, prominent);
+  const rest = properties.filter((property) => !prominent.includes(property));
+  if (!rest.length) return shown;
 
-  /** Fields of one `fieldGroup` go together, where the first of them would. @param {typeof children} fields */
-  const grouped = (fields) => {
-    const groupOf = (/** @type {(typeof children)[number]} */ it) => it.descriptor.values('fieldGroup')[0];
-    return fields.map((it) => {
-      const members = groupOf(it) ? fields.filter((other) => groupOf(other) === groupOf(it)) : [];
-      if (!members.length || groupOf(it) === path.at(-1)) return drawField(scope, it);
-      const draw = () => members.map((member) => drawField(scope, member));
-      const opened = members.some((member) => member.required || member.set);
-      return (
-        members[0] === it &&
-        fold(
-          scope,
-          words(groupOf(it)),
-          members.map((member) => member.path),
-          opened,
-          draw,
-        )
-      );
-    });
-  };
-  const more = ['More fields', h('span', { class: 'count' }, rest.length)];
-  return [
-    grouped(front),
-    rest.length > 0 &&
-      fold(
-        scope,
-        more,
-        rest.map((it) => it.path),
-        false,
-        () => grouped(rest),
-      ),
-  ];
+  const title = ['More fields', h('span', { class: 'count' }, rest.length)];
+  const paths = rest.map((property) => property.path);
+  return [shown, fold(scope, title, paths, false, () => drawGrouped(scope, path, rest))];
 }

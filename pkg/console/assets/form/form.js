@@ -81,7 +81,10 @@ export function instanceForm(draft, kind, specDescriptors, exists) {
    */
   function showCauses(causes) {
     unmark(node);
-    const [unplaced, controls] = [/** @type {string[]} */ ([]), /** @type {HTMLElement[]} */ ([])];
+    /** @type {string[]} */
+    const unplaced = [];
+    /** @type {HTMLElement[]} */
+    const controls = [];
     for (const { field = '', message = '' } of causes) {
       const path = splitPath(field).join('.');
       const holder = reveal(path);

@@ -45,7 +45,7 @@ export function scalarControl({ draft, descriptors }, { path, schema, member, re
         : descriptor.values('select'));
   if (offered.length) {
     const unset = schema.default === undefined ? 'Not set' : `Default (${schema.default})`;
-    const options = [...new Set(['', ...offered.map((it) => String(it ?? '')), text])];
+    const options = [...new Set(['', ...offered.map((option) => String(option ?? '')), text])];
     return select(
       options.map((option) => [option, option || unset]),
       text,

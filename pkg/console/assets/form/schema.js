@@ -26,7 +26,8 @@ export function typeOf(schema, value, descriptors, path) {
   if (schema['x-kubernetes-int-or-string']) return 'int-or-string';
   if (schema.type || actual) return schema.type || actual;
 
-  const [descriptor, children] = [descriptors.at(path), descriptors.childrenOf(path)];
+  const descriptor = descriptors.at(path);
+  const children = descriptors.childrenOf(path);
   if (children.includes(ANY_ITEM) || schema.items) return 'array';
   if (children.length || schema.properties) return 'object';
   if (descriptor.has('resourceRequirements', 'nodeAffinity', 'podAffinity', 'podAntiAffinity', 'updateStrategy'))

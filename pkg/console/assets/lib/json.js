@@ -42,7 +42,8 @@ export const splitPath = (text) => text.split(/[.[\]]+/).filter(Boolean);
 export function mergePatch(from, to) {
   const patch = {};
   for (const key of new Set([...Object.keys(from), ...Object.keys(to)])) {
-    const [before, after] = [getAt(from, [key]), getAt(to, [key])];
+    const before = getAt(from, [key]);
+    const after = getAt(to, [key]);
     if (stringify(before) === stringify(after)) continue;
     put(patch, key, isObject(before) && isObject(after) ? mergePatch(before, after) : (after ?? null));
   }

@@ -61,13 +61,18 @@ export async function resolveKind({ name, group, version, kind }) {
   const crd = name && (await read(CRDS, '', name).catch(tolerate(403, 404)));
   if (crd) {
     /** @type {Json[]} */
-    const served = crd.spec.versions.filter((/** @type {Json} */ it) => it.served);
-    const chosen = served.find((it) => it.name === version) ?? served.find((it) => it.storage) ?? served[0];
+    const served = crd.spec.versions.filter((/** @type {Json} */ candidate) => candidate.served);
+    const chosen =
+      served.find((candidate) => candidate.name === version) ??
+      served.find((candidate) => candidate.storage) ??
+      served[0];
     const type = resource(crd.spec.group, chosen?.name ?? version, crd.spec.names.plural, crd.spec.scope !== 'Cluster');
     return { ...type, kind, schema: chosen?.schema?.openAPIV3Schema ?? null };
   }
   const discovery = await request('GET', pathOf(resource(group, version, ''))).catch(tolerate(404));
-  const found = discovery?.resources.find((/** @type {Json} */ it) => it.kind === kind && !it.name.includes('/'));
+  const found = discovery?.resources.find(
+    (/** @type {Json} */ resource) => resource.kind === kind && !resource.name.includes('/'),
+  );
   if (!found) throw new ApiError(404, { message: `The cluster does not serve ${kind} in ${group}/${version}.` });
   return { ...resource(group, version, found.name, found.namespaced), kind, schema: null };
 }

@@ -54,29 +54,48 @@ export function inline(text, links, depth = 0) {
 }
 
 /** @param {RegExpExecArray} match @param {Map<string, string> | null} links @param {number} depth @returns {Child} */
-function span({ 0: whole, groups: it = {} }, links, depth) {
-  if (it.lineBreak) return h('br');
-  if (it.escaped) return it.escaped;
-  if (it.code) return h('code', {}, it.code.trim());
-  if (it.entity?.startsWith('#')) return String.fromCodePoint(Number(it.entity.slice(1)));
-  if (it.entity) return ENTITIES.get(it.entity) ?? whole;
+function span({ 0: whole, groups = {} }, links, depth) {
+  const { lineBreak, escaped, code, entity } = groups;
+  if (lineBreak) return h('br');
+  if (escaped) return escaped;
+  if (code) return h('code', {}, code.trim());
+  if (entity?.startsWith('#')) return String.fromCodePoint(Number(entity.slice(1)));
+  if (entity) return ENTITIES.get(entity) ?? whole;
 
-  const url = it.enclosed ?? it.bare;
+  const url = groups.enclosed ?? groups.bare;
   if (url) return links ? externalLink(url, url) : url;
-  if (it.label !== undefined) {
-    const address = it.address ?? links?.get((it.reference || it.label).toLowerCase());
-    if (address === undefined)
-      return [`${it.image}[`, inline(it.label, links, depth), whole.slice(it.image.length + it.label.length + 1)];
-    // An image is never fetched; it becomes a link.
-    const label = inline(it.label.trim() || (it.image ? 'image' : address), null, depth);
-    return links ? externalLink(address, label) : label;
+  if (groups.label !== undefined) return link(whole, groups, links, depth);
+
+  const marks = groups.stars ?? groups.lines;
+  if (!marks) return null; // A comment.
+  return emphasis(marks, inline(groups.starred ?? groups.lined, links, depth));
+}
+
+/**
+ * A link or an image. An image is never fetched; it becomes a link.
+ * @param {string} whole
+ * @param {Record<string, string>} groups
+ * @param {Map<string, string> | null} links
+ * @param {number} depth
+ * @returns {Child}
+ */
+function link(whole, groups, links, depth) {
+  const { image, label, reference } = groups;
+  const address = groups.address ?? links?.get((reference || label).toLowerCase());
+
+  // Brackets that lead nowhere are plain text.
+  if (address === undefined) {
+    return [`${image}[`, inline(label, links, depth), whole.slice(image.length + label.length + 1)];
   }
 
-  const marks = it.stars ?? it.lines;
-  if (!marks) return null; // A comment.
-  const content = inline(it.starred ?? it.lined, links, depth);
+  const content = inline(label.trim() || (image ? 'image' : address), null, depth);
+  return links ? externalLink(address, content) : content;
+}
+
+/** @param {string} marks @param {Child} content */
+function emphasis(marks, content) {
   if (marks === '~~') return h('del', {}, content);
-  return marks.length === 1
-    ? h('em', {}, content)
-    : h('strong', {}, marks.length === 3 ? h('em', {}, content) : content);
+  if (marks.length === 1) return h('em', {}, content);
+  if (marks.length === 2) return h('strong', {}, content);
+  return h('strong', {}, h('em', {}, content));
 }

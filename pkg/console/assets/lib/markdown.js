@@ -43,10 +43,12 @@ function blocks(lines, depth, document) {
 
 /** Consumes at least one line. @param {Cursor} cursor @returns {Child} */
 function block(cursor) {
-  const [line, next = ''] = [cursor.lines[cursor.at].trimEnd(), cursor.lines[cursor.at + 1]?.trimEnd()];
-  if (line.startsWith('    ')) return code(take(cursor, (it) => !it || it.startsWith('    ')).map((it) => it.slice(4)));
+  const line = cursor.lines[cursor.at].trimEnd();
+  const next = cursor.lines[cursor.at + 1]?.trimEnd() ?? '';
+  if (line.startsWith('    '))
+    return code(take(cursor, (text) => !text || text.startsWith('    ')).map((text) => text.slice(4)));
   if (QUOTE.test(line)) {
-    const quoted = take(cursor, (it) => QUOTE.test(it)).map((it) => it.replace(QUOTE, ''));
+    const quoted = take(cursor, (text) => QUOTE.test(text)).map((text) => text.replace(QUOTE, ''));
     return h('blockquote', {}, blocks(quoted, cursor.depth + 1, cursor.document));
   }
   if (ITEM.test(line) && !RULE.test(line)) return list(cursor);
@@ -56,7 +58,7 @@ function block(cursor) {
   if (RULE.test(line)) return h('hr');
   const fence = FENCE.exec(line)?.[1];
   if (fence) {
-    const body = take(cursor, (it) => !it.trimStart().startsWith(fence));
+    const body = take(cursor, (text) => !text.trimStart().startsWith(fence));
     cursor.at++;
     return code(body);
   }
@@ -90,7 +92,7 @@ function code(lines) {
       'code',
       {},
       lines
-        .map((it) => it.trimEnd())
+        .map((text) => text.trimEnd())
         .join('\n')
         .trimEnd(),
     ),
@@ -110,7 +112,8 @@ function list(cursor) {
   const start = parseInt(marker()?.[2] ?? '');
   const items = [];
   for (let match; (match = marker()) && Number.isNaN(parseInt(match[2])) === Number.isNaN(start);) {
-    const [width, indent] = [match[0].length, ' '.repeat(match[1].length + 2)];
+    const width = match[0].length;
+    const indent = ' '.repeat(match[1].length + 2);
     const lines = [cursor.lines[cursor.at++].slice(width)];
     take(cursor, (line) => {
       const inside = !line || line.startsWith(indent) || (lines.at(-1) !== '' && continues(line));

@@ -8,7 +8,7 @@ import { href, pick, ref } from './route.js';
 /** @param {Ref} wanted */
 export async function findInstalled(wanted) {
   const items = await api.installed(wanted.namespace);
-  return items.find((it) => it.name === wanted.name && (!wanted.api || it.api === wanted.api));
+  return items.find((item) => item.name === wanted.name && (!wanted.api || item.api === wanted.api));
 }
 
 /** @param {Ref} wanted */
@@ -52,7 +52,9 @@ export const aboutApi = ({ description, displayName, kind }) =>
   [displayName, kind].includes(description) ? '' : description;
 
 /** The provided APIs, each kind once however many versions it has. @param {Api[]} provides */
-export const distinctApis = (provides) => [...new Map(provides.map((it) => [apiKey(it), it])).values()];
+export const distinctApis = (provides) => [
+  ...new Map(provides.map((provided) => [apiKey(provided), provided])).values(),
+];
 
 /** A CSV's `alm-examples` of one kind. @param {Json} csv @param {Api} provided @returns {Json[]} */
 export function examplesOf(csv, { kind, group }) {
@@ -62,7 +64,9 @@ export function examplesOf(csv, { kind, group }) {
   } catch {
     return []; // Published CSVs do hold broken examples, and the form works without.
   }
-  return examples.filter((it) => isObject(it) && it.kind === kind && String(it.apiVersion).startsWith(`${group}/`));
+  return examples.filter(
+    (example) => isObject(example) && example.kind === kind && String(example.apiVersion).startsWith(`${group}/`),
+  );
 }
 
 /**
@@ -72,17 +76,18 @@ export function examplesOf(csv, { kind, group }) {
  */
 export async function loadProvided(params) {
   const item = await loadInstalled(pick(params, 'api', 'namespace', 'name'));
-  const versions = item.provides.filter((it) => apiKey(it) === params.get('kind'));
+  const versions = item.provides.filter((provided) => apiKey(provided) === params.get('kind'));
   if (!versions.length) throw new ApiError(404, { message: `${titleOf(item)} provides no ${params.get('kind')}.` });
   const csv = await loadCsv(item);
   const examples = examplesOf(csv, versions[0]);
   const provided =
-    versions.find((it) => examples.some((one) => one.apiVersion.endsWith(`/${it.version}`))) ?? versions[0];
+    versions.find((candidate) => examples.some((one) => one.apiVersion.endsWith(`/${candidate.version}`))) ??
+    versions[0];
   const kind = await resolveKind(provided);
   /** @type {Json[]} */
   const owned = [csv?.spec.customresourcedefinitions?.owned ?? [], csv?.spec.apiservicedefinitions?.owned ?? []].flat();
-  const described = owned.filter((it) => it.kind === kind.kind);
-  const description = described.find((it) => it.version === kind.version) ?? described[0] ?? {};
+  const described = owned.filter((definition) => definition.kind === kind.kind);
+  const description = described.find((definition) => definition.version === kind.version) ?? described[0] ?? {};
   return { item, csv, provided, kind, examples, description };
 }
 

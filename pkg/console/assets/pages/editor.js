@@ -40,7 +40,8 @@ export default async function editor(params, signal) {
   const draft = new Draft(original ? editable(original) : fromExample(0));
   const form = instanceForm(draft, kind, description.specDescriptors ?? [], Boolean(original));
   const yaml = yamlView(draft, form.redraw);
-  const [warnings, messages] = [h('div', { class: 'stack' }), h('div', { class: 'stack', role: 'status' })];
+  const warnings = h('div', { class: 'stack' });
+  const messages = h('div', { class: 'stack', role: 'status' });
   const save = button(original ? 'Save' : 'Create', () => submit(false), 'primary');
   /** @type {unknown} */
   let checkedNamespace = null;
@@ -129,7 +130,7 @@ export default async function editor(params, signal) {
     field(
       'Start from example',
       select(
-        examples.map((it, at) => [String(at), String(it.metadata?.name ?? `Example ${at + 1}`)]),
+        examples.map((example, at) => [String(at), String(example.metadata?.name ?? `Example ${at + 1}`)]),
         '0',
         (at) => {
           draft.replace(fromExample(Number(at)), 'form');

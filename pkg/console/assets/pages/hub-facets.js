@@ -17,7 +17,7 @@ function optionsOf(key, items, chosen) {
   const rank = (/** @type {string} */ value) =>
     key === 'capability' ? levelOf(value) || Infinity : -(totals.get(value) ?? 0);
   const label = (/** @type {string} */ value) =>
-    (key === 'catalog' && items.find((it) => it.tile.catalog === value)?.tile.catalogDisplayName) || value;
+    (key === 'catalog' && items.find((item) => item.tile.catalog === value)?.tile.catalogDisplayName) || value;
   const values = [...new Set([...totals.keys(), ...chosen])];
   return values.sort((a, b) => rank(a) - rank(b) || a.localeCompare(b)).map((value) => [value, label(value)]);
 }
@@ -84,10 +84,10 @@ export function facetPanel(items, chosen, changed) {
       'details',
       { class: 'facets', open },
       h('summary', {}, 'Filters'),
-      [...facets.values()].map((it) => it.node),
+      [...facets.values()].map((facet) => facet.node),
     ),
     /** @param {Counts} counts */
-    update: (counts) => facets.forEach((it, key) => it.update(counts.get(key))),
+    update: (counts) => facets.forEach((facet, key) => facet.update(counts.get(key))),
     /** @param {FacetKey} key @param {string} reason */
     disable: (key, reason) => facets.get(key)?.disable(reason),
   };

@@ -19,13 +19,20 @@ export const FACETS = /** @type {const} */ ([
 
 /** The level from 1 to 5, or 0 for any other text. @param {string} capability */
 export const levelOf = (capability) =>
-  CAPABILITIES.findIndex((it) => it.toLowerCase() === capability.toLowerCase()) + 1;
+  CAPABILITIES.findIndex((level) => level.toLowerCase() === capability.toLowerCase()) + 1;
 
 /** @param {Tile} tile @returns {Item} */
 export function toItem(tile) {
   const title = titleOf(tile).toLowerCase();
   const names = `${title} ${tile.name.toLowerCase()}`;
-  const text = [names, tile.summary, tile.provider, tile.keywords, tile.categories, tile.provides.map((it) => it.kind)];
+  const text = [
+    names,
+    tile.summary,
+    tile.provider,
+    tile.keywords,
+    tile.categories,
+    tile.provides.map((provided) => provided.kind),
+  ];
   const values = {
     catalog: [tile.catalog],
     installed: [],
@@ -47,7 +54,9 @@ export function filterItems(items, query, chosen) {
   const counts = new Map(FACETS.map(({ key }) => [key, new Map()]));
   const matches = items.filter(({ text, values }) => {
     if (!words.every((word) => text.includes(word))) return false;
-    const failed = [...chosen].filter(([key, wanted]) => wanted.size && !values[key].some((it) => wanted.has(it)));
+    const failed = [...chosen].filter(
+      ([key, wanted]) => wanted.size && !values[key].some((value) => wanted.has(value)),
+    );
     for (const [key, tally] of counts) {
       if (failed.some(([other]) => other !== key)) continue;
       for (const value of values[key]) tally.set(value, (tally.get(value) ?? 0) + 1);
@@ -56,6 +65,6 @@ export function filterItems(items, query, chosen) {
   });
   /** @param {Item} item */
   const rank = ({ title, names }) =>
-    title.startsWith(words.join(' ')) ? 0 : words.every((it) => names.includes(it)) ? 1 : 2;
+    title.startsWith(words.join(' ')) ? 0 : words.every((word) => names.includes(word)) ? 1 : 2;
   return { matches: matches.sort((a, b) => rank(a) - rank(b)), counts };
 }

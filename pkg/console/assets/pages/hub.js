@@ -19,7 +19,7 @@ const ALPHABET = new Intl.Collator('en', { ignorePunctuation: true });
 function tileView(tile, installed) {
   const title = titleOf(tile);
   const kinds = distinctApis(tile.provides)
-    .map((it) => it.kind)
+    .map((provided) => provided.kind)
     .join(', ');
   return h(
     'li',
@@ -127,7 +127,7 @@ export default async function hub(params, signal) {
   const marked = installs.then(
     (installed) => {
       for (const { tile, values } of items) {
-        values.installed = [installed.some((it) => isInstallOf(it, tile)) ? 'yes' : 'no'];
+        values.installed = [installed.some((item) => isInstallOf(item, tile)) ? 'yes' : 'no'];
         if (values.installed[0] === 'yes') views.delete(tile);
       }
     },

@@ -56,11 +56,12 @@ export function installForm(first, choices, changed) {
   const text = (key, placeholder) =>
     textInput({ value: choices[key], placeholder, oninput: (event) => set({ [key]: event.target.value.trim() }) });
   const namespace = suggest(text('namespace', 'Choose for me'), () => names(NAMESPACES));
-  const [versions, modes] = [h('div', { class: 'stack' }), h('div', { class: 'stack' })];
+  const versions = h('div', { class: 'stack' });
+  const modes = h('div', { class: 'stack' });
 
   /** @param {Package} pkg */
   function drawVersions(pkg) {
-    const offered = (currentChannel(pkg)?.entries ?? []).map((it) => it.version).filter(Boolean);
+    const offered = (currentChannel(pkg)?.entries ?? []).map((entry) => entry.version).filter(Boolean);
     const isRange = choices.version !== '' && !offered.includes(choices.version);
     const range = text('version', '>=1.2.0 <2.0.0');
     const rangeField = field('Version range', range, 'Upgrades stay within it.');
@@ -82,12 +83,12 @@ export function installForm(first, choices, changed) {
   function drawModes({ installModes, suggestedNamespace, tile }) {
     const options = MODES.map((mode) => {
       const unsupported =
-        mode.needs.length > 0 && installModes.length > 0 && !mode.needs.some((it) => installModes.includes(it));
+        mode.needs.length > 0 && installModes.length > 0 && !mode.needs.some((needed) => installModes.includes(needed));
       return unsupported
         ? { ...mode, disabled: true, help: 'The operator does not support this.' }
         : { ...mode, disabled: false };
     });
-    if (!options.some((it) => it.value === choices.mode && !it.disabled)) choices.mode = '';
+    if (!options.some((option) => option.value === choices.mode && !option.disabled)) choices.mode = '';
     const help = installModes.includes('MultiNamespace')
       ? 'Separate several with commas.'
       : 'This operator can watch one.';

@@ -38,11 +38,11 @@ function manifestsFold({ manifests }) {
 
 /** @param {Transaction} transaction */
 function transactionView(transaction) {
-  const rows = transaction.packages.map((it) => [
-    [h('b', {}, it.package), it.dependency && [' ', badge('plain', 'Dependency')]],
-    it.version,
-    it.channel,
-    it.catalog,
+  const rows = transaction.packages.map((planned) => [
+    [h('b', {}, planned.package), planned.dependency && [' ', badge('plain', 'Dependency')]],
+    planned.version,
+    planned.channel,
+    planned.catalog,
   ]);
   return [
     facts([
@@ -99,7 +99,7 @@ export default async function install(params, signal) {
         const needs = accessTo('create', { api: 'v0', namespace: transaction.namespace, name: '' });
         const permitted = await allowed(needs);
         if (outdated()) return;
-        const version = transaction.packages.find((it) => !it.dependency)?.version ?? '';
+        const version = transaction.packages.find((planned) => !planned.dependency)?.version ?? '';
         fill(preview, deprecationNotices(pkg, version), transactionView(transaction));
         fill(messages, !permitted && forbiddenNotice(needs));
         previewed = { request, transaction };
@@ -121,7 +121,7 @@ export default async function install(params, signal) {
       rememberConfirmed(
         namespace,
         name,
-        transaction.packages.map((it) => it.csv),
+        transaction.packages.map((planned) => planned.csv),
       );
       if (!signal.aborted) go(href('progress', { namespace, name }));
     } catch (error) {

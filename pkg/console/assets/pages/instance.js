@@ -16,37 +16,38 @@ import { button, card, codeBlock, facts, linkButton, muted, pageHeader, table } 
 /** @param {Json} value @param {string[]} hints @returns {Child} */
 function valueView(value, hints) {
   if (value === undefined || value === null) return '';
-  if (hints.some((it) => it.endsWith(':password'))) return '••••••••';
-  if (hints.some((it) => it.endsWith(':link'))) return externalLink(String(value), String(value));
+  if (hints.some((hint) => hint.endsWith(':password'))) return '••••••••';
+  if (hints.some((hint) => hint.endsWith(':link'))) return externalLink(String(value), String(value));
   return typeof value === 'object' ? h('code', {}, stringify(value)) : String(value);
 }
 
 /** The described fields of a spec or status, then its other plain ones. @param {Json} part @param {Json[]} descriptors */
 function partFacts(part, descriptors = []) {
+  const described = new Set(descriptors.map((descriptor) => descriptor.path));
   const others = Object.keys(isObject(part) ? part : {})
-    .filter((path) => typeof part[path] !== 'object' && !descriptors.some((it) => it.path === path))
+    .filter((path) => typeof part[path] !== 'object' && !described.has(path))
     .map((path) => ({ path }));
+
   /** @type {[string, Child][]} */
-  const pairs = [...descriptors, ...others]
-    .filter(
-      (it) =>
-        it.path !== 'conditions' &&
-        !it['x-descriptors']?.some((/** @type {string} */ hint) => hint.endsWith(':hidden')),
-    )
-    .map((it) => [
-      it.displayName || words(it.path),
-      valueView(getAt(part, splitPath(it.path)), it['x-descriptors'] ?? []),
-    ]);
+  const pairs = [];
+  for (const descriptor of [...descriptors, ...others]) {
+    /** @type {string[]} */
+    const hints = descriptor['x-descriptors'] ?? [];
+    if (descriptor.path === 'conditions' || hints.some((hint) => hint.endsWith(':hidden'))) continue;
+
+    const label = descriptor.displayName || words(descriptor.path);
+    pairs.push([label, valueView(getAt(part, splitPath(descriptor.path)), hints)]);
+  }
   return pairs.some(([, value]) => value) && facts(pairs);
 }
 
 /** @param {Json} instance @param {Json} description */
 function overview(instance, description) {
-  const conditions = conditionsOf(instance).map((it) => [
-    h('b', {}, it.type),
-    it.status,
-    [it.message, it.reason && muted(it.reason)],
-    age(it.lastTransitionTime),
+  const conditions = conditionsOf(instance).map((condition) => [
+    h('b', {}, condition.type),
+    condition.status,
+    [condition.message, condition.reason && muted(condition.reason)],
+    age(condition.lastTransitionTime),
   ]);
   const noStatus = instance.status ? 'See the YAML for its status.' : 'The operator has reported nothing yet.';
   return [

@@ -15,10 +15,11 @@ import { CAPABILITIES, levelOf } from './hub-filter.js';
 
 /** @param {Package} pkg @param {Installed[]} installs */
 function versionsPanel({ channels, channel: name, tile }, installs) {
-  const channel = channels.find((it) => it.name === name);
+  const channel = channels.find((candidate) => candidate.name === name);
   if (!channel) return empty('This package has no versions');
-  const versionOf = (/** @type {string} */ csv) =>
-    channels.flatMap((it) => it.entries).find((it) => it.name === csv)?.version ?? csv;
+
+  const entries = channels.flatMap((listed) => listed.entries);
+  const versionOf = (/** @type {string} */ csv) => entries.find((entry) => entry.name === csv)?.version ?? csv;
   const versionRows = channel.entries.map((entry) => [
     [
       h('b', {}, entry.version || entry.name),
@@ -27,22 +28,22 @@ function versionsPanel({ channels, channel: name, tile }, installs) {
     entry.replaces && versionOf(entry.replaces),
     [entry.skips?.map(versionOf).join(', '), entry.skipRange && h('p', {}, h('code', {}, entry.skipRange))],
   ]);
-  const channelRows = channels.map((it) => [
+  const channelRows = channels.map((listed) => [
     [
-      h('b', {}, it.name),
+      h('b', {}, listed.name),
       ' ',
-      it.name === tile.defaultChannel && badge('plain', 'Default'),
-      it.deprecated && [' ', badge('warn', 'Deprecated')],
+      listed.name === tile.defaultChannel && badge('plain', 'Default'),
+      listed.deprecated && [' ', badge('warn', 'Deprecated')],
     ],
-    versionOf(it.head),
-    it.entries.length,
+    versionOf(listed.head),
+    listed.entries.length,
   ]);
   return [
     card(
       `Upgrade graph of ${name}`,
       upgradeGraph(
         channel,
-        installs.map((it) => it.csv),
+        installs.map((install) => install.csv),
       ),
     ),
     table(['Version', 'Replaces', 'Skips'], versionRows),
@@ -52,9 +53,9 @@ function versionsPanel({ channels, channel: name, tile }, installs) {
 
 /** @param {Package} pkg */
 function apisPanel({ provides, requires }) {
-  const rows = provides.map((it) => [
-    [h('b', {}, it.displayName || it.kind), aboutApi(it) && muted(aboutApi(it))],
-    [it.kind, muted(`${it.group}/${it.version}`)],
+  const rows = provides.map((provided) => [
+    [h('b', {}, provided.displayName || provided.kind), aboutApi(provided) && muted(aboutApi(provided))],
+    [provided.kind, muted(`${provided.group}/${provided.version}`)],
   ]);
   return [
     rows.length ? table(['Provided API', 'Kind'], rows) : card('Provided APIs', muted('It provides none.')),
@@ -66,7 +67,7 @@ function apisPanel({ provides, requires }) {
 function rightsPanel({ rights, partial }) {
   /** @param {string} title @param {string} scope */
   const section = (title, scope) => {
-    const texts = rights.filter((it) => it.scope === scope).map((it) => it.text);
+    const texts = rights.filter((right) => right.scope === scope).map((right) => right.text);
     return card(
       title,
       texts.length ? lines(texts) : muted(partial.length ? 'None that is known.' : 'It asks for none.'),
@@ -90,8 +91,16 @@ function capabilityMeter(capability) {
 /** @param {Package} pkg @param {Installed[]} installs @param {(channel: string) => unknown} choose @param {AbortSignal} signal */
 function view(pkg, installs, choose, signal) {
   const { tile } = pkg;
-  const places = installs.map((it) =>
-    h('p', {}, h('a', { href: href('operator', ref(it)) }, `${it.version || it.name} in namespace ${it.namespace}`)),
+  const places = installs.map((install) =>
+    h(
+      'p',
+      {},
+      h(
+        'a',
+        { href: href('operator', ref(install)) },
+        `${install.version || install.name} in namespace ${install.namespace}`,
+      ),
+    ),
   );
   const sidebar = card(
     '',
@@ -102,7 +111,7 @@ function view(pkg, installs, choose, signal) {
       ['Capability level', capabilityMeter(tile.capabilities)],
       ['Install modes', pkg.installModes.join(', ')],
       ['Categories', tile.categories.join(', ')],
-      ['Links', pkg.links.map((it) => h('div', {}, externalLink(it.url, it.name || it.url)))],
+      ['Links', pkg.links.map((link) => h('div', {}, externalLink(link.url, link.name || link.url)))],
     ]),
   );
   const panels = tabs(signal, [
@@ -142,9 +151,10 @@ export default async function packagePage(params, signal) {
     api.package(wanted, params.get('channel') ?? ''),
     api.installed().catch(() => []),
   ]);
-  const installs = installed.filter((it) => isInstallOf(it, first.tile));
+  const installs = installed.filter((item) => isInstallOf(item, first.tile));
   const root = h('div', { class: 'stack' }, view(first, installs, choose, signal));
-  let [turn, shown] = [0, first];
+  let turn = 0;
+  let shown = first;
 
   /** @param {string} channel */
   async function choose(channel) {

@@ -44,7 +44,7 @@ async function eventsOfV0(item) {
   const deployments = csv?.spec.install?.spec?.deployments ?? [];
   return events.filter(({ involvedObject: { kind, name = '' } }) =>
     ['Deployment', 'ReplicaSet', 'Pod'].includes(kind)
-      ? deployments.some((it) => name === it.name || name.startsWith(`${it.name}-`))
+      ? deployments.some((deployment) => name === deployment.name || name.startsWith(`${deployment.name}-`))
       : own.includes(name),
   );
 }

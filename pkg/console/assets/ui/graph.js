@@ -32,13 +32,16 @@ function rise({ from, to, type }) {
 export function upgradeGraph(channel, installed) {
   const entries = channel.entries.toReversed();
   const edges = edgesOf(entries);
-  const labels = entries.map((it) => (it.version || it.name).slice(0, LONGEST_LABEL));
+  const labels = entries.map((entry) => (entry.version || entry.name).slice(0, LONGEST_LABEL));
   const step = labels.reduce((widest, label) => Math.max(widest, label.length * LETTER_WIDTH + 24), 96);
   const y = 28 + edges.reduce((highest, edge) => Math.max(highest, rise(edge)), 0);
   const x = (/** @type {number} */ at) => step * (at + 0.5);
 
   const arrows = edges.map((edge) => {
-    const [from, to, top, gap] = [x(edge.from), x(edge.to), y - RADIUS - rise(edge) * 1.3, RADIUS + 4];
+    const from = x(edge.from);
+    const to = x(edge.to);
+    const top = y - RADIUS - rise(edge) * 1.3;
+    const gap = RADIUS + 4;
     const d = rise(edge)
       ? `M${from + 4} ${y - gap}C${from + 24} ${top} ${to - 24} ${top} ${to - 4} ${y - gap}`
       : `M${from + gap} ${y}H${to - gap}`;

@@ -22,10 +22,10 @@ export const conditionsOf = ({ status }) =>
 /** @param {Json} instance */
 export function instanceBadge(instance) {
   if (instance.metadata.deletionTimestamp) return badge('warn', 'Deleting');
-  const ready = conditionsOf(instance).find((it) => ['Ready', 'Available'].includes(it.type));
+  const ready = conditionsOf(instance).find((condition) => ['Ready', 'Available'].includes(condition.type));
   if (ready)
     return ready.status === 'True' ? badge('good', ready.type) : badge('warn', `Not ${ready.type.toLowerCase()}`);
-  const phase = [instance.status?.phase, instance.status?.state].find((it) => typeof it === 'string');
+  const phase = [instance.status?.phase, instance.status?.state].find((value) => typeof value === 'string');
   return badge('plain', phase || 'No status');
 }
 
@@ -88,13 +88,14 @@ function instanceTable(signal, item, provided) {
 export function instancesPanel(signal, item) {
   const apis = distinctApis(item.provides);
   if (!apis.length) return empty('This operator provides no APIs');
-  const [action, content] = [h('div'), h('div')];
+  const action = h('div');
+  const content = h('div');
   let showing = new AbortController();
   /** @param {string | null} key */
   const show = (key) => {
     showing.abort();
     showing = new AbortController();
-    const provided = apis.find((it) => apiKey(it) === key) ?? apis[0];
+    const provided = apis.find((candidate) => apiKey(candidate) === key) ?? apis[0];
     fill(
       action,
       linkButton([icon('plus'), `Create ${provided.kind}`], instanceHref('editor', item, provided), 'primary'),
@@ -103,7 +104,7 @@ export function instancesPanel(signal, item) {
   };
   const chosen = currentRoute().params.get('kind') ?? '';
   const kinds = select(
-    apis.map((it) => [apiKey(it), it.kind]),
+    apis.map((choice) => [apiKey(choice), choice.kind]),
     chosen,
     (kind) => {
       remember({ kind });

@@ -70,11 +70,14 @@ export async function livePage(signal, load, render, options) {
 
 /** Puts the focus back on the control of the same name. @param {HTMLElement} region @param {() => void} redraw */
 function keepingFocus(region, redraw) {
-  /** @param {Element} it */
-  const identity = (it) => `${it.tagName} ${it.getAttribute('href')} ${it.ariaLabel ?? it.textContent}`;
+  /** @param {Element} element */
+  const identity = (element) =>
+    `${element.tagName} ${element.getAttribute('href')} ${element.ariaLabel ?? element.textContent}`;
   const focused = document.activeElement && region.contains(document.activeElement) && identity(document.activeElement);
   redraw();
   if (!focused) return;
-  const twin = [...region.querySelectorAll('a, button, select, summary')].find((it) => identity(it) === focused);
+  const twin = [...region.querySelectorAll('a, button, select, summary')].find(
+    (element) => identity(element) === focused,
+  );
   if (twin instanceof HTMLElement) twin.focus({ preventScroll: true });
 }

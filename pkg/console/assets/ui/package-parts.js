@@ -16,7 +16,7 @@ export function channelSelect({ channels, channel, tile }, choose) {
 }
 
 /** @param {Package} pkg */
-export const currentChannel = (pkg) => pkg.channels.find((it) => it.name === pkg.channel);
+export const currentChannel = (pkg) => pkg.channels.find((channel) => channel.name === pkg.channel);
 
 /** @param {Package} pkg @param {string} version */
 export function deprecationNotices(pkg, version) {
@@ -24,6 +24,6 @@ export function deprecationNotices(pkg, version) {
   return [
     ['This package', pkg.tile.deprecated],
     [`Channel ${pkg.channel}`, channel?.deprecated],
-    [`Version ${version}`, channel?.entries.find((it) => it.version === version)?.deprecated],
+    [`Version ${version}`, channel?.entries.find((entry) => entry.version === version)?.deprecated],
   ].map(([what, message]) => message && notice('warn', `${what} is deprecated`, message));
 }

@@ -18,7 +18,7 @@ export function tabs(signal, items) {
   );
   let current = Math.max(
     0,
-    items.findIndex((it) => it.id === currentRoute().params.get('tab')),
+    items.findIndex((item) => item.id === currentRoute().params.get('tab')),
   );
   let showing = new AbortController();
 

@@ -103,11 +103,11 @@ export function foldedList(title, items, open = items.length <= LONG_LIST) {
 
 /** What a plan changes, by topic, in the order given. @param {Change[]} changes */
 export function changeList(changes) {
-  const topics = [...new Set(changes.map((it) => it.topic))];
+  const topics = [...new Set(changes.map((change) => change.topic))];
   return topics.map((topic) =>
     foldedList(
       topic,
-      changes.filter((it) => it.topic === topic).map((it) => it.text),
+      changes.filter((change) => change.topic === topic).map((change) => change.text),
     ),
   );
 }
