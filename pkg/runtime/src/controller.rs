@@ -38,6 +38,7 @@ pub struct Controller {
     /// A store's watch stops with its last user, so the controller holds those that it uses.
     stores: Vec<Arc<dyn Any + Send + Sync>>,
     reconcile: Reconcile,
+    companions: Vec<Controller>,
 }
 
 impl Controller {
@@ -61,7 +62,17 @@ impl Controller {
             preconditions: Vec::new(),
             stores: Vec::new(),
             reconcile: Box::new(move |key| reconcile(context.clone(), key).err_into().boxed()),
+            companions: Vec::new(),
         }
+    }
+
+    /// Runs a second loop, with its own queue and workers, for as long as this one runs.
+    ///
+    /// The two count as one controller for `--controllers` and for the health check. The companion takes this one's
+    /// deadline and recorder, but waits only for its own stores and preconditions.
+    pub fn with_companion(mut self, companion: Controller) -> Self {
+        self.companions.push(companion);
+        self
     }
 
     /// Limits how long one reconcile may take.
@@ -125,19 +136,29 @@ impl Controller {
 
     /// Runs until the future is dropped, which also stops every reconcile.
     pub async fn run(self) {
+        let mut workers = JoinSet::new();
+        self.spawn_workers(&mut workers);
+
+        // No worker ends unless it is broken, and then the controller must fail its health check.
+        workers.join_next().await;
+    }
+
+    fn spawn_workers(mut self, workers: &mut JoinSet<()>) {
+        for mut companion in std::mem::take(&mut self.companions) {
+            companion.deadline = self.deadline;
+            companion.recorder = self.recorder.clone();
+            companion.spawn_workers(workers);
+        }
+
         metrics::WORKERS.set(&[self.name()], self.workers as f64);
         outcome::zero_counters(self.name());
         let queue = self.queue.clone();
         metrics::on_scrape(move |_| queue.measure());
 
         let controller = Arc::new(self);
-        let mut workers = JoinSet::new();
         for _ in 0..controller.workers {
             workers.spawn(controller.clone().work());
         }
-
-        // No worker ends unless it is broken, and then the controller must fail its health check.
-        workers.join_next().await;
     }
 
     fn name(&self) -> &str {
@@ -223,5 +244,22 @@ mod tests {
         tokio::spawn(Controller::new(queue, 1, context, panic_then_hang_then_succeed).run());
 
         assert_eq!(successes.recv().await, Some(2));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_companion_runs_with_its_controller_and_stops_with_it() {
+        let (succeeded, mut successes) = mpsc::unbounded_channel();
+        let context = Arc::new(Context { attempts: AtomicU32::new(0), succeeded });
+        let queue = Queue::new("companion");
+        queue.add(Key::cluster("web"), Priority::High);
+        let companion = Controller::new(queue, 1, context.clone(), panic_then_hang_then_succeed);
+        let idle = Controller::new(Queue::new("idle"), 1, context, panic_then_hang_then_succeed);
+
+        let task = tokio::spawn(idle.with_companion(companion).run());
+        assert_eq!(successes.recv().await, Some(2));
+
+        // The channel closes once every worker has dropped the context.
+        task.abort();
+        assert_eq!(successes.recv().await, None);
     }
 }
