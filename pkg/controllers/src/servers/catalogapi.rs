@@ -1,96 +1,125 @@
-//! The catalog HTTP API of OLM v1.
+//! The catalog HTTP API of OLM v1, which serves a ClusterCatalog's content as one JSON document to a line.
 //!
 //! A catalog that needed a login goes only to callers whom RBAC allows the request's path. The rest are open.
 
-use crate::content::Catalogs;
-use anyhow::Result;
-use axum::Router;
-use axum::body::Body;
-use axum::extract::{Extension, Path, Query, Request, State};
-use axum::http::{HeaderValue, StatusCode};
-use axum::middleware::{self, Next};
-use axum::response::{IntoResponse, Response};
-use axum::routing::get;
-use jiff::Timestamp;
-use jiff::fmt::rfc2822::{DateTimeParser, DateTimePrinter};
-use olm_api::Key;
+use std::{
+    collections::HashMap,
+    io::{self, BufWriter, Write},
+    ops::ControlFlow,
+    path::PathBuf,
+    sync::Arc,
+};
+
+use axum::{
+    Router,
+    body::Body,
+    extract::{Extension, Path, Query, Request, State},
+    http::{HeaderMap, HeaderValue, StatusCode, header},
+    middleware::{self, Next},
+    response::{IntoResponse, Response},
+    routing::get,
+};
+use jiff::{
+    Timestamp,
+    fmt::rfc2822::{DateTimeParser, DateTimePrinter},
+};
+use olm_api::{Key, meta::is_dns_label};
 use olm_catalog::{Catalog, Filter};
-use olm_registry::Loaded;
 use olm_runtime::auth::{self, Guard};
 use parking_lot::Mutex;
 use serde_json::Value;
-use std::collections::HashMap;
-use std::io::{BufWriter, Write};
-use std::ops::ControlFlow;
-use std::path::PathBuf;
-use std::sync::Arc;
 use tempfile::NamedTempFile;
-use tower_http::compression::CompressionLayer;
-use tower_http::services::ServeFile;
+use tokio::sync::OnceCell;
+use tower_http::{compression::CompressionLayer, services::ServeFile};
 
-const JSONL: HeaderValue = HeaderValue::from_static("application/jsonl");
+use crate::content::Catalogs;
 
-/// A catalog's content as clients have been shown it.
-struct Edition {
-    digest: String,
-    modified: Timestamp,
-    /// All of its lines, written when they are first asked for.
-    file: tokio::sync::OnceCell<NamedTempFile>,
-}
+const JSON_LINES: HeaderValue = HeaderValue::from_static("application/jsonl");
 
 struct Api {
     catalogs: Arc<Catalogs>,
     guard: Arc<Guard>,
+    /// The folder for the files of editions.
     scratch: PathBuf,
-    editions: Arc<Mutex<HashMap<Key, Arc<Edition>>>>,
+    /// The latest edition of each catalog.
+    editions: Mutex<HashMap<Key, Arc<Edition>>>,
 }
 
-/// Compact, with sorted keys.
-fn lines(catalog: Arc<Catalog>, filter: &Filter) -> impl Iterator<Item = std::io::Result<String>> + use<> {
-    catalog.select(filter).into_iter().map(move |position| {
-        Ok(format!(
-            "{}\n",
-            serde_json::from_slice::<Value>(&catalog.document(position).map_err(std::io::Error::other)?)?
-        ))
-    })
+/// One version of a catalog's content, as clients have been shown it.
+struct Edition {
+    digest: String,
+    modified: Timestamp,
+    /// All of its lines, written when they are first asked for.
+    file: OnceCell<NamedTempFile>,
 }
 
-/// The content that a request has been found to be allowed.
+/// The content that a request is allowed to read.
 #[derive(Clone)]
 struct Admitted {
-    loaded: Loaded,
+    catalog: Arc<Catalog>,
     edition: Arc<Edition>,
 }
 
+pub(crate) fn routes(catalogs: Arc<Catalogs>, guard: Arc<Guard>, scratch: PathBuf, with_metas: bool) -> Router {
+    let api = Arc::new(Api { catalogs: catalogs.clone(), guard, scratch, editions: Mutex::default() });
+    catalogs.on_change({
+        let api = api.clone();
+        move |key| api.forget_if_deleted(key)
+    });
+
+    let mut router = Router::new().route("/catalogs/{name}/api/v1/all", get(all));
+    if with_metas {
+        router = router.route("/catalogs/{name}/api/v1/metas", get(metas));
+    }
+
+    // The layer guards only the routes that were added before it.
+    router
+        .route_layer(middleware::from_fn_with_state(api.clone(), admit))
+        .layer(CompressionLayer::new())
+        .with_state(api)
+}
+
 impl Api {
-    fn edition(&self, key: Key, loaded: &Loaded) -> Arc<Edition> {
+    /// The edition that has this digest. It replaces the catalog's previous one.
+    fn edition(&self, key: Key, digest: &str) -> Arc<Edition> {
         let mut editions = self.editions.lock();
-        let last = editions.get(&key);
-        if let Some(same) = last.filter(|edition| edition.digest == loaded.digest) {
-            return same.clone();
+        let latest = editions.get(&key);
+        if let Some(latest) = latest
+            && latest.digest == digest
+        {
+            return latest.clone();
         }
 
         // HTTP dates have whole seconds, and two editions must not share one.
-        let earliest = last.map_or(0, |edition| edition.modified.as_second() + 1);
-        let edition = Arc::new(Edition {
-            digest: loaded.digest.clone(),
-            modified: Timestamp::from_second(Timestamp::now().as_second().max(earliest)).unwrap_or_default(),
-            file: Default::default(),
-        });
+        let earliest = latest.map_or(0, |latest| latest.modified.as_second() + 1);
+        let modified = Timestamp::from_second(Timestamp::now().as_second().max(earliest)).unwrap_or_default();
+
+        let edition = Arc::new(Edition { digest: digest.into(), modified, file: OnceCell::new() });
         editions.insert(key, edition.clone());
         edition
     }
+
+    fn forget_if_deleted(&self, key: &Key) {
+        if self.catalogs.source(key).is_none() {
+            self.editions.lock().remove(key);
+        }
+    }
 }
 
-/// Hands on the very content that was judged, since the catalog may be loaded anew while RBAC is asked.
+/// Checks that the caller may read a catalog.
+///
+/// It hands on the very content that was checked, since the catalog may be loaded anew while RBAC is asked.
 async fn admit(State(api): State<Arc<Api>>, Path(name): Path<String>, mut request: Request, next: Next) -> Response {
-    if !name.split('.').all(olm_api::meta::is_dns_label) {
+    if !name.split('.').all(is_dns_label) {
         return StatusCode::BAD_REQUEST.into_response();
     }
+
     let key = Key::cluster(&name);
     let state = api.catalogs.state(&key);
-    let Some(loaded) = state.loaded.clone() else { return StatusCode::NOT_FOUND.into_response() };
-    let edition = api.edition(key, &loaded);
+    let Some(loaded) = &state.loaded else {
+        return StatusCode::NOT_FOUND.into_response();
+    };
+    let admitted = Admitted { catalog: loaded.catalog.clone(), edition: api.edition(key, &loaded.digest) };
 
     if state.needs_login {
         request = match api.guard.admit(request, auth::non_resource).await {
@@ -99,59 +128,65 @@ async fn admit(State(api): State<Arc<Api>>, Path(name): Path<String>, mut reques
         };
     }
 
-    request.extensions_mut().insert(Admitted { loaded, edition });
+    request.extensions_mut().insert(admitted);
     next.run(request).await
 }
 
+/// Serves a whole catalog. It comes from a file, for which `ServeFile` handles ranges and conditional requests.
 async fn all(
     State(api): State<Arc<Api>>,
-    Extension(Admitted { loaded, edition }): Extension<Admitted>,
+    Extension(Admitted { catalog, edition }): Extension<Admitted>,
     request: Request,
 ) -> Result<Response, StatusCode> {
-    let (scratch, modified) = (api.scratch.clone(), edition.modified);
-    let write = move || {
-        let file = NamedTempFile::new_in(scratch)?;
-        let mut out = BufWriter::new(file.as_file());
-        lines(loaded.catalog, &Filter::default()).try_for_each(|line| out.write_all(line?.as_bytes()))?;
-        out.into_inner().map_err(std::io::Error::from)?.set_modified(modified.into())?;
-        Ok(file)
-    };
-    let file = edition
-        .file
-        .get_or_try_init(|| olm_registry::blocking(write))
-        .await
-        .map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
+    let scratch = api.scratch.clone();
+    let modified = edition.modified;
+    let write = || olm_registry::blocking(move || write_file(catalog, scratch, modified));
+    let file = edition.file.get_or_try_init(write).await.map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
+
     let mut response = ServeFile::new(file).try_call(request).await.map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
-    response.headers_mut().insert("content-type", JSONL);
-    response.headers_mut().remove("etag");
+    response.headers_mut().insert(header::CONTENT_TYPE, JSON_LINES);
+    response.headers_mut().remove(header::ETAG);
     Ok(response.into_response())
 }
 
-async fn metas(
-    Extension(Admitted { loaded, edition }): Extension<Admitted>,
-    Query(filter): Query<Filter>,
-    request: Request,
-) -> Result<Response, StatusCode> {
-    let known =
-        request.headers().get("if-modified-since").and_then(|it| DateTimeParser::new().parse_timestamp(it).ok());
-    if known >= Some(edition.modified) {
-        return Err(StatusCode::NOT_MODIFIED);
+fn write_file(catalog: Arc<Catalog>, folder: PathBuf, modified: Timestamp) -> olm_registry::Result<NamedTempFile> {
+    let mut writer = BufWriter::new(NamedTempFile::new_in(folder)?);
+    for line in lines(catalog, &Filter::default()) {
+        writer.write_all(line?.as_bytes())?;
     }
-    let modified = DateTimePrinter::new().timestamp_to_rfc9110_string(&edition.modified).unwrap_or_default();
-    Ok((
-        [("content-type", JSONL)],
-        [("last-modified", modified)],
-        Body::from_stream(futures::stream::iter(lines(loaded.catalog, &filter))),
-    )
-        .into_response())
+
+    let file = writer.into_inner().map_err(io::Error::from)?;
+    file.as_file().set_modified(modified.into())?;
+    Ok(file)
 }
 
-pub(crate) fn routes(catalogs: Arc<Catalogs>, guard: Arc<Guard>, scratch: PathBuf, with_metas: bool) -> Router {
-    let api = Arc::new(Api { catalogs: catalogs.clone(), guard, scratch, editions: Arc::default() });
-    let own = api.clone();
-    catalogs.on_change(move |key| drop(own.catalogs.source(key).is_none().then(|| own.editions.lock().remove(key))));
-    let router = Router::new().route("/catalogs/{name}/api/v1/all", get(all));
-    let router = if with_metas { router.route("/catalogs/{name}/api/v1/metas", get(metas)) } else { router };
-    let router = router.route_layer(middleware::from_fn_with_state(api.clone(), admit));
-    router.layer(CompressionLayer::new()).with_state(api)
+/// Serves the documents that match the query.
+async fn metas(
+    Extension(Admitted { catalog, edition }): Extension<Admitted>,
+    Query(filter): Query<Filter>,
+    headers: HeaderMap,
+) -> Response {
+    if if_modified_since(&headers).is_some_and(|since| since >= edition.modified) {
+        return StatusCode::NOT_MODIFIED.into_response();
+    }
+
+    let modified = DateTimePrinter::new().timestamp_to_rfc9110_string(&edition.modified).unwrap_or_default();
+    let body = Body::from_stream(futures::stream::iter(lines(catalog, &filter)));
+
+    ([(header::CONTENT_TYPE, JSON_LINES)], [(header::LAST_MODIFIED, modified)], body).into_response()
+}
+
+fn if_modified_since(headers: &HeaderMap) -> Option<Timestamp> {
+    DateTimeParser::new().parse_timestamp(headers.get(header::IF_MODIFIED_SINCE)?).ok()
+}
+
+/// The matching documents, each read from disk only when its turn comes.
+fn lines(catalog: Arc<Catalog>, filter: &Filter) -> impl Iterator<Item = io::Result<String>> + use<> {
+    catalog.select(filter).into_iter().map(move |position| {
+        // Parsing and printing a document makes it compact, with sorted keys.
+        let stored = catalog.document(position).map_err(io::Error::other)?;
+        let document: Value = serde_json::from_slice(&stored)?;
+
+        Ok(format!("{document}\n"))
+    })
 }

@@ -13,7 +13,7 @@ use olm_api::{
     kind,
 };
 use olm_runtime::{
-    Client, Controller, Requeue, Store, Watch,
+    Client, Controller, Failure, Requeue, Store, Watch,
     manager::{Manager, Setup},
 };
 
@@ -21,7 +21,8 @@ use crate::{Shared, install::certificate};
 
 pub const ALIAS: &str = "metricscertificate";
 const SERVICE: &str = "olm-controller-manager-metrics";
-/// Only a client that asks for this name gets the certificate. It is not the Service's, which `--tls-cert-file` may have.
+/// Only a client that asks for this name gets the certificate. It is not the Service's own name, because the
+/// certificate of `--tls-cert-file` may be for that one.
 const SERVER_NAME: &str = "metrics.olm-controller-manager.internal";
 
 olm_runtime::options! {
@@ -40,8 +41,12 @@ impl Options {
 /// Starts answering with the certificate, whether or not this replica leads.
 pub fn serve(manager: &Manager) -> Result<()> {
     let options: Options = manager.settings.get()?;
-    let kept = certificate::picker(&manager.cache, options.secret());
-    manager.prefer_certificate(Box::new(move |asked| if asked == Some(SERVER_NAME) { kept(asked) } else { None }));
+    let shared_certificate = certificate::picker(&manager.cache, options.secret());
+
+    manager.prefer_certificate(Box::new(move |server_name| match server_name {
+        Some(SERVER_NAME) => shared_certificate(server_name),
+        _ => None,
+    }));
     Ok(())
 }
 
@@ -62,17 +67,20 @@ pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
         service,
     });
 
-    Ok(Controller::new(setup.queue, 1, context.clone(), reconcile)
+    let controller = Controller::new(setup.queue, 1, context.clone(), reconcile)
         .reconciles(&context.secrets)
-        .watches(&context.services, move |_| vec![options.secret()]))
+        .watches(&context.services, move |_| vec![options.secret()]);
+    Ok(controller)
 }
 
-async fn reconcile(context: Arc<Context>, secret: Key) -> Result<Requeue> {
+async fn reconcile(context: Arc<Context>, secret: Key) -> Result<Requeue, Failure> {
     // A static pod has no such Service, and so no ServiceMonitor.
     if context.services.get(&context.service).is_none() {
         return Ok(Requeue::OnChange);
     }
 
-    let due = certificate::keep(&context.client, &context.secrets, secret, &[SERVER_NAME.into()]).await?.renew_at;
-    Ok(Requeue::After(Timestamp::now().duration_until(due).unsigned_abs()))
+    let kept = certificate::keep(&context.client, &context.secrets, secret, &[SERVER_NAME.into()]).await?;
+    let until_renewal = Timestamp::now().duration_until(kept.renew_at).unsigned_abs();
+
+    Ok(Requeue::After(until_renewal))
 }

@@ -1,29 +1,53 @@
-//! The PackageManifest API. Every replica serves it; the leader keeps its certificate and its registration.
+//! The PackageManifest API, an aggregated API that shows the packages of CatalogSources.
+//!
+//! Every replica serves it. The controller in this file runs on the leader, and keeps its certificate, its Service and
+//! its APIService.
+//!
+//! | Module | What it does |
+//! |---|---|
+//! | `api` | The routes, and the handlers of `get` and `list`. |
+//! | `access` | Says what a request asks for, in the terms of RBAC. |
+//! | `request` | Reads a request's selectors, and the format that it wants. |
+//! | `listing` | One loaded catalog, and its resource version. |
+//! | `manifest`, `graph`, `icon`, `table` | The forms in which a package is served. |
+//! | `watch`, `discovery` | The verb `watch`, and the documents that describe the API. |
 
+mod access;
 mod api;
 mod discovery;
+mod graph;
+mod icon;
+mod listing;
 mod manifest;
+mod request;
+mod table;
 mod watch;
 
-use super::PACKAGE_SERVER_SERVICE;
-use crate::servers::front::{self, Front};
 use std::sync::Arc;
 
-use anyhow::Result;
-use olm_api::{Key, builtin::ApiService, kind, labels};
-use olm_render::object;
+use anyhow::{Result, anyhow};
+use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::{APIService, APIServiceSpec, ServiceReference};
+pub use olm_api::takeover::API_SERVICE;
+use olm_api::{Key, builtin::ApiService, json, kind, labels};
 use olm_runtime::{
-    Client, Controller, Requeue, Store, Watch,
+    Client, Controller, Failure, Requeue, Store, Watch,
     manager::{Manager, Setup},
     serving::{self, Server},
 };
 use serde_json::{Value, json};
 
+use super::{
+    PACKAGE_SERVER_SERVICE,
+    front::{self, Front, Reach},
+};
 use crate::{Shared, apply};
 
 pub const ALIAS: &str = "packageserver";
-pub use olm_api::takeover::API_SERVICE;
+
 const GROUP: &str = "packages.operators.coreos.com";
+const VERSION: &str = "v1";
+const API_VERSION: &str = "packages.operators.coreos.com/v1";
+const KIND: &str = "PackageManifest";
 
 olm_runtime::options! {
     struct Options("packageServer", "PackageManifest server") {
@@ -42,60 +66,95 @@ impl Options {
     }
 }
 
-fn is_reachable(shared: &Shared, options: &Options) -> bool {
+fn is_served(shared: &Shared, options: &Options) -> bool {
     options.port != 0 && shared.is_reachable()
 }
 
 /// Starts serving, and with that loading catalogs, whether or not this replica leads.
 pub async fn serve(manager: &Manager, shared: &Shared) -> Result<()> {
     let options: Options = manager.settings.get()?;
-    let address = options.bind_address.parse().map_err(|_| {
-        anyhow::anyhow!("--package-server-bind-address {:?} is not an IP address", options.bind_address)
-    })?;
-    if !is_reachable(shared, &options) {
+    let stated = &options.bind_address;
+    let address =
+        stated.parse().map_err(|_| anyhow!("--package-server-bind-address {stated:?} is not an IP address"))?;
+
+    if !is_served(shared, &options) {
         tracing::info!(
             "Not serving PackageManifests: outside a pod that takes --advertise-address, and a --package-server-port"
         );
         return Ok(());
     }
+
     let picker = front::picker(shared, &options.service());
-    let server = Server::bind(&manager.settings.get::<serving::Options>()?, address, options.port, picker)?;
-    let routes = api::routes(shared.catalogs(), shared.bundles(), shared.gates.enabled(crate::PACKAGE_WATCH));
-    tokio::spawn(server.serve(manager.guard(Some(&shared.client)).await?.protect(routes, api::attributes)));
+    let serving: serving::Options = manager.settings.get()?;
+    let server = Server::bind(&serving, address, options.port, picker)?;
+
+    let routes = api::routes(shared);
+    let guard = manager.guard(Some(&shared.client)).await?;
+    tokio::spawn(server.serve(guard.protect(routes, access::describe)));
     Ok(())
 }
 
 struct Context {
     client: Client,
     front: Front,
+    /// Holds only the APIService of PackageManifests.
     api_services: Arc<Store<ApiService>>,
 }
 
 pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
-    let (options, key) = (setup.settings.get::<Options>()?, Key::cluster(API_SERVICE));
-    if !is_reachable(shared, &options) {
-        return Ok(Controller::new(setup.queue, 1, Arc::new(()), |_, _| async { anyhow::Ok(Requeue::OnChange) }));
+    let options: Options = setup.settings.get()?;
+    if !is_served(shared, &options) {
+        return Ok(Controller::new(setup.queue, 1, Arc::new(()), do_nothing));
     }
-    let (front, api_services) = (
-        Front::new(shared, options.service(), options.port),
-        shared.cache.store(Watch::one(kind::API_SERVICE, key.clone())),
-    );
-    let context = Arc::new(Context { client: setup.client, front, api_services });
-    let controller =
-        Controller::new(setup.queue, 1, context.clone(), reconcile).only_while(shared.upstream_v0_absent());
-    Ok(context.front.wakes(controller.reconciles(&context.api_services), key))
+
+    let key = Key::cluster(API_SERVICE);
+    let context = Arc::new(Context {
+        client: setup.client,
+        front: Front::new(shared, options.service(), options.port),
+        api_services: shared.cache.store(Watch::one(kind::API_SERVICE, key.clone())),
+    });
+
+    let controller = Controller::new(setup.queue, 1, context.clone(), reconcile)
+        .only_while(shared.upstream_v0_absent())
+        .reconciles(&context.api_services);
+    Ok(context.front.wakes(controller, key))
 }
 
-async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue> {
+async fn do_nothing(_: Arc<()>, _: Key) -> Result<Requeue, Failure> {
+    Ok(Requeue::OnChange)
+}
+
+async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue, Failure> {
     let reach = context.front.keep(&context.client).await?;
-    let spec = json!({"group": GROUP, "version": "v1", "groupPriorityMinimum": 2000, "versionPriority": 15, "caBundle": reach.ca_bundle,
-        "service": {"namespace": context.front.service.namespace, "name": PACKAGE_SERVER_SERVICE, "port": reach.port}});
-    // Upstream's labels would take the APIService along when its CSV `packageserver` is deleted.
-    if context.api_services.get(&key).is_some_and(|it| !it.metadata.label(labels::OWNER).is_empty()) {
-        let labels: Value = json!({labels::OWNER: null, labels::OWNER_KIND: null, labels::OWNER_NAMESPACE: null});
-        context.client.patch(&kind::API_SERVICE, &key, &json!({"metadata": {"labels": labels}})).await?;
+
+    // With upstream's labels, the APIService would be deleted along with upstream's CSV `packageserver`.
+    if let Some(live) = context.api_services.get(&key)
+        && !live.metadata.label(labels::OWNER).is_empty()
+    {
+        let removed = json!({labels::OWNER: null, labels::OWNER_KIND: null, labels::OWNER_NAMESPACE: null});
+        context.client.patch(&kind::API_SERVICE, &key, &json!({"metadata": {"labels": removed}})).await?;
     }
-    let wanted = object(&kind::API_SERVICE, context.front.registration(API_SERVICE), json!({"spec": spec}));
-    apply::ensure(&context.client, &context.api_services, &wanted).await?;
+
+    apply::ensure(&context.client, &context.api_services, &api_service(&context.front, &reach)).await?;
     Ok(Requeue::After(reach.life))
+}
+
+fn api_service(front: &Front, reach: &Reach) -> Value {
+    let service = ServiceReference {
+        namespace: Some(front.service.namespace.clone()),
+        name: Some(front.service.name.clone()),
+        port: Some(reach.port.into()),
+    };
+    let spec = APIServiceSpec {
+        group: Some(GROUP.into()),
+        version: Some(VERSION.into()),
+        group_priority_minimum: 2000,
+        version_priority: 15,
+        ca_bundle: Some(reach.ca_bundle.clone()),
+        service: Some(service),
+        ..APIServiceSpec::default()
+    };
+    let api_service = APIService { spec: Some(spec), ..APIService::default() };
+
+    olm_render::object(&kind::API_SERVICE, front.registration(API_SERVICE), json::of(&api_service))
 }

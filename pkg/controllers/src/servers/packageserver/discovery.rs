@@ -1,68 +1,182 @@
-//! The documents by which the API server and kubectl learn of PackageManifests.
+//! The discovery and OpenAPI documents, by which the API server and kubectl learn of PackageManifests.
 
-use axum::{Json, Router, routing::get};
+use axum::{
+    Json, Router,
+    routing::{MethodRouter, get},
+};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{
+    APIGroup, APIGroupList, APIResource, APIResourceList, GroupVersionForDiscovery,
+};
+use olm_api::json;
+use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::GROUP;
+use super::{API_VERSION, GROUP, KIND, VERSION};
 
+/// The name of PackageManifest's schema in the OpenAPI documents.
 const MODEL: &str = "com.coreos.operators.packages.v1.PackageManifest";
 
-fn kind() -> Value {
-    json!({"group": GROUP, "version": "v1", "kind": "PackageManifest"})
+/// `verbs` are those that PackageManifests are served with.
+pub fn routes(verbs: &[&str]) -> Router {
+    let v3_path = format!("/openapi/v3/apis/{API_VERSION}");
+    let v3_index = json!({"paths": {format!("apis/{API_VERSION}"): {"serverRelativeURL": v3_path}}});
+
+    Router::new()
+        .route("/apis", document(APIGroupList { groups: vec![group()] }))
+        .route(&format!("/apis/{GROUP}"), document(group()))
+        .route(&format!("/apis/{API_VERSION}"), document(resources(verbs)))
+        .route("/openapi/v2", document(openapi_v2()))
+        .route("/openapi/v3", document(v3_index))
+        .route(&v3_path, document(openapi_v3()))
 }
 
-fn schema() -> Value {
-    let text = |description: &str| json!({"type": "string", "description": description});
-    let object = |description: &str| json!({"type": "object", "description": description});
-    let channel = json!({"type": "object", "properties": {
-        "name": text("The channel."), "currentCSV": text("Its head."), "currentCSVDesc": object("What the head says of itself."),
-        "entries": {"type": "array", "items": object("A version."), "description": "Its versions, the highest first."},
-        "deprecation": object("Set if the channel is deprecated."),
-    }});
-    let status = json!({"type": "object", "description": "What the catalog says of the package.", "properties": {
-        "catalogSource": text("The CatalogSource that has the package."), "catalogSourceNamespace": text("Its namespace."),
-        "catalogSourceDisplayName": text("Its display name."), "catalogSourcePublisher": text("Its publisher."),
-        "packageName": text("The name for a Subscription's spec.name."), "defaultChannel": text("The channel that is preferred."),
-        "provider": object("Who makes the operator."), "deprecation": object("Set if the package is deprecated."),
-        "channels": {"type": "array", "items": channel, "description": "The channels, by name."},
-    }});
-    json!({"type": "object", "description": "A package that a Subscription can install.", "x-kubernetes-group-version-kind": [kind()],
-        "properties": {"apiVersion": text("The API version."), "kind": text("The kind."), "metadata": object("Standard metadata."),
-            "spec": object("Always empty."), "status": status}})
+/// A route that always answers with the same JSON.
+fn document(content: impl Serialize) -> MethodRouter {
+    let content = json::of(&content);
+    get(|| async { Json(content) })
 }
 
-pub(super) fn routes(watchable: bool) -> Router {
-    let (api_version, base) = (format!("{GROUP}/v1"), format!("/apis/{GROUP}/v1"));
-    let version = json!({"groupVersion": api_version, "version": "v1"});
-    let group = json!({"kind": "APIGroup", "apiVersion": "v1", "name": GROUP, "versions": [version], "preferredVersion": version});
-    let resource = |name: &str, singular: &str, verbs: &[&str]| json!({"name": format!("packagemanifests{name}"), "singularName": singular, "namespaced": true, "kind": "PackageManifest", "verbs": verbs});
-    let verbs = &["get", "list", "watch"][..if watchable { 3 } else { 2 }];
-    let resources =
-        [resource("", "packagemanifest", verbs), resource("/icon", "", &["get"]), resource("/graph", "", &["get"])];
-    let paths = |answer: Value| {
-        let list = json!({"operationId": "listPackageManifests", "x-kubernetes-action": "list", "x-kubernetes-group-version-kind": kind(), "responses": {"200": answer}});
-        json!({format!("{base}/packagemanifests"): {"get": list}})
-    };
-    let (info, models) = (json!({"title": "PackageManifests", "version": "v1"}), json!({MODEL: schema()}));
-    let v2 = paths(json!({"description": "OK", "schema": {"$ref": format!("#/definitions/{MODEL}")}}));
-    let v3 = paths(
-        json!({"description": "OK", "content": {"application/json": {"schema": {"$ref": format!("#/components/schemas/{MODEL}")}}}}),
-    );
-    let documents = [
-        ("/apis".into(), json!({"kind": "APIGroupList", "apiVersion": "v1", "groups": [group]})),
-        (format!("/apis/{GROUP}"), group),
-        (
-            base.clone(),
-            json!({"kind": "APIResourceList", "apiVersion": "v1", "groupVersion": api_version, "resources": resources}),
-        ),
-        ("/openapi/v2".into(), json!({"swagger": "2.0", "info": info, "paths": v2, "definitions": models})),
-        ("/openapi/v3".into(), json!({"paths": {&base[1..]: {"serverRelativeURL": format!("/openapi/v3{base}")}}})),
-        (
-            format!("/openapi/v3{base}"),
-            json!({"openapi": "3.0.0", "info": info, "paths": v3, "components": {"schemas": models}}),
-        ),
+fn group() -> APIGroup {
+    let version = GroupVersionForDiscovery { group_version: API_VERSION.into(), version: VERSION.into() };
+
+    APIGroup {
+        name: GROUP.into(),
+        versions: vec![version.clone()],
+        preferred_version: Some(version),
+        ..APIGroup::default()
+    }
+}
+
+fn resources(verbs: &[&str]) -> APIResourceList {
+    let resources = vec![
+        APIResource { singular_name: "packagemanifest".into(), ..resource("packagemanifests", verbs) },
+        resource("packagemanifests/icon", &["get"]),
+        resource("packagemanifests/graph", &["get"]),
     ];
-    documents
-        .into_iter()
-        .fold(Router::new(), |router, (path, document)| router.route(&path, get(|| async { Json(document) })))
+    APIResourceList { group_version: API_VERSION.into(), resources }
+}
+
+fn resource(name: &str, verbs: &[&str]) -> APIResource {
+    APIResource {
+        name: name.into(),
+        namespaced: true,
+        kind: KIND.into(),
+        verbs: verbs.iter().map(ToString::to_string).collect(),
+        ..APIResource::default()
+    }
+}
+
+fn openapi_v2() -> Value {
+    let response = json!({"description": "OK", "schema": {"$ref": format!("#/definitions/{MODEL}")}});
+
+    json!({"swagger": "2.0", "info": info(), "paths": paths(response), "definitions": {MODEL: schema()}})
+}
+
+fn openapi_v3() -> Value {
+    let content = json!({"application/json": {"schema": {"$ref": format!("#/components/schemas/{MODEL}")}}});
+    let response = json!({"description": "OK", "content": content});
+
+    json!({"openapi": "3.0.0", "info": info(), "paths": paths(response), "components": {"schemas": {MODEL: schema()}}})
+}
+
+fn info() -> Value {
+    json!({"title": "PackageManifests", "version": VERSION})
+}
+
+fn group_version_kind() -> Value {
+    json!({"group": GROUP, "version": VERSION, "kind": KIND})
+}
+
+fn paths(response: Value) -> Value {
+    let list = json!({
+        "operationId": "listPackageManifests",
+        "x-kubernetes-action": "list",
+        "x-kubernetes-group-version-kind": group_version_kind(),
+        "responses": {"200": response},
+    });
+    json!({format!("/apis/{API_VERSION}/packagemanifests"): {"get": list}})
+}
+
+/// What `kubectl explain packagemanifests` shows.
+fn schema() -> Value {
+    json!({
+        "type": "object",
+        "description": "A package that a Subscription can install.",
+        "x-kubernetes-group-version-kind": [group_version_kind()],
+        "properties": {
+            "apiVersion": string("The API version."),
+            "kind": string("The kind."),
+            "metadata": object("Standard metadata."),
+            "spec": object("Always empty."),
+            "status": status_schema(),
+        },
+    })
+}
+
+fn status_schema() -> Value {
+    json!({
+        "type": "object",
+        "description": "What the catalog says of the package.",
+        "properties": {
+            "catalogSource": string("The CatalogSource that has the package."),
+            "catalogSourceNamespace": string("Its namespace."),
+            "catalogSourceDisplayName": string("Its display name."),
+            "catalogSourcePublisher": string("Its publisher."),
+            "packageName": string("The name for a Subscription's spec.name."),
+            "defaultChannel": string("The channel that is preferred."),
+            "provider": object("Who makes the operator."),
+            "deprecation": object("Set if the package is deprecated."),
+            "channels": array(channel_schema(), "The channels, by name."),
+        },
+    })
+}
+
+fn channel_schema() -> Value {
+    json!({
+        "type": "object",
+        "properties": {
+            "name": string("The channel."),
+            "currentCSV": string("Its head."),
+            "currentCSVDesc": object("What the head says of itself."),
+            "entries": array(object("A version."), "Its versions, the highest first."),
+            "deprecation": object("Set if the channel is deprecated."),
+        },
+    })
+}
+
+fn string(description: &str) -> Value {
+    json!({"type": "string", "description": description})
+}
+
+fn object(description: &str) -> Value {
+    json!({"type": "object", "description": description})
+}
+
+fn array(items: Value, description: &str) -> Value {
+    json!({"type": "array", "items": items, "description": description})
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_group_and_its_resources_are_as_discovery_expects() {
+        let version = json!({"groupVersion": "packages.operators.coreos.com/v1", "version": "v1"});
+        assert_eq!(
+            json::of(&group()),
+            json!({"kind": "APIGroup", "apiVersion": "v1", "name": GROUP, "versions": [version], "preferredVersion": version})
+        );
+
+        let icon = json!({
+            "name": "packagemanifests/icon",
+            "singularName": "",
+            "namespaced": true,
+            "kind": "PackageManifest",
+            "verbs": ["get"],
+        });
+        let list = json::of(&resources(&["get", "list"]));
+        assert_eq!(list["kind"], "APIResourceList");
+        assert_eq!(list["resources"][1], icon);
+    }
 }

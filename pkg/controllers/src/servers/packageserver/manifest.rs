@@ -1,151 +1,221 @@
-//! A package of a catalog, as clients see it.
+//! Builds the PackageManifest of one package.
+//!
+//! Much of it is copied from CSVs, whose shape no one has checked, so it is built as untyped JSON.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::collections::BTreeSet;
 
-use olm_api::{CatalogSource, Json, field, json};
-use olm_catalog::{Catalog, Channel, Content, Entry, Package, budget::Budget};
+use olm_api::{Json, Meta, StringMap, field, json};
+use olm_catalog::{Channel, Package, budget::Budget};
 use serde_json::{Value, json};
 
-use super::GROUP;
+use super::{API_VERSION, KIND, listing::Listing};
 
-#[derive(Clone)]
-pub(super) struct Listing {
-    pub source: Arc<CatalogSource>,
-    pub catalog: Arc<Catalog>,
-    /// Changes when the source or its content does, and is the same on every replica.
-    pub version: u64,
+/// The fields of a CSV's spec that a channel's `currentCSVDesc` repeats.
+const CSV_FIELDS: &[&str] = &[
+    "displayName",
+    "version",
+    "provider",
+    "keywords",
+    "links",
+    "maintainers",
+    "maturity",
+    "description",
+    "installModes",
+    "minKubeVersion",
+];
+/// The fields that it repeats of each API that the CSV owns or requires.
+const API_FIELDS: &[&str] = &["name", "group", "version", "kind", "displayName", "description"];
+
+/// A channel with the CSV at its head.
+struct Head<'a> {
+    channel: &'a Channel,
+    csv: Value,
 }
 
-fn pick(from: &Value, keys: &[&str]) -> Value {
-    keys.iter().map(|key| (*key, from[key].clone())).collect()
+/// `namespace` is the one that was asked about, or empty for the catalog's own.
+///
+/// A channel whose head cannot be read is left out, and a package with no other channel has no manifest.
+pub fn of_package(listing: &Listing, package: &Package, namespace: &str) -> Option<Value> {
+    let heads = readable_heads(listing, package);
+    let default = heads.iter().find(|head| head.channel.name == package.default_channel).or(heads.first())?;
+    let channels: Vec<Value> = heads.iter().map(|head| describe_channel(package, head)).collect();
+
+    let source = &listing.source;
+    let namespace = if namespace.is_empty() { &source.metadata.namespace } else { namespace };
+
+    let mut manifest = json!({
+        "kind": KIND,
+        "apiVersion": API_VERSION,
+        "metadata": {
+            "name": package.name,
+            "namespace": namespace,
+            "creationTimestamp": field::text(&source.metadata.creation_timestamp),
+            "labels": labels(&source.metadata, &default.csv),
+        },
+        "spec": {},
+        "status": {
+            "catalogSource": source.metadata.name,
+            "catalogSourceNamespace": source.metadata.namespace,
+            "catalogSourceDisplayName": field::text(&source.spec.display_name),
+            "catalogSourcePublisher": field::text(&source.spec.publisher),
+            "packageName": package.name,
+            "provider": pick(&default.csv["spec"]["provider"], &["name", "url"]),
+            "defaultChannel": default.channel.name,
+            "deprecation": deprecation(package.deprecation.as_deref()),
+            "channels": channels,
+        },
+    });
+    json::drop_nulls(&mut manifest);
+    Some(manifest)
 }
 
-fn notice(message: &Option<String>) -> Value {
-    json!(message.as_ref().map(|message| json!({"message": message})))
-}
+fn readable_heads<'a>(listing: &Listing, package: &'a Package) -> Vec<Head<'a>> {
+    // All channels share one budget, which bounds the memory that one package can take.
+    let budget = Budget::package();
+    let mut heads = Vec::new();
 
-fn edges(entry: &Entry) -> Value {
-    json!({"name": entry.name, "replaces": entry.replaces, "skips": entry.skips, "skipRange": entry.skip_range})
-}
-
-fn describe(csv: &Value) -> Value {
-    let spec = &csv["spec"];
-    let shown = [
-        "displayName",
-        "version",
-        "provider",
-        "keywords",
-        "links",
-        "maintainers",
-        "maturity",
-        "description",
-        "installModes",
-        "minKubeVersion",
-    ];
-    let mut out = pick(spec, &shown);
-    for family in ["customresourcedefinitions", "apiservicedefinitions"] {
-        let brief = |api| pick(api, &["name", "group", "version", "kind", "displayName", "description"]);
-        let side = |side: &str| {
-            Some(spec[family][side].list("").iter().map(brief).collect::<Vec<_>>()).filter(|all| !all.is_empty())
-        };
-        out[family] = json!({"owned": side("owned"), "required": side("required")});
-    }
-    let containers =
-        spec.list("/install/spec/deployments").iter().flat_map(|it| it.list("/spec/template/spec/containers"));
-    let images: BTreeSet<_> = spec
-        .list("/relatedImages")
-        .iter()
-        .chain(containers)
-        .map(|it| it.text("/image"))
-        .filter(|it| !it.is_empty())
-        .collect();
-    let annotations = csv["metadata"]["annotations"]
-        .as_object()
-        .map(|all| all.iter().map(|(k, v)| (k, json::scalar_text(v))).collect::<Value>());
-    let rest = json!({"annotations": annotations, "nativeApis": spec["nativeAPIs"], "relatedImages": (!images.is_empty()).then_some(images)});
-    json::merge(&mut out, &rest);
-    out
-}
-
-impl Listing {
-    /// The CSV at a channel's head.
-    pub fn head(&self, package: &Package, channel: &Channel, budget: &Budget) -> Option<Value> {
-        self.catalog.csv(package.bundle(channel.head())?, budget).ok()
-    }
-
-    /// `namespace` is the one asked about, or empty for the catalog's own.
-    pub fn manifest(&self, package: &Package, namespace: &str) -> Option<Value> {
-        let budget = Budget::package();
-        let heads: Vec<_> = package
-            .channels
-            .iter()
-            .filter_map(|channel| Some((channel, self.head(package, channel, &budget)?)))
-            .collect();
-        let (default, csv) =
-            heads.iter().find(|(channel, _)| channel.name == package.default_channel).or(heads.first())?;
-        let channel = |(channel, csv): &(&Channel, Value)| {
-            let mut bundles: Vec<_> = channel
-                .entries
-                .iter()
-                .filter_map(|it| package.bundle(&it.name))
-                .filter(|it| !it.is_withdrawn())
-                .collect();
-            bundles.sort_by(|a, b| b.version.cmp(&a.version));
-            let entries: Vec<_> = bundles
-                .iter()
-                .map(|it| json!({"name": it.name, "version": it.version, "deprecation": notice(&it.deprecation)}))
-                .collect();
-            json!({"name": channel.name, "currentCSV": channel.head(), "currentCSVDesc": describe(csv), "entries": entries, "deprecation": notice(&channel.deprecation)})
-        };
-        let (source, provider) = (&self.source.metadata, &csv["spec"]["provider"]);
-        let mut labels = source.labels.clone();
-        let own = [
-            ("catalog", source.name.as_str()),
-            ("catalog-namespace", &source.namespace),
-            ("provider", provider.text("/name")),
-            ("provider-url", provider.text("/url")),
-        ];
-        labels.extend(own.map(|(key, value)| (key.into(), value.into())));
-        labels.extend(
-            csv["metadata"]["labels"]
-                .as_object()
-                .into_iter()
-                .flatten()
-                .map(|(key, value)| (key.clone(), json::scalar_text(value))),
-        );
-        for (family, usual) in [("operatorframework.io/os.", "linux"), ("operatorframework.io/arch.", "amd64")] {
-            if !labels.keys().any(|key| key.starts_with(family)) {
-                labels.insert(format!("{family}{usual}"), "supported".into());
-            }
+    for channel in &package.channels {
+        if let Some(csv) = listing.head_csv(package, channel, &budget) {
+            heads.push(Head { channel, csv });
         }
-        let mut manifest = json!({
-            "kind": "PackageManifest", "apiVersion": format!("{GROUP}/v1"), "spec": {},
-            "metadata": {"name": package.name, "namespace": if namespace.is_empty() { &source.namespace } else { namespace },
-                "creationTimestamp": field::text(&source.creation_timestamp), "labels": labels},
-            "status": {"catalogSource": source.name, "catalogSourceNamespace": source.namespace,
-                "catalogSourceDisplayName": field::text(&self.source.spec.display_name), "catalogSourcePublisher": field::text(&self.source.spec.publisher),
-                "packageName": package.name, "provider": pick(provider, &["name", "url"]), "defaultChannel": default.name,
-                "deprecation": notice(&package.deprecation), "channels": heads.iter().map(channel).collect::<Vec<_>>()},
-        });
-        json::drop_nulls(&mut manifest);
-        Some(manifest)
+    }
+    heads
+}
+
+/// The CatalogSource's labels, then those that name the catalog and the provider, then the CSV's. The later ones win.
+fn labels(source: &Meta, csv: &Value) -> StringMap {
+    let mut labels = source.labels.clone();
+    labels.insert("catalog".into(), source.name.clone());
+    labels.insert("catalog-namespace".into(), source.namespace.clone());
+    labels.insert("provider".into(), csv.text("/spec/provider/name").into());
+    labels.insert("provider-url".into(), csv.text("/spec/provider/url").into());
+    labels.extend(string_map(&csv["metadata"]["labels"]).unwrap_or_default());
+
+    // An operator that names no platform is taken to run on the usual one.
+    for (prefix, usual) in [("operatorframework.io/os.", "linux"), ("operatorframework.io/arch.", "amd64")] {
+        if !labels.keys().any(|key| key.starts_with(prefix)) {
+            labels.insert(format!("{prefix}{usual}"), "supported".into());
+        }
+    }
+    labels
+}
+
+fn describe_channel(package: &Package, head: &Head) -> Value {
+    let channel = head.channel;
+
+    let mut bundles: Vec<_> = channel.entries.iter().filter_map(|entry| package.bundle(&entry.name)).collect();
+    bundles.retain(|bundle| !bundle.is_withdrawn());
+    bundles.sort_by(|left, right| right.version.cmp(&left.version));
+
+    let mut entries = Vec::new();
+    for bundle in bundles {
+        let deprecation = deprecation(bundle.deprecation.as_deref());
+        entries.push(json!({"name": bundle.name, "version": bundle.version, "deprecation": deprecation}));
     }
 
-    /// The upgrade graph and every bundle's properties, with the manifests of one bundle: `pulled`, or the catalog's.
-    pub fn graph(&self, package: &Package, detailed: &str, pulled: Option<&Content>) -> Value {
-        let bundle = |it: &Arc<olm_catalog::Bundle>| {
-            let manifests = (it.name == detailed)
-                .then(|| self.catalog.detail(it).ok())
-                .flatten()
-                .map(|detail| pulled.map_or(detail.objects, Content::manifests));
-            let properties: Vec<_> = it.properties.iter().map(olm_catalog::Property::to_json).collect();
-            json!({"name": it.name, "version": it.version, "image": it.image, "properties": properties, "manifests": manifests})
-        };
-        json!({
-            "kind": "PackageGraph", "apiVersion": format!("{GROUP}/v1"), "metadata": {"name": package.name},
-            "catalogSource": self.source.metadata.name, "catalogSourceNamespace": self.source.metadata.namespace, "defaultChannel": package.default_channel, "fileBased": self.catalog.is_file_based(), "priority": self.source.spec.priority,
-            "channels": package.channels.iter().map(|it| json!({"name": it.name, "head": it.head(), "entries": it.entries.iter().map(edges).collect::<Vec<_>>()})).collect::<Vec<_>>(),
-            "bundles": package.bundles.iter().map(bundle).collect::<Vec<_>>(),
-        })
+    json!({
+        "name": channel.name,
+        "currentCSV": channel.head(),
+        "currentCSVDesc": describe_csv(&head.csv),
+        "entries": entries,
+        "deprecation": deprecation(channel.deprecation.as_deref()),
+    })
+}
+
+/// What the CSV lacks is `null` here, and is dropped from the finished manifest.
+fn describe_csv(csv: &Value) -> Value {
+    let spec = &csv["spec"];
+    let mut description = pick(spec, CSV_FIELDS);
+
+    for family in ["customresourcedefinitions", "apiservicedefinitions"] {
+        let owned = describe_apis(spec[family].list("/owned"));
+        let required = describe_apis(spec[family].list("/required"));
+        description[family] = json!({"owned": owned, "required": required});
+    }
+
+    description["annotations"] = json!(string_map(&csv["metadata"]["annotations"]));
+    description["nativeApis"] = spec["nativeAPIs"].clone();
+
+    let images = images(spec);
+    if !images.is_empty() {
+        description["relatedImages"] = json!(images);
+    }
+    description
+}
+
+fn describe_apis(apis: &[Value]) -> Value {
+    if apis.is_empty() {
+        return Value::Null;
+    }
+    apis.iter().map(|api| pick(api, API_FIELDS)).collect()
+}
+
+/// The related images of a CSV's spec, and those of its containers.
+fn images(spec: &Value) -> BTreeSet<&str> {
+    let deployments = spec.list("/install/spec/deployments");
+    let containers = deployments.iter().flat_map(|deployment| deployment.list("/spec/template/spec/containers"));
+    let holders = spec.list("/relatedImages").iter().chain(containers);
+
+    holders.map(|holder| holder.text("/image")).filter(|image| !image.is_empty()).collect()
+}
+
+fn deprecation(message: Option<&str>) -> Option<Value> {
+    message.map(|message| json!({"message": message}))
+}
+
+/// Labels or annotations, with each number or boolean that YAML made of a value turned back into text.
+fn string_map(map: &Value) -> Option<StringMap> {
+    let fields = map.as_object()?;
+    Some(fields.iter().map(|(key, value)| (key.clone(), json::scalar_text(value))).collect())
+}
+
+fn pick(object: &Value, keys: &[&str]) -> Value {
+    keys.iter().map(|key| (*key, object[key].clone())).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn labels_name_the_catalog_the_provider_and_the_platform() {
+        let source = Meta { namespace: "olm".into(), name: "hub".into(), ..Meta::default() };
+        let csv = json!({
+            "metadata": {"labels": {"operatorframework.io/arch.arm64": "supported", "tier": 1}},
+            "spec": {"provider": {"name": "Easel"}},
+        });
+
+        let expected = json!({
+            "catalog": "hub",
+            "catalog-namespace": "olm",
+            "provider": "Easel",
+            "provider-url": "",
+            "tier": "1",
+            "operatorframework.io/arch.arm64": "supported",
+            "operatorframework.io/os.linux": "supported",
+        });
+        assert_eq!(json!(labels(&source, &csv)), expected);
+    }
+
+    #[test]
+    fn a_description_has_only_what_the_csv_states() {
+        let deployment = json!({"spec": {"template": {"spec": {"containers": [{"image": "operator"}, {}]}}}});
+        let csv = json!({"spec": {
+            "version": "1.0.0",
+            "customresourcedefinitions": {"owned": [{"kind": "Easel", "specDescriptors": []}], "required": []},
+            "relatedImages": [{"image": "operand"}, {"image": "operator"}],
+            "install": {"spec": {"deployments": [deployment]}},
+        }});
+
+        let mut description = describe_csv(&csv);
+        json::drop_nulls(&mut description);
+
+        let expected = json!({
+            "version": "1.0.0",
+            "customresourcedefinitions": {"owned": [{"kind": "Easel"}]},
+            "apiservicedefinitions": {},
+            "relatedImages": ["operand", "operator"],
+        });
+        assert_eq!(description, expected);
     }
 }

@@ -1,91 +1,191 @@
 //! `watch` on PackageManifests. No history is kept, so a client that is behind is told to list again.
+//!
+//! Each watch remembers a digest of every manifest that its client has. When a catalog changes, it builds the manifests
+//! anew and sends those that differ.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    time::Duration,
-};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use axum::{http::StatusCode, response::Response};
-use futures::{StreamExt, stream};
+use futures::{Stream, stream};
 use olm_api::Json;
-use olm_runtime::serving::status;
+use serde::Serialize;
 use serde_json::{Value, json};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 
 use super::{
-    GROUP,
-    api::{Api, Ask, hash, streamed, version},
+    API_VERSION, KIND,
+    listing::{self, Listing},
+    request::{Format, Parameters, Selection},
 };
+use crate::content::Catalogs;
 
-/// A digest of each manifest that the client has, by catalog namespace, catalog and package.
-type Sent = BTreeMap<[String; 3], u64>;
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(1800);
+/// How many events may wait for a slow client.
+const BUFFERED_EVENTS: usize = 4;
 
-fn event(kind: &str, ask: &Ask, mut manifest: Value, version: &str) -> String {
-    *manifest.slot(&["metadata", "resourceVersion"]) = version.into();
-    format!("{}\n", json!({"type": kind, "object": ask.shape(manifest)}))
+/// The client asked to resume from a resource version that is not the current one.
+#[derive(Debug, thiserror::Error)]
+#[error("too old resource version")]
+pub struct Expired;
+
+/// The client has hung up.
+struct Disconnected;
+
+#[derive(Serialize)]
+#[serde(rename_all = "UPPERCASE")]
+enum EventType {
+    Added,
+    Modified,
+    Deleted,
+    Bookmark,
 }
 
-/// Ends when the client has gone.
-async fn follow(
-    mut api: Api,
-    ask: Ask,
-    mut known: Option<String>,
-    mut bookmark: bool,
-    out: mpsc::Sender<String>,
-) -> Option<()> {
-    let (mut sent, mut at) = (Sent::new(), String::new());
-    loop {
-        let listings = api.listings(&ask.namespace).await;
-        if at != version(&listings) {
-            at = version(&listings);
-            let (mut before, silent) = (std::mem::take(&mut sent), known.take().is_some_and(|known| known == at));
-            for manifest in ask.manifests(listings) {
-                let id = ["catalogSourceNamespace", "catalogSource", "packageName"]
-                    .map(|key| manifest["status"][key].text("").to_owned());
-                let (old, new) = (before.remove(&id), hash(manifest.to_string()));
-                sent.insert(id, new);
-                if !silent && old != Some(new) {
-                    out.send(event(if old.is_some() { "MODIFIED" } else { "ADDED" }, &ask, manifest, &at))
-                        .await
-                        .ok()?;
-                }
-            }
-            let stub = |metadata: Value, status: Value| json!({"kind": "PackageManifest", "apiVersion": format!("{GROUP}/v1"), "metadata": metadata, "status": status});
-            for [home, catalog, name] in before.into_keys() {
-                let metadata =
-                    json!({"name": name, "namespace": if ask.namespace.is_empty() { &home } else { &ask.namespace }});
-                let gone = stub(
-                    metadata,
-                    json!({"packageName": name, "catalogSource": catalog, "catalogSourceNamespace": home}),
-                );
-                out.send(event("DELETED", &ask, gone, &at)).await.ok()?;
-            }
-            if std::mem::take(&mut bookmark) {
-                out.send(event(
-                    "BOOKMARK",
-                    &ask,
-                    stub(json!({"annotations": {"k8s.io/initial-events-end": "true"}}), json!({})),
-                    &at,
-                ))
-                .await
-                .ok()?;
-            }
-        }
-        tokio::select! {
-            changed = api.changes.changed() => changed.ok()?,
-            () = out.closed() => return None,
+/// Two catalogs may have packages of one name, so the name alone does not tell manifests apart.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct PackageId {
+    catalog_namespace: String,
+    catalog: String,
+    name: String,
+}
+
+impl PackageId {
+    fn of(manifest: &Value) -> Self {
+        Self {
+            catalog_namespace: manifest.text("/status/catalogSourceNamespace").into(),
+            catalog: manifest.text("/status/catalogSource").into(),
+            name: manifest.text("/status/packageName").into(),
         }
     }
 }
 
-pub(super) async fn respond(api: Api, ask: Ask, query: &HashMap<String, String>) -> Response {
-    let from_start = query.get("sendInitialEvents").is_some_and(|it| it == "true");
-    let known = query.get("resourceVersion").filter(|it| !from_start && !matches!(it.as_str(), "" | "0")).cloned();
-    if known.is_some() && known != Some(version(&api.listings(&ask.namespace).await)) {
-        return status(StatusCode::GONE, "too old resource version");
+/// Starts a watch, and returns its events, one to a line.
+pub async fn start(
+    catalogs: Arc<Catalogs>,
+    changes: watch::Receiver<()>,
+    selection: Selection,
+    format: Format,
+    query: &Parameters,
+) -> Result<impl Stream<Item = String> + use<>, Expired> {
+    let wants_initial_events = query.get("sendInitialEvents") == Some("true");
+    let resumes_from = match query.text("resourceVersion") {
+        "" | "0" => None,
+        _ if wants_initial_events => None,
+        version => Some(version.to_owned()),
+    };
+
+    if let Some(version) = &resumes_from {
+        let listings = listing::visible_from(&catalogs, &selection.namespace).await;
+        if *version != listing::resource_version(&listings) {
+            return Err(Expired);
+        }
     }
-    let seconds = query.get("timeoutSeconds").and_then(|it| it.parse().ok()).filter(|it| *it > 0).unwrap_or(1800);
-    let (out, mut events) = mpsc::channel(4);
-    tokio::spawn(tokio::time::timeout(Duration::from_secs(seconds), follow(api, ask, known, from_start, out)));
-    streamed(stream::poll_fn(move |context| events.poll_recv(context)).boxed())
+
+    let timeout = match query.text("timeoutSeconds").parse() {
+        Ok(0) | Err(_) => DEFAULT_TIMEOUT,
+        Ok(seconds) => Duration::from_secs(seconds),
+    };
+
+    let (events, mut receiver) = mpsc::channel(BUFFERED_EVENTS);
+    let watcher = Watcher {
+        selection,
+        format,
+        events,
+        resumes_from,
+        owes_bookmark: wants_initial_events,
+        version: String::new(),
+        digests: BTreeMap::new(),
+    };
+    tokio::spawn(tokio::time::timeout(timeout, watcher.run(catalogs, changes)));
+
+    Ok(stream::poll_fn(move |context| receiver.poll_recv(context)))
+}
+
+/// The state of one client's watch.
+struct Watcher {
+    selection: Selection,
+    format: Format,
+    events: mpsc::Sender<String>,
+    /// The resource version that the client had listed, until the first pass has used it.
+    resumes_from: Option<String>,
+    /// Whether the client still waits for the bookmark that ends the initial events.
+    owes_bookmark: bool,
+    /// The resource version of the latest pass.
+    version: String,
+    /// A digest of each manifest that the client has.
+    digests: BTreeMap<PackageId, u64>,
+}
+
+impl Watcher {
+    /// Runs until the client has gone.
+    async fn run(mut self, catalogs: Arc<Catalogs>, mut changes: watch::Receiver<()>) {
+        loop {
+            let listings = listing::visible_from(&catalogs, &self.selection.namespace).await;
+            if self.catch_up(listings).await.is_err() {
+                return;
+            }
+
+            tokio::select! {
+                changed = changes.changed() => if changed.is_err() { return },
+                () = self.events.closed() => return,
+            }
+        }
+    }
+
+    /// Sends the events that take the client from what it has to what these catalogs have.
+    async fn catch_up(&mut self, listings: Vec<Listing>) -> Result<(), Disconnected> {
+        let version = listing::resource_version(&listings);
+        if version == self.version {
+            return Ok(());
+        }
+        self.version = version;
+
+        // A client that has listed this very version has these manifests, so only their digests are noted.
+        let is_up_to_date = self.resumes_from.take().is_some_and(|listed| listed == self.version);
+        let mut previous = std::mem::take(&mut self.digests);
+
+        for manifest in self.selection.manifests(listings) {
+            let id = PackageId::of(&manifest);
+            let digest = listing::stable_hash(manifest.to_string());
+            let previous_digest = previous.remove(&id);
+            self.digests.insert(id, digest);
+
+            if is_up_to_date || previous_digest == Some(digest) {
+                continue;
+            }
+            let event_type = if previous_digest.is_some() { EventType::Modified } else { EventType::Added };
+            self.send(event_type, manifest).await?;
+        }
+
+        for id in previous.into_keys() {
+            self.send(EventType::Deleted, self.deleted_manifest(&id)).await?;
+        }
+
+        if self.owes_bookmark {
+            self.owes_bookmark = false;
+            let metadata = json!({"annotations": {"k8s.io/initial-events-end": "true"}});
+            self.send(EventType::Bookmark, stub(metadata, json!({}))).await?;
+        }
+        Ok(())
+    }
+
+    /// The content of a deleted package is gone, so its last manifest only names it.
+    fn deleted_manifest(&self, id: &PackageId) -> Value {
+        let asked_about = &self.selection.namespace;
+        let namespace = if asked_about.is_empty() { &id.catalog_namespace } else { asked_about };
+
+        stub(
+            json!({"name": id.name, "namespace": namespace}),
+            json!({"packageName": id.name, "catalogSource": id.catalog, "catalogSourceNamespace": id.catalog_namespace}),
+        )
+    }
+
+    async fn send(&self, event_type: EventType, mut manifest: Value) -> Result<(), Disconnected> {
+        *manifest.slot(&["metadata", "resourceVersion"]) = self.version.as_str().into();
+        let line = format!("{}\n", json!({"type": event_type, "object": self.format.single(manifest)}));
+
+        self.events.send(line).await.map_err(|_| Disconnected)
+    }
+}
+
+fn stub(metadata: Value, status: Value) -> Value {
+    json!({"kind": KIND, "apiVersion": API_VERSION, "metadata": metadata, "status": status})
 }

@@ -1,0 +1,56 @@
+//! The subresource `graph`: a package's upgrade edges and bundles, from which a client previews an install.
+
+use olm_catalog::{Bundle, Channel, Content, Entry, Package, Property};
+use serde_json::{Value, json};
+
+use super::{API_VERSION, listing::Listing};
+
+/// Only the bundle named `detailed` comes with its manifests. Those are `pulled`, or else the catalog's own.
+pub fn of_package(listing: &Listing, package: &Package, detailed: &str, pulled: Option<&Content>) -> Value {
+    let channels: Vec<Value> = package.channels.iter().map(describe_channel).collect();
+
+    let mut bundles = Vec::new();
+    for bundle in &package.bundles {
+        let manifests = if bundle.name == detailed { manifests(listing, bundle, pulled) } else { None };
+        bundles.push(describe_bundle(bundle, manifests));
+    }
+
+    json!({
+        "kind": "PackageGraph",
+        "apiVersion": API_VERSION,
+        "metadata": {"name": package.name},
+        "catalogSource": listing.source.metadata.name,
+        "catalogSourceNamespace": listing.source.metadata.namespace,
+        "defaultChannel": package.default_channel,
+        "fileBased": listing.catalog.is_file_based(),
+        "priority": listing.source.spec.priority,
+        "channels": channels,
+        "bundles": bundles,
+    })
+}
+
+fn describe_channel(channel: &Channel) -> Value {
+    let entries: Vec<Value> = channel.entries.iter().map(describe_entry).collect();
+    json!({"name": channel.name, "head": channel.head(), "entries": entries})
+}
+
+fn describe_entry(entry: &Entry) -> Value {
+    json!({"name": entry.name, "replaces": entry.replaces, "skips": entry.skips, "skipRange": entry.skip_range})
+}
+
+fn describe_bundle(bundle: &Bundle, manifests: Option<Vec<Value>>) -> Value {
+    let properties: Vec<Value> = bundle.properties.iter().map(Property::to_json).collect();
+
+    json!({
+        "name": bundle.name,
+        "version": bundle.version,
+        "image": bundle.image,
+        "properties": properties,
+        "manifests": manifests,
+    })
+}
+
+fn manifests(listing: &Listing, bundle: &Bundle, pulled: Option<&Content>) -> Option<Vec<Value>> {
+    let detail = listing.catalog.detail(bundle).ok()?;
+    Some(pulled.map_or(detail.objects, Content::manifests))
+}
