@@ -1,30 +1,47 @@
-//! The worked example: a Demo runs a small web server that answers with its own configuration.
+//! The worked example: a Demo runs a small web server, its operand, that answers with its own configuration.
 //!
-//! A controller is three things. [`Options`] become flags. [`build`] says which changes wake which Demo. [`reconcile`]
-//! reads the cache, writes what differs, and reports. What to write is worked out in `operand`, with no I/O.
+//! A controller is three things. [`Options`] become its flags. [`build`] says which changes wake which Demo.
+//! `reconcile` observes the cluster, decides what to do, applies that, and reports in the Demo's status.
+//!
+//! | Module | What it does | I/O |
+//! |---|---|---|
+//! | `decision` | Decides whether to write the operand, to delete it, or to wait. | no |
+//! | `operand` | Builds the ConfigMap, the Service and the Deployment. | no |
+//! | `status` | Works out the next status. | no |
+//! | `webhook` | Serves the admission and conversion webhooks, on every replica. | yes |
+//! | `registration` | A second loop, which tells the API server of those webhooks. | yes |
+//!
+//! A controller without webhooks needs only this file and the first three.
 
+mod decision;
 mod operand;
 mod registration;
+mod status;
 mod webhook;
 
 use std::sync::Arc;
 
-use anyhow::Result;
 use olm_api::{
-    Condition, Conditions, Demo, Key, Meta, Resource,
-    builtin::{Deployment, Whole},
-    demo::{Generation, Status, verbosity},
-    field, kind, labels,
+    Condition, Demo, Key, Resource,
+    builtin::{Deployment, Partial, Whole},
+    demo::{self, ManagementState},
+    field, kind, time,
 };
-use olm_runtime::{Client, Controller, Recorder, Requeue, Store, Watch, manager::Setup};
-pub use operand::PORT;
-use registration::Registration;
-pub use registration::{configurations, withdraw};
-pub use webhook::serve;
+use olm_runtime::{Client, Controller, Failure, Reason, Recorder, Requeue, Store, Watch, manager::Setup};
 
-pub const ALIAS: &str = "demo";
-
+use self::{
+    decision::{Action, Existing},
+    operand::Operand,
+};
+pub use self::{
+    operand::PORT,
+    registration::{configurations, withdraw},
+    webhook::serve,
+};
 use crate::{Shared, apply};
+
+/// The controller's name in `--controllers`.
+pub const ALIAS: &str = "demo";
 
 olm_runtime::options! {
     struct Options("demoController", "Demo controller") {
@@ -39,167 +56,171 @@ olm_runtime::options! {
     }
 }
 
+/// All that a reconcile can read or write with.
 struct Context {
     client: Client,
     recorder: Recorder,
+    /// The image that operands run, which is the daemon's own.
     image: String,
     demos: Arc<Store<Demo>>,
-    deployments: Arc<Store<Deployment>>,
-    services: Arc<Store<Whole>>,
     config_maps: Arc<Store<Whole>>,
-    registration: Option<Registration>,
+    services: Arc<Store<Whole>>,
+    deployments: Arc<Store<Deployment>>,
 }
 
-pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
-    fn owner<T: Resource>(object: &T) -> Vec<Key> {
-        object.meta().owners(&kind::DEMO)
-    }
-    let options = setup.settings.get::<Options>()?;
+pub fn build(shared: &Shared, setup: Setup) -> anyhow::Result<Controller> {
+    let options: Options = setup.settings.get()?;
+
+    // Only objects with the operands' label are cached, so memory does not grow with the rest of the cluster.
     let context = Arc::new(Context {
-        registration: Registration::new(shared, options.webhook_port),
-        client: setup.client,
+        client: setup.client.clone(),
         recorder: setup.recorder,
         image: shared.options.self_image.clone(),
         demos: shared.cache.store(Watch::all(kind::DEMO)),
-        deployments: shared.cache.store(Watch::labelled(kind::DEPLOYMENT, operand::LABEL)),
-        services: shared.cache.store(Watch::labelled(kind::SERVICE, operand::LABEL)),
         config_maps: shared.cache.store(Watch::labelled(kind::CONFIG_MAP, operand::LABEL)),
+        services: shared.cache.store(Watch::labelled(kind::SERVICE, operand::LABEL)),
+        deployments: shared.cache.store(Watch::labelled(kind::DEPLOYMENT, operand::LABEL)),
     });
-    let controller = Controller::new(setup.queue, options.concurrent_syncs, context.clone(), reconcile)
+
+    // The controller waits until each store that is named here has synced.
+    let mut controller = Controller::new(setup.queue, options.concurrent_syncs, context.clone(), reconcile)
         .reconciles(&context.demos)
-        .watches(&context.deployments, owner)
-        .watches(&context.services, owner)
-        .watches(&context.config_maps, owner);
-    Ok(context.registration.iter().fold(controller, |controller, it| it.wakes(controller)))
-}
+        .watches(&context.config_maps, owning_demos)
+        .watches(&context.services, owning_demos)
+        .watches(&context.deployments, owning_demos);
 
-/// The prerequisite of managing an operand is that its name is not taken by something else.
-async fn obstacle<T: Resource>(context: &Context, store: &Store<T>, demo: &Demo) -> Result<Option<String>> {
-    let key = operand::key(demo);
-    let live = match store.get(&key) {
-        Some(cached) => Some(cached.meta().clone()),
-        None => context.client.get::<Whole>(&store.kind, &key).await?.map(|it| it.metadata),
-    };
-    let foreign = live.is_some_and(|live| !live.is_owned_by(&demo.metadata));
-    Ok(foreign
-        .then(|| format!("{} {key} is not this Demo's; delete it, or set managementState to Force", store.kind.kind)))
-}
-
-async fn remove<T: Resource>(context: &Context, store: &Store<T>, demo: &Demo) -> Result<()> {
-    if let Some(own) = store.get(&operand::key(demo)).filter(|it| it.meta().is_owned_by(&demo.metadata)) {
-        context.client.delete(&store.kind, own.meta()).await?;
+    if let Some(registration) = registration::build(shared, setup.client, options.webhook_port) {
+        controller = controller.with_companion(registration);
     }
-    Ok(())
+    Ok(controller)
 }
 
-async fn manage(context: &Context, demo: &Demo, status: &mut Status) -> Result<()> {
-    let obstacles = [
-        obstacle(context, &context.config_maps, demo).await?,
-        obstacle(context, &context.services, demo).await?,
-        obstacle(context, &context.deployments, demo).await?,
-    ];
-    let obstacle = obstacles.into_iter().flatten().next();
-    let reason = if obstacle.is_some() { "NameTaken" } else { "AsExpected" };
-    status.conditions.set(Condition::new(
-        "PrereqsSatisfied",
-        obstacle.is_none(),
-        reason,
-        obstacle.clone().unwrap_or_default(),
-    ));
-    if let Some(obstacle) =
-        obstacle.filter(|_| demo.spec.management_state != Some(olm_api::demo::ManagementState::Force))
-    {
-        anyhow::bail!(obstacle);
-    }
-    let [config_map, service, deployment] = operand::render(demo, &context.image);
-    apply::ensure(&context.client, &context.config_maps, &config_map).await?;
-    apply::ensure(&context.client, &context.services, &service).await?;
-    Ok(apply::ensure(&context.client, &context.deployments, &deployment).await?)
+fn owning_demos<T: Resource>(object: &T) -> Vec<Key> {
+    object.meta().owners(&kind::DEMO)
 }
 
-fn report(deployment: Option<&Deployment>, failure: Option<&str>, status: &mut Status) {
-    let waiting = deployment.and_then(Deployment::waiting_for);
-    status.ready_replicas = deployment.map_or(0, |it| it.status.ready_replicas);
-    let reason = |good: bool, otherwise| if good { "AsExpected" } else { otherwise };
-    let (available, stuck) = (
-        status.ready_replicas > 0,
-        waiting.as_deref().filter(|_| deployment.is_some_and(Deployment::is_past_deadline)),
-    );
-    let absence = if deployment.is_some() { "NoReadyPod" } else { "NoOperand" };
-    status.conditions.set(Condition::new("Available", available, reason(available, absence), ""));
-    status.conditions.set(Condition::new(
-        "Progressing",
-        waiting.is_some(),
-        reason(waiting.is_none(), "RollingOut"),
-        waiting.clone().unwrap_or_default(),
-    ));
-    let trouble = failure.or(stuck);
-    status.conditions.set(Condition::new(
-        "Degraded",
-        trouble.is_some(),
-        reason(trouble.is_none(), "SyncError"),
-        trouble.unwrap_or_default(),
-    ));
-    status.generations = Vec::from_iter(deployment.map(|Deployment { metadata, .. }| {
-        let (Meta { namespace, name, generation, .. }, hash) =
-            (metadata.clone(), metadata.annotation(labels::FINGERPRINT));
-        Generation {
-            group: "apps".into(),
-            resource: "deployments".into(),
-            namespace,
-            name,
-            last_generation: generation,
-            hash: field::optional(hash),
-        }
-    }));
-    if let Some(deployment) = deployment.filter(|_| waiting.is_none()) {
-        let revision = deployment.metadata.annotation("deployment.kubernetes.io/revision").parse().unwrap_or(0);
-        status.latest_available_revision = status.latest_available_revision.max(revision);
-        status.version = Some(env!("CARGO_PKG_VERSION").into());
-    }
-}
-
-async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue> {
-    if let Some(registration) = context.registration.as_ref().filter(|_| key == Registration::key()) {
-        return registration.keep(&context.client).await;
-    }
-    // The operand of a deleted Demo is garbage-collected through its owner reference.
-    let Some(demo) = context.demos.get(&key).filter(|demo| !demo.metadata.is_deleting()) else {
+async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue, Failure> {
+    // No finalizer is needed: the garbage collector deletes the operand of a deleted Demo, by its owner references.
+    let Some(demo) = context.demos.get(&key) else {
         return Ok(Requeue::OnChange);
     };
-    let (state, mut status) = (field::text(&demo.spec.management_state), demo.status.clone());
-    if verbosity(demo.spec.operator_log_level.as_ref()) >= 4 {
-        let config =
-            (verbosity(demo.spec.operator_log_level.as_ref()) >= 6).then(|| operand::config(&demo).to_string());
-        tracing::info!(demo = %key, state, config, "Reconciling a Demo");
+    if demo.metadata.is_deleting() {
+        return Ok(Requeue::OnChange);
     }
-    let outcome = match state {
-        "Unmanaged" => return Ok(Requeue::OnChange),
-        "Removed" => {
-            remove(&context, &context.deployments, &demo).await?;
-            remove(&context, &context.services, &demo).await?;
-            remove(&context, &context.config_maps, &demo).await
+
+    log_reconcile(&demo);
+    if demo.spec.management_state == Some(ManagementState::Unmanaged) {
+        return Ok(Requeue::OnChange);
+    }
+
+    let existing = match context.observe(&demo).await {
+        Ok(existing) => existing,
+        Err(failure) => return context.report(&demo, None, Err(failure)).await,
+    };
+    let decision = decision::decide(&demo, existing);
+    let outcome = context.apply(&demo, decision.action).await;
+
+    context.report(&demo, decision.prerequisites, outcome).await
+}
+
+/// Logs as much as the Demo's own `operatorLogLevel` asks for, whatever the daemon's `-v` is.
+fn log_reconcile(demo: &Demo) {
+    let verbosity = demo::verbosity(demo.spec.operator_log_level.as_ref());
+    if verbosity < 4 {
+        return;
+    }
+
+    let state = field::text(&demo.spec.management_state);
+    let config = if verbosity >= 6 { Some(operand::config_text(demo)) } else { None };
+    tracing::info!(demo = %demo.metadata.key(), state, config, "Reconciling a Demo");
+}
+
+impl Context {
+    /// The objects that have the operand's name, in the order in which an operand is written.
+    async fn observe(&self, demo: &Demo) -> Result<Vec<Existing>, Failure> {
+        let config_map = self.find(&self.config_maps, demo).await?;
+        let service = self.find(&self.services, demo).await?;
+        let deployment = self.find(&self.deployments, demo).await?;
+
+        Ok([config_map, service, deployment].into_iter().flatten().collect())
+    }
+
+    async fn find<T: Resource>(&self, store: &Store<T>, demo: &Demo) -> Result<Option<Existing>, Failure> {
+        let key = operand::key(demo);
+        let kind = store.kind.clone();
+
+        if let Some(cached) = store.get(&key) {
+            return Ok(Some(Existing { kind, metadata: cached.meta().clone() }));
         }
-        _ => manage(&context, &demo, &mut status).await,
-    };
-    let failure = match outcome {
-        Err(error) if error.downcast_ref().is_some_and(olm_runtime::ApiError::is_conflict) => return Err(error),
-        other => other.err().map(|error| format!("{error:#}")),
-    };
-    let deployment = context.deployments.get(&operand::key(&demo)).filter(|it| it.metadata.is_owned_by(&demo.metadata));
-    report(deployment.as_deref(), failure.as_deref(), &mut status);
-    let supported = demo.spec.unsupported_config_overrides.as_object().is_none_or(|overrides| overrides.is_empty());
-    status.conditions.set(Condition::new(
-        "Upgradeable",
-        supported,
-        if supported { "AsExpected" } else { "UnsupportedConfigOverrides" },
-        "",
-    ));
-    status.observed_generation = demo.metadata.generation;
-    if context.client.set_status(&kind::DEMO, &demo, &status).await?
-        && let Some(failure) = &failure
-    {
-        context.recorder.warning(&kind::DEMO, &demo.metadata, "SyncError", failure);
+
+        // Somebody else's object lacks our label, so only the API server knows of it. A removal need not ask.
+        if demo.spec.management_state == Some(ManagementState::Removed) {
+            return Ok(None);
+        }
+        let live = self.client.get::<Partial>(&kind, &key).await?;
+        Ok(live.map(|live| Existing { kind, metadata: live.metadata }))
     }
-    Ok(if failure.is_some() { Requeue::WithBackoff } else { Requeue::OnChange })
+
+    /// Carries out a decision. It sends no request for an object that is already as wanted.
+    async fn apply(&self, demo: &Demo, action: Action) -> Result<(), Failure> {
+        match action {
+            Action::Write => {
+                let operand = Operand::new(demo, &self.image);
+                apply::ensure(&self.client, &self.config_maps, &operand.config_map).await?;
+                apply::ensure(&self.client, &self.services, &operand.service).await?;
+                apply::ensure(&self.client, &self.deployments, &operand.deployment).await?;
+            }
+            Action::Delete(objects) => {
+                for object in objects {
+                    self.client.delete(&object.kind, &object.metadata).await?;
+                }
+            }
+            Action::WaitForName { message } => {
+                // No watch of ours will see the other object go, so this has to poll.
+                return Err(Failure::wait(Requeue::WithBackoff, Reason::of(demo::Reason::NameTaken), message));
+            }
+        }
+        Ok(())
+    }
+
+    /// Shows the outcome in the Demo's status, and says when to reconcile it again.
+    async fn report(
+        &self,
+        demo: &Demo,
+        prerequisites: Option<Condition>,
+        outcome: Result<(), Failure>,
+    ) -> Result<Requeue, Failure> {
+        // A conflict only means that the cache was a moment behind. It is retried, and shown to nobody.
+        let failure = match outcome {
+            Err(failure) if failure.is_conflict() => return Err(failure),
+            other => other.err(),
+        };
+
+        // The answer to a write enters the cache at once, so this finds a Deployment that was created just now.
+        let deployment = self.deployments.get(&operand::key(demo));
+        let findings = status::Findings {
+            prerequisites,
+            deployment: deployment.as_deref(),
+            failure: failure.as_ref().map(|failure| failure.message.as_str()),
+        };
+        let status = status::next(demo, findings, time::now());
+        let has_changed = self.client.set_status(&kind::DEMO, demo, &status).await?;
+
+        let Some(failure) = failure else {
+            return Ok(Requeue::OnChange);
+        };
+
+        // A failure that lasts gets one Event, and not one for each attempt.
+        if has_changed {
+            self.recorder.warning(&kind::DEMO, &demo.metadata, demo::Reason::SyncError.as_str(), &failure.message);
+        }
+        Ok(failure.requeue())
+    }
+}
+
+/// The Demo `default/web` with a spec, for the tests of this folder.
+#[cfg(test)]
+fn sample(spec: serde_json::Value) -> Demo {
+    let metadata = serde_json::json!({"namespace": "default", "name": "web", "uid": "web-uid", "generation": 3});
+    olm_api::json::decode(&serde_json::json!({"metadata": metadata, "spec": spec})).unwrap()
 }

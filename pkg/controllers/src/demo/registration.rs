@@ -1,121 +1,240 @@
 //! Tells the API server of Demo's webhooks, where the daemon is its own certificate authority.
+//!
+//! This is a small loop with one key. It runs beside the Demo controller, under the same Lease and with the same
+//! identity. It keeps the certificate, the Service, both webhook configurations, and the CA in the CRD's conversion.
 
-use super::webhook::{MUTATE, VALIDATE};
-use crate::servers::front::Front;
-use crate::shared::Registrar;
-use crate::{Shared, apply};
-use anyhow::Result;
-use olm_api::Json;
-use olm_api::Key;
-use olm_api::StringMap;
-use olm_api::builtin::Crd;
-use olm_api::builtin::Partial;
-use olm_api::builtin::Whole;
-use olm_api::demo;
-use olm_api::json;
-use olm_api::kind;
-use olm_api::labels;
-use olm_runtime::ApiError;
-use olm_runtime::Client;
-use olm_runtime::Controller;
-use olm_runtime::Requeue;
-use olm_runtime::Store;
-use olm_runtime::Watch;
-use serde_json::Value;
-use serde_json::json;
-use std::sync::Arc;
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
+use k8s_openapi::{
+    api::admissionregistration::v1::{
+        MutatingWebhook, MutatingWebhookConfiguration, RuleWithOperations, ServiceReference, ValidatingWebhook,
+        ValidatingWebhookConfiguration, WebhookClientConfig,
+    },
+    apimachinery::pkg::apis::meta::v1::LabelSelector,
+};
+use olm_api::{
+    Json, Key, Meta, StringMap,
+    builtin::{Crd, Partial, Whole},
+    demo, json, kind, labels,
+};
+use olm_runtime::{ApiError, Client, Controller, Failure, Queue, Requeue, Store, Watch};
+use serde_json::{Value, json};
+
+use super::webhook::{MUTATE_PATH, VALIDATE_PATH};
+use crate::{
+    Shared, apply,
+    servers::front::{self, Front, Reach},
+    shared::Registrar,
+};
+
+/// The name of both webhook configurations.
 const NAME: &str = "olm-demo";
+/// The name of this loop in logs and metrics.
+const LOOP_NAME: &str = "demo-webhook-registration";
+const WITHDRAWAL_RETRY: Duration = Duration::from_secs(5);
 
-/// The mutating and the validating configuration. They match Demos alone, so a dead webhook blocks nothing else.
-pub fn configurations() -> [Value; 2] {
-    [(kind::MUTATING_WEBHOOK, "mdemo", MUTATE), (kind::VALIDATING_WEBHOOK, "vdemo", VALIDATE)].map(|(kind, name, path)| {
-        let rule = json!({"apiGroups": [kind::DEMO.group()], "apiVersions": [kind::DEMO.version()], "resources": [kind::DEMO.plural], "operations": ["CREATE", "UPDATE"]});
-        let hook = json!({"name": format!("{name}.{}", kind::DEMO.group()), "admissionReviewVersions": ["v1"], "sideEffects": "None",
-            "clientConfig": demo::client_config(path), "namespaceSelector": {}, "rules": [rule]});
-        olm_render::object(&kind, olm_render::meta(Key::cluster(NAME), StringMap::new()), json!({"webhooks": [hook]}))
-    })
+struct Context {
+    client: Client,
+    /// `None` while the webhooks are turned off, and so must be withdrawn.
+    front: Option<Front>,
+    mutating: Arc<Store<Whole>>,
+    validating: Arc<Store<Whole>>,
+    /// Holds only Demo's own CRD.
+    crds: Arc<Store<Crd>>,
+}
+
+/// The loop, or `None` if registering the webhooks is somebody else's job.
+pub(super) fn build(shared: &Shared, client: Client, port: u16) -> Option<Controller> {
+    let front = match shared.webhooks.get()? {
+        Registrar::Daemon => Some(Front::new(shared, demo::webhook_service(), port)),
+        Registrar::Withdrawn => None,
+        Registrar::Other => return None,
+    };
+    let context = Arc::new(Context {
+        client,
+        front,
+        mutating: shared.cache.store(Watch::one(kind::MUTATING_WEBHOOK, key())),
+        validating: shared.cache.store(Watch::one(kind::VALIDATING_WEBHOOK, key())),
+        crds: shared.cache.store(Watch::one(kind::CRD, Key::cluster(&kind::DEMO.crd_name()))),
+    });
+
+    let mut controller = Controller::new(Queue::new(LOOP_NAME), 1, context.clone(), reconcile)
+        .reconciles(&context.mutating)
+        .reconciles(&context.validating)
+        .watches(&context.crds, |_| vec![key()]);
+
+    if let Some(front) = &context.front {
+        controller = front.wakes(controller, key());
+    }
+    Some(controller)
+}
+
+fn key() -> Key {
+    Key::cluster(NAME)
+}
+
+async fn reconcile(context: Arc<Context>, _: Key) -> Result<Requeue, Failure> {
+    let Some(front) = &context.front else {
+        delete_configurations(&context.client).await?;
+        return Ok(Requeue::OnChange);
+    };
+
+    let reach = front.keep(&context.client).await?;
+    register_conversion(&context, &reach).await?;
+
+    let mutating = mutating_configuration(front.registration(NAME), Some(&reach));
+    ensure_configuration(&context.client, &context.mutating, &mutating).await?;
+
+    let validating = validating_configuration(front.registration(NAME), Some(&reach));
+    ensure_configuration(&context.client, &context.validating, &validating).await?;
+
+    Ok(Requeue::After(reach.life))
+}
+
+/// Points the conversion webhook of Demo's CRD at this daemon.
+async fn register_conversion(context: &Context, reach: &Reach) -> Result<(), ApiError> {
+    let mut wanted = demo::conversion();
+    *wanted.slot(&["webhook", "clientConfig"]) = json::of(&client_config(demo::CONVERT, Some(reach)));
+
+    for crd in context.crds.all() {
+        if apply::is_redirected(&crd.metadata) || json::covers(&crd.spec.conversion, &wanted) {
+            continue;
+        }
+
+        let patch = json!({"spec": {"conversion": json::diff(&crd.spec.conversion, &wanted)}});
+        context.client.patch_seen(&kind::CRD, &crd.metadata, patch).await?;
+    }
+    Ok(())
+}
+
+async fn ensure_configuration(client: &Client, store: &Store<Whole>, wanted: &Value) -> Result<(), ApiError> {
+    if store.get(&key()).is_some_and(|live| apply::is_redirected(&live.metadata)) {
+        return Ok(());
+    }
+    apply::ensure(client, store, wanted).await
 }
 
 /// Deletes the configurations that a daemon registered. With nothing to answer, they would refuse every Demo.
-async fn remove(client: &Client) -> Result<()> {
+async fn delete_configurations(client: &Client) -> Result<(), ApiError> {
     for kind in [kind::MUTATING_WEBHOOK, kind::VALIDATING_WEBHOOK] {
-        let live = client.get::<Partial>(&kind, &Key::cluster(NAME)).await?;
-        if let Some(own) =
-            live.filter(|it| it.metadata.label(labels::MANAGED) == "true" && !apply::is_redirected(&it.metadata))
-        {
-            client.delete(&kind, &own.metadata).await?;
+        let Some(live) = client.get::<Partial>(&kind, &key()).await? else {
+            continue;
+        };
+
+        if live.metadata.label(labels::MANAGED) == "true" && !apply::is_redirected(&live.metadata) {
+            client.delete(&kind, &live.metadata).await?;
         }
     }
     Ok(())
 }
 
-/// For a new leader whose Demo controller is off. Any other daemon that serves the webhooks registers them again.
+/// Deletes the configurations in the background, for a new leader whose Demo controller is off.
+///
+/// Any other daemon that serves the webhooks registers them again.
 pub fn withdraw(shared: &Shared) {
     let client = shared.client.clone();
+
     tokio::spawn(async move {
-        while remove(&client).await.is_err_and(|error| !error.downcast_ref().is_some_and(ApiError::is_forbidden)) {
-            tokio::time::sleep(Duration::from_secs(5)).await;
+        // Trying again cannot help a daemon that lacks the right.
+        while let Err(error) = delete_configurations(&client).await
+            && !error.is_forbidden()
+        {
+            tokio::time::sleep(WITHDRAWAL_RETRY).await;
         }
     });
 }
 
-pub(super) struct Registration {
-    /// `None` where the webhooks are turned off.
-    front: Option<Front>,
-    stores: [Arc<Store<Whole>>; 2],
-    crds: Arc<Store<Crd>>,
+/// The mutating and the validating configuration without a CA, for manifests that somebody else applies.
+pub fn configurations() -> [Value; 2] {
+    let metadata = olm_render::meta(key(), StringMap::new());
+    [mutating_configuration(metadata.clone(), None), validating_configuration(metadata, None)]
 }
 
-impl Registration {
-    /// No Demo has this key, as it has no namespace.
-    pub fn key() -> Key {
-        Key::cluster(NAME)
+fn mutating_configuration(metadata: Meta, reach: Option<&Reach>) -> Value {
+    let webhook = MutatingWebhook {
+        name: format!("mdemo.{}", kind::DEMO.group()),
+        admission_review_versions: vec!["v1".into()],
+        side_effects: "None".into(),
+        client_config: client_config(MUTATE_PATH, reach),
+        namespace_selector: Some(LabelSelector::default()),
+        rules: Some(vec![writes_of_demos()]),
+        ..MutatingWebhook::default()
+    };
+    let configuration = MutatingWebhookConfiguration { webhooks: Some(vec![webhook]), ..Default::default() };
+
+    olm_render::object(&kind::MUTATING_WEBHOOK, metadata, json::of(&configuration))
+}
+
+fn validating_configuration(metadata: Meta, reach: Option<&Reach>) -> Value {
+    let webhook = ValidatingWebhook {
+        name: format!("vdemo.{}", kind::DEMO.group()),
+        admission_review_versions: vec!["v1".into()],
+        side_effects: "None".into(),
+        client_config: client_config(VALIDATE_PATH, reach),
+        namespace_selector: Some(LabelSelector::default()),
+        rules: Some(vec![writes_of_demos()]),
+        ..ValidatingWebhook::default()
+    };
+    let configuration = ValidatingWebhookConfiguration { webhooks: Some(vec![webhook]), ..Default::default() };
+
+    olm_render::object(&kind::VALIDATING_WEBHOOK, metadata, json::of(&configuration))
+}
+
+/// The webhooks match Demos alone, so one that is down blocks nothing else.
+fn writes_of_demos() -> RuleWithOperations {
+    RuleWithOperations {
+        api_groups: Some(vec![kind::DEMO.group().into()]),
+        api_versions: Some(vec![kind::DEMO.version().into()]),
+        resources: Some(vec![kind::DEMO.plural.to_string()]),
+        operations: Some(vec!["CREATE".into(), "UPDATE".into()]),
+        scope: None,
+    }
+}
+
+fn client_config(path: &str, reach: Option<&Reach>) -> WebhookClientConfig {
+    let Key { namespace, name } = demo::webhook_service();
+    let port = reach.map_or(front::SERVICE_PORT, |reach| reach.port);
+
+    WebhookClientConfig {
+        service: Some(ServiceReference { namespace, name, path: Some(path.into()), port: Some(port.into()) }),
+        ca_bundle: reach.map(|reach| reach.ca_bundle.clone()),
+        url: None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::ByteString;
+
+    use super::*;
+
+    #[test]
+    fn a_registered_webhook_has_the_ca_and_the_port_of_its_front() {
+        let reach = Reach { ca_bundle: ByteString("ca".into()), port: 9443, life: Duration::ZERO };
+
+        let configuration = validating_configuration(Meta::default(), Some(&reach));
+
+        let service = json!({"namespace": "olm", "name": "olm-webhook", "path": VALIDATE_PATH, "port": 9443});
+        let expected = json!([{
+            "name": "vdemo.operator.cloud.com",
+            "admissionReviewVersions": ["v1"],
+            "sideEffects": "None",
+            "clientConfig": {"caBundle": "Y2E=", "service": service},
+            "namespaceSelector": {},
+            "rules": [{
+                "apiGroups": ["operator.cloud.com"],
+                "apiVersions": ["v1"],
+                "resources": ["demoes"],
+                "operations": ["CREATE", "UPDATE"],
+            }],
+        }]);
+        assert_eq!(configuration["webhooks"], expected);
     }
 
-    pub fn new(shared: &Shared, port: u16) -> Option<Self> {
-        let registrar = shared.webhooks.get().filter(|it| **it != Registrar::Other)?;
-        Some(Self {
-            front: (*registrar == Registrar::Daemon).then(|| Front::new(shared, demo::webhook_service(), port)),
-            stores: [kind::MUTATING_WEBHOOK, kind::VALIDATING_WEBHOOK]
-                .map(|kind| shared.cache.store(Watch::one(kind, Self::key()))),
-            crds: shared.cache.store(Watch::one(kind::CRD, Key::cluster(&kind::DEMO.crd_name()))),
-        })
-    }
+    #[test]
+    fn the_shipped_crd_and_the_configurations_name_the_same_service() {
+        let shipped = demo::conversion();
 
-    pub fn wakes(&self, controller: Controller) -> Controller {
-        let controller = self.front.iter().fold(controller, |controller, front| front.wakes(controller, Self::key()));
-        controller.reconciles(&self.stores[0]).reconciles(&self.stores[1]).watches(&self.crds, |_| vec![Self::key()])
-    }
-
-    pub async fn keep(&self, client: &Client) -> Result<Requeue> {
-        let Some(front) = &self.front else {
-            remove(client).await?;
-            return Ok(Requeue::OnChange);
-        };
-        let reach = front.keep(client).await?;
-        let injected = json!({"caBundle": reach.ca_bundle, "service": {"port": reach.port}});
-        for crd in self.crds.all().iter().filter(|it| !apply::is_redirected(&it.metadata)) {
-            let mut wanted = demo::conversion();
-            json::merge(wanted.slot(&["webhook", "clientConfig"]), &injected);
-            if !json::covers(&crd.spec.conversion, &wanted) {
-                client
-                    .patch_seen(
-                        &kind::CRD,
-                        &crd.metadata,
-                        json!({"spec": {"conversion": json::diff(&crd.spec.conversion, &wanted)}}),
-                    )
-                    .await?;
-            }
-        }
-        for (store, mut wanted) in self.stores.iter().zip(configurations()) {
-            wanted["metadata"] = json::of(&front.registration(NAME));
-            json::merge(&mut wanted["webhooks"][0]["clientConfig"], &injected);
-            if !store.get(&Self::key()).is_some_and(|it| apply::is_redirected(&it.metadata)) {
-                apply::ensure(client, store, &wanted).await?;
-            }
-        }
-        Ok(Requeue::After(reach.life))
+        assert_eq!(json::of(&client_config(demo::CONVERT, None)), shipped["webhook"]["clientConfig"]);
     }
 }

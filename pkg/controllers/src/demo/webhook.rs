@@ -1,156 +1,140 @@
-//! Demo's admission and conversion webhooks. They do only what a schema, CEL or an admission policy cannot.
+//! Serves Demo's admission and conversion webhooks. They do only what a schema, CEL or an admission policy cannot.
 
-use super::{Options, operand};
-use crate::shared::Registrar;
-use crate::{Shared, servers::front};
-use anyhow::Context as _;
-use anyhow::Result;
-use axum::extract::rejection::JsonRejection;
-use axum::extract::{DefaultBodyLimit, State};
-use axum::http::StatusCode;
-use axum::response::{IntoResponse, Response};
-use axum::routing::post;
-use axum::{Json as Body, Router};
-use base64::prelude::*;
-use olm_api::Json;
-use olm_api::builtin::Partial;
-use olm_api::demo::{self, Demo};
-use olm_api::json;
-use olm_api::kind;
-use olm_runtime::Client;
-use olm_runtime::manager::Manager;
-use olm_runtime::serving::{self, Server};
-use serde_json::Value;
-use serde_json::json;
-use std::time::Duration;
+mod admission;
+mod conversion;
 
-pub(super) const MUTATE: &str = "/mutate-operator-cloud-com-v1-demo";
-pub(super) const VALIDATE: &str = "/validate-operator-cloud-com-v1-demo";
-const DIGEST: &str = "operator.cloud.com/config-digest";
-const MAX_CONFIG: usize = 1 << 20;
-/// An AdmissionReview holds two objects of at most 3 MiB. A ConversionReview holds a whole list.
-const MAX_ADMISSION: usize = 7 << 20;
-const MAX_CONVERSION: usize = 64 << 20;
+use std::{net::IpAddr, path::Path};
 
-type Review = Result<Body<Value>, JsonRejection>;
+use anyhow::{Context as _, Result};
+use axum::{
+    Router,
+    extract::{DefaultBodyLimit, rejection::JsonRejection},
+    http::StatusCode,
+    response::{IntoResponse, Response},
+    routing::post,
+};
+use olm_api::demo;
+use olm_runtime::{
+    Client,
+    manager::Manager,
+    serving::{self, Server},
+    tls,
+};
 
-/// Answers a review of a kind with what `respond` makes of its request.
-async fn answer(review: Review, kind: &str, respond: impl AsyncFnOnce(&Value) -> Value) -> Response {
-    match review {
-        Err(rejection) => serving::status(rejection.status(), rejection.body_text()),
-        Ok(Body(review)) if review["kind"] != kind || review.text("/request/uid").is_empty() => {
-            serving::status(StatusCode::BAD_REQUEST, format!("the body is no {kind} with a request.uid"))
-        }
-        Ok(Body(review)) => {
-            let mut response = respond(&review["request"]).await;
-            response["uid"] = review["request"]["uid"].clone();
-            Body(json!({"apiVersion": review["apiVersion"], "kind": kind, "response": response})).into_response()
-        }
-    }
-}
+use super::Options;
+use crate::{Shared, servers::front, shared::Registrar};
 
-fn refuse(code: StatusCode, message: String) -> Value {
-    json!({"allowed": false, "status": {"code": code.as_u16(), "message": message}})
-}
+pub(super) const MUTATE_PATH: &str = "/mutate-operator-cloud-com-v1-demo";
+pub(super) const VALIDATE_PATH: &str = "/validate-operator-cloud-com-v1-demo";
 
-fn demo_of(request: &Value) -> Result<Demo, Value> {
-    json::decode(&request["object"])
-        .map_err(|error| refuse(StatusCode::BAD_REQUEST, format!("the object is no Demo: {error}")))
-}
+/// An AdmissionReview holds two objects of at most 3 MiB each.
+const MAX_ADMISSION_BYTES: usize = 7 << 20;
+/// A ConversionReview holds a whole list.
+const MAX_CONVERSION_BYTES: usize = 64 << 20;
 
-fn defaults(demo: &Demo) -> Value {
-    let mut annotations = demo.metadata.annotations.clone();
-    annotations.insert(DIGEST.into(), olm_render::hash::sha256(&operand::config(demo).to_string()));
-    let levels = [("/spec/logLevel", &demo.spec.log_level), ("/spec/operatorLogLevel", &demo.spec.operator_log_level)];
-    let filled = levels.into_iter().filter(|(_, level)| level.is_none()).map(|(path, _)| (path, json!("Normal")));
-    let patch: Value = filled
-        .chain([("/metadata/annotations", json::of(&annotations))])
-        .map(|(path, value)| json!({"op": "add", "path": path, "value": value}))
-        .collect();
-    json!({"allowed": true, "patchType": "JSONPatch", "patch": BASE64_STANDARD.encode(patch.to_string())})
-}
-
-async fn mutate(review: Review) -> Response {
-    answer(review, "AdmissionReview", async |request| {
-        demo_of(request).map_or_else(|refusal| refusal, |demo| defaults(&demo))
-    })
-    .await
-}
-
-async fn judge(client: &Client, demo: Demo) -> Value {
-    let (size, key) = (operand::config(&demo).to_string().len(), operand::key(&demo));
-    if size > MAX_CONFIG && !demo.metadata.is_deleting() {
-        return refuse(
-            StatusCode::FORBIDDEN,
-            format!(
-                "the merged configuration takes {size} bytes, and a ConfigMap holds {MAX_CONFIG}; shorten observedConfig or unsupportedConfigOverrides"
-            ),
-        );
-    }
-    // Only a warning: the name may be free again by the time that the controller needs it.
-    let live = tokio::time::timeout(Duration::from_secs(2), client.get::<Partial>(&kind::DEPLOYMENT, &key)).await;
-    let is_taken = matches!(live, Ok(Ok(Some(it))) if !it.metadata.is_owned_by(&demo.metadata));
-    json!({"allowed": true, "warnings": Vec::from_iter(is_taken.then(|| format!("Deployment {key} belongs to something else")))})
-}
-
-async fn validate(State(client): State<Client>, review: Review) -> Response {
-    let respond = async move |request: &Value| match demo_of(request) {
-        Ok(demo) => judge(&client, demo).await,
-        Err(refusal) => refusal,
-    };
-    answer(review, "AdmissionReview", respond).await
-}
-
-fn converted(request: &Value) -> Value {
-    match request
-        .list("/objects")
-        .iter()
-        .map(|it| demo::convert(it.clone(), request.text("/desiredAPIVersion")))
-        .collect::<Result<Vec<_>, _>>()
-    {
-        Ok(objects) => json!({"result": {"status": "Success"}, "convertedObjects": objects}),
-        Err(message) => json!({"result": {"status": "Failure", "message": message}}),
-    }
-}
-
-async fn convert(review: Review) -> Response {
-    answer(review, "ConversionReview", async |request| converted(request)).await
-}
-
-/// Starts serving, whether or not this replica leads.
+/// Starts serving, whether or not this replica leads, and notes who registers the webhooks.
 pub fn serve(manager: &Manager, shared: &Shared) -> Result<()> {
-    let (options, tls) = (manager.settings.get::<Options>()?, manager.settings.get::<serving::Options>()?);
-    let address = options
-        .webhook_bind_address
-        .parse()
-        .with_context(|| format!("--webhook-bind-address {:?} is not an IP address", options.webhook_bind_address))?;
-    let is_on = options.webhook_port != 0 && !std::env::var("ENABLE_WEBHOOKS").is_ok_and(|it| it == "false");
-    let [certificate, key] = ["tls.crt", "tls.key"].map(|name| format!("{}/{name}", options.webhook_cert_dir));
-    let bind = |picker| {
-        Server::bind(&tls, address, options.webhook_port, picker)
-            .context("cannot serve Demo's webhooks; change --webhook-port, or set ENABLE_WEBHOOKS=false")
-    };
-    let (server, registrar) = if std::path::Path::new(&certificate).exists() {
-        (is_on.then(|| bind(olm_runtime::tls::from_files(&certificate, &key)?)).transpose()?, Registrar::Other)
-    } else if shared.is_reachable() {
-        // An example is no reason for the daemon not to start.
-        let server = is_on
-            .then(|| bind(front::picker(shared, &demo::webhook_service())))
-            .and_then(|it| it.inspect_err(|error| tracing::warn!("{error:#}")).ok());
-        let registrar = if server.is_some() { Registrar::Daemon } else { Registrar::Withdrawn };
-        (server, registrar)
-    } else {
-        (None, Registrar::Other)
-    };
+    let registrar = Listener::new(manager, shared)?.start()?;
+
     shared.webhooks.get_or_init(|| registrar);
-    if let Some(server) = server {
-        let admission = Router::new()
-            .route(MUTATE, post(mutate))
-            .route(VALIDATE, post(validate))
-            .layer(DefaultBodyLimit::max(MAX_ADMISSION));
-        let routes = admission.route(demo::CONVERT, post(convert).layer(DefaultBodyLimit::max(MAX_CONVERSION)));
-        tracing::info!(port = options.webhook_port, "Serving webhooks");
-        tokio::spawn(server.serve(routes.with_state(shared.client.clone())));
-    }
     Ok(())
+}
+
+/// What it takes to open the webhooks' port.
+struct Listener<'a> {
+    shared: &'a Shared,
+    options: Options,
+    serving: serving::Options,
+    address: IpAddr,
+}
+
+impl<'a> Listener<'a> {
+    fn new(manager: &Manager, shared: &'a Shared) -> Result<Self> {
+        let options: Options = manager.settings.get()?;
+        let serving = manager.settings.get()?;
+
+        let stated = &options.webhook_bind_address;
+        let address =
+            stated.parse().with_context(|| format!("--webhook-bind-address {stated:?} is not an IP address"))?;
+
+        Ok(Self { shared, options, serving, address })
+    }
+
+    fn is_enabled(&self) -> bool {
+        let is_turned_off = std::env::var("ENABLE_WEBHOOKS").is_ok_and(|value| value == "false");
+        self.options.webhook_port != 0 && !is_turned_off
+    }
+
+    fn start(&self) -> Result<Registrar> {
+        let certificate_file = format!("{}/tls.crt", self.options.webhook_cert_dir);
+        let key_file = format!("{}/tls.key", self.options.webhook_cert_dir);
+
+        // Whoever supplies a certificate also registers the webhooks.
+        if Path::new(&certificate_file).exists() {
+            if self.is_enabled() {
+                self.listen(tls::from_files(&certificate_file, &key_file)?)?;
+            }
+            return Ok(Registrar::Other);
+        }
+
+        if !self.shared.is_reachable() {
+            return Ok(Registrar::Other);
+        }
+        if !self.is_enabled() {
+            return Ok(Registrar::Withdrawn);
+        }
+
+        match self.listen(front::picker(self.shared, &demo::webhook_service())) {
+            Ok(()) => Ok(Registrar::Daemon),
+            Err(error) => {
+                // An example is no reason for the daemon not to start.
+                tracing::warn!("{error:#}");
+                Ok(Registrar::Withdrawn)
+            }
+        }
+    }
+
+    fn listen(&self, picker: tls::Picker) -> Result<()> {
+        let port = self.options.webhook_port;
+        let server = Server::bind(&self.serving, self.address, port, picker)
+            .context("cannot serve Demo's webhooks; change --webhook-port, or set ENABLE_WEBHOOKS=false")?;
+
+        tracing::info!(port, "Serving webhooks");
+        tokio::spawn(server.serve(routes(self.shared.client.clone())));
+        Ok(())
+    }
+}
+
+fn routes(client: Client) -> Router {
+    Router::new()
+        .route(MUTATE_PATH, post(admission::mutate).layer(DefaultBodyLimit::max(MAX_ADMISSION_BYTES)))
+        .route(VALIDATE_PATH, post(admission::validate).layer(DefaultBodyLimit::max(MAX_ADMISSION_BYTES)))
+        .route(demo::CONVERT, post(conversion::convert).layer(DefaultBodyLimit::max(MAX_CONVERSION_BYTES)))
+        .with_state(client)
+}
+
+/// An HTTP request that holds no review, and so cannot be answered with one.
+#[derive(Debug)]
+struct BadRequest {
+    code: StatusCode,
+    message: String,
+}
+
+impl BadRequest {
+    fn no_review(kind: &str) -> Self {
+        Self { code: StatusCode::BAD_REQUEST, message: format!("the body is no {kind} with a request.uid") }
+    }
+
+    fn rejected(rejection: JsonRejection, kind: &str) -> Self {
+        match rejection {
+            JsonRejection::JsonDataError(_) => Self::no_review(kind),
+            other => Self { code: other.status(), message: other.body_text() },
+        }
+    }
+}
+
+impl IntoResponse for BadRequest {
+    fn into_response(self) -> Response {
+        serving::status(self.code, self.message)
+    }
 }
