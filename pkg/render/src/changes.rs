@@ -1,140 +1,185 @@
-//! What installing a bundle changes, in words, new rights first.
+//! What installing a bundle changes, in words, with new rights first.
+
+mod rights;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
 
-use olm_api::{Csv, Json, builtin::Crd, installplan::Change, json, rbac::Rule};
+use olm_api::{Csv, Json, builtin::Crd, installplan::Change};
 use olm_catalog::{Content, bundle::crd_versions};
 use serde_json::Value;
 
+pub use self::rights::{describe_rule, rules};
+
 pub const CLUSTER_RIGHTS: &str = "Cluster-wide rights";
 pub const RIGHTS: &str = "Rights";
-const TOPICS: [&str; 5] = [CLUSTER_RIGHTS, RIGHTS, "CRDs", "Webhooks", "Images"];
-/// The most lines of a summary, which is stored in a plan.
+const CRDS: &str = "CRDs";
+const WEBHOOKS: &str = "Webhooks";
+const IMAGES: &str = "Images";
+/// The topics, in the order in which they are shown.
+const TOPICS: [&str; 5] = [CLUSTER_RIGHTS, RIGHTS, CRDS, WEBHOOKS, IMAGES];
+
+/// A summary is stored in a plan, so the number and the length of its lines are limited.
 const MAX_LINES: usize = 200;
+const MAX_LINE_LENGTH: usize = 1000;
 
-pub fn describe_rule(rule: &Rule) -> String {
-    let verbs = if rule.verbs.iter().any(|it| it == "*") { "everything".into() } else { rule.verbs.join(", ") };
-    let any = |list: &[String], all: &str| if list.iter().any(|it| it == "*") { all.into() } else { list.join(", ") };
-    let mut text =
-        format!("{verbs} on {}", any(&[&rule.resources[..], &rule.non_resource_urls].concat(), "all resources"));
-    let groups: Vec<_> =
-        rule.api_groups.iter().map(|it| if it.is_empty() { "core".into() } else { it.clone() }).collect();
-    text.extend((!groups.is_empty()).then(|| format!(" ({})", any(&groups, "all groups"))));
-    text.extend((!rule.resource_names.is_empty()).then(|| format!(" named {}", rule.resource_names.join(", "))));
-    text
+fn change(topic: &str, text: String) -> Change {
+    Change { topic: topic.into(), text }
 }
 
-/// A CSV's rules, each with whether it holds across the cluster. An operator for all namespaces gets them all there.
-pub fn rules(csv: &Csv, is_global: bool) -> Vec<(bool, &Rule)> {
-    let strategy = &csv.spec.install.spec;
-    let all = strategy
-        .cluster_permissions
-        .iter()
-        .map(|it| (true, it))
-        .chain(strategy.permissions.iter().map(|it| (is_global, it)));
-    all.flat_map(|(wide, permission)| permission.rules.iter().map(move |rule| (wide, rule))).collect()
-}
-
-/// By Deployment and container.
-fn images(csv: &Csv) -> BTreeMap<String, &str> {
-    let deployments = csv.spec.install.spec.deployments.iter();
-    let containers = deployments.flat_map(|it| {
-        ["/template/spec/initContainers", "/template/spec/containers"]
-            .into_iter()
-            .flat_map(|list| it.spec.list(list))
-            .map(|container| (&it.name, container))
-    });
-    containers.map(|(deployment, it)| (format!("{deployment}/{}", it.text("/name")), it.text("/image"))).collect()
-}
-
-fn of_crd(new: &Value, live: Option<&Crd>) -> String {
-    let name = new.text("/metadata/name");
-    let is_served =
-        |version: &&str| new.list("/spec/versions").iter().all(|it| it["name"] != *version || it["served"] != false);
-    let served: Vec<_> = crd_versions(new).into_iter().filter(is_served).collect();
-    let Some(live) = live else { return format!("adds {name} ({})", served.join(", ")) };
-    let added = served.iter().filter(|it| !live.serves(it)).map(|it| format!(", serving {it}"));
-    let dropped = live.spec.versions.iter().filter(|it| it.served && !served.contains(&it.name.as_str()));
-    format!(
-        "updates {name}{}",
-        added.chain(dropped.map(|it| format!(", no longer serving {}", it.name))).collect::<String>()
-    )
-}
-
-/// `old` is the CSV that the bundle replaces, and `live_crd` finds a CRD of the cluster by name.
+/// The changes that one bundle brings.
+///
+/// `old` is the CSV that it replaces, `is_global` says whether it will watch all namespaces, and `live_crd` finds a CRD
+/// of the cluster by name.
 pub fn of_bundle(
     new: &Content,
     old: Option<&Csv>,
     is_global: bool,
     live_crd: impl Fn(&str) -> Option<Arc<Crd>>,
 ) -> Vec<Change> {
-    let (mut all, held) = (Vec::new(), old.map(|it| rules(it, is_global)).unwrap_or_default());
-    let mut add = |topic: &str, text: String| all.push(Change { topic: topic.into(), text });
-    let topic = |wide: bool| if wide { CLUSTER_RIGHTS } else { RIGHTS };
-    for (wide, rule) in rules(&new.csv, is_global) {
-        let enough: Vec<_> = held.iter().filter(|(has_wide, _)| *has_wide || !wide).map(|(_, rule)| *rule).collect();
-        if !rule.is_granted_by(&enough) {
-            add(topic(wide), describe_rule(rule));
-        }
-    }
-    for object in &new.objects {
-        match object.text("/kind") {
+    let mut changes = rights::gained(&new.csv, old, is_global);
+
+    for manifest in &new.objects {
+        match manifest.text("/kind") {
             "CustomResourceDefinition" => {
-                add("CRDs", of_crd(object, live_crd(object.text("/metadata/name")).as_deref()))
+                let live = live_crd(manifest.text("/metadata/name"));
+                changes.push(change(CRDS, describe_crd(manifest, live.as_deref())));
             }
-            kind @ ("ClusterRoleBinding" | "RoleBinding") => {
-                let role = &object["roleRef"];
-                let shipped =
-                    new.objects.iter().find(|it| it["kind"] == role["kind"] && it["metadata"]["name"] == role["name"]);
-                let rules: Vec<Rule> = shipped.and_then(|it| json::decode(&it["rules"]).ok()).unwrap_or_default();
-                let subjects: Vec<_> = object.list("/subjects").iter().map(|it| it.text("/name")).collect();
-                let grants: String = rules.iter().map(|it| format!("; {}", describe_rule(it))).collect();
-                add(
-                    topic(kind != "RoleBinding"),
-                    format!("binds {} {} to {}{grants}", role.text("/kind"), role.text("/name"), subjects.join(", ")),
-                );
-            }
+            "ClusterRoleBinding" => changes.push(change(CLUSTER_RIGHTS, rights::describe_binding(manifest, new))),
+            "RoleBinding" => changes.push(change(RIGHTS, rights::describe_binding(manifest, new))),
             _ => {}
         }
     }
-    let is_new = |hook: &&olm_api::csv::Webhook| {
-        old.is_none_or(|old| old.spec.webhookdefinitions.iter().all(|it| it.generate_name != hook.generate_name))
+
+    changes.extend(added_webhooks(&new.csv, old));
+    changes.extend(changed_images(&new.csv, old));
+    changes
+}
+
+fn describe_crd(new: &Value, live: Option<&Crd>) -> String {
+    let name = new.text("/metadata/name");
+    let served = served_versions(new);
+    let Some(live) = live else {
+        return format!("adds {name} ({})", served.join(", "));
     };
-    new.csv
-        .spec
-        .webhookdefinitions
-        .iter()
-        .filter(is_new)
-        .for_each(|hook| add("Webhooks", format!("adds {} {}", hook.type_, hook.generate_name)));
-    let before = old.map(images).unwrap_or_default();
-    for (place, image) in images(&new.csv) {
-        match before.get(&place) {
-            Some(old) if *old == image => {}
-            Some(old) => add("Images", format!("{old} -> {image}")),
-            None => add("Images", image.into()),
+
+    let mut clauses = vec![format!("updates {name}")];
+    for version in &served {
+        if !live.serves(version) {
+            clauses.push(format!("serving {version}"));
         }
     }
-    all
+    for version in &live.spec.versions {
+        if version.served && !served.contains(&version.name.as_str()) {
+            clauses.push(format!("no longer serving {}", version.name));
+        }
+    }
+    clauses.join(", ")
+}
+
+/// A version is served unless its entry says otherwise. A v1beta1 CRD may have a version without an entry.
+fn served_versions(crd: &Value) -> Vec<&str> {
+    let entries = crd.list("/spec/versions");
+    let is_turned_off =
+        |version: &str| entries.iter().any(|entry| entry["name"] == version && entry["served"] == false);
+
+    crd_versions(crd).into_iter().filter(|version| !is_turned_off(version)).collect()
+}
+
+fn added_webhooks(new: &Csv, old: Option<&Csv>) -> Vec<Change> {
+    let old_webhooks = old.map(|old| old.spec.webhookdefinitions.as_slice()).unwrap_or_default();
+    let mut changes = Vec::new();
+
+    for webhook in &new.spec.webhookdefinitions {
+        if !old_webhooks.iter().any(|old| old.generate_name == webhook.generate_name) {
+            changes.push(change(WEBHOOKS, format!("adds {} {}", webhook.type_, webhook.generate_name)));
+        }
+    }
+    changes
+}
+
+fn changed_images(new: &Csv, old: Option<&Csv>) -> Vec<Change> {
+    let old_images = old.map(images).unwrap_or_default();
+    let mut changes = Vec::new();
+
+    for (container, image) in images(new) {
+        match old_images.get(&container) {
+            Some(old_image) if *old_image == image => {}
+            Some(old_image) => changes.push(change(IMAGES, format!("{old_image} -> {image}"))),
+            None => changes.push(change(IMAGES, image.into())),
+        }
+    }
+    changes
+}
+
+/// A CSV's images, keyed by `deployment/container`.
+fn images(csv: &Csv) -> BTreeMap<String, &str> {
+    let mut images = BTreeMap::new();
+
+    for deployment in &csv.spec.install.spec.deployments {
+        for pointer in ["/template/spec/initContainers", "/template/spec/containers"] {
+            for container in deployment.spec.list(pointer) {
+                images.insert(format!("{}/{}", deployment.name, container.text("/name")), container.text("/image"));
+            }
+        }
+    }
+    images
 }
 
 /// The changes of several bundles by topic, without repeats.
-pub fn arrange(mut all: Vec<Change>) -> Vec<Change> {
+pub fn arrange(mut changes: Vec<Change>) -> Vec<Change> {
     let mut seen = BTreeSet::new();
-    all.retain(|it| seen.insert((it.topic.clone(), it.text.clone())));
-    all.sort_by_key(|it| TOPICS.iter().position(|topic| *topic == it.topic));
-    all
+    changes.retain(|change| seen.insert((change.topic.clone(), change.text.clone())));
+
+    changes.sort_by_key(|change| TOPICS.iter().position(|topic| *topic == change.topic));
+    changes
 }
 
 /// As [`arrange`], cut to what a plan can hold.
-pub fn summary(all: Vec<Change>) -> Vec<Change> {
-    let mut all = arrange(all);
-    let more = all.drain(MAX_LINES.min(all.len())..).count();
-    all.iter_mut().filter(|it| it.text.len() > 1000).for_each(|it| it.text = format!("{:.1000}…", it.text));
-    all.extend(
-        (more > 0).then(|| Change { topic: "More".into(), text: format!("{more} further changes are not listed") }),
-    );
-    all
+pub fn summary(changes: Vec<Change>) -> Vec<Change> {
+    let mut lines = arrange(changes);
+    let left_out = lines.len().saturating_sub(MAX_LINES);
+    lines.truncate(MAX_LINES);
+
+    for line in &mut lines {
+        if line.text.len() > MAX_LINE_LENGTH {
+            line.text = format!("{:.MAX_LINE_LENGTH$}…", line.text);
+        }
+    }
+
+    if left_out > 0 {
+        lines.push(change("More", format!("{left_out} further changes are not listed")));
+    }
+    lines
+}
+
+#[cfg(test)]
+mod tests {
+    use olm_api::json;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_crd_is_described_by_the_versions_that_come_and_go() {
+        let versions = json!([{"name": "v1", "served": false}, {"name": "v2", "served": true}]);
+        let new = json!({"metadata": {"name": "easels"}, "spec": {"versions": versions}});
+        let live: Crd = json::decode(&json!({"spec": {"versions": [{"name": "v1", "served": true}]}})).unwrap();
+
+        assert_eq!(describe_crd(&new, None), "adds easels (v2)");
+        assert_eq!(describe_crd(&new, Some(&live)), "updates easels, serving v2, no longer serving v1");
+    }
+
+    #[test]
+    fn a_summary_puts_rights_first_and_counts_what_it_leaves_out() {
+        let mut changes: Vec<_> = (0..MAX_LINES).map(|number| change(IMAGES, number.to_string())).collect();
+        changes.push(change(RIGHTS, "x".repeat(1001)));
+
+        let lines = summary(changes);
+
+        assert_eq!(lines[0].text, "x".repeat(1000) + "…");
+        assert_eq!(lines[MAX_LINES].text, "1 further changes are not listed");
+    }
 }

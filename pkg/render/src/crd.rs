@@ -1,16 +1,27 @@
 //! The annotations that say which CSVs' bundles brought a CRD, or another object that several may share.
 
-use olm_api::{Key, labels};
+use olm_api::{Key, StringMap, labels};
 
 use crate::hash;
 
-/// The annotation that says a CSV's bundle brought an object.
+/// The key and value of the annotation that says that a CSV's bundle brought an object.
 pub fn alongside(csv: &Key) -> (String, String) {
-    (format!("{}{}", labels::ALONGSIDE_PREFIX, hash::fnv(&csv.to_string())), csv.to_string())
+    let value = csv.to_string();
+    let key = format!("{}{}", labels::ALONGSIDE_PREFIX, hash::fnv(&value));
+
+    (key, value)
 }
 
 /// The CSVs whose bundles brought an object.
-pub fn installed_alongside(annotations: &olm_api::StringMap) -> Vec<Key> {
-    let values = annotations.iter().filter(|(key, _)| key.starts_with(labels::ALONGSIDE_PREFIX));
-    values.filter_map(|(_, value)| value.split_once('/')).map(|(namespace, name)| Key::new(namespace, name)).collect()
+pub fn installed_alongside(annotations: &StringMap) -> Vec<Key> {
+    let mut csvs = Vec::new();
+
+    for (key, value) in annotations {
+        if key.starts_with(labels::ALONGSIDE_PREFIX)
+            && let Some((namespace, name)) = value.split_once('/')
+        {
+            csvs.push(Key::new(namespace, name));
+        }
+    }
+    csvs
 }

@@ -1,24 +1,27 @@
 //! The objects of a ClusterExtension: v0's rendering, under OLM v1's names and with no CSV.
 
+mod checks;
+mod ownership;
 mod phases;
+mod rbac;
 mod settings;
 
-use crate::{convert, deployment, hash, meta, object, permissions, serving, steps};
-use olm_api::Csv;
-use olm_api::Json;
-use olm_api::Key;
-use olm_api::Meta;
-use olm_api::StringMap;
-use olm_api::rbac::Rule;
-use olm_api::{csv, extension, field, json, kind, labels};
-use olm_catalog::Content;
-use olm_catalog::bundle::is_crd;
-pub use phases::{PHASES, phase, waiting_for};
-use serde_json::Value;
-use serde_json::json;
-pub use settings::Settings;
 use std::collections::BTreeMap;
-use std::collections::BTreeSet;
+
+use olm_api::{
+    Csv, Json, Key, Meta, OperatorGroup, StringMap,
+    csv::{StrategyDeployment, Webhook, WebhookType},
+    field, json, kind, labels,
+};
+use olm_catalog::{Content, bundle::is_crd};
+use serde_json::{Value, json};
+
+pub use self::{
+    ownership::{forget_v0, forget_v1},
+    phases::{PHASES, phase, waiting_for},
+    settings::Settings,
+};
+use crate::{convert, deployment, meta, object, permissions, serving, steps};
 
 /// The certificate authority of a Deployment that serves.
 pub struct Authority {
@@ -26,210 +29,156 @@ pub struct Authority {
     pub base64: String,
 }
 
-/// Why a bundle cannot be installed, whatever its settings.
-fn fault(content: &Content) -> Option<String> {
-    let spec = &content.csv.spec;
-    let foreign = content
-        .objects
-        .iter()
-        .find(|it| steps::allowed(it.text("/kind")).is_none() || it["kind"] == *kind::SUBSCRIPTION.kind);
-    let mut servers = spec
-        .webhookdefinitions
-        .iter()
-        .map(|it| it.deployment_name.as_str())
-        .chain(spec.apiservicedefinitions.owned.iter().map(|it| field::text(&it.deployment_name)));
-    let unknown = servers.find(|name| spec.install.spec.deployments.iter().all(|it| it.name != **name));
-    let mut rules = spec.webhookdefinitions.iter().flat_map(|it| &it.rules);
-    let faults = [
-        foreign.map(|it| format!("a bundle may not hold a {} ({})", it.text("/kind"), Key::of(it).name)),
-        spec.strategy_error(),
-        serving::webhook_fault(spec).map(String::from),
-        rules
-            .any(|it| it.list("/apiGroups").contains(&kind::CLUSTER_EXTENSION.group().into()))
-            .then(|| "webhook rules cannot include the OLM group".into()),
-        unknown.map(|name| format!("the CSV has no deployment {name:?}")),
-        spec.webhookdefinitions
-            .iter()
-            .filter(|it| it.type_ == csv::WebhookType::Conversion)
-            .find_map(|it| serving::conversion_fault(spec, it)),
-    ];
-    faults.into_iter().flatten().next()
-}
-
-fn rights(csv: &Csv, watched: &[String]) -> Vec<Value> {
-    let (strategy, namespace, mut all) = (&csv.spec.install.spec, &csv.metadata.namespace, Vec::new());
-    let mut grant =
-        |permission: &csv::Permission, place: &str| {
-            let account = permissions::account(permission);
-            let name = hash::name(&format!("{}-{account}", csv.metadata.name), &hash::base36_of_json(permission), 63);
-            let (role, metadata) = (
-                if place.is_empty() { kind::CLUSTER_ROLE } else { kind::ROLE },
-                meta(Key::new(place, &name), StringMap::new()),
-            );
-            all.extend((account != "default").then(|| {
-                object(&kind::SERVICE_ACCOUNT, meta(Key::new(namespace, account), StringMap::new()), json!({}))
-            }));
-            all.push(object(&role, metadata.clone(), json!({"rules": permission.rules})));
-            all.push(permissions::binding(metadata, &role, &name, &[Key::new(namespace, account)]));
-        };
-    strategy.cluster_permissions.iter().for_each(|it| grant(it, ""));
-    for mut permission in strategy.permissions.iter().cloned() {
-        if watched.is_empty() {
-            permission.rules.push(Rule::new("", "namespaces", &["get", "list", "watch"]));
-            grant(&permission, "");
-        } else {
-            // An operator keeps its Lease in its own namespace, whatever it watches.
-            BTreeSet::from_iter(watched.iter().chain([namespace]))
-                .into_iter()
-                .for_each(|place| grant(&permission, place));
-        }
-    }
-    all
-}
-
-fn workloads(csv: &Csv, settings: &Settings, authorities: &BTreeMap<String, Authority>) -> Vec<Value> {
-    let mut all = Vec::new();
-    for it in &csv.spec.install.spec.deployments {
-        let (mut csv, authority) = (csv.clone(), authorities.get(&it.name));
-        csv.metadata.annotations.retain(|key, _| it.spec["template"]["metadata"]["annotations"][key].is_null());
-        csv.metadata.annotations.extend([
-            (labels::TARGETS.into(), settings.watched.join(",")),
-            (labels::GROUP_NAMESPACE.into(), csv.metadata.namespace.clone()),
-        ]);
-        all.push(deployment::render(&csv, it, authority.map(|it| it.pem.as_str()), settings.config.as_ref()));
-        all.extend(authority.map(|_| serving::service(&csv, it)));
-        if csv.spec.apiservicedefinitions.owned.iter().any(|api| field::text(&api.deployment_name) == it.name) {
-            all.extend(serving::rights(&csv, it, |_| false));
-        }
-    }
-    all.push(object(
-        &kind::OPERATOR_CONDITION,
-        meta(csv.metadata.key(), StringMap::new()),
-        json!({"spec": permissions::condition_spec(csv)}),
-    ));
-    all
-}
-
-fn admission(csv: &Csv, hook: &csv::Webhook, watched: &[String], ca_bundle: &str) -> Option<Value> {
-    let mut it = serving::admission(&serving::admission_kind(hook)?, csv, &Default::default(), hook, ca_bundle);
-    *it.slot(&["metadata"]) = json!({"name": hook.generate_name.trim_end_matches('-')});
-    let within =
-        json!({"matchExpressions": [{"key": "kubernetes.io/metadata.name", "operator": "In", "values": watched}]});
-    it.each_mut("/webhooks")
-        .iter_mut()
-        .filter(|_| !watched.is_empty())
-        .for_each(|it| it["namespaceSelector"] = within.clone());
-    Some(it)
-}
-
-/// A manifest that a bundle ships, with only the metadata that a bundle may decide.
-fn shipped(mut it: Value, converts: bool) -> Value {
-    let stated: Meta = json::decode(&it["metadata"]).unwrap_or_default();
-    *it.slot(&["metadata"]) = json::of(&Meta {
-        name: stated.name,
-        labels: stated.labels,
-        annotations: stated.annotations,
-        ..Meta::default()
-    });
-    it.unset("status");
-    let usual = steps::allowed(it.text("/kind")).map_or("", |it| it.api_version);
-    if it.text("/apiVersion").is_empty()
-        || kind::split_api_version(it.text("/apiVersion")).0 != kind::split_api_version(usual).0
-    {
-        *it.slot(&["apiVersion"]) = usual.into();
-    }
-    converts.then(|| convert::modernize(&mut it));
-    it
-}
-
-/// A bundle's objects, other than its certificates. Those that it ships have no namespace yet, and of two with one
-/// name the later counts.
+/// A bundle's objects, other than its certificates, or why it cannot be installed.
+///
+/// Those that it ships have no namespace yet, and of two with one name the later counts. `authorities` is keyed by the
+/// name of the Deployment.
 pub fn objects(
     content: &Content,
     namespace: &str,
     settings: &Settings,
     authorities: &BTreeMap<String, Authority>,
 ) -> Result<Vec<Value>, String> {
-    fault(content).map_or(Ok(()), Err)?;
+    checks::check(content)?;
+
+    // The CSV is never written. It is only the input that v0's rendering takes.
     let mut csv = content.csv.clone();
-    csv.metadata =
-        Meta { annotations: csv.metadata.annotations, ..meta(Key::new(namespace, content.name()), StringMap::new()) };
-    let bundle = |deployment: &str| authorities.get(deployment).map_or("", |it| &it.base64);
-    let (mut all, mut made) = (rights(&csv, &settings.watched), workloads(&csv, settings, authorities));
-    all.extend(content.objects.iter().map(|it| shipped(it.clone(), settings.converts)));
-    for hook in &csv.spec.webhookdefinitions {
-        made.extend(admission(&csv, hook, &settings.watched, bundle(&hook.deployment_name)));
-        for crd in all.iter_mut().filter(|it| {
-            hook.type_ == csv::WebhookType::Conversion && is_crd(it) && hook.conversion_crds.contains(&Key::of(it).name)
-        }) {
-            *crd.slot(&["spec", "conversion"]) = serving::conversion(&csv, hook, bundle(&hook.deployment_name));
+    let key = Key::new(namespace, content.name());
+    csv.metadata = Meta { annotations: csv.metadata.annotations, ..meta(key, StringMap::new()) };
+    let renderer = Renderer { csv, settings, authorities };
+
+    let mut objects = rbac::render(&renderer.csv, &settings.watched);
+    for manifest in &content.objects {
+        objects.push(renderer.shipped(manifest.clone()));
+    }
+    for mut generated in renderer.generated() {
+        forget_v0(&mut generated);
+        objects.push(generated);
+    }
+    Ok(objects)
+}
+
+struct Renderer<'a> {
+    csv: Csv,
+    settings: &'a Settings,
+    authorities: &'a BTreeMap<String, Authority>,
+}
+
+impl Renderer<'_> {
+    fn ca_bundle(&self, deployment: &str) -> &str {
+        self.authorities.get(deployment).map_or("", |authority| &authority.base64)
+    }
+
+    /// A manifest that the bundle ships, with only the metadata that a bundle may decide.
+    fn shipped(&self, mut manifest: Value) -> Value {
+        let Meta { name, labels, annotations, .. } = Meta::of(&manifest);
+        *manifest.slot(&["metadata"]) = json::of(&Meta { name, labels, annotations, ..Meta::default() });
+        manifest.unset("status");
+
+        correct_api_version(&mut manifest);
+        if self.settings.converts {
+            convert::modernize(&mut manifest);
+        }
+        if is_crd(&manifest) {
+            self.add_conversion(&mut manifest);
+        }
+        manifest
+    }
+
+    fn add_conversion(&self, crd: &mut Value) {
+        let name = Key::of(crd).name;
+
+        for webhook in &self.csv.spec.webhookdefinitions {
+            if webhook.type_ == WebhookType::Conversion && webhook.conversion_crds.contains(&name) {
+                let ca_bundle = self.ca_bundle(&webhook.deployment_name);
+                *crd.slot(&["spec", "conversion"]) = serving::conversion(&self.csv, webhook, ca_bundle);
+            }
         }
     }
-    made.extend(
-        csv.spec
-            .apiservicedefinitions
-            .owned
-            .iter()
-            .map(|api| serving::api_service(&csv, api, bundle(field::text(&api.deployment_name)))),
-    );
-    made.iter_mut().for_each(forget_v0);
-    Ok(all.into_iter().chain(made).collect())
-}
 
-fn forget(object: &mut Value, is_mark: impl Fn(&str) -> bool, owners: &[&str]) {
-    let metadata = object.slot(&["metadata"]);
-    for map in ["labels", "annotations"] {
-        metadata
-            .get_mut(map)
-            .and_then(Value::as_object_mut)
-            .into_iter()
-            .for_each(|all| all.retain(|key, _| !is_mark(key)));
-    }
-    metadata.slot(&["ownerReferences"]).items().retain(|it| !owners.contains(&it.text("/kind")));
-}
+    /// The objects that v0's rendering makes from the CSV. They still carry its marks.
+    fn generated(&self) -> Vec<Value> {
+        let spec = &self.csv.spec;
+        let mut objects = Vec::new();
 
-/// Removes what ties an object to a CSV.
-pub fn forget_v0(object: &mut Value) {
-    let marks = [
-        labels::OWNER,
-        labels::COMPONENT_PREFIX,
-        labels::ALONGSIDE_PREFIX,
-        labels::DEPLOYMENT_HASH,
-        labels::FINGERPRINT,
-    ];
-    forget(object, |key| marks.iter().any(|it| key.starts_with(it)), &[&kind::CSV.kind]);
-}
+        for deployment in &spec.install.spec.deployments {
+            objects.extend(self.workload(deployment));
+        }
 
-/// Removes what ties an object to an extension.
-pub fn forget_v1(object: &mut Value) {
-    forget(
-        object,
-        |key| [extension::OWNER_KIND, extension::OWNER_NAME].contains(&key),
-        &[&kind::CLUSTER_EXTENSION.kind],
-    );
-}
+        let metadata = meta(self.csv.metadata.key(), StringMap::new());
+        let condition_spec = permissions::condition_spec(&self.csv);
+        objects.push(object(&kind::OPERATOR_CONDITION, metadata, json!({"spec": condition_spec})));
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn rendered(watched: &[&str]) -> Vec<String> {
-        let permissions = json!([{"serviceAccountName": "a", "rules": [{"verbs": ["get"], "apiGroups": [""], "resources": ["pods"]}]}]);
-        let csv = crate::sample(json!({"install": {"strategy": "deployment", "spec": {"permissions": permissions}}}));
-        let settings = Settings { watched: watched.iter().map(|it| it.to_string()).collect(), ..Settings::default() };
-        let all = objects(&Content { csv, objects: Vec::new() }, "own", &settings, &BTreeMap::new()).unwrap();
-        all.iter().filter(|it| it["rules"].is_array()).map(|it| Key::of(it).to_string()).collect()
+        for webhook in &spec.webhookdefinitions {
+            if let Some(configuration) = self.admission(webhook) {
+                objects.push(configuration);
+            }
+        }
+        for api in &spec.apiservicedefinitions.owned {
+            let ca_bundle = self.ca_bundle(field::text(&api.deployment_name));
+            objects.push(serving::api_service(&self.csv, api, ca_bundle));
+        }
+        objects
     }
 
-    #[test]
-    fn roles_have_upstreams_names_in_each_watched_namespace() {
-        assert_eq!(
-            rendered(&["other"]),
-            [
-                "other/easel.v1.0.0-a-qioy038t12yn7dofkbdotd4f9p5s5lz51exbnuhm8uu",
-                "own/easel.v1.0.0-a-qioy038t12yn7dofkbdotd4f9p5s5lz51exbnuhm8uu"
-            ]
-        );
-        assert_eq!(rendered(&[]), ["easel.v1.0.0-a-2pled5upzsy9lelhz3nzhzemjivlw9do544j31dky5j5"]);
+    /// A Deployment, with the Service and the rights that it needs if it serves.
+    fn workload(&self, deployment: &StrategyDeployment) -> Vec<Value> {
+        let csv = self.csv_for(deployment);
+        let ca = self.authorities.get(&deployment.name).map(|authority| authority.pem.as_str());
+
+        let mut objects = vec![deployment::render(&csv, deployment, ca, self.settings.config.as_ref())];
+        if ca.is_some() {
+            objects.push(serving::service(&csv, deployment));
+        }
+
+        let owned_apis = &csv.spec.apiservicedefinitions.owned;
+        if owned_apis.iter().any(|api| field::text(&api.deployment_name) == deployment.name) {
+            objects.extend(serving::rights(&csv, deployment, |_| false));
+        }
+        objects
+    }
+
+    /// The CSV with the annotations that this Deployment's pods are to get from it.
+    fn csv_for(&self, deployment: &StrategyDeployment) -> Csv {
+        let mut csv = self.csv.clone();
+        let annotations = &mut csv.metadata.annotations;
+
+        // In v1, a pod template's own annotation wins over the CSV's. In v0 it is the other way round.
+        let of_template = &deployment.spec["template"]["metadata"]["annotations"];
+        annotations.retain(|key, _| of_template[key].is_null());
+
+        annotations.insert(labels::TARGETS.into(), self.settings.watched.join(","));
+        annotations.insert(labels::GROUP_NAMESPACE.into(), self.csv.metadata.namespace.clone());
+        csv
+    }
+
+    /// The configuration of an admission webhook. `None` for a conversion webhook.
+    fn admission(&self, webhook: &Webhook) -> Option<Value> {
+        let kind = serving::admission_kind(webhook)?;
+        let ca_bundle = self.ca_bundle(&webhook.deployment_name);
+
+        let mut configuration = serving::admission(&kind, &self.csv, &OperatorGroup::default(), webhook, ca_bundle);
+        *configuration.slot(&["metadata"]) = json!({"name": webhook.generate_name.trim_end_matches('-')});
+
+        let watched = &self.settings.watched;
+        if !watched.is_empty() {
+            let is_watched = json!({"key": "kubernetes.io/metadata.name", "operator": "In", "values": watched});
+            for entry in configuration.each_mut("/webhooks") {
+                entry["namespaceSelector"] = json!({"matchExpressions": [is_watched]});
+            }
+        }
+        Some(configuration)
+    }
+}
+
+/// Gives a manifest its kind's usual `apiVersion` if it states none, or one of another group.
+fn correct_api_version(manifest: &mut Value) {
+    let stated = manifest.text("/apiVersion");
+    let usual = steps::usual_api_version(manifest);
+    let (stated_group, _) = kind::split_api_version(stated);
+    let (usual_group, _) = kind::split_api_version(usual);
+
+    if stated.is_empty() || stated_group != usual_group {
+        *manifest.slot(&["apiVersion"]) = usual.into();
     }
 }

@@ -3,57 +3,93 @@
 use serde::Serialize;
 use sha2::{Digest, Sha224, Sha256};
 
-/// SHA-224 as a number in a base of at most 62.
-fn in_base(base: usize, bytes: &[u8]) -> String {
-    const DIGITS: &[u8; 62] = b"0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
-    let (mut number, mut digits) = (Sha224::digest(bytes).to_vec(), Vec::new());
+/// The digits of Go's `big.Int`, in its order.
+const DIGITS: &[u8; 62] = b"0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
+/// Go's JSON encoder escapes these, and serde's does not.
+const ESCAPED_BY_GO: [char; 5] = ['<', '>', '&', '\u{2028}', '\u{2029}'];
+
+const FNV_OFFSET_BASIS: u64 = 0xcbf2_9ce4_8422_2325;
+const FNV_PRIME: u64 = 0x100_0000_01b3;
+
+/// SHA-224, written as a number in base 62.
+pub fn base62(bytes: &[u8]) -> String {
+    sha224_in_base(62, bytes)
+}
+
+/// [`base62`] of a value's JSON and a newline, which is what Go's encoder writes.
+pub fn of_json(value: &impl Serialize) -> String {
+    base62(json_line(value).as_bytes())
+}
+
+/// As [`of_json`], in the base that OLM v1 uses.
+pub fn base36_of_json(value: &impl Serialize) -> String {
+    sha224_in_base(36, json_line(value).as_bytes())
+}
+
+fn json_line(value: &impl Serialize) -> String {
+    go_json(value) + "\n"
+}
+
+/// Compact JSON with Go's escapes.
+pub fn go_json(value: &impl Serialize) -> String {
+    let mut text = serde_json::to_string(value).unwrap_or_default();
+
+    for character in ESCAPED_BY_GO {
+        text = text.replace(character, &format!("\\u{:04x}", u32::from(character)));
+    }
+    text
+}
+
+fn sha224_in_base(base: usize, bytes: &[u8]) -> String {
+    let mut number = Sha224::digest(bytes).to_vec();
+    let mut digits = Vec::new();
+
+    // Each division gives one digit, the least significant first.
     while number.iter().any(|byte| *byte != 0) {
-        let mut remainder = 0;
-        for byte in &mut number {
-            let value = remainder * 256 + usize::from(*byte);
-            (*byte, remainder) = ((value / base) as u8, value % base);
-        }
+        let remainder = divide(&mut number, base);
         digits.push(char::from(DIGITS[remainder]));
     }
     digits.into_iter().rev().collect()
 }
 
-pub fn base62(bytes: &[u8]) -> String {
-    in_base(62, bytes)
-}
+/// Divides a big-endian number in place, and returns the remainder.
+fn divide(number: &mut [u8], divisor: usize) -> usize {
+    let mut remainder = 0;
 
-/// As [`of_json`], in the base that OLM v1 uses.
-pub fn base36_of_json(value: &impl Serialize) -> String {
-    in_base(36, format!("{}\n", go_json(value)).as_bytes())
-}
-
-/// Compact JSON with Go's escapes.
-pub fn go_json(value: &impl Serialize) -> String {
-    let text = serde_json::to_string(value).unwrap_or_default();
-    ['<', '>', '&', '\u{2028}', '\u{2029}']
-        .into_iter()
-        .fold(text, |text, c| text.replace(c, &format!("\\u{:04x}", u32::from(c))))
-}
-
-/// [`base62`] of a value's JSON and a newline.
-pub fn of_json(value: &impl Serialize) -> String {
-    base62(format!("{}\n", go_json(value)).as_bytes())
+    for byte in number {
+        let dividend = remainder * 256 + usize::from(*byte);
+        *byte = (dividend / divisor) as u8;
+        remainder = dividend % divisor;
+    }
+    remainder
 }
 
 /// 64-bit FNV-1a in hex.
 pub fn fnv(text: &str) -> String {
-    let step = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
-    format!("{:x}", text.bytes().fold(0xcbf2_9ce4_8422_2325, step))
+    let mut hash = FNV_OFFSET_BASIS;
+
+    for byte in text.bytes() {
+        hash ^= u64::from(byte);
+        hash = hash.wrapping_mul(FNV_PRIME);
+    }
+    format!("{hash:x}")
 }
 
+/// SHA-256 in hex.
 pub fn sha256(text: &str) -> String {
     format!("{:x}", Sha256::digest(text))
 }
 
-/// `prefix-hash`, with the prefix cut so that the name fits `limit`.
+/// `prefix-hash`, with the prefix cut if the name would be too long.
+///
+/// The check does not count the hyphen, so a name can be one longer than `limit`. Existing roles have such names.
 pub fn name(prefix: &str, hash: &str, limit: usize) -> String {
-    let room = if prefix.len() + hash.len() > limit { limit - hash.len() - 1 } else { prefix.len() };
-    format!("{}-{hash}", &prefix[..prefix.floor_char_boundary(room)])
+    if prefix.len() + hash.len() <= limit {
+        return format!("{prefix}-{hash}");
+    }
+
+    let end = prefix.floor_char_boundary(limit - hash.len() - 1);
+    format!("{}-{hash}", &prefix[..end])
 }
 
 #[cfg(test)]

@@ -1,4 +1,22 @@
-//! Bundles and configuration to Kubernetes objects, and the checks that an upgrade must pass. No I/O.
+//! Turns bundles and configuration into Kubernetes objects. Nothing here does I/O.
+//!
+//! Much of the output is hashed into fingerprints and names that clusters already hold. A change to a single byte of
+//! it can restart users' operators or rename their roles.
+//!
+//! Objects are untyped JSON wherever they hold a part of a bundle, so that fields which this version does not know
+//! still reach the cluster.
+//!
+//! | Module | What it makes |
+//! |---|---|
+//! | [`steps`] | The steps of an InstallPlan, from a bundle. |
+//! | [`deployment`], [`config`] | An operator's Deployments, with a Subscription's `spec.config` laid over them. |
+//! | [`permissions`], [`roles`] | The RBAC of an operator, and that of its users and its OperatorGroup. |
+//! | [`serving`] | The Services, webhook configurations and APIServices through which an operator is called. |
+//! | [`extension`] | All of those for a ClusterExtension. |
+//! | [`copy`], [`crd`], [`group`] | Copied CSVs, the annotations of shared CRDs, and OperatorGroup membership. |
+//! | [`convert`] | Current manifests, from those of API versions that Kubernetes no longer serves. |
+//! | [`changes`], [`schema`] | A summary of what a bundle changes, and a check of a resource against a CRD. |
+//! | [`hash`] | The hashes in upstream's names and labels. |
 
 pub mod changes;
 pub mod config;
@@ -16,12 +34,14 @@ pub mod serving;
 pub mod steps;
 
 use olm_api::{Csv, Json, Key, Kind, Meta, StringMap, json, kind, labels};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-/// An object of a kind, from its metadata and its other top-level fields.
+/// An object of a kind, from its metadata and its other top-level fields. Whatever is `null` is left out.
 pub fn object(kind: &Kind, metadata: Meta, mut fields: Value) -> Value {
-    json::merge(&mut fields, &json!({"apiVersion": kind.api_version, "kind": kind.kind}));
+    *fields.slot(&["apiVersion"]) = json::of(&kind.api_version);
+    *fields.slot(&["kind"]) = json::of(&kind.kind);
     *fields.slot(&["metadata"]) = json::of(&metadata);
+
     json::drop_nulls(&mut fields);
     fields
 }
@@ -31,20 +51,25 @@ pub fn meta(key: Key, labels: StringMap) -> Meta {
     Meta { namespace: key.namespace, name: key.name, labels, ..Meta::default() }
 }
 
-/// Metadata of an object beside a CSV, which goes when the CSV does.
+/// The metadata of an object in a CSV's namespace, which is deleted with the CSV.
 pub fn beside(csv: &Csv, name: &str) -> Meta {
-    let labels = labels::managed().into_iter().chain(labels::components(&csv.metadata)).collect();
+    let mut labels = labels::managed();
+    labels.extend(labels::components(&csv.metadata));
+
     let owner_references = vec![csv.metadata.as_owner(&kind::CSV)];
     Meta { owner_references, ..meta(Key::new(&csv.metadata.namespace, name), labels) }
 }
 
 /// The labels that tie an object to a CSV and to its Operator.
 pub fn owned_labels(csv: &Meta) -> StringMap {
-    labels::owned_by(&kind::CSV, &csv.key()).into_iter().chain(labels::components(csv)).collect()
+    let mut labels = labels::owned_by(&kind::CSV, &csv.key());
+    labels.extend(labels::components(csv));
+    labels
 }
 
+/// The CSV `hooks/easel.v1.0.0` with a spec, for this crate's tests.
 #[cfg(test)]
 fn sample(spec: Value) -> Csv {
-    json::decode(&json!({"metadata": {"name": "easel.v1.0.0", "namespace": "hooks", "uid": "u"}, "spec": spec}))
-        .unwrap()
+    let metadata = serde_json::json!({"name": "easel.v1.0.0", "namespace": "hooks", "uid": "u"});
+    json::decode(&serde_json::json!({"metadata": metadata, "spec": spec})).unwrap()
 }

@@ -1,4 +1,4 @@
-//! The ServiceAccounts, roles and bindings that a CSV's permissions ask for.
+//! The ServiceAccounts, roles and bindings that a CSV's permissions ask for, under upstream's names.
 
 use std::collections::BTreeSet;
 
@@ -13,15 +13,21 @@ use serde_json::{Value, json};
 
 use crate::{hash, meta, object};
 
-/// The field order is part of the hash.
+/// Every namespace has this ServiceAccount, so it is never created.
+pub(crate) const DEFAULT_ACCOUNT: &str = "default";
+pub(crate) const MAX_ROLE_NAME: usize = 63;
+
+/// What the name of a role is a hash of. The order of the fields is part of the hash.
 #[derive(Serialize)]
-struct Seed<'a> {
+struct NameSeed<'a> {
     name: &'a str,
+    /// Only a ClusterRole has this. It keeps apart the installs of one CSV in several namespaces.
     #[serde(skip_serializing_if = "Option::is_none")]
     namespace: Option<&'a str>,
     permission: &'a Permission,
 }
 
+/// The content of a binding. The order of the fields and their capitals are part of its hash.
 #[derive(Serialize)]
 #[serde(rename_all = "PascalCase")]
 struct Grant {
@@ -29,87 +35,123 @@ struct Grant {
     subjects: Vec<Subject>,
 }
 
-fn grant(role_kind: &Kind, role: &str, accounts: &[Key]) -> Grant {
-    let subject = |account: &Key| Subject {
+impl Grant {
+    fn new(role_kind: &Kind, role: &str, accounts: &[Key]) -> Self {
+        let role_ref =
+            RoleRef { api_group: role_kind.group().into(), kind: role_kind.kind.to_string(), name: role.into() };
+
+        Self { role_ref, subjects: accounts.iter().map(subject).collect() }
+    }
+}
+
+fn subject(account: &Key) -> Subject {
+    Subject {
         kind: "ServiceAccount".into(),
         name: account.name.clone(),
         namespace: account.namespace.clone(),
         ..Subject::default()
-    };
-    let role_ref = RoleRef { api_group: role_kind.group().into(), kind: role_kind.kind.to_string(), name: role.into() };
-    Grant { role_ref, subjects: accounts.iter().map(subject).collect() }
+    }
 }
 
 /// A binding of ServiceAccounts. It is a ClusterRoleBinding if its metadata has no namespace.
 pub fn binding(metadata: Meta, role_kind: &Kind, role: &str, accounts: &[Key]) -> Value {
-    let Grant { role_ref, subjects } = grant(role_kind, role, accounts);
+    let grant = Grant::new(role_kind, role, accounts);
     let kind = if metadata.namespace.is_empty() { kind::CLUSTER_ROLE_BINDING } else { kind::ROLE_BINDING };
-    object(&kind, metadata, json!({"roleRef": role_ref, "subjects": subjects}))
+
+    object(&kind, metadata, json!({"roleRef": grant.role_ref, "subjects": grant.subjects}))
 }
 
 /// The account that a permission names.
 pub fn account(permission: &Permission) -> &str {
-    if permission.service_account_name.is_empty() { "default" } else { &permission.service_account_name }
+    if permission.service_account_name.is_empty() { DEFAULT_ACCOUNT } else { &permission.service_account_name }
 }
 
+/// The ServiceAccounts, then a role and a binding for each permission, then the same for each cluster permission.
 pub fn render(csv: &Csv, namespace: &str) -> Vec<Value> {
-    let (name, strategy) = (csv.metadata.name.as_str(), &csv.spec.install.spec);
-    let local = strategy.permissions.iter().map(|permission| (permission, false));
-    let all: Vec<_> = local.chain(strategy.cluster_permissions.iter().map(|permission| (permission, true))).collect();
-    let accounts: BTreeSet<_> =
-        all.iter().map(|(permission, _)| account(permission)).filter(|it| *it != "default").collect();
-    let account_object =
-        |account| object(&kind::SERVICE_ACCOUNT, meta(Key::new(namespace, account), labels::managed()), json!({}));
-    let mut objects: Vec<_> = accounts.into_iter().map(account_object).collect();
-    for (permission, cluster) in all {
-        let suffix = hash::of_json(&Seed { name, namespace: cluster.then_some(namespace), permission });
-        let prefix = if cluster { name.into() } else { format!("{name}-{}", permission.service_account_name) };
-        let (role_kind, place) = if cluster { (kind::CLUSTER_ROLE, "") } else { (kind::ROLE, namespace) };
-        let (role, accounts) = (hash::name(&prefix, &suffix, 63), [Key::new(namespace, account(permission))]);
-        let hashed = |text: String| {
-            let mut labels = labels::owned_by(&kind::CSV, &Key::new(namespace, name));
-            labels.insert(labels::PERMISSIONS_HASH.into(), hash::base62(text.as_bytes()));
-            meta(Key::new(place, &role), labels)
-        };
-        objects.push(object(&role_kind, hashed(hash::go_json(&permission.rules)), json!({"rules": permission.rules})));
-        objects.push(binding(
-            hashed(hash::go_json(&grant(&role_kind, &role, &accounts))),
-            &role_kind,
-            &role,
-            &accounts,
-        ));
+    let strategy = &csv.spec.install.spec;
+    let owner = Key::new(namespace, &csv.metadata.name);
+    let mut objects = Vec::new();
+
+    let accounts: BTreeSet<&str> =
+        strategy.permissions.iter().chain(&strategy.cluster_permissions).map(account).collect();
+    for name in accounts {
+        if name != DEFAULT_ACCOUNT {
+            objects.push(object(&kind::SERVICE_ACCOUNT, meta(Key::new(namespace, name), labels::managed()), json!({})));
+        }
+    }
+
+    for permission in &strategy.permissions {
+        objects.extend(role_and_binding(&owner, permission, &kind::ROLE, role_key(&owner, permission)));
+    }
+    for permission in &strategy.cluster_permissions {
+        objects.extend(role_and_binding(&owner, permission, &kind::CLUSTER_ROLE, cluster_role_key(&owner, permission)));
     }
     objects
 }
 
-/// The spec of the OperatorCondition that an operator's accounts may write.
+fn role_key(csv: &Key, permission: &Permission) -> Key {
+    let prefix = format!("{}-{}", csv.name, permission.service_account_name);
+    let suffix = hash::of_json(&NameSeed { name: &csv.name, namespace: None, permission });
+
+    Key::new(&csv.namespace, &hash::name(&prefix, &suffix, MAX_ROLE_NAME))
+}
+
+fn cluster_role_key(csv: &Key, permission: &Permission) -> Key {
+    let suffix = hash::of_json(&NameSeed { name: &csv.name, namespace: Some(&csv.namespace), permission });
+
+    Key::cluster(&hash::name(&csv.name, &suffix, MAX_ROLE_NAME))
+}
+
+/// The binding has the name of its role.
+fn role_and_binding(csv: &Key, permission: &Permission, role_kind: &Kind, key: Key) -> [Value; 2] {
+    let accounts = [Key::new(&csv.namespace, account(permission))];
+    let role_metadata = hashed_metadata(csv, &key, &permission.rules);
+    let binding_metadata = hashed_metadata(csv, &key, &Grant::new(role_kind, &key.name, &accounts));
+
+    [
+        object(role_kind, role_metadata, json!({"rules": permission.rules})),
+        binding(binding_metadata, role_kind, &key.name, &accounts),
+    ]
+}
+
+/// Metadata with the labels of the CSV, and one that holds a hash of the object's content.
+fn hashed_metadata(csv: &Key, key: &Key, content: &impl Serialize) -> Meta {
+    let mut labels = labels::owned_by(&kind::CSV, csv);
+    labels.insert(labels::PERMISSIONS_HASH.into(), hash::base62(hash::go_json(content).as_bytes()));
+
+    meta(key.clone(), labels)
+}
+
+/// The spec of a CSV's OperatorCondition: its Deployments, and the accounts that may write the condition.
 pub fn condition_spec(csv: &Csv) -> Value {
     let strategy = &csv.spec.install.spec;
+    let deployments: Vec<_> = strategy.deployments.iter().map(|deployment| &deployment.name).collect();
+
     let mut accounts: Vec<_> = strategy.cluster_permissions.iter().chain(&strategy.permissions).map(account).collect();
-    accounts.extend(accounts.is_empty().then_some("default"));
-    json!({"deployments": strategy.deployments.iter().map(|it| &it.name).collect::<Vec<_>>(), "serviceAccounts": accounts})
+    if accounts.is_empty() {
+        accounts.push(DEFAULT_ACCOUNT);
+    }
+
+    json!({"deployments": deployments, "serviceAccounts": accounts})
 }
 
 #[cfg(test)]
 mod tests {
-    use olm_api::Json;
-
     use super::*;
 
     #[test]
     fn names_and_hashes_equal_upstreams() {
         let rules = json!([{"apiGroups": [""], "resources": ["nodes"], "verbs": ["get"]}]);
-        let wanted = json!([{"serviceAccountName": "easel-operator", "rules": rules}]);
-        let objects = render(&crate::sample(json!({"install": {"spec": {"clusterPermissions": wanted}}})), "hooks");
-        let shown =
-            |it: &Value| [it.text("/metadata/name"), it.text("/metadata/labels/olm.permissions.hash")].join(" ");
-        assert_eq!(
-            objects.iter().map(shown).collect::<Vec<_>>(),
-            [
-                "easel-operator ",
-                "easel.v1.0.0-6wCiyeQnMq1rgMPfRuLDQSXjII5zQDBrTRkVN2 cqYze7eExwUiQoQsqaYVUb3aGi28gWLwt9EO6D",
-                "easel.v1.0.0-6wCiyeQnMq1rgMPfRuLDQSXjII5zQDBrTRkVN2 aBy4I1dRCNX92BBNyzv8ogujbWeBzZrNm22gK6",
-            ]
-        );
+        let permissions = json!([{"serviceAccountName": "easel-operator", "rules": rules}]);
+        let csv = crate::sample(json!({"install": {"spec": {"clusterPermissions": permissions}}}));
+
+        let objects: Vec<Meta> = render(&csv, "hooks").iter().map(Meta::of).collect();
+
+        let names: Vec<_> = objects.iter().map(|object| object.name.as_str()).collect();
+        let role_name = "easel.v1.0.0-6wCiyeQnMq1rgMPfRuLDQSXjII5zQDBrTRkVN2";
+        assert_eq!(names, ["easel-operator", role_name, role_name]);
+
+        let hashes: Vec<_> = objects.iter().map(|object| object.label("olm.permissions.hash")).collect();
+        assert_eq!(hashes, ["", "cqYze7eExwUiQoQsqaYVUb3aGi28gWLwt9EO6D", "aBy4I1dRCNX92BBNyzv8ogujbWeBzZrNm22gK6"]);
     }
 }

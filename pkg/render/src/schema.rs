@@ -1,16 +1,100 @@
-//! Checks a resource against a CRD's OpenAPI schema. JSON Schema crates know neither `nullable` nor Kubernetes'
-//! defaulting, and bring a URL resolver. Formats and CEL rules are not checked.
+//! Checks a resource against a CRD's OpenAPI schema. Formats and CEL rules are not checked.
+//!
+//! JSON Schema crates do not fit: they know neither `nullable` nor Kubernetes' defaulting, and bring a URL resolver.
 
-use olm_api::Json;
+use olm_api::{Json, json::Fields};
+use regex::Regex;
 use serde_json::Value;
 
-/// The first fault, as `path: cause`.
+/// Decimal fractions are inexact as floats, so a quotient this near to a whole number counts as one.
+const MULTIPLE_TOLERANCE: f64 = 1e-9;
+
+/// The error is the first fault, as `path: cause`.
 pub fn validate(schema: &Value, value: &Value) -> Result<(), String> {
     check(schema, value, "")
 }
 
-fn has_type(kind: &str, value: &Value) -> bool {
-    match kind {
+fn check(schema: &Value, value: &Value, path: &str) -> Result<(), String> {
+    // The API server drops a null that the schema does not allow.
+    if value.is_null() || !schema.is_object() {
+        return Ok(());
+    }
+
+    if let Err(cause) = check_value_itself(schema, value) {
+        return Err(match value {
+            Value::Object(_) | Value::Array(_) => format!("{path}: {path} in body {cause}"),
+            scalar => format!("{path}: Invalid value: {scalar}: {path} in body {cause}"),
+        });
+    }
+
+    for part in schema.list("/allOf") {
+        check(part, value, path)?;
+    }
+    if let Value::Object(fields) = value {
+        check_fields(schema, fields, path)?;
+    }
+    if let Value::Array(items) = value {
+        for (index, item) in items.iter().enumerate() {
+            check(&schema["items"], item, &format!("{path}[{index}]"))?;
+        }
+    }
+    Ok(())
+}
+
+fn check_fields(schema: &Value, fields: &Fields, path: &str) -> Result<(), String> {
+    let path_of = |name: &str| if path.is_empty() { name.to_owned() } else { format!("{path}.{name}") };
+
+    for name in schema.list("/required").iter().filter_map(Value::as_str) {
+        // The API server fills in defaults before it validates.
+        let has_default = !schema["properties"][name]["default"].is_null();
+
+        if !fields.contains_key(name) && !has_default {
+            return Err(format!("{}: Required value", path_of(name)));
+        }
+    }
+
+    for (name, field) in fields {
+        let field_schema = schema["properties"].get(name).unwrap_or(&schema["additionalProperties"]);
+        check(field_schema, field, &path_of(name))?;
+    }
+    Ok(())
+}
+
+/// Checks a value, leaving aside the fields or items that it holds. The error is a cause without a path.
+fn check_value_itself(schema: &Value, value: &Value) -> Result<(), String> {
+    check_type(schema, value)?;
+
+    let allowed = schema.list("/enum");
+    if !allowed.is_empty() && !allowed.contains(value) {
+        return Err(format!("should be one of {}", schema["enum"]));
+    }
+    check_alternatives(schema, value)?;
+
+    match value {
+        Value::Number(number) => number.as_f64().map_or(Ok(()), |number| check_number(schema, number)),
+        Value::String(text) => check_string(schema, text),
+        Value::Array(items) => check_count(items.len(), &schema["minItems"], &schema["maxItems"], "items"),
+        Value::Object(fields) => {
+            check_count(fields.len(), &schema["minProperties"], &schema["maxProperties"], "fields")
+        }
+        Value::Bool(_) | Value::Null => Ok(()),
+    }
+}
+
+fn check_type(schema: &Value, value: &Value) -> Result<(), String> {
+    let type_ = schema.text("/type");
+    if !has_type(type_, value) {
+        return Err(format!("must be of type {type_}"));
+    }
+
+    if schema["x-kubernetes-int-or-string"] == true && !value.is_string() && !has_type("integer", value) {
+        return Err("must be an integer or a string".into());
+    }
+    Ok(())
+}
+
+fn has_type(type_: &str, value: &Value) -> bool {
+    match type_ {
         "object" => value.is_object(),
         "array" => value.is_array(),
         "string" => value.is_string(),
@@ -21,80 +105,78 @@ fn has_type(kind: &str, value: &Value) -> bool {
     }
 }
 
-fn bounds(schema: &Value, size: f64, [low, high]: [&str; 2], unit: &str) -> Option<String> {
-    let open = |key: &str| unit.is_empty() && schema[key] == true;
-    let words = |exclusive: bool| if exclusive { "" } else { "or equal to " };
-    let (above, below) = (open("exclusiveMinimum"), open("exclusiveMaximum"));
-    let small = schema[low].as_f64().filter(|least| size < *least || (above && size == *least));
-    let large = schema[high].as_f64().filter(|most| size > *most || (below && size == *most));
-    let small = small.map(|least| format!("should be greater than {}{least}{unit}", words(above)));
-    small.or(large.map(|most| format!("should be less than {}{most}{unit}", words(below))))
+/// Checks `anyOf`, `oneOf` and `not`.
+fn check_alternatives(schema: &Value, value: &Value) -> Result<(), String> {
+    let fits = |alternative: &Value| validate(alternative, value).is_ok();
+    let count_fitting = |keyword: &str| {
+        let alternatives = schema[keyword].as_array()?;
+        Some(alternatives.iter().filter(|alternative| fits(alternative)).count())
+    };
+
+    if count_fitting("anyOf") == Some(0) || count_fitting("oneOf").is_some_and(|count| count != 1) {
+        return Err("fits none, or too many, of the alternatives".into());
+    }
+    if schema["not"].is_object() && fits(&schema["not"]) {
+        return Err("fits a forbidden schema".into());
+    }
+    Ok(())
 }
 
-/// What is wrong with a value itself, leaving aside what it holds.
-fn own_fault(schema: &Value, value: &Value, path: &str) -> Option<String> {
-    if !has_type(schema.text("/type"), value) {
-        return Some(format!("must be of type {}", schema.text("/type")));
-    }
-    if schema["x-kubernetes-int-or-string"] == true && !value.is_string() && !has_type("integer", value) {
-        return Some("must be an integer or a string".into());
-    }
-    if !schema.list("/enum").is_empty() && !schema.list("/enum").contains(value) {
-        return Some(format!("should be one of {}", schema["enum"]));
-    }
-    let passing =
-        |key: &str| schema[key].as_array().map(|all| all.iter().filter(|it| check(it, value, path).is_ok()).count());
-    if passing("anyOf") == Some(0) || passing("oneOf").is_some_and(|count| count != 1) {
-        return Some("fits none, or too many, of the alternatives".into());
-    }
-    if schema["not"].is_object() && check(&schema["not"], value, path).is_ok() {
-        return Some("fits a forbidden schema".into());
-    }
-    match value {
-        Value::Number(number) => {
-            let number = number.as_f64()?;
-            let step =
-                schema["multipleOf"].as_f64().filter(|step| (number / step - (number / step).round()).abs() > 1e-9);
-            bounds(schema, number, ["minimum", "maximum"], "")
-                .or(step.map(|step| format!("should be a multiple of {step}")))
+fn check_number(schema: &Value, number: f64) -> Result<(), String> {
+    if let Some(minimum) = schema["minimum"].as_f64() {
+        if schema["exclusiveMinimum"] == true && number <= minimum {
+            return Err(format!("should be greater than {minimum}"));
         }
-        Value::String(text) => {
-            let pattern = schema["pattern"].as_str().and_then(|pattern| regex::Regex::new(pattern).ok());
-            let mismatch = pattern.filter(|it| !it.is_match(text)).map(|it| format!("should match '{it}'"));
-            bounds(schema, text.chars().count() as f64, ["minLength", "maxLength"], " characters").or(mismatch)
+        if number < minimum {
+            return Err(format!("should be greater than or equal to {minimum}"));
         }
-        Value::Array(items) => bounds(schema, items.len() as f64, ["minItems", "maxItems"], " items"),
-        Value::Object(fields) => bounds(schema, fields.len() as f64, ["minProperties", "maxProperties"], " fields"),
-        _ => None,
     }
+
+    if let Some(maximum) = schema["maximum"].as_f64() {
+        if schema["exclusiveMaximum"] == true && number >= maximum {
+            return Err(format!("should be less than {maximum}"));
+        }
+        if number > maximum {
+            return Err(format!("should be less than or equal to {maximum}"));
+        }
+    }
+
+    if let Some(step) = schema["multipleOf"].as_f64() {
+        let quotient = number / step;
+        if (quotient - quotient.round()).abs() > MULTIPLE_TOLERANCE {
+            return Err(format!("should be a multiple of {step}"));
+        }
+    }
+    Ok(())
 }
 
-fn check(schema: &Value, value: &Value, path: &str) -> Result<(), String> {
-    // The API server drops a null that the schema does not allow.
-    if value.is_null() || !schema.is_object() {
-        return Ok(());
+fn check_string(schema: &Value, text: &str) -> Result<(), String> {
+    check_count(text.chars().count(), &schema["minLength"], &schema["maxLength"], "characters")?;
+
+    // A pattern that cannot be compiled here is not checked.
+    if let Some(pattern) = schema["pattern"].as_str()
+        && Regex::new(pattern).is_ok_and(|regex| !regex.is_match(text))
+    {
+        return Err(format!("should match '{pattern}'"));
     }
-    if let Some(fault) = own_fault(schema, value, path) {
-        let shown =
-            if value.is_object() || value.is_array() { String::new() } else { format!("Invalid value: {value}: ") };
-        return Err(format!("{path}: {shown}{path} in body {fault}"));
+    Ok(())
+}
+
+/// Checks a number of characters, items or fields. A bound that is no number does not apply.
+fn check_count(count: usize, minimum: &Value, maximum: &Value, unit: &str) -> Result<(), String> {
+    let count = count as f64;
+
+    if let Some(minimum) = minimum.as_f64()
+        && count < minimum
+    {
+        return Err(format!("should be greater than or equal to {minimum} {unit}"));
     }
-    let below = |name: &str| if path.is_empty() { name.to_owned() } else { format!("{path}.{name}") };
-    schema.list("/allOf").iter().try_for_each(|part| check(part, value, path))?;
-    if let Some(fields) = value.as_object() {
-        let absent = |name: &&str| !fields.contains_key(*name) && schema["properties"][*name]["default"].is_null();
-        if let Some(name) = schema.list("/required").iter().filter_map(Value::as_str).find(absent) {
-            return Err(format!("{}: Required value", below(name)));
-        }
-        for (name, field) in fields {
-            check(schema["properties"].get(name).unwrap_or(&schema["additionalProperties"]), field, &below(name))?;
-        }
+    if let Some(maximum) = maximum.as_f64()
+        && count > maximum
+    {
+        return Err(format!("should be less than or equal to {maximum} {unit}"));
     }
-    value
-        .list("")
-        .iter()
-        .enumerate()
-        .try_for_each(|(index, item)| check(&schema["items"], item, &format!("{path}[{index}]")))
+    Ok(())
 }
 
 #[cfg(test)]

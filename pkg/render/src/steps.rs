@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use olm_api::{
     Json, Key,
-    installplan::{Step, StepResource},
+    installplan::{Step, StepResource, StepStatus},
     kind, labels,
 };
 use olm_catalog::Content;
@@ -17,47 +17,59 @@ pub const BUNDLE_SECRET: &str = "BundleSecret";
 /// A CSV has this label, ending in a kind, for each unwatched cluster-scoped kind that its bundle shipped.
 pub const SHIPS_PREFIX: &str = "ships.olm.operatorframework.io/";
 
+/// A kind that a bundle may ship.
+#[derive(Clone, Copy)]
 pub struct Allowed {
     pub kind: &'static str,
-    /// For a manifest that states none.
+    /// The `apiVersion` of a manifest that states none.
     pub api_version: &'static str,
     /// The cluster may lack this API, and the operator runs without it.
     pub optional: bool,
 }
 
-const RBAC: &str = "rbac.authorization.k8s.io/v1";
-const BUILT_IN: &[(&str, &str)] = &[
-    ("ClusterRole", RBAC),
-    ("ClusterRoleBinding", RBAC),
-    ("ClusterServiceVersion", "operators.coreos.com/v1alpha1"),
-    ("ConfigMap", "v1"),
-    ("CustomResourceDefinition", "apiextensions.k8s.io/v1"),
-    ("NetworkPolicy", "networking.k8s.io/v1"),
-    ("PodDisruptionBudget", "policy/v1"),
-    ("PriorityClass", "scheduling.k8s.io/v1"),
-    ("Role", RBAC),
-    ("RoleBinding", RBAC),
-    ("Secret", "v1"),
-    ("Service", "v1"),
-    ("ServiceAccount", "v1"),
-    ("Subscription", "operators.coreos.com/v1alpha1"),
-];
-const OPTIONAL: &[(&str, &str)] = &[
-    ("ConsoleCLIDownload", "console.openshift.io/v1"),
-    ("ConsoleLink", "console.openshift.io/v1"),
-    ("ConsolePlugin", "console.openshift.io/v1"),
-    ("ConsoleQuickStart", "console.openshift.io/v1"),
-    ("ConsoleYAMLSample", "console.openshift.io/v1"),
-    ("PodMonitor", "monitoring.coreos.com/v1"),
-    ("PrometheusRule", "monitoring.coreos.com/v1"),
-    ("ServiceMonitor", "monitoring.coreos.com/v1"),
-    ("VerticalPodAutoscaler", "autoscaling.k8s.io/v1"),
+const fn required(kind: &'static str, api_version: &'static str) -> Allowed {
+    Allowed { kind, api_version, optional: false }
+}
+
+const fn optional(kind: &'static str, api_version: &'static str) -> Allowed {
+    Allowed { kind, api_version, optional: true }
+}
+
+const ALLOWED: &[Allowed] = &[
+    required("ClusterRole", "rbac.authorization.k8s.io/v1"),
+    required("ClusterRoleBinding", "rbac.authorization.k8s.io/v1"),
+    required("ClusterServiceVersion", "operators.coreos.com/v1alpha1"),
+    required("ConfigMap", "v1"),
+    required("CustomResourceDefinition", "apiextensions.k8s.io/v1"),
+    required("NetworkPolicy", "networking.k8s.io/v1"),
+    required("PodDisruptionBudget", "policy/v1"),
+    required("PriorityClass", "scheduling.k8s.io/v1"),
+    required("Role", "rbac.authorization.k8s.io/v1"),
+    required("RoleBinding", "rbac.authorization.k8s.io/v1"),
+    required("Secret", "v1"),
+    required("Service", "v1"),
+    required("ServiceAccount", "v1"),
+    required("Subscription", "operators.coreos.com/v1alpha1"),
+    optional("ConsoleCLIDownload", "console.openshift.io/v1"),
+    optional("ConsoleLink", "console.openshift.io/v1"),
+    optional("ConsolePlugin", "console.openshift.io/v1"),
+    optional("ConsoleQuickStart", "console.openshift.io/v1"),
+    optional("ConsoleYAMLSample", "console.openshift.io/v1"),
+    optional("PodMonitor", "monitoring.coreos.com/v1"),
+    optional("PrometheusRule", "monitoring.coreos.com/v1"),
+    optional("ServiceMonitor", "monitoring.coreos.com/v1"),
+    optional("VerticalPodAutoscaler", "autoscaling.k8s.io/v1"),
 ];
 
+/// Looks up the kind of a manifest or of a step. `None` if a bundle may not ship it.
 pub fn allowed(kind: &str) -> Option<Allowed> {
     let kind = if kind == BUNDLE_SECRET { "Secret" } else { kind };
-    let all = BUILT_IN.iter().map(|it| (it, false)).chain(OPTIONAL.iter().map(|it| (it, true)));
-    all.map(|(&(kind, api_version), optional)| Allowed { kind, api_version, optional }).find(|it| it.kind == kind)
+    ALLOWED.iter().find(|allowed| allowed.kind == kind).copied()
+}
+
+/// The `apiVersion` that a manifest's kind usually has, or `""` for a kind that a bundle may not ship.
+pub(crate) fn usual_api_version(manifest: &Value) -> &'static str {
+    allowed(manifest.text("/kind")).map_or("", |allowed| allowed.api_version)
 }
 
 /// Whether a kind is cluster-scoped and not watched, so that it must be looked for when its operator goes.
@@ -65,25 +77,41 @@ pub fn is_unwatched(kind: &str) -> bool {
     kind == "PriorityClass" || kind.starts_with("Console")
 }
 
+/// The kind that a step has for an object of a bundle.
 pub fn step_kind(object: &Value) -> &str {
     if object["kind"] == "Secret" { BUNDLE_SECRET } else { object.text("/kind") }
 }
 
 /// The CSV, the bundle's CRDs, its other objects, then generated RBAC. The first of a kind and name counts.
 pub fn objects(content: &Content, namespace: &str) -> Vec<Value> {
-    let (mut all, mut seen) = (content.manifests(), BTreeSet::new());
-    all.sort_by_key(|object| (object["kind"] != *kind::CSV.kind, object["kind"] != *kind::CRD.kind));
-    all.extend(permissions::render(&content.csv, namespace));
-    all.retain(|object| seen.insert((object.text("/kind").to_owned(), Key::of(object).name)));
-    for object in all.iter_mut().filter(|object| object.text("/apiVersion").is_empty()) {
-        *object.slot(&["apiVersion"]) = allowed(object.text("/kind")).map_or("", |it| it.api_version).into();
+    let mut objects = content.manifests();
+    objects.sort_by_key(install_order);
+    objects.extend(permissions::render(&content.csv, namespace));
+
+    let mut seen = BTreeSet::new();
+    objects.retain(|object| seen.insert((object.text("/kind").to_owned(), Key::of(object).name)));
+
+    for object in &mut objects {
+        if object.text("/apiVersion").is_empty() {
+            *object.slot(&["apiVersion"]) = usual_api_version(object).into();
+        }
     }
-    all
+    objects
 }
 
-/// Records on a CSV what the resolver decided about it.
+fn install_order(object: &Value) -> u8 {
+    match object.text("/kind") {
+        "ClusterServiceVersion" => 0,
+        "CustomResourceDefinition" => 1,
+        _ => 2,
+    }
+}
+
+/// Records on a CSV what the resolver decided about it. An empty `replaces` or `properties` changes nothing.
 pub fn stamp(csv: &mut Value, replaces: &str, properties: &str) {
-    csv.slot(&["spec", "cleanup"]).fields().entry("enabled").or_insert(false.into());
+    let cleanup = csv.slot(&["spec", "cleanup"]).fields();
+    cleanup.entry("enabled").or_insert(false.into());
+
     if !replaces.is_empty() {
         *csv.slot(&["spec", "replaces"]) = replaces.into();
     }
@@ -92,6 +120,7 @@ pub fn stamp(csv: &mut Value, replaces: &str, properties: &str) {
     }
 }
 
+/// The step that installs one object of the CSV named `resolving`.
 pub fn step(resolving: &str, catalog: &Key, object: &Value, manifest: String) -> Step {
     let (group, version) = kind::split_api_version(object.text("/apiVersion"));
     let resource = StepResource {
@@ -103,5 +132,6 @@ pub fn step(resolving: &str, catalog: &Key, object: &Value, manifest: String) ->
         source_name: catalog.name.clone(),
         source_namespace: catalog.namespace.clone(),
     };
-    Step { resolving: resolving.into(), resource, status: "Unknown".into(), optional: false }
+
+    Step { resolving: resolving.into(), resource, status: StepStatus::Unknown, optional: false }
 }

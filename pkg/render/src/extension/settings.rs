@@ -1,20 +1,30 @@
 //! Checks a ClusterExtension's `config.inline` against a bundle.
 
-use olm_api::subscription::Config;
-use olm_api::{OperatorGroup, csv, json};
-use serde::Deserialize;
-use serde_json::Value;
 use std::collections::BTreeSet;
 
+use olm_api::{
+    OperatorGroup,
+    csv::{self, InstallModeType},
+    json,
+    meta::is_dns_label,
+    subscription::Config,
+};
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::group;
+
+/// How a bundle is to be installed.
 #[derive(Debug, Default, PartialEq)]
 pub struct Settings {
-    /// None means all.
+    /// The namespaces to watch, sorted. An empty list means all.
     pub watched: Vec<String>,
     pub config: Option<Config>,
-    /// Manifests of API versions that Kubernetes no longer serves are converted.
+    /// Whether manifests of API versions that Kubernetes no longer serves are converted.
     pub converts: bool,
 }
 
+/// `config.inline`, as a user writes it.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 struct Inline {
@@ -24,52 +34,75 @@ struct Inline {
 }
 
 impl Settings {
-    /// With no namespace to watch, it is all of them, or else the operator's own.
+    /// `namespace` is the one that the operator is installed in. The error is a message for the user.
     pub fn new(inline: &Value, spec: &csv::Spec, namespace: &str) -> Result<Self, String> {
-        let stated: Inline = if inline.is_null() {
-            Inline::default()
-        } else {
-            json::decode(inline).map_err(|error| error.to_string())?
-        };
+        let inline = Inline::parse(inline)?;
+        let mut watched = inline.watched_namespaces()?;
 
-        if let Some(key) = inline["deploymentConfig"]
-            .as_object()
-            .into_iter()
-            .flat_map(|it| it.keys())
-            .find(|key| !Config::has_field(key) || *key == "selector")
+        // With no namespace stated, an operator watches all of them if it can, and otherwise its own.
+        if watched.is_empty()
+            && !spec.supports(InstallModeType::AllNamespaces)
+            && spec.supports(InstallModeType::OwnNamespace)
+        {
+            watched.push(namespace.into());
+        }
+        check_install_modes(spec, namespace, &watched)?;
+
+        Ok(Self { watched, config: inline.deployment_config, converts: true })
+    }
+}
+
+impl Inline {
+    fn parse(inline: &Value) -> Result<Self, String> {
+        if inline.is_null() {
+            return Ok(Self::default());
+        }
+        let parsed = json::decode(inline).map_err(|error| error.to_string())?;
+
+        // `Config` is a Subscription's type. It ignores unknown fields, and has a `selector` that v1 lacks.
+        if let Value::Object(fields) = &inline["deploymentConfig"]
+            && let Some(key) = fields.keys().find(|key| !Config::has_field(key) || *key == "selector")
         {
             return Err(format!("unknown field `deploymentConfig.{key}`"));
         }
-        if stated.watch_namespace.is_some() && !stated.watch_namespaces.is_empty() {
-            return Err("give watchNamespace or watchNamespaces, not both".into());
-        }
-        let mut watched = BTreeSet::from_iter(stated.watch_namespaces.into_iter().chain(stated.watch_namespace));
-        if let Some(wrong) = watched.iter().find(|it| !olm_api::meta::is_dns_label(it)) {
-            return Err(format!("{wrong:?} is no namespace name"));
-        }
-        watched.extend(
-            (watched.is_empty()
-                && !spec.supports(olm_api::csv::InstallModeType::AllNamespaces)
-                && spec.supports(olm_api::csv::InstallModeType::OwnNamespace))
-            .then(|| namespace.into()),
-        );
-        let mut group = OperatorGroup::default();
-        group.metadata.namespace = namespace.into();
-        group.status.namespaces =
-            if watched.is_empty() { vec![String::new()] } else { watched.iter().cloned().collect() };
-        if let Some((_, fault)) = crate::group::mode_fault(spec, &group) {
-            let supported: Vec<_> =
-                spec.install_modes.iter().filter(|it| it.supported).map(|it| it.type_.as_str()).collect();
-            return Err(format!("{fault}; set watchNamespace to suit one of [{}]", supported.join(" ")));
-        }
-        Ok(Self { watched: watched.into_iter().collect(), config: stated.deployment_config, converts: true })
+        Ok(parsed)
     }
+
+    /// The stated namespaces, sorted and without repeats.
+    fn watched_namespaces(&self) -> Result<Vec<String>, String> {
+        let names = match &self.watch_namespace {
+            None => BTreeSet::from_iter(&self.watch_namespaces),
+            Some(name) if self.watch_namespaces.is_empty() => BTreeSet::from([name]),
+            Some(_) => return Err("give watchNamespace or watchNamespaces, not both".into()),
+        };
+
+        if let Some(invalid) = names.iter().find(|name| !is_dns_label(name)) {
+            return Err(format!("{invalid:?} is no namespace name"));
+        }
+        Ok(names.into_iter().cloned().collect())
+    }
+}
+
+/// Applies v0's rule, as if an OperatorGroup targeted the watched namespaces.
+fn check_install_modes(spec: &csv::Spec, namespace: &str, watched: &[String]) -> Result<(), String> {
+    let mut group = OperatorGroup::default();
+    group.metadata.namespace = namespace.into();
+    group.status.namespaces = if watched.is_empty() { vec![String::new()] } else { watched.to_vec() };
+
+    let Some((_, message)) = group::mode_fault(spec, &group) else {
+        return Ok(());
+    };
+
+    let supported = spec.install_modes.iter().filter(|mode| mode.supported);
+    let names: Vec<&str> = supported.map(|mode| mode.type_.as_str()).collect();
+    Err(format!("{message}; set watchNamespace to suit one of [{}]", names.join(" ")))
 }
 
 #[cfg(test)]
 mod tests {
-    use super::*;
     use serde_json::json;
+
+    use super::*;
 
     #[test]
     fn the_watched_namespaces_must_suit_the_install_modes() {
@@ -84,6 +117,7 @@ mod tests {
             ("AllNamespaces", json!({"deploymentConfig": {"envs": []}}), Err("unknown field `deploymentConfig.envs`")),
             ("AllNamespaces", json!({"deploymentConfig": {"env": 1}}), Err("expected a sequence")),
         ];
+
         for (mode, inline, wanted) in cases {
             let spec = json::decode(&json!({"installModes": [{"type": mode, "supported": true}]})).unwrap();
             match (Settings::new(&inline, &spec, "own"), wanted) {
