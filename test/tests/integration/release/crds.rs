@@ -20,6 +20,7 @@ fn differences(path: &str, released: &Value, current: &Value) -> Vec<String> {
                 match key.as_str() {
                     "description" => {}
                     "properties" => found.extend(field_differences(path, &released[key], &current[key])),
+                    "required" if names(&released[key]) == names(&current[key]) => {}
                     _ => found.extend(differences(&below, &released[key], &current[key])),
                 }
             }
@@ -33,6 +34,11 @@ fn differences(path: &str, released: &Value, current: &Value) -> Vec<String> {
         _ => found.push(path.into()),
     }
     found
+}
+
+/// The names in a list whose order has no meaning.
+fn names(list: &Value) -> BTreeSet<&str> {
+    list.list("").iter().filter_map(Value::as_str).collect()
 }
 
 /// Compares the schemas of the fields that the release had.
