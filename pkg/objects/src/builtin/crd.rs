@@ -1,4 +1,6 @@
 //! A view of a CustomResourceDefinition, without its schemas, which are most of its size.
+//!
+//! Only the fields that this project reads are kept, so a [`Crd`] cannot be written back as a whole CRD.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -33,6 +35,7 @@ pub struct Spec {
     #[serde(skip_serializing_if = "is_default")]
     pub versions: Vec<Version>,
 
+    /// How resources are converted between versions, such as by a webhook.
     #[serde(skip_serializing_if = "is_default")]
     pub conversion: Value,
 
@@ -66,6 +69,7 @@ pub struct Version {
     #[serde(skip_serializing_if = "is_default")]
     pub served: bool,
 
+    /// Whether resources are written to etcd in this version. Exactly one version of a CRD has this.
     #[serde(skip_serializing_if = "is_default")]
     pub storage: bool,
 }
@@ -73,22 +77,26 @@ pub struct Version {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Status {
-    /// The API server writes `null` for a CRD that is new.
+    /// This is an `Option` because the API server writes `null` for a CRD that is new.
     #[serde(skip_serializing_if = "is_default")]
     pub conditions: Option<Vec<Condition>>,
 
+    /// The versions in which etcd may still hold resources: the storage version, and earlier ones.
     #[serde(skip_serializing_if = "is_default")]
     pub stored_versions: Vec<String>,
 }
 
 impl Crd {
-    /// Whether the API server serves its resources.
+    /// Whether the API server has accepted the CRD's names, and has begun to serve its resources.
     pub fn is_established(&self) -> bool {
         let Some(conditions) = &self.status.conditions else { return false };
         conditions.is_true("Established") && conditions.is_true("NamesAccepted")
     }
 
-    /// The kind of its resources. The version is the stored one if that is served, as it needs no conversion.
+    /// The kind by which to request the CRD's resources.
+    ///
+    /// It has the storage version if that is served, since resources stored in it can be read while the conversion
+    /// webhook is down. Otherwise it has the first served version, or an empty version if none is served.
     pub fn stored_kind(&self) -> Kind {
         let served = || self.spec.versions.iter().filter(|version| version.served);
         let version = served().find(|version| version.storage).or_else(|| served().next());

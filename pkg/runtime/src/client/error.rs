@@ -1,6 +1,6 @@
 //! Why a request failed, and the questions that callers ask about that.
 //!
-//! The API server tells some refusals apart only by their text. This is the one file that reads it.
+//! The API server tells some refusals apart only by their text. This is the one file that reads that text.
 
 use kube::core::{
     Status,
@@ -16,7 +16,7 @@ const NO_ANSWER: u16 = 0;
 pub struct ApiError {
     /// The HTTP status, or 0 when there was no answer.
     pub code: u16,
-    /// One of the words in [`reason`].
+    /// The server's name for the failure, such as `NotFound`. [`reason`] has the constants.
     pub reason: String,
     pub message: String,
     /// The object that the refusal is about, and its causes.
@@ -57,7 +57,7 @@ impl ApiError {
         Status::failure(&message, reason::UNKNOWN).with_code(NO_ANSWER).into()
     }
 
-    /// A request that is not worth sending.
+    /// A request that the client refuses to send, reported as if the server had answered 400.
     pub(crate) fn bad_request(message: &str) -> Self {
         Status::failure(message, reason::BAD_REQUEST).with_code(400).into()
     }
@@ -81,7 +81,7 @@ impl ApiError {
         self.code == 404
     }
 
-    /// The server does not serve the kind at all. When only an object or its namespace is missing, it names that.
+    /// The server does not serve the kind at all. A 404 for a missing object or namespace has its name in `details`.
     pub fn is_unknown_kind(&self) -> bool {
         self.is_not_found() && self.details.as_ref().is_none_or(|details| details.name.is_empty())
     }
@@ -91,7 +91,7 @@ impl ApiError {
         self.code == 409
     }
 
-    /// The server is away or too busy, which says nothing about the request.
+    /// No answer came, or the answer was 429 Too Many Requests. Neither says whether the request itself is acceptable.
     pub fn is_unanswered(&self) -> bool {
         self.code == NO_ANSWER || self.is_throttled()
     }
@@ -128,12 +128,13 @@ impl ApiError {
         self.causes().iter().any(|cause| cause.reason == "NamespaceTerminating")
     }
 
-    /// An update was refused only because it changes something immutable, such as a Deployment's selector. Its cause
-    /// has the same type as that of any other invalid value.
+    /// An update was refused only because it changes something immutable, such as a Deployment's selector. The caller
+    /// may then delete the object and create it again. The server reports this as an invalid value like any other.
     pub fn is_immutable_change(&self) -> bool {
         const PHRASES: [&str; 3] = ["immutable", "cannot change roleRef", "may not be changed"];
 
-        // The server lists several different faults in brackets, and then a new object might not be valid either.
+        // The server puts brackets around a list of several faults. With a second fault, the replacement could be
+        // refused too, after the old object has been deleted.
         let has_one_fault = !self.message.contains("is invalid: [");
 
         self.is_invalid() && has_one_fault && PHRASES.iter().any(|phrase| self.message.contains(phrase))
@@ -149,8 +150,8 @@ impl ApiError {
         self.is_forbidden() && self.message.contains("attempting to grant RBAC permissions not currently held")
     }
 
-    /// The object refers to another that does not exist, as a binding may to its role. The code depends on which
-    /// check came upon that.
+    /// The object refers to another that does not exist, such as a RoleBinding to its Role. Only the text is
+    /// tested, because the HTTP status depends on which of the server's checks noticed. A plain 404 can match too.
     pub fn is_missing_reference(&self) -> bool {
         self.message.contains("not found")
     }

@@ -1,4 +1,10 @@
 //! Turns the chosen bundles into InstallPlans, with a step for each of their objects.
+//!
+//! The resolver has chosen the bundles, and `fetch` has read them. This module decides which plans to make and what
+//! their steps are, and [`Draft`] names and writes them. A plan's *owners* are the Subscriptions that it is for.
+//!
+//! A step holds either its object's manifest, which is then *inline*, or a [`Pointer`] that says where the InstallPlan
+//! controller can find the bundle. Pointers keep a plan small enough for etcd.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -24,18 +30,20 @@ use super::{
 };
 use crate::content::{Pointer, content_id};
 
-/// The most bytes of manifests in one plan, well within etcd's limit.
-const MAX_INLINE: usize = 256 << 10;
+/// The most bytes of inline manifests in one plan, well within etcd's limit.
+const MAX_INLINE_BYTES: usize = 256 << 10;
 
 /// Makes the plans of one namespace.
 pub(super) struct Planner<'a> {
     pub context: &'a Context,
     pub namespace: &'a Namespace,
+    /// What follows from the plans that an obstacle has stopped.
     pub held_plans: &'a HeldPlans,
 }
 
 impl Planner<'_> {
-    /// One plan for the namespace, or with independent plans one for each set of operators that dependencies link.
+    /// Creates one plan for the whole namespace. With the feature gate `IndependentInstallPlans`, it creates one for
+    /// each set of operators that dependencies link. The `installed` operators count as links in those sets.
     pub async fn create_all(&self, bundles: &[Bundle], installed: &[Installed]) -> Result<()> {
         let subscriptions = &self.namespace.subscriptions;
 
@@ -50,14 +58,17 @@ impl Planner<'_> {
         for set in linked_sets(&operators) {
             let is_in_set = |package: &str| set.iter().any(|operator| operator.package == package);
 
-            let of_set: Vec<_> = bundles.iter().filter(|bundle| is_in_set(&bundle.choice.bundle.package)).collect();
+            let linked: Vec<_> = bundles.iter().filter(|bundle| is_in_set(&bundle.choice.bundle.package)).collect();
             let owners = subscriptions.iter().filter(|subscription| is_in_set(&subscription.spec.name)).collect();
-            self.create(&of_set, owners).await?;
+            self.create(&linked, owners).await?;
         }
         Ok(())
     }
 
     /// Creates one plan, unless it would move none of its owners.
+    ///
+    /// A plan *moves* a Subscription if it gives it another CSV, or frees it from a plan that is held only
+    /// because of another operator.
     async fn create(&self, bundles: &[&Bundle], owners: Vec<&Subscription>) -> Result<()> {
         let mut csvs_by_subscription = StringMap::new();
         let mut passed_over = BTreeSet::new();
@@ -68,6 +79,7 @@ impl Planner<'_> {
             };
             let csv_name = &bundle.choice.bundle.name;
 
+            // The plan records the failed or held versions that were given up, so that they are not chosen again.
             passed_over.extend(next_plan::passed_over(self.namespace, owner));
             if next_plan::moves(owner, csv_name, self.held_plans) {
                 csvs_by_subscription.insert(owner.metadata.uid.clone(), csv_name.clone());
@@ -86,6 +98,7 @@ impl Planner<'_> {
         };
         let summary = if draft.is_manual() { self.summary(bundles) } else { Vec::new() };
 
+        // A dependency's Subscription is annotated with the plan's name, which is only known once `write` runs.
         let status_for = |plan_name: &str| Ok(Status { summary, ..self.status(plan_name, bundles)? });
         draft.write(self.context, self.namespace, status_for).await
     }
@@ -103,23 +116,25 @@ impl Planner<'_> {
         changes::summary(all_changes)
     }
 
+    /// The plan's status, apart from its phase and summary. The InstallPlan API keeps the steps in `status.plan`.
     fn status(&self, plan_name: &str, bundles: &[&Bundle]) -> Result<Status> {
         let mut status = Status::default();
         let mut catalog_names = BTreeSet::new();
-        let mut room = MAX_INLINE;
+        let mut inline_bytes_left = MAX_INLINE_BYTES;
 
         for bundle in bundles {
             let choice = &bundle.choice;
 
             catalog_names.insert(choice.catalog.name.clone());
-            status.plan.extend(self.steps(bundle, &mut room)?);
+            status.plan.extend(self.steps(bundle, &mut inline_bytes_left)?);
 
             let subscriptions = &self.namespace.subscriptions;
+            // A Subscription's `spec.name` is its package. A bundle whose package has none is a new dependency.
             if !subscriptions.iter().any(|subscription| subscription.spec.name == choice.bundle.package) {
                 status.plan.push(self.subscription_step(plan_name, choice));
             }
             if bundle.image.is_some() {
-                status.bundle_lookups.push(lookup(choice));
+                status.bundle_lookups.push(bundle_lookup(choice));
             }
         }
 
@@ -127,13 +142,17 @@ impl Planner<'_> {
         Ok(status)
     }
 
-    /// The steps of a bundle's objects. They point to the bundle, unless it has no image and fits into `room`.
-    fn steps(&self, bundle: &Bundle, room: &mut usize) -> Result<Vec<Step>> {
+    /// The steps of a bundle's objects.
+    ///
+    /// They are inline if the bundle has no image and all its manifests fit into `inline_bytes_left`, which is then
+    /// reduced. Otherwise each holds a pointer.
+    fn steps(&self, bundle: &Bundle, inline_bytes_left: &mut usize) -> Result<Vec<Step>> {
         let choice = &bundle.choice;
         let replaces = choice.replaces.clone().unwrap_or_default();
         let properties = property::annotation(&choice.bundle.properties);
         let step = |object: &Value, manifest| steps::step(&choice.bundle.name, &choice.catalog, object, manifest);
 
+        // The CSV is always the first object.
         let mut objects = steps::objects(&bundle.content, &self.namespace.name);
         if let Some(csv) = objects.first_mut() {
             steps::stamp(csv, &replaces, &properties);
@@ -142,13 +161,13 @@ impl Planner<'_> {
         if bundle.image.is_none() {
             let size = objects.iter().map(|object| object.to_string().len()).sum();
 
-            if let Some(room_left) = room.checked_sub(size) {
-                *room = room_left;
+            if let Some(remainder) = inline_bytes_left.checked_sub(size) {
+                *inline_bytes_left = remainder;
                 return Ok(objects.iter().map(|object| step(object, object.to_string())).collect());
             }
         }
 
-        // Only the CSV, which comes first, needs to say what it replaces and which properties it has.
+        // A pointer leads to the bundle as it was published, so the CSV's also carries what was stamped on it above.
         let pointer = self.pointer_to(bundle)?;
         let csv_pointer = Pointer { replaces, properties, ..pointer.clone() };
 
@@ -160,6 +179,7 @@ impl Planner<'_> {
         Ok(pointing_steps)
     }
 
+    /// A pointer to a bundle. One that has no image is first saved in the daemon's cache on disk.
     fn pointer_to(&self, bundle: &Bundle) -> Result<Pointer> {
         let catalog = &bundle.choice.catalog;
         if let Some(image) = &bundle.image {
@@ -208,7 +228,7 @@ fn planned_csv(choice: &Choice) -> PlannedCsv<'_> {
 }
 
 /// The entry in which clients of OLM look for a bundle's image.
-fn lookup(choice: &Choice) -> BundleLookup {
+fn bundle_lookup(choice: &Choice) -> BundleLookup {
     let catalog = &choice.catalog;
 
     BundleLookup {

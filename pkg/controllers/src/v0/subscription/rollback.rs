@@ -1,7 +1,11 @@
 //! Judges upgrades that are on trial, and plans the way back from a rejected version.
 //!
-//! A rollback is a plan like any other, of the recorded bundle without its CRDs. The verdict is stored in the status
-//! before that plan is made, so a crash at any point loses neither.
+//! Under `onFailure: Rollback`, a new version is on *trial*: it must stay available for a stability period before a
+//! deadline. A version is *rejected* if it fails its trial, or if an admin rejects it in the Subscription's spec.
+//!
+//! A rollback is an InstallPlan like any other. It installs the previous bundle, without its CRDs, from the record that
+//! the `revision` controller keeps in the cluster. One reconcile stores a failed trial in the Subscription's status,
+//! and a later one makes the plan, so a crash between the two does not lose the rejection.
 
 use std::time::Duration;
 
@@ -31,13 +35,18 @@ use crate::content::{Pointer, subscription_owner};
 const DEFAULT_STABILITY_PERIOD: GoDuration = GoDuration::secs(60);
 const DEFAULT_DEADLINE: GoDuration = GoDuration::secs(300);
 
-/// Returns how long it is until the next verdict on a trial is due.
+/// Judges the trial, or plans the rollback, of each Subscription that needs it. Returns how long it is until the next
+/// verdict on a trial is due.
+///
+/// Plans are written here. The Subscriptions' statuses change only in `namespace`, and the caller writes them.
 pub(super) async fn advance(context: &Context, namespace: &mut Namespace) -> Result<Option<Duration>> {
     let mut verdicts_due = Vec::new();
     let mut has_planned = false;
 
     for index in 0..namespace.subscriptions.len() {
         let mut subscription = namespace.subscriptions[index].clone();
+
+        // A new value of the retry annotation clears the failed trials, and a trial that no longer applies is dropped.
         rollback::forget_what_is_stale(&mut subscription);
 
         let mut refusal = None;
@@ -61,15 +70,18 @@ pub(super) async fn advance(context: &Context, namespace: &mut Namespace) -> Res
         namespace.subscriptions[index] = subscription;
     }
 
+    // The rest of the reconcile must see the new plans.
     if has_planned {
         context.reload_plans(namespace);
     }
     Ok(verdicts_due.into_iter().min())
 }
 
-/// Ends the trial of a CSV if it can, and otherwise returns when to judge it again.
+/// Ends the trial of a CSV if it can, and otherwise returns how long to wait before judging it again.
 fn judge_trial(context: &Context, subscription: &mut Subscription, csv: &Csv) -> Option<Duration> {
     let limits = subscription.spec.rollback.clone().unwrap_or_default();
+
+    // A limit that is not set reads as `""`. Like any text that is not a duration, that gives the default.
     let period = field::text(&limits.stability_period).parse().unwrap_or(DEFAULT_STABILITY_PERIOD);
     let deadline = field::text(&limits.deadline).parse().unwrap_or(DEFAULT_DEADLINE);
 
@@ -84,7 +96,7 @@ fn judge_trial(context: &Context, subscription: &mut Subscription, csv: &Csv) ->
     let status = &mut subscription.status;
     match trial::verdict(&trial, Timestamp::now()) {
         Verdict::Undecided(delay) => return Some(delay),
-        // The versions that failed before it have been left behind.
+        // The operator is now past the versions that failed earlier, so they need not be remembered.
         Verdict::Stable => status.rejected_csvs.clear(),
         Verdict::Failed => {
             let name = &csv.metadata.name;
@@ -122,9 +134,11 @@ async fn plan_rollback(
     let rejected_name = &rejected.metadata.name;
     let target = field::text(&rejected.spec.replaces);
     let catalog = subscription.spec.catalog();
+
+    // The steps point to the record, since the catalog may no longer have the previous version.
     let pointer = json::of(&Pointer::revision(subscription)).to_string();
 
-    // CRDs are never downgraded.
+    // CRDs are never downgraded, since custom resources may already be stored in a newer version or with newer fields.
     let mut status = installplan::Status::default();
     for object in steps::objects(content, &namespace.name).iter().filter(|object| !is_crd(object)) {
         status.plan.push(steps::step(target, &catalog, object, pointer.clone()));
