@@ -17,7 +17,9 @@ fn merged(kind: &Kind, merge: Merge, [before, stored, after]: [Option<&str>; 3])
 
 #[test]
 fn a_value_follows_the_bundle_until_somebody_changes_it() {
-    let (old, new, mine) = (Some("old"), Some("new"), Some("mine"));
+    let old = Some("old");
+    let new = Some("new");
+    let mine = Some("mine");
 
     // Shipped before, stored, and shipped now; then the result of an upgrade, and of repairing a ConfigMap.
     let cases = [
