@@ -274,7 +274,7 @@ fn with_on_failure_a_newer_version_is_taken_past_a_held_one() {
     // The plan for the third version stands, although resolving from scratch would choose the second.
     cluster.registry.publish("hpast", &[&first, &second, &third]);
     cluster.wait(&SUBSCRIPTION, "hpast/hpast", "/status/currentCSV", third.name());
-    cluster.wait_condition(&SUBSCRIPTION, "hpast/hpast", "Stalled", UNFIT);
+    cluster.wait_condition(&SUBSCRIPTION, "hpast/hpast", "InstallPlanFailed", UNFIT);
 
     cluster.registry.publish("hpast", &[&first, &second, &third, &fourth]);
     wait_running(cluster, "hpast", &fourth);

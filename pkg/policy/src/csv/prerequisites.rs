@@ -34,12 +34,13 @@ pub fn after_prerequisites(csv: &Csv, observed: Prerequisites) -> Option<NextPha
         let message = format!("install strategy invalid: {error}");
         return Some(NextPhase::new(Phase::Failed, Reason::InvalidInstallStrategy, message));
     }
+    // This comes before the requirements, since a plan does not create those of a CSV that can never run.
+    if let Some(error) = serving::webhook_fault(&csv.spec) {
+        return Some(NextPhase::new(Phase::Failed, Reason::InvalidWebhookDescription, error));
+    }
     if !observed.requirements_are_met {
         let message = "one or more requirements couldn't be found";
         return Some(NextPhase::new(Phase::Pending, Reason::RequirementsNotMet, message));
-    }
-    if let Some(error) = serving::webhook_fault(&csv.spec) {
-        return Some(NextPhase::new(Phase::Failed, Reason::InvalidWebhookDescription, error));
     }
     if let Some(conflict) = observed.owner_conflict {
         return Some(NextPhase::new(Phase::Failed, Reason::OwnerConflict, conflict));
@@ -100,7 +101,8 @@ mod tests {
         let cases = [
             (&bad_strategy, blocked_by(&running), Some((Pending, OperatorConditionNotUpgradeable))),
             (&bad_strategy, Prerequisites::default(), Some((Failed, InvalidInstallStrategy))),
-            (&bad_webhooks, Prerequisites::default(), Some((Pending, RequirementsNotMet))),
+            (&bad_webhooks, Prerequisites::default(), Some((Failed, InvalidWebhookDescription))),
+            (&valid, Prerequisites::default(), Some((Pending, RequirementsNotMet))),
             (&bad_webhooks, conflicting(), Some((Failed, InvalidWebhookDescription))),
             (&valid, conflicting(), Some((Failed, OwnerConflict))),
             (&valid, after(&running), None),
