@@ -1,5 +1,6 @@
 //! Whether a CRD may be replaced. A CRD is shared by the whole cluster, and decides which of its users' values are kept.
 
+pub mod conversion;
 mod coverage;
 pub mod resources;
 pub mod strict;

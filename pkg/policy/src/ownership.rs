@@ -95,6 +95,23 @@ fn holders(claimant: &Claimant, kind: &Kind, object: &Meta, census: &Census) -> 
     holders
 }
 
+/// Whether every other install that holds an object has, or is upgrading to, the claimant's own bundle. What that bundle
+/// does not ship is then shipped by none of them.
+pub fn is_shared_only_with_same_version(claimant: &Claimant, object: &Meta, census: &Census) -> bool {
+    let named = named_csvs(object);
+    let csvs = named.iter().filter(|key| !census.is_same_install(claimant, key)).filter_map(|key| census.csv(key));
+    let others: Vec<_> = csvs.map(|csv| Claimant::of_csv(csv)).collect();
+
+    let has_this_version = |namespace: &str| {
+        let versions = others.iter().filter(|other| other.namespace == namespace).map(|other| &other.version);
+        versions.max() == Some(&claimant.version)
+    };
+
+    !claimant.package.is_empty()
+        && census.extension_of(object).is_none()
+        && others.iter().all(|other| other.package == claimant.package && has_this_version(&other.namespace))
+}
+
 /// Kinds that only one operator can have, since each points at that operator's pods.
 fn is_exclusive(kind: &Kind) -> bool {
     *kind == kind::DEPLOYMENT || *kind == kind::API_SERVICE

@@ -44,13 +44,13 @@ macro_rules! through_both_apis {
 use through_both_apis;
 
 /// One operator, with a package, a namespace and a catalog of its own that all have its name.
-struct Operator {
-    cluster: &'static ControlPlane,
+struct Operator<'a> {
+    cluster: &'a ControlPlane,
     api: Api,
     name: String,
 }
 
-impl Operator {
+impl Operator<'_> {
     fn new(api: Api, stem: &str) -> Self {
         let name = format!("{stem}-{}", if api == Api::V0 { "v0" } else { "v1" });
         shared_cluster().namespace(&name, &[&name]);

@@ -302,6 +302,11 @@ impl Spec {
         self.customresourcedefinitions.owned.iter().any(|crd| crd.name == name)
     }
 
+    /// The names of the CRDs that its webhooks convert.
+    pub fn converted_crds(&self) -> impl Iterator<Item = &String> {
+        self.webhookdefinitions.iter().flat_map(|webhook| &webhook.conversion_crds)
+    }
+
     pub fn supports(&self, mode: InstallModeType) -> bool {
         self.install_modes.iter().any(|candidate| candidate.type_ == mode && candidate.supported)
     }

@@ -131,6 +131,7 @@ open_enum! {
         NoPreviousVersion,
         NoRecord,
         CrdVersionNotServed = "CRDVersionNotServed",
+        ConversionWebhookNeeded,
 
         // Of `Ready`, `Reconciling` and `Stalled`, which may also repeat the reason of another condition.
         Resolving,

@@ -7,7 +7,7 @@ use olm_policy::{
     census::Census,
     crd::{
         self, Authority, Change,
-        resources::{self, Inspection, Reach, Review},
+        resources::{self, Inspection, Loss, Reach, Review},
     },
     ownership::{self, Claim},
 };
@@ -64,11 +64,14 @@ impl Installer {
                 continue;
             }
 
+            // A conversion webhook that is down keeps the resources from being read, and only an upgrade may mend it.
+            // A tenant cannot accept a loss in resources that it has not been shown to reach.
+            let accepts_any_loss = self.loss == Loss::Accepted && self.account.is_none();
+            let may_go_unread = crd::has_conversion_webhook(&new) && (!inspection.guards_values() || accepts_any_loss);
+
             match self.inspect(&inspection, &mut review).await {
                 Ok(()) => {}
-                Err(error) if crd::has_conversion_webhook(&new) && !inspection.guards_values() => {
-                    self.warn(format!("{error:#}"))
-                }
+                Err(error) if may_go_unread => self.warn(format!("{error:#}")),
                 Err(error) => return Err(error),
             }
         }

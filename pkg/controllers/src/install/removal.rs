@@ -76,6 +76,16 @@ impl Installer {
         Ok(())
     }
 
+    /// Takes an owner's reference off an object, so that garbage collection spares the object. Its labels stay, so an
+    /// operator that ships it later can take it up again.
+    pub async fn orphan(&self, kind: &Kind, object: &Meta, owner: &Meta) -> Result<()> {
+        let mut owners = object.owner_references.clone();
+        owners.retain(|reference| reference.uid != owner.uid);
+
+        found(self.daemon.patch_seen(kind, object, json!({"metadata": {"ownerReferences": owners}})).await)?;
+        Ok(())
+    }
+
     /// Deletes what may go of a CRD and its resources.
     pub async fn remove_crd(&self, crd: &Crd, depth: &Depth) -> Result<CrdProgress> {
         if crd.metadata.is_deleting() {

@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use olm_api::{Json, Key, Kind, Meta, Resource, json, kind, labels};
 use olm_policy::{
     census::Census,
-    crd::Change,
+    crd::{self, Change},
     ownership::{self, Claim},
     update::{self, Merge, values},
 };
@@ -189,12 +189,21 @@ impl Installer {
             forget_v1(&mut object);
         }
 
-        // The CSV controller keeps the conversion, and resources could not be read while it was missing.
-        if wanted.conversion.is_some() && olm_policy::crd::has_conversion_webhook(live) {
-            *object.slot(&["spec", "conversion"]) = live["spec"]["conversion"].clone();
+        if let Some(conversion) = &wanted.conversion {
+            if crd::has_conversion_webhook(live) {
+                // The CSV controller keeps the conversion, and resources could not be read while it was missing.
+                *object.slot(&["spec", "conversion"]) = live["spec"]["conversion"].clone();
+            } else if crd::conversion::moves_stored_fields(live, &object) {
+                // The webhook does not answer yet. Until it does, a write has to fail rather than lose its values.
+                *object.slot(&["spec", "conversion"]) = conversion.clone();
+            }
         }
 
-        update::next(&wanted.kind, &base, &object, wanted.merge(claim, purpose))
+        let mut merge = wanted.merge(claim, purpose);
+        if merge == Merge::Share && ownership::is_shared_only_with_same_version(&self.claimant, &metadata, census) {
+            merge = Merge::Upgrade;
+        }
+        update::next(&wanted.kind, &base, &object, merge)
     }
 
     async fn needs_write(

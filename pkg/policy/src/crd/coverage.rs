@@ -85,6 +85,16 @@ pub(super) fn schema_covers(outer: &Value, inner: &Value) -> bool {
     })
 }
 
+/// Whether `new`, the schema of a whole resource, keeps every value that a user can set under `old`. A status is not one.
+pub(super) fn keeps_values(new: &Value, old: &Value) -> bool {
+    let mut old = old.clone();
+
+    if let Some(fields) = old.get_mut("properties") {
+        fields.unset("status");
+    }
+    schema_covers(new, &old)
+}
+
 /// The schema of a whole resource, without the fields that the API server keeps in any case.
 fn without_header(version: &Value) -> Value {
     let mut schema = schema(version).clone();

@@ -51,7 +51,7 @@ pub fn inspections<'a>(live: &'a Value, wanted: &'a Value) -> Vec<Inspection<'a>
 
         let mut pruning_schemas: Vec<_> = same_version.into_iter().chain(stored_as).map(coverage::schema).collect();
         pruning_schemas.dedup();
-        pruning_schemas.retain(|new_schema| starts_pruning || !coverage::schema_covers(new_schema, old_schema));
+        pruning_schemas.retain(|new_schema| starts_pruning || !coverage::keeps_values(new_schema, old_schema));
 
         let still_served = same_version.filter(|version| version["served"] == true);
         let validating_schema = still_served.map(coverage::schema).filter(|new_schema| *new_schema != old_schema);

@@ -1,96 +1,121 @@
-//! CRDs are never downgraded. An extension that goes back to an older bundle keeps those of the bundle that it leaves.
+//! CRDs are never downgraded. An extension that goes back to an older bundle keeps those that the cluster has.
 
-use std::sync::Arc;
-
-use olm_api::{Json, builtin::Crd};
+use olm_api::{Json, builtin::Crd, json, kind};
 use olm_catalog::bundle::{crd_versions, is_crd};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::state::Record;
+use crate::crd::{
+    conversion::{self, WebhookNeeded},
+    has_conversion_webhook,
+};
 
-/// The older operator cannot run on the newer CRD.
+/// Why the older operator cannot run on the newer CRD.
 #[derive(Debug, PartialEq, thiserror::Error)]
-#[error("it needs version {version} of CRD {crd}, which is no longer served, and CRDs are never downgraded")]
-pub struct VersionGone {
-    pub crd: String,
-    pub version: String,
+pub enum Refusal {
+    #[error("it needs version {version} of CRD {crd}, which is no longer served, and CRDs are never downgraded")]
+    VersionGone { crd: String, version: String },
+
+    #[error(transparent)]
+    WebhookNeeded(#[from] WebhookNeeded),
 }
 
-/// Puts the CRDs of the `newer` record in the place of those of the `older` one. `live` finds a CRD in the cluster.
-pub fn keep_newer_crds(
-    older: &mut Record,
-    newer: &Record,
-    live: impl Fn(&str) -> Option<Arc<Crd>>,
-) -> Result<(), VersionGone> {
+/// The names of the CRDs that a record has.
+pub fn crd_names(record: &Record) -> Vec<&str> {
+    let crds = record.manifests.iter().chain(&record.rendered).filter(|object| is_crd(object));
+
+    crds.map(|crd| crd.text("/metadata/name")).collect()
+}
+
+/// Gives the `older` record the definitions of the `live` CRDs.
+///
+/// They are not taken from the newer record, as its CRD may be the very thing that the API server refused.
+pub fn keep_live_crds(older: &mut Record, live: &[Value]) -> Result<(), Refusal> {
+    let converted = converted_crds(older);
     let older_objects = older.manifests.iter_mut().chain(&mut older.rendered);
 
     for older_crd in older_objects.filter(|object| is_crd(object)) {
         let name = older_crd.text("/metadata/name").to_owned();
-        let Some(newer_crd) = find_crd(newer, &name) else {
+        let Some(live_crd) = live.iter().find(|crd| crd.text("/metadata/name") == name) else {
             continue;
         };
+        let typed: Crd = json::decode(live_crd).unwrap_or_default();
 
-        // What never got as far as the cluster need not be kept.
-        let version_count = newer_crd.list("/spec/versions").len();
-        let was_written = live(&name).is_some_and(|live| live.spec.versions.len() >= version_count);
-        if !was_written {
-            continue;
-        }
-
-        for version in crd_versions(older_crd) {
-            if serves(older_crd, version) && !serves(newer_crd, version) {
-                return Err(VersionGone { crd: name, version: version.into() });
+        let known_versions = crd_versions(older_crd);
+        for version in &known_versions {
+            if serves(older_crd, version) && !typed.serves(version) {
+                return Err(Refusal::VersionGone { crd: name, version: (*version).into() });
             }
         }
-        *older_crd = newer_crd.clone();
+
+        if !converted.contains(&name) && !has_conversion_webhook(older_crd) {
+            conversion::check_removal(&typed, &known_versions)?;
+        }
+        *older_crd = with_definition(older_crd, live_crd);
     }
     Ok(())
 }
 
-fn find_crd<'a>(record: &'a Record, name: &str) -> Option<&'a Value> {
-    let mut objects = record.manifests.iter().chain(&record.rendered);
+/// The names of the CRDs for which a record's CSV has a conversion webhook.
+fn converted_crds(record: &Record) -> Vec<String> {
+    let webhooks = record.manifests.iter().flat_map(|manifest| manifest.list("/spec/webhookdefinitions"));
 
-    objects.find(|object| is_crd(object) && object.text("/metadata/name") == name)
+    webhooks.flat_map(|webhook| webhook.list("/conversionCRDs")).map(json::scalar_text).collect()
 }
 
 /// A `v1beta1` CRD may name a version without listing it, so a version is served unless it says otherwise.
 fn serves(crd: &Value, version: &str) -> bool {
-    let is_turned_off = |listed: &Value| listed["name"] == version && listed["served"] == false;
+    !crd.list("/spec/versions").iter().any(|listed| listed["name"] == version && listed["served"] == false)
+}
 
-    crd_versions(crd).contains(&version) && !crd.list("/spec/versions").iter().any(is_turned_off)
+/// The older manifest with the live CRD's versions and schemas. The conversion stays the older operator's to provide.
+fn with_definition(older: &Value, live: &Value) -> Value {
+    let mut spec = live["spec"].clone();
+    spec.unset("conversion");
+
+    if let Some(conversion) = older["spec"].get("conversion")
+        && older["apiVersion"] == *kind::CRD.api_version
+    {
+        *spec.slot(&["conversion"]) = conversion.clone();
+    }
+
+    json!({"apiVersion": kind::CRD.api_version, "kind": kind::CRD.kind, "metadata": older["metadata"], "spec": spec})
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     fn crd(versions: Value) -> Value {
-        json!({"kind": "CustomResourceDefinition", "metadata": {"name": "widgets"}, "spec": {"versions": versions}})
-    }
-
-    fn record(crd: &Value) -> Record {
-        Record { manifests: vec![crd.clone()], rendered: Vec::new() }
+        json!({
+            "apiVersion": kind::CRD.api_version,
+            "kind": kind::CRD.kind,
+            "metadata": {"name": "widgets"},
+            "spec": {"versions": versions},
+        })
     }
 
     #[test]
-    fn going_back_keeps_a_newer_crd_that_is_in_the_cluster_and_still_serves_the_old_version() {
-        let old = crd(json!([{"name": "v1", "served": true}]));
-        let both = crd(json!([{"name": "v1", "served": true}, {"name": "v2", "served": true}]));
-        let only_new = crd(json!([{"name": "v1", "served": false}, {"name": "v2", "served": true}]));
-        let gone = VersionGone { crd: "widgets".into(), version: "v1".into() };
+    fn going_back_keeps_the_live_crd_if_the_older_operator_can_run_on_it() {
+        let old = crd(json!([{"name": "v1", "served": true, "storage": true}]));
+        let both = crd(json!([{"name": "v1", "served": true}, {"name": "v2", "served": true, "storage": true}]));
+        let only_new = crd(json!([{"name": "v1", "served": false}, {"name": "v2", "served": true, "storage": true}]));
+        let mut converted = both.clone();
+        converted["spec"]["conversion"] = json!({"strategy": "Webhook"});
+
+        let gone = Refusal::VersionGone { crd: "widgets".into(), version: "v1".into() };
+        let needed = WebhookNeeded { crd: "widgets".into(), stored_version: "v2".into() };
         let cases = [
-            ("the newer CRD was written", &both, &both, Ok(both.clone())),
-            ("the newer CRD was never written", &only_new, &old, Ok(old.clone())),
-            ("the old version is no longer served", &only_new, &only_new, Err(gone)),
+            ("the newer CRD was written", both.clone(), Ok(both)),
+            ("the newer CRD was never written", old.clone(), Ok(old.clone())),
+            ("the old version is no longer served", only_new, Err(gone)),
+            ("the old version needs the newer operator's webhook", converted, Err(needed.into())),
         ];
 
-        for (case, newer, live, expected) in cases {
-            let live = Arc::new(serde_json::from_value::<Crd>(live.clone()).unwrap());
-            let mut older = record(&old);
+        for (case, live, expected) in cases {
+            let mut older = Record { manifests: vec![old.clone()], rendered: Vec::new() };
 
-            let outcome = keep_newer_crds(&mut older, &record(newer), |_| Some(live.clone()));
+            let outcome = keep_live_crds(&mut older, &[live]);
 
             assert_eq!(outcome.map(|()| older.manifests.remove(0)), expected, "{case}");
         }

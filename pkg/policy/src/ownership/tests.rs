@@ -121,3 +121,26 @@ fn a_users_crd_is_used_only_if_it_has_all_that_the_shipped_one_has() {
     assert_eq!(is_usable(samples::crd(&["v1"], &["colour"])), None);
     assert_eq!(is_usable(samples::crd(&["v2"], &["size"])), None);
 }
+
+#[test]
+fn an_object_is_shared_with_the_same_version_once_every_other_install_has_reached_it() {
+    let own = samples::csv("first", "db", "2.0.0");
+    let behind = samples::csv("second", "db", "1.0.0");
+    let level = samples::csv("second", "db", "2.0.0");
+    let ahead = samples::csv("second", "db", "3.0.0");
+    let stranger = samples::csv("second", "cache", "2.0.0");
+    let cases = [
+        (vec![&level], true),
+        (vec![&behind, &level], true),
+        (vec![&behind], false),
+        (vec![&level, &ahead], false),
+        (vec![&stranger], false),
+    ];
+
+    for (others, expected) in cases {
+        let object = Meta::of(&json!({"metadata": samples::brought_by(&others)}));
+        let found = is_shared_only_with_same_version(&Claimant::of_csv(&own), &object, &census(&others, &[]));
+
+        assert_eq!(found, expected, "{:?}", object.annotations);
+    }
+}

@@ -5,14 +5,20 @@
 use std::sync::Arc;
 
 use olm_api::{
-    Condition, Csv, Subscription,
+    Condition, Csv, Key, Subscription,
     builtin::Crd,
     field, labels,
     subscription::{ConditionType, Reason},
 };
-use olm_catalog::Content;
+use olm_catalog::{
+    Content,
+    bundle::{crd_versions, is_crd},
+};
 
-use crate::plans::Namespace;
+use crate::{
+    crd::conversion::{self, WebhookNeeded},
+    plans::Namespace,
+};
 
 /// Drops a trial that is over, and the status's rejections if the retry annotation has a new value.
 pub fn forget_what_is_stale(subscription: &mut Subscription) {
@@ -64,6 +70,9 @@ pub enum Refusal {
 
     #[error("{target} needs version {version} of CRD {crd}, which is no longer served, and CRDs are never downgraded")]
     CrdVersionNotServed { target: String, crd: String, version: String },
+
+    #[error(transparent)]
+    WebhookNeeded(#[from] WebhookNeeded),
 }
 
 impl Refusal {
@@ -72,6 +81,7 @@ impl Refusal {
             Self::NoPreviousVersion { .. } => Reason::NoPreviousVersion,
             Self::NoRecord { .. } => Reason::NoRecord,
             Self::CrdVersionNotServed { .. } => Reason::CrdVersionNotServed,
+            Self::WebhookNeeded(_) => Reason::ConversionWebhookNeeded,
         }
     }
 
@@ -104,6 +114,15 @@ pub fn way_back(
         let is_served = find_crd(&api.name).is_some_and(|crd| crd.serves(&api.version));
         if !is_served {
             return Err(Refusal::CrdVersionNotServed { target, crd: api.name.clone(), version: api.version.clone() });
+        }
+    }
+
+    for name in rejected.spec.converted_crds() {
+        if !content.csv.spec.converted_crds().any(|converted| converted == name)
+            && let Some(live) = find_crd(name)
+            && let Some(shipped) = content.objects.iter().find(|object| is_crd(object) && Key::of(object).name == *name)
+        {
+            conversion::check_removal(&live, &crd_versions(shipped))?;
         }
     }
     Ok(content)

@@ -1,10 +1,12 @@
 //! A change of a CRD never drops a stored value.
 
 use olm_api::{Json, kind::*};
-use olm_test::sample::Sample;
+use olm_test::{ControlPlane, sample::Sample};
 use serde_json::{Value, json};
 
 use super::{Api, Operator, through_both_apis, with_fields};
+use crate::support::bundles::webhook_definition;
+use crate::support::extensions;
 use crate::support::objects::NOT_COPIED;
 use crate::support::subscriptions::offer;
 
@@ -119,4 +121,67 @@ fn an_upgrade_that_cannot_run_is_not_started(api: Api) {
         let phases: Vec<_> = csvs.iter().map(|csv| csv.text("/status/phase")).collect();
         assert_eq!(phases, if api == Api::V0 { vec!["Succeeded"] } else { vec![] });
     }
+}
+
+/// Moves the Widget API to a stored version `v2` with another field, and to a webhook that converts between the two.
+fn with_conversion(operator: &Operator, mut bundle: Sample) -> Sample {
+    let mut old_version = bundle.objects[0]["spec"]["versions"][0].take();
+    let mut new_version = old_version.clone();
+    old_version["storage"] = false.into();
+    new_version["name"] = "v2".into();
+    new_version["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"] = json!({"replicas": integer()});
+    bundle.objects[0]["spec"]["versions"] = json!([old_version, new_version]);
+
+    let mut webhook = webhook_definition(&bundle, "ConversionWebhook");
+    webhook["conversionCRDs"] = json!([operator.crd()]);
+    bundle.with(json!({"webhookdefinitions": [webhook]}))
+}
+
+through_both_apis!(a_new_stored_version_is_never_without_its_conversion_webhook);
+fn a_new_stored_version_is_never_without_its_conversion_webhook(api: Api) {
+    // A conversion webhook is only for an operator that watches all namespaces, and this one can never answer. Garbage
+    // collection would wait for it, so the test has a cluster of its own.
+    let cluster = &ControlPlane::start();
+    let _daemon = cluster.daemon(&[]);
+    let operator = Operator { cluster, api, name: "converted".into() };
+    let all_namespaces = json!({"installModes": [{"type": "AllNamespaces", "supported": true}]});
+    let first = with_fields(operator.bundle(1), json!({"size": integer()})).with(all_namespaces.clone());
+    let second = with_fields(operator.bundle(2), json!({"size": integer()})).with(all_namespaces);
+    let second = with_conversion(&operator, second);
+
+    cluster.namespace("converted", &[]);
+    operator.offer(&[&first]);
+    match api {
+        Api::V0 => cluster.subscribe("converted", "converted", json!({})),
+        Api::V1 => extensions::apply(cluster, "converted", json!({}), json!({})),
+    }
+    operator.wait_running(&first);
+
+    operator.offer(&[&first, &second]);
+    let stores_v2 = |crd: &Value| crd["spec"]["versions"][1]["storage"] == true;
+    let upgraded = cluster.wait_until(&CRD, &operator.crd(), stores_v2);
+    assert_eq!(upgraded["spec"]["conversion"]["strategy"], "Webhook");
+    operator.wait_running(&second);
+
+    let (kind, name) = operator.request();
+    cluster.patch(&kind, &name, json!({"spec": {"rejectedCSVs": [second.name()]}}));
+    let is_refused = |request: &Value| request["status"].to_string().contains("without its conversion webhook");
+    cluster.wait_until(&kind, &name, is_refused);
+    assert_eq!(cluster.get(&CRD, &operator.crd())["spec"]["conversion"]["strategy"], "Webhook");
+}
+
+#[test]
+fn an_extension_goes_back_from_a_crd_that_the_api_server_refused() {
+    let operator = Operator::new(Api::V1, "invalid-crd");
+    let first = with_fields(operator.bundle(1), json!({"size": integer()}));
+    let invalid = json!({"type": "integer", "default": "no number"});
+    let second = with_fields(operator.bundle(2), json!({"size": integer(), "level": invalid}));
+
+    operator.install(&first, "Ignore");
+    operator.offer(&[&first, &second]);
+    operator.wait_held("is invalid");
+
+    operator.olm("rollback", "-y");
+    operator.wait_held("Desired state reached");
+    assert_eq!(operator.crd_generation(), 1);
 }

@@ -158,3 +158,17 @@ fn a_csv_applied_by_hand_leaves_a_users_deployment_alone() {
     cluster.wait_until(&CSV, &csv, |csv| csv.text("/status/message").contains("already exists"));
     assert_eq!(cluster.get(&DEPLOYMENT, &operator.own(&operator.name))["metadata"]["generation"], 1);
 }
+
+#[test]
+fn an_extension_makes_again_what_it_only_used_once_that_has_gone() {
+    let operator = Operator::new(Api::V1, "borrower");
+    let cluster = operator.cluster;
+    let settings = operator.own("settings");
+    let data = json!({"key": "shipped"});
+
+    cluster.apply(&CONFIG_MAP, &settings, json!({"data": data}));
+    operator.install(&with_config_map(operator.bundle(1), "settings", data.clone()), "Ignore");
+
+    cluster.delete(&CONFIG_MAP, &settings);
+    cluster.wait(&CONFIG_MAP, &settings, "/data", data);
+}

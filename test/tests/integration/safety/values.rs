@@ -112,3 +112,26 @@ fn values_and_the_choice_to_ignore_drift_survive_a_migration_and_its_revert() {
     operator.olm("migrate", "--revert -y");
     assert_values(&operator, json!({"password": "mine", "added": "mine"}));
 }
+
+#[test]
+fn an_edited_secret_that_is_no_longer_shipped_survives_a_migration() {
+    let operator = Operator::new(Api::V0, "migrated-obsolete");
+    let cluster = operator.cluster;
+    let first = with_values(operator.bundle(1), json!({"password": "changeme"}));
+    let second = operator.bundle(2);
+
+    operator.install(&first, "Ignore");
+    cluster.patch(&SECRET, &operator.own("login"), json!({"stringData": {"password": "mine"}}));
+    operator.offer(&[&first, &second]);
+    operator.wait_running(&second);
+    cluster.wait_gone(&CSV, &operator.own(first.name()));
+
+    trust_catalog(cluster, &operator.name);
+    cluster.wait_packages();
+    operator.olm("migrate", "-y");
+    cluster.wait_gone(&CSV, &operator.own(second.name()));
+
+    let owners = cluster.get(&SECRET, &operator.own("login"))["metadata"]["ownerReferences"].take();
+    assert!(owners.list("").iter().all(|owner| owner["name"] != second.name()), "{owners}");
+    assert_eq!(secret_values(&operator), json!({"password": "mine"}));
+}

@@ -146,18 +146,14 @@ async fn stop_converting(context: &Context, installer: &Installer, csv: &Csv) ->
     let mut staying = context.csvs.operators(&csv.metadata.namespace);
     staying.retain(|other| !other.metadata.is_deleting());
 
-    for name in converted_crds(csv) {
-        let is_taken_over = staying.iter().any(|other| converted_crds(other).any(|converted| converted == name));
+    for name in csv.spec.converted_crds() {
+        let is_taken_over = staying.iter().any(|other| other.spec.converted_crds().any(|converted| converted == name));
 
         if !is_taken_over && let Some(crd) = context.crds.find("", name) {
             installer.stop_converting(&crd).await?;
         }
     }
     Ok(())
-}
-
-fn converted_crds(csv: &Csv) -> impl Iterator<Item = &String> {
-    csv.spec.webhookdefinitions.iter().flat_map(|webhook| &webhook.conversion_crds)
 }
 
 /// Removes the cluster-scoped objects of kinds that no cache holds. The CSV's labels say which kinds to look for.
@@ -180,14 +176,24 @@ async fn remove_unwatched(context: &Context, installer: &Installer, csv: &Csv) -
 
 /// A Secret or ConfigMap that the next version no longer ships would be collected with this CSV. If it holds an admin's
 /// values, it passes to that version instead, so that a rollback finds them.
+///
+/// With no next version, it stays without an owner if an extension runs in the namespace. The operator may have been
+/// migrated to that extension, or may have shared the object with it.
 async fn bequeath_edited_values(context: &Context, installer: &Installer, csv: &Csv) -> Result<()> {
-    let Some(heir) = context.csvs.successors(csv).pop() else {
+    let heir = context.csvs.successors(csv).pop();
+
+    context.extensions.wait_if_served().await;
+    let extensions = context.extensions.all();
+    let is_beside_extension = extensions.iter().any(|extension| extension.spec.namespace == csv.metadata.namespace);
+    if heir.is_none() && !is_beside_extension {
         return Ok(());
-    };
+    }
 
     let mut dropped = Owned::all(&context.secrets, &csv.metadata.uid);
     dropped.extend(Owned::all(&context.config_maps, &csv.metadata.uid));
-    dropped.retain(|object| !object.metadata.is_owned_by(&heir.metadata));
+    if let Some(heir) = &heir {
+        dropped.retain(|object| !object.metadata.is_owned_by(&heir.metadata));
+    }
 
     for Owned { kind, metadata } in dropped {
         let live: Option<Value> = context.client.get(&kind, &metadata.key()).await?;
@@ -195,7 +201,10 @@ async fn bequeath_edited_values(context: &Context, installer: &Installer, csv: &
         if let Some(live) = live
             && update::has_edited_values(&kind, &live)
         {
-            installer.bequeath(&kind, &Meta::of(&live), &heir.metadata).await?;
+            match &heir {
+                Some(heir) => installer.bequeath(&kind, &Meta::of(&live), &heir.metadata).await?,
+                None => installer.orphan(&kind, &Meta::of(&live), &csv.metadata).await?,
+            }
         }
     }
     Ok(())

@@ -77,11 +77,17 @@ impl Remover<'_> {
         let Some((kind, live)) = self.find(item).await? else {
             return Ok(false);
         };
-        if !self.extension.metadata.is_deleting() && update::has_edited_values(&kind, &live) {
+        let has_edited_values = update::has_edited_values(&kind, &live);
+        if has_edited_values && !self.extension.metadata.is_deleting() {
             return Ok(true);
         }
 
-        self.installer.remove(&kind, &Meta::of(&live)).await?;
+        // Going back to a Subscription is no uninstall.
+        if has_edited_values && self.extension.hands_over() {
+            self.installer.disown(&kind, &Meta::of(&live)).await?;
+        } else {
+            self.installer.remove(&kind, &Meta::of(&live)).await?;
+        }
         Ok(false)
     }
 

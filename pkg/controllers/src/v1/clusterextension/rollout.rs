@@ -48,7 +48,10 @@ impl Writer<'_> {
             let live = self.installer.read(wanted).await?;
             let metadata = live.as_ref().map(Meta::of);
 
-            if drift::is_ignored(&wanted.kind, metadata.as_ref(), wanted.fingerprint(), rollout) {
+            // An object that the extension only used has gone with its owner. That is no admin's choice.
+            let is_lost = live.is_none() && self.context.watches.was_borrowed(&self.extension.metadata.key(), wanted);
+
+            if !is_lost && drift::is_ignored(&wanted.kind, metadata.as_ref(), wanted.fingerprint(), rollout) {
                 return Ok(live);
             }
         }

@@ -1,13 +1,14 @@
 //! Makes a bundle an extension's target: fetches it, renders it, checks it whole, and stores its record.
 
 use anyhow::{Context as _, Result, bail};
-use olm_api::{ClusterExtension, Json, extension::Reason, time};
+use olm_api::{ClusterExtension, Json, Key, extension::Reason, kind, time};
 use olm_catalog::{lenient_version, property};
 use olm_policy::extension::{
     downgrade,
     state::{Record, Revision, State},
 };
 use olm_resolver::extension::Offer;
+use serde_json::Value;
 
 use super::{Context, blocked, helm, objects, preflight, records, resolve::Advance};
 use crate::content::Fetching;
@@ -70,7 +71,7 @@ async fn set(
     mut record: Record,
 ) -> Result<()> {
     render_chart(context, extension, state, &mut revision, &mut record).await?;
-    keep_newer_crds(context, extension, state, &revision, &mut record).await?;
+    keep_newer_crds(context, state, &revision, &mut record).await?;
 
     let objects = objects::render(context, extension, &revision, &record).await?;
     let csv_to_adopt = context.csv_to_adopt(extension, state);
@@ -119,14 +120,8 @@ async fn render_chart(
     Ok(())
 }
 
-/// If the revision is older than the current one, gives its record the current one's CRDs.
-async fn keep_newer_crds(
-    context: &Context,
-    extension: &ClusterExtension,
-    state: &State,
-    revision: &Revision,
-    record: &mut Record,
-) -> Result<()> {
+/// If the revision is older than the current one, gives its record the CRDs that the cluster has.
+async fn keep_newer_crds(context: &Context, state: &State, revision: &Revision, record: &mut Record) -> Result<()> {
     let Some(current) = state.current() else {
         return Ok(());
     };
@@ -134,9 +129,14 @@ async fn keep_newer_crds(
         return Ok(());
     }
 
-    let newer = records::load(context, extension, current).await?;
-    if let Err(version_gone) = downgrade::keep_newer_crds(record, &newer, |name| context.crds.find("", name)) {
-        bail!(blocked(Reason::Blocked, version_gone.to_string()));
+    // The cache does not hold schemas.
+    let mut live = Vec::new();
+    for name in downgrade::crd_names(record) {
+        live.extend(context.client.get::<Value>(&kind::CRD, &Key::cluster(name)).await?);
+    }
+
+    if let Err(refusal) = downgrade::keep_live_crds(record, &live) {
+        bail!(blocked(Reason::Blocked, refusal.to_string()));
     }
     Ok(())
 }

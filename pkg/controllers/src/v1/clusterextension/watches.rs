@@ -85,6 +85,11 @@ impl Watches {
         self.sightings.lock().get(extension)?.get(&item(wanted)).cloned()
     }
 
+    /// Whether the object was another's when the extension last saw it.
+    pub fn was_borrowed(&self, extension: &Key, wanted: &Wanted) -> bool {
+        self.sighting(extension, wanted).is_some_and(|sighting| sighting.own_watch.is_some())
+    }
+
     /// Wakes the extension when an object that it only uses changes or goes.
     pub fn watch_borrowed(&self, extension: &Key, wanted: &Wanted) -> Arc<Store<Partial>> {
         if let Some(running) = self.sighting(extension, wanted).and_then(|sighting| sighting.own_watch) {
