@@ -8,7 +8,7 @@ use super::{Api, Operator, with_fields};
 use crate::support::objects::make_admin;
 
 /// An operator whose group's account may do anything within its namespace, and nothing outside.
-fn tenant(stem: &str) -> Operator {
+fn tenant(stem: &str) -> Operator<'static> {
     let tenant = Operator::new(Api::V0, stem);
     let cluster = tenant.cluster;
 
