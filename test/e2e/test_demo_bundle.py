@@ -50,6 +50,7 @@ class DemoBundle(Installed):
     def test_a_subscription_installs_and_upgrades_it_with_its_webhooks(self) -> None:
         self.assertEqual(kubectl(f"get {CONFIGURATIONS} -o name"), "")
         create_namespace("demo")
+        kubectl(f"annotate crd/{demo_webhooks.CRD} olm.operatorframework.io/replaceable=true")
         offer("0.1.0")
         spec = {"name": "demo", "channel": "stable", "source": "demo", "sourceNamespace": "olm"}
         apply(manifest(V1ALPHA1, "Subscription", "demo", "operators", spec=spec))
