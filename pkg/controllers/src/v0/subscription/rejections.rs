@@ -23,15 +23,17 @@ struct Saved {
     retry: Option<String>,
 }
 
-/// Puts the rejections back into a status that the daemon has not written yet.
+/// Puts the rejections into a status that the daemon has not written yet.
+///
+/// That is so after a restore, and when the daemon was killed between saving a failed trial here and in the status. The
+/// trial would otherwise start again, since its deadline counts from the daemon's start.
 pub(super) fn restore(subscription: &mut Subscription) {
-    let status = &mut subscription.status;
-    if status.observed_generation != 0 {
-        return;
-    }
-
     let saved: Saved = serde_json::from_str(subscription.metadata.annotation(labels::REJECTED)).unwrap_or_default();
-    if saved.csvs.is_empty() {
+    let status = &mut subscription.status;
+
+    let is_new_status = status.observed_generation == 0;
+    let has_failed_trial = status.trial_csv.take_if(|on_trial| saved.csvs.contains(on_trial)).is_some();
+    if saved.csvs.is_empty() || !(is_new_status || has_failed_trial) {
         return;
     }
 
@@ -78,6 +80,21 @@ mod tests {
             restore(&mut subscription);
             assert!(subscription.rejects("db.2"));
             assert_eq!(annotation(&subscription).as_deref(), Some(saved));
+        }
+    }
+
+    #[test]
+    fn a_trial_whose_failure_was_saved_does_not_start_again() {
+        for (on_trial, has_failed) in [("db.2", true), ("db.3", false)] {
+            let mut subscription = Subscription::default();
+            subscription.metadata.annotations.insert(labels::REJECTED.into(), r#"{"csvs":["db.2"]}"#.into());
+            subscription.status.observed_generation = 1;
+            subscription.status.trial_csv = Some(on_trial.into());
+
+            restore(&mut subscription);
+
+            assert_eq!(subscription.rejects("db.2"), has_failed, "{on_trial}");
+            assert_eq!(subscription.status.trial_csv.is_none(), has_failed, "{on_trial}");
         }
     }
 }
