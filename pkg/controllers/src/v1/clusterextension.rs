@@ -38,7 +38,7 @@ use olm_registry::mirrors::Mirrors;
 use olm_runtime::{ApiError, Client, Controller, Failure, Queue, Requeue, Store, failure::Class, manager::Setup};
 use serde_json::json;
 
-use self::{helm::Helm, records::StoredState, resolve::Advance, watches::Watches};
+use self::{helm::Helm, records::StoredState, removal::Uninstalls, resolve::Advance, watches::Watches};
 use crate::{
     Shared,
     cluster::{Csvs, Extensions, Rbac},
@@ -75,6 +75,7 @@ struct Context {
     secrets: Arc<Store<Whole>>,
     rbac: Rbac,
     watches: Watches,
+    uninstalls: Uninstalls,
 
     catalogs: Arc<Catalogs>,
     bundles: Arc<Bundles>,
@@ -130,6 +131,7 @@ pub fn build(shared: &Shared, setup: Setup) -> anyhow::Result<Controller> {
         secrets: stores.secrets(),
         rbac: stores.rbac(),
         watches: Watches::new(shared.cache.clone(), stores.extensions(), wiring.queue()),
+        uninstalls: Uninstalls::default(),
 
         catalogs: wiring.catalogs(),
         bundles: shared.bundles(),
@@ -150,6 +152,7 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue, Failure> 
     let Some(extension) = context.extensions.get(&key) else {
         context.watches.forget(&key);
         context.solver.forget(&key);
+        context.uninstalls.forget(&key);
         return Ok(records::abandon(&context, &key).await?);
     };
 

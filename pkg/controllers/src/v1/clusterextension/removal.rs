@@ -1,10 +1,13 @@
 //! Removes an extension's objects: those that an upgrade has dropped, or all of them when it is deleted.
 
-use std::{cmp::Reverse, collections::BTreeSet};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeSet, HashMap},
+};
 
 use anyhow::Result;
 use olm_api::{
-    ClusterExtension, Kind, Meta,
+    ClusterExtension, Key, Kind, Meta,
     builtin::Crd,
     extension::{FINALIZER, PURGE},
     json, kind,
@@ -16,6 +19,7 @@ use olm_policy::{
 };
 use olm_render::extension::phase;
 use olm_runtime::{ApiError, Requeue};
+use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::{
@@ -27,6 +31,47 @@ use crate::{
     apply,
     install::{CrdProgress, Installer},
 };
+
+/// How far the uninstall of each extension has come.
+///
+/// An attempt that started from the first object again would need every one of its requests to succeed. On an API
+/// server that fails now and then, a large extension would never be let go.
+#[derive(Default)]
+pub(super) struct Uninstalls(Mutex<HashMap<Key, Uninstall>>);
+
+#[derive(Default)]
+struct Uninstall {
+    /// Tells the extension from a later one of its name.
+    uid: String,
+    /// The items that are gone, or are no longer the extension's.
+    done: BTreeSet<Item>,
+}
+
+impl Uninstalls {
+    /// The items of an extension's inventory that have yet to be seen to.
+    fn begin(&self, extension: &Meta, inventory: &BTreeSet<Item>) -> BTreeSet<Item> {
+        let mut uninstalls = self.0.lock();
+        let uninstall = uninstalls.entry(extension.key()).or_default();
+
+        if uninstall.uid != extension.uid {
+            *uninstall = Uninstall { uid: extension.uid.clone(), done: BTreeSet::new() };
+        }
+        inventory - &uninstall.done
+    }
+
+    /// Does nothing for an extension that is only being upgraded.
+    fn note_done(&self, extension: &Meta, item: Item) {
+        if let Some(uninstall) = self.0.lock().get_mut(&extension.key())
+            && uninstall.uid == extension.uid
+        {
+            uninstall.done.insert(item);
+        }
+    }
+
+    pub fn forget(&self, extension: &Key) {
+        self.0.lock().remove(extension);
+    }
+}
 
 struct Remover<'a> {
     context: &'a Context,
@@ -100,6 +145,8 @@ impl Remover<'_> {
         for crd in crds {
             if self.remove_crd(&crd).await? == CrdProgress::Going {
                 left.insert(crd);
+            } else {
+                self.context.uninstalls.note_done(&self.extension.metadata, crd);
             }
         }
         if !left.is_empty() {
@@ -111,6 +158,8 @@ impl Remover<'_> {
         for item in others {
             if self.remove_object(&item).await? {
                 left.insert(item);
+            } else {
+                self.context.uninstalls.note_done(&self.extension.metadata, item);
             }
         }
         Ok(left)
@@ -166,7 +215,8 @@ pub(super) async fn finalize(context: &Context, extension: &ClusterExtension) ->
     let depth = depth(context, extension, &installer);
     let remover = Remover { context, extension, installer: &installer, depth };
 
-    if !remover.remove(state.inventory).await?.is_empty() {
+    let remaining = context.uninstalls.begin(&extension.metadata, &state.inventory);
+    if !remover.remove(remaining).await?.is_empty() {
         return Ok(Requeue::WithBackoff);
     }
 
