@@ -54,10 +54,15 @@ impl EndState {
         let mut kinds = KINDS.to_vec();
         kinds.push(widget_kind(cluster, run));
 
+        // The plan of a rejected version stays if it was complete by then, and is withdrawn if it was not.
+        let subscription = cluster.get(&SUBSCRIPTION, &format!("{run}/{run}"));
+        let rejected = subscription.list("/status/rejectedCSVs");
+        let is_rejected_plan = |object: &Value| rejected.contains(&object["spec"]["clusterServiceVersionNames"][0]);
+
         let mut lines = Vec::new();
         for kind in &kinds {
             for object in cluster.list(kind, "", "") {
-                if object["metadata"].to_string().contains(run) {
+                if object["metadata"].to_string().contains(run) && !is_rejected_plan(&object) {
                     lines.push(describe(kind, &object, run));
                 }
             }
