@@ -12,7 +12,8 @@ from support.waiting import eventually
 class Demo(Installed):
     def test_operand_serves_the_merged_configuration_and_follows_changes(self) -> None:
         create_namespace("demo")
-        self.configure(overrides={"shape": "square"})
+        # The node may not route to the webhooks' Service yet, although the daemon is ready.
+        eventually(lambda: self.configure(overrides={"shape": "square"}))
         wait("-n demo demo/example", "condition=Available")
         eventually(lambda: self.assert_serves(colour="red", shape="square"))
 
