@@ -1,0 +1,1 @@
+//! The daemon beside other writers: admission plugins, autoscalers and providers' controllers.

@@ -1,0 +1,1 @@
+//! What a ClusterExtension reports, and how it is approved and rolled back.

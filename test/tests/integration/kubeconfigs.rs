@@ -1,0 +1,1 @@
+//! The kubeconfigs and identity flags that the client takes.

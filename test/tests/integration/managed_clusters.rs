@@ -1,0 +1,1 @@
+//! The daemon on control planes that restrict it, as managed clusters do.

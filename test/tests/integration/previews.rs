@@ -1,0 +1,1 @@
+//! The client's preview of an install, and the install that follows it.

@@ -1,0 +1,1 @@
+//! Pulling from registries that behave as real ones do.

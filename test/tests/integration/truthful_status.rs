@@ -1,0 +1,1 @@
+//! What Subscriptions and the client say when something is wrong.
