@@ -6,6 +6,8 @@ use kube::core::{
     Status,
     response::{StatusCause, StatusDetails, reason},
 };
+use serde::Deserialize;
+use serde_json::Value;
 
 /// The `code` of an error for which the server gave no answer.
 const NO_ANSWER: u16 = 0;
@@ -64,7 +66,11 @@ impl ApiError {
 
     /// Reads a refusal. Its body need not be a `Status`, since a proxy may have answered.
     pub(crate) fn from_response(method: &str, path: &str, code: http::StatusCode, body: &str) -> Self {
-        let mut status: Status = serde_json::from_str(body).unwrap_or_default();
+        let answer: Value = serde_json::from_str(body).unwrap_or_default();
+        let mut status = Status::deserialize(&answer).unwrap_or_default();
+
+        // A gateway's answer may have a message beside fields of other types, such as a `status` that is a number.
+        answer["message"].as_str().unwrap_or_default().clone_into(&mut status.message);
         if status.message.is_empty() {
             status.message = format!("{method} {path}: {code}");
         }
@@ -182,6 +188,13 @@ mod tests {
 
         assert_eq!(error.to_string(), "POST /things: 502 Bad Gateway");
         assert!(error.is_transient());
+    }
+
+    #[test]
+    fn a_gateway_keeps_its_message() {
+        let error = refusal(403, r#"{"status": 403, "message": "your session has ended"}"#);
+
+        assert_eq!(error.to_string(), "your session has ended");
     }
 
     #[test]
