@@ -113,23 +113,18 @@ impl<T: Resource> State<T> {
 
     /// Stores or removes an object, and returns the one that was there.
     pub fn replace(&mut self, key: &Key, new: Option<Arc<T>>) -> Option<Arc<T>> {
-        let shared_key = match self.objects.get_key_value(key) {
-            Some((stored_key, _)) => stored_key.clone(),
-            None => Arc::new(key.clone()),
-        };
-
-        let old = match &new {
-            Some(new) => self.objects.insert(shared_key.clone(), new.clone()),
-            None => self.objects.remove(key),
-        };
-
+        let (stored_key, old) = self.objects.remove_entry(key).unzip();
         if let Some(old) = &old {
             self.remove_from_index(key, old);
         }
-        if let Some(new) = &new {
-            for value in (self.indexer)(new) {
+
+        if let Some(new) = new {
+            // The objects and the index share one copy of the key.
+            let shared_key = stored_key.unwrap_or_else(|| Arc::new(key.clone()));
+            for value in (self.indexer)(&new) {
                 self.index.entry(value).or_default().insert(shared_key.clone());
             }
+            self.objects.insert(shared_key, new);
         }
 
         old

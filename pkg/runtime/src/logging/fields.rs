@@ -46,3 +46,26 @@ impl Visit for Fields {
         self.record_str(field, &format!("{value:?}"));
     }
 }
+
+/// The field `v` alone. Most events are not written, so their other fields are not worth formatting.
+pub(super) fn stated_verbosity(source: impl RecordFields) -> Option<u64> {
+    let mut verbosity = StatedVerbosity(None);
+    source.record(&mut verbosity);
+    verbosity.0
+}
+
+struct StatedVerbosity(Option<u64>);
+
+impl Visit for StatedVerbosity {
+    fn record_i64(&mut self, field: &Field, value: i64) {
+        self.record_u64(field, value.unsigned_abs());
+    }
+
+    fn record_u64(&mut self, field: &Field, value: u64) {
+        if field.name() == "v" {
+            self.0 = Some(value);
+        }
+    }
+
+    fn record_debug(&mut self, _: &Field, _: &dyn fmt::Debug) {}
+}

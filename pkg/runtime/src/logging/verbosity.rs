@@ -6,7 +6,7 @@ use anyhow::{Context as _, Result};
 use tracing::{Event, Level, Metadata, Subscriber};
 use tracing_subscriber::{Layer, layer::Context};
 
-use super::fields::Fields;
+use super::fields::stated_verbosity;
 
 const LIBRARY_VERBOSITY: u64 = 8;
 
@@ -100,11 +100,7 @@ impl<S: Subscriber> Layer<S> for Filter {
 
     /// The value of `v` is only known when the event happens.
     fn event_enabled(&self, event: &Event<'_>, _: Context<'_, S>) -> bool {
-        if event.metadata().fields().field("v").is_none() {
-            return true;
-        }
-
-        Fields::of(event).verbosity.is_none_or(|verbosity| verbosity <= self.limit(file_name(event.metadata())))
+        stated_verbosity(event).is_none_or(|verbosity| verbosity <= self.limit(file_name(event.metadata())))
     }
 }
 
