@@ -17,17 +17,31 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 /// Shows what a plan changes, asks, and approves it.
 pub async fn review(global: &Global, session: &Session, install: &Installed, pending: &Pending) -> Result<()> {
+    propose_approval(global, session, install, pending, ui::DryRun::default()).await.map(drop)
+}
+
+/// As [`review`], unless the user only wants to see the plan.
+pub async fn propose_approval(
+    global: &Global,
+    session: &Session,
+    install: &Installed,
+    pending: &Pending,
+    dry_run: ui::DryRun,
+) -> Result<ui::Decision> {
     let plan = Key::new(&install.namespace, &pending.plan);
     let review = session.review(install, pending).await?;
-
-    let installs = ui::section(&format!("InstallPlan {plan} installs"), &pending.csvs);
-    ui::note(installs + ui::changes(&review.changes).trim_end());
     if let Some(why) = review.partial {
         ui::warn(format!("partial: {why}"));
     }
 
-    ui::confirm(global, "Approve?").await?;
-    session.approve(&plan, &pending.fingerprint).await
+    let summary = ui::section(&format!("InstallPlan {plan} installs"), &pending.csvs) + &ui::changes(&review.changes);
+    let proposal = ui::Proposal { summary, question: "Approve?", data: ui::Data::report(pending) };
+
+    let decision = ui::propose(global, dry_run, proposal).await?;
+    if decision == ui::Decision::GoAhead {
+        session.approve(&plan, &pending.fingerprint).await?;
+    }
+    Ok(decision)
 }
 
 /// `key` names a Subscription, a ClusterExtension or a CSV.

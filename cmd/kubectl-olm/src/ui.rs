@@ -1,12 +1,15 @@
 //! The terminal. Data goes to stdout and all else to stderr, and no control character of a catalog's goes to either.
 //!
-//! `layout` arranges text, `encoding` writes JSON and YAML, `questions` asks, and `interruption` remembers what a
-//! command would leave behind if it stopped now.
+//! `layout` arranges text, `encoding` writes JSON and YAML, `wrapping` fits prose to the terminal, `questions`
+//! asks, `proposal` shows a change before it is made, and `interruption` remembers what a command would leave behind if
+//! it stopped now.
 
 mod encoding;
 mod interruption;
 mod layout;
+mod proposal;
 mod questions;
+mod wrapping;
 
 use std::{
     fmt::Display,
@@ -17,7 +20,10 @@ use anyhow::Result;
 pub use encoding::{Encoding, encode, manifests, structured};
 pub use interruption::{leaves, state, with_state};
 pub use layout::{Column, changes, columns, creations, section, table};
+pub use olm_client::words::{count, list};
+pub use proposal::{Data, Decision, DryRun, Proposal, is_wide, propose, wants_data};
 pub use questions::{agrees, ask, confirm};
+pub use wrapping::wrap;
 
 /// The ANSI codes of the colours.
 #[derive(Clone, Copy)]
@@ -57,9 +63,20 @@ pub fn say(text: impl Display) -> Result<()> {
     raw(format!("{}\n", clean(text)).as_bytes())
 }
 
-/// Writes a line to stderr. If that fails, there is nowhere left to say so.
+/// Writes sentences to stdout, wrapped to its terminal.
+pub fn prose(text: impl Display) -> Result<()> {
+    say(wrap(clean(text)))
+}
+
+/// Writes sentences to stderr, wrapped to its terminal.
 pub fn note(text: impl Display) {
-    let _ = writeln!(std::io::stderr(), "{}", clean(text));
+    write_wrapped(&clean(text));
+}
+
+/// If writing to stderr fails, there is nowhere left to say so.
+fn write_wrapped(text: &str) {
+    let width = wrapping::width_of(std::io::stderr());
+    let _ = writeln!(std::io::stderr(), "{}", wrapping::wrap_to(text, width));
 }
 
 pub fn done(text: impl Display) {
@@ -76,7 +93,7 @@ pub fn error(text: impl Display) {
 
 fn labelled(colour: Colour, label: &str, text: impl Display) {
     let label = if wants_colour() { format!("\x1b[1;{}m{label}\x1b[0m", colour as u8) } else { label.into() };
-    let _ = writeln!(std::io::stderr(), "{label}: {}", clean(text));
+    write_wrapped(&format!("{label}: {}", clean(text)));
 }
 
 fn wants_colour() -> bool {

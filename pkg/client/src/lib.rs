@@ -20,6 +20,7 @@ mod session;
 pub mod takeover;
 pub mod uninstall;
 pub mod upgrade;
+pub mod words;
 
 use std::fmt;
 
