@@ -10,7 +10,7 @@ use crate::{
     CatalogSource, Condition, Meta, catalogsource,
     crd::{Derived, rules},
     field::{self, is_default, non_empty},
-    impl_resource, open_enum, time,
+    impl_resource, kind, open_enum, time,
 };
 
 /// Selectors rely on every catalog having this label.
@@ -46,6 +46,8 @@ pub(crate) fn crd() -> Value {
     json_path = r#".status.conditions[?(@.type=="Serving")].status"#
 ))]
 #[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
+#[kube(printcolumn(name = "Ready", type_ = "string", json_path = r#".status.conditions[?(@.type=="Ready")].status"#))]
+#[kube(printcolumn(name = "Reason", type_ = "string", json_path = r#".status.conditions[?(@.type=="Ready")].reason"#))]
 #[schemars(extend("required" = ["source"]))]
 pub struct Spec {
     #[serde(skip_serializing_if = "is_default")]
@@ -103,6 +105,11 @@ pub struct Image {
     #[schemars(range(min = 1))]
     #[serde(skip_serializing_if = "is_default")]
     pub poll_interval_minutes: Option<i32>,
+
+    /// Pull secrets for the catalog and its bundles. They are in the daemon's catalog namespace, usually `olm`.
+    #[schemars(transform = rules::subdomains)]
+    #[serde(skip_serializing_if = "is_default")]
+    pub pull_secrets: Vec<String>,
 }
 
 fn digest_is_not_polled() -> kube::core::Rule {
@@ -137,9 +144,13 @@ pub struct Status {
     #[serde(with = "time::optional", skip_serializing_if = "is_default")]
     #[schemars(with = "String")]
     pub last_unpacked: Option<Timestamp>,
+
+    #[serde(skip_serializing_if = "is_default")]
+    pub observed_generation: i64,
 }
 
 open_enum! {
+    /// A ClusterCatalog also has the conditions of [`crate::Readiness`].
     pub enum ConditionType {
         Progressing,
         Serving,
@@ -154,6 +165,12 @@ open_enum! {
         Available,
         Unavailable,
         UserSpecifiedUnavailable,
+        Loading,
+        Serving,
+        /// Parts of the catalog are invalid, and are left out.
+        PartlyLoaded,
+        /// The image cannot be read, so an earlier copy is served.
+        Stale,
     }
 }
 
@@ -195,6 +212,7 @@ impl ClusterCatalog {
     }
 
     /// A CatalogSource of the same content. It has no namespace and no UID, because it is not a stored object.
+    /// Its owner is this catalog.
     pub fn as_source(&self) -> CatalogSource {
         let image = &self.spec.source.image;
         let registry_poll = match image.poll_interval_minutes {
@@ -202,11 +220,14 @@ impl ClusterCatalog {
             _ => None,
         };
 
+        let owner_references = vec![self.metadata.as_controller(&kind::CLUSTER_CATALOG)];
+
         CatalogSource {
-            metadata: Meta { name: self.metadata.name.clone(), ..Meta::default() },
+            metadata: Meta { name: self.metadata.name.clone(), owner_references, ..Meta::default() },
             spec: catalogsource::Spec {
                 source_type: catalogsource::SourceType::Grpc,
                 image: field::optional(&image.reference),
+                secrets: image.pull_secrets.clone(),
                 update_strategy: Some(catalogsource::UpdateStrategy { registry_poll }),
                 ..catalogsource::Spec::default()
             },

@@ -100,13 +100,30 @@ pub fn component(package: &str, namespace: &str) -> String {
 
 /// The label on the components of the Operator of this name.
 pub fn component_of(operator: &str) -> String {
-    // A label's name has at most 63 characters, and ends in a letter or a digit.
-    let shortened = format!("{operator:.63}");
-    format!("{COMPONENT_PREFIX}{}", shortened.trim_end_matches(['.', '_', '-']))
+    format!("{COMPONENT_PREFIX}{}", shortened(operator))
+}
+
+/// As much of a name as fits a label's name or value, which has at most 63 characters and ends in a letter or a digit.
+pub fn shortened(name: &str) -> String {
+    format!("{name:.63}").trim_end_matches(['.', '_', '-']).to_owned()
 }
 
 /// The component labels that an object has.
 pub fn components(meta: &Meta) -> StringMap {
     let keys = meta.labels.keys().filter(|key| key.starts_with(COMPONENT_PREFIX));
     keys.map(|key| (key.clone(), String::new())).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_name_is_cut_to_end_in_a_letter_or_a_digit() {
+        let start = "a".repeat(61);
+
+        assert_eq!(shortened("short.name"), "short.name");
+        assert_eq!(shortened(&format!("{start}bcd")), format!("{start}bc"));
+        assert_eq!(shortened(&format!("{start}-.d")), start);
+    }
 }

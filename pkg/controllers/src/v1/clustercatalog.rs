@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Context as _;
 use jiff::Timestamp;
-use olm_api::{ClusterCatalog, Key, clustercatalog::NAME_LABEL, kind};
+use olm_api::{ClusterCatalog, Key, clustercatalog::NAME_LABEL, kind, labels};
 use olm_policy::clustercatalog::{self, Content, LoadFailure, Loading};
 use olm_registry::{Fault, Reference};
 use olm_runtime::{
@@ -126,7 +126,7 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue, Failure> 
         return Ok(Requeue::OnChange);
     };
 
-    let label = name_label(&key.name);
+    let label = labels::shortened(&key.name);
     if catalog.metadata.label(NAME_LABEL) != label {
         // The patch wakes this controller again, which then writes the status.
         let patch = json!({"metadata": {"labels": {NAME_LABEL: label}}});
@@ -140,11 +140,6 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue, Failure> 
 
     context.client.set_status(&kind::CLUSTER_CATALOG, &catalog, &status).await?;
     Ok(Requeue::OnChange)
-}
-
-/// A label's value has at most 63 characters, and ends in a letter or a digit.
-fn name_label(name: &str) -> String {
-    format!("{name:.63}").trim_end_matches(['.', '-']).to_owned()
 }
 
 fn observe(catalog: &ClusterCatalog, state: &State) -> Loading {
