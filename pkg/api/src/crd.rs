@@ -105,6 +105,16 @@ mod tests {
     }
 
     #[test]
+    fn a_new_object_that_people_wait_on_is_not_observed_yet() {
+        for crd in [subscription::crd(), catalogsource::crd(), demo::crd()] {
+            for version in crd.list("/spec/versions") {
+                let status = &version["schema"]["openAPIV3Schema"]["properties"]["status"];
+                assert_eq!(status["default"], serde_json::json!({"observedGeneration": 0}), "{}", crd["metadata"]);
+            }
+        }
+    }
+
+    #[test]
     fn the_crds_define_exactly_the_served_kinds() {
         let mut defined: Vec<_> = all().iter().map(|crd| json::decode::<Crd>(crd).unwrap().stored_kind()).collect();
         defined.sort();

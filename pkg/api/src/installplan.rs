@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Condition, Conditions, Meta, ObjectRef, StringMap,
+    Cause, Condition, Conditions, Meta, ObjectRef, StringMap,
     crd::Derived,
     field::{is_default, non_empty, without_defaults},
     impl_resource, labels, open_enum, time,
@@ -92,6 +92,10 @@ pub struct Status {
 
     #[serde(skip_serializing_if = "is_default")]
     pub message: String,
+
+    /// Why the last attempt failed, if a person can mend that.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cause: Option<Cause>,
 
     #[serde(with = "time::optional", skip_serializing_if = "is_default")]
     #[schemars(with = "String")]

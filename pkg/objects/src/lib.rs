@@ -4,6 +4,7 @@
 //! controllers read, which keeps the cache small.
 
 pub mod builtin;
+pub mod cause;
 pub mod condition;
 pub mod field;
 pub mod json;
@@ -15,6 +16,7 @@ mod resource;
 pub mod selector;
 pub mod time;
 
+pub use cause::{Cause, CauseReason};
 pub use condition::{Condition, ConditionStatus, Conditions, Readiness};
 pub use json::Json;
 pub use kind::{Gvk, Kind};

@@ -16,6 +16,19 @@ pub(super) fn adjust_root(schema: &mut Value) {
     *schema.slot(&["properties", "metadata"]) = json!({"type": "object"});
 
     adjust(schema);
+    default_to_unobserved(schema);
+}
+
+/// kstatus, and so Flux, takes an object with no status for one that is ready. With this default, a new object says that
+/// its spec has not been seen yet, since generations start at 1.
+///
+/// The default is on the whole status, so it adds nothing to a status that upstream OLM has written.
+fn default_to_unobserved(schema: &mut Value) {
+    if let Some(status) = schema.pointer_mut("/properties/status")
+        && status["properties"].get("observedGeneration").is_some()
+    {
+        *status.slot(&["default"]) = json!({"observedGeneration": 0});
+    }
 }
 
 fn adjust(schema: &mut Value) {

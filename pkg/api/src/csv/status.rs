@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
+    Cause,
     field::{is_default, non_empty, without_defaults},
     open_enum, time,
 };
@@ -21,6 +22,10 @@ pub struct Status {
 
     #[serde(skip_serializing_if = "is_default")]
     pub message: String,
+
+    /// Why the operator's pods do not run, if that is known.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cause: Option<Cause>,
 
     #[serde(with = "time::optional", skip_serializing_if = "is_default")]
     #[schemars(with = "String")]

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Condition, ObjectRef,
+    Cause, Condition, ObjectRef,
     field::{is_default, non_empty, without_defaults},
     open_enum, time,
 };
@@ -41,6 +41,10 @@ pub struct Status {
 
     #[serde(skip_serializing_if = "is_default")]
     pub conditions: Vec<Condition>,
+
+    /// Why no version can be chosen, while `ResolutionFailed` is true.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cause: Option<Cause>,
 
     #[serde(with = "time::optional", skip_serializing_if = "is_default")]
     #[schemars(with = "String")]
@@ -125,6 +129,8 @@ open_enum! {
         Pinned,
         BelowInstalled,
         NoUpgradePath,
+        /// Every version that the pin would lead to is rejected.
+        VersionRejected,
 
         // Of `RolledBack` and `RollbackRefused`.
         NotStable,
@@ -143,7 +149,9 @@ open_enum! {
         CatalogUnavailable,
         RequiresApproval,
         UpgradeAwaitsApproval,
+        RollingBack,
         RolledBack,
+        RollbackRefused,
     }
 }
 

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Condition, Conditions, Json, Meta,
+    Cause, CauseReason, Condition, Conditions, Json, Meta,
     field::{is_default, non_empty},
     impl_resource, open_enum,
 };
@@ -94,64 +94,81 @@ impl Pod {
     }
 
     /// Why the pod cannot be scheduled, pulled or started. `None` while it is running or merely on its way.
-    pub fn startup_problem(&self) -> Option<String> {
+    pub fn cause(&self) -> Option<Cause> {
         let name = &self.metadata.name;
         if let Some(scheduled) = self.status.conditions.find(ConditionType::PodScheduled)
             && scheduled.is_false()
         {
-            return Some(format!("pod {name} cannot be scheduled: {}", scheduled.message));
+            let message = format!("pod {name} cannot be scheduled: {}", scheduled.message);
+            return Some(Cause::new(CauseReason::Unschedulable, message));
         }
 
         let mut containers = self.status.init_container_statuses.iter().chain(&self.status.container_statuses);
-        containers.find_map(|container| container.startup_problem(name))
+        containers.find_map(|container| container.cause(name))
+    }
+
+    /// The words of [`Self::cause`].
+    pub fn startup_problem(&self) -> Option<String> {
+        self.cause().map(|cause| cause.message)
     }
 }
 
 impl ContainerStatus {
-    fn startup_problem(&self, pod: &str) -> Option<String> {
+    fn cause(&self, pod: &str) -> Option<Cause> {
         let container = &self.name;
         if let Some(code) = self.state["terminated"]["exitCode"].as_i64()
             && code != 0
         {
-            return Some(format!("container {container} of pod {pod} exited with code {code}"));
+            let message = format!("container {container} of pod {pod} exited with code {code}");
+            return Some(Cause::new(CauseReason::Crashing, message));
         }
 
-        let reason = self.state.text("/waiting/reason");
-        if matches!(reason, "" | "ContainerCreating" | "PodInitializing") {
-            return None;
-        }
+        let kubelet_reason = self.state.text("/waiting/reason");
+        let reason = match kubelet_reason {
+            "" | "ContainerCreating" | "PodInitializing" => return None,
+            "ErrImagePull" | "ImagePullBackOff" | "ErrImageNeverPull" | "InvalidImageName" | "RegistryUnavailable" => {
+                CauseReason::ImageNotPulled
+            }
+            "CrashLoopBackOff" => CauseReason::Crashing,
+            _ => CauseReason::ContainerNotStarted,
+        };
+
         let message = self.state.text("/waiting/message");
-        Some(format!("container {container} of pod {pod}: {reason}: {message}"))
+        Some(Cause::new(reason, format!("container {container} of pod {pod}: {kubelet_reason}: {message}")))
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use CauseReason::{ContainerNotStarted, Crashing, ImageNotPulled, Unschedulable};
     use serde_json::json;
 
     use super::*;
 
     #[test]
-    fn only_a_pod_that_is_stuck_has_a_startup_problem() {
+    fn only_a_pod_that_is_stuck_has_a_cause() {
         let container = |state| json!({"containerStatuses": [{"name": "main", "state": state}]});
+        let waiting = |reason| container(json!({"waiting": {"reason": reason, "message": "why"}}));
         let cases = [
             (json!({}), None),
-            (container(json!({"waiting": {"reason": "ContainerCreating"}})), None),
+            (waiting("ContainerCreating"), None),
             (container(json!({"terminated": {"exitCode": 0}})), None),
-            (container(json!({"terminated": {"exitCode": 2}})), Some("container main of pod web exited with code 2")),
             (
-                container(json!({"waiting": {"reason": "ErrImagePull", "message": "not found"}})),
-                Some("container main of pod web: ErrImagePull: not found"),
+                container(json!({"terminated": {"exitCode": 2}})),
+                Some((Crashing, "container main of pod web exited with code 2")),
             ),
+            (waiting("ErrImagePull"), Some((ImageNotPulled, "container main of pod web: ErrImagePull: why"))),
+            (waiting("CrashLoopBackOff"), Some((Crashing, "container main of pod web: CrashLoopBackOff: why"))),
+            (waiting("Novel"), Some((ContainerNotStarted, "container main of pod web: Novel: why"))),
             (
                 json!({"conditions": [{"type": "PodScheduled", "status": "False", "message": "no nodes"}]}),
-                Some("pod web cannot be scheduled: no nodes"),
+                Some((Unschedulable, "pod web cannot be scheduled: no nodes")),
             ),
         ];
 
         for (status, expected) in cases {
             let pod: Pod = serde_json::from_value(json!({"metadata": {"name": "web"}, "status": status})).unwrap();
-            assert_eq!(pod.startup_problem().as_deref(), expected, "{status}");
+            assert_eq!(pod.cause(), expected.map(|(reason, message)| Cause::new(reason, message)), "{status}");
         }
     }
 }
