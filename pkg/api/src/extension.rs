@@ -55,6 +55,21 @@ impl ClusterExtension {
         self.spec.config.as_ref().map_or(&Value::Null, |config| &config.inline)
     }
 
+    /// The bundles that must not run: those that an admin listed, and those that were rolled back for failing.
+    pub fn rejected_csvs(&self) -> impl Iterator<Item = &String> {
+        self.spec.rejected_csvs.iter().chain(&self.status.rejected_csvs)
+    }
+
+    /// Whether this is one of [`Self::rejected_csvs`].
+    pub fn rejects(&self, bundle: &str) -> bool {
+        self.rejected_csvs().any(|rejected| rejected == bundle)
+    }
+
+    /// The bundle that waits for an approval, if there is one.
+    pub fn awaiting_approval(&self) -> Option<&Waiting> {
+        self.status.waiting.as_ref().filter(|waiting| waiting.reason == Reason::RequiresApproval)
+    }
+
     /// Whether it is letting a Subscription take over its operator.
     pub fn hands_over(&self) -> bool {
         self.metadata.annotation(HANDS_OVER) == "true"
@@ -72,13 +87,9 @@ impl ClusterExtension {
 
     /// The labels that mark an object as this extension's.
     pub fn owner_labels(&self) -> StringMap {
-        // A label's value has at most 63 characters, and ends in a letter or a digit.
-        let shortened = format!("{:.63}", self.metadata.name);
-        let name = shortened.trim_end_matches(['.', '-']);
-
         let mut owner_labels = labels::managed();
         owner_labels.insert(OWNER_KIND.into(), kind::CLUSTER_EXTENSION.kind.into());
-        owner_labels.insert(OWNER_NAME.into(), name.into());
+        owner_labels.insert(OWNER_NAME.into(), labels::shortened(&self.metadata.name));
         owner_labels
     }
 }

@@ -1,6 +1,6 @@
 //! The spec of a ClusterExtension: what to install, where, and with which checks.
 
-use kube::{CustomResource, KubeSchema};
+use kube::{CustomResource, KubeSchema, core::Rule};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -9,9 +9,10 @@ use super::Status;
 use crate::{
     crd::rules,
     field::{is_default, non_empty},
+    installplan::Approval,
     open_enum,
     selector::Selector,
-    subscription::Drift,
+    subscription::{Drift, OnFailure, Rollback},
 };
 
 /// The package to install, and where.
@@ -32,10 +33,22 @@ use crate::{
     type_ = "string",
     json_path = r#".status.conditions[?(@.type=="Progressing")].status"#
 ))]
+#[kube(printcolumn(name = "Ready", type_ = "string", json_path = r#".status.conditions[?(@.type=="Ready")].status"#))]
+#[kube(printcolumn(name = "Reason", type_ = "string", json_path = r#".status.conditions[?(@.type=="Ready")].reason"#))]
 #[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
-#[schemars(extend("required" = ["namespace", "source"]))]
+#[kube(printcolumn(name = "Namespace", type_ = "string", priority = 1, json_path = ".spec.namespace"))]
+#[kube(printcolumn(name = "Waiting", type_ = "string", priority = 1, json_path = ".status.waiting.bundle.name"))]
+#[kube(printcolumn(
+    name = "Message",
+    type_ = "string",
+    priority = 1,
+    json_path = r#".status.conditions[?(@.type=="Ready")].message"#
+))]
+#[schemars(extend("required" = ["source"]))]
+#[x_kube(validation = namespace_stays(), validation = account_has_namespace())]
 pub struct Spec {
-    /// Where the operator runs. It must exist.
+    /// Where the operator runs. A namespace that is named must exist. If none is, the daemon makes the one that the
+    /// bundle suggests, and writes its name here.
     #[schemars(pattern("^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"), length(max = 63))]
     #[x_kube(validation = rules::immutable("namespace"))]
     #[serde(skip_serializing_if = "is_default")]
@@ -59,6 +72,23 @@ pub struct Spec {
     #[serde(skip_serializing_if = "is_default")]
     pub progress_deadline_minutes: Option<i32>,
 
+    /// `Automatic` (the default) or `Manual`, with which a bundle is installed only once `approvedCSVs` lists it.
+    #[schemars(extend("enum" = Approval::NAMES))]
+    #[serde(deserialize_with = "non_empty", skip_serializing_if = "is_default")]
+    pub approval: Option<Approval>,
+
+    /// The bundles that may be installed under Manual approval. `status.waiting` names the one that is next.
+    #[serde(rename = "approvedCSVs", skip_serializing_if = "is_default")]
+    pub approved_csvs: Vec<String>,
+
+    /// `Retry` (the default), or `Rollback` to go back from an upgrade that does not become stable.
+    #[schemars(extend("enum" = OnFailure::NAMES))]
+    #[serde(deserialize_with = "non_empty", skip_serializing_if = "is_default")]
+    pub on_failure: Option<OnFailure>,
+
+    #[serde(skip_serializing_if = "is_default")]
+    pub rollback: Option<Rollback>,
+
     /// Bundles that must not run. If the current one is listed, the extension goes back to the last that ran.
     #[serde(rename = "rejectedCSVs", skip_serializing_if = "is_default")]
     pub rejected_csvs: Vec<String>,
@@ -67,6 +97,28 @@ pub struct Spec {
     #[schemars(extend("enum" = Drift::NAMES))]
     #[serde(deserialize_with = "non_empty", skip_serializing_if = "is_default")]
     pub drift: Option<Drift>,
+}
+
+/// The field's own rule applies only while it is there. CEL reserves the word `namespace`, so it has to be escaped.
+fn namespace_stays() -> Rule {
+    Rule::new("has(self.__namespace__) || !has(oldSelf.__namespace__)")
+        .message("namespace is immutable, and cannot be removed once it is set")
+}
+
+/// A namespace that the daemon has yet to make has no accounts, and the account's rights would not cover making it.
+fn account_has_namespace() -> Rule {
+    Rule::new("has(self.__namespace__) || !has(self.serviceAccount)")
+        .message("serviceAccount needs namespace, which says where the account is")
+}
+
+impl Spec {
+    pub fn is_manual(&self) -> bool {
+        self.approval == Some(Approval::Manual)
+    }
+
+    pub fn rolls_back(&self) -> bool {
+        self.on_failure == Some(OnFailure::Rollback)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]

@@ -1,10 +1,17 @@
-//! The status of a ClusterExtension: the bundle that runs, and its conditions.
+//! The status of a ClusterExtension: the bundle that runs, those before and after it, and its conditions.
 
+use jiff::Timestamp;
 use kube::KubeSchema;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Condition, crd::rules, field::is_default, open_enum};
+use crate::{
+    Cause, Condition,
+    crd::rules,
+    field::{is_default, non_empty},
+    installplan::Change,
+    open_enum, time,
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
 #[serde(default = "Status::default", rename_all = "camelCase")]
@@ -16,9 +23,41 @@ pub struct Status {
 
     #[serde(skip_serializing_if = "is_default")]
     pub install: Option<Installed>,
+
+    #[serde(skip_serializing_if = "is_default")]
+    pub observed_generation: i64,
+
+    /// Why the operator's pods do not run.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cause: Option<Cause>,
+
+    /// The newest bundle in the extension's channels that is above the installed one and is not rejected. It may be
+    /// outside the pin, or more than one upgrade away.
+    #[serde(skip_serializing_if = "is_default")]
+    pub available: Option<BundleName>,
+
+    #[serde(skip_serializing_if = "is_default")]
+    pub waiting: Option<Waiting>,
+
+    /// An upgrade that is rolled back unless it becomes stable.
+    #[serde(rename = "trialCSV", deserialize_with = "non_empty", skip_serializing_if = "is_default")]
+    pub trial_csv: Option<String>,
+
+    /// Bundles that were rolled back for failing. A new value of the annotation `olm.operatorframework.io/retry` lets
+    /// them be tried again.
+    #[serde(rename = "rejectedCSVs", skip_serializing_if = "is_default")]
+    pub rejected_csvs: Vec<String>,
+
+    #[serde(deserialize_with = "non_empty", skip_serializing_if = "is_default")]
+    pub observed_retry: Option<String>,
+
+    /// The latest rollouts, the newest first.
+    #[serde(skip_serializing_if = "is_default")]
+    pub history: Vec<HistoryEntry>,
 }
 
 open_enum! {
+    /// An extension also has the conditions of [`crate::Readiness`].
     pub enum ConditionType {
         Installed,
         /// It stays true after a rollout has succeeded. It is false when the extension needs someone's help.
@@ -52,6 +91,113 @@ open_enum! {
         Deprecated,
         NotDeprecated,
         DeprecationStatusUnknown,
+
+        // Of `Ready`, while the operator runs as it should.
+        Installed,
+        UpgradeAwaitsApproval,
+
+        // Of `Reconciling`, while all goes well.
+        Resolving,
+        Installing,
+        Upgrading,
+        RollingBack,
+        Stabilizing,
+        Removing,
+
+        // Of `Reconciling`, while the daemon keeps trying. `Retrying` stands for any other error.
+        OperatorUnhealthy,
+        CatalogUnavailable,
+        BundleUnpackFailed,
+        NamespaceNotFound,
+        ServiceAccountNotFound,
+        DependenciesMissing,
+        NotUpgradeable,
+        Forbidden,
+
+        // Of `Stalled`, which also takes the reasons with which `Progressing` is false.
+        RequiresApproval,
+        RolledBack,
+        ResolutionFailed,
+        VersionRejected,
+        NeededByDependent,
+        PackageConflict,
+        Held,
+        UnsafeCrdChange = "UnsafeCRDChange",
+
+        // Of a waiting bundle alone, which may also have the reason of a condition.
+        Pinned,
+    }
+}
+
+impl Reason {
+    /// Whether it only says how far an extension has come, and so is no cause for alarm.
+    pub fn is_normal_progress(&self) -> bool {
+        matches!(
+            self,
+            Self::Resolving
+                | Self::Installing
+                | Self::Upgrading
+                | Self::RollingBack
+                | Self::Stabilizing
+                | Self::Removing
+        )
+    }
+}
+
+/// The bundle that would come next, and why its rollout has not begun.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Waiting {
+    #[serde(skip_serializing_if = "is_default")]
+    pub bundle: BundleName,
+
+    #[serde(skip_serializing_if = "is_default")]
+    pub reason: Reason,
+
+    #[serde(skip_serializing_if = "is_default")]
+    pub message: String,
+
+    /// What a bundle that awaits approval changes, new rights first.
+    #[serde(skip_serializing_if = "is_default")]
+    pub summary: Vec<Change>,
+}
+
+/// One rollout of a bundle.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct HistoryEntry {
+    #[serde(skip_serializing_if = "is_default")]
+    pub bundle: BundleName,
+
+    /// The ClusterCatalog that the bundle came from.
+    #[serde(deserialize_with = "non_empty", skip_serializing_if = "is_default")]
+    pub catalog: Option<String>,
+
+    /// `RollingOut`, `Installed`, `Superseded`, `RolledBack` or `Abandoned`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub outcome: Outcome,
+
+    #[serde(with = "time::optional", skip_serializing_if = "is_default")]
+    #[schemars(with = "String")]
+    pub started_at: Option<Timestamp>,
+
+    /// When the rollout ended, whether or not it succeeded.
+    #[serde(with = "time::optional", skip_serializing_if = "is_default")]
+    #[schemars(with = "String")]
+    pub finished_at: Option<Timestamp>,
+}
+
+open_enum! {
+    pub enum Outcome {
+        RollingOut,
+        /// It is the bundle that runs now.
+        Installed,
+        /// It ran until another bundle took its place.
+        Superseded,
+        /// It was left because it was rejected.
+        RolledBack,
+        /// Another bundle took its place before its rollout had finished.
+        Abandoned,
     }
 }
 
@@ -68,6 +214,10 @@ pub struct Installed {
     /// The bundle that is to take this one's place, from when it is chosen until its rollout has finished.
     #[serde(skip_serializing_if = "is_default")]
     pub rolling_out: Option<BundleName>,
+
+    /// The ClusterCatalog that the extension follows.
+    #[serde(deserialize_with = "non_empty", skip_serializing_if = "is_default")]
+    pub catalog: Option<String>,
 
     /// What the bundle provides and needs, as JSON.
     #[serde(skip_serializing_if = "is_default")]

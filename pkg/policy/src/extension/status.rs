@@ -110,7 +110,9 @@ struct Draft<'a> {
 
 impl<'a> Draft<'a> {
     fn new(extension: &'a ClusterExtension, now: Timestamp) -> Self {
-        Self { extension, now, report: Report { status: extension.status.clone(), recheck: Recheck::OnChange } }
+        let status = Status { observed_generation: extension.metadata.generation, ..extension.status.clone() };
+
+        Self { extension, now, report: Report { status, recheck: Recheck::OnChange } }
     }
 
     fn set(&mut self, type_: ConditionType, status: ConditionStatus, reason: Reason, message: &str) {
@@ -259,6 +261,7 @@ impl<'a> Draft<'a> {
             bundle: installed.bundle_name(),
             previous: state.previous.as_ref().map(Revision::bundle_name),
             rolling_out: self.next_bundle(state, attempt).filter(|next| next.name != installed.name),
+            catalog: None,
             properties: installed.properties.clone(),
         });
 
