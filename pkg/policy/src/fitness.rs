@@ -7,7 +7,7 @@ use olm_catalog::lenient_version;
 use olm_render::{group, serving};
 
 use crate::{
-    Obstacle,
+    Obstacle, Unfitness,
     census::{Census, Claimant},
 };
 
@@ -18,7 +18,7 @@ pub struct Server {
     pub missing_apis: Vec<Gvk>,
 }
 
-fn unfit(bundle: &str, causes: Vec<String>) -> Vec<Obstacle> {
+fn unfit(bundle: &str, causes: Vec<Unfitness>) -> Vec<Obstacle> {
     causes.into_iter().map(|cause| Obstacle::Unfit { bundle: bundle.into(), cause }).collect()
 }
 
@@ -28,21 +28,16 @@ pub fn in_cluster(csv: &Csv, server: &Server) -> Vec<Obstacle> {
     let mut causes = Vec::new();
 
     if lenient_version(field::text(&spec.min_kube_version)) > lenient_version(&server.version) {
-        causes.push(format!(
-            "its minKubeVersion is {}, and this is Kubernetes {}",
-            field::text(&spec.min_kube_version),
-            server.version
-        ));
+        let needed = field::text(&spec.min_kube_version).into();
+        causes.push(Unfitness::KubernetesTooOld { needed, actual: server.version.clone() });
     }
-    for api in &server.missing_apis {
-        causes.push(format!("it needs {api}, which the cluster does not serve"));
-    }
+    causes.extend(server.missing_apis.iter().cloned().map(Unfitness::MissingApi));
 
-    causes.extend(spec.strategy_error());
-    causes.extend(serving::webhook_fault(spec).map(String::from));
+    causes.extend(spec.strategy_error().map(Unfitness::Malformed));
+    causes.extend(serving::webhook_fault(spec).map(|fault| Unfitness::Malformed(fault.into())));
 
     for hook in spec.webhookdefinitions.iter().filter(|hook| hook.type_ == csv::WebhookType::Conversion) {
-        causes.extend(serving::conversion_fault(spec, hook));
+        causes.extend(serving::conversion_fault(spec, hook).map(Unfitness::Malformed));
     }
     unfit(&csv.metadata.name, causes)
 }
@@ -58,12 +53,13 @@ pub fn in_group(
     let mut causes = Vec::new();
 
     if let Some((_, message)) = group::mode_fault(&csv.spec, own_group) {
-        causes.push(message);
+        causes.push(Unfitness::InstallModes(message));
     }
 
     let provided = group::provided(&csv.spec);
-    if let group::Claim::Refused(_, message) = group::claim(&provided, own_group, groups.iter().map(Arc::as_ref)) {
-        causes.push(message);
+    if let group::Claim::Refused(reason, message) = group::claim(&provided, own_group, groups.iter().map(Arc::as_ref)) {
+        let is_static = reason == group::STATIC;
+        causes.push(if is_static { Unfitness::StaticApis(message) } else { Unfitness::ApisTaken(message) });
     }
 
     let claimant = Claimant::of_csv(csv);
@@ -75,7 +71,7 @@ pub fn in_group(
             continue;
         }
         if let Some(crd) = csv.spec.customresourcedefinitions.owned.iter().find(|crd| other.spec.owns_crd(&crd.name)) {
-            causes.push(format!("conflicting CRD owner in namespace: {} owns {}", other.metadata.name, crd.name));
+            causes.push(Unfitness::CrdOwned { owner: other.metadata.name.clone(), crd: crd.name.clone() });
         }
     }
     unfit(&csv.metadata.name, causes)

@@ -18,7 +18,9 @@ pub mod operatorgroup;
 pub mod ownership;
 pub mod plans;
 pub mod promotion;
+pub mod providers;
 pub mod removal;
+pub mod resolution;
 pub mod rollback;
 #[cfg(test)]
 mod samples;
@@ -26,4 +28,4 @@ pub mod subscriptions;
 pub mod update;
 pub mod user_roles;
 
-pub use obstacle::Obstacle;
+pub use obstacle::{Obstacle, Unfitness};

@@ -1,6 +1,6 @@
 //! What can stand in the way of an install or an upgrade.
 
-use olm_api::{Key, labels};
+use olm_api::{Gvk, Key, labels};
 
 use crate::ownership::Holder;
 
@@ -10,7 +10,7 @@ pub enum Obstacle {
     Conflict { kind: String, key: Key, holder: Holder },
 
     #[error("{bundle} cannot run here: {cause}")]
-    Unfit { bundle: String, cause: String },
+    Unfit { bundle: String, cause: Unfitness },
 
     #[error(
         "it needs version {version} of CRD {crd}, which is no longer served, and a CRD that {user} uses is never moved back"
@@ -53,6 +53,35 @@ pub enum Obstacle {
     /// From OLM v1's comparison of schemas.
     #[error("{0}")]
     UnprovenSchemaChange(String),
+}
+
+/// Why a bundle cannot run in a cluster, or in an OperatorGroup.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Unfitness {
+    #[error("its minKubeVersion is {needed}, and this is Kubernetes {actual}")]
+    KubernetesTooOld { needed: String, actual: String },
+
+    #[error("it needs {0}, which the cluster does not serve")]
+    MissingApi(Gvk),
+
+    /// The bundle is at fault, and would run nowhere.
+    #[error("{0}")]
+    Malformed(String),
+
+    /// Its install modes do not suit the group's targets.
+    #[error("{0}")]
+    InstallModes(String),
+
+    /// A group that has a namespace in common with its own provides one of its APIs.
+    #[error("{0}")]
+    ApisTaken(String),
+
+    /// The group may not change the APIs that it provides.
+    #[error("{0}")]
+    StaticApis(String),
+
+    #[error("conflicting CRD owner in namespace: {owner} owns {crd}")]
+    CrdOwned { owner: String, crd: String },
 }
 
 fn way_out(holder: &Holder) -> String {

@@ -34,7 +34,7 @@ pub fn selector(group: &OperatorGroup) -> Option<&Selector> {
 }
 
 /// The namespaces that a group serves, in order.
-fn targets(group: &OperatorGroup, namespaces: &[Arc<Partial>]) -> Vec<String> {
+pub fn targets(group: &OperatorGroup, namespaces: &[Arc<Partial>]) -> Vec<String> {
     if let Some(selector) = selector(group) {
         let selected = namespaces.iter().filter(|namespace| selector.matches(&namespace.metadata.labels));
         return selected.map(|namespace| namespace.metadata.name.clone()).collect();

@@ -39,8 +39,8 @@ pub(crate) fn explain(problem: &Problem, conflict: &[RuleId]) -> Failure {
 
     let chain = chain(problem, &clauses);
     let best_hint = hints.iter().min_by_key(|hint| hint.rank).map_or(RIVALS_HINT, |hint| &hint.text);
-    let message = format!("constraints not satisfiable: {chain:.MAX_CHAIN$}; hint: {best_hint:.MAX_QUOTE$}");
-    Failure { reason: Reason::Unsatisfiable, message, requests }
+    let cause = format!("constraints not satisfiable: {chain:.MAX_CHAIN$}");
+    Failure { requests, ..Failure::new(Reason::Unsatisfiable, cause, format!("{best_hint:.MAX_QUOTE$}")) }
 }
 
 /// The candidates that some rule of the conflict asks for.
@@ -104,6 +104,7 @@ fn clause_text(problem: &Problem, cause: &Cause, members: &[CandidateId]) -> Str
         Cause::Unreferenced(operator) => {
             format!("clusterserviceversion {} exists and is not referenced by a subscription", operator.name)
         }
+        Cause::Serves(provider) => format!("{provider} serves this namespace already"),
         Cause::Dependency(need) if members.is_empty() => {
             format!("requires an operator {need:.MAX_QUOTE$}, which no catalog has")
         }
@@ -137,6 +138,7 @@ fn chain(problem: &Problem, clauses: &[Clause]) -> String {
 fn list(problem: &Problem, candidates: &[CandidateId], conjunction: &str) -> String {
     let name = |id: CandidateId| match problem.candidates[id] {
         Candidate::Installed(operator) => format!("{} (installed)", operator.name),
+        Candidate::Serving(provider) => provider.to_string(),
         Candidate::Listed { bundle, .. } => bundle.name.clone(),
     };
 
@@ -169,6 +171,8 @@ enum HintRank {
     Missing,
     /// A CSV that may be left over is in the way.
     LeftOver,
+    /// An operator that serves the namespace has a version that does not fit.
+    Outsider,
     /// All that is needed exists, but does not fit together.
     Mismatch,
 }
@@ -188,6 +192,10 @@ fn hint(cause: &Cause, members: &[CandidateId]) -> Option<Hint> {
         Cause::Unreferenced(operator) => {
             let text = format!("delete ClusterServiceVersion {} if it is no longer wanted", operator.name);
             hint(HintRank::LeftOver, &text)
+        }
+        Cause::Serves(provider) => {
+            let text = format!("upgrade {provider}, or choose a version whose dependencies it meets");
+            hint(HintRank::Outsider, &text)
         }
         Cause::Subscription(_) | Cause::SamePackage(_) | Cause::SameApi(_) => None,
     }

@@ -5,7 +5,11 @@ use crate::Exhausted;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Failure {
     pub reason: Reason,
-    /// What went wrong, and a hint at what to do.
+    /// What went wrong.
+    pub cause: String,
+    /// What to do about it.
+    pub hint: Option<String>,
+    /// The cause and the hint as one text.
     pub message: String,
     /// The Subscriptions that are part of the conflict.
     pub requests: Vec<String>,
@@ -20,17 +24,29 @@ pub enum Reason {
 }
 
 impl Failure {
+    pub(crate) fn new(reason: Reason, cause: String, hint: String) -> Self {
+        let message = format!("{cause}; hint: {hint}");
+
+        Self { reason, cause, hint: Some(hint), message, requests: Vec::new() }
+    }
+
     /// A copy to keep for one Subscription. If each copy named all the others, they could take a lot of memory.
     pub(crate) fn without_requests(&self) -> Self {
-        Self { reason: self.reason, message: self.message.clone(), requests: Vec::new() }
+        Self {
+            reason: self.reason,
+            cause: self.cause.clone(),
+            hint: self.hint.clone(),
+            message: self.message.clone(),
+            requests: Vec::new(),
+        }
     }
 }
 
 impl From<Exhausted> for Failure {
     fn from(exhausted: Exhausted) -> Self {
         let hint = "choose another version or catalog, or ask the catalog's publisher to simplify its dependencies";
-        let message = format!("the dependencies are too costly to resolve: {exhausted}; hint: {hint}");
+        let cause = format!("the dependencies are too costly to resolve: {exhausted}");
 
-        Self { reason: Reason::OverBudget, message, requests: Vec::new() }
+        Self::new(Reason::OverBudget, cause, hint.into())
     }
 }

@@ -9,13 +9,17 @@ use std::{
 use olm_api::{Key, Subscription, field};
 use olm_catalog::Catalog;
 
-use crate::Installed;
+use crate::{Installed, Outsider};
 
 #[derive(Clone, Default, Hash)]
 pub struct Input {
     pub namespace: String,
     pub requests: Vec<Request>,
     pub installed: Vec<Installed>,
+    /// The operators that run elsewhere and serve this namespace. They meet dependencies, and are never moved.
+    pub providers: Vec<Outsider>,
+    /// The operators elsewhere that this namespace's operators serve. Only [`settle`](crate::settle) heeds them.
+    pub dependants: Vec<Outsider>,
     pub sources: Vec<Source>,
     /// Bundles that must not be chosen, by name.
     pub excluded: BTreeSet<String>,

@@ -60,18 +60,6 @@ impl Installed {
         })
     }
 
-    /// A ClusterExtension as a provider for a namespace, if it serves that one. Its own needs are no concern there.
-    pub fn of_extension(extension: &ClusterExtension, namespace: &str) -> Option<Self> {
-        let watched = extension.watched_namespaces();
-        let serves_namespace =
-            watched.is_empty() || watched.contains(&namespace) || extension.spec.namespace == namespace;
-        if !serves_namespace {
-            return None;
-        }
-
-        Self::of_bundle_status(extension).map(Self::without_needs)
-    }
-
     /// The same operator, with no dependencies.
     pub fn without_needs(mut self) -> Self {
         self.properties.retain(|property| !is_dependency(property));

@@ -9,7 +9,10 @@
 //! order of preference. `explain` words the rules that cannot hold together. `settle` repeats all this, and sets aside
 //! the Subscriptions that are in the way. A catalog can make any step very costly, so all draw on a `budget`.
 //!
-//! A ClusterExtension's own bundle is chosen by simpler rules, in [`extension`].
+//! An operator that runs elsewhere and serves the namespace meets dependencies too. In turn, `stranding` rules out the
+//! upgrades that would break an operator elsewhere.
+//!
+//! A ClusterExtension's own bundle is chosen by simpler rules, in [`extension`], and its dependencies in [`shortfall`].
 
 mod budget;
 mod cel_rule;
@@ -19,11 +22,14 @@ pub mod extension;
 mod failure;
 mod input;
 mod installed;
+mod outsider;
 pub mod path;
 mod predicate;
 mod problem;
 mod settle;
+pub mod shortfall;
 mod solve;
+mod stranding;
 #[cfg(test)]
 mod tests;
 
@@ -37,9 +43,11 @@ pub use dependencies::{Dependencies, linked_sets};
 pub use failure::{Failure, Reason};
 pub use input::{Input, Request, Source};
 pub use installed::Installed;
-use problem::Problem;
+pub use outsider::{Outsider, Place, Reliance};
+use problem::{Candidate, Problem, offers};
 pub use settle::{Settlement, settle};
 use solve::Answer;
+pub use stranding::Stranding;
 
 /// A bundle to install.
 #[derive(Clone, Debug)]
@@ -51,6 +59,16 @@ pub struct Choice {
     pub request: Option<String>,
     /// The installed CSV that it takes over from.
     pub replaces: Option<String>,
+}
+
+/// The bundle that a new Subscription starts with if its dependencies can be met, whatever the namespace holds.
+pub fn first_choice(request: &Request, sources: &[Source]) -> Option<Arc<Bundle>> {
+    let input = Input { sources: sources.to_vec(), ..Input::default() };
+
+    match offers::find(&input, request, None).ok()?.first()? {
+        Candidate::Listed { bundle, .. } => Some(Arc::clone(bundle)),
+        Candidate::Installed(_) | Candidate::Serving(_) => None,
+    }
 }
 
 /// Resolves within the full budget.

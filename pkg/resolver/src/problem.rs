@@ -2,7 +2,7 @@
 //!
 //! There are four kinds of rule:
 //!
-//! 1. An installed operator that has no Subscription stays.
+//! 1. An installed operator that has no Subscription stays, and so does one that serves the namespace from elsewhere.
 //! 2. A Subscription gets one of the bundles that its catalog offers, or keeps the one that it has.
 //! 3. A candidate that is chosen brings a provider for each of its dependencies.
 //! 4. At most one candidate of each package is chosen, and at most one provider of each API.
@@ -10,16 +10,16 @@
 //! Only the bundles that a rule asks for become candidates, so the size of a catalog hardly matters.
 
 mod candidate;
-mod offers;
+pub(crate) mod offers;
 mod providers;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use olm_api::Gvk;
 use olm_catalog::property;
 
 use crate::{
-    Budget, Choice, Exhausted, Input, Installed, Request, Work,
+    Budget, Choice, Exhausted, Input, Installed, Outsider, Request, Work,
     predicate::Tester,
     solve::{CandidateId, Pick, Rule},
 };
@@ -42,6 +42,8 @@ const COMPARISONS_PER_LOOKUP: usize = 4;
 pub(crate) enum Cause<'a> {
     /// An operator is installed, and no Subscription could replace it.
     Unreferenced(&'a Installed),
+    /// An operator runs elsewhere, and serves the namespace.
+    Serves(&'a Outsider),
     Subscription(&'a Request),
     /// A Subscription has nothing to choose from.
     NoOffers(&'a Request, NoOffers),
@@ -54,7 +56,7 @@ pub(crate) enum Cause<'a> {
 }
 
 pub(crate) struct Problem<'a> {
-    /// The installed operators come first.
+    /// The installed operators come first, and then those that serve the namespace.
     pub candidates: Vec<Candidate<'a>>,
     pub rules: Vec<Rule>,
     /// The cause of each rule, at the same position.
@@ -84,6 +86,7 @@ impl<'a> Problem<'a> {
         budget.spend(Work::Comparisons, input.requests.len() * (input.installed.len() + input.sources.len()))?;
 
         problem.add_installed()?;
+        problem.add_serving()?;
         problem.add_subscriptions()?;
         problem.add_dependencies()?;
         problem.allow_one_per_package();
@@ -119,6 +122,27 @@ impl<'a> Problem<'a> {
             let has_subscription = self.input.requests.iter().any(|request| request.has_installed(operator));
             if !has_subscription {
                 self.require(None, vec![id], Cause::Unreferenced(operator))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The namespace's own operator or Subscription for a package counts in place of an outsider. Outsiders thus never
+    /// conflict with what is here, but only with another copy that a dependency would bring.
+    fn add_serving(&mut self) -> Result<(), Exhausted> {
+        let Input { installed, requests, providers, .. } = self.input;
+
+        let mut names: BTreeSet<&str> = installed.iter().map(|operator| operator.name.as_str()).collect();
+        let mut packages: BTreeSet<&str> = installed.iter().map(|operator| operator.package.as_str()).collect();
+        packages.extend(requests.iter().map(|request| request.package.as_str()));
+
+        for provider in providers {
+            let Installed { name, package, .. } = &provider.operator;
+            let is_new_package = package.is_empty() || packages.insert(package);
+
+            if is_new_package && names.insert(name) {
+                let id = self.add_candidate(Candidate::Serving(provider))?;
+                self.require(None, vec![id], Cause::Serves(provider))?;
             }
         }
         Ok(())
@@ -163,6 +187,12 @@ impl<'a> Problem<'a> {
         let mut id = 0;
 
         while let Some(&candidate) = self.candidates.get(id) {
+            // An outsider's needs are met where it runs.
+            if matches!(candidate, Candidate::Serving(_)) {
+                id += 1;
+                continue;
+            }
+
             for dependency in candidate.facts().dependencies() {
                 let providers = self.providers(Search { own_catalog: candidate.catalog(), dependency })?;
                 self.require(Some(id), providers.candidates, providers.cause)?;
@@ -188,6 +218,11 @@ impl<'a> Problem<'a> {
     fn allow_one_per_api(&mut self) {
         let mut by_api = BTreeMap::<Gvk, Vec<CandidateId>>::new();
         for (id, candidate) in self.candidates.iter().enumerate() {
+            // Which group may provide an API is decided when a plan is checked, by what each CSV owns.
+            if matches!(candidate, Candidate::Serving(_)) {
+                continue;
+            }
+
             for gvk in property::values(candidate.facts().properties, property::GVK) {
                 by_api.entry(gvk).or_default().push(id);
             }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::{Budget, Choice, Exhausted, Failure, Input, Request, resolve_within};
+use crate::{Budget, Choice, Exhausted, Failure, Input, Request, Stranding, resolve_within, stranding};
 
 /// When a namespace is past its budget, each Subscription is tried with a second budget divided by this.
 const TRIAL_DIVISOR: usize = 10;
@@ -12,14 +12,20 @@ pub struct Settlement {
     pub choices: Vec<Choice>,
     /// Why each Subscription was set aside, by name.
     pub set_aside: BTreeMap<String, Failure>,
+    /// The upgrade that each Subscription is denied for the sake of an operator elsewhere, by name.
+    pub held_back: BTreeMap<String, Stranding>,
 }
 
 /// Does at most about twice the work of `budget`, which is exhausted afterwards if it was not enough.
 pub fn settle(input: &Input, budget: &Budget) -> Settlement {
-    match set_aside_conflicts(input.clone(), budget) {
+    let mut input = input.clone();
+    let held_back = stranding::exclude(&mut input);
+
+    let settlement = match set_aside_conflicts(input.clone(), budget) {
         Ok(settlement) => settlement,
-        Err(exhausted) => set_aside_costly(input, budget, &exhausted.into()),
-    }
+        Err(exhausted) => set_aside_costly(&input, budget, &exhausted.into()),
+    };
+    Settlement { held_back, ..settlement }
 }
 
 /// Resolves again and again, until no conflict is left. All rounds share the budget.
@@ -28,7 +34,7 @@ fn set_aside_conflicts(mut input: Input, budget: &Budget) -> Result<Settlement, 
 
     loop {
         let failure = match resolve_within(&input, budget) {
-            Ok(choices) => return Ok(Settlement { choices, set_aside }),
+            Ok(choices) => return Ok(Settlement { choices, set_aside, ..Settlement::default() }),
             Err(failure) => failure,
         };
         budget.check()?;
@@ -39,7 +45,7 @@ fn set_aside_conflicts(mut input: Input, budget: &Budget) -> Result<Settlement, 
             for request in input.requests {
                 set_aside.entry(request.name).or_insert_with(|| failure.without_requests());
             }
-            return Ok(Settlement { choices: Vec::new(), set_aside });
+            return Ok(Settlement { set_aside, ..Settlement::default() });
         }
 
         for name in names {

@@ -2,6 +2,7 @@
 
 mod budgets;
 mod fixtures;
+mod outsiders;
 
 use olm_api::Key;
 use olm_catalog::{Entry, Property, Version, property};

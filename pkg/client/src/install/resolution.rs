@@ -34,8 +34,7 @@ impl Session {
 
         let Catalogs { sources, precision } = self.catalogs_for(visible, package).await?;
 
-        let mut installed = newest_csvs(&csvs, existing);
-        installed.extend(extensions.iter().filter_map(|extension| Installed::of_extension(extension, namespace)));
+        let installed = newest_csvs(&csvs, existing);
 
         // The package may run without a Subscription, and then the new one carries on from that version.
         let running = installed.iter().find(|operator| operator.package == *package);

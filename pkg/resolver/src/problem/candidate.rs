@@ -1,15 +1,16 @@
-//! An operator that a namespace could hold: one that is installed, or a bundle that a catalog lists.
+//! An operator that a namespace could hold: one that is installed, one that serves it, or a bundle that a catalog lists.
 
 use std::sync::Arc;
 
 use olm_api::Key;
 use olm_catalog::{Bundle, Channel};
 
-use crate::{Input, Installed, Source, predicate::Facts};
+use crate::{Input, Installed, Outsider, Source, predicate::Facts};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Candidate<'a> {
     Installed(&'a Installed),
+    Serving(&'a Outsider),
     Listed { source: &'a Source, channel: &'a str, bundle: &'a Arc<Bundle> },
 }
 
@@ -38,6 +39,7 @@ impl<'a> Candidate<'a> {
     pub(super) fn identity(self) -> Identity<'a> {
         let name = match self {
             Self::Installed(operator) => &operator.name,
+            Self::Serving(provider) => &provider.operator.name,
             Self::Listed { bundle, .. } => &bundle.name,
         };
         Identity { catalog: self.catalog(), package: self.package(), name }
@@ -45,7 +47,7 @@ impl<'a> Candidate<'a> {
 
     pub(super) fn catalog(self) -> Option<&'a Key> {
         match self {
-            Self::Installed(_) => None,
+            Self::Installed(_) | Self::Serving(_) => None,
             Self::Listed { source, .. } => Some(&source.key),
         }
     }
@@ -61,6 +63,7 @@ impl<'a> Candidate<'a> {
     pub(super) fn facts(self) -> Facts<'a> {
         match self {
             Self::Installed(operator) => operator.facts(),
+            Self::Serving(provider) => provider.operator.facts(),
             Self::Listed { bundle, .. } => {
                 Facts { package: &bundle.package, version: Some(&bundle.version), properties: &bundle.properties }
             }

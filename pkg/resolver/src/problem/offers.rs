@@ -34,7 +34,7 @@ pub(super) fn charge(input: &Input, request: &Request, budget: &Budget) -> Resul
 }
 
 /// What a Subscription could move to, best first. For one that is installed, having no upgrade is no error.
-pub(super) fn find<'a>(
+pub(crate) fn find<'a>(
     input: &'a Input,
     request: &Request,
     current: Option<&Installed>,

@@ -1,7 +1,8 @@
 //! Finds the candidates that meet a dependency, in the order in which they are preferred.
 //!
-//! Installed operators come first. Then come the catalogs, as [`Problem::preferred_sources`] orders them. Within a
-//! catalog, default channels come before the others, and within a channel, the head comes first.
+//! Installed operators come first, and then those that serve the namespace. Then come the catalogs, as
+//! [`Problem::preferred_sources`] orders them. Within a catalog, default channels come before the others, and within a
+//! channel, the head comes first.
 
 use std::cmp::Reverse;
 
@@ -62,10 +63,12 @@ impl<'a> Problem<'a> {
         let mut providers = Vec::new();
 
         for (id, candidate) in self.candidates.iter().enumerate() {
-            // The installed operators come before all other candidates.
-            let Candidate::Installed(operator) = candidate else { break };
+            // The operators that run come before all other candidates.
+            if matches!(candidate, Candidate::Listed { .. }) {
+                break;
+            }
 
-            if self.tester.matches(predicate, operator.facts())? {
+            if self.tester.matches(predicate, candidate.facts())? {
                 providers.push(id);
             }
         }

@@ -13,7 +13,7 @@ use olm_policy::{
     plans::{Namespace, held::HeldPlans},
     subscriptions::next_plan,
 };
-use olm_resolver::{Choice, Installed};
+use olm_resolver::{Choice, Installed, Stranding};
 
 use super::{
     Context,
@@ -36,14 +36,16 @@ pub(super) struct Outcome {
     pub next: Next,
     /// Whether the catalogs were consulted, so that no upgrade can be due that is not planned.
     pub is_resolved: bool,
+    /// The upgrade that each Subscription is denied for the sake of an operator elsewhere, by name.
+    pub held_back: BTreeMap<String, Stranding>,
 }
 
 impl Outcome {
     /// There was nothing to resolve, or no way to.
-    const SKIPPED: Self = Self { next: Next::OnChange, is_resolved: false };
+    const SKIPPED: Self = Self { next: Next::OnChange, is_resolved: false, held_back: BTreeMap::new() };
 
     /// A resolution goes on in the background, and wakes the namespace when it ends.
-    pub const SOLVING: Self = Self { next: Next::OnChange, is_resolved: false };
+    pub const SOLVING: Self = Self::SKIPPED;
 }
 
 /// When to look at the namespace again.
@@ -109,12 +111,16 @@ pub(super) async fn advance(
     // What a catalog that is still loading might mend is not yet a failure, nor yet mended.
     if !round.is_loading() || !bundles.is_empty() {
         show_causes(namespace, &round.conditions);
+
+        for subscription in &mut namespace.subscriptions {
+            subscription.status.cause = round.causes.get(&subscription.metadata.name).cloned();
+        }
     }
 
     let awaits_catalog =
         |subscription: &Subscription| context.catalogs.state(&subscription.spec.catalog()).is_loading();
     let is_resolved = !round.is_loading() || !namespace.subscriptions.iter().any(awaits_catalog);
-    Ok(Outcome { next, is_resolved })
+    Ok(Outcome { next, is_resolved, held_back: round.held_back })
 }
 
 /// Whether every Subscription waits for a plan, and no plan is held.

@@ -8,32 +8,37 @@ use std::{
 
 use anyhow::Result;
 use olm_api::{
-    ClusterExtension, Condition, Key, OperatorGroup, Subscription,
+    Cause, ClusterExtension, Condition, Csv, Key, OperatorGroup, Subscription,
+    cause::CauseReason,
+    labels,
     subscription::{ConditionType, Reason},
 };
 use olm_policy::{
+    census::Census,
     plans::Namespace,
+    providers, resolution,
     subscriptions::hold::{self, Surroundings, Unread},
 };
-use olm_resolver::{Budget, Choice, Input, Installed, Request, Settlement, Source};
+use olm_resolver::{Budget, Choice, Input, Settlement, Source, Stranding};
 use olm_runtime::Queue;
 
 use super::{Context, namespace_key};
 use crate::{
-    cluster::yields,
+    cluster::{Subscriptions, yields},
     content::Catalogs,
     metrics::{self, Resolution},
     solver::Solver,
 };
-
-/// The annotation by which an OperatorGroup hides the global catalogs from its namespace.
-const HIDE_GLOBAL_CATALOGS: &str = "olm.operatorframework.io/exclude-global-namespace-resolution";
 
 #[derive(Default)]
 pub(super) struct Round {
     pub input: Input,
     /// Why each Subscription was set aside, by name, where that is worth saying.
     pub conditions: BTreeMap<String, Condition>,
+    /// Why the resolver found nothing for a Subscription, by name, with its advice apart.
+    pub causes: BTreeMap<String, Cause>,
+    /// The upgrade that each Subscription is denied for the sake of an operator elsewhere, by name.
+    pub held_back: BTreeMap<String, Stranding>,
     /// The Subscriptions that are set aside for the moment. The round says nothing of what they should get.
     pub undecided: BTreeSet<String>,
     /// The visible catalogs that have no content.
@@ -43,18 +48,13 @@ pub(super) struct Round {
 impl Round {
     /// The round in which every Subscription that nothing holds is free to move.
     pub fn new(context: &Context, namespace: &Namespace, group: &OperatorGroup) -> Self {
-        let extensions = context.extensions.all();
+        let census = surrounding_operators(context, group);
 
-        let mut round = Self::default();
-        round.input.namespace.clone_from(&namespace.name);
-
+        let mut round = Self { input: resolution::input(namespace, group, &census), ..Self::default() };
         round.add_catalogs(&context.catalogs, group);
-        round.add_csvs(namespace);
-        round.add_extensions(namespace, &extensions);
 
         for subscription in &namespace.subscriptions {
-            round.add_request(namespace, subscription);
-            round.set_aside_if_held(context, namespace, subscription, &extensions);
+            round.set_aside_if_held(context, namespace, subscription, &census.extensions);
         }
         round
     }
@@ -63,7 +63,7 @@ impl Round {
         let namespace = &group.metadata.namespace;
 
         let mut visible = catalogs.visible(namespace);
-        if group.metadata.annotation(HIDE_GLOBAL_CATALOGS) == "true" {
+        if resolution::hides_global_catalogs(group) {
             visible.retain(|source| source.metadata.namespace == *namespace);
         }
 
@@ -83,49 +83,6 @@ impl Round {
                 self.unread_catalogs.insert(key, Unread::Loading);
             }
         }
-    }
-
-    fn add_csvs(&mut self, namespace: &Namespace) {
-        for csv in &namespace.csvs {
-            // A CSV on its way out gives its place to its successor.
-            if namespace.has_successor(csv) {
-                continue;
-            }
-
-            let mut subscriptions = namespace.subscriptions.iter();
-            let owner = subscriptions.find(|owner| owner.status.installed_csv.as_ref() == Some(&csv.metadata.name));
-            self.input.installed.push(Installed::of(csv, owner.map(|owner| owner.spec.name.as_str())));
-        }
-    }
-
-    /// A ClusterExtension that serves the namespace meets dependencies as a CSV does.
-    fn add_extensions(&mut self, namespace: &Namespace, extensions: &[Arc<ClusterExtension>]) {
-        for extension in extensions {
-            let is_subscribed = namespace.subscriptions.iter().any(|subscription| {
-                subscription.spec.name == extension.package() && subscription.status.current_csv.is_some()
-            });
-            if is_subscribed || extension.hands_over() || extension.metadata.is_deleting() {
-                continue;
-            }
-
-            if let Some(provider) = Installed::of_extension(extension, &namespace.name)
-                && self.input.installed.iter().all(|installed| installed.package != provider.package)
-            {
-                self.input.installed.push(provider);
-            }
-        }
-    }
-
-    fn add_request(&mut self, namespace: &Namespace, subscription: &Subscription) {
-        // A rejected version must not come back as the starting version, or as a dependency.
-        self.input.excluded.extend(subscription.rejected_csvs().cloned());
-
-        // A CSV that has a successor is not among the installed, so no request can start from it.
-        let installed = namespace.installed_csv(subscription);
-        if installed.is_some_and(|csv| namespace.has_successor(csv)) {
-            return;
-        }
-        self.input.requests.push(Request::of(subscription, installed.map(|csv| csv.metadata.name.clone())));
     }
 
     fn set_aside_if_held(
@@ -162,14 +119,7 @@ impl Round {
 
     /// Rules out versions that failed or are held. With `onFailure`, what follows them can be taken in their place.
     pub fn pass_over(&mut self, subscription: &Subscription, versions: &[String]) {
-        self.input.excluded.extend(versions.iter().cloned());
-
-        let request = self.input.requests.iter_mut().find(|request| request.name == subscription.metadata.name);
-        if let Some(request) = request
-            && subscription.spec.has_failure_policy()
-        {
-            request.failed.extend_from_slice(versions);
-        }
+        resolution::pass_over(&mut self.input, subscription, versions);
     }
 
     /// Rules out every version of a package that is not installed yet.
@@ -209,7 +159,12 @@ impl Round {
             return Ok(None);
         };
 
+        self.held_back.extend(settlement.held_back);
+
         for (name, failure) in settlement.set_aside {
+            let cause = Cause { reason: CauseReason::Unresolvable, message: failure.cause, hint: failure.hint };
+            self.causes.insert(name.clone(), cause);
+
             let reason = match failure.reason {
                 olm_resolver::Reason::Unsatisfiable => Reason::ConstraintsNotSatisfiable,
                 olm_resolver::Reason::OverBudget => {
@@ -220,6 +175,63 @@ impl Round {
             self.set_aside(&name, Some(Condition::new(ConditionType::ResolutionFailed, true, reason, failure.message)));
         }
         Ok(Some(settlement.choices))
+    }
+}
+
+/// The operators that may serve a group's namespace, or be served by its operators.
+fn surrounding_operators(context: &Context, group: &OperatorGroup) -> Census {
+    let csvs = if group.is_global() {
+        context.csvs.all()
+    } else {
+        let namespaces = linked_namespaces(context, group);
+        namespaces.iter().flat_map(|namespace| context.csvs.operators(namespace)).collect()
+    };
+
+    Census { csvs, extensions: context.extensions.all() }
+}
+
+/// The other namespaces that a group serves by name, or whose groups serve its own.
+fn linked_namespaces(context: &Context, group: &OperatorGroup) -> BTreeSet<String> {
+    let serving = context.groups.targeting(&group.metadata.namespace);
+
+    let mut namespaces: BTreeSet<String> = serving.iter().map(|other| other.metadata.namespace.clone()).collect();
+    namespaces.extend(group.status.namespaces.iter().filter(|name| !name.is_empty()).cloned());
+    namespaces.remove(&group.metadata.namespace);
+    namespaces
+}
+
+/// A CSV can meet a dependency in the namespaces that it serves, and hold back an upgrade in those that serve its own.
+pub(super) fn watch_other_namespaces(context: &Context) {
+    let queue = context.queue.clone();
+    let subscriptions = context.subscriptions.clone();
+    let groups = context.groups.clone();
+
+    context.csvs.on_change(move |change| {
+        if let (Some(old), Some(new)) = (change.old, change.new)
+            && !providers::changes_others(old, new)
+        {
+            return;
+        }
+
+        let mut namespaces = BTreeSet::new();
+        for csv in change.objects() {
+            namespaces.extend(served_namespaces(csv, &subscriptions));
+
+            let serving = groups.targeting(&csv.metadata.namespace);
+            namespaces.extend(serving.iter().map(|group| group.metadata.namespace.clone()));
+        }
+        for namespace in namespaces {
+            queue.add(namespace_key(&namespace), change.priority());
+        }
+    });
+}
+
+/// For a CSV that serves all namespaces, these are the ones that have a Subscription.
+fn served_namespaces(csv: &Csv, subscriptions: &Subscriptions) -> Vec<String> {
+    match csv.metadata.annotations.get(labels::TARGETS).map(String::as_str) {
+        None => Vec::new(),
+        Some("") => subscriptions.keys().into_iter().map(|key| key.namespace).collect(),
+        Some(targets) => targets.split(',').map(String::from).collect(),
     }
 }
 
