@@ -25,7 +25,7 @@ pub use phase::{InstallOutcome, Observed, Step, after_install, next_step};
 pub use prerequisites::{Prerequisites, after_prerequisites, has_precedence};
 pub use progress::{NextPhase, Progress};
 pub use retirement::{Retirement, after_retirement_check, is_retiring};
-pub use trouble::Trouble;
+pub use trouble::{Trouble, Wait};
 
 #[cfg(test)]
 mod samples {

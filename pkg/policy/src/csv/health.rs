@@ -3,9 +3,12 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use olm_api::csv::{Phase, Reason, Status};
+use olm_api::{
+    Cause,
+    csv::{Phase, Reason, Status},
+};
 
-use super::{NextPhase, progress::time_in_phase, trouble::with_cause};
+use super::{NextPhase, progress::time_in_phase};
 
 /// How long a CSV may be `Installing`.
 const INSTALL_TIMEOUT: Duration = Duration::from_secs(300);
@@ -34,7 +37,7 @@ pub enum Problem {
         name: String,
         waiting_for: String,
         /// Why its pods do not run, if that is known.
-        cause: Option<String>,
+        cause: Option<Cause>,
         is_past_deadline: bool,
     },
     ApiServiceUnavailable,
@@ -47,16 +50,15 @@ impl Problem {
             Self::DeploymentChanged { name } => format!("installing: deployment {name} changed"),
             Self::DeploymentDropped => "installing: a deployment was removed".into(),
             Self::DeploymentNotReady { name, waiting_for, .. } => {
-                let message = format!("installing: waiting for deployment {name} to become ready: {waiting_for}");
-                with_cause(&message, self.cause())
+                format!("installing: waiting for deployment {name} to become ready: {waiting_for}")
             }
             Self::ApiServiceUnavailable => "apiServices not installed".into(),
         }
     }
 
-    fn cause(&self) -> Option<&str> {
+    fn cause(&self) -> Option<&Cause> {
         match self {
-            Self::DeploymentNotReady { cause, .. } => cause.as_deref(),
+            Self::DeploymentNotReady { cause, .. } => cause.as_ref(),
             _ => None,
         }
     }
@@ -83,9 +85,9 @@ pub fn after_health_check(status: &Status, health: &Health, now: Timestamp) -> N
         }
         Health::Unhealthy(problem) if status.phase == Some(Phase::Succeeded) => {
             let phase = if problem.is_change() { Phase::InstallReady } else { Phase::Failed };
-            NextPhase::new(phase, Reason::ComponentUnhealthy, problem.message())
+            NextPhase::new(phase, Reason::ComponentUnhealthy, problem.message()).because_of(problem.cause())
         }
-        Health::Unhealthy(problem) => while_not_yet_healthy(status, problem, now),
+        Health::Unhealthy(problem) => while_not_yet_healthy(status, problem, now).because_of(problem.cause()),
     }
 }
 
@@ -99,8 +101,7 @@ fn while_not_yet_healthy(status: &Status, problem: &Problem, now: Timestamp) -> 
     let has_timed_out =
         status.reason == Some(Reason::InstallCheckFailed) || time_until_timeout(status, now) == Some(Duration::ZERO);
     if has_timed_out && !problem.needs_install() {
-        let message = with_cause("install timeout", problem.cause());
-        return NextPhase::new(Phase::Failed, Reason::InstallCheckFailed, message);
+        return NextPhase::new(Phase::Failed, Reason::InstallCheckFailed, "install timeout");
     }
 
     if status.phase == Some(Phase::Installing) {
@@ -141,7 +142,7 @@ mod tests {
     }
 
     fn not_ready(is_past_deadline: bool) -> Problem {
-        let cause = Some("no image".into());
+        let cause = Some(Cause::new(olm_api::CauseReason::ImageNotPulled, "no image"));
         Problem::DeploymentNotReady { name: "web".into(), waiting_for: "a pod".into(), cause, is_past_deadline }
     }
 
@@ -189,7 +190,8 @@ mod tests {
 
         for (row, (status, problem, phase, reason, message)) in cases.into_iter().enumerate() {
             let next = after_health_check(status, &Health::Unhealthy(problem.clone()), now());
-            assert_eq!(next, NextPhase::new(phase, reason, message), "row {row}");
+            let expected = NextPhase { cause: problem.cause().cloned(), ..NextPhase::new(phase, reason, message) };
+            assert_eq!(next, expected, "row {row}");
         }
     }
 

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use olm_api::{
+    Cause,
     csv::{Phase, Reason, Status, Transition},
     time,
 };
@@ -18,11 +19,22 @@ pub struct NextPhase {
     pub phase: Phase,
     pub reason: Reason,
     pub message: String,
+    /// Why the operator's pods do not run, if that is known.
+    pub cause: Option<Cause>,
 }
 
 impl NextPhase {
     pub fn new(phase: Phase, reason: Reason, message: impl Into<String>) -> Self {
-        Self { phase, reason, message: message.into() }
+        Self { phase, reason, message: message.into(), cause: None }
+    }
+
+    /// Adds a cause. The message repeats it for people who read nothing else, as in `kubectl get events`.
+    pub(super) fn because_of(self, cause: Option<&Cause>) -> Self {
+        let Some(cause) = cause else { return self };
+
+        let message = format!("{}; cause: {}", self.message, cause.message);
+        let cause = Cause { message: format!("{:.MAX_MESSAGE_CHARS$}", cause.message), ..cause.clone() };
+        Self { message, cause: Some(cause), ..self }
     }
 }
 
@@ -42,6 +54,9 @@ impl Progress {
     pub fn enter(&mut self, next: NextPhase, now: Timestamp) -> bool {
         let status = &mut self.status;
         let message = format!("{:.MAX_MESSAGE_CHARS$}", next.message);
+
+        // The message changes whenever the cause does, so the cause alone is never news.
+        status.cause = next.cause;
 
         let is_new_phase = status.phase.as_ref() != Some(&next.phase);
         let is_new_reason = status.reason.as_ref() != Some(&next.reason);
@@ -152,6 +167,19 @@ mod tests {
             assert_eq!(progress.status.last_transition_time, Some(at(transitioned)), "{case}");
             assert_eq!(progress.status.conditions.len(), history, "{case}");
         }
+    }
+
+    #[test]
+    fn a_cause_lasts_only_as_long_as_it_is_given() {
+        let cause = Cause::new(olm_api::CauseReason::Crashing, "it exited");
+        let mut progress = Progress::new(&stored());
+
+        progress.enter(failed("timeout").because_of(Some(&cause)), at(2));
+        assert_eq!(progress.status.message, "timeout; cause: it exited");
+        assert_eq!(progress.status.cause, Some(cause));
+
+        progress.enter(pending(), at(3));
+        assert_eq!(progress.status.cause, None);
     }
 
     #[test]

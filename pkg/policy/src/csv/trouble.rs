@@ -1,79 +1,160 @@
-//! Whether a CSV's status says that its operator is in trouble.
+//! What a CSV's status says of an operator that does not run: whether it is in trouble, or what it waits for.
 //!
-//! A CSV whose pods cannot start stays `Installing` for five minutes, as under upstream OLM, but a Subscription and the
-//! client should know at once. The status has no field for that, and an annotation would restart the pods, so the cause
-//! is stored at the end of the message. That makes its form a stored format. Only this file writes or parses it.
+//! A CSV whose pods cannot start stays `Installing` for five minutes, as under upstream OLM. Its `status.cause` lets a
+//! Subscription and the client know at once.
 
-use olm_api::csv::{Phase, Reason, Status};
-
-const CAUSE_SEPARATOR: &str = "; cause: ";
+use olm_api::{
+    Cause,
+    csv::{Phase, Reason, Requirement, RequirementStatus, Status},
+};
 
 /// Why an operator will not come up without help.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Trouble<'a> {
     /// Its pods do not run, for a known cause such as an image that cannot be pulled. The CSV may not have failed yet.
-    PodsDoNotRun { cause: &'a str },
+    PodsDoNotRun(&'a Cause),
     /// The CSV has failed for any other reason.
     Failed,
 }
 
 impl<'a> Trouble<'a> {
     pub fn of(status: &'a Status) -> Option<Self> {
-        if is_about_health(status)
-            && let Some((_, cause)) = status.message.split_once(CAUSE_SEPARATOR)
-        {
-            return Some(Self::PodsDoNotRun { cause });
+        match &status.cause {
+            Some(cause) => Some(Self::PodsDoNotRun(cause)),
+            None if status.phase == Some(Phase::Failed) => Some(Self::Failed),
+            None => None,
         }
-
-        if status.phase == Some(Phase::Failed) { Some(Self::Failed) } else { None }
     }
 }
 
-/// Whether a health check wrote the message. Other messages can hold any text, such as an operator's own words.
-fn is_about_health(status: &Status) -> bool {
-    matches!(
-        status.reason,
-        Some(Reason::InstallWaiting | Reason::InstallCheckFailed | Reason::ComponentUnhealthy | Reason::NeedsReinstall)
-    )
+/// What keeps a CSV `Pending`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Wait {
+    /// This many CRDs have been created, and the API server is about to serve them.
+    CrdsToBeEstablished(usize),
+    /// Each entry names a requirement, and says what is wrong with it.
+    UnmetRequirements(Vec<String>),
+    /// The version before it reports that it is not upgradeable, in these words.
+    NotUpgradeable(String),
 }
 
-/// The message that stores why a CSV's pods do not run, if that is known.
-pub(super) fn with_cause(message: &str, cause: Option<&str>) -> String {
-    match cause {
-        Some(cause) => format!("{message}{CAUSE_SEPARATOR}{cause}"),
-        None => message.to_owned(),
+/// How many unmet requirements a message names. The CSV's status has them all.
+const NAMED_REQUIREMENTS: usize = 3;
+
+impl Wait {
+    pub fn of(status: &Status) -> Option<Self> {
+        if status.phase != Some(Phase::Pending) {
+            return None;
+        }
+
+        match status.reason {
+            Some(Reason::OperatorConditionNotUpgradeable) => Some(Self::NotUpgradeable(status.message.clone())),
+            Some(Reason::RequirementsNotMet) => Self::for_requirements(&status.requirement_status),
+            _ => None,
+        }
+    }
+
+    fn for_requirements(requirements: &[Requirement]) -> Option<Self> {
+        let unmet = requirements.iter().filter(|requirement| !requirement.is_met());
+        let (establishing, lacking): (Vec<_>, Vec<_>) =
+            unmet.partition(|requirement| requirement.status == RequirementStatus::PresentNotAvailable);
+
+        if !lacking.is_empty() {
+            Some(Self::UnmetRequirements(lacking.into_iter().map(describe).collect()))
+        } else if !establishing.is_empty() {
+            Some(Self::CrdsToBeEstablished(establishing.len()))
+        } else {
+            None
+        }
+    }
+
+    /// Whether it is part of every install, and ends by itself.
+    pub fn is_normal(&self) -> bool {
+        matches!(self, Self::CrdsToBeEstablished(_))
+    }
+
+    pub fn reason(&self) -> Reason {
+        match self {
+            Self::CrdsToBeEstablished(_) | Self::UnmetRequirements(_) => Reason::RequirementsNotMet,
+            Self::NotUpgradeable(_) => Reason::OperatorConditionNotUpgradeable,
+        }
+    }
+
+    pub fn message(&self) -> String {
+        match self {
+            Self::CrdsToBeEstablished(1) => "waiting for 1 CRD to be established".into(),
+            Self::CrdsToBeEstablished(count) => format!("waiting for {count} CRDs to be established"),
+            Self::UnmetRequirements(unmet) if unmet.len() > NAMED_REQUIREMENTS => {
+                let named = unmet[..NAMED_REQUIREMENTS].join("; ");
+                format!("it needs {named}; and {} more", unmet.len() - NAMED_REQUIREMENTS)
+            }
+            Self::UnmetRequirements(unmet) => format!("it needs {}", unmet.join("; ")),
+            Self::NotUpgradeable(message) => message.clone(),
+        }
+    }
+}
+
+fn describe(requirement: &Requirement) -> String {
+    let Requirement { group, version, kind, name, status, message, .. } = requirement;
+    let detail = if message.is_empty() { status.as_str() } else { message };
+
+    // A native API is a kind, and not an object with a name.
+    if name.is_empty() {
+        format!("the API {kind} of {} ({detail})", format!("{group}/{version}").trim_start_matches('/'))
+    } else {
+        format!("{kind} {name} ({detail})")
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use olm_api::{CauseReason, json};
+    use serde_json::{Value, json};
+
     use super::*;
 
     #[test]
-    fn a_stored_status_says_what_the_trouble_is() {
-        let no_image = Some(Trouble::PodsDoNotRun { cause: "no image" });
+    fn the_cause_and_the_phase_say_what_the_trouble_is_and_the_message_does_not() {
+        let no_image = Cause::new(CauseReason::ImageNotPulled, "no image");
         let cases = [
-            (Phase::Installing, Reason::InstallWaiting, "installing: waiting", None),
-            (Phase::Installing, Reason::InstallWaiting, "installing: waiting; cause: no image", no_image),
-            (Phase::Pending, Reason::NeedsReinstall, "installing: waiting; cause: no image", no_image),
-            (Phase::Failed, Reason::ComponentUnhealthy, "installing: waiting; cause: no image", no_image),
-            (Phase::Failed, Reason::InstallCheckFailed, "install timeout; cause: no image", no_image),
-            (Phase::Failed, Reason::InstallCheckFailed, "install timeout", Some(Trouble::Failed)),
-            (Phase::Failed, Reason::InstallComponentFailed, "denied; cause: a policy", Some(Trouble::Failed)),
-            (Phase::Pending, Reason::OperatorConditionNotUpgradeable, "busy; cause: a migration", None),
-            (Phase::Succeeded, Reason::InstallSucceeded, "install strategy completed with no errors", None),
+            (json!({"phase": "Installing"}), None),
+            (json!({"phase": "Installing", "reason": "InstallWaiting", "message": "waiting; cause: no image"}), None),
+            (json!({"phase": "Installing", "cause": no_image}), Some(Trouble::PodsDoNotRun(&no_image))),
+            (json!({"phase": "Failed", "cause": no_image}), Some(Trouble::PodsDoNotRun(&no_image))),
+            (json!({"phase": "Failed"}), Some(Trouble::Failed)),
+            (json!({"phase": "Succeeded"}), None),
         ];
 
-        for (phase, reason, message, expected) in cases {
-            let status =
-                Status { phase: Some(phase), reason: Some(reason), message: message.into(), ..Status::default() };
-            assert_eq!(Trouble::of(&status), expected, "{status:?}");
+        for (status, expected) in cases {
+            assert_eq!(Trouble::of(&json::decode(&status).unwrap()), expected, "{status}");
         }
     }
 
+    fn crd(name: &str, status: &str) -> Value {
+        json!({"kind": "CRD", "name": name, "status": status})
+    }
+
     #[test]
-    fn a_cause_is_stored_as_earlier_releases_stored_it() {
-        assert_eq!(with_cause("install timeout", Some("no image")), "install timeout; cause: no image");
-        assert_eq!(with_cause("install timeout", None), "install timeout");
+    fn a_pending_csv_names_what_it_lacks_and_only_counts_what_is_on_its_way() {
+        let new = || crd("new", "PresentNotAvailable");
+        let native = json!({"group": "", "version": "v2", "kind": "Pod", "status": "NotPresent", "message": "absent"});
+        let cases = [
+            (json!([crd("here", "Present")]), None),
+            (json!([new()]), Some("waiting for 1 CRD to be established")),
+            (json!([new(), new()]), Some("waiting for 2 CRDs to be established")),
+            (json!([new(), crd("gone", "NotPresent")]), Some("it needs CRD gone (NotPresent)")),
+            (json!([native]), Some("it needs the API Pod of v2 (absent)")),
+            (
+                json!(["a", "b", "c", "d"].map(|name| crd(name, "NotPresent"))),
+                Some("it needs CRD a (NotPresent); CRD b (NotPresent); CRD c (NotPresent); and 1 more"),
+            ),
+        ];
+
+        for (requirements, expected) in cases {
+            let status = json!({"phase": "Pending", "reason": "RequirementsNotMet", "requirementStatus": requirements});
+            let wait = Wait::of(&json::decode(&status).unwrap());
+
+            assert_eq!(wait.map(|wait| wait.message()).as_deref(), expected, "{status}");
+        }
     }
 }

@@ -13,16 +13,28 @@ pub fn needs_review(plan: &InstallPlan, subscriptions: &[Arc<Subscription>]) -> 
     plan.status.plan.iter().all(is_untouched) && subscriptions.iter().any(|subscription| is_for(plan, subscription))
 }
 
-/// Whether a Subscription is waiting for this plan, and none of the plan's owners is Manual any more.
-pub fn has_become_automatic(namespace: &Namespace, plan: &InstallPlan) -> bool {
+/// Which Subscriptions have a say in whether a plan needs approval.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Say {
+    WholeNamespace,
+    /// Plans are independent, so only those that the plan was made for.
+    Owners,
+}
+
+/// Whether a Subscription is waiting for this plan, and none that has a say in it is Manual any more.
+pub fn has_become_automatic(namespace: &Namespace, plan: &InstallPlan, say: Say) -> bool {
     let subscriptions = &namespace.subscriptions;
+    let has_say =
+        |subscription: &Subscription| say == Say::WholeNamespace || plan.metadata.is_owned_by(&subscription.metadata);
 
     let is_awaited = subscriptions.iter().any(|subscription| namespace.is_plan_of(subscription, plan));
-    let has_manual_owner = subscriptions
-        .iter()
-        .any(|subscription| subscription.spec.is_manual() && plan.metadata.is_owned_by(&subscription.metadata));
+    let is_manual = subscriptions.iter().any(|subscription| subscription.spec.is_manual() && has_say(subscription));
 
-    is_awaited && !has_manual_owner
+    // To delete a Subscription is not to approve its upgrade. Such a plan is withdrawn once the catalogs can be read.
+    let exists = |uid: &String| subscriptions.iter().any(|subscription| subscription.metadata.uid == *uid);
+    let moves_only_subscribed = plan.csvs_by_subscription().keys().all(exists);
+
+    is_awaited && !is_manual && moves_only_subscribed
 }
 
 /// Whether dependencies link the chosen bundles to a version that is being rolled back. Whether they can do with the
@@ -53,21 +65,26 @@ mod tests {
     use crate::plans::samples::{chosen, namespace, two_pending_upgrades, with_db, with_plan};
 
     #[test]
-    fn a_plan_becomes_automatic_when_its_owners_do() {
+    fn a_plan_becomes_automatic_when_all_that_have_a_say_do() {
         let owned_by_db = with_plan(json!({"metadata": {"ownerReferences": [{"uid": "db"}]}}));
         let manual = json!({"spec": {"installPlanApproval": "Manual"}});
         let moved_on = json!({"status": {"installPlanRef": {"name": "later"}}});
+        let moves_deleted = json!({"metadata": {"annotations": {labels::SUBSCRIPTIONS: r#"{"gone": "gone.2"}"#}}});
 
+        // Each case gives the answer for a plan of the whole namespace, and for an independent one.
         let cases = [
-            (json!({}), true),
-            (json!({"subscriptions": {"app": manual}}), true),
-            (json!({"subscriptions": {"db": manual}}), false),
-            (json!({"subscriptions": {"app": moved_on, "db": moved_on}}), false),
+            (json!({}), [true, true]),
+            (json!({"subscriptions": {"web": manual}}), [false, true]),
+            (json!({"subscriptions": {"db": manual}}), [false, false]),
+            (json!({"subscriptions": {"app": moved_on, "db": moved_on}}), [false, false]),
+            (with_plan(moves_deleted), [false, false]),
         ];
 
         for (change, expected) in cases {
             let namespace = namespace(&[&two_pending_upgrades(), &owned_by_db, &change]);
-            assert_eq!(has_become_automatic(&namespace, &namespace.plans[0]), expected, "{change}");
+            let answer = |say| has_become_automatic(&namespace, &namespace.plans[0], say);
+
+            assert_eq!([Say::WholeNamespace, Say::Owners].map(answer), expected, "{change}");
         }
     }
 

@@ -2,8 +2,10 @@
 //!
 //! Each function gives the one condition of its topic that is true, or `None` if there is nothing to report.
 
+use std::collections::BTreeSet;
+
 use olm_api::{
-    Condition, Conditions, Subscription, field,
+    Cause, CauseReason, Condition, Conditions, Subscription, field,
     installplan::{self, Phase},
     subscription::{ConditionType, Reason},
 };
@@ -54,6 +56,33 @@ pub fn of_operator(namespace: &Namespace, subscription: &Subscription) -> Option
     Some(Condition::new(ConditionType::OperatorUnhealthy, true, field::text(&csv.status.reason), message))
 }
 
+/// `status.cause`, for a Subscription whose `ResolutionFailed` is up to date.
+pub fn cause_of_no_resolution(namespace: &Namespace, subscription: &Subscription) -> Option<Cause> {
+    let status = &subscription.status;
+    let failure = status.conditions.find(ConditionType::ResolutionFailed).filter(|failure| failure.is_true())?;
+
+    if namespace.group.is_none() {
+        return Some(Cause::new(CauseReason::NoOperatorGroup, &failure.message));
+    }
+
+    // The resolver gives its own, with advice that only it can work out.
+    let of_resolver = status.cause.clone().filter(|cause| cause.reason == CauseReason::Unresolvable);
+    if of_resolver.is_none() && failure.reason == Reason::ErrorPreventedResolution {
+        return Some(Cause::new(CauseReason::CatalogUnreadable, &failure.message));
+    }
+    of_resolver
+}
+
+/// `PinNotSatisfiable` for a pin that could be reached if no version were rejected.
+pub fn of_rejected_pin(subscription: &Subscription, pin: &str) -> Condition {
+    let rejected: BTreeSet<&str> = subscription.rejected_csvs().map(String::as_str).collect();
+    let verb = if rejected.len() == 1 { "is" } else { "are" };
+
+    let message =
+        format!("spec.version {pin} cannot be reached while {} {verb} rejected", Vec::from_iter(rejected).join(", "));
+    Condition::new(ConditionType::PinNotSatisfiable, true, Reason::VersionRejected, message)
+}
+
 /// Words the resolver's verdict on how `spec.version` stands to the installed CSV.
 pub fn of_pin(verdict: &Verdict, pin: &str, installed: &str) -> Option<Condition> {
     let unsatisfiable = ConditionType::PinNotSatisfiable;
@@ -86,6 +115,34 @@ mod tests {
 
     use super::*;
     use crate::plans::samples::{finished_upgrade, held, in_phase, namespace, with_db, with_plan};
+
+    #[test]
+    fn a_failed_resolution_has_a_typed_cause() {
+        let failed = |reason: &str| {
+            with_db(
+                json!({"status": {"conditions": [{"type": "ResolutionFailed", "status": "True", "reason": reason}]}}),
+            )
+        };
+        let of_resolver = with_db(json!({"status": {"cause": {"reason": "Unresolvable"}}}));
+        let no_group = json!({"group": null});
+        let unchanged = json!({});
+
+        let cases = [
+            ([&unchanged, &of_resolver], None),
+            ([&failed("ErrorPreventedResolution"), &no_group], Some(CauseReason::NoOperatorGroup)),
+            ([&failed("ErrorPreventedResolution"), &unchanged], Some(CauseReason::CatalogUnreadable)),
+            ([&failed("ErrorPreventedResolution"), &of_resolver], Some(CauseReason::Unresolvable)),
+            ([&failed("ConstraintsNotSatisfiable"), &of_resolver], Some(CauseReason::Unresolvable)),
+            ([&failed("ConstraintsNotSatisfiable"), &unchanged], None),
+        ];
+
+        for ([first, second], expected) in cases {
+            let namespace = namespace(&[&finished_upgrade(), first, second]);
+            let cause = cause_of_no_resolution(&namespace, &namespace.subscriptions[0]);
+
+            assert_eq!(cause.map(|cause| cause.reason), expected, "{first} {second}");
+        }
+    }
 
     #[test]
     fn a_subscription_repeats_why_its_plan_is_not_complete() {

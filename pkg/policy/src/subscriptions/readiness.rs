@@ -3,14 +3,14 @@
 //! It sums up the Subscription's other conditions, so those must be set first. The gravest matter decides.
 
 use olm_api::{
-    Condition, Conditions, Csv, Readiness, Subscription, csv, field,
+    Condition, Conditions, Csv, Meta, Readiness, Subscription, csv, field,
     installplan::{self, Phase},
     subscription::{ConditionType, Reason},
 };
 use olm_catalog::{Range, lenient_version};
 
 use super::hold::{self, Record};
-use crate::plans::Namespace;
+use crate::{csv::Wait, plans::Namespace};
 
 /// A Subscription, with all that its readiness depends on.
 pub struct Observed<'a> {
@@ -26,7 +26,8 @@ pub struct Observed<'a> {
 /// The Subscription's readiness, or `None` to leave what its status says.
 pub fn judge(observed: &Observed) -> Option<Readiness> {
     let readiness = observed
-        .obstacle()
+        .refused_rollback()
+        .or_else(|| observed.obstacle())
         .or_else(|| observed.resolution_failure())
         .or_else(|| observed.passing_trouble())
         .or_else(|| observed.pending_plan())
@@ -60,28 +61,66 @@ impl Observed<'_> {
         csv.status.phase == Some(csv::Phase::Succeeded) && !self.namespace.has_predecessor(csv)
     }
 
-    /// The name of the installed CSV, if it is running, is within the pin and is not rejected.
+    /// The name of the installed CSV, if it is running, is within the pin and is not being rolled back.
     fn acceptable_csv(&self) -> Option<&str> {
         let csv = self.namespace.installed_csv(self.subscription)?;
         let name = &csv.metadata.name;
 
         let is_acceptable =
-            self.is_running(csv) && is_within_pin(self.subscription, csv) && !self.subscription.rejects(name);
+            self.is_running(csv) && is_within_pin(self.subscription, csv) && !self.subscription.is_rolling_back();
         if is_acceptable { Some(name) } else { None }
     }
 
-    fn installing(&self) -> Readiness {
+    /// A change that is going as it should.
+    fn under_way(&self) -> Readiness {
+        let installed = self.namespace.installed_csv(self.subscription);
+        let plan = self.namespace.plan_of(self.subscription);
+
+        let rejected = match installed {
+            Some(csv) if self.subscription.is_rolling_back() => Some(csv.metadata.name.as_str()),
+            _ => plan.and_then(|plan| plan.rolled_back_csv()).filter(|name| self.namespace.csv(name).is_some()),
+        };
+        if let Some(rejected) = rejected {
+            return Readiness::reconciling(Reason::RollingBack, format!("going back from {rejected}"));
+        }
+
         let current_csv = field::text(&self.subscription.status.current_csv);
         Readiness::reconciling(Reason::Installing, format!("installing {current_csv}"))
     }
 
+    /// What the new CSV lacks, now that its plan has created all that it could.
+    fn pending_csv(&self) -> Option<Readiness> {
+        let name = self.subscription.status.current_csv.as_ref()?;
+        let wait = Wait::of(&self.namespace.csv(name)?.status).filter(|wait| !wait.is_normal())?;
+
+        Some(Readiness::reconciling(wait.reason(), format!("{name} is pending: {}", wait.message())))
+    }
+
+    /// A rollback that cannot be done leaves the operator as it was, so it is grave only if that does not run.
+    fn refused_rollback(&self) -> Option<Readiness> {
+        let refusal = self.condition(ConditionType::RollbackRefused)?;
+
+        // With a plan, the Subscription is moving on to a later version, and that is what there is to say.
+        let status = &self.subscription.status;
+        if status.current_csv != status.installed_csv {
+            return None;
+        }
+
+        if let Some(name) = self.acceptable_csv() {
+            let message = format!("{name} is running, and cannot be rolled back: {}", refusal.message);
+            return Some(Readiness::ready(Reason::RollbackRefused, message));
+        }
+
+        // The revision controller goes on looking for a missing record.
+        Some(if refusal.reason == Reason::NoRecord { reconciling(refusal) } else { stalled(refusal) })
+    }
+
     /// What keeps the Subscription from the version that it is meant to have.
     fn obstacle(&self) -> Option<Readiness> {
-        if let Some(refusal) = self.condition(ConditionType::RollbackRefused) {
-            // The revision controller goes on looking for a missing record.
-            return Some(if refusal.reason == Reason::NoRecord { reconciling(refusal) } else { stalled(refusal) });
-        }
-        if let Some(pin) = self.condition(ConditionType::PinNotSatisfiable) {
+        // A pin that only a rejection is in the way of is reported once the rollback is over.
+        if let Some(pin) = self.condition(ConditionType::PinNotSatisfiable)
+            && pin.reason != Reason::VersionRejected
+        {
             return Some(stalled(pin));
         }
         if let Some(failure) = self.condition(ConditionType::InstallPlanFailed) {
@@ -95,6 +134,9 @@ impl Observed<'_> {
 
     fn resolution_failure(&self) -> Option<Readiness> {
         let failure = self.condition(ConditionType::ResolutionFailed)?;
+        if self.rejected_pin().is_some() {
+            return None;
+        }
 
         // A catalog that is missing may only be yet to be applied.
         if failure.reason == Reason::ConstraintsNotSatisfiable && self.has_catalog {
@@ -119,11 +161,12 @@ impl Observed<'_> {
     }
 
     fn pending_plan(&self) -> Option<Readiness> {
-        self.condition(ConditionType::InstallPlanPending)?;
+        let pending = self.condition(ConditionType::InstallPlanPending)?;
         let plan = self.namespace.plan_of(self.subscription)?;
 
         if plan.status.phase != Some(Phase::RequiresApproval) || plan.spec.approved {
-            return Some(self.installing());
+            // A plan that runs has a message only while it is held up.
+            return Some(if pending.message.is_empty() { self.under_way() } else { reconciling(pending) });
         }
 
         let current_csv = field::text(&self.subscription.status.current_csv);
@@ -145,11 +188,18 @@ impl Observed<'_> {
         let name = &csv.metadata.name;
 
         if !self.is_running(csv) || status.current_csv != status.installed_csv {
-            return Some(self.installing());
+            return Some(self.pending_csv().unwrap_or_else(|| self.under_way()));
+        }
+        if self.subscription.is_rolling_back() {
+            return Some(self.under_way());
         }
         if status.trial_csv == status.installed_csv {
             let message = format!("{name} must stay available for its stability period");
             return Some(Readiness::reconciling(Reason::Stabilizing, message));
+        }
+
+        if let Some(pin) = self.rejected_pin() {
+            return Some(self.rolled_back(name, self.condition(ConditionType::RolledBack).unwrap_or(pin)));
         }
 
         let is_held = hold::for_rollback(self.namespace, self.subscription, self.record).is_some();
@@ -161,10 +211,21 @@ impl Observed<'_> {
         }
 
         if let Some(rollback) = self.condition(ConditionType::RolledBack) {
-            let message = format!("{name} is running, because {}", rollback.message);
-            return Some(Readiness::stalled(Reason::RolledBack, message));
+            return Some(self.rolled_back(name, rollback));
         }
         Some(Readiness::ready(Reason::Installed, format!("{name} is running")))
+    }
+
+    /// `PinNotSatisfiable`, if nothing but a rejection keeps the Subscription from its pin.
+    fn rejected_pin(&self) -> Option<&Condition> {
+        self.condition(ConditionType::PinNotSatisfiable).filter(|pin| pin.reason == Reason::VersionRejected)
+    }
+
+    fn rolled_back(&self, running: &str, why: &Condition) -> Readiness {
+        let Meta { name, namespace, .. } = &self.subscription.metadata;
+
+        let retry = format!("`kubectl olm upgrade {name} -n {namespace} --retry` tries that version again");
+        Readiness::stalled(Reason::RolledBack, format!("{running} is running, because {}; {retry}", why.message))
     }
 }
 

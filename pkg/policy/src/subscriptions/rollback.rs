@@ -2,10 +2,11 @@
 //!
 //! A version is rejected by an admin, in the spec, or by a failed [trial](super::trial), in the status.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
+use jiff::Timestamp;
 use olm_api::{
-    Condition, Csv, Key, Subscription,
+    Condition, ConditionStatus, Conditions, Csv, Key, Subscription,
     builtin::Crd,
     field, labels,
     subscription::{ConditionType, Reason},
@@ -90,6 +91,32 @@ impl Refusal {
     }
 }
 
+/// How long the bundle to go back to is looked for before the rollback counts as refused.
+const SEARCH_PERIOD: Duration = Duration::from_secs(60);
+
+/// A search for the bundle to go back to, which a Subscription that kept no records must make first.
+#[derive(Debug, PartialEq)]
+pub struct Search {
+    /// `RollbackRefused`, as `Unknown`. Its transition time says when the search began.
+    pub condition: Condition,
+    pub time_left: Duration,
+}
+
+/// The search that a missing record sets off, or `None` once it has taken too long.
+pub fn search(subscription: &Subscription, target: &str, now: Timestamp) -> Option<Search> {
+    let began = match subscription.status.conditions.find(ConditionType::RollbackRefused) {
+        Some(earlier) if earlier.is_true() && earlier.reason == Reason::NoRecord => return None,
+        Some(earlier) if earlier.status == ConditionStatus::Unknown => earlier.transitioned_at().unwrap_or(now),
+        _ => now,
+    };
+    let time_left = SEARCH_PERIOD.checked_sub(now.duration_since(began).unsigned_abs())?;
+
+    let message = format!("fetching {target}, to go back to it");
+    let condition =
+        Condition::new(ConditionType::RollbackRefused, ConditionStatus::Unknown, Reason::RollingBack, message);
+    Some(Search { condition, time_left })
+}
+
 /// The bundle to go back to. `recorded` is the record of the CSV that the rejected one replaces, if there is one.
 pub fn way_back(
     subscription: &Subscription,
@@ -135,7 +162,7 @@ mod tests {
 
     use super::*;
     use crate::{
-        plans::samples::{finished_upgrade, namespace, replacing, with_db, with_plan},
+        plans::samples::{at, finished_upgrade, namespace, replacing, with_db, with_plan},
         samples,
     };
 
@@ -181,6 +208,25 @@ mod tests {
                 None => "nothing",
             };
             assert_eq!(found, expected, "{first} {second}");
+        }
+    }
+
+    #[test]
+    fn a_missing_record_is_looked_for_before_it_is_reported() {
+        let earlier = |status: &str, reason: &str| json!([{"type": "RollbackRefused", "status": status, "reason": reason, "lastTransitionTime": at(100).to_string()}]);
+        let cases = [
+            (json!([]), 900, Some(60)),
+            (earlier("Unknown", "RollingBack"), 110, Some(50)),
+            (earlier("Unknown", "RollingBack"), 161, None),
+            (earlier("True", "NoRecord"), 110, None),
+            (earlier("True", "NoPreviousVersion"), 900, Some(60)),
+        ];
+
+        for (conditions, now, expected) in cases {
+            let subscription = json::decode(&json!({"status": {"conditions": conditions}})).unwrap();
+            let time_left = search(&subscription, "db.1", at(now)).map(|search| search.time_left.as_secs());
+
+            assert_eq!(time_left, expected, "{conditions} at {now}");
         }
     }
 

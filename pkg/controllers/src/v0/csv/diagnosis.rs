@@ -9,7 +9,7 @@ use std::{
 
 use jiff::Timestamp;
 use olm_api::{
-    Conditions, Csv, Key,
+    Cause, CauseReason, Conditions, Csv, Key,
     builtin::{Deployment, Pod, deployment::ConditionType},
     csv::Phase,
     json, kind,
@@ -31,7 +31,7 @@ pub(super) struct Diagnoses(Mutex<HashMap<Key, Diagnosis>>);
 #[derive(Clone)]
 struct Diagnosis {
     made_at: Instant,
-    cause: Option<String>,
+    cause: Option<Cause>,
 }
 
 impl Diagnoses {
@@ -43,7 +43,7 @@ impl Diagnoses {
         self.0.lock().get(csv).cloned()
     }
 
-    fn remember(&self, csv: Key, cause: Option<String>) {
+    fn remember(&self, csv: Key, cause: Option<Cause>) {
         self.0.lock().insert(csv, Diagnosis { made_at: Instant::now(), cause });
     }
 }
@@ -54,12 +54,12 @@ pub(super) async fn find_cause(
     deployment: &Deployment,
     progress: &Progress,
     recheck: &mut Recheck,
-) -> Option<String> {
+) -> Option<Cause> {
     // Pods that could not be created are not there to be asked about.
     if let Some(failure) = deployment.status.conditions.find(ConditionType::ReplicaFailure)
         && failure.is_true()
     {
-        return Some(failure.message.clone());
+        return Some(Cause::new(CauseReason::PodsNotCreated, &failure.message));
     }
 
     let time_in_phase = progress.time_in_phase(Timestamp::now());
@@ -80,7 +80,7 @@ pub(super) async fn find_cause(
 }
 
 /// A request that fails only leaves the cause unknown.
-async fn ask_about_pods(client: &Client, deployment: &Deployment) -> Option<String> {
+async fn ask_about_pods(client: &Client, deployment: &Deployment) -> Option<Cause> {
     let labels = deployment.match_labels();
 
     // An empty selector would find every pod of the namespace.
@@ -91,5 +91,5 @@ async fn ask_about_pods(client: &Client, deployment: &Deployment) -> Option<Stri
     let selector: Vec<_> = labels.iter().map(|(label, value)| format!("{label}={value}")).collect();
     let pods = client.list(&kind::POD, &deployment.metadata.namespace, &selector.join(",")).await.ok()?;
 
-    pods.iter().find_map(|pod| json::decode::<Pod>(pod).ok()?.startup_problem())
+    pods.iter().find_map(|pod| json::decode::<Pod>(pod).ok()?.cause())
 }

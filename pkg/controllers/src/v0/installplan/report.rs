@@ -4,13 +4,13 @@
 //! error. Its class only decides when the plan is looked at again.
 
 use olm_api::{
-    Condition, Conditions, InstallPlan,
+    Cause, CauseReason, Condition, Conditions, InstallPlan,
     installplan::{ConditionType, Phase, Reason, Status, StepStatus},
     kind,
 };
 use olm_policy::plans::{
     self,
-    attempt::{Conclusion, Verdict},
+    attempt::{Conclusion, Rights, Verdict},
 };
 use olm_runtime::{Failure, Requeue};
 
@@ -41,6 +41,7 @@ impl<'a> Report<'a> {
 
         self.status.conditions.set(condition);
         self.status.message.clone_from(&failure.message);
+        self.status.cause = None;
     }
 
     /// Says that the namespace is not ready for the plan. A complete plan keeps its status.
@@ -115,6 +116,7 @@ impl<'a> Report<'a> {
     /// Shows the verdict on an attempt, and returns when the next is due.
     pub fn conclusion(&mut self, conclusion: Conclusion) -> Requeue {
         self.status.start_time = Some(conclusion.start_time);
+        self.status.cause = None;
 
         if conclusion.resumes {
             self.status.phase = Some(Phase::Installing);
@@ -132,6 +134,9 @@ impl<'a> Report<'a> {
             }
             Verdict::Retry { message, .. } => {
                 self.status.message = format!("retrying execution due to error: {message}");
+                if conclusion.history.rights == Rights::Lacking {
+                    self.status.cause = Some(Cause::new(CauseReason::Forbidden, message));
+                }
                 Requeue::WithBackoff
             }
             Verdict::Fail { message } => self.fail(Reason::InstallComponentFailed, message).requeue(),

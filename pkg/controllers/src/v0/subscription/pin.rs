@@ -20,6 +20,16 @@ pub(super) fn catalog_of(catalogs: &Catalogs, subscription: &Subscription) -> Op
     catalogs.state(&key).loaded.clone()
 }
 
+/// Whether a Subscription's catalog has a bundle, or is still being read.
+pub(super) fn may_offer(catalogs: &Catalogs, subscription: &Subscription, bundle: &str) -> bool {
+    let key = subscription.spec.catalog();
+    let Some(loaded) = catalog_of(catalogs, subscription) else {
+        return catalogs.sources.get(&key).is_some() && catalogs.state(&key).is_loading();
+    };
+
+    loaded.catalog.packages.get(&subscription.spec.name).is_some_and(|package| package.bundle(bundle).is_some())
+}
+
 /// Puts a question to a Subscription's upgrade graph. `None` if the catalog cannot say, or the pin is malformed.
 fn ask<T>(catalogs: &Catalogs, subscription: &Subscription, question: impl FnOnce(&Graph) -> T) -> Option<T> {
     let spec = &subscription.spec;
@@ -58,4 +68,14 @@ pub(super) fn has_newer_start(catalogs: &Catalogs, subscription: &Subscription) 
 /// How a Subscription's pin stands to the version that it has installed. `None` if the catalog cannot say.
 pub(super) fn verdict(catalogs: &Catalogs, subscription: &Subscription, installed: &Installed) -> Option<Verdict> {
     ask(catalogs, subscription, |graph| graph.verdict(installed))
+}
+
+/// Whether the channel would lead to the pin if no version were rejected.
+pub(super) fn has_path_but_for_rejections(
+    catalogs: &Catalogs,
+    subscription: &Subscription,
+    installed: &Installed,
+) -> bool {
+    let verdict = ask(catalogs, subscription, |graph| Graph { failed: &[], ..*graph }.verdict(installed));
+    verdict.is_some_and(|verdict| verdict != Verdict::NoPath)
 }

@@ -12,7 +12,8 @@ use olm_api::{
     subscription::State,
 };
 use olm_policy::plans::{
-    Namespace, approval,
+    Namespace,
+    approval::{self, Say},
     held::HeldPlans,
     review::{self, Bundle, Objection, Scope, Verdict},
 };
@@ -182,7 +183,9 @@ async fn advance_approval(
     chosen: &[Installed],
 ) -> Result<()> {
     if !plan.spec.approved {
-        if context.has_independent_plans && approval::has_become_automatic(namespace, plan) {
+        let say = if context.has_independent_plans { Say::Owners } else { Say::WholeNamespace };
+
+        if approval::has_become_automatic(namespace, plan, say) && is_snapshot_current(context, namespace).await? {
             let patch = json!({"spec": {"approval": Approval::Automatic, "approved": true}});
             context.client.patch_seen(&kind::INSTALL_PLAN, &plan.metadata, patch).await?;
         }

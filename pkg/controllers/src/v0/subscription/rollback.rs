@@ -19,7 +19,7 @@ use olm_catalog::{Content, bundle::is_crd};
 use olm_policy::{
     plans::Namespace,
     subscriptions::{
-        rollback::{self, Refusal, Task},
+        rollback::{self, Refusal, Search, Task},
         trial::{self, Trial, Verdict},
     },
 };
@@ -29,6 +29,7 @@ use olm_runtime::GoDuration;
 use super::{
     Context,
     draft::{Draft, PlannedCsv},
+    pin,
 };
 use crate::content::{Pointer, subscription_owner};
 
@@ -36,7 +37,7 @@ const DEFAULT_STABILITY_PERIOD: GoDuration = GoDuration::secs(60);
 const DEFAULT_DEADLINE: GoDuration = GoDuration::secs(300);
 
 /// Judges the trial, or plans the rollback, of each Subscription that needs it. Returns how long it is until the next
-/// verdict on a trial is due.
+/// verdict is due, on a trial or on a search for the bundle to go back to.
 ///
 /// Plans are written here. The Subscriptions' statuses change only in `namespace`, and the caller writes them.
 pub(super) async fn advance(context: &Context, namespace: &mut Namespace) -> Result<Option<Duration>> {
@@ -56,7 +57,13 @@ pub(super) async fn advance(context: &Context, namespace: &mut Namespace) -> Res
                     plan_rollback(context, namespace, &subscription, rejected, &content).await?;
                     has_planned = true;
                 }
-                Err(refused) => refusal = Some(refused.condition()),
+                Err(refused) => match search(context, namespace, &subscription, &refused) {
+                    Some(search) => {
+                        refusal = Some(search.condition);
+                        verdicts_due.push(search.time_left);
+                    }
+                    None => refusal = Some(refused.condition()),
+                },
             },
             Some(Task::JudgeTrial(csv)) => verdicts_due.extend(judge_trial(context, &mut subscription, csv)),
             None => {}
@@ -122,6 +129,20 @@ async fn find_way_back(
     let recorded = context.revisions.content(&owner, field::text(&rejected.spec.replaces)).await?;
 
     Ok(rollback::way_back(subscription, rejected, recorded, |name| context.crds.find("", name)))
+}
+
+/// The revision controller's search for a missing record, while there is a place where it could still find the bundle.
+fn search(context: &Context, namespace: &Namespace, subscription: &Subscription, refusal: &Refusal) -> Option<Search> {
+    let Refusal::NoRecord { target } = refusal else {
+        return None;
+    };
+
+    let is_planned = namespace.plans.iter().any(|plan| plan.spec.cluster_service_version_names.contains(target));
+    if is_planned || namespace.csv(target).is_some() || pin::may_offer(&context.catalogs, subscription, target) {
+        rollback::search(subscription, target, Timestamp::now())
+    } else {
+        None
+    }
 }
 
 async fn plan_rollback(

@@ -15,7 +15,7 @@ use olm_policy::{
         readiness::{self, Observed},
     },
 };
-use olm_resolver::Installed;
+use olm_resolver::{Installed, path::Verdict};
 
 use super::{Context, pin, rejections, resolve::Outcome};
 use crate::{content::Catalogs, metrics};
@@ -41,6 +41,8 @@ pub(super) fn describe(context: &Context, namespace: &mut Namespace, outcome: &O
 
         let of_operator = conditions::of_operator(namespace, subscription);
         subscription.status.conditions.set_or_unset(ConditionType::OperatorUnhealthy, of_operator);
+
+        subscription.status.cause = conditions::cause_of_no_resolution(namespace, subscription);
 
         show_pin(&context.catalogs, namespace, subscription);
         show_readiness(context, namespace, subscription, outcome);
@@ -149,7 +151,13 @@ fn show_pin(catalogs: &Catalogs, namespace: &Namespace, subscription: &mut Subsc
         let Some(verdict) = pin::verdict(catalogs, subscription, &installed) else {
             return;
         };
-        condition = conditions::of_pin(&verdict, pin, &installed.name);
+
+        condition =
+            if verdict == Verdict::NoPath && pin::has_path_but_for_rejections(catalogs, subscription, &installed) {
+                Some(conditions::of_rejected_pin(subscription, pin))
+            } else {
+                conditions::of_pin(&verdict, pin, &installed.name)
+            };
     }
 
     show_one_of(subscription, PIN_TYPES, condition.as_ref());

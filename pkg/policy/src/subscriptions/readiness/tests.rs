@@ -36,7 +36,7 @@ fn a_subscription_is_ready_when_the_version_that_it_asks_for_runs() {
         (vec![], "Ready Installed"),
         (vec![&with_db(json!({"spec": {"version": "2.x"}}))], "Ready Installed"),
         (vec![&with_db(json!({"spec": {"version": "3.x"}}))], "Reconciling Upgrading"),
-        (vec![&with_db(json!({"spec": {"rejectedCSVs": ["db.2"]}}))], "Reconciling Upgrading"),
+        (vec![&with_db(json!({"spec": {"rejectedCSVs": ["db.2"]}}))], "Reconciling RollingBack"),
         (vec![&with_db(json!({"status": {"trialCSV": "db.2"}}))], "Reconciling Stabilizing"),
         (vec![&with_db(json!({"status": {"currentCSV": "db.3"}}))], "Reconciling Installing"),
         (vec![&json!({"csvs": {"db.2": in_phase("Installing")}})], "Reconciling Installing"),
@@ -52,8 +52,6 @@ fn trouble_stalls_a_subscription_only_if_it_takes_a_person() {
     let retrying = with_db(json!({"spec": {"onFailure": "Retry"}}));
 
     assert_cases([
-        (vec![&condition("RollbackRefused", "NoPreviousVersion")], "Stalled NoPreviousVersion"),
-        (vec![&condition("RollbackRefused", "NoRecord")], "Reconciling NoRecord"),
         (vec![&condition("PinNotSatisfiable", "BelowInstalled")], "Stalled BelowInstalled"),
         (vec![&plan_failed], "Stalled PreflightFailed"),
         (vec![&plan_failed, &retrying], "Reconciling PreflightFailed"),
@@ -62,6 +60,46 @@ fn trouble_stalls_a_subscription_only_if_it_takes_a_person() {
         (vec![&condition("BundleUnpacking", "UnpackingInProgress")], "Reconciling UnpackingInProgress"),
         (vec![&condition("OperatorUnhealthy", "ComponentUnhealthy")], "Reconciling ComponentUnhealthy"),
         (vec![&condition("RolledBack", "NotStable")], "Stalled RolledBack"),
+    ]);
+}
+
+#[test]
+fn a_refused_rollback_is_grave_only_for_an_operator_that_does_not_run() {
+    let rejected = with_db(json!({"spec": {"rejectedCSVs": ["db.2"]}}));
+    let failed = json!({"csvs": {"db.2": in_phase("Failed")}});
+    let refused = condition("RollbackRefused", "NoPreviousVersion");
+    let searching = with_db(json!({"status": {"conditions": [{"type": "RollbackRefused", "status": "Unknown"}]}}));
+
+    assert_cases([
+        (vec![&rejected, &refused], "Ready RollbackRefused"),
+        (vec![&rejected, &refused, &failed], "Stalled NoPreviousVersion"),
+        (vec![&rejected, &condition("RollbackRefused", "NoRecord"), &failed], "Reconciling NoRecord"),
+        (vec![&rejected, &searching], "Reconciling RollingBack"),
+    ]);
+}
+
+#[test]
+fn a_pin_to_a_rejected_version_is_reported_once_the_old_one_runs() {
+    let pinned = with_db(json!({"spec": {"version": "3.0.0", "rejectedCSVs": ["db.3"]}}));
+    let rejected = condition("PinNotSatisfiable", "VersionRejected");
+
+    assert_cases([
+        (vec![&pinned, &rejected], "Stalled RolledBack"),
+        (vec![&pinned, &rejected, &json!({"csvs": {"db.2": in_phase("Installing")}})], "Reconciling Installing"),
+    ]);
+}
+
+#[test]
+fn a_pending_csv_gives_its_reason_unless_the_wait_is_normal() {
+    let pending = |reason: &str, requirement: &str| {
+        let status = json!({"phase": "Pending", "reason": reason, "requirementStatus": [{"status": requirement}]});
+        json!({"csvs": {"db.2": {"status": status}}})
+    };
+
+    assert_cases([
+        (vec![&pending("RequirementsNotMet", "NotPresent")], "Reconciling RequirementsNotMet"),
+        (vec![&pending("RequirementsNotMet", "PresentNotAvailable")], "Reconciling Installing"),
+        (vec![&pending("OperatorConditionNotUpgradeable", "Present")], "Reconciling OperatorConditionNotUpgradeable"),
     ]);
 }
 
