@@ -8,7 +8,7 @@ use anyhow::{Result, bail, ensure};
 use base64::prelude::*;
 use olm_api::{Json, json, meta::is_dns_label};
 use olm_catalog::{
-    Builder, Catalog, Filter, Format,
+    Builder, Catalog, Filter, Format, Icon,
     bundle::{Directory, is_csv},
     document, fbc, property,
 };
@@ -57,6 +57,7 @@ impl Documents {
             entry: bundle.content.entry(),
             channels: bundle.channels.clone(),
             default_channel: bundle.default_channel.clone(),
+            icon: Icon::of_csv(&manifests[0]),
         });
         Ok(())
     }
@@ -211,7 +212,7 @@ pub fn init(name: &str, default_channel: &str, description: Option<String>, icon
         package["description"] = description.into();
     }
     if let Some(icon) = icon {
-        package["icon"] = json!({"base64data": BASE64_STANDARD.encode(&icon), "mediatype": media_type(&icon)?});
+        package["icon"] = Icon { media_type: media_type(&icon)?.into(), bytes: icon }.to_json();
     }
     Ok(package)
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use olm_catalog::{Entry, Version, fbc};
+use olm_catalog::{Entry, Icon, Version, fbc};
 use serde_json::Value;
 
 /// Where the edges of the upgrade graph come from.
@@ -24,6 +24,7 @@ pub(crate) struct LooseBundle {
     pub entry: Entry,
     pub channels: Vec<String>,
     pub default_channel: String,
+    pub icon: Option<Icon>,
 }
 
 /// The documents of each package and of its channels.
@@ -34,7 +35,7 @@ pub(crate) fn documents(mut bundles: Vec<&LooseBundle>, mode: Mode) -> Vec<Value
     for of_package in bundles.chunk_by(|left, right| left.package == right.package) {
         let package = &of_package[0].package;
         let channels: BTreeSet<&String> = of_package.iter().flat_map(|bundle| &bundle.channels).collect();
-        documents.push(fbc::package(package, default_channel(of_package, &channels)));
+        documents.push(package_document(package, of_package, &channels));
 
         for channel in channels {
             let mut members = of_package.to_vec();
@@ -43,6 +44,16 @@ pub(crate) fn documents(mut bundles: Vec<&LooseBundle>, mode: Mode) -> Vec<Value
         }
     }
     documents
+}
+
+/// The package has the newest icon of its bundles, since a catalog that keeps only their metadata loses theirs.
+fn package_document(package: &str, bundles: &[&LooseBundle], channels: &BTreeSet<&String>) -> Value {
+    let mut document = fbc::package(package, default_channel(bundles, channels));
+
+    if let Some(icon) = bundles.iter().rev().find_map(|bundle| bundle.icon.as_ref()) {
+        document["icon"] = icon.to_json();
+    }
+    document
 }
 
 /// The choice of the newest bundle that names a real channel, or else the first channel by name.
@@ -101,7 +112,21 @@ mod tests {
             entry: Entry { name: version.into(), replaces: replaces.into(), ..Entry::default() },
             channels: vec!["c".into()],
             default_channel: String::new(),
+            icon: None,
         }
+    }
+
+    #[test]
+    fn a_package_has_the_newest_icon_that_any_bundle_has() {
+        let icon = |byte| Icon { media_type: "image/png".into(), bytes: vec![byte] };
+        let bundles = [
+            bundle("3.0.0", ""),
+            LooseBundle { icon: Some(icon(2)), ..bundle("2.0.0", "") },
+            LooseBundle { icon: Some(icon(1)), ..bundle("1.0.0", "") },
+        ];
+
+        let package = &documents(bundles.iter().collect(), Mode::Semver)[0];
+        assert_eq!(package["icon"], icon(2).to_json());
     }
 
     #[test]
