@@ -66,12 +66,15 @@ pub async fn run(settings: Settings) -> Result<()> {
 
 /// Starts the servers of the selected controllers. They answer on every replica, whether or not it leads.
 async fn start_servers(manager: &Manager, shared: &Shared, selected: &[&Descriptor<Shared>]) -> Result<()> {
+    let runs_cluster_catalogs = selected.iter().any(|descriptor| descriptor.alias == clustercatalog::ALIAS);
+    let daemon = packageserver::Daemon { version: version::VERSION, runs_cluster_catalogs };
+
     for descriptor in selected {
         match descriptor.alias {
             clustercatalog::ALIAS => clustercatalog::serve(manager, shared).await?,
             demo::ALIAS => demo::serve(manager, shared)?,
             metricscertificate::ALIAS => metricscertificate::serve(manager)?,
-            packageserver::ALIAS => packageserver::serve(manager, shared).await?,
+            packageserver::ALIAS => packageserver::serve(manager, shared, daemon).await?,
             _ => {}
         }
     }

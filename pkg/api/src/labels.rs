@@ -69,6 +69,9 @@ pub const SHIPPED: &str = "olm.operatorframework.io/shipped";
 /// On a Subscription, InstallPlan or ClusterExtension: the bundle whose CRDs may drop values that resources have.
 pub const ACCEPT_DATA_LOSS: &str = "olm.operatorframework.io/accept-data-loss";
 
+/// On a ClusterCatalog, whose spec has no such field: the name that people see.
+pub const DISPLAY_NAME: &str = "olm.operatorframework.io/display-name";
+
 pub const CSV_FINALIZER: &str = "operators.coreos.com/csv-cleanup";
 
 /// Only the label [`MANAGED`].

@@ -1,4 +1,4 @@
-# For ClusterCatalogs whose image needed a login. The others are open to anyone.
+# Reads the content of ClusterCatalogs. On the catalog port, only those whose image needed a login ask for this.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -8,3 +8,6 @@ metadata:
 rules:
   - nonResourceURLs: [/catalogs/*]
     verbs: [get, head]
+  - apiGroups: [packages.operators.coreos.com]
+    resources: [clusterpackagemanifests, clusterpackagemanifests/icon, clusterpackagemanifests/graph]
+    verbs: [get, list]

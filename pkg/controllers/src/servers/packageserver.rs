@@ -1,4 +1,4 @@
-//! The PackageManifest API, an aggregated API that shows the packages of CatalogSources.
+//! The PackageManifest API, an aggregated API that shows the packages of CatalogSources and ClusterCatalogs.
 //!
 //! Every replica serves it. The controller in this file runs on the leader, and keeps its certificate, its Service and
 //! its APIService.
@@ -10,10 +10,12 @@
 //! | `request` | Reads a request's selectors, and the format that it wants. |
 //! | `listing` | One loaded catalog, and its resource version. |
 //! | `manifest`, `graph`, `icon`, `table` | The forms in which a package is served. |
+//! | `catalogs` | Which catalogs serve a namespace. |
 //! | `watch`, `discovery` | The verb `watch`, and the documents that describe the API. |
 
 mod access;
 mod api;
+mod catalogs;
 mod discovery;
 mod graph;
 mod icon;
@@ -48,6 +50,16 @@ const GROUP: &str = "packages.operators.coreos.com";
 const VERSION: &str = "v1";
 const API_VERSION: &str = "packages.operators.coreos.com/v1";
 const KIND: &str = "PackageManifest";
+const CLUSTER_KIND: &str = "ClusterPackageManifest";
+const CATALOG_KIND: &str = "PackageCatalog";
+
+/// What the server must know of the program that it is part of.
+#[derive(Clone, Copy)]
+pub struct Daemon {
+    pub version: &'static str,
+    /// Whether the controller of ClusterCatalogs is turned on. If it is not, they are not watched.
+    pub runs_cluster_catalogs: bool,
+}
 
 olm_runtime::options! {
     struct Options("packageServer", "PackageManifest server") {
@@ -71,7 +83,7 @@ fn is_served(shared: &Shared, options: &Options) -> bool {
 }
 
 /// Starts serving, and with that loading catalogs, whether or not this replica leads.
-pub async fn serve(manager: &Manager, shared: &Shared) -> Result<()> {
+pub async fn serve(manager: &Manager, shared: &Shared, daemon: Daemon) -> Result<()> {
     let options: Options = manager.settings.get()?;
     let stated = &options.bind_address;
     let address =
@@ -88,7 +100,7 @@ pub async fn serve(manager: &Manager, shared: &Shared) -> Result<()> {
     let serving: serving::Options = manager.settings.get()?;
     let server = Server::bind(&serving, address, options.port, picker)?;
 
-    let routes = api::routes(shared);
+    let routes = api::routes(shared, daemon);
     let guard = manager.guard(Some(&shared.client)).await?;
     tokio::spawn(server.serve(guard.protect(routes, access::describe)));
     Ok(())

@@ -69,6 +69,8 @@ mod tests {
             ("/namespaces/team/packagemanifests?watch=1", Some("watch,team,packagemanifests,,")),
             ("/namespaces/team/packagemanifests/etcd?watch=1", Some("get,team,packagemanifests,etcd,")),
             ("/namespaces/team/packagemanifests/etcd/graph", Some("get,team,packagemanifests,etcd,graph")),
+            ("/namespaces/team/packagecatalogs", Some("list,team,packagecatalogs,,")),
+            ("/clusterpackagemanifests/etcd/icon", Some("get,,clusterpackagemanifests,etcd,icon")),
         ];
 
         for (path, expected) in cases {

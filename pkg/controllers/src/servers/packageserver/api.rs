@@ -1,4 +1,7 @@
 //! The routes of the PackageManifest API, and the handlers of `get` and `list`.
+//!
+//! The packages of ClusterCatalogs are a resource of their own, `clusterpackagemanifests`, because clients take every
+//! PackageManifest for something that a Subscription can install.
 
 use std::{convert::Infallible, sync::Arc};
 
@@ -11,13 +14,14 @@ use axum::{
     routing::get,
 };
 use futures::{Stream, StreamExt, stream};
+use olm_api::ClusterCatalog;
 use olm_catalog::Package;
-use olm_runtime::serving::status;
+use olm_runtime::{Store, serving::status};
 use serde_json::json;
 use tokio::{sync::watch::Receiver, task::block_in_place};
 
 use super::{
-    API_VERSION, GROUP, discovery, graph, icon,
+    API_VERSION, CLUSTER_KIND, Daemon, GROUP, KIND, catalogs, discovery, graph, icon,
     listing::{self, Listing},
     manifest,
     request::{Format, Parameters, Selection},
@@ -31,19 +35,31 @@ use crate::{
 #[derive(Clone)]
 struct Api {
     catalogs: Arc<Catalogs>,
+    /// `None` if the controller of ClusterCatalogs is turned off.
+    cluster_catalogs: Option<Arc<Store<ClusterCatalog>>>,
     bundles: Arc<Bundles>,
     /// Is marked as changed whenever a catalog changes.
     changes: Receiver<()>,
     serves_watch: bool,
 }
 
-pub fn routes(shared: &Shared) -> Router {
+impl Api {
+    fn cluster_listings(&self) -> Vec<Listing> {
+        match &self.cluster_catalogs {
+            Some(store) => listing::of_cluster_catalogs(&self.catalogs, store),
+            None => Vec::new(),
+        }
+    }
+}
+
+pub fn routes(shared: &Shared, daemon: Daemon) -> Router {
     let catalogs = shared.catalogs();
     let (notifier, changes) = tokio::sync::watch::channel(());
     catalogs.on_change(move |_| notifier.send_replace(()));
 
     let serves_watch = shared.gates.enabled(crate::PACKAGE_WATCH);
-    let api = Api { catalogs, bundles: shared.bundles(), changes, serves_watch };
+    let cluster_catalogs = daemon.runs_cluster_catalogs.then(|| shared.cluster_catalogs());
+    let api = Api { catalogs, cluster_catalogs, bundles: shared.bundles(), changes, serves_watch };
 
     let mut verbs = vec!["get", "list"];
     if serves_watch {
@@ -51,13 +67,19 @@ pub fn routes(shared: &Shared) -> Router {
     }
 
     let in_namespace = format!("/apis/{API_VERSION}/namespaces/{{namespace}}/packagemanifests");
+    let of_cluster = format!("/apis/{API_VERSION}/clusterpackagemanifests");
+
     Router::new()
         .route(&format!("/apis/{API_VERSION}/packagemanifests"), get(list_or_watch))
         .route(&in_namespace, get(list_or_watch))
         .route(&format!("{in_namespace}/{{name}}"), get(get_package))
         .route(&format!("{in_namespace}/{{name}}/{{subresource}}"), get(get_package))
+        .route(&of_cluster, get(list_cluster_packages))
+        .route(&format!("{of_cluster}/{{name}}"), get(get_cluster_package))
+        .route(&format!("{of_cluster}/{{name}}/{{subresource}}"), get(get_cluster_package))
         .with_state(api)
-        .merge(discovery::routes(&verbs))
+        .merge(catalogs::routes(shared.catalogs()))
+        .merge(discovery::routes(&verbs, daemon.version))
 }
 
 async fn list_or_watch(
@@ -74,7 +96,7 @@ async fn list_or_watch(
 
     if !query.is_watch() {
         let listings = listing::visible_from(&api.catalogs, &selection.namespace).await;
-        return streamed(list(listings, &selection, format));
+        return streamed(list(KIND, listings, &selection, format));
     }
     if !api.serves_watch {
         return status(StatusCode::METHOD_NOT_ALLOWED, "watch is turned off");
@@ -82,14 +104,36 @@ async fn list_or_watch(
 
     match watch::start(api.catalogs, api.changes, selection, format, &query).await {
         Ok(events) => streamed(events),
-        Err(expired) => status(StatusCode::GONE, expired.to_string()),
+        Err(expired) => streamed(stream::iter([expired.event()])),
+    }
+}
+
+async fn list_cluster_packages(
+    State(api): State<Api>,
+    Query(query): Query<Parameters>,
+    headers: HeaderMap,
+) -> Response {
+    if query.is_watch() {
+        return status(StatusCode::METHOD_NOT_ALLOWED, "clusterpackagemanifests cannot be watched");
+    }
+
+    match Selection::new("", &query) {
+        Ok(selection) => {
+            streamed(list(CLUSTER_KIND, api.cluster_listings(), &selection, Format::accepted_by(&headers)))
+        }
+        Err(message) => status(StatusCode::BAD_REQUEST, message),
     }
 }
 
 /// The text of a list, piece by piece, so that only one manifest at a time is in memory.
-fn list(listings: Vec<Listing>, selection: &Selection, format: Format) -> impl Stream<Item = String> + use<> {
+fn list(
+    kind: &str,
+    listings: Vec<Listing>,
+    selection: &Selection,
+    format: Format,
+) -> impl Stream<Item = String> + use<> {
     let (mut envelope, elements_key) = match format {
-        Format::Manifest => (json!({"kind": "PackageManifestList", "apiVersion": API_VERSION}), "items"),
+        Format::Manifest => (json!({"kind": format!("{kind}List"), "apiVersion": API_VERSION}), "items"),
         Format::Table => (table::header(), "rows"),
     };
     envelope["metadata"] = json!({"resourceVersion": listing::resource_version(&listings)});
@@ -111,21 +155,42 @@ fn streamed(pieces: impl Stream<Item = String> + Send + 'static) -> Response {
     ([(header::CONTENT_TYPE, "application/json")], body).into_response()
 }
 
-/// Serves one package, or one of its subresources.
 async fn get_package(
     State(api): State<Api>,
     Path(path): Path<Parameters>,
     Query(query): Query<Parameters>,
     headers: HeaderMap,
 ) -> Response {
-    let namespace = path.text("namespace");
-    let name = path.text("name");
-    let not_found = || status(StatusCode::NOT_FOUND, format!("packagemanifests.{GROUP} {name:?} not found"));
+    let listings = listing::visible_from(&api.catalogs, path.text("namespace")).await;
+    let response = serve_package(&api, &listings, &path, &query, &headers).await;
 
-    let listings = listing::visible_from(&api.catalogs, namespace).await;
-    let Some((listing, package)) = find_package(&listings, query.text("catalog"), name) else {
-        return not_found();
-    };
+    response.unwrap_or_else(|| not_found("packagemanifests", path.text("name")))
+}
+
+async fn get_cluster_package(
+    State(api): State<Api>,
+    Path(path): Path<Parameters>,
+    Query(query): Query<Parameters>,
+    headers: HeaderMap,
+) -> Response {
+    let response = serve_package(&api, &api.cluster_listings(), &path, &query, &headers).await;
+
+    response.unwrap_or_else(|| not_found("clusterpackagemanifests", path.text("name")))
+}
+
+fn not_found(resource: &str, name: &str) -> Response {
+    status(StatusCode::NOT_FOUND, format!("{resource}.{GROUP} {name:?} not found"))
+}
+
+/// Serves one package of these catalogs, or one of its subresources. `None` if there is no such thing.
+async fn serve_package(
+    api: &Api,
+    listings: &[Listing],
+    path: &Parameters,
+    query: &Parameters,
+    headers: &HeaderMap,
+) -> Option<Response> {
+    let (listing, package) = find_package(listings, query, path.text("name"))?;
 
     // The catalog may have only the image of the bundle whose manifests the client asks for.
     let detailed = query.text("bundle");
@@ -139,21 +204,27 @@ async fn get_package(
 
     // Each of these reads the catalog from disk.
     block_in_place(|| match path.get("subresource") {
-        None | Some("") => match manifest::of_package(listing, package, namespace) {
-            Some(manifest) => Json(Format::accepted_by(&headers).single(manifest)).into_response(),
-            None => not_found(),
-        },
-        Some("icon") if has_cached_icon => StatusCode::NOT_MODIFIED.into_response(),
-        Some("icon") => icon::respond(listing, package),
-        Some("graph") => Json(graph::of_package(listing, package, detailed, pulled.as_ref())).into_response(),
-        Some(_) => not_found(),
+        None | Some("") => {
+            let manifest = manifest::of_package(listing, package, path.text("namespace"))?;
+            Some(Json(Format::accepted_by(headers).single(manifest)).into_response())
+        }
+        Some("icon") if has_cached_icon => Some(StatusCode::NOT_MODIFIED.into_response()),
+        Some("icon") => Some(icon::respond(listing, package)),
+        Some("graph") => Some(Json(graph::of_package(listing, package, detailed, pulled.as_ref())).into_response()),
+        Some(_) => None,
     })
 }
 
-/// Finds a package in the first catalog that has it. A `catalog` that is not empty names the one to look in.
-fn find_package<'a>(listings: &'a [Listing], catalog: &str, name: &str) -> Option<(&'a Listing, &'a Package)> {
+/// Finds a package in the first catalog that has it.
+///
+/// The parameters `catalog` and `catalogNamespace` narrow the catalogs down. They can add none, so a request reaches
+/// only what the namespace in its path sees, which is what RBAC was asked about.
+fn find_package<'a>(listings: &'a [Listing], query: &Parameters, name: &str) -> Option<(&'a Listing, &'a Package)> {
+    let allows = |parameter: &str, value: &str| query.text(parameter).is_empty() || query.text(parameter) == value;
+
     for listing in listings {
-        let is_candidate = catalog.is_empty() || listing.source.metadata.name == catalog;
+        let catalog = &listing.source.metadata;
+        let is_candidate = allows("catalog", &catalog.name) && allows("catalogNamespace", &catalog.namespace);
 
         if is_candidate && let Some(package) = listing.catalog.packages.get(name) {
             return Some((listing, package));

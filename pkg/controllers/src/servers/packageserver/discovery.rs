@@ -11,20 +11,24 @@ use olm_api::json;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{API_VERSION, GROUP, KIND, VERSION};
+use super::{API_VERSION, CATALOG_KIND, CLUSTER_KIND, GROUP, KIND, VERSION};
 
 /// The name of PackageManifest's schema in the OpenAPI documents.
 const MODEL: &str = "com.coreos.operators.packages.v1.PackageManifest";
 
 /// `verbs` are those that PackageManifests are served with.
-pub fn routes(verbs: &[&str]) -> Router {
+pub fn routes(verbs: &[&str], daemon_version: &str) -> Router {
+    // Every user may read this document, so it is where `kubectl olm version` looks. Other clients pass the field over.
+    let mut resource_list = json::of(&resources(verbs));
+    resource_list["daemonVersion"] = daemon_version.into();
+
     let v3_path = format!("/openapi/v3/apis/{API_VERSION}");
     let v3_index = json!({"paths": {format!("apis/{API_VERSION}"): {"serverRelativeURL": v3_path}}});
 
     Router::new()
         .route("/apis", document(APIGroupList { groups: vec![group()] }))
         .route(&format!("/apis/{GROUP}"), document(group()))
-        .route(&format!("/apis/{API_VERSION}"), document(resources(verbs)))
+        .route(&format!("/apis/{API_VERSION}"), document(resource_list))
         .route("/openapi/v2", document(openapi_v2()))
         .route("/openapi/v3", document(v3_index))
         .route(&v3_path, document(openapi_v3()))
@@ -48,22 +52,36 @@ fn group() -> APIGroup {
 }
 
 fn resources(verbs: &[&str]) -> APIResourceList {
+    let cluster_scoped = |resource| APIResource { namespaced: false, ..resource };
+
     let resources = vec![
-        APIResource { singular_name: "packagemanifest".into(), ..resource("packagemanifests", verbs) },
-        resource("packagemanifests/icon", &["get"]),
-        resource("packagemanifests/graph", &["get"]),
+        resource(KIND, verbs),
+        subresource(KIND, "icon"),
+        subresource(KIND, "graph"),
+        cluster_scoped(resource(CLUSTER_KIND, &["get", "list"])),
+        cluster_scoped(subresource(CLUSTER_KIND, "icon")),
+        cluster_scoped(subresource(CLUSTER_KIND, "graph")),
+        resource(CATALOG_KIND, &["list"]),
     ];
     APIResourceList { group_version: API_VERSION.into(), resources }
 }
 
-fn resource(name: &str, verbs: &[&str]) -> APIResource {
+fn resource(kind: &str, verbs: &[&str]) -> APIResource {
+    let singular_name = kind.to_lowercase();
+
     APIResource {
-        name: name.into(),
+        name: format!("{singular_name}s"),
+        singular_name,
         namespaced: true,
-        kind: KIND.into(),
+        kind: kind.into(),
         verbs: verbs.iter().map(ToString::to_string).collect(),
         ..APIResource::default()
     }
+}
+
+fn subresource(kind: &str, name: &str) -> APIResource {
+    let parent = resource(kind, &["get"]);
+    APIResource { name: format!("{}/{name}", parent.name), singular_name: String::new(), ..parent }
 }
 
 fn openapi_v2() -> Value {
@@ -126,6 +144,7 @@ fn status_schema() -> Value {
             "defaultChannel": string("The channel that is preferred."),
             "provider": object("Who makes the operator."),
             "deprecation": object("Set if the package is deprecated."),
+            "hasIcon": {"type": "boolean", "description": "Whether the subresource icon is more than a placeholder."},
             "channels": array(channel_schema(), "The channels, by name."),
         },
     })

@@ -5,14 +5,22 @@ use serde_json::{Value, json};
 
 use super::{API_VERSION, listing::Listing};
 
-/// Only the bundle named `detailed` comes with its manifests. Those are `pulled`, or else the catalog's own.
+/// Only the bundle named `detailed` comes with its related images and manifests. The manifests are `pulled`, or else
+/// the catalog's own.
 pub fn of_package(listing: &Listing, package: &Package, detailed: &str, pulled: Option<&Content>) -> Value {
     let channels: Vec<Value> = package.channels.iter().map(describe_channel).collect();
 
     let mut bundles = Vec::new();
     for bundle in &package.bundles {
-        let manifests = if bundle.name == detailed { manifests(listing, bundle, pulled) } else { None };
-        bundles.push(describe_bundle(bundle, manifests));
+        let mut description = describe_bundle(bundle);
+
+        if bundle.name == detailed
+            && let Ok(detail) = listing.catalog.detail(bundle)
+        {
+            description["relatedImages"] = detail.csv["spec"]["relatedImages"].clone();
+            description["manifests"] = pulled.map_or(detail.objects, Content::manifests).into();
+        }
+        bundles.push(description);
     }
 
     json!({
@@ -38,7 +46,7 @@ fn describe_entry(entry: &Entry) -> Value {
     json!({"name": entry.name, "replaces": entry.replaces, "skips": entry.skips, "skipRange": entry.skip_range})
 }
 
-fn describe_bundle(bundle: &Bundle, manifests: Option<Vec<Value>>) -> Value {
+fn describe_bundle(bundle: &Bundle) -> Value {
     let properties: Vec<Value> = bundle.properties.iter().map(Property::to_json).collect();
 
     json!({
@@ -46,11 +54,6 @@ fn describe_bundle(bundle: &Bundle, manifests: Option<Vec<Value>>) -> Value {
         "version": bundle.version,
         "image": bundle.image,
         "properties": properties,
-        "manifests": manifests,
+        "manifests": null,
     })
-}
-
-fn manifests(listing: &Listing, bundle: &Bundle, pulled: Option<&Content>) -> Option<Vec<Value>> {
-    let detail = listing.catalog.detail(bundle).ok()?;
-    Some(pulled.map_or(detail.objects, Content::manifests))
 }

@@ -1,17 +1,20 @@
 //! The loaded catalogs that a request sees, and the resource version that stands for them.
 
 use std::{
+    cmp::Reverse,
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash},
     sync::Arc,
 };
 
-use olm_api::CatalogSource;
+use olm_api::{CatalogSource, ClusterCatalog, field, kind, labels, meta::OwnerRef};
 use olm_catalog::{Catalog, Channel, Package, budget::Budget};
+use olm_runtime::Store;
 use serde_json::Value;
 
+use super::{CLUSTER_KIND, KIND};
 use crate::content::Catalogs;
 
-/// A CatalogSource with its content.
+/// A CatalogSource with its content. A ClusterCatalog is shown as a CatalogSource with no namespace.
 pub struct Listing {
     pub source: Arc<CatalogSource>,
     pub catalog: Arc<Catalog>,
@@ -30,6 +33,21 @@ impl Listing {
         Some(Self { source, catalog: loaded.catalog.clone(), version })
     }
 
+    fn is_cluster_catalog(&self) -> bool {
+        self.source.metadata.namespace.is_empty()
+    }
+
+    /// The kind that its packages are served as.
+    pub fn manifest_kind(&self) -> &'static str {
+        if self.is_cluster_catalog() { CLUSTER_KIND } else { KIND }
+    }
+
+    /// A reference to the catalog's own object.
+    pub fn as_owner(&self) -> OwnerRef {
+        let kind = if self.is_cluster_catalog() { kind::CLUSTER_CATALOG } else { kind::CATALOG_SOURCE };
+        self.source.metadata.as_owner(&kind)
+    }
+
     /// The CSV at a channel's head, read from disk.
     pub fn head_csv(&self, package: &Package, channel: &Channel, budget: &Budget) -> Option<Value> {
         let bundle = package.bundle(channel.head())?;
@@ -39,10 +57,34 @@ impl Listing {
 
 /// The loaded catalogs that a namespace sees, its own first. The empty namespace sees all.
 pub async fn visible_from(catalogs: &Catalogs, namespace: &str) -> Vec<Listing> {
+    let sources = sources_of(catalogs, namespace).await;
+    sources.into_iter().filter_map(|source| Listing::of(catalogs, source)).collect()
+}
+
+/// As [`visible_from`], whether they are loaded or not.
+pub async fn sources_of(catalogs: &Catalogs, namespace: &str) -> Vec<Arc<CatalogSource>> {
     catalogs.sources.wait_synced().await;
 
-    let sources = if namespace.is_empty() { catalogs.sources.all() } else { catalogs.visible(namespace) };
-    sources.into_iter().filter_map(|source| Listing::of(catalogs, source)).collect()
+    if namespace.is_empty() { catalogs.sources.all() } else { catalogs.visible(namespace) }
+}
+
+/// The loaded ClusterCatalogs, the highest priority first.
+///
+/// This does not wait for the store, which never fills on a cluster that lacks the CRD.
+pub fn of_cluster_catalogs(catalogs: &Catalogs, store: &Store<ClusterCatalog>) -> Vec<Listing> {
+    let mut cluster_catalogs = store.all();
+    cluster_catalogs.sort_by_key(|catalog| (Reverse(catalog.spec.priority), catalog.metadata.name.clone()));
+
+    cluster_catalogs.iter().filter_map(|catalog| Listing::of(catalogs, Arc::new(shown_as_source(catalog)))).collect()
+}
+
+fn shown_as_source(catalog: &ClusterCatalog) -> CatalogSource {
+    let mut source = catalog.as_source();
+
+    source.metadata = catalog.metadata.clone();
+    source.spec.priority = catalog.spec.priority.into();
+    source.spec.display_name = field::optional(catalog.metadata.annotation(labels::DISPLAY_NAME));
+    source
 }
 
 /// The resource version of a list of the packages of these catalogs.

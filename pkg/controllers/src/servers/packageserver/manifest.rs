@@ -1,4 +1,4 @@
-//! Builds the PackageManifest of one package.
+//! Builds the PackageManifest or the ClusterPackageManifest of one package.
 //!
 //! Much of it is copied from CSVs, whose shape no one has checked, so it is built as untyped JSON.
 
@@ -8,7 +8,7 @@ use olm_api::{Json, Meta, StringMap, field, json};
 use olm_catalog::{Channel, Package, budget::Budget};
 use serde_json::{Value, json};
 
-use super::{API_VERSION, KIND, listing::Listing};
+use super::{API_VERSION, icon, listing::Listing};
 
 /// The fields of a CSV's spec that a channel's `currentCSVDesc` repeats.
 const CSV_FIELDS: &[&str] = &[
@@ -44,13 +44,16 @@ pub fn of_package(listing: &Listing, package: &Package, namespace: &str) -> Opti
     let namespace = if namespace.is_empty() { &source.metadata.namespace } else { namespace };
 
     let mut manifest = json!({
-        "kind": KIND,
+        "kind": listing.manifest_kind(),
         "apiVersion": API_VERSION,
         "metadata": {
             "name": package.name,
-            "namespace": namespace,
+            "namespace": field::optional::<String>(namespace),
             "creationTimestamp": field::text(&source.metadata.creation_timestamp),
             "labels": labels(&source.metadata, &default.csv),
+            // Argo CD takes an object with an application's label for part of that application, unless it has an
+            // owner. Any of the labels above could be such a label.
+            "ownerReferences": [listing.as_owner()],
         },
         "spec": {},
         "status": {
@@ -62,6 +65,7 @@ pub fn of_package(listing: &Listing, package: &Package, namespace: &str) -> Opti
             "provider": pick(&default.csv["spec"]["provider"], &["name", "url"]),
             "defaultChannel": default.channel.name,
             "deprecation": deprecation(package.deprecation.as_deref()),
+            "hasIcon": icon::stated(listing, package, &default.csv).is_some(),
             "channels": channels,
         },
     });

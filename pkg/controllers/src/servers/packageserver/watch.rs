@@ -23,9 +23,23 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(1800);
 const BUFFERED_EVENTS: usize = 4;
 
 /// The client asked to resume from a resource version that is not the current one.
-#[derive(Debug, thiserror::Error)]
-#[error("too old resource version")]
 pub struct Expired;
+
+impl Expired {
+    /// The only event of such a watch. client-go lists again after this event, but repeats a watch that was refused.
+    pub fn event(&self) -> String {
+        let status = json!({
+            "kind": "Status",
+            "apiVersion": "v1",
+            "metadata": {},
+            "status": "Failure",
+            "code": 410,
+            "reason": "Expired",
+            "message": "too old resource version",
+        });
+        event_line(EventType::Error, &status)
+    }
+}
 
 /// The client has hung up.
 struct Disconnected;
@@ -37,6 +51,11 @@ enum EventType {
     Modified,
     Deleted,
     Bookmark,
+    Error,
+}
+
+fn event_line(event_type: EventType, object: &Value) -> String {
+    format!("{}\n", json!({"type": event_type, "object": object}))
 }
 
 /// Two catalogs may have packages of one name, so the name alone does not tell manifests apart.
@@ -180,7 +199,7 @@ impl Watcher {
 
     async fn send(&self, event_type: EventType, mut manifest: Value) -> Result<(), Disconnected> {
         *manifest.slot(&["metadata", "resourceVersion"]) = self.version.as_str().into();
-        let line = format!("{}\n", json!({"type": event_type, "object": self.format.single(manifest)}));
+        let line = event_line(event_type, &self.format.single(manifest));
 
         self.events.send(line).await.map_err(|_| Disconnected)
     }
