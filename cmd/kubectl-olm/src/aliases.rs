@@ -56,7 +56,7 @@ impl Initializer {
         }
 
         if !catalog.problems.is_empty() && !self.permissive {
-            bail!("{} problem(s) found; --permissive leaves those packages out", catalog.problems.len());
+            bail!("{} found; --permissive leaves those packages out", ui::count(catalog.problems.len(), "problem"));
         }
         if catalog.packages.is_empty() {
             bail!("{} holds no package; it needs a file with packageName", self.manifests.display());

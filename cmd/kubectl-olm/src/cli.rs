@@ -1,15 +1,19 @@
-//! The commands, and the flags that they share.
+//! The commands, and the flags that they share. `usage` says which command uses which of those.
+
+mod usage;
 
 use anyhow::Result;
-use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
-use olm_client::Session;
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use olm_client::{OlmApi, Session};
 use olm_runtime::{GoDuration, connect::Connector};
+pub use usage::{command, parse};
 
 use crate::{
     bundle, catalog, change, console, dev, images, install, migrate, query, scaffold, set, takeover, ui, uninstall,
+    version,
 };
 
-const VERSION: &str = match option_env!("OLM_GIT_VERSION") {
+pub const VERSION: &str = match option_env!("OLM_GIT_VERSION") {
     Some(stamped) => stamped,
     None => concat!("v", env!("CARGO_PKG_VERSION")),
 };
@@ -34,6 +38,12 @@ pub enum Format {
     Name,
 }
 
+#[derive(Clone, Copy, ValueEnum)]
+enum ApiFlag {
+    V0,
+    V1,
+}
+
 #[derive(Args)]
 #[command(next_help_heading = "Global options")]
 pub struct Global {
@@ -49,6 +59,9 @@ pub struct Global {
     /// All namespaces, which for what is installed is the default
     #[arg(short = 'A', long, global = true, conflicts_with = "namespace")]
     all_namespaces: bool,
+    /// Only Subscriptions and CatalogSources (v0), or only ClusterExtensions and ClusterCatalogs (v1)
+    #[arg(long, global = true)]
+    api: Option<ApiFlag>,
     /// The form of the output
     #[arg(short, long, global = true)]
     pub output: Option<Format>,
@@ -69,9 +82,16 @@ impl Global {
 
         Ok(Session {
             client: connector.client()?.with_known_kinds(olm_api::kind::SERVED),
-            namespace: connector.namespace().into(),
+            namespace: given(&self.namespace).unwrap_or(connector.namespace()).into(),
             context: connector.context.clone(),
             timeout: self.timeout.0,
+        })
+    }
+
+    pub fn api(&self) -> Option<OlmApi> {
+        self.api.map(|flag| match flag {
+            ApiFlag::V0 => OlmApi::V0,
+            ApiFlag::V1 => OlmApi::V1,
         })
     }
 
@@ -160,6 +180,8 @@ pub enum Command {
     /// Make, check and publish a bundle
     #[command(subcommand)]
     Bundle(bundle::Command),
+    /// Print the versions of this client, of the daemon and of Kubernetes
+    Version(version::Version),
     /// Print a completion script
     Completion { shell: clap_complete::Shell },
 }
@@ -171,7 +193,7 @@ pub fn complete(words: &[String]) -> Result<()> {
         None => ("", words),
     };
 
-    let mut root = Cli::command();
+    let mut root = command();
     root.build();
 
     let mut command = &root;
@@ -198,6 +220,6 @@ mod tests {
 
     #[test]
     fn no_two_flags_collide() {
-        Cli::command().debug_assert();
+        command().debug_assert();
     }
 }

@@ -13,10 +13,12 @@ use anyhow::{Context as _, Result, ensure};
 use olm_api::Key;
 use olm_client::Session;
 use olm_runtime::{pki, serving};
+use serde_json::json;
 
 use crate::{cli::Global, ui};
 
 const CERTIFICATE_DAYS: i64 = 90;
+const NOTHING_REDIRECTED: &str = "Nothing is redirected.";
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("what").required(true).multiple(true).args(["service", "deployment", "restore", "cert_only"]))]
@@ -45,6 +47,21 @@ pub struct Dev {
     /// Only write the certificate, and print the address
     #[arg(long)]
     cert_only: bool,
+    #[command(flatten)]
+    dry_run: ui::DryRun,
+}
+
+impl Dev {
+    async fn address(&self, session: &Session) -> Result<IpAddr> {
+        match self.address {
+            Some(address) => Ok(address),
+            None => serving::address_towards(session.client.host()).await,
+        }
+    }
+
+    fn base_url(&self, address: IpAddr) -> String {
+        format!("https://{}", SocketAddr::new(address, self.port))
+    }
 }
 
 pub async fn run(global: &Global, args: Dev) -> Result<()> {
@@ -52,14 +69,14 @@ pub async fn run(global: &Global, args: Dev) -> Result<()> {
     let stop = crate::interrupted()?;
 
     let services = services(global, &session, &args).await?;
+    if args.dry_run.only_shows(global) {
+        return show(global, &session, &services, &args).await;
+    }
     if args.restore {
         return restore(&session, &services).await;
     }
 
-    let address = match args.address {
-        Some(address) => address,
-        None => serving::address_towards(session.client.host()).await?,
-    };
+    let address = args.address(&session).await?;
     session.check_reach(address, args.port).await?;
 
     let folder = args.cert_dir.display();
@@ -68,7 +85,7 @@ pub async fn run(global: &Global, args: Dev) -> Result<()> {
         return ui::say(address);
     }
 
-    let base_url = format!("https://{}", SocketAddr::new(address, args.port));
+    let base_url = args.base_url(address);
     let redirected = session.redirect(&services, &base_url, &ca).await?;
     let redirected = ui::section(&format!("Pointed at {base_url}"), redirected);
     ui::note(format!("{redirected}The certificate is in {folder}."));
@@ -79,6 +96,29 @@ pub async fn run(global: &Global, args: Dev) -> Result<()> {
     ui::note("Run the webhook server now. Ctrl-C restores the webhooks.");
     stop.await;
     restore(&session, &services).await
+}
+
+/// Shows what the command would change. The API server checks each write, and stores none.
+async fn show(global: &Global, session: &Session, services: &[Key], args: &Dev) -> Result<()> {
+    let rehearsal = Session { client: session.client.dry_run(), ..session.clone() };
+
+    let (summary, report) = if args.restore {
+        let objects = rehearsal.restore(services).await?;
+        let summary = if objects.is_empty() { NOTHING_REDIRECTED.into() } else { ui::section("Restores", &objects) };
+
+        (summary, json!({"objects": objects}))
+    } else {
+        let base_url = args.base_url(args.address(session).await?);
+        let objects = if args.cert_only { Vec::new() } else { rehearsal.redirect(services, &base_url, "").await? };
+        let redirection = ui::section(&format!("Points at {base_url}"), &objects);
+        let folder = args.cert_dir.display().to_string();
+
+        let summary = format!("{redirection}Writes a certificate to {folder}.");
+        (summary, json!({"url": base_url, "objects": objects, "certDir": folder}))
+    };
+
+    let proposal = ui::Proposal { summary, question: "Go ahead?", data: ui::Data::Report(report) };
+    ui::propose(global, args.dry_run, proposal).await.map(drop)
 }
 
 /// The Services that were named, and those of the Deployment that was.
@@ -101,7 +141,7 @@ async fn restore(session: &Session, services: &[Key]) -> Result<()> {
         session.restore(services).await.context("cannot restore the webhooks; run `kubectl olm dev --restore`")?;
 
     if restored.is_empty() {
-        ui::note("Nothing is redirected.");
+        ui::note(NOTHING_REDIRECTED);
     } else {
         ui::note(ui::section("Restored", restored).trim_end());
     }

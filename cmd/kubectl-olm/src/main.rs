@@ -18,11 +18,11 @@ mod set;
 mod takeover;
 mod ui;
 mod uninstall;
+mod version;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{CommandFactory, Parser};
 use olm_client::Failure;
 use olm_runtime::pki;
 use tokio::signal::unix::{SignalKind, signal};
@@ -78,9 +78,10 @@ async fn run(Cli { global, command }: Cli) -> Result<()> {
         Command::Init(args) => scaffold::init(args),
         Command::Create(command) => scaffold::create(command).await,
         Command::Dev(args) => dev::run(global, args).await,
+        Command::Version(args) => version::run(global, args).await,
         Command::Completion { shell } => {
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command().bin_name("kubectl-olm"), "kubectl-olm", &mut script);
+            clap_complete::generate(shell, &mut cli::command().bin_name("kubectl-olm"), "kubectl-olm", &mut script);
             ui::raw(&script)
         }
     }
@@ -91,7 +92,7 @@ async fn dispatch() -> Result<()> {
         return outcome;
     }
 
-    let cli = Cli::parse();
+    let cli = cli::parse();
     let stop = interrupted()?;
 
     // These end on a signal by design, and tidy up first.

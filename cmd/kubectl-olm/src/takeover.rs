@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use olm_client::takeover::Daemon;
+use serde_json::json;
 
 use crate::{cli::Global, migrate::CAN_BE_REPEATED, ui};
 
@@ -19,9 +20,8 @@ pub struct Takeover {
     /// Go back to upstream OLM
     #[arg(long)]
     revert: bool,
-    /// Check the cluster, show the steps and write nothing
-    #[arg(long)]
-    dry_run: bool,
+    #[command(flatten)]
+    dry_run: ui::DryRun,
 }
 
 pub async fn run(global: &Global, args: Takeover) -> Result<()> {
@@ -33,13 +33,15 @@ pub async fn run(global: &Global, args: Takeover) -> Result<()> {
     };
 
     let steps = if args.revert { session.plan_return().await? } else { session.plan_takeover(&daemon).await? };
-    let steps = ui::section("This will", steps);
-    if args.dry_run {
-        return ui::say(steps.trim_end());
+    let proposal = ui::Proposal {
+        summary: ui::section("This will", &steps),
+        question: "Go ahead?",
+        data: ui::Data::Report(json!({"steps": steps})),
+    };
+    if ui::propose(global, args.dry_run, proposal).await? == ui::Decision::OnlyShown {
+        return Ok(());
     }
 
-    ui::note(steps.trim_end());
-    ui::confirm(global, "Go ahead?").await?;
     ui::leaves(format!("{CAN_BE_REPEATED} Until then, nothing may be managing them."));
 
     let report = |step: &str| ui::note(format!("  {step}"));

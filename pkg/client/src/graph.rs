@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use futures::{StreamExt, TryStreamExt, stream};
 use olm_api::{Json, csv, json};
 use olm_catalog::{Builder, Content, Entry, Format, Property, fbc, lenient_version, property};
@@ -11,8 +11,9 @@ use olm_runtime::client::escape;
 use serde_json::{Value, json};
 
 use crate::{
-    Session,
+    Failure, Server, Session,
     packages::{Head, Listed},
+    session::{is_forbidden, is_not_found},
 };
 
 const CONCURRENT_REQUESTS: usize = 16;
@@ -23,9 +24,11 @@ pub(crate) enum Precision {
     Exact,
     /// The package server is upstream's, which shows only what is at the head of each channel.
     Approximate,
+    /// The package server is this daemon's, but the user may not read graphs. What is known is as from upstream's.
+    Forbidden,
 }
 
-/// The channels and bundles of one package, as the `graph` subresource of its PackageManifest has them.
+/// The channels and bundles of one package, as the `graph` subresource of its manifest has them.
 pub(crate) struct Graph {
     document: Value,
     pub precision: Precision,
@@ -44,7 +47,7 @@ struct Package<'a> {
 
 impl Graph {
     /// A graph in which each version replaces the next lower, and only heads have APIs.
-    fn approximate(listed: &Listed) -> Self {
+    fn guessed(listed: &Listed, precision: Precision) -> Self {
         let mut channels = Vec::new();
         let mut bundles = BTreeMap::new();
 
@@ -71,7 +74,7 @@ impl Graph {
         }
 
         let bundles: Vec<Value> = bundles.into_values().collect();
-        Self { document: json!({"channels": channels, "bundles": bundles}), precision: Precision::Approximate }
+        Self { document: json!({"channels": channels, "bundles": bundles}), precision }
     }
 
     fn channels(&self) -> &[Value] {
@@ -102,6 +105,14 @@ impl Graph {
         Content::new(self.bundle(bundle).list("/manifests").to_vec()).ok()
     }
 
+    /// The images that the catalog lists for the bundle that was asked about, without the bundle's own.
+    pub fn related_images(&self, bundle: &str) -> Vec<String> {
+        let bundle = self.bundle(bundle);
+        let images = bundle.list("/relatedImages").iter().map(|related| related.text("/image"));
+
+        images.filter(|image| !image.is_empty() && *image != bundle.text("/image")).map(String::from).collect()
+    }
+
     /// Why there is no [`Self::content`].
     pub fn why_partial(&self, bundle: &str) -> String {
         match self.precision {
@@ -112,6 +123,9 @@ impl Graph {
                 "this cluster's package server shows neither rights, nor upgrade edges, nor dependencies on packages"
                     .into()
             }
+            Precision::Forbidden => "rights, upgrade edges and dependencies on packages are not shown, since you may \
+                                     not get the subresource graph of packages"
+                .into(),
         }
     }
 
@@ -161,9 +175,25 @@ impl Package<'_> {
                 "properties": bundle["properties"],
             }));
         }
+        documents.extend(self.deprecations());
 
         documents.push(fbc::package(package, &self.listed.default_channel));
         documents
+    }
+
+    /// The document of its deprecated bundles, which an extension takes only if it has no other choice.
+    fn deprecations(&self) -> Option<Value> {
+        let mut entries = Vec::new();
+        for (name, message) in self.listed.deprecated_bundles() {
+            if !self.graph.bundle(name).is_null() {
+                entries.push(json!({"reference": {"schema": "olm.bundle", "name": name}, "message": message}));
+            }
+        }
+
+        if entries.is_empty() {
+            return None;
+        }
+        Some(json!({"schema": "olm.deprecations", "package": self.listed.package_name, "entries": entries}))
     }
 }
 
@@ -189,16 +219,27 @@ impl Session {
     pub(crate) async fn graph(&self, listed: &Listed, bundle: Option<&str>) -> Result<Graph> {
         let path = format!("{}&bundle={}", listed.path("/graph"), escape(bundle.unwrap_or_default()));
 
-        match self.client.get_path::<Value>(&path).await {
-            Ok(document) => Ok(Graph { document, precision: Precision::Exact }),
-            Err(error) if error.is_not_found() || error.is_forbidden() => Ok(Graph::approximate(listed)),
-            Err(error) => Err(error.into()),
+        let refusal = match self.ask_package_server(&path).await {
+            Ok(document) => return Ok(Graph { document, precision: Precision::Exact }),
+            Err(error) if is_not_found(&error) || is_forbidden(&error) => error,
+            Err(error) => return Err(error),
+        };
+
+        // Upstream's package server has no graphs, and its roles grant none, so it may give either refusal.
+        match self.server().await? {
+            Server::Upstream => Ok(Graph::guessed(listed, Precision::Approximate)),
+            _ if is_forbidden(&refusal) => Ok(Graph::guessed(listed, Precision::Forbidden)),
+            _ => bail!(Failure::NotFound(format!(
+                "catalog {} no longer has package {}",
+                listed.catalog(),
+                listed.package_name
+            ))),
         }
     }
 
-    /// Catalogs that hold a package and whatever could meet its dependencies.
-    pub(crate) async fn catalogs_for(&self, visible: &[Listed], package: &str) -> Result<Catalogs> {
-        let mut packages = self.with_dependencies(visible, package).await?;
+    /// Catalogs that hold these packages and whatever could meet their dependencies.
+    pub(crate) async fn catalogs_for(&self, visible: &[Listed], names: &[&str]) -> Result<Catalogs> {
+        let mut packages = self.with_dependencies(visible, names).await?;
         packages.sort_by_key(|package| package.listed.catalog());
 
         let mut sources = Vec::new();
@@ -206,13 +247,14 @@ impl Session {
             sources.push(source_of(&of_one_catalog[0], of_one_catalog)?);
         }
 
-        let is_exact = packages.iter().all(|package| package.graph.precision == Precision::Exact);
-        Ok(Catalogs { sources, precision: if is_exact { Precision::Exact } else { Precision::Approximate } })
+        let mut precisions = packages.iter().map(|package| package.graph.precision);
+        let precision = precisions.find(|precision| *precision != Precision::Exact).unwrap_or(Precision::Exact);
+        Ok(Catalogs { sources, precision })
     }
 
-    /// Fetches the graphs of a package, then those of its dependencies, and so on.
-    async fn with_dependencies<'a>(&self, visible: &'a [Listed], package: &str) -> Result<Vec<Package<'a>>> {
-        let mut wanted = BTreeSet::from([package.to_owned()]);
+    /// Fetches the graphs of some packages, then those of their dependencies, and so on.
+    async fn with_dependencies<'a>(&self, visible: &'a [Listed], names: &[&str]) -> Result<Vec<Package<'a>>> {
+        let mut wanted: BTreeSet<String> = names.iter().map(ToString::to_string).collect();
         let mut wants_all = false;
         let mut remaining: Vec<&Listed> = visible.iter().collect();
         let mut packages = Vec::new();

@@ -179,6 +179,7 @@ impl Session {
 
         match precision {
             Precision::Exact => transaction.warnings = self.check_install(transaction.group(), &arrivals).await?,
+            Precision::Forbidden => {}
             // This is upstream OLM, which has none of the rules that are checked above.
             Precision::Approximate => {
                 ensure!(order.on_failure.is_none(), "upstream OLM has no onFailure");

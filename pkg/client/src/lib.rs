@@ -25,9 +25,9 @@ pub mod words;
 use std::fmt;
 
 use olm_api::{Key, Kind, StringMap, field};
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Value, json};
-pub use session::{Check, Session};
+pub use session::{Check, DaemonDown, Reach, Server, Session};
 
 /// The namespace whose catalogs every namespace sees, in a stock install.
 pub const GLOBAL_NAMESPACE: &str = "olm";
@@ -46,7 +46,7 @@ pub enum Failure {
 }
 
 /// Which of OLM's two APIs an operator or a catalog belongs to.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum OlmApi {
     /// Subscriptions, CSVs and CatalogSources.
@@ -59,6 +59,11 @@ pub enum OlmApi {
 impl OlmApi {
     pub fn from_name(name: &str) -> Option<Self> {
         [Self::V0, Self::V1].into_iter().find(|api| api.as_str() == name)
+    }
+
+    /// The API of a catalog. Only a ClusterCatalog has no namespace.
+    pub fn of_catalog(catalog: &Key) -> Self {
+        if catalog.namespace.is_empty() { Self::V1 } else { Self::V0 }
     }
 
     pub fn as_str(self) -> &'static str {

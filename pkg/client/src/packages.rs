@@ -1,49 +1,46 @@
-//! The packages that catalogs offer, as their PackageManifests list them.
+//! The packages that the catalogs of both APIs offer, as the package server lists them.
 //!
-//! `tile` makes a package's row in a list, and `info` its full description.
+//! `lookup` reads them and picks one, `tile` makes a package's row in a list, and `info` its full description.
 
 mod info;
+mod lookup;
 mod tile;
 
-use anyhow::{Context as _, Result, bail};
-pub use info::{ChannelInfo, EntryInfo, Info, Right, RightScope};
+use std::collections::BTreeMap;
+
+use anyhow::{Result, bail};
+pub use info::{ChannelInfo, EntryInfo, Info, Maintainer, Right, RightScope};
+pub use lookup::{find, offers};
 use olm_api::{
     Gvk, Key,
     csv::{Definition, Definitions, InstallMode},
     json,
 };
-use olm_runtime::client::{escape, found};
+pub use olm_catalog::Icon;
+use olm_runtime::client::escape;
 use serde::{Deserialize, Serialize};
 pub use tile::Tile;
 
-use crate::{Failure, Session};
+use crate::{Failure, OlmApi, session::PACKAGES_PATH};
 
-const API_PATH: &str = "/apis/packages.operators.coreos.com/v1";
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct PackageManifestList {
-    items: Vec<PackageManifest>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct PackageManifest {
-    status: Listed,
-}
-
-/// One package of one catalog: the status of its PackageManifest.
+/// One package of one catalog: the status of its PackageManifest or ClusterPackageManifest.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Listed {
     pub package_name: String,
     catalog_source: String,
+    /// Empty for a ClusterCatalog.
     catalog_source_namespace: String,
     catalog_source_display_name: String,
     provider: Link,
     pub default_channel: String,
     pub(crate) channels: Vec<ListedChannel>,
     deprecation: Deprecation,
+    /// Upstream's package server does not say.
+    has_icon: Option<bool>,
+    /// The namespace that it was listed in. The user may have no rights in the catalog's own.
+    #[serde(skip)]
+    listed_in: Option<String>,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -143,8 +140,14 @@ pub(crate) fn owned_apis(crds: &Definitions, api_services: &Definitions) -> Vec<
 }
 
 impl Listed {
+    /// A ClusterCatalog's key has no namespace.
     pub fn catalog(&self) -> Key {
         Key::new(&self.catalog_source_namespace, &self.catalog_source)
+    }
+
+    /// The API through which it is installed.
+    pub fn api(&self) -> OlmApi {
+        OlmApi::of_catalog(&self.catalog())
     }
 
     /// The channel of this name, or else the default one.
@@ -171,91 +174,36 @@ impl Listed {
         self.channel(None).map_or("", |channel| &channel.head.annotations.suggested_namespace)
     }
 
-    /// The path of the PackageManifest, or of a subresource such as `/icon`.
+    /// The notices of its deprecated bundles, by the bundle's name.
+    pub(crate) fn deprecated_bundles(&self) -> BTreeMap<&str, &str> {
+        let entries = self.channels.iter().flat_map(|channel| &channel.entries);
+        let deprecated = entries.filter(|entry| !entry.deprecation.message.is_empty());
+
+        deprecated.map(|entry| (entry.name.as_str(), entry.deprecation.message.as_str())).collect()
+    }
+
+    /// The path of its manifest, or of a subresource such as `/icon`.
     pub fn path(&self, subresource: &str) -> String {
-        let collection = collection_path(&self.catalog_source_namespace);
+        let collection = match self.api() {
+            OlmApi::V0 => collection_path(self.listed_in.as_ref().unwrap_or(&self.catalog_source_namespace)),
+            OlmApi::V1 => cluster_collection_path(),
+        };
         let name = escape(&self.package_name);
         let catalog = escape(&self.catalog_source);
+        let catalog_namespace = escape(&self.catalog_source_namespace);
 
-        format!("{collection}/{name}{subresource}?catalog={catalog}")
-    }
-
-    /// `catalog` is `NAME` or `NAMESPACE/NAME`.
-    fn is_from(&self, catalog: &str) -> bool {
-        self.catalog_source == catalog || self.catalog().to_string() == catalog
+        format!("{collection}/{name}{subresource}?catalog={catalog}&catalogNamespace={catalog_namespace}")
     }
 }
 
+/// The path of the PackageManifests of a namespace. An empty namespace means all.
 fn collection_path(namespace: &str) -> String {
-    format!("{API_PATH}/namespaces/{}/packagemanifests", escape(namespace))
+    if namespace.is_empty() {
+        return format!("{PACKAGES_PATH}/packagemanifests");
+    }
+    format!("{PACKAGES_PATH}/namespaces/{}/packagemanifests", escape(namespace))
 }
 
-/// Each catalog's offer of a package, of which there is at least one. `catalog` is `NAME` or `NAMESPACE/NAME`.
-pub fn offers<'a>(all: &'a [Listed], package: &str, catalog: Option<&str>) -> Result<Vec<&'a Listed>> {
-    let candidates = all.iter().filter(|listed| catalog.is_none_or(|catalog| listed.is_from(catalog)));
-
-    let offers: Vec<&Listed> = candidates.clone().filter(|listed| listed.package_name == package).collect();
-    if !offers.is_empty() {
-        return Ok(offers);
-    }
-
-    let names = candidates.map(|listed| listed.package_name.as_str());
-    let suggestion = match names.clone().find(|name| name.contains(package)) {
-        Some(longer) => format!(" (did you mean {longer:?}?)"),
-        None => olm_runtime::suggest(package, names),
-    };
-
-    bail!(Failure::NotFound(match catalog {
-        Some(catalog) => format!("catalog {catalog} is not ready, or has no package {package:?}{suggestion}"),
-        None => format!("no catalog has package {package:?}{suggestion}"),
-    }))
-}
-
-impl Session {
-    /// What a namespace can install. For an empty namespace, what any can, as far as the user may see.
-    pub async fn packages(&self, namespace: &str) -> Result<Vec<Listed>> {
-        let path =
-            if namespace.is_empty() { format!("{API_PATH}/packagemanifests") } else { collection_path(namespace) };
-
-        let answer = match self.client.get_path::<PackageManifestList>(&path).await {
-            Err(error) if error.is_forbidden() && namespace.is_empty() => {
-                self.client.get_path(&collection_path(&self.namespace)).await
-            }
-            other => other,
-        };
-        let list =
-            found(answer)?.context("the cluster does not serve PackageManifests; is OLM installed and running?")?;
-
-        let mut packages: Vec<Listed> = list.items.into_iter().map(|manifest| manifest.status).collect();
-        packages.sort_by_key(|listed| (listed.package_name.clone(), listed.catalog()));
-        Ok(packages)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-    use crate::object;
-
-    #[test]
-    fn a_package_is_offered_by_each_catalog_that_is_meant() {
-        let all: Vec<Listed> = object(json!([
-            {"packageName": "postgres", "catalogSource": "main", "catalogSourceNamespace": "olm"},
-            {"packageName": "postgres", "catalogSource": "main", "catalogSourceNamespace": "team"},
-        ]));
-        let cases = [
-            ("postgres", None, Ok(2)),
-            ("postgres", Some("main"), Ok(2)),
-            ("postgres", Some("team/main"), Ok(1)),
-            ("postgres", Some("other"), Err(r#"catalog other is not ready, or has no package "postgres""#)),
-            ("gres", None, Err(r#"no catalog has package "gres" (did you mean "postgres"?)"#)),
-        ];
-
-        for (package, catalog, expected) in cases {
-            let count = offers(&all, package, catalog).map(|offers| offers.len());
-            assert_eq!(count.map_err(|error| error.to_string()), expected.map_err(String::from));
-        }
-    }
+fn cluster_collection_path() -> String {
+    format!("{PACKAGES_PATH}/clusterpackagemanifests")
 }

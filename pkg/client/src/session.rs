@@ -1,12 +1,20 @@
 //! A user's connection to a cluster, and the ways of reading and waiting that all commands share.
+//!
+//! `rights` asks what the user may do, and `server` which OLM the cluster runs.
+
+mod rights;
+mod server;
 
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, bail};
 use olm_api::{Csv, Json, Key, Kind, Meta, builtin::Partial, json, kind};
 use olm_runtime::{ApiError, Client, GoDuration, client::found};
+pub use rights::Reach;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+pub(crate) use server::PACKAGES_PATH;
+pub use server::{DaemonDown, Server};
 
 use crate::Failure;
 
@@ -18,7 +26,7 @@ pub struct Session {
     pub client: Client,
     /// The name of the kubeconfig's context.
     pub context: String,
-    /// The namespace of the kubeconfig's context.
+    /// The namespace that the user named, or else that of the kubeconfig's context.
     pub namespace: String,
     /// How long to wait for the cluster.
     pub timeout: Duration,
@@ -32,10 +40,18 @@ pub enum Check<T> {
     WaitingFor(String),
 }
 
+pub(crate) fn is_forbidden(error: &anyhow::Error) -> bool {
+    ApiError::of(error).is_some_and(ApiError::is_forbidden)
+}
+
+pub(crate) fn is_not_found(error: &anyhow::Error) -> bool {
+    ApiError::of(error).is_some_and(ApiError::is_not_found)
+}
+
 impl Session {
     /// Lists the objects of a kind. There are none if the cluster does not serve it.
     ///
-    /// An empty namespace means all. A user who may not list them all gets those of the context's namespace.
+    /// An empty namespace means all. A user who may not list them all gets those of the session's namespace.
     pub async fn list<T: DeserializeOwned>(&self, kind: &Kind, namespace: &str, labels: &str) -> Result<Vec<T>> {
         let listed = match self.client.list(kind, namespace, labels).await {
             Err(error) if error.is_forbidden() && namespace.is_empty() && kind.namespaced => {
@@ -56,7 +72,7 @@ impl Session {
         labels: &str,
     ) -> Result<Vec<T>> {
         match self.list(kind, namespace, labels).await {
-            Err(error) if ApiError::of(&error).is_some_and(ApiError::is_forbidden) => Ok(Vec::new()),
+            Err(error) if is_forbidden(&error) => Ok(Vec::new()),
             other => other,
         }
     }

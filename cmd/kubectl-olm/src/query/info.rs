@@ -3,11 +3,14 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use olm_client::packages::{self, RightScope};
+use olm_client::{
+    OlmApi,
+    packages::{self, Maintainer, RightScope},
+};
 
 use super::choose;
 use crate::{
-    cli::{Global, given},
+    cli::{Format, Global, given},
     ui,
 };
 
@@ -33,6 +36,9 @@ pub async fn info(global: &Global, args: Info) -> Result<()> {
     if ui::structured(global, &info)? {
         return Ok(());
     }
+    if global.output == Some(Format::Name) {
+        return ui::say(ui::line(&info.tile.name));
+    }
 
     let mut text = facts(&info) + "\n";
     text += &ui::section("Deprecated", deprecations(&info));
@@ -41,21 +47,31 @@ pub async fn info(global: &Global, args: Info) -> Result<()> {
     text += &ui::section("Requires", &info.requires);
     text += &ui::section("Cluster-wide rights", rights(&info, RightScope::Cluster));
     text += &ui::section("Rights in its namespaces", rights(&info, RightScope::Namespace));
-    if global.output.is_some() {
+    if ui::is_wide(global) {
+        text += &ui::section("Maintainers", info.maintainers.iter().map(maintainer));
+        text += &ui::section("Links", info.links.iter().map(|link| format!("{}: {}", link.name, link.url)));
         text += &format!("\n{}", info.description);
     }
-    ui::say(text.trim_end())
+    ui::prose(text.trim_end())
 }
 
 fn facts(info: &packages::Info) -> String {
     let tile = &info.tile;
+    let catalog = match tile.api {
+        OlmApi::V0 => tile.catalog_key().to_string(),
+        OlmApi::V1 => format!("{} (ClusterCatalog)", tile.catalog),
+    };
+
     let facts = [
         ("Name", &tile.name),
         ("Title", &tile.display_name),
         ("Version", &info.version),
         ("Channel", &info.channel),
         ("Provider", &tile.provider),
-        ("Catalog", &format!("{}/{}", tile.catalog_namespace, tile.catalog)),
+        ("Catalog", &catalog),
+        ("Image", &info.image),
+        ("Created", &info.created_at),
+        ("Repository", &info.repository),
         ("Summary", &tile.summary),
         ("Install modes", &info.install_modes.join(", ")),
     ];
@@ -67,6 +83,10 @@ fn facts(info: &packages::Info) -> String {
         }
     }
     ui::columns(rows)
+}
+
+fn maintainer(Maintainer { name, email }: &Maintainer) -> String {
+    if email.is_empty() { name.clone() } else { format!("{name} <{email}>") }
 }
 
 /// The notices of the package, its channels and its bundles, by name. A bundle in several channels is named once.

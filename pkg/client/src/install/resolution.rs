@@ -32,7 +32,7 @@ impl Session {
             bail!("package {package} is installed by ClusterExtension {}", extension.metadata.name);
         }
 
-        let Catalogs { sources, precision } = self.catalogs_for(visible, package).await?;
+        let Catalogs { sources, precision } = self.catalogs_for(visible, &[package]).await?;
 
         let installed = newest_csvs(&csvs, existing);
 

@@ -1,10 +1,10 @@
 //! The full description of a package: its channels, upgrade edges, APIs, dependencies and rights.
 
 use anyhow::Result;
-use olm_api::{Csv, Json, json};
-use olm_catalog::{Entry, Property, Range, lenient_version};
+use olm_api::{Csv, Json, field, json};
+use olm_catalog::{Entry, Icon, Property, Range, lenient_version};
 use olm_render::changes;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Api, Link, Listed, ListedChannel, Tile, owned_apis};
@@ -28,8 +28,22 @@ pub struct Info {
     pub requires: Vec<String>,
     pub rights: Vec<Right>,
     pub links: Vec<Link>,
+    pub maintainers: Vec<Maintainer>,
+    /// The address of its source code.
+    pub repository: String,
+    /// The operator's own image.
+    pub image: String,
+    /// When this version was made, in whatever form its publisher wrote that.
+    pub created_at: String,
     /// Why something could not be shown.
     pub partial: Vec<String>,
+}
+
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Maintainer {
+    pub name: String,
+    pub email: String,
 }
 
 #[derive(Default, Serialize)]
@@ -69,10 +83,10 @@ pub enum RightScope {
 
 impl ChannelInfo {
     fn of(channel: &ListedChannel, graph: &Graph) -> Self {
-        // The edges of an approximate graph are guesses, so they are not shown.
+        // The edges of any other graph are guesses, so they are not shown.
         let edges = match graph.precision {
             Precision::Exact => graph.entries(&channel.name),
-            Precision::Approximate => Vec::new(),
+            Precision::Approximate | Precision::Forbidden => Vec::new(),
         };
 
         let mut entries = Vec::new();
@@ -127,6 +141,16 @@ fn rights(csv: &Csv) -> Vec<Right> {
     rights
 }
 
+/// The image of the first container that is no proxy in front of the operator's metrics.
+fn first_image(csv: &Csv) -> Option<String> {
+    let csv = json::of(csv);
+    let deployments = csv.list("/spec/install/spec/deployments");
+    let mut containers = deployments.iter().flat_map(|deployment| deployment.list("/spec/template/spec/containers"));
+
+    let operator = containers.find(|container| container["name"] != "kube-rbac-proxy")?;
+    field::optional(operator.text("/image"))
+}
+
 /// What a bundle needs, which is what would be unmet if nothing else were installed.
 fn requirements(properties: Vec<Property>) -> Vec<String> {
     let bundle = olm_resolver::Installed { name: String::new(), package: String::new(), version: None, properties };
@@ -140,7 +164,7 @@ impl Session {
         let head = &channel.head;
 
         // A listing is read without descriptions and links, so this package is read again in full.
-        let manifest: Value = self.client.get_path(&listed.path("")).await?;
+        let manifest: Value = self.ask_package_server(&listed.path("")).await?;
         let full_channel = manifest.list("/status/channels").iter().find(|full| full["name"] == *channel.name);
         let full_head = full_channel.map_or(&Value::Null, |full| &full["currentCSVDesc"]);
 
@@ -159,14 +183,38 @@ impl Session {
             requires: requirements(graph.properties(&channel.head_name)),
             rights: Vec::new(),
             links: json::decode(&full_head["links"]).unwrap_or_default(),
+            maintainers: json::decode(&full_head["maintainers"]).unwrap_or_default(),
+            repository: full_head.text("/annotations/repository").into(),
+            image: full_head.text("/annotations/containerImage").into(),
+            created_at: full_head.text("/annotations/createdAt").into(),
             partial: Vec::new(),
         };
 
         match graph.content(&channel.head_name) {
-            Some(content) => info.rights = rights(&content.csv),
+            Some(content) => {
+                info.rights = rights(&content.csv);
+
+                // The annotation is often left as it was in an earlier version.
+                if let Some(image) = first_image(&content.csv) {
+                    info.image = image;
+                }
+            }
             None => info.partial.push(graph.why_partial(&channel.head_name)),
         }
         Ok(info)
+    }
+
+    /// `None` if the package has none.
+    pub async fn icon(&self, listed: &Listed) -> Result<Option<Icon>> {
+        let answer = self.client.exchange("GET", &listed.path("/icon"), None).await?;
+        let header = |name| answer.headers().get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
+        let media_type = header("content-type").to_owned();
+
+        // Both this daemon and upstream OLM answer with a placeholder that has no ETag.
+        if !answer.status().is_success() || header("etag").is_empty() || !media_type.starts_with("image/") {
+            return Ok(None);
+        }
+        Ok(Some(Icon { media_type, bytes: answer.into_body() }))
     }
 }
 

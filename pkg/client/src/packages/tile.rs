@@ -1,8 +1,10 @@
 //! A package's row in a list, and how well it matches a search.
 
+use olm_api::Key;
 use serde::Serialize;
 
 use super::{Api, Listed, owned_apis};
+use crate::OlmApi;
 
 /// A package, as the head of its default channel shows it.
 #[derive(Default, Serialize)]
@@ -12,7 +14,9 @@ pub struct Tile {
     pub display_name: String,
     pub summary: String,
     pub provider: String,
+    pub api: OlmApi,
     pub catalog: String,
+    /// Empty for a ClusterCatalog.
     pub catalog_namespace: String,
     pub catalog_display_name: String,
     pub categories: Vec<String>,
@@ -24,6 +28,8 @@ pub struct Tile {
     /// The publisher's notice, if there is one.
     pub deprecated: String,
     pub provides: Vec<Api>,
+    /// If it is false, there is no use in asking for the icon.
+    pub has_icon: bool,
 }
 
 impl Listed {
@@ -36,6 +42,7 @@ impl Listed {
             display_name: if head.display_name.is_empty() { self.package_name.clone() } else { head.display_name },
             summary: head.annotations.description.trim().into(),
             provider: self.provider.name.clone(),
+            api: self.api(),
             catalog: self.catalog_source.clone(),
             catalog_namespace: self.catalog_source_namespace.clone(),
             catalog_display_name: self.catalog_source_display_name.clone(),
@@ -47,11 +54,16 @@ impl Listed {
             channels: self.channel_names(),
             deprecated: self.deprecation.message.clone(),
             provides: owned_apis(&head.customresourcedefinitions, &head.apiservicedefinitions),
+            has_icon: self.has_icon.unwrap_or(true),
         }
     }
 }
 
 impl Tile {
+    pub fn catalog_key(&self) -> Key {
+        Key::new(&self.catalog_namespace, &self.catalog)
+    }
+
     /// How well the package matches a search. Lower is better. It is `None` unless every word occurs somewhere.
     pub fn rank(&self, words: &[String]) -> Option<usize> {
         let kinds: Vec<String> = self.provides.iter().map(|api| api.gvk.kind.clone()).collect();
