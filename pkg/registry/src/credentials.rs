@@ -1,9 +1,10 @@
 //! Logins from Docker config files, matched to an image as the kubelet matches them.
 
+mod current_user;
+
 use std::cmp::Reverse;
 
 use base64::prelude::*;
-use docker_credential::DockerCredential;
 use olm_api::Json;
 use olm_catalog::document;
 use serde_json::Value;
@@ -23,11 +24,23 @@ pub enum ParseError {
 pub(crate) struct Login {
     pub user: String,
     pub password: String,
+    pub kind: LoginKind,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum LoginKind {
+    Password,
+    /// The password is a token that only a token server takes, as `az acr login` stores it.
+    IdentityToken,
+    /// A short-lived password from a lender.
+    Lent,
 }
 
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Credentials {
     entries: Vec<Entry>,
+    /// The names of the programs that were asked for a login, whether or not they gave one.
+    lenders: Vec<String>,
 }
 
 #[derive(Clone, PartialEq, Eq)]
@@ -37,21 +50,6 @@ struct Entry {
 }
 
 impl Credentials {
-    /// The logins that Docker and Podman have for an image's registry.
-    pub fn of_current_user(image: &Reference) -> Self {
-        let docker_key = if image.host == "docker.io" { "https://index.docker.io/v1/" } else { &image.host };
-        let from_docker = docker_credential::get_credential(docker_key);
-        let from_podman = docker_credential::get_podman_credential(&image.host);
-
-        let mut entries = Vec::new();
-        for credential in [from_docker, from_podman] {
-            if let Ok(DockerCredential::UsernamePassword(user, password)) = credential {
-                entries.push(Entry { pattern: Pattern::new(&image.host), login: Login { user, password } });
-            }
-        }
-        Self { entries }
-    }
-
     /// Adds the logins of a `.dockerconfigjson` or `.dockercfg` file.
     pub fn add(&mut self, file: &[u8]) -> Result<(), ParseError> {
         let mut documents = document::all("", file).map_err(|_| ParseError::NotDockerConfig)?;
@@ -68,6 +66,21 @@ impl Credentials {
         Ok(())
     }
 
+    /// Adds what a program such as a cloud's credential provider has lent, which is nothing if it failed.
+    ///
+    /// Content is cached under the lender's name, so it outlasts both a new password and an outage of the lender.
+    pub fn add_lent(&mut self, lender: &str, logins: &[LentLogin]) {
+        self.lenders.push(lender.into());
+
+        for LentLogin { images, user, password } in logins.iter().cloned() {
+            self.entries.push(Entry { pattern: images, login: Login { user, password, kind: LoginKind::Lent } });
+        }
+    }
+
+    pub(crate) fn lenders(&self) -> &[String] {
+        &self.lenders
+    }
+
     /// The logins to try, the most specific first.
     pub(crate) fn for_image(&self, image: &Reference) -> Vec<&Login> {
         let mut matching: Vec<&Entry> = self.entries.iter().filter(|entry| entry.pattern.matches(image)).collect();
@@ -76,32 +89,55 @@ impl Credentials {
     }
 }
 
-/// The field `auth`, which is `USER:PASSWORD` in base64, outranks `username` and `password`.
+/// It has no `Debug`, so that no log can show it.
+#[derive(Clone)]
+pub struct LentLogin {
+    pub images: Pattern,
+    pub user: String,
+    pub password: String,
+}
+
+impl Login {
+    fn password(user: &str, password: &str) -> Self {
+        Self { user: user.into(), password: password.into(), kind: LoginKind::Password }
+    }
+
+    fn identity_token(token: &str) -> Self {
+        Self { user: String::new(), password: token.into(), kind: LoginKind::IdentityToken }
+    }
+}
+
+/// The field `identitytoken` outranks `auth`, which is `USER:PASSWORD` in base64, and that `username` and `password`.
 fn parse_login(settings: &Value) -> Result<Login, ParseError> {
+    let identity_token = settings.text("/identitytoken");
+    if !identity_token.is_empty() {
+        return Ok(Login::identity_token(identity_token));
+    }
+
     let encoded = settings.text("/auth").trim().trim_end_matches('=');
     let decoded = BASE64_STANDARD_NO_PAD.decode(encoded).map_err(|_| ParseError::AuthNotBase64)?;
     let auth = String::from_utf8(decoded).unwrap_or_default();
 
     Ok(match auth.trim_end_matches(['\r', '\n']).split_once(':') {
-        Some((user, password)) => Login { user: user.into(), password: password.into() },
-        None => Login { user: settings.text("/username").into(), password: settings.text("/password").into() },
+        Some((user, password)) => Login::password(user, password),
+        None => Login::password(settings.text("/username"), settings.text("/password")),
     })
 }
 
 /// The images that a login is for, as `HOST[:PORT][/PATH]`. Each part of the host may have one `*`.
 #[derive(Clone, PartialEq, Eq)]
-struct Pattern(String);
+pub struct Pattern(String);
 
 impl Pattern {
     /// A key of a config file may be a whole URL, and may use any of Docker Hub's names.
-    fn new(key: &str) -> Self {
+    pub fn new(key: &str) -> Self {
         let address = key.trim_start_matches("https://").trim_start_matches("http://").trim_end_matches('/');
         let address = address.strip_suffix("/v1").or(address.strip_suffix("/v2")).unwrap_or(address);
         let address = address.replace("index.docker.io", "docker.io").replace("registry-1.docker.io", "docker.io");
         Self(address.to_lowercase())
     }
 
-    fn matches(&self, image: &Reference) -> bool {
+    pub fn matches(&self, image: &Reference) -> bool {
         let (host, path) = self.0.split_once('/').unwrap_or((&self.0, ""));
         let is_below_path = path.is_empty() || format!("{}/", image.repository).starts_with(&format!("{path}/"));
 

@@ -15,6 +15,8 @@ pub enum Fault {
     Opaque,
     /// The address is one that a CatalogSource may not name.
     Refused,
+    /// The image is on the node's `localhost`, so only a pod can read it. Nothing has gone wrong yet.
+    LeftToNode,
     /// The content is broken, or past a limit.
     Invalid,
 }
@@ -25,7 +27,8 @@ impl Fault {
     }
 }
 
-/// The message never holds a response body, since it is shown to whoever chose the address.
+/// The message is shown to whoever chose the address. Of a response's body it holds only what is plainly a registry's
+/// own explanation.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {
@@ -36,7 +39,7 @@ pub struct Error {
 impl Error {
     /// Whether a pod might succeed where this process failed.
     pub fn suits_a_pod(&self) -> bool {
-        matches!(self.fault, Fault::Unreachable | Fault::Denied | Fault::Opaque)
+        matches!(self.fault, Fault::Unreachable | Fault::Denied | Fault::Opaque | Fault::LeftToNode)
     }
 
     /// Puts what was being read in front of the message.

@@ -39,6 +39,14 @@ pub fn is_local(address: IpAddr) -> bool {
     }
 }
 
+/// Whether a host, with or without a port, is one of the usual names of this machine.
+pub(crate) fn is_loopback(host: &str) -> bool {
+    ["localhost", "127.0.0.1", "[::1]"]
+        .iter()
+        .filter_map(|name| host.strip_prefix(name))
+        .any(|port| port.is_empty() || port.starts_with(':'))
+}
+
 fn is_local_v4(address: Ipv4Addr) -> bool {
     // 0.0.0.0/8 means this host. It also covers `::` and `::1`, whose embedded addresses fall in it.
     let is_this_host = address.octets()[0] == 0;

@@ -1,15 +1,20 @@
 //! Sends one HTTP request, and checks each redirect with the [`guard`] before it is followed.
 
+mod progress;
+mod proxy;
+mod tls;
+
 use std::{error::Error as _, sync::Arc, time::Duration};
 
-use hyper_util::client::proxy::matcher::Matcher;
+use hyper::body::Bytes;
+use progress::Progress;
+use proxy::Proxies;
 use reqwest::{
-    Client, ClientBuilder, Method, Response, Url,
+    Body, Client, ClientBuilder, Method, Response, Url,
     dns::{Addrs, Name, Resolve, Resolving},
     header::{AUTHORIZATION, CONTENT_LENGTH, HeaderMap, LOCATION, RETRY_AFTER},
     redirect,
 };
-use rustls::{ClientConfig, RootCertStore, crypto::CryptoProvider};
 use serde_json::Value;
 
 use crate::{
@@ -20,6 +25,9 @@ use crate::{
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const DEFAULT_READ_TIMEOUT: Duration = Duration::from_secs(30);
+/// An upload may stand still this many times as long as other requests. Its last megabytes wait unseen in buffers, and
+/// the registry answers only when it has stored the whole.
+const UPLOAD_PATIENCE: u32 = 10;
 const MAX_REDIRECTS: usize = 10;
 /// How often one request waits after the answer "too many requests".
 const MAX_WAITS: u32 = 3;
@@ -27,31 +35,82 @@ const MAX_WAIT_SECONDS: u64 = 60;
 /// The most that the values of a manifest, a config or a token server's answer may take in memory.
 const MAX_JSON_MEMORY: usize = 16 << 20;
 
+/// Whether a server's certificate is checked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Trust {
+    Verified,
+    Unverified,
+}
+
 #[derive(Clone)]
 pub(crate) struct Request<'a> {
     pub method: Method,
     pub url: Url,
+    pub trust: Trust,
     pub headers: HeaderMap,
     /// It is not sent with `GET` or `HEAD`.
     pub body: &'a [u8],
+    pub has_login_in_body: bool,
+}
+
+impl Request<'_> {
+    /// A request with no headers and no body.
+    pub(crate) fn new(method: Method, url: Url, trust: Trust) -> Self {
+        Self { method, url, trust, headers: HeaderMap::new(), body: &[], has_login_in_body: false }
+    }
+}
+
+/// A client for each way in which a host is reached.
+struct Clients {
+    /// Refuses a name that resolves to a local address.
+    guarded: Client,
+    /// For hosts that the admin allowed.
+    unguarded: Client,
+    proxied: Client,
+}
+
+impl Clients {
+    fn new(with_tls: impl Fn(ClientBuilder) -> ClientBuilder) -> Result<Self> {
+        let builder = || {
+            with_tls(Client::builder())
+                .redirect(redirect::Policy::none())
+                .user_agent("olm-controller-manager")
+                .pool_max_idle_per_host(4)
+                .connect_timeout(CONNECT_TIMEOUT)
+        };
+
+        Ok(Self {
+            guarded: builder().no_proxy().dns_resolver(Arc::new(GuardedResolver)).build()?,
+            unguarded: builder().no_proxy().build()?,
+            proxied: builder().build()?,
+        })
+    }
 }
 
 pub(crate) struct Http {
-    /// Refuses a name that resolves to a local address.
-    guarded: Client,
-    /// For hosts that the admin allowed, and for those that a proxy dials.
-    unguarded: Client,
-    proxies: Matcher,
+    verified: Clients,
+    unverified: Clients,
+    proxies: Proxies,
+    read_timeout: Duration,
     pub allowed: Allowed,
 }
 
 impl Http {
     pub(crate) fn new(config: &Config, allowed: Allowed) -> Result<Self> {
-        let tls = tls_config(config)?;
-        let guarded = client_builder(config, &tls).no_proxy().dns_resolver(Arc::new(GuardedResolver)).build()?;
-        let unguarded = client_builder(config, &tls).build()?;
+        let tls = tls::config(&config.roots)?;
 
-        Ok(Self { guarded, unguarded, proxies: Matcher::from_env(), allowed })
+        Ok(Self {
+            verified: Clients::new(|builder| builder.tls_backend_preconfigured(tls.clone()))?,
+            unverified: Clients::new(|builder| builder.tls_danger_accept_invalid_certs(true))?,
+            proxies: Proxies::from_env(),
+            read_timeout: config.read_timeout.unwrap_or(DEFAULT_READ_TIMEOUT),
+            allowed,
+        })
+    }
+
+    /// Whether this client acts for its own user, and not for whoever made a catalog.
+    pub(crate) fn is_personal(&self) -> bool {
+        matches!(self.allowed, Allowed::Any)
     }
 
     /// Returns the first answer that is neither a redirect nor a request to wait.
@@ -74,35 +133,71 @@ impl Http {
         Err(Fault::Denied.because(format!("there are more than {MAX_REDIRECTS} redirects")))
     }
 
+    /// The next part of a body, or `None` at its end.
+    pub(crate) async fn chunk(&self, response: &mut Response) -> Result<Option<Bytes>> {
+        match tokio::time::timeout(self.read_timeout, response.chunk()).await {
+            Ok(chunk) => Ok(chunk?),
+            Err(_) => Err(timed_out(response.url())),
+        }
+    }
+
+    /// Reads a whole body, unless it has more than `limit` bytes.
+    pub(crate) async fn body(&self, mut response: Response, limit: usize) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+
+        while let Some(chunk) = self.chunk(&mut response).await? {
+            bytes.extend(chunk);
+            if bytes.len() > limit {
+                let message = format!("an answer is larger than the limit of {} MiB", limit >> 20);
+                return Err(Fault::Invalid.because(message));
+            }
+        }
+        Ok(bytes)
+    }
+
     async fn send_once(&self, request: &Request<'_>) -> Result<Response> {
-        let client = self.client_for(&request.url).await?;
+        let client = self.client_for(request).await?;
+        let progress = Progress::start();
 
         let mut builder = client.request(request.method.clone(), request.url.clone()).headers(request.headers.clone());
         if !matches!(request.method, Method::GET | Method::HEAD) {
-            builder = builder.header(CONTENT_LENGTH, request.body.len()).body(request.body.to_vec());
+            builder = builder.header(CONTENT_LENGTH, request.body.len()).body(Body::wrap(progress.body(request.body)));
         }
-        Ok(builder.send().await?)
+
+        let is_upload = request.body.len() > progress::PIECE;
+        let patience = if is_upload { self.read_timeout * UPLOAD_PATIENCE } else { self.read_timeout };
+        match progress.watch(builder.send(), patience).await {
+            Some(response) => Ok(response?),
+            None => Err(timed_out(&request.url)),
+        }
     }
 
-    async fn client_for(&self, url: &Url) -> Result<&Client> {
-        let host = url.host_str().unwrap_or_default();
-        let port = url.port_or_known_default().unwrap_or(0);
+    async fn client_for(&self, request: &Request<'_>) -> Result<&Client> {
+        let clients = match request.trust {
+            Trust::Verified => &self.verified,
+            Trust::Unverified => &self.unverified,
+        };
+        let host = request.url.host_str().unwrap_or_default();
+        let port = request.url.port_or_known_default().unwrap_or(0);
+
+        // No proxy can reach a registry on the user's own machine.
+        let is_users_own = self.is_personal() && guard::is_loopback(host);
+        let is_proxied = !is_users_own && self.proxies.intercepts(&request.url);
+
         if self.allowed.has(host, port) {
-            return Ok(&self.unguarded);
+            return Ok(if is_proxied { &clients.proxied } else { &clients.unguarded });
         }
 
         // A literal address never reaches the guarded resolver.
         guard::check_literal(host)?;
-
-        let is_proxied = url.as_str().parse().is_ok_and(|uri| self.proxies.intercept(&uri).is_some());
         if !is_proxied {
-            return Ok(&self.guarded);
+            return Ok(&clients.guarded);
         }
 
         // Behind a proxy, outside names often do not resolve here at all, so only a refusal counts.
         match guard::resolve(host, port).await {
             Err(error) if error.fault == Fault::Refused => Err(error),
-            _ => Ok(&self.unguarded),
+            _ => Ok(&clients.proxied),
         }
     }
 }
@@ -113,43 +208,22 @@ fn redirect(request: &mut Request, response: &Response) -> Result<()> {
     let next = request.url.join(location).map_err(|_| Fault::Denied.because("a redirect is malformed"))?;
 
     if next.origin() != request.url.origin() {
+        if request.has_login_in_body {
+            return Err(Fault::Denied.because("the token server redirects a login to another host"));
+        }
         request.headers.remove(AUTHORIZATION);
     }
     request.url = next;
     Ok(())
 }
 
-fn tls_config(config: &Config) -> Result<ClientConfig> {
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    // The daemon's image has no CA bundle, so the public roots are compiled in. A host's own come first.
-    if roots.is_empty() {
-        roots.add_parsable_certificates(webpki_root_certs::TLS_SERVER_ROOT_CERTS.iter().cloned());
-    }
-    roots.add_parsable_certificates(config.roots.iter().cloned());
-
-    let provider =
-        CryptoProvider::get_default().ok_or_else(|| Fault::Invalid.because("no TLS provider is installed"))?;
-    let builder = ClientConfig::builder_with_provider(provider.clone())
-        .with_safe_default_protocol_versions()
-        .map_err(|error| Fault::Invalid.because(error))?;
-
-    Ok(builder.with_root_certificates(roots).with_no_client_auth())
+fn timed_out(url: &Url) -> Error {
+    Fault::Unreachable.because(format!("cannot reach {}: operation timed out", server(url)))
 }
 
-fn client_builder(config: &Config, tls: &ClientConfig) -> ClientBuilder {
-    let builder = Client::builder()
-        .redirect(redirect::Policy::none())
-        .user_agent("olm-controller-manager")
-        .pool_max_idle_per_host(4)
-        .connect_timeout(CONNECT_TIMEOUT)
-        .read_timeout(config.read_timeout.unwrap_or(DEFAULT_READ_TIMEOUT));
-
-    if config.skip_tls_verify {
-        builder.tls_danger_accept_invalid_certs(true)
-    } else {
-        builder.tls_backend_preconfigured(tls.clone())
-    }
+/// The host and port of a URL. The rest of it may hold a secret.
+pub(crate) fn server(url: &Url) -> &str {
+    url.authority().rsplit('@').next().unwrap_or_default()
 }
 
 struct GuardedResolver;
@@ -173,7 +247,7 @@ impl From<reqwest::Error> for Error {
             return from_resolver.clone();
         }
 
-        let authority = error.url().map(|url| url.authority().to_owned());
+        let authority = error.url().map(|url| server(url).to_owned());
         let cause = root_cause(&error.without_url());
         match authority {
             Some(authority) => Fault::Unreachable.because(format!("cannot reach {authority}: {cause}")),
@@ -185,18 +259,6 @@ impl From<reqwest::Error> for Error {
 /// A header's value, which is empty if it is absent or is not text.
 pub(crate) fn header<'a>(response: &'a Response, name: &str) -> &'a str {
     response.headers().get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
-}
-
-/// Reads a whole body, unless it has more than `limit` bytes.
-pub(crate) async fn body(mut response: Response, limit: usize) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    while let Some(chunk) = response.chunk().await? {
-        bytes.extend(chunk);
-        if bytes.len() > limit {
-            return Err(Fault::Invalid.because(format!("an answer is larger than the limit of {} MiB", limit >> 20)));
-        }
-    }
-    Ok(bytes)
 }
 
 /// Parses a body, unless its values would take too much memory.

@@ -5,7 +5,7 @@ mod session;
 
 use std::{
     io::Read,
-    sync::Arc,
+    sync::{Arc, atomic::AtomicBool},
     time::{Duration, SystemTime},
 };
 
@@ -19,8 +19,8 @@ use session::Session;
 
 use crate::{
     Credentials, Fault, Reference, Result, blocking, digest,
-    guard::Allowed,
-    http::Http,
+    guard::{self, Allowed},
+    http::{Http, Trust},
     mirrors::{Endpoint, Mirrors},
     repository::{Access, Repository, Scheme, Tokens},
     store::Store,
@@ -35,19 +35,19 @@ const CHART_LAYER: &str = "application/vnd.cncf.helm.chart.content.v1.tar+gzip";
 
 #[derive(Default)]
 pub struct Config {
-    /// Registries that speak plain HTTP. They may be local.
+    /// Registries whose certificates are not checked, and which may speak plain HTTP. They may be local.
     pub insecure: Vec<String>,
     /// Other local addresses that may be dialled, as [`Allowed::Listed`] takes them.
     pub local: Vec<String>,
     /// Certificate authorities to trust, as well as the usual ones.
     pub roots: Vec<CertificateDer<'static>>,
     pub mirrors: Mirrors,
-    /// For a client on its user's own machine: any address may be dialled, and one on loopback by plain HTTP.
+    /// For a client on its user's own machine: any address may be dialled, and one on loopback is insecure.
     pub personal: bool,
     /// Every registry may be reached by plain HTTP.
     pub plain_http: bool,
     pub skip_tls_verify: bool,
-    /// How long a registry may be silent, if not for 30 seconds. The time of an upload counts as silence.
+    /// How long a registry may be silent, if not for 30 seconds. An upload may take any time while it moves.
     pub read_timeout: Option<Duration>,
 }
 
@@ -101,14 +101,15 @@ pub struct Images {
     insecure: Vec<String>,
     personal: bool,
     plain_http: bool,
+    skip_tls_verify: bool,
 }
 
 impl Images {
     pub fn new(store: Arc<Store>, config: Config) -> Result<Self> {
         let http = Http::new(&config, config.allowed())?;
-        let Config { mirrors, insecure, personal, plain_http, .. } = config;
+        let Config { mirrors, insecure, personal, plain_http, skip_tls_verify, .. } = config;
 
-        Ok(Self { store, mirrors, http, tokens: Tokens::default(), insecure, personal, plain_http })
+        Ok(Self { store, mirrors, http, tokens: Tokens::default(), insecure, personal, plain_http, skip_tls_verify })
     }
 
     pub fn allowed(&self) -> &Allowed {
@@ -193,12 +194,20 @@ impl Images {
         }
     }
 
+    /// The names under which an image is looked for: on its mirrors, and then on its registry.
+    pub fn locations(&self, image: &Reference) -> Vec<Reference> {
+        let endpoints = self.mirrors.endpoints(image).unwrap_or_default();
+        endpoints.into_iter().map(|endpoint| endpoint.image).collect()
+    }
+
     /// Whether any of these logins would be offered for an image, to its registry or to a mirror.
     pub fn has_login(&self, image: &Reference, credentials: &Credentials) -> bool {
         let Ok(session) = self.session(image, credentials) else {
             return false;
         };
-        session.repositories.iter().any(|repository| !repository.logins.is_empty())
+        let has_own_login = session.repositories.iter().any(|repository| !repository.logins.is_empty());
+
+        has_own_login || !credentials.lenders().is_empty()
     }
 
     /// Whether the registry is seen to give an image to a caller with no login.
@@ -225,39 +234,44 @@ impl Images {
     fn session<'a>(&'a self, image: &Reference, credentials: &'a Credentials) -> Result<Session<'a>> {
         let mut repositories = Vec::new();
         for endpoint in self.mirrors.endpoints(image)? {
-            for &scheme in self.schemes(&endpoint) {
+            let is_insecure = self.is_insecure(&endpoint);
+            let trust = if is_insecure || self.skip_tls_verify { Trust::Unverified } else { Trust::Verified };
+
+            // Even unverified, HTTPS keeps a login from whoever only listens.
+            let schemes: &[Scheme] = match (self.plain_http, is_insecure) {
+                (true, _) => &[Scheme::Http, Scheme::Https],
+                (false, true) => &[Scheme::Https, Scheme::Http],
+                (false, false) => &[Scheme::Https],
+            };
+
+            for &scheme in schemes {
                 repositories.push(Repository {
                     http: &self.http,
                     tokens: &self.tokens,
                     image: endpoint.image.clone(),
                     scheme,
+                    trust,
+                    has_wrong_scheme: AtomicBool::new(false),
                     access: Access::Pull,
                     logins: credentials.for_image(&endpoint.image),
                 });
             }
         }
 
-        let scope = digest(repositories.iter().map(Repository::scope).collect::<String>());
-        Ok(Session { store: &self.store, repositories, scope })
+        let mut askers: String = repositories.iter().map(Repository::scope).collect();
+        for lender in credentials.lenders() {
+            askers.push_str(&format!(" lent by {lender:?}"));
+        }
+        Ok(Session { store: &self.store, repositories, scope: digest(askers) })
     }
 
-    /// The ways to reach an endpoint, in the order in which they are tried.
-    fn schemes(&self, endpoint: &Endpoint) -> &'static [Scheme] {
+    fn is_insecure(&self, endpoint: &Endpoint) -> bool {
         let host = &endpoint.image.host;
-        let allows_http = self.plain_http
-            || endpoint.insecure
-            || (self.personal && is_loopback(host))
-            || self.insecure.iter().any(|insecure| insecure.eq_ignore_ascii_case(host));
 
-        if allows_http { &[Scheme::Http, Scheme::Https] } else { &[Scheme::Https] }
+        endpoint.insecure
+            || (self.personal && guard::is_loopback(host))
+            || self.insecure.iter().any(|insecure| insecure.eq_ignore_ascii_case(host))
     }
-}
-
-fn is_loopback(host: &str) -> bool {
-    ["localhost", "127.0.0.1", "[::1]"]
-        .iter()
-        .filter_map(|name| host.strip_prefix(name))
-        .any(|port| port.is_empty() || port.starts_with(':'))
 }
 
 async fn read_catalog(session: &Session<'_>, target: &str, folder: &str) -> Result<Loaded> {

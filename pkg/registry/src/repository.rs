@@ -4,24 +4,28 @@
 
 mod auth;
 mod download;
+mod rejection;
+mod tokens;
 mod upload;
 
-pub(crate) use auth::Tokens;
+use std::sync::atomic::AtomicBool;
+
 pub(crate) use download::{Descriptor, has_digest};
 use reqwest::{
-    Method, Response, StatusCode, Url,
-    header::{ACCEPT, AUTHORIZATION, HeaderMap, HeaderValue},
+    Method, Response, Url,
+    header::{ACCEPT, HeaderValue},
 };
+pub(crate) use tokens::Tokens;
 
 use crate::{
-    Error, Fault, Reference, Result,
-    credentials::Login,
-    guard::Allowed,
-    http::{self, Http, Request},
+    Fault, Reference, Result,
+    credentials::{Login, LoginKind},
+    http::{self, Http, Request, Trust},
     reference::DOCKER_HUB,
 };
 
 pub(crate) const MAX_MANIFEST: usize = 4 << 20;
+const LOCALHOST: &str = "localhost";
 const MANIFEST_TYPES: &str = "application/vnd.oci.image.index.v1+json, application/vnd.oci.image.manifest.v1+json, \
     application/vnd.docker.distribution.manifest.list.v2+json, application/vnd.docker.distribution.manifest.v2+json";
 
@@ -53,6 +57,9 @@ pub(crate) struct Repository<'a> {
     pub tokens: &'a Tokens,
     pub image: Reference,
     pub scheme: Scheme,
+    pub trust: Trust,
+    /// Set once the registry has answered by the other scheme, so that this one is not waited for again.
+    pub has_wrong_scheme: AtomicBool,
     pub access: Access,
     /// In the order in which they are tried.
     pub logins: Vec<&'a Login>,
@@ -63,7 +70,10 @@ impl Repository<'_> {
     ///
     /// It is part of the keys of the store, so a change to what is hashed empties the cache.
     pub(crate) fn scope(&self) -> String {
-        let logins: Vec<_> = self.logins.iter().map(|login| (&login.user, &login.password)).collect();
+        // A lent login changes every few hours, so the store knows it by its lender instead.
+        let own_logins = self.logins.iter().filter(|login| login.kind != LoginKind::Lent);
+        let logins: Vec<_> = own_logins.map(|login| (&login.user, &login.password)).collect();
+
         crate::digest(format!("{:?}", (&self.image.host, logins)))
     }
 
@@ -76,7 +86,7 @@ impl Repository<'_> {
     /// `target` is a tag or a digest.
     pub(crate) async fn manifest(&self, target: &str) -> Result<Vec<u8>> {
         let response = self.request_manifest(Method::GET, target).await?;
-        http::body(response, MAX_MANIFEST).await
+        self.http.body(response, MAX_MANIFEST).await
     }
 
     async fn request_manifest(&self, method: Method, target: &str) -> Result<Response> {
@@ -94,40 +104,18 @@ impl Repository<'_> {
     /// A request with no headers and no body. `path` is relative to the repository, or is a whole URL.
     fn request(&self, method: Method, path: &str) -> Result<Request<'static>> {
         let url = self.base_url()?.join(path).map_err(|error| Fault::Invalid.because(error))?;
-        Ok(Request { method, url, headers: HeaderMap::new(), body: &[] })
+        Ok(Request::new(method, url, self.trust))
     }
 
-    /// Sends a request, and logs in if the registry asks for that. Any answer but a success is an error.
-    async fn send(&self, mut request: Request<'_>) -> Result<Response> {
-        let registry = self.base_url()?.origin();
+    /// An image's `localhost` is the node's, which may stand for any host, as it does in a kind cluster. The daemon's
+    /// own `localhost` is another one, and is meant only if the admin has listed it.
+    fn check_not_on_node(&self) -> Result<()> {
+        let url = self.base_url()?;
+        let port = url.port_or_known_default().unwrap_or_default();
 
-        // Another host, which an upload may be sent to, gets no login.
-        let is_to_registry = request.url.origin() == registry;
-        if is_to_registry && let Some(authorization) = self.remembered_authorization() {
-            request.headers.insert(AUTHORIZATION, authorization);
+        if url.host_str() == Some(LOCALHOST) && !self.http.allowed.has(LOCALHOST, port) {
+            return Err(Fault::LeftToNode.because(format!("only a node can pull from {}", self.image.host)));
         }
-        let mut response = self.http.send(request.clone()).await?;
-
-        // Nor can another host get one by a redirect, whether that leads to it or from it.
-        let is_from_registry = response.url().origin() == registry;
-        if response.status() == StatusCode::UNAUTHORIZED && is_to_registry && is_from_registry {
-            response = self.retry_with_logins(request, response).await?;
-        }
-
-        if response.status().is_success() { Ok(response) } else { Err(self.error_for(response.status())) }
-    }
-
-    fn error_for(&self, status: StatusCode) -> Error {
-        let is_users_own_client = matches!(self.http.allowed, Allowed::Any);
-        let hint = match status.as_u16() {
-            401 | 403 if is_users_own_client => "; check the name, and log in with docker or podman",
-            401 | 403 => "; check the name, and the CatalogSource's spec.secrets",
-            404 => "; check the name and tag",
-            _ => "",
-        };
-
-        // This is how a TLS server answers plain HTTP, so HTTPS is still worth a try.
-        let fault = if status == StatusCode::BAD_REQUEST { Fault::Unreachable } else { Fault::Denied };
-        fault.because(format!("{} answered {status}{hint}", self.image.host))
+        Ok(())
     }
 }

@@ -1,6 +1,6 @@
 //! The parts of one image, as one set of logins may see them: from the store if it has them, or else from a registry.
 
-use std::{fs::File, io::Read, path::PathBuf};
+use std::{fs::File, io::Read, path::PathBuf, sync::atomic::Ordering};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use olm_api::Json;
@@ -40,37 +40,31 @@ impl Session<'_> {
         format!("{}/{name}", self.scope)
     }
 
-    /// Tries each repository in turn.
+    /// Tries each place in turn.
     pub(super) async fn first_success<'a, T, F>(&'a self, attempt: impl Fn(&'a Repository) -> F) -> Result<T>
     where
         F: Future<Output = Result<T>>,
     {
         let mut failures = Vec::new();
-        let mut has_answered = None;
+        let places: Vec<_> = self.repositories.chunk_by(|one, next| one.image == next.image).collect();
 
-        for repository in &self.repositories {
-            // A registry that has answered by HTTP is not asked again by HTTPS.
-            if has_answered == Some(&repository.image) {
-                continue;
-            }
-
-            let error = match attempt(repository).await {
+        for schemes in places {
+            match first_answer(schemes, &attempt).await {
                 Ok(found) => return Ok(found),
-                Err(error) => error,
-            };
-            has_answered = if error.fault == Fault::Unreachable { None } else { Some(&repository.image) };
-            failures.push(error);
+                Err(error) => failures.push(error),
+            }
         }
         Err(combine(failures))
     }
 
     /// What a tag points at now. The manifest is downloaded only if the registry does not tell.
     pub(super) async fn digest_of_tag(&self, tag: &str) -> Result<String> {
-        let stated = self.first_success(|repository| repository.current_digest()).await?;
-        if is_digest(&stated) {
-            return Ok(stated);
+        match self.first_success(|repository| repository.current_digest()).await {
+            Ok(stated) if is_digest(&stated) => Ok(stated),
+            Err(error) if error.fault != Fault::Denied => Err(error),
+            // The answer to `HEAD` has no body, so only a download tells why the registry refuses.
+            _ => Ok(self.manifest(tag).await?.digest),
         }
-        Ok(self.manifest(tag).await?.digest)
     }
 
     /// The manifest that a tag or digest leads to: that for this platform, or else that for any.
@@ -169,6 +163,34 @@ impl Session<'_> {
         })
         .await
     }
+}
+
+/// Tries one place by each of its schemes, until it answers. That another scheme failed is then no news.
+async fn first_answer<'a, 'b, T, F>(
+    schemes: &'a [Repository<'b>],
+    attempt: &impl Fn(&'a Repository<'b>) -> F,
+) -> Result<T>
+where
+    F: Future<Output = Result<T>>,
+{
+    let mut failures = Vec::new();
+
+    for (index, repository) in schemes.iter().enumerate() {
+        if repository.has_wrong_scheme.load(Ordering::Relaxed) {
+            continue;
+        }
+
+        match attempt(repository).await {
+            Err(error) if error.fault == Fault::Unreachable => failures.push(error),
+            answer => {
+                for earlier in &schemes[..index] {
+                    earlier.has_wrong_scheme.store(true, Ordering::Relaxed);
+                }
+                return answer;
+            }
+        }
+    }
+    Err(combine(failures))
 }
 
 /// One error for all repositories. A refusal or bad content outranks other failures, so that it never leads to a pod.

@@ -1,28 +1,32 @@
-//! Answers a registry's challenge, with a login itself or with a token that the login is traded for.
-
-use std::collections::HashMap;
+//! Sends a request as someone whom the registry accepts: with a login itself, or with a token that it is traded for.
 
 use base64::prelude::*;
 use olm_api::Json;
-use parking_lot::Mutex;
 use reqwest::{
-    Method, Response, Url,
-    header::{AUTHORIZATION, HeaderMap, HeaderValue, WWW_AUTHENTICATE},
+    Method, Response, StatusCode, Url,
+    header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue},
 };
 
-use super::{Access, Repository};
+use super::{Access, Repository, rejection::Rejection, tokens::Authorization};
 use crate::{
     Fault, Result,
-    credentials::Login,
+    credentials::{Login, LoginKind},
     http::{self, Request},
 };
 
-const MAX_TOKENS: usize = 256;
 const MAX_TOKEN_ANSWER: usize = 1 << 20;
+const FORM: &str = "application/x-www-form-urlencoded";
 
-/// The last `Authorization` that worked, for each repository and set of logins.
-#[derive(Default)]
-pub(crate) struct Tokens(Mutex<HashMap<String, HeaderValue>>);
+/// What a server that was reached has said.
+type Answer = Result<Response, Rejection>;
+
+/// What came of answering a challenge with one login.
+enum Grant {
+    Given(Authorization),
+    Refused(Rejection),
+    /// The login is of the wrong kind, or the token server gave neither a token nor a reason.
+    Nothing,
+}
 
 /// A `WWW-Authenticate` header.
 struct Challenge(String);
@@ -42,90 +46,181 @@ impl Challenge {
 }
 
 impl Repository<'_> {
-    fn token_key(&self) -> String {
-        format!("{}/{}", self.scope(), self.image.repository)
+    /// Sends a request, and logs in if the registry asks for that. Any answer but a success is an error.
+    pub(super) async fn send(&self, request: Request<'_>) -> Result<Response> {
+        self.check_not_on_node()?;
+
+        // Another host, which an upload may be sent to, gets no login.
+        let is_to_registry = request.url.origin() == self.base_url()?.origin();
+        let answer = if is_to_registry { self.ask_registry(request).await? } else { self.ask(request, None).await? };
+
+        answer.map_err(|rejection| self.error_for(&rejection))
     }
 
-    pub(super) fn remembered_authorization(&self) -> Option<HeaderValue> {
-        let key = self.token_key();
-        self.tokens.0.lock().get(&key).cloned()
-    }
-
-    fn remember(&self, authorization: HeaderValue) {
-        let key = self.token_key();
-
-        let mut tokens = self.tokens.0.lock();
-        if tokens.len() >= MAX_TOKENS {
-            tokens.clear();
+    async fn ask(&self, mut request: Request<'_>, authorization: Option<HeaderValue>) -> Result<Answer> {
+        if let Some(authorization) = authorization {
+            request.headers.insert(AUTHORIZATION, authorization);
         }
-        tokens.insert(key, authorization);
+
+        let response = self.http.send(request.clone()).await?;
+        if response.status().is_success() {
+            return Ok(Ok(response));
+        }
+        Ok(Err(self.rejection(&request, response).await))
     }
 
-    /// Repeats a request that got the answer "unauthorized", until one attempt succeeds. Returns the last answer.
-    pub(super) async fn retry_with_logins(&self, mut request: Request<'_>, mut response: Response) -> Result<Response> {
-        let challenge = Challenge(http::header(&response, WWW_AUTHENTICATE.as_str()).into());
+    async fn ask_registry(&self, request: Request<'_>) -> Result<Answer> {
+        let remembered = self.tokens.get(&self.token_key());
+        let mut answer = self.ask(request.clone(), remembered.clone()).await?;
+
+        // Some registries answer an expired token with 400, or with no challenge. They give one to a stranger.
+        if remembered.is_some()
+            && let Err(rejection) = &answer
+            && (rejection.is_of_login() || rejection.status == StatusCode::BAD_REQUEST)
+        {
+            self.tokens.forget(&self.token_key());
+
+            if rejection.status != StatusCode::UNAUTHORIZED || rejection.challenge.is_empty() {
+                answer = self.ask(request.clone(), None).await?;
+            }
+        }
+
+        match answer {
+            // A host that the registry redirects to cannot ask for the registry's login.
+            Err(rejection) if rejection.status == StatusCode::UNAUTHORIZED && rejection.is_first_hand => {
+                self.ask_with_logins(request, rejection).await
+            }
+            answer => Ok(answer),
+        }
+    }
+
+    /// Repeats a request with each login, until one succeeds. If none does, the most telling answer is returned.
+    async fn ask_with_logins(&self, request: Request<'_>, unauthorized: Rejection) -> Result<Answer> {
+        let challenge = Challenge(unauthorized.challenge.clone());
+        let mut rejections = Vec::new();
 
         // The last attempt is anonymous, since a public image may need a token too.
         let mut attempts: Vec<Option<&Login>> = self.logins.iter().copied().map(Some).collect();
         attempts.push(None);
 
         for login in attempts {
-            let Some(authorization) = self.authorization(&challenge, login).await? else {
-                continue;
-            };
-
-            request.headers.insert(AUTHORIZATION, authorization.clone());
-            response = self.http.send(request.clone()).await?;
-            if response.status().is_success() {
-                self.remember(authorization);
+            let is_any_accepted = rejections.iter().any(|rejection: &Rejection| !rejection.is_of_login());
+            if login.is_none() && is_any_accepted {
                 break;
             }
+
+            let authorization = match self.grant(&challenge, login).await? {
+                Grant::Given(authorization) => authorization,
+                Grant::Refused(rejection) => {
+                    rejections.push(rejection);
+                    continue;
+                }
+                Grant::Nothing => continue,
+            };
+
+            match self.ask(request.clone(), Some(authorization.header.clone())).await? {
+                Ok(response) => {
+                    self.tokens.remember(self.token_key(), authorization);
+                    return Ok(Ok(response));
+                }
+                Err(rejection) => rejections.push(rejection),
+            }
         }
-        Ok(response)
+
+        // "Not found" for one login tells more than "unauthorized" for another.
+        Ok(Err(rejections.into_iter().min_by_key(Rejection::is_of_login).unwrap_or(unauthorized)))
     }
 
-    /// The header that answers a challenge, if this login can get one.
-    async fn authorization(&self, challenge: &Challenge, login: Option<&Login>) -> Result<Option<HeaderValue>> {
-        let basic = login.map(basic_authorization).transpose()?;
-        if !challenge.wants_token() {
-            return Ok(basic);
+    async fn grant(&self, challenge: &Challenge, login: Option<&Login>) -> Result<Grant> {
+        if challenge.wants_token() {
+            return self.token(challenge, login).await;
         }
 
-        let mut headers = HeaderMap::new();
-        if let Some(basic) = basic {
-            headers.insert(AUTHORIZATION, basic);
+        match login {
+            Some(login) if login.kind != LoginKind::IdentityToken => {
+                Ok(Grant::Given(Authorization::basic(basic_authorization(login)?)))
+            }
+            _ => Ok(Grant::Nothing),
         }
-        let request = Request { method: Method::GET, url: self.token_url(challenge)?, headers, body: &[] };
-        let response = self.http.send(request).await?;
-        let answer = http::small_json(&http::body(response, MAX_TOKEN_ANSWER).await?).unwrap_or_default();
+    }
+
+    /// Trades a login for a token. A token server that is out of order is an error, and no verdict on the login.
+    async fn token(&self, challenge: &Challenge, login: Option<&Login>) -> Result<Grant> {
+        let realm = self.realm(challenge)?;
+        let server = format!("the token server {}", http::server(&realm));
+
+        let mut rejection = match self.ask_token_server(realm, challenge, login).await? {
+            Ok(response) => return self.read_token(response).await,
+            Err(rejection) => rejection,
+        };
+        rejection.server = server;
+
+        if rejection.status.is_server_error() || rejection.status == StatusCode::TOO_MANY_REQUESTS {
+            return Err(self.error_for(&rejection));
+        }
+        Ok(if rejection.is_of_login() { Grant::Refused(rejection) } else { Grant::Nothing })
+    }
+
+    async fn read_token(&self, response: Response) -> Result<Grant> {
+        let answer = http::small_json(&self.http.body(response, MAX_TOKEN_ANSWER).await?).unwrap_or_default();
 
         for field in ["/token", "/access_token"] {
             let token = answer.text(field);
             if !token.is_empty() {
-                return secret_header(format!("Bearer {token}")).map(Some);
+                let header = secret_header(format!("Bearer {token}"))?;
+                return Ok(Grant::Given(Authorization::token(header, answer["expires_in"].as_u64())));
             }
         }
-        Ok(None)
+        Ok(Grant::Nothing)
+    }
+
+    async fn ask_token_server(&self, mut realm: Url, challenge: &Challenge, login: Option<&Login>) -> Result<Answer> {
+        let scope = self.token_scope();
+        let mut fields = Vec::from_iter(challenge.parameter("service").map(|service| ("service", service)));
+        fields.push(("scope", &scope));
+
+        // An identity token is OAuth's refresh token, which is posted in a form.
+        if let Some(login) = login
+            && login.kind == LoginKind::IdentityToken
+        {
+            fields.push(("grant_type", "refresh_token"));
+            fields.push(("refresh_token", &login.password));
+            fields.push(("client_id", "olm-controller-manager"));
+            let form = form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
+
+            let mut request = Request::new(Method::POST, realm, self.trust);
+            request.headers.insert(CONTENT_TYPE, HeaderValue::from_static(FORM));
+            request.body = form.as_bytes();
+            request.has_login_in_body = true;
+            return self.ask(request, None).await;
+        }
+
+        realm.query_pairs_mut().extend_pairs(fields);
+        let authorization = login.map(basic_authorization).transpose()?;
+        self.ask(Request::new(Method::GET, realm, self.trust), authorization).await
     }
 
     /// A login goes to a token server by plain HTTP only if the registry itself is reached that way.
-    fn token_url(&self, challenge: &Challenge) -> Result<Url> {
-        let mut url = challenge
+    fn realm(&self, challenge: &Challenge) -> Result<Url> {
+        challenge
             .parameter("realm")
             .and_then(|realm| Url::parse(realm).ok())
             .filter(|realm| realm.scheme() == "https" || realm.scheme() == self.scheme.as_str())
-            .ok_or_else(|| Fault::Denied.because("the registry names no HTTPS token server"))?;
+            .ok_or_else(|| Fault::Denied.because("the registry names no HTTPS token server"))
+    }
 
-        if let Some(service) = challenge.parameter("service") {
-            url.query_pairs_mut().append_pair("service", service);
-        }
-
+    fn token_scope(&self) -> String {
         let actions = match self.access {
             Access::Pull => "pull",
             Access::Push => "pull,push",
         };
-        url.query_pairs_mut().append_pair("scope", &format!("repository:{}:{actions}", self.image.repository));
-        Ok(url)
+        format!("repository:{}:{actions}", self.image.repository)
+    }
+
+    /// Unlike [`Self::scope`], this covers lent logins too, so that nobody else is given what they unlocked.
+    fn token_key(&self) -> String {
+        let logins: Vec<_> = self.logins.iter().map(|login| (&login.user, &login.password)).collect();
+        crate::digest(format!("{:?}", (self.image.name(), logins)))
     }
 }
 

@@ -78,7 +78,7 @@ impl Repository<'_> {
             file.set_len(0)?;
         }
 
-        while let Some(chunk) = response.chunk().await? {
+        while let Some(chunk) = self.http.chunk(&mut response).await? {
             length += chunk.len() as u64;
             if length > blob.size {
                 return Err(Fault::Invalid.because(format!("blob {} is larger than its manifest says", blob.digest)));
