@@ -8,7 +8,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::{
-    Error, Fault, Result, digest,
+    Error, Fault, Result, digest, host_architecture,
     http::small_json,
     reference::is_digest,
     repository::{Descriptor, MAX_MANIFEST, Repository, has_digest},
@@ -72,7 +72,7 @@ impl Session<'_> {
         let mut manifest = self.manifest(target).await?;
 
         for _ in 0..MAX_NESTED_INDEXES {
-            let Some(chosen) = choose_platform(&manifest.document, this_architecture()) else {
+            let Some(chosen) = choose_platform(&manifest.document, host_architecture()) else {
                 break;
             };
             manifest.document = self.manifest(chosen).await?.document;
@@ -213,16 +213,6 @@ fn choose_platform<'a>(index: &'a Value, architecture: &str) -> Option<&'a str> 
         (is_other_os, is_other_architecture)
     })?;
     Some(best.text("/digest"))
-}
-
-/// As OCI names it.
-fn this_architecture() -> &'static str {
-    match std::env::consts::ARCH {
-        "x86_64" => "amd64",
-        "aarch64" => "arm64",
-        "powerpc64" => "ppc64le",
-        other => other,
-    }
 }
 
 #[cfg(test)]
