@@ -7,7 +7,7 @@
 //! | `rough/…`      | answers each path once with 429, breaks off each blob halfway, and uses zstd and an index  |
 //! | `stalling/…`   | never ends its first answer                                                                |
 //! | `charts/…`     | holds Helm charts                                                                          |
-//! | `moved/PORT/…` | redirects to another loopback port                                                         |
+//! | `moved/PORT/…` | redirects to another port of `localhost`                                                   |
 
 mod server;
 

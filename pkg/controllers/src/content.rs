@@ -13,12 +13,17 @@
 mod access;
 mod bundles;
 mod catalogs;
+mod logins;
 mod manifests;
+pub mod network_policy;
+mod providers;
 mod retry;
 mod revisions;
+mod unpacker;
 
 pub use access::{Access, Options};
-pub use bundles::{Bundles, CHART, Fetching, unpacks};
+pub use bundles::{Bundles, CHART, Fetching};
 pub use catalogs::{CATALOG_LABEL, Catalogs, Origin, State, left_out, poll_interval};
 pub use manifests::{Found, Manifests, Pointer, Unavailable, content_id};
 pub use revisions::{Completeness, Revisions, owning_subscription, subscription_owner};
+pub use unpacker::unpacks;

@@ -16,21 +16,33 @@ use olm_api::{
     CatalogSource, Conditions,
     builtin::{Pod, pod},
     catalogsource::PodConfig,
-    json,
+    field, json,
 };
 use olm_registry::grpc::PORT;
+use olm_render::hash;
 use serde_json::Value;
 
 /// Where this program is in its own image.
 pub const PROGRAM: &str = "/usr/local/bin/olm-controller-manager";
 /// The user that catalog images run as.
 pub const CATALOG_USER: i64 = 1001;
+/// A label on a catalog's pod: the hash of its [`Template`].
+pub const SPEC_HASH: &str = "olm.pod-spec-hash";
+/// A label on a catalog's pod, and an annotation on its NetworkPolicy: whether the content took a login to get.
+pub const PRIVATE_CATALOG: &str = "olm.operatorframework.io/private-catalog";
 
 /// The volume that this program is copied into, and where that is mounted.
 const STAGING_VOLUME: &str = "olm";
 const STAGING_FOLDER: &str = "/.olm";
 /// An annotation of a CatalogSource, which outranks `spec.grpcPodConfig.priorityClassName`.
 const PRIORITY_CLASS: &str = "operatorframework.io/priorityclass";
+
+/// The image of this program.
+pub struct SelfImage {
+    pub name: String,
+    /// A pod can name only Secrets of its own namespace. It passes over those that are not there.
+    pub pull_secrets: Vec<String>,
+}
 
 /// The spec of a pod that serves an image's content.
 #[derive(Clone)]
@@ -62,7 +74,14 @@ impl Server {
     }
 
     /// Treats the image as data. This program is copied in from `self_image`, and serves what `argument` names.
-    pub fn serve_as_data(&mut self, self_image: &str, argument: &str) {
+    pub fn serve_as_data(&mut self, self_image: &SelfImage, argument: &str) {
+        let pull_secrets = self.spec.image_pull_secrets.get_or_insert_default();
+        for name in &self_image.pull_secrets {
+            if pull_secrets.iter().all(|known| known.name != *name) {
+                pull_secrets.push(LocalObjectReference { name: name.clone() });
+            }
+        }
+
         let mount =
             VolumeMount { name: STAGING_VOLUME.into(), mount_path: STAGING_FOLDER.into(), ..VolumeMount::default() };
 
@@ -74,7 +93,7 @@ impl Server {
 
         self.spec.init_containers = Some(vec![Container {
             name: "extract-utilities".into(),
-            image: Some(self_image.into()),
+            image: Some(self_image.name.clone()),
             image_pull_policy: Some("IfNotPresent".into()),
             command: Some(vec![PROGRAM.into(), "stage".into(), format!("--output={STAGING_FOLDER}")]),
             volume_mounts: Some(vec![mount.clone()]),
@@ -108,6 +127,33 @@ impl Server {
 
         json::drop_nulls(&mut spec);
         spec
+    }
+}
+
+/// What a CatalogSource's lasting pods are made from.
+pub struct Template {
+    pub server: Server,
+    /// A pod with another hash is replaced, so the input of this must not change between releases.
+    pub hash: String,
+}
+
+impl Template {
+    pub fn of(source: &CatalogSource, self_image: &SelfImage) -> Self {
+        let config = source.spec.grpc_pod_config.as_ref();
+
+        let mut server = Server::new(source, field::text(&source.spec.image));
+        server.spec.service_account_name = Some(source.metadata.name.clone());
+        if let Some(extract) = config.and_then(|config| config.extract_content.as_ref()) {
+            server.serve_as_data(self_image, &format!("--catalog={}", extract.catalog_dir));
+        }
+
+        let security_context = config.map(|config| field::text(&config.security_context_config));
+        let hash = hash::of_json(&(server.to_json(), security_context));
+        Self { server, hash }
+    }
+
+    pub fn has_made(&self, pod: &Pod) -> bool {
+        pod.metadata.label(SPEC_HASH) == self.hash
     }
 }
 
@@ -181,6 +227,11 @@ pub fn address(pod: &Pod) -> Option<String> {
     Some(SocketAddr::new(ip, PORT).to_string())
 }
 
+/// Whether a pod was made for content that needed a login. A restarted daemon may not be able to ask the registry.
+pub fn is_private(pod: &Pod) -> bool {
+    pod.metadata.label(PRIVATE_CATALOG) == "true"
+}
+
 /// The digest of the image that a pod runs, as its node reports it.
 pub fn image_digest(pod: &Pod) -> Option<&str> {
     let container = pod.status.container_statuses.first()?;
@@ -248,8 +299,10 @@ mod tests {
 
     #[test]
     fn a_restricted_pod_that_serves_data_stages_this_program() {
-        let mut server = Server::new(&source(json!({})), "example.com/bundle:v1");
-        server.serve_as_data("example.com/olm:v1", "--bundle=/");
+        let self_image =
+            SelfImage { name: "example.com/olm:v1".into(), pull_secrets: vec!["olm".into(), "both".into()] };
+        let mut server = Server::new(&source(json!({"secrets": ["both"]})), "example.com/bundle:v1");
+        server.serve_as_data(&self_image, "--bundle=/");
         restrict(&mut server.spec, CATALOG_USER);
 
         let spec = server.to_json();
@@ -266,6 +319,7 @@ mod tests {
             "securityContext": unprivileged,
         });
         assert_eq!(spec["initContainers"], json!([staging]));
+        assert_eq!(spec["imagePullSecrets"], json!([{"name": "both"}, {"name": "olm"}]));
         assert_eq!(spec["volumes"], json!([{"name": "olm", "emptyDir": {}}]));
         assert_eq!(
             spec["securityContext"],

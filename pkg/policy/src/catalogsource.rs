@@ -18,7 +18,7 @@ pub struct Observed<'a> {
     /// The reason under which a failure or a problem is shown. It follows from where the content comes from.
     pub failure_reason: Reason,
     /// What is wrong with the catalog's pod, Service or NetworkPolicy.
-    pub object_problem: Option<&'a str>,
+    pub object_problems: &'a [String],
     /// What is wrong with the poll interval in its spec.
     pub interval_problem: Option<&'a str>,
 }
@@ -55,34 +55,35 @@ pub fn report(observed: &Observed) -> Report {
         }
         (Some(content), None) => {
             let reason = if content.left_out.is_some() { Reason::PartlyLoaded } else { Reason::Loaded };
-            serving(reason, format!("{} packages from {}", content.packages, content.digest))
+            let noun = if content.packages == 1 { "package" } else { "packages" };
+
+            serving(reason, format!("{} {noun} from {}", content.packages, content.digest))
         }
     };
 
-    if !problems.is_empty() {
-        let is_stale = report.serving.reason == Reason::Stale;
+    // The message has every problem, and the reason is that of the worst.
+    let is_stale = report.serving.reason == Reason::Stale;
+    report.message = if is_stale { report.serving.message.clone() } else { problems };
 
+    if observed.failure.is_some() || !observed.object_problems.is_empty() {
         report.reason = Some(observed.failure_reason.clone());
-        report.message = if is_stale { report.serving.message.clone() } else { problems };
-    } else if let Some(problem) = observed.interval_problem {
+    } else if observed.interval_problem.is_some() {
         report.reason = Some(Reason::InvalidIntervalError);
-        report.message = problem.into();
-    } else if let Some(content) = &observed.content {
-        report.message = content.left_out.clone().unwrap_or_default();
     }
     report
 }
 
-/// All that has gone wrong, as one text.
+/// All that has gone wrong, as one text with the worst first.
 fn problems(observed: &Observed) -> String {
     let mut problems = Vec::new();
 
     if let Some(failure) = observed.failure {
         problems.push(format!("{failure:.MAX_FAILURE_CHARS$}"));
     }
-    if let Some(problem) = observed.object_problem {
-        problems.push(problem.to_owned());
-    }
+    problems.extend_from_slice(observed.object_problems);
+    problems.extend(observed.interval_problem.map(String::from));
+    problems.extend(observed.content.as_ref().and_then(|content| content.left_out.clone()));
+
     problems.join("; ")
 }
 
@@ -123,7 +124,7 @@ mod tests {
 
     fn loading() -> Observed<'static> {
         let failure_reason = Reason::RegistryServerError;
-        Observed { content: None, failure: None, failure_reason, object_problem: None, interval_problem: None }
+        Observed { content: None, failure: None, failure_reason, object_problems: &[], interval_problem: None }
     }
 
     fn loaded(left_out: Option<&str>) -> Observed<'static> {
@@ -138,6 +139,7 @@ mod tests {
 
     #[test]
     fn a_catalog_is_ready_while_it_has_content() {
+        let no_pod = ["no pod".to_owned()];
         let invalid = Observed { failure_reason: Reason::SpecInvalidError, ..failing(loading()) };
 
         // The connection's state, the reason of `Serving`, and the readiness with its reason.
@@ -148,7 +150,7 @@ mod tests {
             (loaded(None), "READY Loaded Ready/Serving"),
             (loaded(Some("a bundle")), "READY PartlyLoaded Ready/Serving"),
             (failing(loaded(None)), "READY Stale Ready/Stale"),
-            (Observed { object_problem: Some("no pod"), ..loaded(None) }, "READY Loaded Ready/Serving"),
+            (Observed { object_problems: &no_pod, ..loaded(None) }, "READY Loaded Ready/Serving"),
         ];
 
         for (observed, expected) in cases {
@@ -161,22 +163,24 @@ mod tests {
     }
 
     #[test]
-    fn the_message_tells_of_the_worst_problem() {
+    fn the_message_tells_of_every_problem_and_the_reason_of_the_worst() {
+        let no_pod = ["no pod".to_owned()];
         let partly = || loaded(Some("a bundle"));
-        let misconfigured = || Observed { interval_problem: Some("no interval"), ..partly() };
+        let misconfigured = |observed| Observed { interval_problem: Some("no interval"), ..observed };
 
         let cases = [
             (loading(), "", ""),
             (loaded(None), "", ""),
             (partly(), "", "a bundle"),
-            (misconfigured(), "InvalidIntervalError", "no interval"),
-            (Observed { object_problem: Some("no pod"), ..misconfigured() }, "RegistryServerError", "no pod"),
+            (misconfigured(partly()), "InvalidIntervalError", "no interval; a bundle"),
+            (misconfigured(failing(loading())), "RegistryServerError", "no route; no interval"),
+            (Observed { object_problems: &no_pod, ..partly() }, "RegistryServerError", "no pod; a bundle"),
+            (Observed { object_problems: &no_pod, ..failing(loading()) }, "RegistryServerError", "no route; no pod"),
             (
-                Observed { object_problem: Some("no pod"), ..failing(loading()) },
+                failing(partly()),
                 "RegistryServerError",
-                "no route; no pod",
+                "serving the copy read at 1970-01-01T00:00:00Z: no route; a bundle",
             ),
-            (failing(partly()), "RegistryServerError", "serving the copy read at 1970-01-01T00:00:00Z: no route"),
         ];
 
         for (observed, reason, message) in cases {

@@ -76,7 +76,7 @@ fn misbehave(path: &str, storage: &Storage) -> Option<Response> {
     }
 
     let (port, rest) = path.strip_prefix("/v2/moved/")?.split_once('/')?;
-    Some(Redirect::temporary(&format!("http://127.0.0.1:{port}/v2/{rest}")).into_response())
+    Some(Redirect::temporary(&format!("http://localhost:{port}/v2/{rest}")).into_response())
 }
 
 /// Stores a blob under its digest, or a manifest under its tag and its digest.

@@ -167,7 +167,6 @@ fn a_local_address_is_refused_by_name_number_redirect_and_grpc_and_gets_no_pod()
     cluster.apply(&NAMESPACE, "local", json!({}));
 
     let sources = [
-        ("image", format!("localhost:{port}/a:1")),
         ("image", format!("127.0.0.1:{port}/a:1")),
         ("image", format!("{}/moved/{port}/a:1", cluster.registry.host)),
         ("address", format!("localhost:{port}")),

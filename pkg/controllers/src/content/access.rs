@@ -1,15 +1,15 @@
 //! The options for fetching content, and the clients and credentials that follow from them.
 
-use std::{env, fmt::Display, path::PathBuf, sync::Arc};
+use std::{env, net::IpAddr, path::PathBuf, sync::Arc};
 
 use anyhow::{Context, Result, anyhow, bail};
-use k8s_openapi::api::core::v1::Secret;
-use olm_api::{CatalogSource, Key, kind};
+use olm_api::{CatalogSource, Key};
 use olm_catalog::document;
-use olm_registry::{Config, Credentials, Fault, Images, mirrors::Mirrors, store::Store, work::Owner};
+use olm_registry::{Config, Error, Fault, Images, Reference, mirrors::Mirrors, store::Store, work::Owner};
 use olm_runtime::{Cache, Client, manager::Manager, pki};
 
-use crate::shared;
+use super::{logins::Logins, providers::Providers};
+use crate::{pod::SelfImage, servers::endpoint, shared};
 
 olm_runtime::options! {
     struct Options("content", "Catalog and bundle") {
@@ -17,7 +17,7 @@ olm_runtime::options! {
         "store-dir" store_dir: String = String::new(),
         /// The size of that cache, in MiB.
         "store-size" store_size: u32 = 2048,
-        /// Registries that may be reached by plain HTTP, as HOST:PORT. They may be on loopback.
+        /// Registries to reach by unverified HTTPS, or else by plain HTTP, as HOST:PORT. They may be on loopback.
         "insecure-registries" insecure_registries: Vec<String> = Vec::new(),
         /// Loopback and link-local addresses that a CatalogSource may lead to, as HOST:PORT.
         "allow-local-addresses" allow_local_addresses: Vec<String> = Vec::new(),
@@ -27,14 +27,18 @@ olm_runtime::options! {
         "registries-conf" registries_conf: String = String::new(),
         /// A pull secret for ClusterCatalogs, the catalogs of --catalog-namespace and their bundles, as NAMESPACE/NAME.
         "global-pull-secret" global_pull_secret: String = String::new(),
+        /// A kubelet's CredentialProviderConfig, or a folder of them. Its plugins give logins to the same catalogs.
+        "image-credential-provider-config" image_credential_provider_config: String = String::new(),
+        /// The folder of those plugins.
+        "image-credential-provider-bin-dir" image_credential_provider_bin_dir: String = String::new(),
+        /// The names of pull secrets for --self-image. A pod that runs it looks for them in its own namespace.
+        "self-image-pull-secrets" self_image_pull_secrets: Vec<String> = Vec::new(),
         /// When an image is read by a pod and not by this process: fallback, always or never.
         "catalog-pods" catalog_pods: String = "fallback".into(),
     }
 }
 
 const MEBIBYTE: u64 = 1 << 20;
-/// The keys under which a pull secret holds logins: the current format, and the legacy one.
-const DOCKER_CONFIG_KEYS: [&str; 2] = [".dockerconfigjson", ".dockercfg"];
 
 /// When an image is read by a pod, and not by this process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,8 +71,10 @@ pub struct Access {
     pub(super) pod_use: PodUse,
     /// The namespace whose catalogs every namespace can use.
     pub(super) catalog_namespace: String,
-    pub(super) self_image: String,
+    pub self_image: SelfImage,
+    advertise_address: String,
     global_secret: Option<Key>,
+    providers: Providers,
 }
 
 impl Access {
@@ -78,6 +84,8 @@ impl Access {
 
         let pod_use = PodUse::parse(&options.catalog_pods)?;
         let global_secret = parse_global_secret(&options.global_pull_secret)?;
+        let providers =
+            Providers::load(&options.image_credential_provider_config, &options.image_credential_provider_bin_dir)?;
         let config = registry_config(&options, &manager.options.root_ca_file)?;
         let store = open_store(&options)?;
 
@@ -87,8 +95,10 @@ impl Access {
             cache: manager.cache.clone(),
             pod_use,
             catalog_namespace: shared.catalog_namespace.clone(),
-            self_image: shared.self_image.clone(),
+            self_image: SelfImage { name: shared.self_image.clone(), pull_secrets: options.self_image_pull_secrets },
+            advertise_address: shared.advertise_address.clone(),
             global_secret,
+            providers,
         })
     }
 
@@ -106,40 +116,47 @@ impl Access {
         }
     }
 
-    /// The logins of a catalog's own pull secrets. An admin's catalog also has those of the global one.
-    pub(super) async fn credentials(&self, source: &CatalogSource) -> olm_registry::Result<Credentials> {
-        let namespace = &source.metadata.namespace;
-        let mut credentials = Credentials::default();
+    /// Where a catalog's pull secrets and pods are. A ClusterCatalog may not reach into a tenant's namespace.
+    pub(super) fn namespace_of<'a>(&'a self, source: &'a CatalogSource) -> &'a str {
+        if source.metadata.namespace.is_empty() { &self.catalog_namespace } else { &source.metadata.namespace }
+    }
+
+    /// The logins for a catalog's image, or for one of its bundles. They are those of the catalog's own pull secrets.
+    /// An admin's catalog also has those of the global one, and of the credential providers.
+    pub(super) async fn logins(&self, source: &CatalogSource, image: &Reference) -> olm_registry::Result<Logins> {
+        let mut logins = Logins::default();
 
         for name in &source.spec.secrets {
             if !name.is_empty() {
-                self.add_logins(&mut credentials, &Key::new(namespace, name)).await?;
+                logins.add_secret(&self.client, &Key::new(self.namespace_of(source), name)).await?;
             }
         }
-
-        if let Some(global_secret) = &self.global_secret
-            && self.is_admins(namespace)
-        {
-            self.add_logins(&mut credentials, global_secret).await?;
+        if !self.is_admins(&source.metadata.namespace) {
+            return Ok(logins);
         }
-        Ok(credentials)
+
+        if let Some(global_secret) = &self.global_secret {
+            logins.add_secret(&self.client, global_secret).await?;
+        }
+        for location in self.images.locations(image) {
+            logins.add_from_providers(&self.providers, &self.client, &location).await;
+        }
+        Ok(logins)
     }
 
-    /// As for a pod, a Secret that is missing is passed over.
-    async fn add_logins(&self, credentials: &mut Credentials, key: &Key) -> olm_registry::Result<()> {
-        let unusable = |cause: &dyn Display| Fault::Invalid.because(format!("cannot use pull secret {key}: {cause}"));
+    /// The address at which pods reach this process, and see it come from.
+    pub async fn own_address(&self) -> Result<IpAddr> {
+        endpoint::own_address(&self.advertise_address, self.client.host()).await
+    }
 
-        let secret: Option<Secret> = self.client.get(&kind::SECRET, key).await.map_err(|error| unusable(&error))?;
-        let data = secret.and_then(|secret| secret.data).unwrap_or_default();
-
-        for name in DOCKER_CONFIG_KEYS {
-            if let Some(file) = data.get(name)
-                && !file.0.is_empty()
-            {
-                credentials.add(&file.0).map_err(|cause| unusable(&cause))?;
-            }
+    /// An image that is left to the node cannot be had at all if pods are turned off.
+    pub(super) fn refuse_if_no_pod(&self, error: Error) -> Error {
+        if error.fault != Fault::LeftToNode || self.pod_use != PodUse::Never {
+            return error;
         }
-        Ok(())
+
+        let hint = "if it is the daemon's own localhost, list it in --insecure-registries";
+        Fault::Refused.because(format!("{error}, and --catalog-pods is never; {hint}"))
     }
 }
 

@@ -3,8 +3,6 @@
 //! The first question about an image starts a job, which retries until it succeeds or nobody asks any more. Whoever
 //! asked meanwhile is queued after each attempt.
 
-mod unpacker;
-
 use std::{
     collections::HashMap,
     sync::Arc,
@@ -14,16 +12,18 @@ use std::{
 use base64::prelude::*;
 use olm_api::{CatalogSource, Key, kind};
 use olm_catalog::Content;
-use olm_registry::{Error, Fault, Reference, Result, work};
+use olm_registry::{Error, Fault, Loaded, Reference, Result, work};
 use olm_runtime::{Priority, Queue, Watch};
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::task::block_in_place;
 
-use unpacker::Unpacker;
-pub use unpacker::unpacks;
-
-use super::{Access, access::PodUse, retry};
+use super::{
+    Access,
+    access::PodUse,
+    retry,
+    unpacker::{Payload, Unpacker},
+};
 
 /// The kind of the one object of a Helm chart's content, whose `archive` is the chart in base64.
 pub const CHART: &str = "HelmChart";
@@ -46,7 +46,7 @@ pub struct Fetched {
 /// How the fetch of a bundle that is not here yet is going.
 #[derive(Clone)]
 pub enum Fetching {
-    /// The first attempt is under way.
+    /// The first attempt is under way, or a node is pulling the image.
     Since(Instant),
     /// The last attempt failed with this message. There will be another.
     Failed(String),
@@ -68,6 +68,8 @@ struct JobId {
 struct Job {
     /// The image by digest, once its content is in the store.
     outcome: Result<String, Fetching>,
+    /// The catalog as it was when the bundle was last asked for.
+    source: Arc<CatalogSource>,
     last_asked: Instant,
     waiters: Vec<Waiter>,
 }
@@ -158,10 +160,13 @@ impl Bundles {
 
         let mut jobs = self.jobs.lock();
         let job = jobs.entry(id.clone()).or_insert_with(|| {
-            tokio::spawn(self.clone().run_job(id, source.clone(), reference));
-            Job { outcome: Err(Fetching::Since(Instant::now())), last_asked: Instant::now(), waiters: Vec::new() }
+            tokio::spawn(self.clone().run_job(id, reference));
+
+            let now = Instant::now();
+            Job { outcome: Err(Fetching::Since(now)), source: source.clone(), last_asked: now, waiters: Vec::new() }
         });
 
+        job.source = source.clone();
         job.last_asked = Instant::now();
         if let Some(waiter) = waiter {
             job.add_waiter(waiter);
@@ -182,9 +187,9 @@ impl Bundles {
         self.jobs.lock().get(id)?.outcome.clone().ok()
     }
 
-    async fn run_job(self: Arc<Self>, id: JobId, source: Arc<CatalogSource>, image: Reference) {
+    async fn run_job(self: Arc<Self>, id: JobId, image: Reference) {
         let mut unpacker = None;
-        self.retry_until_done(&id, source, &image, &mut unpacker).await;
+        self.retry_until_done(&id, &image, &mut unpacker).await;
 
         if let Some(unpacker) = unpacker {
             unpacker.delete_pod(&self.access).await;
@@ -195,21 +200,14 @@ impl Bundles {
     }
 
     /// Ends when the bundle is in the store, its catalog is gone, or nobody asks about it any more.
-    async fn retry_until_done(
-        &self,
-        id: &JobId,
-        first_source: Arc<CatalogSource>,
-        image: &Reference,
-        unpacker: &mut Option<Unpacker>,
-    ) {
+    async fn retry_until_done(&self, id: &JobId, image: &Reference, unpacker: &mut Option<Unpacker>) {
         let sources = self.access.cache.store::<CatalogSource>(Watch::all(kind::CATALOG_SOURCE));
+        let job_started = Instant::now();
 
         for failures in 1.. {
             // Each attempt takes the catalog as it is now, as its secrets may have been mended.
-            let source = match sources.get(&id.catalog) {
-                Some(source) => source,
-                None if is_stand_in(&first_source) => first_source.clone(),
-                None => return,
+            let Some(source) = sources.get(&id.catalog).or_else(|| self.stand_in(id)) else {
+                return;
             };
 
             let started = Instant::now();
@@ -219,7 +217,11 @@ impl Bundles {
                 Err(error) => error,
             };
 
-            self.report(id, Err(Fetching::Failed(format!("{image}: {error}"))));
+            let fetching = match error.fault {
+                Fault::LeftToNode => Fetching::Since(job_started),
+                _ => Fetching::Failed(format!("{image}: {error}")),
+            };
+            self.report(id, Err(fetching));
             if self.is_abandoned(id) {
                 return;
             }
@@ -230,6 +232,12 @@ impl Bundles {
                 None => tokio::time::sleep(pause).await,
             }
         }
+    }
+
+    fn stand_in(&self, id: &JobId) -> Option<Arc<CatalogSource>> {
+        let source = self.jobs.lock().get(id)?.source.clone();
+
+        if is_stand_in(&source) { Some(source) } else { None }
     }
 
     fn report(&self, id: &JobId, outcome: Result<String, Fetching>) {
@@ -262,34 +270,51 @@ impl Bundles {
 
     async fn pull(&self, source: &CatalogSource, image: &Reference, unpacker: &mut Option<Unpacker>) -> Result<Pulled> {
         let images = &self.access.images;
-        let credentials = self.access.credentials(source).await?;
+        let logins = self.access.logins(source, image).await?;
 
-        let error = match images.bundle(image, &credentials).await {
+        let error = match images.bundle(image, &logins.credentials).await {
             Ok(bundle) => return Ok(Pulled { digest: bundle.digest, content: bundle.directory.content }),
-            Err(error) => error,
+            Err(error) => self.access.refuse_if_no_pod(logins.explain(error)),
         };
 
         if self.may_use_pod(source, &error) {
-            let unpacker = unpacker.get_or_insert_with(|| Unpacker::new(&self.access, source, image));
-            let unpacked = unpacker.read(&self.access, source, image).await;
-
-            return unpacked.map_err(|pod_error| error.fault.because(format!("{error}; {pod_error}")));
+            return self.unpack(source, image, unpacker).await.map_err(|pod_error| {
+                // If the image was never this process's to pull, only the pod's fault counts.
+                let fault = if error.fault == Fault::LeftToNode { pod_error.fault } else { error.fault };
+                fault.because(format!("{error}; {pod_error}"))
+            });
         }
 
         // What a ClusterCatalog lists may be a Helm chart and no bundle image.
         let is_of_cluster_catalog = source.metadata.namespace.is_empty();
         if error.fault == Fault::Invalid
             && is_of_cluster_catalog
-            && let Some(chart) = images.chart(image, &credentials).await?
+            && let Some(chart) = images.chart(image, &logins.credentials).await?
         {
             return Ok(Pulled { digest: chart.digest, content: chart_content(&chart.archive) });
         }
         Err(error)
     }
 
-    /// A pod needs a real CatalogSource to own it.
+    async fn unpack(&self, source: &CatalogSource, image: &Reference, slot: &mut Option<Unpacker>) -> Result<Pulled> {
+        let unpacker = match slot {
+            Some(unpacker) => unpacker,
+            None => slot.insert(Unpacker::new(&self.access, source, image, Payload::Bundle).await?),
+        };
+        let Loaded { digest, catalog } = unpacker.read(&self.access, source).await?;
+
+        let Some(bundle) = catalog.packages.values().flat_map(|package| &package.bundles).next() else {
+            return Err(Fault::Unreachable.because("its pod serves no bundle"));
+        };
+        let content = block_in_place(|| catalog.content(bundle))?;
+        Ok(Pulled { digest, content })
+    }
+
+    /// Only a CatalogSource falls back on a pod when a pull fails. Others get one if there is no other way.
     fn may_use_pod(&self, source: &CatalogSource, error: &Error) -> bool {
-        error.suits_a_pod() && self.access.pod_use != PodUse::Never && !is_stand_in(source)
+        let suits = if is_stand_in(source) { error.fault == Fault::LeftToNode } else { error.suits_a_pod() };
+
+        suits && self.access.pod_use != PodUse::Never
     }
 }
 

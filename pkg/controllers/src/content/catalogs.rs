@@ -120,6 +120,14 @@ impl Catalogs {
         self.slots.lock().get(key).map(|slot| slot.state.clone()).unwrap_or_default()
     }
 
+    /// As [`Self::state`], but never the outcome of an earlier spec. A reconcile can see a new spec before this does.
+    pub fn state_of(&self, source: &CatalogSource) -> Arc<State> {
+        match self.slots.lock().get(&source.metadata.key()) {
+            Some(slot) if slot.inputs == spec::content_inputs(source) => slot.state.clone(),
+            earlier => Arc::new(State { respecified: earlier.is_some(), ..State::default() }),
+        }
+    }
+
     /// Whether every namespace can use this CatalogSource.
     pub fn is_global(&self, key: &Key) -> bool {
         key.namespace == self.access.catalog_namespace
@@ -158,17 +166,38 @@ impl Catalogs {
         self.track(&source.metadata.key(), reread);
     }
 
-    /// A catalog's pod that is ready may have the content that its task is waiting for.
     fn pod_changed(self: &Arc<Self>, change: &Change<Pod>) {
         let Some(pod) = change.new else {
             return;
         };
 
-        if pod::address(pod).is_some() && !unpacks(pod) {
+        if unpacks(pod) {
+            self.delete_if_abandoned(pod);
+            return;
+        }
+
+        // A catalog's pod that is ready may have the content that its task is waiting for.
+        if pod::address(pod).is_some() {
             for catalog in pod.metadata.owners(&kind::CATALOG_SOURCE) {
                 self.track(&catalog, Reread::Now);
             }
         }
+    }
+
+    /// Deletes an unpack pod that has reached its deadline. The catalog controller does that for a CatalogSource's.
+    fn delete_if_abandoned(&self, pod: &Pod) {
+        let is_of_source = !pod.metadata.owners(&kind::CATALOG_SOURCE).is_empty();
+        if is_of_source || !pod.has_ended() || pod.metadata.is_deleting() {
+            return;
+        }
+
+        let client = self.access.client.clone();
+        let metadata = pod.metadata.clone();
+        tokio::spawn(async move {
+            if let Err(error) = client.delete(&kind::POD, &metadata).await {
+                tracing::warn!(pod = %metadata.key(), err = %error, "Cannot delete an unpack pod that has ended");
+            }
+        });
     }
 
     fn update_stand_in(self: &Arc<Self>, key: &Key, store: &Store<ClusterCatalog>, is_active: &watch::Receiver<bool>) {

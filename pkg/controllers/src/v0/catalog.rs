@@ -8,7 +8,7 @@ mod pods;
 mod status;
 mod template;
 
-use std::{net::IpAddr, sync::Arc};
+use std::sync::Arc;
 
 use olm_api::{
     CatalogSource, Conditions, Key, Kind, Meta,
@@ -25,8 +25,7 @@ use self::{
 use crate::{
     Shared,
     cluster::MANAGED,
-    content::{Catalogs, State},
-    servers::endpoint,
+    content::{Access, Catalogs, State},
     wiring::Wiring,
 };
 
@@ -44,17 +43,9 @@ struct Context {
     catalogs: Arc<Catalogs>,
     services: Arc<Store<Whole>>,
     network_policies: Arc<Store<Whole>>,
-    /// The daemon's own image, which serves a catalog whose image holds only data.
-    self_image: String,
-    advertise_address: String,
+    /// Knows the daemon's own image and address.
+    access: Arc<Access>,
     listeners: Listeners,
-}
-
-impl Context {
-    /// The address at which pods reach this process, and see it come from.
-    async fn own_address(&self) -> anyhow::Result<IpAddr> {
-        endpoint::own_address(&self.advertise_address, self.client.host()).await
-    }
 }
 
 pub fn build(shared: &Shared, setup: Setup) -> anyhow::Result<Controller> {
@@ -68,8 +59,7 @@ pub fn build(shared: &Shared, setup: Setup) -> anyhow::Result<Controller> {
         catalogs: wiring.catalogs(),
         services: stores.services(),
         network_policies: stores.watch(Watch::labelled(kind::NETWORK_POLICY, MANAGED)),
-        self_image: shared.options.self_image.clone(),
-        advertise_address: shared.options.advertise_address.clone(),
+        access: shared.access.clone(),
         listeners: Listeners::default(),
     });
 
@@ -88,7 +78,18 @@ pub fn build(shared: &Shared, setup: Setup) -> anyhow::Result<Controller> {
 /// How a catalog's pods, Service and NetworkPolicy are doing.
 struct Objects {
     requeue: Requeue,
-    problem: Option<String>,
+    problems: Vec<String>,
+}
+
+impl Objects {
+    fn failed(failure: Failure) -> Self {
+        Self { requeue: failure.requeue(), problems: vec![failure.message] }
+    }
+
+    fn add_failure(&mut self, failure: Failure) {
+        self.requeue = failure.requeue();
+        self.problems.push(failure.message);
+    }
 }
 
 async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue, Failure> {
@@ -96,7 +97,7 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue, Failure> 
         context.listeners.close(&key);
         return Ok(Requeue::OnChange);
     };
-    let state = context.catalogs.state(&key);
+    let state = context.catalogs.state_of(&source);
     let mut status = source.status.clone();
 
     if template::expand(&context.client, &source, &mut status).await? == Expansion::ImageRewritten {
@@ -104,17 +105,14 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue, Failure> 
     }
 
     // Until the first reading ends, it is not known whether the objects that are there are still needed.
-    let mut objects = Objects { requeue: Requeue::OnChange, problem: None };
+    let mut objects = Objects { requeue: Requeue::OnChange, problems: Vec::new() };
     if !state.is_loading() {
-        objects = match sync_objects(&context, &source, &state, &mut status).await {
-            Ok(objects) => objects,
-            Err(failure) => Objects { requeue: failure.requeue(), problem: Some(failure.message) },
-        };
+        objects = sync_objects(&context, &source, &state, &mut status).await;
     }
 
     let service = expose::service(&context, &source);
     let service_name = service.as_ref().map(|service| service.metadata.name.as_str());
-    status::update(&mut status, &source, &state, service_name, objects.problem.as_deref());
+    status::update(&mut status, &source, &state, service_name, &objects.problems);
 
     if context.client.set_status(&kind::CATALOG_SOURCE, &source, &status).await? {
         warn_of_new_message(&context, &source, &status);
@@ -122,22 +120,33 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue, Failure> 
     Ok(objects.requeue)
 }
 
-async fn sync_objects(
+async fn sync_objects(context: &Context, source: &CatalogSource, state: &State, status: &mut Status) -> Objects {
+    // The pod is looked after even if the Service cannot be, since the daemon reads the pod directly.
+    let exposure = Exposure::of(source, state);
+    let exposed = expose::sync(context, source, exposure).await;
+
+    let mut objects = sync_pods(context, source, state, status).await.unwrap_or_else(Objects::failed);
+    if let Err(failure) = exposed {
+        objects.add_failure(failure);
+    }
+
+    objects.problems.extend(exposure.refusal());
+    objects
+}
+
+async fn sync_pods(
     context: &Context,
     source: &CatalogSource,
     state: &State,
     status: &mut Status,
 ) -> Result<Objects, Failure> {
-    // The pod is looked after even if the Service cannot be, since the daemon reads the pod directly.
-    let exposure = Exposure::of(source, state);
-    let exposed = expose::sync(context, source, exposure).await;
+    isolation::shield(context, source, state).await?;
+    let mut objects = pods::sync(context, source, state, status).await?;
 
-    // A private pod must not start before the policy that shields it.
-    isolation::sync(context, source, state).await?;
-    let pods = pods::sync(context, source, state, status).await?;
-
-    exposed?;
-    Ok(Objects { requeue: pods.requeue, problem: pods.problem.or(exposure.refusal()) })
+    if let Err(failure) = isolation::open_or_remove(context, source, state).await {
+        objects.add_failure(failure);
+    }
+    Ok(objects)
 }
 
 fn warn_of_new_message(context: &Context, source: &CatalogSource, status: &Status) {

@@ -4,11 +4,15 @@ use std::sync::Arc;
 
 use anyhow::Context as _;
 use jiff::Timestamp;
-use olm_api::{ClusterCatalog, Key, clustercatalog::NAME_LABEL, kind, labels};
-use olm_policy::clustercatalog::{self, Content, LoadFailure, Loading};
+use olm_api::{
+    ClusterCatalog, Key,
+    clustercatalog::{NAME_LABEL, Status},
+    kind, labels,
+};
+use olm_policy::clustercatalog::{self, Content, LoadFailure, Loading, News};
 use olm_registry::{Fault, Reference};
 use olm_runtime::{
-    Client, Controller, Failure, Priority, Requeue, Store,
+    Client, Controller, Failure, Priority, Recorder, Requeue, Store,
     manager::{Manager, Setup},
     serving::{self, Server},
 };
@@ -80,6 +84,7 @@ pub async fn serve(manager: &Manager, shared: &Shared) -> anyhow::Result<()> {
 /// All that a reconcile can read or write with.
 struct Context {
     client: Client,
+    recorder: Recorder,
     cluster_catalogs: Arc<Store<ClusterCatalog>>,
     contents: Arc<Catalogs>,
     /// `None` if the content is not being served.
@@ -90,6 +95,7 @@ pub fn build(shared: &Shared, setup: Setup) -> anyhow::Result<Controller> {
     let options: Options = setup.settings.get()?;
     let context = Arc::new(Context {
         client: setup.client,
+        recorder: setup.recorder,
         contents: shared.catalogs(),
         cluster_catalogs: shared.cluster_catalogs(),
         front: shared.catalog_port.get().map(|port| Front::new(shared, service(shared), *port)),
@@ -134,12 +140,26 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue, Failure> 
         return Ok(Requeue::OnChange);
     }
 
-    let loading = observe(&catalog, &context.contents.state(&key));
+    let loading = observe(&catalog, &context.contents.state_of(&catalog.as_source()));
     let service = context.front.as_ref().map(|front| &front.service);
     let status = clustercatalog::status(&catalog, &loading, service, Timestamp::now());
 
-    context.client.set_status(&kind::CLUSTER_CATALOG, &catalog, &status).await?;
+    if context.client.set_status(&kind::CLUSTER_CATALOG, &catalog, &status).await? {
+        record_event(&context.recorder, &catalog, &status);
+    }
     Ok(Requeue::OnChange)
+}
+
+fn record_event(recorder: &Recorder, catalog: &ClusterCatalog, status: &Status) {
+    match clustercatalog::news(&catalog.status, status) {
+        Some(News::Good(ready)) => {
+            recorder.normal(&kind::CLUSTER_CATALOG, &catalog.metadata, &ready.reason, &ready.message);
+        }
+        Some(News::Bad(ready)) => {
+            recorder.warning(&kind::CLUSTER_CATALOG, &catalog.metadata, &ready.reason, &ready.message);
+        }
+        None => {}
+    }
 }
 
 fn observe(catalog: &ClusterCatalog, state: &State) -> Loading {

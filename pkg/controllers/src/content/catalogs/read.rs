@@ -2,7 +2,10 @@
 //!
 //! Each reader returns the content, and notes in the [`State`] whatever else it has learnt, even if it fails.
 
-use std::net::{IpAddr, SocketAddr};
+use std::{
+    net::{IpAddr, SocketAddr},
+    time::Duration,
+};
 
 use olm_api::{CatalogSource, Key, Meta, StringMap, builtin::Pod, json, kind};
 use olm_catalog::legacy;
@@ -10,7 +13,16 @@ use olm_registry::{Error, Fault, Loaded, Reference, Result, grpc, work};
 use serde_json::Value;
 
 use super::{CATALOG_LABEL, Catalogs, Origin, State, spec::catalog_folder};
-use crate::{content::access::PodUse, pod};
+use crate::{
+    content::{
+        access::PodUse,
+        unpacker::{Payload, Unpacker, unpacks},
+    },
+    pod,
+};
+
+/// How often an unpack pod that is on its way is looked at, though it has not changed.
+const POD_RECHECK: Duration = Duration::from_secs(30);
 
 /// Whether a catalog's credentials include a login for its image's registry.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,7 +38,12 @@ impl Catalogs {
         match origin {
             Origin::Image(image) => {
                 let reference = image.parse()?;
-                self.read_image(source, &reference, state).await.map_err(|error| error.within(image))
+                let outcome = if source.metadata.namespace.is_empty() {
+                    self.read_cluster_image(source, &reference, state).await
+                } else {
+                    self.read_image(source, &reference, state).await
+                };
+                outcome.map_err(|error| error.within(image))
             }
             Origin::ConfigMap(name) => {
                 let key = Key::new(&source.metadata.namespace, name);
@@ -42,8 +59,7 @@ impl Catalogs {
 
     /// Pulls the image, unless a pod of it serves. If the pull fails, it may ask for such a pod.
     async fn read_image(&self, source: &CatalogSource, image: &Reference, state: &mut State) -> Result<Loaded> {
-        // A ClusterCatalog has no namespace to run a pod in.
-        let pod_use = if source.metadata.namespace.is_empty() { PodUse::Never } else { self.access.pod_use };
+        let pod_use = self.access.pod_use;
 
         if pod_use == PodUse::Always {
             state.wants_pod = true;
@@ -73,26 +89,49 @@ impl Catalogs {
         Err(error)
     }
 
+    /// Pulls a ClusterCatalog's image. A pod reads it only if it is on the node's `localhost`, and goes afterwards.
+    async fn read_cluster_image(&self, source: &CatalogSource, image: &Reference, state: &mut State) -> Result<Loaded> {
+        match self.pull(source, image, state).await? {
+            Pull::Loaded(loaded) => return Ok(loaded),
+            Pull::Failed { error, .. } if error.fault != Fault::LeftToNode => return Err(error),
+            Pull::Failed { .. } => {}
+        }
+
+        let unpacker = Unpacker::new(&self.access, source, image, Payload::Catalog).await?;
+        let loaded = loop {
+            match unpacker.read(&self.access, source).await {
+                Err(error) if error.fault == Fault::LeftToNode => unpacker.wait_for_change(POD_RECHECK).await,
+                // A pod that has a problem stays, as its node goes on trying.
+                outcome => break outcome?,
+            }
+        };
+        unpacker.delete_pod(&self.access).await;
+
+        state.needs_login = !source.spec.secrets.is_empty();
+        Ok(loaded)
+    }
+
     /// Pulls the image in this process. If that fails and nothing is loaded, the last good copy on disk is put into
     /// the state. The outer error is for pull secrets that cannot be used, which a pod would not mend.
     async fn pull(&self, source: &CatalogSource, image: &Reference, state: &mut State) -> Result<Pull> {
         let images = &self.access.images;
         let folder = catalog_folder(source);
-        let credentials = self.access.credentials(source).await?;
-        let login = if images.has_login(image, &credentials) { Login::Offered } else { Login::Absent };
+        let logins = self.access.logins(source, image).await?;
+        let credentials = &logins.credentials;
+        let login = if images.has_login(image, credentials) { Login::Offered } else { Login::Absent };
 
-        let error = match images.catalog(image, folder, &credentials, state.loaded.as_ref()).await {
+        let error = match images.catalog(image, folder, credentials, state.loaded.as_ref()).await {
             Ok(loaded) => {
                 state.needs_login = self.needs_login(image, &loaded, login, state).await;
                 state.wants_pod = false;
                 state.pod = None;
                 return Ok(Pull::Loaded(loaded));
             }
-            Err(error) => error,
+            Err(error) => self.access.refuse_if_no_pod(logins.explain(error)),
         };
 
         if state.loaded.is_none()
-            && let Some(last_good) = images.last_good(image, folder, &credentials).await
+            && let Some(last_good) = images.last_good(image, folder, credentials).await
         {
             state.loaded = Some(last_good.loaded);
             state.read_at = last_good.read_at.try_into().ok();
@@ -118,7 +157,8 @@ impl Catalogs {
     /// The content of the catalog's pod. `None` if it has no ready one.
     async fn read_pod(&self, source: &CatalogSource, state: &mut State) -> Option<Result<Loaded>> {
         self.pods.wait_synced().await;
-        let serving = self.serving_pod(source)?;
+        let serving = self.serving_pod(&source.metadata.key())?;
+        state.needs_login |= serving.is_private;
 
         // A pod's image never changes.
         if state.pod.as_ref() == Some(&serving.uid) {
@@ -135,13 +175,21 @@ impl Catalogs {
         }
     }
 
-    fn serving_pod(&self, source: &CatalogSource) -> Option<ServingPod> {
+    /// A pod of an earlier spec does not count, as it may run another image.
+    fn serving_pod(&self, catalog: &Key) -> Option<ServingPod> {
+        // New settings for the pod do not restart the task, so they are taken from the object as that is now.
+        let source = self.sources.get(catalog)?;
+        let template = pod::Template::of(&source, &self.access.self_image);
+
         for pod in self.pods.within(&source.metadata.namespace) {
             // The label is empty on a pod that only polls for a new image, and on one that unpacks a bundle.
             let serves = pod.metadata.is_owned_by(&source.metadata) && !pod.metadata.label(CATALOG_LABEL).is_empty();
 
-            if serves && let Some(address) = pod::address(&pod) {
-                return Some(ServingPod { uid: pod.metadata.uid.clone(), address });
+            if serves
+                && template.has_made(&pod)
+                && let Some(address) = pod::address(&pod)
+            {
+                return Some(ServingPod { uid: pod.metadata.uid.clone(), address, is_private: pod::is_private(&pod) });
             }
         }
         None
@@ -166,6 +214,11 @@ impl Catalogs {
 
     /// Whether a pod belongs to a catalog that needed a login, or that may turn out to.
     fn is_private(&self, pod: &Pod) -> bool {
+        // An unpack pod is for the daemon alone, whatever its catalog.
+        if pod::is_private(pod) || unpacks(pod) {
+            return true;
+        }
+
         for key in pod.metadata.owners(&kind::CATALOG_SOURCE) {
             if let Some(source) = self.sources.get(&key) {
                 let state = self.state(&key);
@@ -213,12 +266,14 @@ enum Pull {
 struct ServingPod {
     uid: String,
     address: String,
+    is_private: bool,
 }
 
 /// Decides, after a failed pull, whether a pod should try instead, and whether its content would be private.
 fn consider_pod(state: &mut State, pod_use: PodUse, error: &Error, login: Login) {
     // A copy that this process pulled goes on serving through an outage, unless the image is now one that it cannot read.
-    let is_needed = state.loaded.is_none() || state.pod.is_some() || error.fault == Fault::Opaque;
+    let is_unreadable = matches!(error.fault, Fault::Opaque | Fault::LeftToNode);
+    let is_needed = state.loaded.is_none() || state.pod.is_some() || is_unreadable;
     state.wants_pod = pod_use == PodUse::Fallback && error.suits_a_pod() && is_needed;
 
     if state.wants_pod {
@@ -246,6 +301,7 @@ mod tests {
             (PodUse::Fallback, Fault::Opaque, Login::Absent, true, false),
             (PodUse::Fallback, Fault::Opaque, Login::Offered, true, true),
             (PodUse::Fallback, Fault::Denied, Login::Absent, true, true),
+            (PodUse::Fallback, Fault::LeftToNode, Login::Absent, true, false),
             (PodUse::Fallback, Fault::Invalid, Login::Absent, false, false),
             (PodUse::Never, Fault::Denied, Login::Absent, false, false),
         ];

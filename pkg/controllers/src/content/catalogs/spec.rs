@@ -6,6 +6,8 @@ use olm_api::{CatalogSource, catalogsource::SourceType, field};
 use olm_runtime::GoDuration;
 use serde_json::{Value, json};
 
+use crate::content::unpacker;
+
 const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
 /// Takes the place of an interval that cannot be parsed.
 const FALLBACK_INTERVAL: Duration = Duration::from_secs(15 * 60);
@@ -81,7 +83,7 @@ pub(super) fn content_inputs(source: &CatalogSource) -> Value {
     let spec = &source.spec;
 
     json!({
-        "uid": source.metadata.uid,
+        "uid": unpacker::owner(source).map(|owner| owner.uid),
         "sourceType": spec.source_type,
         "image": spec.image,
         "address": spec.address,

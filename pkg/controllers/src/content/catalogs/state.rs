@@ -52,5 +52,9 @@ pub fn left_out(loaded: &Loaded) -> Option<String> {
 
     let shown: Vec<_> =
         problems.iter().take(PROBLEMS_SHOWN).map(|problem| format!("{:.500}", problem.to_string())).collect();
-    Some(format!("{} part(s) of the catalog are left out: {}", problems.len(), shown.join("; ")))
+    let parts = match problems.len() {
+        1 => "1 part of the catalog is".to_owned(),
+        count => format!("{count} parts of the catalog are"),
+    };
+    Some(format!("{parts} left out: {}", shown.join("; ")))
 }

@@ -194,7 +194,7 @@ async fn point_at_this_process(context: &Context, catalog: &Key, service: &Meta)
         return Err(name_taken(&kind::ENDPOINT_SLICE, &key));
     }
 
-    let address = context.own_address().await?;
+    let address = context.access.own_address().await?;
     context.client.apply(&kind::ENDPOINT_SLICE, &endpoint::slice(service, PORT_NAME, address, port)).await?;
 
     context.listeners.note_behind(catalog, service);

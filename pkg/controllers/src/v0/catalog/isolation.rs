@@ -1,63 +1,94 @@
-//! Keeps everyone but the daemon away from the pods of a catalog that needed a login.
-//!
-//! Such a pod runs the image's own gRPC server, which asks no caller who it is.
+//! Keeps the NetworkPolicy of a catalog's pods. It admits anyone to a public catalog, as upstream's does, and only the
+//! daemon to one that needed a login.
 
-use std::net::IpAddr;
+use std::sync::Arc;
 
-use k8s_openapi::{
-    api::networking::v1::{
-        IPBlock, NetworkPolicy, NetworkPolicyIngressRule, NetworkPolicyPeer, NetworkPolicyPort, NetworkPolicySpec,
-    },
-    apimachinery::pkg::{
-        apis::meta::v1::{LabelSelector, LabelSelectorRequirement},
-        util::intstr::IntOrString,
-    },
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
+use olm_api::{
+    CatalogSource, Key, Meta,
+    builtin::{Pod, Whole},
+    kind, labels,
 };
-use olm_api::{CatalogSource, Key, Meta, json, kind};
-use olm_registry::grpc;
 use olm_runtime::Failure;
 use serde_json::Value;
 
 use super::{Context, name_taken, owned_metadata};
 use crate::{
     apply,
-    content::{CATALOG_LABEL, State},
+    content::{
+        CATALOG_LABEL, State,
+        network_policy::{self, Callers},
+    },
+    pod::{self, PRIVATE_CATALOG},
 };
 
-/// Tells our policy from the one that upstream left under the same name.
-const PRIVATE_CATALOG: &str = "olm.operatorframework.io/private-catalog";
-
-/// Keeps the catalog's NetworkPolicy while it is private and has pods, or is about to.
-pub(super) async fn sync(context: &Context, source: &CatalogSource, state: &State) -> Result<(), Failure> {
-    let key = policy_key(source);
-    let live = context.network_policies.get(&key).filter(|policy| policy.metadata.is_owned_by(&source.metadata));
-
-    let is_needed = state.hides_pods_of(source) && (state.wants_pod || has_pods(context, source));
-    if !is_needed {
-        if let Some(live) = live
-            && live.metadata.annotations.contains_key(PRIVATE_CATALOG)
-        {
-            context.client.delete(&kind::NETWORK_POLICY, &live.metadata).await?;
-        }
+/// Keeps everyone but the daemon away from a private catalog's pods. It must succeed before such a pod is made.
+pub(super) async fn shield(context: &Context, source: &CatalogSource, state: &State) -> Result<(), Failure> {
+    if !needs_shield(context, source, state) {
         return Ok(());
     }
 
-    let wanted = policy(source, context.own_address().await?);
-    if live.is_none() {
-        let stored = apply::create_or_find(&context.client, &kind::NETWORK_POLICY, &wanted).await?;
-
-        if !Meta::of(&stored).is_owned_by(&source.metadata) {
-            return Err(name_taken(&kind::NETWORK_POLICY, &key));
-        }
+    let wanted = policy(source, Callers::Daemon(context.access.own_address().await?));
+    if !keep(context, source, &wanted).await? {
+        return Err(name_taken(&kind::NETWORK_POLICY, &policy_key(source)));
     }
-
-    apply::ensure(&context.client, &context.network_policies, &wanted).await?;
     Ok(())
 }
 
-fn has_pods(context: &Context, source: &CatalogSource) -> bool {
-    let pods = context.catalogs.pods.within(&source.metadata.namespace);
-    pods.iter().any(|pod| pod.metadata.is_owned_by(&source.metadata))
+/// Opens a public catalog's pod to everyone, or removes a policy that has no pods left. It is called after the pods
+/// that are out of date have been deleted.
+pub(super) async fn open_or_remove(context: &Context, source: &CatalogSource, state: &State) -> Result<(), Failure> {
+    if needs_shield(context, source, state) {
+        return Ok(());
+    }
+
+    if state.wants_pod {
+        // If a user has written a policy of this name, theirs stands.
+        keep(context, source, &policy(source, Callers::Anyone)).await?;
+        return Ok(());
+    }
+
+    // The policy that upstream left under this name has no annotation, and is not ours to delete.
+    if let Some(live) = live_policy(context, source)
+        && live.metadata.annotations.contains_key(PRIVATE_CATALOG)
+    {
+        context.client.delete(&kind::NETWORK_POLICY, &live.metadata).await?;
+    }
+    Ok(())
+}
+
+fn needs_shield(context: &Context, source: &CatalogSource, state: &State) -> bool {
+    let pods = pods(context, source);
+    if state.hides_pods_of(source) {
+        return state.wants_pod || !pods.is_empty();
+    }
+
+    // The pod of a private image that the catalog had before serves until it is gone.
+    pods.iter().any(|pod| pod::is_private(pod))
+}
+
+/// Creates or repairs the policy. Returns false if its name belongs to something else.
+async fn keep(context: &Context, source: &CatalogSource, wanted: &Value) -> Result<bool, Failure> {
+    if live_policy(context, source).is_none() {
+        let stored = apply::create_or_find(&context.client, &kind::NETWORK_POLICY, wanted).await?;
+
+        if !Meta::of(&stored).is_owned_by(&source.metadata) {
+            return Ok(false);
+        }
+    }
+
+    apply::ensure(&context.client, &context.network_policies, wanted).await?;
+    Ok(true)
+}
+
+fn live_policy(context: &Context, source: &CatalogSource) -> Option<Arc<Whole>> {
+    context.network_policies.get(&policy_key(source)).filter(|policy| policy.metadata.is_owned_by(&source.metadata))
+}
+
+fn pods(context: &Context, source: &CatalogSource) -> Vec<Arc<Pod>> {
+    let mut pods = context.catalogs.pods.within(&source.metadata.namespace);
+    pods.retain(|pod| pod.metadata.is_owned_by(&source.metadata));
+    pods
 }
 
 /// Policies add up, and upstream's admits everyone. Ours has its name, and so takes its place.
@@ -65,80 +96,31 @@ fn policy_key(source: &CatalogSource) -> Key {
     Key::new(&source.metadata.namespace, &format!("{}-grpc-server", source.metadata.name))
 }
 
-fn policy(source: &CatalogSource, own_address: IpAddr) -> Value {
-    let mut metadata = owned_metadata(source, &policy_key(source).name);
-    metadata.annotations.insert(PRIVATE_CATALOG.into(), "true".into());
+fn policy(source: &CatalogSource, callers: Callers) -> Value {
+    let name = &source.metadata.name;
+    let is_private = matches!(callers, Callers::Daemon(_));
 
-    // The label is empty on pods that poll or that unpack a bundle. Only the daemon ever reads those.
-    let catalog_pods = LabelSelectorRequirement {
+    let mut metadata = owned_metadata(source, &policy_key(source).name);
+    metadata.annotations.insert(PRIVATE_CATALOG.into(), is_private.to_string());
+
+    let pods = if is_private { all_pods(name) } else { serving_pod(name) };
+    network_policy::admitting(callers, pods, metadata)
+}
+
+/// The label is empty on pods that poll or that unpack a bundle, whichever catalog they belong to. A policy that admits
+/// everyone must therefore never use this selector.
+fn all_pods(catalog: &str) -> LabelSelector {
+    let requirement = LabelSelectorRequirement {
         key: CATALOG_LABEL.into(),
         operator: "In".into(),
-        values: Some(vec![source.metadata.name.clone(), String::new()]),
+        values: Some(vec![catalog.into(), String::new()]),
     };
-    let port = NetworkPolicyPort {
-        protocol: Some("TCP".into()),
-        port: Some(IntOrString::Int(grpc::PORT.into())),
-        end_port: None,
-    };
-
-    let spec = NetworkPolicySpec {
-        pod_selector: LabelSelector { match_expressions: Some(vec![catalog_pods]), match_labels: None }.into(),
-        policy_types: Some(vec!["Ingress".into()]),
-        ingress: Some(vec![NetworkPolicyIngressRule { from: Some(daemon(own_address)), ports: Some(vec![port]) }]),
-        egress: None,
-    };
-
-    let policy = NetworkPolicy { spec: Some(spec), ..NetworkPolicy::default() };
-    olm_render::object(&kind::NETWORK_POLICY, metadata, json::of(&policy))
+    LabelSelector { match_expressions: Some(vec![requirement]), match_labels: None }
 }
 
-/// Every replica of the daemon.
-fn daemon(own_address: IpAddr) -> Vec<NetworkPolicyPeer> {
-    let replicas = NetworkPolicyPeer {
-        namespace_selector: Some(with_label("kubernetes.io/metadata.name", "olm")),
-        pod_selector: Some(with_label("app.kubernetes.io/name", "olm-controller-manager")),
-        ip_block: None,
-    };
+fn serving_pod(catalog: &str) -> LabelSelector {
+    let mut labels = labels::managed();
+    labels.insert(CATALOG_LABEL.into(), catalog.into());
 
-    // No selector finds a daemon that runs on a node's network or outside the cluster.
-    let prefix_length = if own_address.is_ipv4() { 32 } else { 128 };
-    let ip_block = IPBlock { cidr: format!("{own_address}/{prefix_length}"), except: None };
-    let leader = NetworkPolicyPeer { ip_block: Some(ip_block), ..NetworkPolicyPeer::default() };
-
-    vec![replicas, leader]
-}
-
-fn with_label(label: &str, value: &str) -> LabelSelector {
-    LabelSelector { match_labels: Some([(label.into(), value.into())].into()), match_expressions: None }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn the_policy_admits_only_the_daemon() {
-        let source = json::decode(&json!({"metadata": {"namespace": "db", "name": "private"}})).unwrap();
-
-        let replicas = json!({
-            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "olm"}},
-            "podSelector": {"matchLabels": {"app.kubernetes.io/name": "olm-controller-manager"}},
-        });
-        let pods = json!({"key": "olm.catalogSource", "operator": "In", "values": ["private", ""]});
-
-        for (address, cidr) in [("192.0.2.1", "192.0.2.1/32"), ("2001:db8::1", "2001:db8::1/128")] {
-            let policy = policy(&source, address.parse().unwrap());
-
-            let from = json!([replicas, {"ipBlock": {"cidr": cidr}}]);
-            let expected = json!({
-                "podSelector": {"matchExpressions": [pods]},
-                "policyTypes": ["Ingress"],
-                "ingress": [{"from": from, "ports": [{"protocol": "TCP", "port": 50051}]}],
-            });
-            assert_eq!(policy["spec"], expected);
-            assert_eq!(Key::of(&policy), Key::new("db", "private-grpc-server"));
-        }
-    }
+    LabelSelector { match_labels: Some(labels.into_iter().collect()), match_expressions: None }
 }

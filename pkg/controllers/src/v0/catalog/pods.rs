@@ -10,9 +10,8 @@ use olm_api::{
     CatalogSource, Key, Meta,
     builtin::{Partial, Pod},
     catalogsource::{SecurityContextConfig, Status},
-    field, kind, labels, time,
+    kind, labels, time,
 };
-use olm_render::hash;
 use olm_runtime::{Requeue, client::Result};
 use serde_json::json;
 
@@ -20,10 +19,9 @@ use super::{Context, Objects, owned_metadata};
 use crate::{
     apply,
     content::{CATALOG_LABEL, State, poll_interval, unpacks},
-    pod,
+    pod::{self, Template},
 };
 
-const SPEC_HASH: &str = "olm.pod-spec-hash";
 /// The label that names the catalog on a polling pod. Its [`CATALOG_LABEL`] is empty, so no Service selects it.
 const POLLS_FOR: &str = "catalogsource.operators.coreos.com/update";
 
@@ -31,29 +29,6 @@ const POLLS_FOR: &str = "catalogsource.operators.coreos.com/update";
 enum Role {
     Serving,
     Polling,
-}
-
-/// What a catalog's pods are made from.
-struct Template {
-    server: pod::Server,
-    /// A pod with another hash is replaced, so the input of this must not change between releases.
-    hash: String,
-}
-
-impl Template {
-    fn of(context: &Context, source: &CatalogSource) -> Self {
-        let config = source.spec.grpc_pod_config.as_ref();
-
-        let mut server = pod::Server::new(source, field::text(&source.spec.image));
-        server.spec.service_account_name = Some(source.metadata.name.clone());
-        if let Some(extract) = config.and_then(|config| config.extract_content.as_ref()) {
-            server.serve_as_data(&context.self_image, &format!("--catalog={}", extract.catalog_dir));
-        }
-
-        let security_context = config.map(|config| field::text(&config.security_context_config));
-        let hash = hash::of_json(&(server.to_json(), security_context));
-        Self { server, hash }
-    }
 }
 
 /// The pods that are alive and were made from the present template.
@@ -69,21 +44,21 @@ pub(super) async fn sync(
     state: &State,
     status: &mut Status,
 ) -> Result<Objects> {
-    let template = Template::of(context, source);
+    let template = Template::of(source, &context.access.self_image);
     let pods = remove_unwanted(context, source, state, &template).await?;
     let period = poll_interval(source).map(|interval| interval.period);
 
     let Some(serving) = pods.serving else {
         if state.wants_pod {
-            create(context, source, template, Role::Serving).await?;
+            create(context, source, state, template, Role::Serving).await?;
             status.latest_image_registry_poll = if period.is_some() { Some(time::now()) } else { None };
         }
-        return Ok(Objects { requeue: Requeue::OnChange, problem: None });
+        return Ok(Objects { requeue: Requeue::OnChange, problems: Vec::new() });
     };
 
-    let problem = serving.startup_problem();
+    let problems = Vec::from_iter(serving.startup_problem());
     let Some(period) = period else {
-        return Ok(Objects { requeue: Requeue::OnChange, problem });
+        return Ok(Objects { requeue: Requeue::OnChange, problems });
     };
 
     let time_left = time_until_poll(status, period, Timestamp::now());
@@ -94,13 +69,13 @@ pub(super) async fn sync(
             context.client.delete(&kind::POD, &polling.metadata).await?;
         }
         None if time_left.is_none() => {
-            create(context, source, template, Role::Polling).await?;
+            create(context, source, state, template, Role::Polling).await?;
             status.latest_image_registry_poll = Some(time::now());
         }
         _ => {}
     }
 
-    Ok(Objects { requeue: Requeue::After(time_left.unwrap_or(period)), problem })
+    Ok(Objects { requeue: Requeue::After(time_left.unwrap_or(period)), problems })
 }
 
 /// `None` if a poll is due.
@@ -127,7 +102,7 @@ async fn remove_unwanted(
             continue;
         }
 
-        let is_wanted = state.wants_pod && !pod.has_ended() && pod.metadata.label(SPEC_HASH) == template.hash;
+        let is_wanted = state.wants_pod && !pod.has_ended() && template.has_made(&pod);
         let slot = if pod.metadata.label(CATALOG_LABEL).is_empty() { &mut kept.polling } else { &mut kept.serving };
 
         if is_wanted && slot.is_none() {
@@ -152,7 +127,13 @@ async fn finish_poll(context: &Context, source: &CatalogSource, serving: &Pod, p
     Ok(())
 }
 
-async fn create(context: &Context, source: &CatalogSource, template: Template, role: Role) -> Result<()> {
+async fn create(
+    context: &Context,
+    source: &CatalogSource,
+    state: &State,
+    template: Template,
+    role: Role,
+) -> Result<()> {
     let Template { mut server, hash } = template;
     if must_be_restricted(context, source).await? {
         pod::restrict(&mut server.spec, pod::CATALOG_USER);
@@ -162,7 +143,12 @@ async fn create(context: &Context, source: &CatalogSource, template: Template, r
     let account = olm_render::object(&kind::SERVICE_ACCOUNT, owned_metadata(source, &source.metadata.name), json!({}));
     apply::create_or_get(&context.client, &kind::SERVICE_ACCOUNT, &account).await?;
 
-    let pod = olm_render::object(&kind::POD, pod_metadata(source, hash, role), json!({"spec": server.to_json()}));
+    let mut metadata = pod_metadata(source, hash, role);
+    if state.hides_pods_of(source) {
+        metadata.labels.insert(pod::PRIVATE_CATALOG.into(), "true".into());
+    }
+
+    let pod = olm_render::object(&kind::POD, metadata, json!({"spec": server.to_json()}));
     context.client.create(&kind::POD, &pod).await?;
     Ok(())
 }
@@ -188,7 +174,7 @@ fn pod_metadata(source: &CatalogSource, spec_hash: String, role: Role) -> Meta {
     metadata.annotations.remove(labels::LAST_APPLIED);
     metadata.annotations.insert("cluster-autoscaler.kubernetes.io/safe-to-evict".into(), "true".into());
 
-    metadata.labels.insert(SPEC_HASH.into(), spec_hash);
+    metadata.labels.insert(pod::SPEC_HASH.into(), spec_hash);
     match role {
         Role::Serving => {
             metadata.labels.insert(CATALOG_LABEL.into(), name.clone());

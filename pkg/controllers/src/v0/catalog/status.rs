@@ -10,24 +10,24 @@ use olm_api::{
     time,
 };
 use olm_policy::catalogsource::{self as policy, Content, Observed, Report};
-use olm_registry::grpc::PORT;
+use olm_registry::{Fault, grpc::PORT};
 
 use crate::content::{Origin, State, left_out, poll_interval};
 
-/// `service` names the Service in front of the catalog. `object_problem` is what is wrong with that or with its pod.
+/// `service` names the Service in front of the catalog. `object_problems` says what is wrong with that or with its pod.
 pub(super) fn update(
     status: &mut Status,
     source: &CatalogSource,
     state: &State,
     service: Option<&str>,
-    object_problem: Option<&str>,
+    object_problems: &[String],
 ) {
     if is_reloading_after_restart(source, state) {
         return;
     }
 
     let now = time::now();
-    let report = report(source, state, object_problem);
+    let report = report(source, state, object_problems);
     let has_changed = has_changed(status, &report);
 
     if has_changed && report.connection_state == ConnectionState::Ready && poll_interval(source).is_some() {
@@ -70,7 +70,7 @@ fn is_reloading_after_restart(source: &CatalogSource, state: &State) -> bool {
     state.is_loading() && !state.respecified && stored.state().is_some() && is_of_this_spec
 }
 
-fn report(source: &CatalogSource, state: &State, object_problem: Option<&str>) -> Report {
+fn report(source: &CatalogSource, state: &State, object_problems: &[String]) -> Report {
     let content = state.loaded.as_ref().map(|loaded| Content {
         packages: loaded.catalog.packages.len(),
         digest: &loaded.digest,
@@ -84,11 +84,15 @@ fn report(source: &CatalogSource, state: &State, object_problem: Option<&str>) -
     };
     let interval_problem = poll_interval(source).and_then(|interval| interval.problem);
 
+    // An image that is left to the node is merely loading, unless its pod has a problem.
+    let failure = state.failure.as_ref();
+    let failure = failure.filter(|failure| failure.fault != Fault::LeftToNode || !object_problems.is_empty());
+
     policy::report(&Observed {
         content,
-        failure: state.failure.as_ref().map(|failure| failure.message.as_str()),
+        failure: failure.map(|failure| failure.message.as_str()),
         failure_reason,
-        object_problem,
+        object_problems,
         interval_problem: interval_problem.as_deref(),
     })
 }
