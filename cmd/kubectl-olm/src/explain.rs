@@ -1,49 +1,30 @@
 //! Says in words how an installed operator is doing, and why it is not upgrading.
 
-use olm_client::installed::Installed;
+use olm_client::installed::{Installed, Status};
 
 use crate::ui;
 
 pub fn headline(install: &Installed) -> String {
-    let state = if install.is_ready() { "running" } else { "not ready" };
-    ui::line(format!("{} is {state}", install.title()))
+    let title = install.title();
+
+    ui::line(match install.status {
+        Status::Removing => format!("{title} is being removed"),
+        Status::Blocked if install.runs => format!("{title} runs, but is blocked"),
+        Status::Failing if install.runs => format!("{title} runs, but its upgrade is failing"),
+        status => format!("{title} is {}", status.as_str().to_lowercase()),
+    })
 }
 
-/// The headline, then an indented line each for the cause, the hint and the upgrade.
+/// The headline, then an indented line for each thing that there is to add.
 pub fn in_full(install: &Installed) -> String {
-    let upgrade = upgrade_outlook(install);
+    let details =
+        [("Now", &install.activity), ("Cause", &install.cause), ("Hint", &install.hint), ("Upgrade", &install.outlook)];
     let mut text = headline(install);
 
-    for (label, detail) in [("Cause", &install.cause), ("Hint", &install.hint), ("Upgrade", &upgrade)] {
+    for (label, detail) in details {
         if let Some(detail) = detail {
             text += &format!("\n  {label}: {}", ui::line(detail));
         }
     }
     text
-}
-
-fn upgrade_outlook(install: &Installed) -> Option<String> {
-    if let Some(pending) = &install.pending {
-        let csvs = pending.csvs.join(", ");
-        return Some(format!("{csvs} awaits approval; run `kubectl olm approve {}`", install.package));
-    }
-    if let Some(held) = &install.held {
-        return Some(held.clone());
-    }
-    if !install.is_ready() {
-        return None;
-    }
-
-    let outlook = if install.extension.is_some() {
-        "it follows its ClusterCatalogs, within its pin".into()
-    } else if install.subscription.is_none() {
-        "it has no Subscription, so nothing upgrades it".into()
-    } else if let Some(newer) = &install.available {
-        format!(
-            "the channel has {newer}, but no upgrade edge from here that the other operators of the namespace allow"
-        )
-    } else {
-        "it is the newest version that it may have".into()
-    };
-    Some(outlook)
 }

@@ -1,7 +1,10 @@
 //! `set`: changes how an installed operator is run and upgraded.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use olm_api::Json;
+use olm_client::{OlmApi, Session, installed::Installed, upgrade::FieldChange};
 use serde_json::{Value, json};
 
 use crate::{cli::Global, ui};
@@ -34,6 +37,8 @@ pub struct Set {
     /// Rewrite the pods' images by the daemon's --registries-conf
     #[arg(long, group = "settings", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     mirror_images: Option<bool>,
+    #[command(flatten)]
+    dry_run: ui::DryRun,
 }
 
 impl Set {
@@ -76,7 +81,58 @@ pub async fn run(global: &Global, args: Set) -> Result<()> {
     let session = global.session().await?;
     let install = session.find(global.namespace(), &args.package).await?;
 
-    session.configure(&install, args.patch()).await?;
+    let dry_run = args.dry_run;
+    let settings = args.patch();
+    let planned = session.plan_settings(&install, settings.clone()).await?;
+
+    if planned.changes.is_empty() && !ui::wants_data(global) {
+        ui::note(ui::line(format!("{} has these settings already.", install.title())));
+        return Ok(());
+    }
+
+    let mut summary =
+        ui::section(&ui::line(format!("Changes {}", install.title())), planned.changes.iter().map(describe));
+    if settings["installPlanApproval"] == "Automatic" && install.manual {
+        summary += &effect_of_automatic(&session, &install).await?;
+    }
+
+    let proposal = ui::Proposal { summary, question: "Change?", data: ui::Data::Manifests(vec![planned.manifest]) };
+    if ui::propose(global, dry_run, proposal).await? == ui::Decision::OnlyShown {
+        return Ok(());
+    }
+
+    session.configure(&install, settings).await?;
     ui::done(ui::line(format!("{} has its new settings", install.package)));
     Ok(())
+}
+
+fn describe(change: &FieldChange) -> String {
+    let shown = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
+    let FieldChange { path, old, new } = change;
+
+    match (old, new) {
+        (Value::Null, _) => format!("{path} becomes {}", shown(new)),
+        (_, Value::Null) => format!("{path} is removed; it was {}", shown(old)),
+        _ => format!("{path} becomes {}; it was {}", shown(new), shown(old)),
+    }
+}
+
+/// What becomes of the upgrades that await approval, once this operator no longer asks for any.
+async fn effect_of_automatic(session: &Session, install: &Installed) -> Result<String> {
+    // An extension's approvals are its own, and a Subscription's plans are those of its whole namespace.
+    let mut sharing = vec![install.clone()];
+    if install.api == OlmApi::V0 {
+        sharing = session.installed(&install.namespace).await?;
+        sharing.retain(|other| other.api == OlmApi::V0);
+    }
+
+    let still_manual: Vec<&String> =
+        sharing.iter().filter(|other| other.manual && other.name != install.name).map(|other| &other.package).collect();
+    if !still_manual.is_empty() {
+        return Ok(ui::line(format!("A plan that it shares with {} still needs approval.", ui::list(still_manual))));
+    }
+
+    let waiting: BTreeSet<&String> =
+        sharing.iter().flat_map(|other| &other.pending).flat_map(|pending| &pending.csvs).collect();
+    Ok(ui::section("Starts what awaits approval", waiting))
 }

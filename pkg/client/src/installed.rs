@@ -1,28 +1,34 @@
 //! What is installed, how it is doing, and why.
 //!
-//! [`Installed`] is one view of an operator, whichever API manages it. `lookup` reads the objects. `v0` and `v1` work
-//! out the view from them, `rollback` says what a rollback would do, and `hint` says what to do about a trouble.
+//! [`Installed`] is one view of an operator, whichever API manages it. `lookup` reads the objects, and `v0` and `v1` work
+//! out the view from them, in the words of `status`. `hint` says what to do about a trouble, `outlook` why the operator
+//! is not upgrading, `pending` what awaits approval, and `rollback` what a rollback would do.
 
 mod hint;
+pub mod history;
 mod lookup;
+mod outlook;
+mod pending;
 mod rollback;
+mod status;
 #[cfg(test)]
 mod tests;
 mod v0;
 mod v1;
 
-use olm_api::{
-    ClusterExtension, Csv, InstallPlan, Key, Subscription, csv, field,
-    installplan::{self, Change},
-};
-use olm_catalog::lenient_version;
+use hint::Fault;
+pub use hint::Reason;
+use olm_api::{ClusterExtension, Csv, Key, Subscription, csv, field, installplan};
+pub use pending::Pending;
+pub(crate) use pending::fingerprint;
 pub use rollback::Rollback;
-use serde::{Serialize, Serializer};
+use serde::Serialize;
+pub use status::{State, Status, Tone};
 
-use crate::{
-    OlmApi, or_empty,
-    packages::{Api, Listed},
-};
+use crate::{OlmApi, or_empty, packages::Api};
+
+/// The activity of an upgrade under `onFailure: Rollback`.
+const ON_TRIAL: &str = "checking that it stays available";
 
 /// A Subscription, a ClusterExtension, or a CSV that has neither.
 ///
@@ -40,6 +46,8 @@ pub struct Installed {
     pub channel: Option<String>,
     #[serde(serialize_with = "or_empty")]
     pub catalog: Option<String>,
+    #[serde(serialize_with = "or_empty")]
+    pub catalog_namespace: Option<String>,
     /// The version or range that it must stay within.
     #[serde(serialize_with = "or_empty")]
     pub pin: Option<String>,
@@ -52,20 +60,40 @@ pub struct Installed {
     pub version: Option<String>,
     #[serde(serialize_with = "or_empty")]
     pub phase: Option<Phase>,
-    #[serde(rename = "ready", serialize_with = "as_readiness")]
+    #[serde(flatten, serialize_with = "status::state_fields")]
     pub state: State,
-    /// Why it is not ready.
+    #[serde(flatten, serialize_with = "status::status_fields")]
+    pub status: Status,
+    /// Whether [`Self::version`] is up and healthy, whatever else is wrong.
+    pub runs: bool,
+    /// What it is waiting for, while all is as it should be.
+    #[serde(serialize_with = "or_empty")]
+    pub activity: Option<String>,
+    #[serde(serialize_with = "or_empty")]
+    pub reason: Option<Reason>,
+    /// What is wrong, or needs a person.
     #[serde(serialize_with = "or_empty")]
     pub cause: Option<String>,
     /// What to do about the cause.
     #[serde(serialize_with = "or_empty")]
     pub hint: Option<String>,
-    /// A newer version in the channel. [`Self::find_newer_version`] sets it.
+    /// The newest version in the channel that is not rejected. [`Self::find_newer_version`] sets it for a Subscription.
     #[serde(serialize_with = "or_empty")]
     pub available: Option<String>,
+    /// Why [`Self::available`] could not be looked up.
+    #[serde(skip)]
+    pub why_available_is_unknown: Option<String>,
     /// Why an upgrade is held back.
     #[serde(serialize_with = "or_empty")]
     pub held: Option<String>,
+    /// One sentence on why it is or is not upgrading.
+    #[serde(serialize_with = "or_empty")]
+    pub outlook: Option<String>,
+    /// The bundles that must not run, from the installed version on.
+    pub rejected: Vec<String>,
+    /// Why the rollback that was asked for cannot be done.
+    #[serde(serialize_with = "or_empty")]
+    pub refusal: Option<String>,
     /// The bundle that a rollback returns to.
     #[serde(serialize_with = "or_empty")]
     pub previous: Option<String>,
@@ -81,24 +109,7 @@ pub struct Installed {
     pub extension: Option<ClusterExtension>,
 }
 
-/// How an operator is doing.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum State {
-    Ready,
-    /// A change is under way, and nothing is known to be wrong.
-    #[default]
-    Progressing,
-    /// Something is wrong, but it may pass.
-    Troubled,
-    /// Something is wrong, and waiting will not help.
-    Stalled,
-}
-
-fn as_readiness<S: Serializer>(state: &State, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_bool(*state == State::Ready)
-}
-
-/// The word in the STATUS column.
+/// The phase of the object that has got furthest. People are shown the [`Status`] instead.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Phase {
     /// The Subscription has neither a plan nor a CSV yet.
@@ -119,40 +130,14 @@ impl AsRef<str> for Phase {
     }
 }
 
-/// An InstallPlan that awaits approval.
-#[derive(Clone, Default, Serialize)]
-pub struct Pending {
-    pub plan: String,
-    /// Tells this plan from any other that has its name. An approval must quote it.
-    pub fingerprint: String,
-    pub csvs: Vec<String>,
-    pub changes: Vec<Change>,
-}
-
-impl Pending {
-    fn of(plan: &InstallPlan) -> Option<Self> {
-        if plan.status.phase != Some(installplan::Phase::RequiresApproval) || plan.spec.approved {
-            return None;
-        }
-
-        Some(Self {
-            plan: plan.metadata.name.clone(),
-            fingerprint: fingerprint(plan),
-            csvs: plan.spec.cluster_service_version_names.clone(),
-            changes: plan.status.summary.clone(),
-        })
-    }
-}
-
-/// A digest of a plan's identity and of what it installs. Its progress does not count.
-pub(crate) fn fingerprint(plan: &InstallPlan) -> String {
-    let resources: Vec<_> = plan.status.plan.iter().map(|step| &step.resource).collect();
-    olm_render::hash::of_json(&(&plan.metadata.uid, &plan.spec.cluster_service_version_names, resources))
-}
-
 /// By convention a CSV is named `PACKAGE.vVERSION`. This is the part before the version.
 pub fn csv_stem(csv_name: &str) -> &str {
     csv_name.split_once(".v").map_or(csv_name, |(stem, _version)| stem)
+}
+
+/// The version in a CSV's name, if the name keeps to that convention.
+pub fn csv_version(csv_name: &str) -> Option<&str> {
+    csv_name.split_once(".v").map(|(_stem, version)| version)
 }
 
 impl Installed {
@@ -162,7 +147,15 @@ impl Installed {
 
     /// Such as `etcd 0.9.4 in operators`.
     pub fn title(&self) -> String {
-        format!("{} {} in {}", self.package, field::text(&self.version), self.namespace)
+        let mut title = self.package.clone();
+
+        if let Some(version) = &self.version {
+            title += &format!(" {version}");
+        }
+        if !self.namespace.is_empty() {
+            title += &format!(" in {}", self.namespace);
+        }
+        title
     }
 
     pub fn is_ready(&self) -> bool {
@@ -178,28 +171,48 @@ impl Installed {
         self.csv.as_deref() == Some(name)
     }
 
-    /// The entry of a listing that this operator's Subscription follows.
-    pub(crate) fn listed_in<'a>(&self, offered: &'a [Listed]) -> Option<&'a Listed> {
-        let catalog = self.subscription.as_ref()?.spec.catalog();
-        offered.iter().find(|listed| listed.package_name == self.package && listed.catalog() == catalog)
+    /// The most that there is to say of how it is doing, in a phrase.
+    pub fn detail(&self) -> String {
+        self.cause.clone().or_else(|| self.activity.clone()).unwrap_or_else(|| self.status.as_str().to_lowercase())
     }
 
-    /// Sets [`Self::available`].
-    pub fn find_newer_version(&mut self, offered: &[Listed]) {
-        self.available = self.newer_version(offered).and_then(field::optional);
+    /// Whether this daemon has written its status. Upstream OLM does not record the generation.
+    pub fn is_seen_by_daemon(&self) -> bool {
+        let of_subscription = self.subscription.as_ref().map(|subscription| subscription.status.observed_generation);
+        let of_extension = self.extension.as_ref().map(|extension| extension.status.observed_generation);
+
+        of_subscription.or(of_extension).is_some_and(|generation| generation > 0)
     }
 
-    fn newer_version<'a>(&self, offered: &'a [Listed]) -> Option<&'a str> {
-        let running = self.version.as_ref()?;
-        let channel = self.listed_in(offered)?.channel(self.channel.as_deref()).ok()?;
-        let newest = &channel.head.version;
-
-        if lenient_version(newest) > lenient_version(running) { Some(newest) } else { None }
+    fn set_ready(&mut self) {
+        self.set_under_way(Status::Ready, None);
+        self.state = State::Ready;
     }
 
-    fn set_state(&mut self, state: State, cause: &str) {
+    fn set_under_way(&mut self, status: Status, activity: Option<&str>) {
+        self.state = State::Progressing;
+        self.status = status;
+        self.activity = activity.and_then(field::optional);
+        self.reason = None;
+        self.cause = None;
+        self.hint = None;
+    }
+
+    fn set_failing(&mut self, fault: Fault) {
+        self.set_fault(State::Troubled, Status::Failing, fault);
+    }
+
+    fn set_blocked(&mut self, fault: Fault) {
+        self.set_fault(State::Stalled, Status::Blocked, fault);
+    }
+
+    fn set_fault(&mut self, state: State, status: Status, fault: Fault) {
         self.state = state;
-        self.cause = field::optional(cause);
+        self.status = status;
+        self.activity = None;
+        self.cause = field::optional(fault.message);
+        self.hint = fault.hint.or_else(|| self.hint_for(&fault.reason));
+        self.reason = Some(fault.reason);
     }
 
     fn set_rollback(&mut self, rollback: Option<Rollback>) {

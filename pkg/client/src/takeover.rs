@@ -16,7 +16,7 @@ use olm_api::{
     takeover::{API_SERVICE, V1_NAMESPACE},
 };
 
-use crate::{Check, GLOBAL_NAMESPACE, Session, installed::Installed, upgrade::is_managed_by_daemon};
+use crate::{Check, GLOBAL_NAMESPACE, Session, installed::Installed};
 
 /// The name of the CSV by which upstream runs its package server. It is no operator of the user's.
 const PACKAGE_SERVER: &str = "packageserver";
@@ -57,7 +57,7 @@ fn takeover_steps(daemon: &Daemon, installs: &[Installed]) -> Vec<String> {
 /// What the daemon has yet to do with the installs. Those that were ready before must be ready again.
 fn outstanding(installs: &[Installed], ready_before: &BTreeSet<Key>) -> Option<String> {
     let install = installs.iter().find(|install| {
-        let is_seen = install.subscription.as_ref().is_none_or(is_managed_by_daemon);
+        let is_seen = install.subscription.is_none() || install.is_seen_by_daemon();
         let is_worse = ready_before.contains(&install.key()) && !install.is_ready();
 
         !is_seen || is_worse || install.key() == olm_key(PACKAGE_SERVER)
@@ -66,7 +66,7 @@ fn outstanding(installs: &[Installed], ready_before: &BTreeSet<Key>) -> Option<S
     if install.name == PACKAGE_SERVER {
         return Some("upstream's package server to be retired; the daemon needs --controllers=*,takeover".into());
     }
-    Some(format!("{} to be taken up: {}", install.key(), field::text(&install.cause)))
+    Some(format!("{} to be taken up: {}", install.key(), install.detail()))
 }
 
 impl Session {

@@ -1,25 +1,29 @@
 //! Removes an operator. Its CRDs and their resources stay unless they are to be purged.
 //!
-//! A removal is first planned, which writes nothing. Carrying it out deletes only what that plan listed.
+//! A removal is first planned, which writes nothing. `execute` then deletes only what that plan listed.
+
+mod execute;
 
 use std::collections::BTreeSet;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::Result;
+pub use execute::{Awaited, Report};
 use olm_api::{
-    Key, Meta,
+    Key, Kind, Meta,
     builtin::{Crd, Deployment},
     extension::{OWNER_NAME, PURGE},
     field, kind, labels,
 };
 use olm_policy::{
     census::{Census, Claimant},
+    providers,
     removal::{self, CrdRemoval, Depth, Reason, Scope},
 };
 use olm_render::hash;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::Value;
 
-use crate::{Failure, OlmApi, Session, installed::Installed};
+use crate::{Session, installed::Installed, packages::Api, words::count};
 
 /// How much is removed with an operator.
 #[derive(Clone, Copy, Default, Deserialize)]
@@ -52,13 +56,22 @@ pub struct Removal {
 /// One operator that goes.
 struct Part {
     install: Installed,
-    crds: Vec<CrdPlan>,
+    resources: Vec<Purged>,
+    /// The CRDs that go with it.
+    crds: Vec<Crd>,
 }
 
-/// What becomes of one of an operator's CRDs, and of its resources.
-struct CrdPlan {
-    crd: Crd,
-    outcome: CrdRemoval,
+/// A custom resource that goes.
+struct Purged {
+    kind: Kind,
+    metadata: Meta,
+    object: Value,
+}
+
+impl Purged {
+    fn new(kind: &Kind, object: Value) -> Self {
+        Self { kind: kind.clone(), metadata: Meta::of(&object), object }
+    }
 }
 
 fn as_resolver_sees(install: &Installed) -> Option<olm_resolver::Installed> {
@@ -69,7 +82,9 @@ fn as_resolver_sees(install: &Installed) -> Option<olm_resolver::Installed> {
 }
 
 fn needs(user: &Installed, used: &Installed) -> bool {
-    let is_within_reach = user.namespace == used.namespace || user.extension.is_some() || used.extension.is_some();
+    let is_served = used.running.as_ref().is_some_and(|csv| providers::serves(csv, &user.namespace));
+    let is_within_reach =
+        is_served || user.namespace == used.namespace || user.extension.is_some() || used.extension.is_some();
     if !is_within_reach {
         return false;
     }
@@ -114,10 +129,6 @@ fn claimant(install: &Installed) -> Claimant {
     }
 }
 
-fn resources_text(count: usize) -> String {
-    format!("{count} resource{}", if count == 1 { "" } else { "s" })
-}
-
 impl Removal {
     fn describe_install(&mut self, install: &Installed) {
         let contents = "with its Deployments, RBAC and webhooks";
@@ -139,14 +150,14 @@ impl Removal {
         self.purged_instances += purged;
 
         let Some(reason) = &outcome.kept_because else {
-            self.removes.push(format!("CRD {name} and its {}", resources_text(purged)));
+            self.removes.push(format!("CRD {name} and its {}", count(purged, "resource")));
             return;
         };
         if purged > 0 {
-            self.removes.push(format!("{} of CRD {name}", resources_text(purged)));
+            self.removes.push(format!("{} of CRD {name}", count(purged, "resource")));
         }
 
-        let kept = resource_count.map_or("resources".into(), |count| resources_text(count - purged));
+        let kept = resource_count.map_or("resources".into(), |all| count(all - purged, "resource"));
         self.keeps.push(match reason {
             Reason::NotPurged => format!("CRD {name} and its {kept}"),
             reason => format!("CRD {name} and its {kept}, {reason}"),
@@ -157,26 +168,20 @@ impl Removal {
     fn seal(&mut self) {
         let mut uids = Vec::new();
 
-        for Part { install, crds } in &self.parts {
+        for Part { install, resources, crds } in &self.parts {
             uids.extend(request_of(install).map(|request| &request.uid));
             uids.extend(install.running.as_ref().map(|csv| &csv.metadata.uid));
-
-            for CrdPlan { crd, outcome } in crds {
-                if outcome.kept_because.is_none() {
-                    uids.push(&crd.metadata.uid);
-                }
-                uids.extend(outcome.purged.iter().map(|resource| &resource.uid));
-            }
+            uids.extend(crds.iter().map(|crd| &crd.metadata.uid));
+            uids.extend(resources.iter().map(|resource| &resource.metadata.uid));
         }
         self.fingerprint = hash::of_json(&(uids, &self.needed_by));
     }
 }
 
 impl Session {
-    /// `None` if they cannot be listed in all namespaces.
-    async fn resources_of(&self, crd: &Crd) -> Option<Vec<Meta>> {
-        let resources = self.client.list(&crd.stored_kind(), "", "").await.ok()?;
-        Some(resources.iter().map(Meta::of).collect())
+    /// `None` if they cannot be listed. An empty namespace means all.
+    async fn resources_of(&self, kind: &Kind, namespace: &str) -> Option<Vec<Value>> {
+        self.client.list(kind, namespace, "").await.ok()
     }
 
     async fn depth(&self, install: &Installed, extent: Extent) -> Result<Depth> {
@@ -205,27 +210,87 @@ impl Session {
         removal: &mut Removal,
     ) -> Result<Part> {
         let depth = self.depth(&install, extent).await?;
+        let mut resources = Vec::new();
         let mut crds = Vec::new();
         removal.describe_install(&install);
 
-        for name in BTreeSet::from_iter(install.provides.iter().map(|api| &api.name)) {
-            let crd = match self.client.get::<Crd>(&kind::CRD, &Key::cluster(name)).await {
+        // A CRD is listed once for each of its versions.
+        let mut names = BTreeSet::new();
+        let mut apis: Vec<&Api> = install.provides.iter().filter(|api| names.insert(&api.name)).collect();
+        apis.sort_by_key(|api| &api.name);
+
+        for api in apis {
+            let crd = match self.client.get::<Crd>(&kind::CRD, &Key::cluster(&api.name)).await {
                 Ok(Some(crd)) => crd,
                 Ok(None) => continue,
-                Err(error) if error.is_forbidden() && matches!(depth, Depth::KeepResources) => {
-                    removal.keeps.push(format!("CRD {name} and its resources"));
+                Err(error) if error.is_forbidden() => {
+                    resources.extend(self.plan_without_crd(&install, api, &depth, removal).await?);
                     continue;
                 }
                 Err(error) => return Err(error.into()),
             };
 
-            let resources = self.resources_of(&crd).await;
-            let outcome = removal::of_crd(&claimant(&install), &crd, resources.as_deref(), &depth, census);
+            let kind = crd.stored_kind();
+            let objects = self.resources_of(&kind, "").await;
+            let listed: Option<Vec<Meta>> = objects.as_ref().map(|objects| objects.iter().map(Meta::of).collect());
 
-            removal.describe_crd(name, resources.as_ref().map(Vec::len), &outcome);
-            crds.push(CrdPlan { crd, outcome });
+            let outcome = removal::of_crd(&claimant(&install), &crd, listed.as_deref(), &depth, census);
+            removal.describe_crd(&api.name, listed.as_ref().map(Vec::len), &outcome);
+
+            let purged: BTreeSet<&String> = outcome.purged.iter().map(|resource| &resource.uid).collect();
+            let all = objects.into_iter().flatten().map(|object| Purged::new(&kind, object));
+            resources.extend(all.filter(|resource| purged.contains(&resource.metadata.uid)));
+
+            if outcome.kept_because.is_none() {
+                crds.push(crd);
+            }
         }
-        Ok(Part { install, crds })
+        Ok(Part { install, resources, crds })
+    }
+
+    /// For a user who may not read CRDs, such as the admin of one namespace. The CRD stays, and a purge takes only the
+    /// resources in the operator's own namespace.
+    async fn plan_without_crd(
+        &self,
+        install: &Installed,
+        api: &Api,
+        depth: &Depth,
+        removal: &mut Removal,
+    ) -> Result<Vec<Purged>> {
+        let name = &api.name;
+        let namespace = &install.namespace;
+
+        if matches!(depth, Depth::KeepResources) {
+            removal.keeps.push(format!("CRD {name} and its resources"));
+            return Ok(Vec::new());
+        }
+
+        // Only one operator can serve an API in a namespace. If this one does not, the resources may be another's.
+        let is_provider = install.runs && install.running.as_ref().is_some_and(|csv| providers::serves(csv, namespace));
+        if !is_provider {
+            removal.keeps.push(format!("CRD {name} and its resources, as you may not see whose they are"));
+            return Ok(Vec::new());
+        }
+
+        let api_version = kind::api_version(&api.gvk.group, &api.gvk.version);
+        let Some(kind) = self.client.discover(&api_version, &api.gvk.kind).await? else {
+            return Ok(Vec::new());
+        };
+
+        let objects = if kind.namespaced { self.resources_of(&kind, namespace).await } else { None };
+        let Some(objects) = objects else {
+            removal.keeps.push(format!("CRD {name} and its resources, {}", Reason::ResourcesUnknown));
+            return Ok(Vec::new());
+        };
+
+        removal.instances += objects.len();
+        removal.purged_instances += objects.len();
+        if !objects.is_empty() {
+            removal.removes.push(format!("{} of CRD {name} in {namespace}", count(objects.len(), "resource")));
+        }
+        removal.keeps.push(format!("CRD {name}, which you may not delete"));
+
+        Ok(objects.into_iter().map(|object| Purged::new(&kind, object)).collect())
     }
 
     /// Writes nothing.
@@ -257,95 +322,5 @@ impl Session {
 
         removal.seal();
         Ok(removal)
-    }
-
-    /// Plans the removal again, and carries it out if it is still the one with the fingerprint that was `shown`.
-    pub async fn uninstall(&self, api: OlmApi, key: &Key, extent: Extent, shown: &str) -> Result<Removal> {
-        let removal = self.plan_uninstall(&self.exactly(api, key).await?, extent).await?;
-        ensure!(
-            removal.fingerprint == shown,
-            Failure::Undecided(format!(
-                "the cluster has changed since the removal was shown, so nothing was removed; it would now remove: {}",
-                removal.removes.join("; ")
-            ))
-        );
-
-        let mut spared = Vec::new();
-        for part in &removal.parts {
-            spared.extend(self.remove_part(part).await?);
-        }
-
-        if !spared.is_empty() {
-            bail!(Failure::NotReady(format!(
-                "the operator is removed, but these CRDs stay, as they have resources that were not shown: {}",
-                spared.join(", ")
-            )));
-        }
-        Ok(removal)
-    }
-
-    async fn purge_resources(&self, crd: &Crd, resources: &[Meta]) -> Result<()> {
-        let kind = crd.stored_kind();
-
-        for resource in resources {
-            self.client.delete(&kind, resource).await?;
-        }
-        for resource in resources {
-            self.wait_gone(&kind, resource).await?;
-        }
-        Ok(())
-    }
-
-    async fn remove_operator(&self, install: &Installed) -> Result<()> {
-        if let Some(extension) = &install.extension {
-            // With its annotation, the daemon would also purge what has been made since the removal was shown.
-            if extension.metadata.annotations.contains_key(PURGE) {
-                let patch = json!({"metadata": {"annotations": {PURGE: null}}});
-                self.client.patch(&kind::CLUSTER_EXTENSION, &extension.metadata.key(), &patch).await?;
-            }
-
-            self.client.delete(&kind::CLUSTER_EXTENSION, &extension.metadata).await?;
-            return self.wait_gone(&kind::CLUSTER_EXTENSION, &extension.metadata).await;
-        }
-
-        // Midway through an upgrade there are several, and an older one would take the place of a deleted one.
-        let label = labels::component(&install.package, &install.namespace);
-        let mut csvs = self.csvs(&install.namespace).await?;
-        csvs.retain(|csv| install.has_csv(&csv.metadata.name) || csv.metadata.labels.contains_key(&label));
-        csvs.sort_by_key(|csv| install.has_csv(&csv.metadata.name));
-
-        for csv in csvs {
-            self.client.delete(&kind::CSV, &csv.metadata).await?;
-            self.wait_gone(&kind::CSV, &csv.metadata).await?;
-        }
-        Ok(())
-    }
-
-    /// Resources go first, while the operator still runs their finalizers. It can be repeated if it is interrupted.
-    /// Returns the CRDs that were to go, and that have gained resources meanwhile.
-    async fn remove_part(&self, Part { install, crds }: &Part) -> Result<Vec<String>> {
-        if let Some(subscription) = &install.subscription {
-            self.client.delete(&kind::SUBSCRIPTION, &subscription.metadata).await?;
-        }
-        for CrdPlan { crd, outcome } in crds {
-            self.purge_resources(crd, &outcome.purged).await?;
-        }
-        self.remove_operator(install).await?;
-
-        let mut spared = Vec::new();
-        for CrdPlan { crd, .. } in crds.iter().filter(|plan| plan.outcome.kept_because.is_none()) {
-            // The daemon deletes an extension's empty CRDs itself.
-            if self.client.get::<Crd>(&kind::CRD, &crd.metadata.key()).await?.is_none() {
-                continue;
-            }
-
-            if self.resources_of(crd).await.is_some_and(|resources| resources.is_empty()) {
-                self.client.delete(&kind::CRD, &crd.metadata).await?;
-                self.wait_gone(&kind::CRD, &crd.metadata).await?;
-            } else {
-                spared.push(crd.metadata.name.clone());
-            }
-        }
-        Ok(spared)
     }
 }

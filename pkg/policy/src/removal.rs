@@ -1,5 +1,6 @@
 //! What goes with an operator, and what stays.
 
+mod order;
 #[cfg(test)]
 mod tests;
 
@@ -11,6 +12,7 @@ use olm_api::{
     labels,
 };
 use olm_render::crd::installed_alongside;
+pub use order::waves;
 
 use crate::{
     census::{Census, Claimant, named_csvs},

@@ -1,10 +1,10 @@
 //! `list`, `history`, `why` and `status`: what is installed, and how it is doing.
 
 use anyhow::{Result, ensure};
-use olm_api::{InstallPlan, field, kind};
+use olm_api::field;
 use olm_client::{
     Failure, Session,
-    installed::{Installed, csv_stem},
+    installed::{Installed, csv_version, history::Entry},
 };
 use serde_json::json;
 
@@ -21,16 +21,11 @@ pub enum Listing {
     Upgradable,
 }
 
-/// What is installed, with the newer versions on offer if the catalogs can be read.
+/// What is installed through the API that was asked for, with the newer versions on offer.
 pub async fn installed_with_upgrades(global: &Global, session: &Session) -> Result<Vec<Installed>> {
-    let namespace = global.namespace();
-    let (installs, offered) = tokio::join!(session.installed(namespace), session.packages(namespace));
+    let mut installs = session.installed_with_upgrades(global.namespace()).await?;
 
-    let mut installs = installs?;
-    let offered = offered.unwrap_or_default();
-    for install in &mut installs {
-        install.find_newer_version(&offered);
-    }
+    installs.retain(|install| global.api().is_none_or(|api| install.api == api));
     Ok(installs)
 }
 
@@ -38,16 +33,51 @@ pub async fn list(global: &Global, listing: Listing) -> Result<()> {
     let session = global.session().await?;
     let mut installs = installed_with_upgrades(global, &session).await?;
 
+    let unchecked: Vec<&Installed> =
+        installs.iter().filter(|install| install.why_available_is_unknown.is_some()).collect();
+    let is_complete = unchecked.is_empty();
+    if let Some(first) = unchecked.first() {
+        let packages = ui::list(unchecked.iter().map(|install| &install.package));
+        let why = field::text(&first.why_available_is_unknown);
+        ui::note(ui::line(format!("Newer versions of {packages} could not be looked up: {why}.")));
+    }
+
     if listing == Listing::Upgradable {
         installs.retain(|install| install.available.is_some() || install.pending.is_some());
+    }
+    show_installs(global, &installs)?;
+
+    let shows_rejection =
+        |install: &Installed| install.available.is_none() && install.rejected_upgrades().next().is_some();
+    if !ui::wants_data(global) && installs.iter().any(shows_rejection) {
+        ui::note("`kubectl olm upgrade PACKAGE --retry` tries a rejected version again.");
     }
     if installs.is_empty() {
         ui::note(match listing {
             Listing::All => "No operator is installed.",
-            Listing::Upgradable => "No operator has an upgrade.",
+            Listing::Upgradable if is_complete => "No operator has an upgrade.",
+            Listing::Upgradable => "No upgrade is known.",
         });
     }
-    show_installs(global, &installs)
+
+    // Someone who sees their operators needs no reminder of their rights.
+    if installs.is_empty()
+        && let Some(caveat) = session.out_of_sight(global.namespace()).await?
+    {
+        ui::note(caveat);
+    }
+    Ok(())
+}
+
+/// The newer version that can be had, or else those that are rejected.
+fn availability(install: &Installed) -> String {
+    if let Some(available) = &install.available {
+        return available.clone();
+    }
+
+    let versions: Vec<&str> = install.rejected_upgrades().map(|name| csv_version(name).unwrap_or(name)).collect();
+
+    if versions.is_empty() { String::new() } else { format!("none ({} rejected)", versions.join(", ")) }
 }
 
 fn show_installs(global: &Global, installs: &[Installed]) -> Result<()> {
@@ -65,9 +95,11 @@ fn show_installs(global: &Global, installs: &[Installed]) -> Result<()> {
     ];
 
     ui::table(global, installs, columns, |install| {
-        let mut status = field::text(&install.phase).to_owned();
+        let mut status = install.status.to_string();
         if install.is_ready() && install.pending.is_some() {
             status += ", upgrade awaits approval";
+        } else if install.is_ready() && install.refusal.is_some() {
+            status += ", rollback refused";
         }
 
         let cells = [
@@ -80,7 +112,7 @@ fn show_installs(global: &Global, installs: &[Installed]) -> Result<()> {
             if install.manual { "Manual" } else { "Automatic" },
             install.api.as_str(),
             &status,
-            field::text(&install.available),
+            &availability(install),
         ];
         cells.map(String::from)
     })
@@ -89,59 +121,42 @@ fn show_installs(global: &Global, installs: &[Installed]) -> Result<()> {
 pub async fn history(global: &Global, package: Option<&str>) -> Result<()> {
     let session = global.session().await?;
 
-    let mut plans: Vec<InstallPlan> = match package {
-        Some(package) => plans_of(&session, &session.find(global.namespace(), package).await?).await?,
-        None => session.list(&kind::INSTALL_PLAN, global.namespace(), "").await?,
+    let mut entries = match package {
+        Some(package) => session.history(&session.find(global.namespace(), package).await?).await?,
+        None => session.histories(global.namespace()).await?,
     };
-    plans.sort_by_key(|plan| (plan.metadata.creation_timestamp.clone(), plan.spec.generation));
+    entries.retain(|entry| global.api().is_none_or(|api| entry.api == api));
 
-    // The steps would be most of `-o json`.
-    for plan in &mut plans {
-        plan.status.plan.clear();
+    if entries.is_empty() {
+        ui::note("No install or upgrade is on record.");
     }
-    show_plans(global, &plans)
+    show_history(global, &entries)
 }
 
-async fn plans_of(session: &Session, install: &Installed) -> Result<Vec<InstallPlan>> {
-    let mut plans = session.list(&kind::INSTALL_PLAN, &install.namespace, "").await?;
-    plans.retain(|plan| is_plan_of(plan, install));
-    Ok(plans)
-}
-
-fn is_plan_of(plan: &InstallPlan, install: &Installed) -> bool {
-    if let Some(subscription) = &install.subscription
-        && plan.csvs_by_subscription().contains_key(&subscription.metadata.uid)
-    {
-        return true;
-    }
-
-    // Upstream's plans, and those of a bundle without a catalog, name no Subscription.
-    let Some(csv) = &install.csv else { return false };
-    plan.spec.cluster_service_version_names.iter().any(|name| csv_stem(name) == csv_stem(csv))
-}
-
-fn show_plans(global: &Global, plans: &[InstallPlan]) -> Result<()> {
+fn show_history(global: &Global, entries: &[Entry]) -> Result<()> {
     let columns = [
         Column::Plain("CREATED"),
         Column::Plain("NAMESPACE"),
-        Column::Name("PLAN"),
+        Column::Name("NAME"),
+        Column::Wide("API"),
         Column::Wide("APPROVAL"),
-        Column::Plain("PHASE"),
+        Column::Plain("OUTCOME"),
         Column::Plain("INSTALLS"),
     ];
 
-    ui::table(global, plans, columns, |plan| {
-        let mut installs = plan.spec.cluster_service_version_names.join(", ");
-        if let Some(rejected) = plan.rolled_back_csv() {
+    ui::table(global, entries, columns, |entry| {
+        let mut installs = entry.bundles.join(", ");
+        if let Some(rejected) = &entry.back_from {
             installs += &format!(" (back from {rejected})");
         }
 
         let cells = [
-            field::text(&plan.metadata.creation_timestamp),
-            &plan.metadata.namespace,
-            &plan.metadata.name,
-            plan.spec.approval.as_str(),
-            field::text(&plan.status.phase),
+            entry.created.as_str(),
+            &entry.namespace,
+            &entry.name,
+            entry.api.as_str(),
+            field::text(&entry.approval),
+            &entry.outcome,
             &installs,
         ];
         cells.map(String::from)
@@ -152,10 +167,10 @@ pub async fn why(global: &Global, package: &str) -> Result<()> {
     let session = global.session().await?;
     let mut install = session.find(global.namespace(), package).await?;
 
-    let offered = session.packages(&install.namespace).await.unwrap_or_default();
-    install.find_newer_version(&offered);
+    let namespace = install.namespace.clone();
+    session.find_newer_versions(&namespace, std::slice::from_mut(&mut install)).await;
 
-    if ui::structured(global, &install)? { Ok(()) } else { ui::say(explain::in_full(&install)) }
+    if ui::structured(global, &install)? { Ok(()) } else { ui::prose(explain::in_full(&install)) }
 }
 
 pub async fn status(global: &Global) -> Result<()> {
@@ -170,12 +185,13 @@ pub async fn status(global: &Global) -> Result<()> {
         show_installs(global, &installs)?;
 
         for install in &unready_installs {
-            ui::say(format!("\n{}", explain::in_full(install)))?;
+            ui::prose(format!("\n{}", explain::in_full(install)))?;
         }
     }
 
     let unready = unready_installs.len() + catalogs.iter().filter(|catalog| !catalog.ready).count();
     let total = installs.len() + catalogs.len();
-    ensure!(unready == 0, Failure::NotReady(format!("{unready} of {total} are not ready")));
+    let verb = if unready == 1 { "is" } else { "are" };
+    ensure!(unready == 0, Failure::NotReady(format!("{unready} of {total} {verb} not ready")));
     Ok(())
 }

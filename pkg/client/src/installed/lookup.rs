@@ -2,23 +2,26 @@
 
 use anyhow::{Result, bail};
 use olm_api::{
-    ClusterExtension, Csv, InstallPlan, Key, Subscription,
+    Cause, ClusterExtension, Csv, InstallPlan, Key, Kind, Subscription,
     builtin::{Crd, Deployment, Pod},
     csv,
     extension::OWNER_NAME,
     json, kind, labels,
 };
+use olm_runtime::ApiError;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Installed, Phase, State};
-use crate::{Failure, OlmApi, Session};
+use super::{Installed, Phase, State, Status};
+use crate::{Failure, OlmApi, Session, words};
 
 /// The objects of one namespace, or of all.
 #[derive(Default)]
 pub(super) struct Objects {
     pub subscriptions: Vec<Subscription>,
     pub csvs: Vec<Csv>,
-    pub plans: Vec<InstallPlan>,
+    /// `None` if the user may not list them.
+    pub plans: Option<Vec<InstallPlan>>,
     pub extensions: Vec<ClusterExtension>,
     /// Only those that belong to an extension.
     pub crds: Vec<Crd>,
@@ -30,7 +33,7 @@ impl Objects {
         let mut installs = Vec::new();
 
         for subscription in &self.subscriptions {
-            installs.push(Installed::of_subscription(subscription, &self.csvs, &self.plans));
+            installs.push(Installed::of_subscription(subscription, &self.csvs, self.plans.as_deref()));
         }
         for extension in &self.extensions {
             installs.push(Installed::of_extension(extension, &self.crds));
@@ -63,15 +66,10 @@ impl Session {
     pub async fn installed(&self, namespace: &str) -> Result<Vec<Installed>> {
         let mut installs = self.read_objects(namespace).await?.installs();
 
-        for install in installs.iter_mut().filter(|install| !install.is_ready()) {
-            let has_pods = matches!(install.phase, Some(Phase::Csv(csv::Phase::Installing | csv::Phase::Failed)));
-            if has_pods
-                && install.state != State::Stalled
-                && let Some(problem) = self.pod_problem(install).await?
-            {
-                install.set_state(State::Troubled, &problem);
+        for install in installs.iter_mut().filter(|install| may_have_stuck_pods(install)) {
+            if let Some(cause) = self.pod_problem(install).await? {
+                install.set_failing((&cause).into());
             }
-            install.add_hint();
         }
 
         installs.sort_by_key(Installed::key);
@@ -80,8 +78,33 @@ impl Session {
 
     /// The one install that the name of a package, Subscription, extension or CSV stands for.
     pub async fn find(&self, namespace: &str, name: &str) -> Result<Installed> {
-        let installs = self.installed(namespace).await?;
-        Ok(only_named(&installs, namespace, name)?.clone())
+        self.find_among(&self.installed(namespace).await?, namespace, name).await
+    }
+
+    /// As [`Self::find`], among installs that have been read from this namespace.
+    pub async fn find_among(&self, installs: &[Installed], namespace: &str, name: &str) -> Result<Installed> {
+        match only_named(installs, namespace, name) {
+            Ok(install) => Ok(install.clone()),
+            Err(Failure::NotFound(absence)) => match self.out_of_sight(namespace).await? {
+                Some(caveat) => bail!(Failure::NotFound(format!("{absence}\n{caveat}"))),
+                None => bail!(Failure::NotFound(absence)),
+            },
+            Err(failure) => Err(failure.into()),
+        }
+    }
+
+    /// A sentence on the operators that [`Self::installed`] leaves out for lack of rights, if there can be any.
+    pub async fn out_of_sight(&self, namespace: &str) -> Result<Option<String>> {
+        let mut hidden = Vec::new();
+
+        if namespace.is_empty() && self.reach().await?.namespace().is_some() {
+            hidden.push(format!("operators outside namespace {}", self.namespace));
+        }
+        if self.extensions_in(namespace).await?.is_none() {
+            hidden.push("ClusterExtensions".into());
+        }
+
+        Ok((!hidden.is_empty()).then(|| format!("Your rights do not show {}.", hidden.join(", or "))))
     }
 
     /// The install of exactly this API, namespace and name.
@@ -106,16 +129,13 @@ impl Session {
     }
 
     async fn read_objects(&self, namespace: &str) -> Result<Objects> {
-        let (subscriptions, csvs, plans, mut extensions) = futures::try_join!(
+        let (subscriptions, csvs, plans, extensions) = futures::try_join!(
             self.list::<Subscription>(&kind::SUBSCRIPTION, namespace, ""),
             self.csvs(namespace),
-            self.list_if_allowed::<InstallPlan>(&kind::INSTALL_PLAN, namespace, ""),
-            self.list_if_allowed::<ClusterExtension>(&kind::CLUSTER_EXTENSION, "", ""),
+            self.list_unless_forbidden::<InstallPlan>(&kind::INSTALL_PLAN, namespace),
+            self.extensions_in(namespace),
         )?;
-
-        if !namespace.is_empty() {
-            extensions.retain(|extension| extension.spec.namespace == namespace);
-        }
+        let extensions = extensions.unwrap_or_default();
 
         let mut crds = Vec::new();
         if !extensions.is_empty() {
@@ -124,8 +144,25 @@ impl Session {
         Ok(Objects { subscriptions, csvs, plans, extensions, crds })
     }
 
-    /// Why one of an operator's pods does not run. Neither upstream's CSVs nor ClusterExtensions say that.
-    async fn pod_problem(&self, install: &Installed) -> Result<Option<String>> {
+    /// The extensions whose operators run in a namespace, or in any. `None` if the user may not list them.
+    pub(super) async fn extensions_in(&self, namespace: &str) -> Result<Option<Vec<ClusterExtension>>> {
+        let mut extensions = self.list_unless_forbidden::<ClusterExtension>(&kind::CLUSTER_EXTENSION, "").await?;
+
+        if let Some(extensions) = &mut extensions {
+            extensions.retain(|extension| namespace.is_empty() || extension.spec.namespace == namespace);
+        }
+        Ok(extensions)
+    }
+
+    async fn list_unless_forbidden<T: DeserializeOwned>(&self, kind: &Kind, namespace: &str) -> Result<Option<Vec<T>>> {
+        match self.list(kind, namespace, "").await {
+            Err(error) if ApiError::of(&error).is_some_and(ApiError::is_forbidden) => Ok(None),
+            listed => listed.map(Some),
+        }
+    }
+
+    /// Why one of an operator's pods does not run. Upstream OLM never says that, and the daemon looks only now and then.
+    async fn pod_problem(&self, install: &Installed) -> Result<Option<Cause>> {
         let selectors = self.pod_selectors(install).await?;
         if selectors.is_empty() {
             return Ok(None);
@@ -138,7 +175,7 @@ impl Session {
 
         let mut pods: Vec<Pod> = self.list_if_allowed(&kind::POD, &install.namespace, "").await?;
         pods.retain(|pod| !pod.metadata.is_deleting() && is_selected(pod));
-        Ok(pods.iter().find_map(Pod::startup_problem))
+        Ok(pods.iter().find_map(Pod::cause))
     }
 
     /// The `matchLabels` of each of an operator's Deployments.
@@ -154,6 +191,14 @@ impl Session {
     }
 }
 
+fn may_have_stuck_pods(install: &Installed) -> bool {
+    let has_pods = matches!(install.phase, Some(Phase::Csv(csv::Phase::Installing | csv::Phase::Failed)));
+    let is_leaving = matches!(install.status, Status::RollingBack | Status::Removing);
+
+    // An extension that has yet to be given a namespace has no pods, and an empty namespace would mean all.
+    has_pods && !is_leaving && install.state != State::Stalled && !install.namespace.is_empty()
+}
+
 pub(super) fn only_named<'a>(installs: &'a [Installed], namespace: &str, name: &str) -> Result<&'a Installed, Failure> {
     let is_named = |install: &&Installed| install.package == name || install.name == name || install.has_csv(name);
     let named: Vec<&Installed> = installs.iter().filter(is_named).collect();
@@ -166,8 +211,7 @@ pub(super) fn only_named<'a>(installs: &'a [Installed], namespace: &str, name: &
             Err(Failure::NotFound(format!("{name:?} is not installed{place}{suggestion}")))
         }
         _ => {
-            let places: Vec<_> = named.iter().map(|install| format!("{} ({})", install.key(), install.api)).collect();
-            let places = places.join(", ");
+            let places = words::list(named.iter().map(|install| format!("{} ({})", install.key(), install.api)));
             Err(Failure::Undecided(format!(
                 "{name} is installed more than once: {places}; give a namespace or that name"
             )))

@@ -1,8 +1,10 @@
-//! Which version a rollback would reject, and which it would return to.
+//! Which version a rollback would reject, and which it would return to, and how it has ended.
 
 use olm_api::{ClusterExtension, Csv, InstallPlan, Subscription, installplan::Phase};
 use olm_policy::rollback::History;
 use serde::{Deserialize, Serialize};
+
+use super::{Installed, State};
 
 /// What a rollback would do. The request for one must quote it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -45,5 +47,17 @@ impl Rollback {
         let to = history.destination(&extension.spec.rejected_csvs)?.name.clone();
 
         Some(Self { uid: extension.metadata.uid.clone(), from, to })
+    }
+}
+
+impl Installed {
+    /// How a rollback from this bundle has ended, or `None` while it is under way. The error is why it was refused.
+    pub fn rollback_outcome(&self, from: &str) -> Option<Result<(), String>> {
+        if let Some(refusal) = &self.refusal {
+            return Some(Err(refusal.clone()));
+        }
+
+        let is_back = self.runs && !self.has_csv(from) && self.state != State::Progressing;
+        if is_back { Some(Ok(())) } else { None }
     }
 }

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::{
     Installed,
     State::{self, Progressing, Ready, Stalled, Troubled},
+    Status,
     lookup::{Objects, only_named},
 };
 use crate::{Failure, object};
@@ -50,6 +51,7 @@ fn state_and_cause(install: &Installed) -> (State, Option<&str>) {
 
 #[test]
 fn a_csv_is_in_trouble_when_it_has_failed_or_says_why_it_waits() {
+    let new_crd = json!({"kind": "CRD", "name": "new", "status": "PresentNotAvailable"});
     let requirements = json!([
         {"kind": "CRD", "name": "here", "status": "Present"},
         {"kind": "CRD", "name": "gone", "status": "NotPresent"},
@@ -61,15 +63,21 @@ fn a_csv_is_in_trouble_when_it_has_failed_or_says_why_it_waits() {
         (json!({"phase": "Installing", "message": "installing: waiting"}), Progressing, None),
         (json!({"phase": "Failed", "message": "install timeout"}), Troubled, Some("install timeout")),
         (
-            json!({"phase": "Installing", "reason": "InstallWaiting", "message": "waiting; cause: no image"}),
+            json!({"phase": "Installing", "cause": {"reason": "ImageNotPulled", "message": "no image"}}),
             Troubled,
             Some("no image"),
         ),
         (
-            json!({"phase": "Pending", "message": "unmet", "requirementStatus": requirements}),
+            json!({"phase": "Pending", "reason": "RequirementsNotMet", "requirementStatus": requirements}),
             Troubled,
-            Some("unmet; CRD gone: NotPresent; ServiceAccount db: lacks a right"),
+            Some("it needs CRD gone (NotPresent); ServiceAccount db (lacks a right)"),
         ),
+        (
+            json!({"phase": "Pending", "reason": "RequirementsNotMet", "requirementStatus": [new_crd]}),
+            Progressing,
+            None,
+        ),
+        (json!({"phase": "Pending", "reason": "RequirementsUnknown", "message": "not checked"}), Progressing, None),
     ];
 
     for (status, state, cause) in cases {
@@ -82,14 +90,15 @@ fn a_csv_is_in_trouble_when_it_has_failed_or_says_why_it_waits() {
 fn a_subscription_corrects_what_its_running_csv_says() {
     let ready = condition("Ready", "True", "Installed");
     let not_ready = condition("Ready", "False", "Upgrading");
-    let unresolved = condition("ResolutionFailed", "True", "");
+    let unresolved = condition("ResolutionFailed", "True", "Unreadable");
+    let held_up = condition("Ready", "False", "Unreadable");
     let cases = [
         (json!({"conditions": [ready]}), Ready, None),
         (json!({"conditions": [ready, unresolved]}), Ready, None),
         (json!({"conditions": [ready], "observedGeneration": 7}), Progressing, None),
         (json!({"conditions": [condition("Ready", "True", "UpgradeAwaitsApproval")]}), Progressing, None),
-        (json!({"conditions": [not_ready]}), Progressing, Some("from Ready")),
-        (json!({"conditions": [not_ready, unresolved]}), Troubled, Some("from ResolutionFailed")),
+        (json!({"conditions": [not_ready]}), Progressing, None),
+        (json!({"conditions": [held_up, unresolved]}), Troubled, Some("from ResolutionFailed")),
         (json!({"conditions": [not_ready, condition("Stalled", "True", "")]}), Stalled, Some("from Stalled")),
         // Upstream OLM writes no Ready condition.
         (json!({"state": "AtLatestKnown"}), Ready, None),
@@ -103,7 +112,7 @@ fn a_subscription_corrects_what_its_running_csv_says() {
     ];
 
     for (status, state, cause) in cases {
-        let install = Installed::of_subscription(&subscription(status.clone()), &[running()], &[]);
+        let install = Installed::of_subscription(&subscription(status.clone()), &[running()], Some(&[]));
         assert_eq!(state_and_cause(&install), (state, cause), "{status}");
     }
 }
@@ -117,7 +126,7 @@ fn before_there_is_a_csv_the_phase_follows_the_plan() {
     ];
 
     for (plans, phase) in cases {
-        let install = Installed::of_subscription(&subscription(json!({})), &[], &plans);
+        let install = Installed::of_subscription(&subscription(json!({})), &[], Some(&plans));
         assert_eq!(field::text(&install.phase), phase);
         assert_eq!(install.pending.is_some(), phase == "RequiresApproval");
     }
@@ -139,7 +148,7 @@ fn a_plan_without_a_subscription_speaks_for_its_csv() {
 }
 
 #[test]
-fn an_extension_follows_its_progressing_and_available_conditions() {
+fn upstreams_extension_follows_its_progressing_and_available_conditions() {
     let progress = |status, reason| condition("Progressing", status, reason);
     let outdated = json!({"type": "Progressing", "status": "True", "reason": "Succeeded", "observedGeneration": 7});
     let unavailable = condition("Available", "False", "ProbeFailure");
@@ -147,8 +156,8 @@ fn an_extension_follows_its_progressing_and_available_conditions() {
         (json!([]), Progressing, None, "Installing"),
         (json!([outdated]), Progressing, None, "Installing"),
         (json!([progress("True", "Succeeded")]), Ready, None, "Succeeded"),
-        (json!([progress("True", "Succeeded"), unavailable]), Progressing, Some("from Available"), "Installing"),
-        (json!([progress("True", "RollingOut"), unavailable]), Progressing, Some("from Progressing"), "Installing"),
+        (json!([progress("True", "Succeeded"), unavailable]), Progressing, None, "Installing"),
+        (json!([progress("True", "RollingOut"), unavailable]), Progressing, None, "Installing"),
         (json!([progress("True", "Retrying")]), Troubled, Some("from Progressing"), "Installing"),
         (json!([progress("False", "Blocked")]), Stalled, Some("from Progressing"), "Failed"),
     ];
@@ -172,34 +181,142 @@ fn a_rollback_gives_up_a_stuck_upgrade_before_it_goes_back() {
 
     for (status, phase, expected) in cases {
         let plans = [plan(json!({"phase": phase}))];
-        let install = Installed::of_subscription(&subscription(status.clone()), &[running()], &plans);
+        let install = Installed::of_subscription(&subscription(status.clone()), &[running()], Some(&plans));
         let rollback = install.rollback.as_ref().map(|rollback| (rollback.from.as_str(), rollback.to.as_str()));
         assert_eq!(rollback, expected, "{status}");
     }
 }
 
+/// An extension that has installed version 2, with changes to the whole object.
+fn extension(changes: Value) -> Installed {
+    let mut extension = json!({
+        "metadata": {"name": "db"},
+        "spec": {"namespace": "ns"},
+        "status": {"install": {"bundle": {"name": "db.v2", "version": "2.0.0"}}},
+    });
+    json::merge(&mut extension, &changes);
+
+    Installed::of_extension(&object(extension), &[])
+}
+
+/// `Ready`, and beside it the condition of this type.
+fn readiness(type_: &str, reason: &str) -> Value {
+    let is_ready = if type_ == "Ready" { "True" } else { "False" };
+    json!([condition("Ready", is_ready, reason), condition(type_, "True", reason)])
+}
+
 #[test]
-fn a_hint_is_given_for_a_trouble_or_taken_from_the_cause() {
+fn both_apis_have_the_same_words_for_the_same_state() {
     let cases = [
-        (Troubled, "CrashLoopBackOff", "CrashLoopBackOff", Some("read the pod's log with `kubectl logs --previous`")),
-        (
-            Stalled,
-            "catalog is forbidden",
-            "catalog is forbidden",
-            Some("grant the installing ServiceAccount that right"),
-        ),
-        (Troubled, "something new", "something new", None),
-        (Progressing, "waiting for the catalog", "waiting for the catalog", None),
-        (Progressing, "no such channel; hint: use stable", "no such channel", Some("use stable")),
+        ("Ready", "Installed", Status::Ready),
+        ("Ready", "RollbackRefused", Status::Ready),
+        ("Reconciling", "Installing", Status::Installing),
+        ("Stalled", "RolledBack", Status::RolledBack),
+        ("Stalled", "RequiresApproval", Status::AwaitingApproval),
+        ("Stalled", "Held", Status::Blocked),
     ];
 
-    for (state, message, cause, hint) in cases {
-        let mut install = Installed { state, cause: Some(message.into()), ..Installed::default() };
-        install.add_hint();
+    for (type_, reason, expected) in cases {
+        let status = json!({"conditions": readiness(type_, reason)});
 
-        assert_eq!(install.cause.as_deref(), Some(cause));
-        assert_eq!(install.hint.as_deref(), hint, "{message}");
+        let subscribed = Installed::of_subscription(&subscription(status.clone()), &[running()], None);
+        assert_eq!(subscribed.status, expected, "{reason}");
+        assert_eq!(extension(json!({"status": status})).status, expected, "{reason}");
     }
+}
+
+#[test]
+fn a_version_that_is_being_rolled_back_is_no_alarm() {
+    let failed = csv("db.v2", json!({}), json!({"phase": "Failed", "message": "install timeout"}));
+    let status = json!({"rejectedCSVs": ["db.v2"], "conditions": readiness("Reconciling", "InstallCheckFailed")});
+
+    let install = Installed::of_subscription(&subscription(status), &[failed], Some(&[]));
+
+    assert_eq!((install.status, install.cause.as_deref()), (Status::RollingBack, None));
+    assert_eq!(install.rollback_outcome("db.v2"), None);
+}
+
+#[test]
+fn a_hint_follows_from_the_reason_and_names_only_the_objects_own_fields() {
+    // The words of the message must not matter.
+    let cause = json!({"reason": "ImageNotPulled", "message": "forbidden catalog; hint: CrashLoop"});
+    let stuck = || csv("db.v2", json!({}), json!({"phase": "Installing", "cause": cause}));
+    let subscribed = |generation: i64| {
+        Installed::of_subscription(&subscription(json!({"observedGeneration": generation})), &[stuck()], Some(&[]))
+    };
+    let conditions = readiness("Reconciling", "OperatorUnhealthy");
+
+    let cases = [
+        (Installed::of_csv(&stuck()), ""),
+        (subscribed(0), ""),
+        (subscribed(1), "; spec.config.imagePullSecrets adds a login"),
+        (
+            extension(json!({"status": {"observedGeneration": 1, "cause": cause, "conditions": conditions}})),
+            "; spec.config.inline.deploymentConfig.imagePullSecrets adds a login",
+        ),
+    ];
+
+    for (install, setting) in cases {
+        assert_eq!(field::text(&install.reason), "ImageNotPulled");
+        assert_eq!(field::text(&install.cause), cause["message"]);
+        assert_eq!(install.hint, Some(format!("check the image's name, and that the nodes can pull it{setting}")));
+    }
+}
+
+#[test]
+fn the_resolvers_advice_is_the_hint() {
+    let conditions = ["Stalled", "ResolutionFailed"].map(|type_| condition(type_, "True", "ConstraintsNotSatisfiable"));
+    let status = json!({
+        "conditions": [condition("Ready", "False", "ConstraintsNotSatisfiable"), conditions[0], conditions[1]],
+        "cause": {"reason": "Unresolvable", "message": "no such channel", "hint": "use stable"},
+    });
+
+    let install = Installed::of_subscription(&subscription(status), &[], Some(&[]));
+
+    assert_eq!(state_and_cause(&install), (Stalled, Some("no such channel")));
+    assert_eq!(install.hint.as_deref(), Some("use stable"));
+}
+
+#[test]
+fn a_rejected_version_is_never_available() {
+    let entries =
+        ["4.0.0", "3.0.0", "2.0.0"].map(|version| json!({"name": format!("db.v{version}"), "version": version}));
+    let channel = json!({"name": "stable", "currentCSV": "db.v4.0.0", "currentCSVDesc": {"version": "4.0.0"}, "entries": entries});
+    let offered = [object(json!({
+        "packageName": "db", "catalogSource": "main", "catalogSourceNamespace": "olm", "defaultChannel": "stable",
+        "channels": [channel],
+    }))];
+
+    let cases = [
+        (json!(["db.v1.0.0"]), Some("4.0.0"), "the channel has 4.0.0, but"),
+        (json!(["db.v4.0.0"]), Some("3.0.0"), "db.v4.0.0 is rejected; `kubectl olm upgrade db -n ns --retry` tries it"),
+        (json!(["db.v4.0.0", "db.v3.0.0"]), None, "db.v3.0.0 and db.v4.0.0 are rejected;"),
+    ];
+
+    for (rejected, available, outlook) in cases {
+        let status = json!({"state": "AtLatestKnown", "rejectedCSVs": rejected});
+        let mut install = Installed::of_subscription(&subscription(status), &[running()], Some(&[]));
+
+        install.find_newer_version(&offered);
+
+        assert_eq!(install.available.as_deref(), available, "{rejected}");
+        assert!(field::text(&install.outlook).starts_with(outlook), "{:?}", install.outlook);
+    }
+}
+
+#[test]
+fn what_cannot_be_seen_is_not_taken_for_absent() {
+    let status = json!({"conditions": [condition("Ready", "True", "UpgradeAwaitsApproval")]});
+    let without_plans = Installed::of_subscription(&subscription(status), &[running()], None);
+
+    assert_eq!(without_plans.status, Status::Ready);
+    assert_eq!(without_plans.outlook.as_deref(), Some("from Ready"));
+
+    let status = json!({"state": "AtLatestKnown"});
+    let mut without_catalog = Installed::of_subscription(&subscription(status), &[running()], None);
+    without_catalog.find_newer_version(&[]);
+
+    assert!(field::text(&without_catalog.outlook).starts_with("it is not known"));
 }
 
 #[test]
@@ -223,13 +340,14 @@ fn each_operator_is_listed_once_and_found_by_any_of_its_names() {
 
 #[test]
 fn what_is_absent_is_empty_text_in_json() {
-    let install = Installed::of_subscription(&subscription(json!({"state": "AtLatestKnown"})), &[running()], &[]);
+    let install = Installed::of_subscription(&subscription(json!({"state": "AtLatestKnown"})), &[running()], Some(&[]));
 
     let expected = json!({
         "api": "v0", "namespace": "ns", "name": "db", "package": "db", "displayName": "", "channel": "",
         "catalog": "main", "pin": "", "manual": false, "csv": "db.v2", "version": "2.0.0", "phase": "Succeeded",
         "ready": true, "cause": "", "hint": "", "available": "", "held": "", "previous": "", "rollback": null,
-        "pending": null, "provides": [],
+        "pending": null, "provides": [], "catalogNamespace": "olm", "state": "ready", "status": "Ready", "tone": "good",
+        "runs": true, "activity": "", "reason": "", "outlook": "", "rejected": [], "refusal": "",
     });
     assert_eq!(json::of(&install), expected);
 }

@@ -6,53 +6,43 @@ use olm_api::{
     csv, field, installplan,
     subscription::{self, ConditionType, Reason},
 };
-use olm_policy::csv::Trouble;
+use olm_policy::csv::{Trouble, Wait};
 
-use super::{Installed, Pending, Phase, Rollback, State, csv_stem};
+use super::{Fault, Installed, ON_TRIAL, Pending, Phase, Rollback, State, Status, csv_stem, hint};
 use crate::{OlmApi, packages};
+
+/// A Subscription and the objects that its status refers to.
+struct Subscribed<'a> {
+    subscription: &'a Subscription,
+    /// During an upgrade, this is the CSV that is starting, which says more than the one that it replaces.
+    csv: Option<&'a Csv>,
+    /// The CSV that [`Self::csv`] is taking over from.
+    outgoing: Option<&'a Csv>,
+    plan: Option<&'a InstallPlan>,
+    may_see_plans: bool,
+}
 
 impl Installed {
     pub(super) fn of_csv(csv: &Csv) -> Self {
-        let Csv { metadata, spec, status } = csv;
-        let phase = status.phase.clone().unwrap_or(csv::Phase::Pending);
+        let mut install = Self::described_by(csv);
 
-        let mut install = Self {
-            api: OlmApi::V0,
-            namespace: metadata.namespace.clone(),
-            name: metadata.name.clone(),
-            package: package_of(csv),
-            display_name: spec.display_name.clone(),
-            csv: Some(metadata.name.clone()),
-            version: spec.version.clone(),
-            state: if phase == csv::Phase::Succeeded { State::Ready } else { State::Progressing },
-            phase: Some(Phase::Csv(phase)),
-            provides: packages::owned_apis(&spec.customresourcedefinitions, &spec.apiservicedefinitions),
-            running: Some(csv.clone()),
-            ..Self::default()
-        };
-
-        if let Some(cause) = cause_of_trouble(status) {
-            install.set_state(State::Troubled, &cause);
+        install.apply_csv(csv, Status::Installing);
+        if csv.metadata.is_deleting() {
+            install.set_under_way(Status::Removing, None);
         }
+        install.outlook = install.known_outlook();
         install
     }
 
-    pub(super) fn of_subscription(subscription: &Subscription, csvs: &[Csv], plans: &[InstallPlan]) -> Self {
+    /// `plans` is `None` for a user who may not list them.
+    pub(super) fn of_subscription(subscription: &Subscription, csvs: &[Csv], plans: Option<&[InstallPlan]>) -> Self {
         let Subscription { metadata, spec, status } = subscription;
-        let csv_named = |name: &Option<String>| {
-            let key = Key::new(&metadata.namespace, name.as_ref()?);
-            csvs.iter().find(|csv| csv.metadata.key() == key)
-        };
+        let subscribed = Subscribed::new(subscription, csvs, plans);
 
-        let installed_csv = csv_named(&status.installed_csv);
-        let plan = plan_of(subscription, plans);
-        let pending = plan.and_then(Pending::of);
-        let hold = first_true(status, &[ConditionType::RolledBack, ConditionType::UpgradeHeld]);
-
-        // During an upgrade, the CSV that is starting says more than the one that it replaces.
-        let of_csv = match csv_named(&status.current_csv).or(installed_csv) {
-            Some(csv) => Self::of_csv(csv),
-            None => Self { phase: Some(phase_before_csv(plan, pending.as_ref())), ..Self::default() },
+        let pending = subscribed.plan.and_then(Pending::of_plan);
+        let of_csv = match subscribed.csv {
+            Some(csv) => Self::described_by(csv),
+            None => Self { phase: Some(phase_before_csv(subscribed.plan, pending.as_ref())), ..Self::default() },
         };
 
         let mut install = Self {
@@ -62,88 +52,275 @@ impl Installed {
             package: spec.name.clone(),
             channel: spec.channel.clone(),
             catalog: field::optional(&spec.source),
+            catalog_namespace: field::optional(&spec.source_namespace),
             pin: spec.version.clone(),
             manual: spec.is_manual(),
-            held: hold.and_then(|condition| field::optional(&condition.message)),
+            held: subscribed.condition(ConditionType::UpgradeHeld).and_then(|hold| field::optional(&hold.message)),
             pending,
             subscription: Some(subscription.clone()),
             ..of_csv
         };
 
-        install.set_rollback(installed_csv.and_then(|csv| Rollback::of_subscription(subscription, csv, plan)));
-        install.apply_conditions(subscription);
+        let installed_csv = csv_named(subscription, csvs, &status.installed_csv);
+        install
+            .set_rollback(installed_csv.and_then(|csv| Rollback::of_subscription(subscription, csv, subscribed.plan)));
+
+        install.apply_subscription(&subscribed);
+        install.set_rejected(subscription.rejected_csvs());
+        install.outlook = install.known_outlook().or_else(|| subscribed.caveat());
         install
     }
 
     /// An install without a catalog, before its plan has made the CSV. Until then only the plan can say what is wrong.
     pub(super) fn of_plan(csv: &Key, plans: &[InstallPlan]) -> Self {
         let mut install = Self { namespace: csv.namespace.clone(), package: csv.name.clone(), ..Self::default() };
+        install.set_under_way(Status::Installing, None);
+
         let Some(plan) = plans.iter().find(|plan| plan.spec.cluster_service_version_names == [csv.name.as_str()])
         else {
             return install;
         };
-
-        let state = if plan.is_held() || plan.status.phase == Some(installplan::Phase::Failed) {
-            State::Stalled
-        } else if plan.status.message.is_empty() {
-            State::Progressing
-        } else {
-            State::Troubled
-        };
-
         install.phase = plan.status.phase.clone().map(Phase::Plan);
-        install.set_state(state, &plan.status.message);
+
+        let installed = plan.status.conditions.find(installplan::ConditionType::Installed);
+        let fault =
+            fault_of_plan(Some(plan), installed.map_or("", |condition| &condition.reason), &plan.status.message);
+
+        if plan.is_held() || plan.status.phase == Some(installplan::Phase::Failed) {
+            install.set_blocked(fault);
+        } else if !plan.status.message.is_empty() {
+            install.set_failing(fault);
+        }
         install
     }
 
-    /// Corrects what the CSV says by what the Subscription says. Only this daemon writes `Ready` and `Stalled`.
-    fn apply_conditions(&mut self, subscription: &Subscription) {
-        let status = &subscription.status;
-        let readiness = status.conditions.find(ReadinessType::Ready);
+    /// What a CSV says of its operator, apart from how it is doing.
+    fn described_by(csv: &Csv) -> Self {
+        let Csv { metadata, spec, status } = csv;
+        let phase = status.phase.clone().unwrap_or(csv::Phase::Pending);
 
-        if let Some(readiness) = readiness {
-            if self.is_out_of_date(subscription, readiness) {
-                self.state = State::Progressing;
+        Self {
+            api: OlmApi::V0,
+            namespace: metadata.namespace.clone(),
+            name: metadata.name.clone(),
+            package: package_of(csv),
+            display_name: spec.display_name.clone(),
+            csv: Some(metadata.name.clone()),
+            version: spec.version.clone(),
+            runs: phase == csv::Phase::Succeeded,
+            phase: Some(Phase::Csv(phase)),
+            provides: packages::owned_apis(&spec.customresourcedefinitions, &spec.apiservicedefinitions),
+            running: Some(csv.clone()),
+            ..Self::default()
+        }
+    }
+
+    /// `change` is the word for a CSV that is merely on its way.
+    fn apply_csv(&mut self, csv: &Csv, change: Status) {
+        let status = &csv.status;
+
+        match (Trouble::of(status), Wait::of(status)) {
+            (Some(Trouble::PodsDoNotRun(cause)), _) => self.set_failing(cause.into()),
+            (Some(Trouble::Failed), _) => {
+                let reason = hint::Reason::Csv(status.reason.clone().unwrap_or_default());
+                self.set_failing(Fault::new(reason, &status.message));
+            }
+            (None, Some(wait)) if wait.is_normal() => self.set_under_way(change, Some(&wait.message())),
+            (None, Some(wait)) => self.set_failing(Fault::new(hint::Reason::Csv(wait.reason()), wait.message())),
+            (None, None) => match status.phase {
+                Some(csv::Phase::Succeeded) => self.set_ready(),
+                Some(csv::Phase::Installing) => self.set_under_way(change, Some("waiting for its pods to be ready")),
+                _ => self.set_under_way(change, None),
+            },
+        }
+    }
+
+    /// Starts from what the CSV says, and corrects that by what the Subscription says.
+    fn apply_subscription(&mut self, subscribed: &Subscribed) {
+        let Subscription { metadata, status, .. } = subscribed.subscription;
+        let change = subscribed.change();
+
+        if metadata.is_deleting() {
+            return self.set_under_way(Status::Removing, None);
+        }
+
+        match subscribed.csv {
+            // What is wrong with a version that is being left behind no longer matters.
+            Some(csv) if change != Status::RollingBack || !subscribed.subscription.rejects(&csv.metadata.name) => {
+                self.apply_csv(csv, change);
+            }
+            _ => self.set_under_way(change, None),
+        }
+
+        match status.conditions.find(ReadinessType::Ready) {
+            Some(readiness) if subscribed.is_out_of_date(readiness) => {
+                self.set_under_way(change, None);
                 self.pending = None;
-                return;
             }
-            if let Some(stalled) = status.conditions.find(ReadinessType::Stalled)
-                && stalled.is_true()
-            {
-                self.set_state(State::Stalled, &stalled.message);
-                return;
-            }
-            if readiness.is_true() {
-                return;
-            }
+            Some(readiness) => self.apply_readiness(subscribed, readiness),
+            None => self.apply_upstream_status(subscribed),
         }
+    }
 
-        if let Some(failure) = failure_of(status) {
-            self.set_state(State::Troubled, &failure.message);
+    /// Only this daemon writes `Ready` and `Stalled`.
+    fn apply_readiness(&mut self, subscribed: &Subscribed, readiness: &Condition) {
+        self.refusal = subscribed.condition(ConditionType::RollbackRefused).map(|refusal| refusal.message.clone());
+
+        if let Some(stalled) = subscribed.condition(ReadinessType::Stalled) {
+            return self.apply_stall(subscribed, stalled);
+        }
+        if readiness.is_true() {
             return;
         }
 
-        if let Some(readiness) = readiness
-            && !self.is_in_trouble()
-        {
-            self.set_state(State::Progressing, &readiness.message);
-            return;
+        let reason = Reason::from(readiness.reason.as_str());
+        if let Some(fault) = subscribed.fault_behind(readiness) {
+            return self.set_failing(fault);
         }
 
-        // Under upstream OLM, the Subscription's state is the only sign that an upgrade is under way.
-        let is_settled = status.state == Some(subscription::State::AtLatestKnown) || self.pending.is_some();
-        if self.is_ready() && !is_settled {
-            self.state = State::Progressing;
+        let activity = match reason {
+            Reason::Stabilizing => Some(ON_TRIAL),
+            Reason::UnpackingInProgress => Some("pulling its bundle"),
+            _ => None,
+        };
+        if self.is_ready() || (activity.is_some() && !self.is_in_trouble()) {
+            self.set_under_way(subscribed.change(), activity);
+        }
+    }
+
+    fn apply_stall(&mut self, subscribed: &Subscribed, stalled: &Condition) {
+        let fault = subscribed.fault_behind(stalled).unwrap_or_else(|| fault_of(stalled));
+
+        match Reason::from(stalled.reason.as_str()) {
+            Reason::RequiresApproval => self.set_fault(State::Stalled, Status::AwaitingApproval, fault),
+            Reason::RolledBack => {
+                // These say why, and leave the way out to the hint.
+                let why = subscribed.condition(ConditionType::RolledBack);
+                let why = why.or(subscribed.condition(ConditionType::PinNotSatisfiable)).unwrap_or(stalled);
+
+                self.set_fault(State::Stalled, Status::RolledBack, Fault { message: why.message.clone(), ..fault });
+            }
+            _ => self.set_blocked(fault),
+        }
+    }
+
+    fn apply_upstream_status(&mut self, subscribed: &Subscribed) {
+        if let Some((_, fault)) = subscribed.faults().into_iter().next() {
+            return self.set_failing(fault);
+        }
+        if self.pending.is_some() && self.csv.is_none() {
+            return self.set_under_way(Status::AwaitingApproval, None);
+        }
+
+        // The Subscription's state is the only sign that an upgrade is under way.
+        let is_at_latest = subscribed.subscription.status.state == Some(subscription::State::AtLatestKnown);
+        if self.is_ready() && !is_at_latest && self.pending.is_none() {
+            self.set_under_way(subscribed.change(), None);
+        }
+    }
+}
+
+impl<'a> Subscribed<'a> {
+    fn new(subscription: &'a Subscription, csvs: &'a [Csv], plans: Option<&'a [InstallPlan]>) -> Self {
+        let status = &subscription.status;
+        let csv =
+            csv_named(subscription, csvs, &status.current_csv).or(csv_named(subscription, csvs, &status.installed_csv));
+
+        let outgoing = csv.and_then(|csv| {
+            csvs.iter().find(|other| other.metadata.namespace == csv.metadata.namespace && csv.replaces(other))
+        });
+        let plan = plans.and_then(|plans| plan_of(subscription, plans));
+
+        Self { subscription, csv, outgoing, plan, may_see_plans: plans.is_some() }
+    }
+
+    /// One of the Subscription's conditions, if it is true.
+    fn condition(&self, type_: impl AsRef<str>) -> Option<&'a Condition> {
+        self.subscription.status.conditions.find(type_).filter(|condition| condition.is_true())
+    }
+
+    /// The word for the change that is under way, if one is.
+    fn change(&self) -> Status {
+        let status = &self.subscription.status;
+        let has_next_version = status.installed_csv.is_some() && status.current_csv != status.installed_csv;
+
+        let is_installing =
+            self.condition(ReadinessType::Reconciling).is_some_and(|work| work.reason == Reason::Installing);
+        let waits_only_for_resolution = self.csv.is_some_and(has_succeeded) && !is_installing;
+
+        if self.subscription.is_rolling_back() || self.outgoing.is_some_and(Csv::is_rolled_back) {
+            Status::RollingBack
+        } else if has_next_version || self.outgoing.is_some() || status.trial_csv.is_some() {
+            Status::Upgrading
+        } else if status.current_csv.is_none() || waits_only_for_resolution {
+            Status::Resolving
+        } else {
+            Status::Installing
         }
     }
 
     /// Whether the daemon wrote `Ready` before the last edit of the Subscription, or before its plan was approved.
-    fn is_out_of_date(&self, subscription: &Subscription, readiness: &Condition) -> bool {
+    fn is_out_of_date(&self, readiness: &Condition) -> bool {
+        let Subscription { metadata, status, .. } = self.subscription;
+
         let asks_for_approval =
             readiness.reason == Reason::RequiresApproval || readiness.reason == Reason::UpgradeAwaitsApproval;
-        let is_just_approved = asks_for_approval && self.pending.is_none();
+        let is_just_approved =
+            asks_for_approval && self.may_see_plans && self.plan.and_then(Pending::of_plan).is_none();
 
-        is_just_approved || subscription.status.observed_generation != subscription.metadata.generation
+        is_just_approved || status.observed_generation != metadata.generation
+    }
+
+    /// What `Ready` adds while it is true, such as that the catalog cannot be read.
+    fn caveat(&self) -> Option<String> {
+        let readiness = self.condition(ReadinessType::Ready)?;
+
+        let has_caveat =
+            readiness.reason == Reason::CatalogUnavailable || readiness.reason == Reason::UpgradeAwaitsApproval;
+        has_caveat.then(|| readiness.message.clone())
+    }
+
+    /// The conditions that say why the Subscription is not getting on, the gravest first.
+    fn faults(&self) -> Vec<(&'a Condition, Fault)> {
+        let of_plan =
+            |condition: &'a Condition| (condition, fault_of_plan(self.plan, &condition.reason, &condition.message));
+        let of_subscription = |condition: &'a Condition| (condition, fault_of(condition));
+        let of_resolution = |condition: &'a Condition| {
+            (condition, self.subscription.status.cause.as_ref().map_or_else(|| fault_of(condition), Fault::from))
+        };
+
+        // A pending plan has a message only while it is held, or one of its steps is being tried again.
+        let held_up = self.condition(ConditionType::InstallPlanPending).filter(|pending| !pending.message.is_empty());
+
+        let faults = [
+            self.condition(ConditionType::RollbackRefused).map(of_subscription),
+            self.condition(ConditionType::InstallPlanFailed).map(of_plan),
+            self.condition(ConditionType::BundleUnpackFailed).map(of_subscription),
+            self.condition(ConditionType::ResolutionFailed).map(of_resolution),
+            held_up.map(of_plan),
+        ];
+        faults.into_iter().flatten().collect()
+    }
+
+    /// The fault that `Ready` or `Stalled` repeats, if it repeats one.
+    fn fault_behind(&self, summary: &Condition) -> Option<Fault> {
+        let (_, fault) = self.faults().into_iter().find(|(condition, _)| condition.reason == summary.reason)?;
+        Some(fault)
+    }
+}
+
+fn has_succeeded(csv: &Csv) -> bool {
+    csv.status.phase == Some(csv::Phase::Succeeded)
+}
+
+fn fault_of(condition: &Condition) -> Fault {
+    Fault::new(hint::Reason::Subscription(condition.reason.as_str().into()), &condition.message)
+}
+
+fn fault_of_plan(plan: Option<&InstallPlan>, reason: &str, message: &str) -> Fault {
+    match plan.and_then(|plan| plan.status.cause.as_ref()) {
+        Some(cause) => cause.into(),
+        None => Fault::new(hint::Reason::Plan(reason.into()), message),
     }
 }
 
@@ -152,22 +329,9 @@ fn package_of(csv: &Csv) -> String {
     if recorded.is_empty() { csv_stem(&csv.metadata.name).to_owned() } else { recorded }
 }
 
-/// What is wrong with a CSV, followed by each requirement that is not met.
-fn cause_of_trouble(status: &csv::Status) -> Option<String> {
-    let is_held_up = status.phase == Some(csv::Phase::Pending) && !status.message.is_empty();
-
-    let mut cause = match Trouble::of(status) {
-        Some(Trouble::PodsDoNotRun { cause }) => cause.to_owned(),
-        Some(Trouble::Failed) => status.message.clone(),
-        None if is_held_up => status.message.clone(),
-        None => return None,
-    };
-
-    for requirement in status.requirement_status.iter().filter(|requirement| !requirement.is_met()) {
-        let detail = if requirement.message.is_empty() { requirement.status.as_str() } else { &requirement.message };
-        cause += &format!("; {} {}: {detail}", requirement.kind, requirement.name);
-    }
-    Some(cause)
+fn csv_named<'a>(subscription: &Subscription, csvs: &'a [Csv], name: &Option<String>) -> Option<&'a Csv> {
+    let key = Key::new(&subscription.metadata.namespace, name.as_ref()?);
+    csvs.iter().find(|csv| csv.metadata.key() == key)
 }
 
 fn plan_of<'a>(subscription: &Subscription, plans: &'a [InstallPlan]) -> Option<&'a InstallPlan> {
@@ -185,20 +349,4 @@ fn phase_before_csv(plan: Option<&InstallPlan>, pending: Option<&Pending>) -> Ph
     } else {
         Phase::Resolving
     }
-}
-
-fn first_true<'a>(status: &'a subscription::Status, types: &[ConditionType]) -> Option<&'a Condition> {
-    types.iter().filter_map(|type_| status.conditions.find(type_)).find(|condition| condition.is_true())
-}
-
-/// The condition that says why a Subscription is not getting on.
-fn failure_of(status: &subscription::Status) -> Option<&Condition> {
-    let failures =
-        [ConditionType::InstallPlanFailed, ConditionType::BundleUnpackFailed, ConditionType::ResolutionFailed];
-    if let Some(failure) = first_true(status, &failures) {
-        return Some(failure);
-    }
-
-    // A pending plan has a message only while one of its steps is being tried again.
-    first_true(status, &[ConditionType::InstallPlanPending]).filter(|pending| !pending.message.is_empty())
 }

@@ -3,12 +3,13 @@
 use olm_api::{
     ClusterExtension, Condition, Conditions, Gvk,
     builtin::Crd,
+    condition::ReadinessType,
     csv,
     extension::{ConditionType, Reason},
     field,
 };
 
-use super::{Installed, Phase, Rollback, State};
+use super::{Fault, Installed, Pending, Phase, Rollback, State, Status, hint};
 use crate::{OlmApi, packages::Api};
 
 impl Installed {
@@ -22,60 +23,141 @@ impl Installed {
             name: metadata.name.clone(),
             package: extension.package().into(),
             channel: field::optional(spec.source.catalog.channels.join(",")),
+            catalog: status.install.as_ref().and_then(|install| install.catalog.clone()),
             pin: spec.source.catalog.version.clone(),
+            manual: spec.is_manual(),
             csv: bundle.and_then(|bundle| field::optional(&bundle.name)),
             version: bundle.and_then(|bundle| field::optional(&bundle.version)),
-            held: describe_rejections(extension),
+            available: status.available.as_ref().and_then(|bundle| field::optional(&bundle.version)),
             provides: owned_apis(extension, crds),
             extension: Some(extension.clone()),
             ..Self::default()
         };
         install.set_rollback(Rollback::of_extension(extension));
+        install.set_under_way(change_of(extension), None);
 
-        let progress = current_progress(extension);
-        if let Some(progress) = progress {
-            install.apply_progress(progress, status.conditions.find(ConditionType::Available));
+        let progress = current(extension, ConditionType::Progressing);
+        if let Some(readiness) = current(extension, ReadinessType::Ready) {
+            install.apply_waiting(extension);
+            install.apply_readiness(extension, readiness);
+        } else if let Some(progress) = progress {
+            install.apply_progress(extension, progress);
         }
 
-        let phase = if install.is_ready() {
+        let is_rolling_out = status.install.as_ref().is_some_and(|install| install.rolling_out.is_some());
+        install.runs = install.is_ready() || (status.conditions.is_true(ConditionType::Available) && !is_rolling_out);
+        install.phase = Some(Phase::Csv(install.closest_phase(progress)));
+
+        if metadata.is_deleting() && !install.is_in_trouble() {
+            install.set_under_way(Status::Removing, None);
+        }
+
+        install.set_rejected(extension.rejected_csvs());
+        install.outlook = install.known_outlook().or_else(|| install.extension_outlook(extension));
+        install
+    }
+
+    /// Takes over what the status says of the bundle that would come next.
+    fn apply_waiting(&mut self, extension: &ClusterExtension) {
+        self.pending = Pending::of_extension(extension);
+
+        // An approval and a rejection are worded here, with the command that ends them.
+        let waiting = extension.status.waiting.as_ref();
+        let hold =
+            waiting.filter(|waiting| !matches!(waiting.reason, Reason::RequiresApproval | Reason::VersionRejected));
+        self.held = hold.and_then(|hold| field::optional(&hold.message));
+    }
+
+    /// Only this daemon writes `Ready`.
+    fn apply_readiness(&mut self, extension: &ClusterExtension, readiness: &Condition) {
+        let status = &extension.status;
+        let reason = Reason::from(readiness.reason.as_str());
+        let fault = fault_of(readiness);
+
+        if reason == Reason::RollbackRefused {
+            let progress = status.conditions.find(ConditionType::Progressing);
+            let refusal = progress.filter(|progress| progress.reason == Reason::RollbackRefused).unwrap_or(readiness);
+            self.refusal = Some(refusal.message.clone());
+        }
+
+        match reason {
+            Reason::RequiresApproval => self.set_fault(State::Stalled, Status::AwaitingApproval, fault),
+            Reason::RolledBack => self.set_fault(State::Stalled, Status::RolledBack, fault),
+            _ if readiness.is_true() => self.set_ready(),
+            Reason::Resolving if self.csv.is_none() => self.set_under_way(Status::Resolving, Some(&readiness.message)),
+            Reason::RollingBack => self.set_under_way(Status::RollingBack, None),
+            Reason::Stabilizing => self.set_under_way(Status::Upgrading, Some(super::ON_TRIAL)),
+            _ if reason.is_normal_progress() => self.set_under_way(change_of(extension), None),
+            _ if status.conditions.is_true(ReadinessType::Stalled) => {
+                let of_pods = status.cause.as_ref().filter(|_| reason == Reason::ProgressDeadlineExceeded);
+                self.set_blocked(of_pods.map_or(fault, Fault::from));
+            }
+            Reason::OperatorUnhealthy => self.set_failing(status.cause.as_ref().map_or(fault, Fault::from)),
+            _ => self.set_failing(fault),
+        }
+    }
+
+    /// Upstream's OLM v1 has only `Progressing` and `Available`.
+    fn apply_progress(&mut self, extension: &ClusterExtension, progress: &Condition) {
+        let availability = extension.status.conditions.find(ConditionType::Available);
+        let change = change_of(extension);
+
+        match field::optional(&progress.reason) {
+            Some(Reason::Succeeded) => match availability {
+                Some(availability) if !availability.is_true() => {
+                    self.set_under_way(change, Some(&availability.message))
+                }
+                _ => self.set_ready(),
+            },
+            Some(Reason::RollingOut) | None => self.set_under_way(change, Some(&progress.message)),
+            Some(_) if progress.is_false() => self.set_blocked(fault_of(progress)),
+            Some(_) => self.set_failing(fault_of(progress)),
+        }
+    }
+
+    fn closest_phase(&self, progress: Option<&Condition>) -> csv::Phase {
+        if self.is_ready() {
             csv::Phase::Succeeded
         } else if progress.is_some_and(Condition::is_false) {
             csv::Phase::Failed
         } else {
             csv::Phase::Installing
-        };
-        install.phase = Some(Phase::Csv(phase));
-        install
+        }
     }
 
-    fn apply_progress(&mut self, progress: &Condition, availability: Option<&Condition>) {
-        match field::optional(&progress.reason) {
-            Some(Reason::Succeeded) => match availability {
-                Some(availability) if !availability.is_true() => {
-                    self.set_state(State::Progressing, &availability.message);
-                }
-                _ => self.state = State::Ready,
-            },
-            Some(Reason::RollingOut) | None => self.set_state(State::Progressing, &progress.message),
-            Some(_) if progress.is_false() => self.set_state(State::Stalled, &progress.message),
-            Some(_) => self.set_state(State::Troubled, &progress.message),
+    fn extension_outlook(&self, extension: &ClusterExtension) -> Option<String> {
+        match current(extension, ReadinessType::Ready) {
+            Some(readiness) if readiness.is_true() && readiness.reason == Reason::CatalogUnavailable => {
+                Some(readiness.message.clone())
+            }
+            Some(_) => self.outlook_by_catalog(),
+            None => self.is_ready().then(|| "it follows its ClusterCatalogs, within its pin".into()),
         }
     }
 }
 
-/// The `Progressing` condition, unless it was written before the last edit.
-fn current_progress(extension: &ClusterExtension) -> Option<&Condition> {
-    let progress = extension.status.conditions.find(ConditionType::Progressing)?;
-    if progress.observed_generation == extension.metadata.generation { Some(progress) } else { None }
+/// A condition, unless it was written before the last edit.
+fn current(extension: &ClusterExtension, type_: impl AsRef<str>) -> Option<&Condition> {
+    let condition = extension.status.conditions.find(type_)?;
+    if condition.observed_generation == extension.metadata.generation { Some(condition) } else { None }
 }
 
-fn describe_rejections(extension: &ClusterExtension) -> Option<String> {
-    let rejected = &extension.spec.rejected_csvs;
-    if rejected.is_empty() {
-        return None;
-    }
+fn fault_of(condition: &Condition) -> Fault {
+    Fault::new(hint::Reason::Extension(condition.reason.as_str().into()), &condition.message)
+}
 
-    Some(format!("rejected until `kubectl olm upgrade {} --retry`: {}", extension.metadata.name, rejected.join(", ")))
+/// The word for the change that is under way, if one is.
+fn change_of(extension: &ClusterExtension) -> Status {
+    let Some(install) = &extension.status.install else {
+        return if extension.status.conditions.is_empty() { Status::Resolving } else { Status::Installing };
+    };
+
+    match &install.rolling_out {
+        Some(next) if extension.rejects(&next.name) => Status::RollingBack,
+        _ if extension.rejects(&install.bundle.name) => Status::RollingBack,
+        Some(_) if !install.bundle.name.is_empty() => Status::Upgrading,
+        _ => Status::Installing,
+    }
 }
 
 /// The APIs of the CRDs that carry the extension's labels.

@@ -112,6 +112,7 @@ pub fn build(shared: &Shared, setup: Setup) -> anyhow::Result<Controller> {
         .watches(&context.revisions.heads, namespace_of_record);
 
     watch_extensions(&context);
+    round::watch_other_namespaces(&context);
     watch_catalogs(&context, shared.options.catalog_namespace.clone());
     Ok(controller)
 }

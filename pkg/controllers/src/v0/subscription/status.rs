@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use olm_api::{
-    CatalogSource, Condition, Conditions, Key, Subscription, field, kind,
+    CatalogSource, Condition, Conditions, Key, Subscription, extension, field, kind,
     subscription::{CatalogHealth, ConditionType, Reason},
     time,
 };
@@ -44,7 +44,8 @@ pub(super) fn describe(context: &Context, namespace: &mut Namespace, outcome: &O
 
         subscription.status.cause = conditions::cause_of_no_resolution(namespace, subscription);
 
-        show_pin(&context.catalogs, namespace, subscription);
+        let hold = hold_by_dependant(subscription, outcome);
+        show_pin(&context.catalogs, namespace, subscription, hold);
         show_readiness(context, namespace, subscription, outcome);
     }
 
@@ -140,11 +141,31 @@ fn show_deprecation(subscription: &mut Subscription, type_: ConditionType, messa
     subscription.status.conditions.set_or_unset(type_, condition);
 }
 
-/// Shows what `spec.version` holds back or cannot reach. Without the catalog, nothing changes.
-fn show_pin(catalogs: &Catalogs, namespace: &Namespace, subscription: &mut Subscription) {
-    let mut condition = None;
+/// `UpgradeHeld`, if the upgrade would strand an operator of another namespace. Extensions give the same reason.
+fn hold_by_dependant(subscription: &Subscription, outcome: &Outcome) -> Option<Condition> {
+    let reason = extension::Reason::NeededByDependent;
 
-    if let Some(pin) = &subscription.spec.version
+    if !outcome.is_resolved {
+        let earlier = subscription.status.conditions.find(ConditionType::UpgradeHeld);
+        return earlier.filter(|hold| hold.reason == reason).cloned();
+    }
+
+    let stranding = outcome.held_back.get(&subscription.metadata.name)?;
+    Some(Condition::new(ConditionType::UpgradeHeld, true, reason, stranding.to_string()))
+}
+
+/// Shows what `spec.version` holds back or cannot reach, unless another hold comes first. Without the catalog, nothing
+/// changes.
+fn show_pin(
+    catalogs: &Catalogs,
+    namespace: &Namespace,
+    subscription: &mut Subscription,
+    other_hold: Option<Condition>,
+) {
+    let mut condition = other_hold;
+
+    if condition.is_none()
+        && let Some(pin) = &subscription.spec.version
         && let Some(csv) = namespace.installed_csv(subscription)
     {
         let installed = Installed::of(csv, Some(&subscription.spec.name));
