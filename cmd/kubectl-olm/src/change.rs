@@ -152,7 +152,8 @@ pub async fn roll_back(global: &Global, args: RollBack) -> Result<()> {
 
     let key = install.key();
     session.roll_back(install.api, &key, rollback).await?;
-    let followed = progress::follow(global, &session, &key, Approvals::Leave, Goal::BackFrom(&rollback.from)).await;
+    let followed =
+        progress::follow(global, &session, &key, Approvals::Leave, Goal::OtherThan(Some(&rollback.from))).await;
 
     let now = session.exactly(install.api, &key).await?;
     if let Some(refusal) = &now.refusal {

@@ -97,7 +97,7 @@ fn drift_repair_of_an_extension_is_a_setting() {
     extensions::apply(cluster, "xdrift", json!({}), json!({}));
     wait_installed(cluster, "xdrift", "1.0.0");
 
-    cluster.olm_ok("set xdrift --drift Ignore");
+    cluster.olm_ok("set xdrift --drift Ignore -y");
 
     let spec = &cluster.get(&CLUSTER_EXTENSION, "xdrift")["spec"];
     assert_eq!(spec["drift"], "Ignore");

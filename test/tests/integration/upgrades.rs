@@ -227,6 +227,9 @@ fn a_manual_subscription_freezes_its_namespace_unless_plans_are_independent() {
 
     let mut daemon = start_with_mixed_approvals(&cluster, "together", "IndependentInstallPlans=false");
     cluster.wait_condition(&SUBSCRIPTION, "together/free", "Stalled", "awaits approval");
+
+    cluster.subscribe("together", "frozen", json!({"installPlanApproval": "Automatic"}));
+    cluster.wait_succeeded("together/free.v1.0.0");
     daemon.terminate();
 }
 
