@@ -142,18 +142,15 @@ pub enum Command {
     Install(install::Install),
     /// Approve waiting upgrades, or move to another version or channel
     Upgrade(change::Upgrade),
-    /// Show what a waiting InstallPlan changes, and approve it
-    Approve {
-        /// A package, or the name of the plan
-        package: String,
-    },
+    /// Show what a waiting install or upgrade changes, and approve it
+    Approve(change::Approve),
     /// Go back to the version before the last upgrade
-    Rollback { package: String },
+    Rollback(change::RollBack),
     /// Change an operator's approval, failure policy, drift repair or overrides; "" removes a setting
     Set(set::Set),
     /// Remove an operator, keeping its CRDs and data
     Uninstall(uninstall::Uninstall),
-    /// List InstallPlans, the newest last
+    /// List installs, upgrades and rollbacks, the newest last
     History { package: Option<String> },
     /// Say why a package is not installing or upgrading
     Why { package: String },

@@ -39,7 +39,7 @@ impl Installed {
         let progress = current(extension, ConditionType::Progressing);
         if let Some(readiness) = current(extension, ReadinessType::Ready) {
             install.apply_waiting(extension);
-            install.apply_readiness(extension, readiness);
+            install.apply_extension_readiness(extension, readiness);
         } else if let Some(progress) = progress {
             install.apply_progress(extension, progress);
         }
@@ -69,7 +69,7 @@ impl Installed {
     }
 
     /// Only this daemon writes `Ready`.
-    fn apply_readiness(&mut self, extension: &ClusterExtension, readiness: &Condition) {
+    fn apply_extension_readiness(&mut self, extension: &ClusterExtension, readiness: &Condition) {
         let status = &extension.status;
         let reason = Reason::from(readiness.reason.as_str());
         let fault = fault_of(readiness);
