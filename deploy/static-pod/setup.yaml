@@ -51,6 +51,18 @@ spec:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
+  name: aggregate-olm-admin
+  labels:
+    rbac.authorization.k8s.io/aggregate-to-admin: "true"
+rules:
+  # To approve a plan. Its steps are in its status, which this does not reach.
+  - apiGroups: [operators.coreos.com]
+    resources: [installplans]
+    verbs: [patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
   name: aggregate-olm-edit
   labels:
     rbac.authorization.k8s.io/aggregate-to-admin: "true"
@@ -78,8 +90,11 @@ rules:
   - apiGroups: [packages.operators.coreos.com]
     resources: [packagemanifests, packagemanifests/icon, packagemanifests/graph]
     verbs: [get, list, watch]
+  - apiGroups: [packages.operators.coreos.com]
+    resources: [packagecatalogs]
+    verbs: [list]
 ---
-# For ClusterCatalogs whose image needed a login. The others are open to anyone.
+# Reads the content of ClusterCatalogs. On the catalog port, only those whose image needed a login ask for this.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -89,6 +104,9 @@ metadata:
 rules:
   - nonResourceURLs: [/catalogs/*]
     verbs: [get, head]
+  - apiGroups: [packages.operators.coreos.com]
+    resources: [clusterpackagemanifests, clusterpackagemanifests/icon, clusterpackagemanifests/graph]
+    verbs: [get, list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

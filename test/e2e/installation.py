@@ -57,7 +57,7 @@ def _remove_everything() -> None:
     kubectl(f"{delete} {DEPLOYMENT} --cascade=foreground")
     kinds = "clusterroles,clusterrolebindings,validatingadmissionpolicies,validatingadmissionpolicybindings"
     kubectl(f"{delete} {kinds} -l app.kubernetes.io/name=olm-controller-manager")
-    kubectl(f"{delete} clusterroles aggregate-olm-edit aggregate-olm-view")
+    kubectl(f"{delete} clusterroles aggregate-olm-admin aggregate-olm-edit aggregate-olm-view")
     kubectl(f"{delete} {LEASE}")
     daemon("cleanup")
     # A namespace that still has pods waits out their grace period.

@@ -18,7 +18,7 @@ from support.waiting import TIMEOUT_SECONDS, eventually
 
 STOCK = (
     "namespace/olm namespace/operators olmconfig/cluster",
-    "clusterrole/aggregate-olm-edit clusterrole/aggregate-olm-view",
+    "clusterrole/aggregate-olm-admin clusterrole/aggregate-olm-edit clusterrole/aggregate-olm-view",
     "-n olm operatorgroup/olm-operators",
     "-n operators operatorgroup/global-operators",
     "-f deploy/quickstart/crds.yaml",

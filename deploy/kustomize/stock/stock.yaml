@@ -51,6 +51,18 @@ spec:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
+  name: aggregate-olm-admin
+  labels:
+    rbac.authorization.k8s.io/aggregate-to-admin: "true"
+rules:
+  # To approve a plan. Its steps are in its status, which this does not reach.
+  - apiGroups: [operators.coreos.com]
+    resources: [installplans]
+    verbs: [patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
   name: aggregate-olm-edit
   labels:
     rbac.authorization.k8s.io/aggregate-to-admin: "true"
@@ -78,3 +90,6 @@ rules:
   - apiGroups: [packages.operators.coreos.com]
     resources: [packagemanifests, packagemanifests/icon, packagemanifests/graph]
     verbs: [get, list, watch]
+  - apiGroups: [packages.operators.coreos.com]
+    resources: [packagecatalogs]
+    verbs: [list]
