@@ -120,6 +120,8 @@ spec:
             - sourceType
             type: object
           status:
+            default:
+              observedGeneration: 0
             properties:
               conditions:
                 items:

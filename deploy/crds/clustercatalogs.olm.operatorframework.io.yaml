@@ -21,6 +21,12 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
     name: v1
     schema:
       openAPIV3Schema:
@@ -56,6 +62,15 @@ spec:
                         format: int32
                         minimum: 1
                         type: integer
+                      pullSecrets:
+                        description: >-
+                          Pull secrets for the catalog and its bundles. They are in the daemon's catalog
+                          namespace, usually `olm`.
+                        items:
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                          type: string
+                        type: array
                       ref:
                         description: With a tag or a digest.
                         maxLength: 1000
@@ -85,6 +100,8 @@ spec:
             - source
             type: object
           status:
+            default:
+              observedGeneration: 0
             properties:
               conditions:
                 items:
@@ -120,6 +137,9 @@ spec:
                 x-kubernetes-list-type: map
               lastUnpacked:
                 type: string
+              observedGeneration:
+                format: int64
+                type: integer
               resolvedSource:
                 description: The content that is served.
                 properties:

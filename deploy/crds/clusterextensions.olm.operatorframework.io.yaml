@@ -24,9 +24,27 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Progressing")].status
       name: Progressing
       type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .spec.namespace
+      name: Namespace
+      priority: 1
+      type: string
+    - jsonPath: .status.waiting.bundle.name
+      name: Waiting
+      priority: 1
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
     name: v1
     schema:
       openAPIV3Schema:
@@ -41,6 +59,19 @@ spec:
           spec:
             description: The package to install, and where.
             properties:
+              approval:
+                description: "`Automatic` (the default) or `Manual`, with which a bundle is installed only once `approvedCSVs` lists it."
+                enum:
+                - Automatic
+                - Manual
+                type: string
+              approvedCSVs:
+                description: >-
+                  The bundles that may be installed under Manual approval. `status.waiting` names
+                  the one that is next.
+                items:
+                  type: string
+                type: array
               config:
                 properties:
                   configType:
@@ -89,13 +120,21 @@ spec:
                     type: object
                 type: object
               namespace:
-                description: Where the operator runs. It must exist.
+                description: |-
+                  Where the operator runs. A namespace that is named must exist. If none is, the daemon makes the one that the
+                  bundle suggests, and writes its name here.
                 maxLength: 63
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                 type: string
                 x-kubernetes-validations:
                 - message: namespace is immutable
                   rule: self == oldSelf
+              onFailure:
+                description: "`Retry` (the default), or `Rollback` to go back from an upgrade that does not become stable."
+                enum:
+                - Retry
+                - Rollback
+                type: string
               progressDeadlineMinutes:
                 description: A rollout that takes longer is reported as failed.
                 format: int32
@@ -109,6 +148,23 @@ spec:
                 items:
                   type: string
                 type: array
+              rollback:
+                description: "When `onFailure: Rollback` gives up on an upgrade."
+                properties:
+                  deadline:
+                    description: By when it must have done so. The default is `5m`.
+                    maxLength: 32
+                    pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                    type: string
+                  stabilityPeriod:
+                    description: How long a new version must stay available. The default is `1m`.
+                    maxLength: 32
+                    pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: stabilityPeriod (default 1m) must be shorter than deadline (default 5m)
+                  rule: "duration(has(self.stabilityPeriod) ? self.stabilityPeriod : '1m') < duration(has(self.deadline) ? self.deadline : '5m')"
               serviceAccount:
                 description: >-
                   The extension is installed with this account's rights. Without one, the
@@ -197,11 +253,38 @@ spec:
                 - sourceType
                 type: object
             required:
-            - namespace
             - source
             type: object
+            x-kubernetes-validations:
+            - message: namespace is immutable, and cannot be removed once it is set
+              rule: has(self.__namespace__) || !has(oldSelf.__namespace__)
+            - message: serviceAccount needs namespace, which says where the account is
+              rule: has(self.__namespace__) || !has(self.serviceAccount)
           status:
+            default:
+              observedGeneration: 0
             properties:
+              available:
+                description: |-
+                  The newest bundle in the extension's channels that is above the installed one and is not rejected. It may be
+                  outside the pin, or more than one upgrade away.
+                properties:
+                  name:
+                    type: string
+                  version:
+                    type: string
+                type: object
+              cause:
+                description: Why the operator's pods do not run.
+                properties:
+                  hint:
+                    description: What to do about it, where that does not follow from the reason alone.
+                    type: string
+                  message:
+                    type: string
+                  reason:
+                    type: string
+                type: object
               conditions:
                 items:
                   description: One aspect of an object's state.
@@ -234,6 +317,31 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              history:
+                description: The latest rollouts, the newest first.
+                items:
+                  description: One rollout of a bundle.
+                  properties:
+                    bundle:
+                      properties:
+                        name:
+                          type: string
+                        version:
+                          type: string
+                      type: object
+                    catalog:
+                      description: The ClusterCatalog that the bundle came from.
+                      type: string
+                    finishedAt:
+                      description: When the rollout ended, whether or not it succeeded.
+                      type: string
+                    outcome:
+                      description: "`RollingOut`, `Installed`, `Superseded`, `RolledBack` or `Abandoned`."
+                      type: string
+                    startedAt:
+                      type: string
+                  type: object
+                type: array
               install:
                 properties:
                   bundle:
@@ -243,6 +351,9 @@ spec:
                       version:
                         type: string
                     type: object
+                  catalog:
+                    description: The ClusterCatalog that the extension follows.
+                    type: string
                   previous:
                     description: The bundle that ran before this one.
                     properties:
@@ -264,6 +375,46 @@ spec:
                       version:
                         type: string
                     type: object
+                type: object
+              observedGeneration:
+                format: int64
+                type: integer
+              observedRetry:
+                type: string
+              rejectedCSVs:
+                description: |-
+                  Bundles that were rolled back for failing. A new value of the annotation `olm.operatorframework.io/retry` lets
+                  them be tried again.
+                items:
+                  type: string
+                type: array
+              trialCSV:
+                description: An upgrade that is rolled back unless it becomes stable.
+                type: string
+              waiting:
+                description: The bundle that would come next, and why its rollout has not begun.
+                properties:
+                  bundle:
+                    properties:
+                      name:
+                        type: string
+                      version:
+                        type: string
+                    type: object
+                  message:
+                    type: string
+                  reason:
+                    type: string
+                  summary:
+                    description: What a bundle that awaits approval changes, new rights first.
+                    items:
+                      properties:
+                        text:
+                          type: string
+                        topic:
+                          type: string
+                      type: object
+                    type: array
                 type: object
             type: object
         required:

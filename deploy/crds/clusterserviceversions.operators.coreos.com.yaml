@@ -333,6 +333,17 @@ spec:
             x-kubernetes-preserve-unknown-fields: true
           status:
             properties:
+              cause:
+                description: Why the operator's pods do not run, if that is known.
+                properties:
+                  hint:
+                    description: What to do about it, where that does not follow from the reason alone.
+                    type: string
+                  message:
+                    type: string
+                  reason:
+                    type: string
+                type: object
               certsLastUpdated:
                 type: string
               certsRotateAt:

@@ -82,6 +82,8 @@ spec:
                 x-kubernetes-preserve-unknown-fields: true
             type: object
           status:
+            default:
+              observedGeneration: 0
             properties:
               conditions:
                 items:
@@ -241,6 +243,8 @@ spec:
                 type: string
             type: object
           status:
+            default:
+              observedGeneration: 0
             properties:
               conditions:
                 items:

@@ -147,6 +147,17 @@ spec:
                 items:
                   type: string
                 type: array
+              cause:
+                description: Why the last attempt failed, if a person can mend that.
+                properties:
+                  hint:
+                    description: What to do about it, where that does not follow from the reason alone.
+                    type: string
+                  message:
+                    type: string
+                  reason:
+                    type: string
+                type: object
               conditions:
                 items:
                   description: One aspect of an object's state.

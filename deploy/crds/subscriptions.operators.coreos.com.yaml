@@ -195,6 +195,8 @@ spec:
             - sourceNamespace
             type: object
           status:
+            default:
+              observedGeneration: 0
             properties:
               catalogHealth:
                 items:
@@ -223,6 +225,17 @@ spec:
                       type: string
                   type: object
                 type: array
+              cause:
+                description: Why no version can be chosen, while `ResolutionFailed` is true.
+                properties:
+                  hint:
+                    description: What to do about it, where that does not follow from the reason alone.
+                    type: string
+                  message:
+                    type: string
+                  reason:
+                    type: string
+                type: object
               conditions:
                 items:
                   description: One aspect of an object's state.

@@ -122,6 +122,8 @@ spec:
             - sourceType
             type: object
           status:
+            default:
+              observedGeneration: 0
             properties:
               conditions:
                 items:
@@ -226,6 +228,12 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
     name: v1
     schema:
       openAPIV3Schema:
@@ -261,6 +269,15 @@ spec:
                         format: int32
                         minimum: 1
                         type: integer
+                      pullSecrets:
+                        description: >-
+                          Pull secrets for the catalog and its bundles. They are in the daemon's catalog
+                          namespace, usually `olm`.
+                        items:
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                          type: string
+                        type: array
                       ref:
                         description: With a tag or a digest.
                         maxLength: 1000
@@ -290,6 +307,8 @@ spec:
             - source
             type: object
           status:
+            default:
+              observedGeneration: 0
             properties:
               conditions:
                 items:
@@ -325,6 +344,9 @@ spec:
                 x-kubernetes-list-type: map
               lastUnpacked:
                 type: string
+              observedGeneration:
+                format: int64
+                type: integer
               resolvedSource:
                 description: The content that is served.
                 properties:
@@ -383,9 +405,27 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Progressing")].status
       name: Progressing
       type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .spec.namespace
+      name: Namespace
+      priority: 1
+      type: string
+    - jsonPath: .status.waiting.bundle.name
+      name: Waiting
+      priority: 1
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
     name: v1
     schema:
       openAPIV3Schema:
@@ -400,6 +440,19 @@ spec:
           spec:
             description: The package to install, and where.
             properties:
+              approval:
+                description: "`Automatic` (the default) or `Manual`, with which a bundle is installed only once `approvedCSVs` lists it."
+                enum:
+                - Automatic
+                - Manual
+                type: string
+              approvedCSVs:
+                description: >-
+                  The bundles that may be installed under Manual approval. `status.waiting` names
+                  the one that is next.
+                items:
+                  type: string
+                type: array
               config:
                 properties:
                   configType:
@@ -448,13 +501,21 @@ spec:
                     type: object
                 type: object
               namespace:
-                description: Where the operator runs. It must exist.
+                description: |-
+                  Where the operator runs. A namespace that is named must exist. If none is, the daemon makes the one that the
+                  bundle suggests, and writes its name here.
                 maxLength: 63
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                 type: string
                 x-kubernetes-validations:
                 - message: namespace is immutable
                   rule: self == oldSelf
+              onFailure:
+                description: "`Retry` (the default), or `Rollback` to go back from an upgrade that does not become stable."
+                enum:
+                - Retry
+                - Rollback
+                type: string
               progressDeadlineMinutes:
                 description: A rollout that takes longer is reported as failed.
                 format: int32
@@ -468,6 +529,23 @@ spec:
                 items:
                   type: string
                 type: array
+              rollback:
+                description: "When `onFailure: Rollback` gives up on an upgrade."
+                properties:
+                  deadline:
+                    description: By when it must have done so. The default is `5m`.
+                    maxLength: 32
+                    pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                    type: string
+                  stabilityPeriod:
+                    description: How long a new version must stay available. The default is `1m`.
+                    maxLength: 32
+                    pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: stabilityPeriod (default 1m) must be shorter than deadline (default 5m)
+                  rule: "duration(has(self.stabilityPeriod) ? self.stabilityPeriod : '1m') < duration(has(self.deadline) ? self.deadline : '5m')"
               serviceAccount:
                 description: >-
                   The extension is installed with this account's rights. Without one, the
@@ -556,11 +634,38 @@ spec:
                 - sourceType
                 type: object
             required:
-            - namespace
             - source
             type: object
+            x-kubernetes-validations:
+            - message: namespace is immutable, and cannot be removed once it is set
+              rule: has(self.__namespace__) || !has(oldSelf.__namespace__)
+            - message: serviceAccount needs namespace, which says where the account is
+              rule: has(self.__namespace__) || !has(self.serviceAccount)
           status:
+            default:
+              observedGeneration: 0
             properties:
+              available:
+                description: |-
+                  The newest bundle in the extension's channels that is above the installed one and is not rejected. It may be
+                  outside the pin, or more than one upgrade away.
+                properties:
+                  name:
+                    type: string
+                  version:
+                    type: string
+                type: object
+              cause:
+                description: Why the operator's pods do not run.
+                properties:
+                  hint:
+                    description: What to do about it, where that does not follow from the reason alone.
+                    type: string
+                  message:
+                    type: string
+                  reason:
+                    type: string
+                type: object
               conditions:
                 items:
                   description: One aspect of an object's state.
@@ -593,6 +698,31 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              history:
+                description: The latest rollouts, the newest first.
+                items:
+                  description: One rollout of a bundle.
+                  properties:
+                    bundle:
+                      properties:
+                        name:
+                          type: string
+                        version:
+                          type: string
+                      type: object
+                    catalog:
+                      description: The ClusterCatalog that the bundle came from.
+                      type: string
+                    finishedAt:
+                      description: When the rollout ended, whether or not it succeeded.
+                      type: string
+                    outcome:
+                      description: "`RollingOut`, `Installed`, `Superseded`, `RolledBack` or `Abandoned`."
+                      type: string
+                    startedAt:
+                      type: string
+                  type: object
+                type: array
               install:
                 properties:
                   bundle:
@@ -602,6 +732,9 @@ spec:
                       version:
                         type: string
                     type: object
+                  catalog:
+                    description: The ClusterCatalog that the extension follows.
+                    type: string
                   previous:
                     description: The bundle that ran before this one.
                     properties:
@@ -623,6 +756,46 @@ spec:
                       version:
                         type: string
                     type: object
+                type: object
+              observedGeneration:
+                format: int64
+                type: integer
+              observedRetry:
+                type: string
+              rejectedCSVs:
+                description: |-
+                  Bundles that were rolled back for failing. A new value of the annotation `olm.operatorframework.io/retry` lets
+                  them be tried again.
+                items:
+                  type: string
+                type: array
+              trialCSV:
+                description: An upgrade that is rolled back unless it becomes stable.
+                type: string
+              waiting:
+                description: The bundle that would come next, and why its rollout has not begun.
+                properties:
+                  bundle:
+                    properties:
+                      name:
+                        type: string
+                      version:
+                        type: string
+                    type: object
+                  message:
+                    type: string
+                  reason:
+                    type: string
+                  summary:
+                    description: What a bundle that awaits approval changes, new rights first.
+                    items:
+                      properties:
+                        text:
+                          type: string
+                        topic:
+                          type: string
+                      type: object
+                    type: array
                 type: object
             type: object
         required:
@@ -968,6 +1141,17 @@ spec:
             x-kubernetes-preserve-unknown-fields: true
           status:
             properties:
+              cause:
+                description: Why the operator's pods do not run, if that is known.
+                properties:
+                  hint:
+                    description: What to do about it, where that does not follow from the reason alone.
+                    type: string
+                  message:
+                    type: string
+                  reason:
+                    type: string
+                type: object
               certsLastUpdated:
                 type: string
               certsRotateAt:
@@ -1132,6 +1316,8 @@ spec:
                 x-kubernetes-preserve-unknown-fields: true
             type: object
           status:
+            default:
+              observedGeneration: 0
             properties:
               conditions:
                 items:
@@ -1291,6 +1477,8 @@ spec:
                 type: string
             type: object
           status:
+            default:
+              observedGeneration: 0
             properties:
               conditions:
                 items:
@@ -1532,6 +1720,17 @@ spec:
                 items:
                   type: string
                 type: array
+              cause:
+                description: Why the last attempt failed, if a person can mend that.
+                properties:
+                  hint:
+                    description: What to do about it, where that does not follow from the reason alone.
+                    type: string
+                  message:
+                    type: string
+                  reason:
+                    type: string
+                type: object
               conditions:
                 items:
                   description: One aspect of an object's state.
@@ -2512,6 +2711,8 @@ spec:
             - sourceNamespace
             type: object
           status:
+            default:
+              observedGeneration: 0
             properties:
               catalogHealth:
                 items:
@@ -2540,6 +2741,17 @@ spec:
                       type: string
                   type: object
                 type: array
+              cause:
+                description: Why no version can be chosen, while `ResolutionFailed` is true.
+                properties:
+                  hint:
+                    description: What to do about it, where that does not follow from the reason alone.
+                    type: string
+                  message:
+                    type: string
+                  reason:
+                    type: string
+                type: object
               conditions:
                 items:
                   description: One aspect of an object's state.
