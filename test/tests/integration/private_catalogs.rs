@@ -2,7 +2,7 @@
 
 use base64::prelude::*;
 use olm_api::{Json, Key, kind::*};
-use olm_test::{ControlPlane, block_on, eventually};
+use olm_test::{ControlPlane, Registry, block_on, eventually};
 use serde_json::{Value, json};
 
 use crate::support::bundles::versions;
@@ -115,7 +115,7 @@ fn the_pod_of_a_catalog_that_needs_a_login_has_no_service_and_admits_only_the_da
 
     // The daemon has no login, so only a node could pull this.
     cluster.catalog("shielded", &cluster.registry.publish("private/shielded", &[&sample]));
-    wait_for_any(cluster, &POD, "shielded", "olm.catalogSource=catalog");
+    let pod = wait_for_any(cluster, &POD, "shielded", "olm.catalogSource=catalog");
 
     assert!(cluster.get(&SERVICE, "shielded/catalog").is_null());
     let policy = cluster.get(&NETWORK_POLICY, "shielded/catalog-grpc-server");
@@ -123,6 +123,18 @@ fn the_pod_of_a_catalog_that_needs_a_login_has_no_service_and_admits_only_the_da
     let callers = policy.list("/spec/ingress/0/from");
     assert_eq!(callers[0]["podSelector"]["matchLabels"]["app.kubernetes.io/name"], "olm-controller-manager");
     assert_eq!(callers[1..], [json!({"ipBlock": {"cidr": "127.0.0.1/32"}})]);
+
+    // A public image opens the policy, but only once the private pod is gone.
+    let pod = Key::of(&pod).to_string();
+    cluster.patch(&POD, &pod, json!({"metadata": {"finalizers": ["example.com/slow"]}}));
+    let on_node = Registry::start().host.replace("127.0.0.1", "localhost");
+    cluster.catalog("shielded", &format!("{on_node}/public:1"));
+    cluster.wait_condition(&CATALOG_SOURCE, "shielded/catalog", "Reconciling", "only a node can pull");
+    assert_eq!(cluster.get(&NETWORK_POLICY, "shielded/catalog-grpc-server")["spec"], policy["spec"]);
+
+    cluster.patch(&POD, &pod, json!({"metadata": {"finalizers": null}}));
+    let is_open = |policy: &Value| policy.is_object() && policy["spec"]["ingress"][0]["from"].is_null();
+    cluster.wait_until(&NETWORK_POLICY, "shielded/catalog-grpc-server", is_open);
 
     cluster.catalog("shielded", &cluster.registry.publish("shielded", &[&sample]));
     cluster.wait_gone(&NETWORK_POLICY, "shielded/catalog-grpc-server");
