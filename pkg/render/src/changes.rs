@@ -1,6 +1,7 @@
 //! What installing a bundle changes, in words, with new rights first.
 
 mod rights;
+mod risks;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -8,18 +9,26 @@ use std::{
 };
 
 use olm_api::{Csv, Json, builtin::Crd, installplan::Change};
-use olm_catalog::{Content, bundle::crd_versions};
+use olm_catalog::{
+    Content,
+    bundle::{crd_versions, is_crd},
+};
 use serde_json::Value;
 
-pub use self::rights::{describe_rule, rules};
+pub use self::{
+    rights::{Grant, describe_rule, grants, rules},
+    risks::Risk,
+};
 
 pub const CLUSTER_RIGHTS: &str = "Cluster-wide rights";
 pub const RIGHTS: &str = "Rights";
-const CRDS: &str = "CRDs";
-const WEBHOOKS: &str = "Webhooks";
-const IMAGES: &str = "Images";
+pub const CRDS: &str = "CRDs";
+pub const WEBHOOKS: &str = "Webhooks";
+pub const OBJECTS: &str = "Objects";
+pub const IMAGES: &str = "Images";
+pub const RELATED_IMAGES: &str = "Related images";
 /// The topics, in the order in which they are shown.
-const TOPICS: [&str; 5] = [CLUSTER_RIGHTS, RIGHTS, CRDS, WEBHOOKS, IMAGES];
+pub const TOPICS: [&str; 7] = [CLUSTER_RIGHTS, RIGHTS, CRDS, WEBHOOKS, OBJECTS, IMAGES, RELATED_IMAGES];
 
 /// A summary is stored in a plan, so the number and the length of its lines are limited.
 const MAX_LINES: usize = 200;
@@ -39,18 +48,14 @@ pub fn of_bundle(
     is_global: bool,
     live_crd: impl Fn(&str) -> Option<Arc<Crd>>,
 ) -> Vec<Change> {
-    let mut changes = rights::gained(&new.csv, old, is_global);
+    let mut changes = Vec::new();
 
-    for manifest in &new.objects {
-        match manifest.text("/kind") {
-            "CustomResourceDefinition" => {
-                let live = live_crd(manifest.text("/metadata/name"));
-                changes.push(change(CRDS, describe_crd(manifest, live.as_deref())));
-            }
-            "ClusterRoleBinding" => changes.push(change(CLUSTER_RIGHTS, rights::describe_binding(manifest, new))),
-            "RoleBinding" => changes.push(change(RIGHTS, rights::describe_binding(manifest, new))),
-            _ => {}
-        }
+    for grant in grants(new, old, is_global) {
+        changes.push(change(grant.topic(), grant.text));
+    }
+    for crd in new.objects.iter().filter(|object| is_crd(object)) {
+        let live = live_crd(crd.text("/metadata/name"));
+        changes.push(change(CRDS, describe_crd(crd, live.as_deref())));
     }
 
     changes.extend(added_webhooks(&new.csv, old));
@@ -80,7 +85,7 @@ fn describe_crd(new: &Value, live: Option<&Crd>) -> String {
 }
 
 /// A version is served unless its entry says otherwise. A v1beta1 CRD may have a version without an entry.
-fn served_versions(crd: &Value) -> Vec<&str> {
+pub fn served_versions(crd: &Value) -> Vec<&str> {
     let entries = crd.list("/spec/versions");
     let is_turned_off =
         |version: &str| entries.iter().any(|entry| entry["name"] == version && entry["served"] == false);
@@ -88,7 +93,7 @@ fn served_versions(crd: &Value) -> Vec<&str> {
     crd_versions(crd).into_iter().filter(|version| !is_turned_off(version)).collect()
 }
 
-fn added_webhooks(new: &Csv, old: Option<&Csv>) -> Vec<Change> {
+pub fn added_webhooks(new: &Csv, old: Option<&Csv>) -> Vec<Change> {
     let old_webhooks = old.map(|old| old.spec.webhookdefinitions.as_slice()).unwrap_or_default();
     let mut changes = Vec::new();
 
@@ -100,7 +105,7 @@ fn added_webhooks(new: &Csv, old: Option<&Csv>) -> Vec<Change> {
     changes
 }
 
-fn changed_images(new: &Csv, old: Option<&Csv>) -> Vec<Change> {
+pub fn changed_images(new: &Csv, old: Option<&Csv>) -> Vec<Change> {
     let old_images = old.map(images).unwrap_or_default();
     let mut changes = Vec::new();
 
@@ -115,7 +120,7 @@ fn changed_images(new: &Csv, old: Option<&Csv>) -> Vec<Change> {
 }
 
 /// A CSV's images, keyed by `deployment/container`.
-fn images(csv: &Csv) -> BTreeMap<String, &str> {
+pub fn images(csv: &Csv) -> BTreeMap<String, &str> {
     let mut images = BTreeMap::new();
 
     for deployment in &csv.spec.install.spec.deployments {
@@ -150,7 +155,7 @@ pub fn summary(changes: Vec<Change>) -> Vec<Change> {
     }
 
     if left_out > 0 {
-        lines.push(change("More", format!("{left_out} further changes are not listed")));
+        lines.push(change("More", format!("further changes that are not listed: {left_out}")));
     }
     lines
 }
@@ -180,6 +185,6 @@ mod tests {
         let lines = summary(changes);
 
         assert_eq!(lines[0].text, "x".repeat(1000) + "…");
-        assert_eq!(lines[MAX_LINES].text, "1 further changes are not listed");
+        assert_eq!(lines[MAX_LINES].text, "further changes that are not listed: 1");
     }
 }

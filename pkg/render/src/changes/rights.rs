@@ -1,10 +1,26 @@
 //! The rights that a bundle asks for, in words.
 
-use olm_api::{Csv, Json, installplan::Change, json, rbac::Rule};
+use std::collections::BTreeSet;
+
+use olm_api::{Csv, Json, json, rbac::Rule};
 use olm_catalog::Content;
 use serde_json::Value;
 
-use super::{CLUSTER_RIGHTS, RIGHTS, change};
+use super::{CLUSTER_RIGHTS, RIGHTS, Risk};
+
+/// A rule of a CSV, or a binding that its bundle ships.
+#[derive(Debug, PartialEq)]
+pub struct Grant {
+    pub is_cluster_wide: bool,
+    pub text: String,
+    pub risks: BTreeSet<Risk>,
+}
+
+impl Grant {
+    pub fn topic(&self) -> &'static str {
+        if self.is_cluster_wide { CLUSTER_RIGHTS } else { RIGHTS }
+    }
+}
 
 /// A rule as a phrase, such as `get, list on pods (core) named web`.
 pub fn describe_rule(rule: &Rule) -> String {
@@ -42,8 +58,21 @@ pub fn rules(csv: &Csv, is_global: bool) -> Vec<(bool, &Rule)> {
     rules
 }
 
+/// The rights that a bundle gains over the CSV that it replaces, followed by the bindings that it ships.
+pub fn grants(new: &Content, old: Option<&Csv>, is_global: bool) -> Vec<Grant> {
+    let mut grants = gained(&new.csv, old, is_global);
+
+    let is_binding = |object: &&Value| matches!(object.text("/kind"), "ClusterRoleBinding" | "RoleBinding");
+    grants.extend(new.objects.iter().filter(is_binding).map(|binding| of_binding(binding, new)));
+    grants
+}
+
+fn own_groups(csv: &Csv) -> BTreeSet<String> {
+    csv.spec.provided().into_iter().map(|api| api.group).collect()
+}
+
 /// The rules of a new CSV that those of the old one do not cover.
-pub(super) fn gained(new: &Csv, old: Option<&Csv>, is_global: bool) -> Vec<Change> {
+fn gained(new: &Csv, old: Option<&Csv>, is_global: bool) -> Vec<Grant> {
     // A cluster-wide rule also covers a namespaced one, but not the other way round.
     let mut held_everywhere = Vec::new();
     let mut held_in_namespace = Vec::new();
@@ -54,32 +83,40 @@ pub(super) fn gained(new: &Csv, old: Option<&Csv>, is_global: bool) -> Vec<Chang
         }
     }
 
-    let mut changes = Vec::new();
+    let own_groups = own_groups(new);
+    let mut grants = Vec::new();
     for (is_cluster_wide, rule) in rules(new, is_global) {
-        if is_cluster_wide && !rule.is_granted_by(&held_everywhere) {
-            changes.push(change(CLUSTER_RIGHTS, describe_rule(rule)));
-        }
-        if !is_cluster_wide && !rule.is_granted_by(&held_in_namespace) {
-            changes.push(change(RIGHTS, describe_rule(rule)));
+        let held = if is_cluster_wide { &held_everywhere } else { &held_in_namespace };
+
+        if !rule.is_granted_by(held) {
+            grants.push(Grant { is_cluster_wide, text: describe_rule(rule), risks: Risk::of_rule(rule, &own_groups) });
         }
     }
-    changes
+    grants
 }
 
 /// A binding that a bundle ships, with the rules of its role if the bundle ships that too.
-pub(super) fn describe_binding(binding: &Value, bundle: &Content) -> String {
+fn of_binding(binding: &Value, bundle: &Content) -> Grant {
     let role_ref = &binding["roleRef"];
+    let role_name = role_ref.text("/name");
     let subjects: Vec<&str> = binding.list("/subjects").iter().map(|subject| subject.text("/name")).collect();
-    let mut text = format!("binds {} {} to {}", role_ref.text("/kind"), role_ref.text("/name"), subjects.join(", "));
 
-    let is_the_role =
-        |object: &&Value| object["kind"] == role_ref["kind"] && object["metadata"]["name"] == role_ref["name"];
+    let mut grant = Grant {
+        is_cluster_wide: binding["kind"] == "ClusterRoleBinding",
+        text: format!("binds {} {role_name} to {}", role_ref.text("/kind"), subjects.join(", ")),
+        risks: if role_ref["kind"] == "ClusterRole" { Risk::of_stock_role(role_name) } else { BTreeSet::new() },
+    };
+
+    let is_the_role = |object: &&Value| object["kind"] == role_ref["kind"] && object["metadata"]["name"] == role_name;
     if let Some(role) = bundle.objects.iter().find(is_the_role) {
+        let own_groups = own_groups(&bundle.csv);
+
         for rule in json::decode::<Vec<Rule>>(&role["rules"]).unwrap_or_default() {
-            text.push_str(&format!("; {}", describe_rule(&rule)));
+            grant.text.push_str(&format!("; {}", describe_rule(&rule)));
+            grant.risks.extend(Risk::of_rule(&rule, &own_groups));
         }
     }
-    text
+    grant
 }
 
 #[cfg(test)]
@@ -108,7 +145,7 @@ mod tests {
 
         assert_eq!(
             gained(&cluster_wide, Some(&namespaced), false),
-            [change(CLUSTER_RIGHTS, "get on pods (core)".into())]
+            [Grant { is_cluster_wide: true, text: "get on pods (core)".into(), risks: BTreeSet::new() }]
         );
         assert_eq!(gained(&namespaced, Some(&cluster_wide), false), []);
     }
