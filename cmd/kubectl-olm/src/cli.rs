@@ -10,7 +10,7 @@ pub use usage::{command, parse};
 
 use crate::{
     bundle, catalog, change, console, dev, images, install, migrate, query, scaffold, set, takeover, ui, uninstall,
-    version,
+    upgrade, version,
 };
 
 pub const VERSION: &str = match option_env!("OLM_GIT_VERSION") {
@@ -141,7 +141,7 @@ pub enum Command {
     /// Install a package, a bundle's folder or a bundle's image
     Install(install::Install),
     /// Approve waiting upgrades, or move to another version or channel
-    Upgrade(change::Upgrade),
+    Upgrade(upgrade::Upgrade),
     /// Show what a waiting install or upgrade changes, and approve it
     Approve(change::Approve),
     /// Go back to the version before the last upgrade

@@ -3,11 +3,12 @@
 use std::path::Path;
 
 use anyhow::{Context as _, Result, bail, ensure};
-use olm_api::{Key, subscription::OnFailure};
+use olm_api::subscription::OnFailure;
 use olm_catalog::bundle::Directory;
 use olm_client::{
-    Session,
+    OlmApi, Session,
     install::{Order, Transaction},
+    packages::Listed,
     progress::{Approvals, Goal},
 };
 use olm_registry::{Credentials, Reference};
@@ -15,7 +16,7 @@ use olm_registry::{Credentials, Reference};
 use crate::{
     cli::{Global, given},
     images::Registries,
-    progress, query, ui,
+    preview, progress, query, ui,
 };
 
 #[derive(clap::Args)]
@@ -40,9 +41,8 @@ pub struct Install {
     /// Check each upgrade first, and retry or roll back one that fails
     #[arg(long, value_parser = ["Retry", "Rollback"])]
     on_failure: Option<String>,
-    /// Show the transaction and write nothing, as any --output does too
-    #[arg(long)]
-    dry_run: bool,
+    #[command(flatten)]
+    dry_run: ui::DryRun,
 }
 
 /// What the argument of `install` names.
@@ -88,41 +88,63 @@ impl Install {
 
 pub async fn run(global: &Global, args: Install) -> Result<()> {
     let session = global.session().await?;
-    let transaction = plan(global, &session, &args).await?;
-    let key = Key::new(&transaction.namespace, &transaction.name);
-
-    for why in &transaction.partial {
-        ui::warn(format!("partial: {why}"));
+    if ui::wants_data(global) {
+        return print_manifests(global, &session, &args).await;
     }
-    for warning in &transaction.warnings {
+
+    let transaction = plan(global, &session, &args).await?;
+    let key = transaction.key();
+    let only_shows = args.dry_run.only_shows(global);
+
+    if transaction.resumes {
+        ui::note(ui::line(format!("{key} is there already.")));
+    } else {
+        if !only_shows {
+            transaction.check_rights()?;
+        }
+
+        let summary = preview::describe(global, &heading(&transaction), &transaction.preview, &transaction.manifests);
+        let data = ui::Data::Manifests(transaction.manifests.clone());
+
+        if ui::propose(global, args.dry_run, ui::Proposal { summary, question: "Install?", data }).await?
+            == ui::Decision::GoAhead
+        {
+            ui::leaves("Some of the objects listed above were created; the same command creates the rest.");
+            session.commit(&transaction).await?;
+        }
+    }
+    if only_shows {
+        return Ok(());
+    }
+
+    let approvals = Approvals::Of(transaction.preview.csvs());
+    progress::follow_through(global, &session, transaction.api, &key, approvals, Goal::AnyVersion).await
+}
+
+async fn print_manifests(global: &Global, session: &Session, args: &Install) -> Result<()> {
+    // Such a plan has its steps in its status, which `kubectl apply` does not write.
+    ensure!(
+        matches!(Source::of(&args.target), Source::Package),
+        "a bundle's InstallPlan cannot be applied from a file; put the bundle in a catalog to install it from Git"
+    );
+
+    let listed = choose(global, session, args).await?;
+    let declaration = session.declare_install(&listed, &args.order(global)).await?;
+
+    for warning in &declaration.warnings {
         ui::warn(ui::line(warning));
     }
-    if transaction.resumes {
-        ui::note(format!("{key} is there already."));
-    }
+    ui::manifests(global, &declaration.manifests)
+}
 
-    if global.output.is_some() {
-        // Such a plan has its steps in its status, which `kubectl apply` does not write.
-        ensure!(
-            transaction.manifests.iter().all(|object| object["status"].is_null()),
-            "a bundle's InstallPlan cannot be applied from a file; put the bundle in a catalog to install it from Git"
-        );
-        return ui::manifests(global, &transaction.manifests);
-    }
-    if args.dry_run {
-        return if transaction.resumes { Ok(()) } else { ui::say(describe(&transaction)) };
-    }
+async fn choose(global: &Global, session: &Session, args: &Install) -> Result<Listed> {
+    let listed = query::choose(global, session, &args.target, given(&args.catalog)).await?;
 
-    if !transaction.resumes {
-        ui::note(describe(&transaction));
-        ui::confirm(global, "Install?").await?;
-
-        ui::leaves("Some of the objects listed above were created; the same command creates the rest.");
-        session.commit(&transaction).await?;
+    let notice = listed.tile().deprecated;
+    if !notice.is_empty() {
+        ui::warn(format!("deprecated: {}", ui::line(notice)));
     }
-
-    let shown_csvs = transaction.packages.iter().map(|planned| planned.csv.as_str()).collect();
-    progress::follow(global, &session, &key, Approvals::Of(shown_csvs), Goal::AnyVersion).await
+    Ok(listed)
 }
 
 async fn plan(global: &Global, session: &Session, args: &Install) -> Result<Transaction> {
@@ -130,17 +152,12 @@ async fn plan(global: &Global, session: &Session, args: &Install) -> Result<Tran
     let target = args.target.as_str();
 
     match Source::of(target) {
-        Source::Package => {
-            let listed = query::choose(global, session, target, given(&args.catalog)).await?;
-
-            let notice = listed.tile().deprecated;
-            if !notice.is_empty() {
-                ui::warn(format!("deprecated: {}", ui::line(notice)));
-            }
-            session.plan_install(&listed, &order).await
-        }
+        Source::Package => session.plan_install(&choose(global, session, args).await?, &order).await,
         _ if args.has_flags_for_catalogs() => {
             bail!("a bundle has no catalog, so of the flags only --watch applies to it")
+        }
+        _ if global.api() == Some(OlmApi::V1) => {
+            bail!("a ClusterExtension installs only from a ClusterCatalog; leave out --api, or put the bundle in one")
         }
         Source::Folder => {
             let bundle = Directory::read(target.as_ref()).with_context(|| format!("{target} is no bundle"))?;
@@ -158,21 +175,9 @@ async fn plan(global: &Global, session: &Session, args: &Install) -> Result<Tran
     }
 }
 
-fn describe(transaction: &Transaction) -> String {
+fn heading(transaction: &Transaction) -> String {
     let Transaction { namespace, watch, .. } = transaction;
-    let watching = if watch.is_empty() { "all namespaces".into() } else { watch.join(", ") };
+    let watching = if watch.is_empty() { "all namespaces".into() } else { ui::list(watch) };
 
-    let rows = transaction.packages.iter().map(|planned| {
-        let remark = if planned.dependency { "(dependency)" } else { "" };
-        [&planned.package, &planned.version, &planned.channel, &planned.catalog, remark].map(String::from).to_vec()
-    });
-
-    let mut text = format!("Installing into namespace {namespace}, watching {watching}:\n");
-    for row in ui::columns(rows).lines() {
-        text += &format!("  {row}\n");
-    }
-    text += &ui::creations(&transaction.manifests);
-    text += &ui::changes(&transaction.changes);
-
-    text.trim_end().into()
+    format!("Installing into namespace {namespace}, watching {watching}")
 }

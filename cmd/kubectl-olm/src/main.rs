@@ -11,6 +11,7 @@ mod explain;
 mod images;
 mod install;
 mod migrate;
+mod preview;
 mod progress;
 mod query;
 mod scaffold;
@@ -18,6 +19,7 @@ mod set;
 mod takeover;
 mod ui;
 mod uninstall;
+mod upgrade;
 mod version;
 
 use std::process::ExitCode;
@@ -64,7 +66,7 @@ async fn run(Cli { global, command }: Cli) -> Result<()> {
         Command::Why { package } => query::why(global, &package).await,
         Command::Status => query::status(global).await,
         Command::Install(args) => install::run(global, args).await,
-        Command::Upgrade(args) => change::upgrade(global, args).await,
+        Command::Upgrade(args) => upgrade::run(global, args).await,
         Command::Approve(args) => change::approve(global, args).await,
         Command::Rollback(args) => change::roll_back(global, args).await,
         Command::Set(args) => set::run(global, args).await,

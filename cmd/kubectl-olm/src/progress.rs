@@ -1,26 +1,44 @@
 //! Follows an install or an upgrade until it ends. [`olm_client::progress`] decides when that is.
 
+mod lines;
+
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use olm_api::{InstallPlan, Key, field, kind};
+use lines::{FRAME, Lines};
+use olm_api::{InstallPlan, Key, kind};
 use olm_client::{
-    Failure, Session,
+    Failure, OlmApi, Session,
     installed::{Installed, Pending},
-    progress::{Approvals, Goal, Progress, Response, Verdict},
+    preview::Preview,
+    progress::{Approvals, Goal, Progress, Response, Rollout, Verdict},
+    upgrade::Target,
 };
+use serde::Serialize;
 
-use crate::{cli::Global, explain, ui};
+use crate::{cli::Global, explain, preview, ui};
 
-const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
-/// Shows what a plan changes, asks, and approves it.
-pub async fn review(global: &Global, session: &Session, install: &Installed, pending: &Pending) -> Result<()> {
-    propose_approval(global, session, install, pending, ui::DryRun::default()).await.map(drop)
+/// What awaits approval, as `-o json` prints it.
+#[derive(Serialize)]
+pub struct Approval<'a> {
+    namespace: &'a str,
+    name: &'a str,
+    plan: &'a str,
+    #[serde(flatten)]
+    preview: Preview,
 }
 
-/// As [`review`], unless the user only wants to see the plan.
+impl<'a> Approval<'a> {
+    pub async fn of(session: &Session, install: &'a Installed, pending: &'a Pending) -> Result<Self> {
+        let preview = session.plan_upgrade(install, &Target::default()).await?;
+
+        Ok(Self { namespace: &install.namespace, name: &install.name, plan: &pending.plan, preview })
+    }
+}
+
+/// Shows what awaits approval, asks, and approves it, unless the user only wants to see it.
 pub async fn propose_approval(
     global: &Global,
     session: &Session,
@@ -28,23 +46,27 @@ pub async fn propose_approval(
     pending: &Pending,
     dry_run: ui::DryRun,
 ) -> Result<ui::Decision> {
-    let plan = Key::new(&install.namespace, &pending.plan);
-    let review = session.review(install, pending).await?;
-    if let Some(why) = review.partial {
-        ui::warn(format!("partial: {why}"));
-    }
+    let approval = Approval::of(session, install, pending).await?;
 
-    let summary = ui::section(&format!("InstallPlan {plan} installs"), &pending.csvs) + &ui::changes(&review.changes);
-    let proposal = ui::Proposal { summary, question: "Approve?", data: ui::Data::report(pending) };
+    let verb = if install.csv.is_some() { "Upgrading" } else { "Installing" };
+    let operators = ui::count(approval.preview.packages.len(), "operator");
+    let heading = if install.namespace.is_empty() {
+        format!("{verb} {operators}")
+    } else {
+        format!("{verb} {operators} in namespace {}", install.namespace)
+    };
+
+    let summary = preview::describe(global, &heading, &approval.preview, &[]);
+    let proposal = ui::Proposal { summary, question: "Approve?", data: ui::Data::report(&approval) };
 
     let decision = ui::propose(global, dry_run, proposal).await?;
     if decision == ui::Decision::GoAhead {
-        session.approve(&plan, &pending.fingerprint).await?;
+        session.approve_shown(install.api, &install.key(), &pending.fingerprint).await?;
     }
     Ok(decision)
 }
 
-/// `key` names a Subscription, a ClusterExtension or a CSV.
+/// Follows an install that exists. `key` names a Subscription, a ClusterExtension or a CSV.
 pub async fn follow(
     global: &Global,
     session: &Session,
@@ -52,66 +74,84 @@ pub async fn follow(
     approvals: Approvals<'_>,
     goal: Goal<'_>,
 ) -> Result<()> {
+    let api = session.installed_or_planned(key).await?.api;
+
+    follow_through(global, session, api, key, approvals, goal).await
+}
+
+/// As [`follow`], for an install that the daemon may not have seen yet.
+pub async fn follow_through(
+    global: &Global,
+    session: &Session,
+    api: OlmApi,
+    key: &Key,
+    approvals: Approvals<'_>,
+    goal: Goal<'_>,
+) -> Result<()> {
     let Key { namespace, name } = key;
-    ui::leaves(format!(
-        "The cluster carries on with {key}; `kubectl olm why {name} -n {namespace}` shows how it is going."
-    ));
+    let scope = if api == OlmApi::V0 { format!(" -n {namespace}") } else { String::new() };
+    ui::leaves(format!("The cluster carries on with {key}; `kubectl olm why {name}{scope}` shows how it is going."));
     if session.timeout.is_zero() {
         return Ok(());
     }
 
     let started = Instant::now();
     let mut progress = Progress::new(goal, session.timeout);
-    let mut last_line = String::new();
+    let mut lines = Lines::new();
 
     loop {
-        let install = session.installed_or_planned(key).await?;
-        let response = respond(global, session, &install, &approvals).await?;
+        let rollout = session.rollout(api, key).await?;
+        let install = &rollout.operator;
+
+        let response = install.pending.as_ref().map_or(Response::Leave, |pending| approvals.response(install, pending));
+        if response == Response::Ask {
+            lines.release();
+        }
+        respond(global, session, install, response).await?;
 
         if let Approvals::Given(plan) = approvals
-            && !goal.has_begun(&install)
+            && api == OlmApi::V0
+            && !goal.has_begun(install)
         {
-            check_not_withdrawn(session, key, &install, plan).await?;
+            check_not_withdrawn(session, key, install, plan).await?;
         }
 
-        let line = progress_line(&install);
-        if !install.is_ready() && line != last_line {
-            ui::note(format!("  {line}"));
-            last_line = line;
+        // Until the daemon has taken up the request or the approval, the status is about what came before.
+        let verdict = progress.verdict(&rollout, response, started.elapsed());
+        let is_current = response == Response::Leave && (!rollout.ready || verdict == Verdict::Done);
+
+        let pause = Instant::now() + (started.elapsed() / 10).clamp(FRAME, LONGEST_PAUSE);
+        loop {
+            if is_current {
+                lines.show(&rollout, started.elapsed());
+            }
+            if verdict != Verdict::KeepWaiting || Instant::now() >= pause {
+                break;
+            }
+            tokio::time::sleep(FRAME).await;
         }
 
-        match progress.verdict(&install, response, started.elapsed()) {
+        match verdict {
             Verdict::Done => {
-                report_done(&install);
+                report_done(&rollout);
                 return Ok(());
             }
-            Verdict::GiveUp => bail!(Failure::NotReady(format!("{}\n{}", explain::in_full(&install), ui::state()))),
-            Verdict::KeepWaiting => {
-                tokio::time::sleep((started.elapsed() / 10).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
-            }
+            Verdict::GiveUp => bail!(Failure::NotReady(format!("{}\n{}", explain_failure(&rollout), ui::state()))),
+            Verdict::KeepWaiting => {}
         }
     }
 }
 
-/// Deals with the install's plan, if it awaits approval.
-async fn respond(
-    global: &Global,
-    session: &Session,
-    install: &Installed,
-    approvals: &Approvals<'_>,
-) -> Result<Response> {
-    let Some(pending) = &install.pending else { return Ok(Response::Leave) };
-    let response = approvals.response(install, pending);
+/// Deals with what awaits approval.
+async fn respond(global: &Global, session: &Session, install: &Installed, response: Response) -> Result<()> {
+    let Some(pending) = &install.pending else { return Ok(()) };
 
     match response {
-        Response::Approve => {
-            // If the plan has just been withdrawn, the next round sees its successor.
-            session.approve_if_unchanged(&Key::new(&install.namespace, &pending.plan), &pending.fingerprint).await?;
-        }
-        Response::Ask => review(global, session, install, pending).await?,
-        Response::Leave => {}
+        // If it has just been withdrawn, the next round sees its successor.
+        Response::Approve => session.approve_pending(install, pending).await.map(drop),
+        Response::Ask => propose_approval(global, session, install, pending, ui::DryRun::default()).await.map(drop),
+        Response::Leave => Ok(()),
     }
-    Ok(response)
 }
 
 async fn check_not_withdrawn(session: &Session, key: &Key, install: &Installed, plan: &str) -> Result<()> {
@@ -124,25 +164,26 @@ async fn check_not_withdrawn(session: &Session, key: &Key, install: &Installed, 
     bail!(Failure::Undecided(format!("InstallPlan {plan} was withdrawn before it could start\n{explanation}")))
 }
 
-fn progress_line(install: &Installed) -> String {
-    let name = install.csv.as_ref().unwrap_or(&install.package);
-    let phase = field::text(&install.phase);
+/// Explains the dependencies that do not run, and the operator too unless it is ready.
+fn explain_failure(rollout: &Rollout) -> String {
+    let operator = &rollout.operator;
+    let mut parts = Vec::new();
 
-    match &install.cause {
-        Some(cause) if !repeats_the_phase(cause) => ui::line(format!("{name} {phase}: {cause}")),
-        _ => ui::line(format!("{name} {phase}")),
+    if !operator.is_ready() || rollout.ready {
+        parts.push(explain::in_full(operator));
     }
+    for dependency in rollout.lagging() {
+        parts.push(format!("{}'s dependency {}", ui::line(&operator.package), explain::in_full(dependency)));
+    }
+    parts.join("\n")
 }
 
-/// A status says "installing ..." while all goes well. That would add nothing to the phase, so it is not printed.
-fn repeats_the_phase(cause: &str) -> bool {
-    cause.starts_with("installing")
-}
-
-fn report_done(install: &Installed) {
+fn report_done(rollout: &Rollout) {
+    let install = &rollout.operator;
     ui::done(explain::headline(install));
 
     if let Some(pending) = &install.pending {
-        ui::note(ui::line(format!("{} awaits approval.", pending.csvs.join(", "))));
+        let verb = if pending.csvs.len() == 1 { "awaits" } else { "await" };
+        ui::note(ui::line(format!("{} {verb} approval.", ui::list(&pending.csvs))));
     }
 }

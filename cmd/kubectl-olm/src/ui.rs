@@ -1,9 +1,10 @@
 //! The terminal. Data goes to stdout and all else to stderr, and no control character of a catalog's goes to either.
 //!
 //! `layout` arranges text, `encoding` writes JSON and YAML, `wrapping` fits prose to the terminal, `questions`
-//! asks, `proposal` shows a change before it is made, and `interruption` remembers what a command would leave behind if
-//! it stopped now.
+//! asks, `proposal` shows a change before it is made, `board` keeps live lines, and `interruption` remembers what a
+//! command would leave behind if it stopped now.
 
+mod board;
 mod encoding;
 mod interruption;
 mod layout;
@@ -17,9 +18,10 @@ use std::{
 };
 
 use anyhow::Result;
+pub use board::{Board, Row};
 pub use encoding::{Encoding, encode, manifests, structured};
 pub use interruption::{leaves, state, with_state};
-pub use layout::{Column, changes, columns, creations, section, table};
+pub use layout::{Column, columns, creations, section, table};
 pub use olm_client::words::{count, list};
 pub use proposal::{Data, Decision, DryRun, Proposal, is_wide, propose, wants_data};
 pub use questions::{agrees, ask, confirm};
@@ -27,11 +29,15 @@ pub use wrapping::wrap;
 
 /// The ANSI codes of the colours.
 #[derive(Clone, Copy)]
-enum Colour {
+pub enum Colour {
     Red = 31,
     Green = 32,
     Yellow = 33,
+    Cyan = 36,
 }
+
+/// Begins an item of a list that deserves a second look. A terminal shows it in colour.
+pub const MARK: char = '!';
 
 /// Whether a terminal would act on a character: it is a control, or it reorders text.
 fn is_unsafe(character: char) -> bool {
@@ -65,12 +71,14 @@ pub fn say(text: impl Display) -> Result<()> {
 
 /// Writes sentences to stdout, wrapped to its terminal.
 pub fn prose(text: impl Display) -> Result<()> {
-    say(wrap(clean(text)))
+    let text = wrap(paint_marked(&clean(text), std::io::stdout()));
+
+    raw(format!("{text}\n").as_bytes())
 }
 
 /// Writes sentences to stderr, wrapped to its terminal.
 pub fn note(text: impl Display) {
-    write_wrapped(&clean(text));
+    write_wrapped(&paint_marked(&clean(text), std::io::stderr()));
 }
 
 /// If writing to stderr fails, there is nowhere left to say so.
@@ -92,13 +100,24 @@ pub fn error(text: impl Display) {
 }
 
 fn labelled(colour: Colour, label: &str, text: impl Display) {
-    let label = if wants_colour() { format!("\x1b[1;{}m{label}\x1b[0m", colour as u8) } else { label.into() };
-    write_wrapped(&format!("{label}: {}", clean(text)));
+    write_wrapped(&format!("{}: {}", paint(colour, label, std::io::stderr()), clean(text)));
 }
 
-fn wants_colour() -> bool {
-    let variable = |name| std::env::var(name).unwrap_or_default();
-    std::io::stderr().is_terminal() && variable("NO_COLOR").is_empty() && variable("TERM") != "dumb"
+/// Colours text, if the stream that it is for shows colours.
+fn paint(colour: Colour, text: impl Display, stream: impl IsTerminal) -> String {
+    let wants_colour = is_capable_terminal(&stream) && std::env::var("NO_COLOR").unwrap_or_default().is_empty();
+
+    if wants_colour { format!("\x1b[1;{}m{text}\x1b[0m", colour as u8) } else { text.to_string() }
+}
+
+fn paint_marked(text: &str, stream: impl IsTerminal) -> String {
+    let painted = paint(Colour::Yellow, MARK, stream);
+
+    text.replace(&format!("\n  {MARK} "), &format!("\n  {painted} "))
+}
+
+fn is_capable_terminal(stream: &impl IsTerminal) -> bool {
+    stream.is_terminal() && std::env::var("TERM").unwrap_or_default() != "dumb"
 }
 
 #[cfg(test)]

@@ -1,20 +1,22 @@
 //! Installs a bundle that is in no catalog, by writing its InstallPlan.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use olm_api::{
     Csv, Key, ObjectRef, Subscription,
     installplan::{self, Approval, BundleLookup, NO_CATALOG},
     json, kind,
 };
 use olm_catalog::{bundle::Directory, property};
-use olm_render::{changes, hash, steps};
+use olm_policy::providers;
+use olm_render::{hash, steps};
+use olm_resolver::Outsider;
 use serde_json::{Value, json};
 
 use crate::{
-    Session,
-    install::{Order, Planned, Transaction, default_namespace},
+    OlmApi, Session,
+    install::{Order, Transaction, default_namespace},
     manifest,
-    obstacles::Arrival,
+    preview::{Action, Arrival, Checks, Fetched, Planned, Preview, Refused, Route, refusing},
 };
 
 /// The most bytes of steps in a plan. etcd takes 1.5 MiB, and the daemon adds to it.
@@ -25,50 +27,71 @@ const SUGGESTED_NAMESPACE: &str = "operatorframework.io/suggested-namespace";
 impl Session {
     /// Writes nothing. `image` is where the bundle came from, by digest, if it came from a registry.
     pub async fn plan_bundle(&self, bundle: &Directory, image: Option<&str>, order: &Order) -> Result<Transaction> {
+        let outcome = self.plan_without_catalog(bundle, image, order).await;
+
+        let transaction = outcome.map_err(|error| refusing(Action::Install, &bundle.package, error))?;
+        self.with_rights_checked(transaction).await
+    }
+
+    async fn plan_without_catalog(
+        &self,
+        bundle: &Directory,
+        image: Option<&str>,
+        order: &Order,
+    ) -> Result<Transaction> {
         let Directory { content, package, properties, .. } = bundle;
         let name = content.name();
-        let namespace = match &order.namespace {
-            Some(namespace) => namespace.clone(),
-            None => default_namespace(package, content.csv.metadata.annotation(SUGGESTED_NAMESPACE)),
-        };
+        let suggested = default_namespace(package, content.csv.metadata.annotation(SUGGESTED_NAMESPACE));
+        let namespace = self.namespace_for(order, suggested).await?;
 
         let csvs = self.csvs(&namespace).await?;
         if csvs.iter().any(|csv| csv.metadata.name == name) {
-            return Ok(Transaction::resuming(namespace, name));
+            return Ok(Transaction::resuming(OlmApi::V0, Key::new(&namespace, name)));
         }
 
         let subscriptions: Vec<Subscription> = self.list(&kind::SUBSCRIPTION, &namespace, "").await?;
-        ensure!(
-            subscriptions.iter().all(|subscription| subscription.spec.name != *package),
-            "a Subscription installs {package} in {namespace}; uninstall it first"
-        );
+        if subscriptions.iter().any(|subscription| subscription.spec.name == *package) {
+            bail!(Refused::new(format!("a Subscription installs {package} in {namespace}"), "uninstall it first"));
+        }
 
-        let replaced = newest_of_package(&csvs, package);
+        let view = self.view(&namespace).await?;
+        view.check_only_copy(package, &namespace)?;
+
+        let placement = self.plan_placement(&namespace, order.watch.as_deref(), &content.csv.spec).await?;
+        let replaced = view.newest_of_package(package, &namespace).cloned();
+        let planned = Planned {
+            package: package.clone(),
+            csv: name.into(),
+            version: content.version(),
+            replaces: replaced.as_ref().map(|csv| csv.metadata.name.clone()),
+            from: replaced.as_ref().and_then(|csv| csv.spec.version.clone()),
+            ..Planned::default()
+        };
         let arrival = Arrival {
             package: package.clone(),
             content: content.clone(),
             properties: property::annotation(properties),
-            replaces: replaced.map(|csv| csv.metadata.name.clone()),
+            replaced,
+            related_images: Vec::new(),
+            route: Route::Plan(placement.group),
         };
 
-        let mut transaction = self.plan_placement(&namespace, order.watch.as_deref(), &content.csv.spec).await?;
-        let group = transaction.group();
-        let is_global = group.is_global();
+        let mut manifests = placement.manifests;
+        manifests.push(plan_manifest(&arrival, &namespace, image)?);
 
-        transaction.name = name.into();
-        transaction.warnings = self.check_install(group, std::slice::from_ref(&arrival)).await?;
-        transaction.manifests.push(plan_manifest(&arrival, &namespace, image)?);
-        transaction.partial = unmet_dependencies(bundle, &csvs);
-        transaction.changes = changes::arrange(self.changes(content, replaced, is_global).await);
-        transaction.packages.push(Planned {
-            package: package.clone(),
-            csv: name.into(),
-            version: content.version(),
-            channel: String::new(),
-            catalog: String::new(),
-            dependency: false,
-        });
-        Ok(transaction)
+        let warnings = unmet_dependencies(bundle, &csvs, &providers::serving(&view.census, &namespace));
+        let mut preview = Preview { packages: vec![planned], warnings, ..Preview::default() };
+        let fetched = Fetched { arrivals: vec![arrival], ..Fetched::default() };
+        self.examine(&mut preview, &view, &fetched, Checks::Enforced).await?;
+
+        Ok(Transaction {
+            namespace,
+            name: name.into(),
+            watch: placement.watch,
+            manifests,
+            preview,
+            ..Transaction::default()
+        })
     }
 
     /// Creates an InstallPlan with its status, which holds the steps.
@@ -82,21 +105,15 @@ impl Session {
     }
 }
 
-fn newest_of_package<'a>(csvs: &'a [Csv], package: &str) -> Option<&'a Csv> {
-    csvs.iter().find(|csv| {
-        let is_replaced = csvs.iter().any(|other| other.replaces(csv));
-        !is_replaced && olm_resolver::Installed::of(csv, None).package == package
-    })
-}
-
-fn unmet_dependencies(bundle: &Directory, csvs: &[Csv]) -> Vec<String> {
+fn unmet_dependencies(bundle: &Directory, csvs: &[Csv], serving: &[Outsider]) -> Vec<String> {
     let arriving = olm_resolver::Installed {
         name: bundle.content.name().into(),
         package: bundle.package.clone(),
         version: None,
         properties: bundle.properties.clone(),
     };
-    let present: Vec<_> = csvs.iter().map(|csv| olm_resolver::Installed::of(csv, None)).collect();
+    let mut present: Vec<_> = csvs.iter().map(|csv| olm_resolver::Installed::of(csv, None)).collect();
+    present.extend(serving.iter().map(|provider| provider.operator.clone()));
 
     let unmet = arriving.unmet(&present);
     unmet.iter().map(|need| format!("it needs an operator {need}, which this does not install")).collect()
@@ -115,7 +132,7 @@ fn plan_manifest(arrival: &Arrival, namespace: &str, image: Option<&str>) -> Res
 /// A status with the bundle's objects as its steps. If they do not fit, it has the daemon pull the image instead.
 fn plan_status(arrival: &Arrival, namespace: &str, image: Option<&str>) -> Result<installplan::Status> {
     let csv_name = arrival.content.name();
-    let replaces = arrival.replaces.as_deref().unwrap_or_default();
+    let replaces = arrival.replaced.as_ref().map_or("", |csv| &csv.metadata.name);
     let catalog = Key::new(namespace, NO_CATALOG);
 
     let mut objects = steps::objects(&arrival.content, namespace);

@@ -14,6 +14,7 @@ pub mod installed;
 pub mod migrate;
 mod obstacles;
 pub mod packages;
+pub mod preview;
 pub mod progress;
 pub mod redirect;
 mod session;

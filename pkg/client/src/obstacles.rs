@@ -1,190 +1,138 @@
-//! Asks the daemon's own rules whether anything is in the way of an install.
+//! Asks the daemon's own rules whether anything is in the way of an install, and what it would do to each object.
+//!
+//! `fitness` asks whether a bundle can run at all, `objects` looks at what it would write, and `ways_out` says what to do
+//! about each obstacle.
 
-use std::sync::Arc;
+mod fitness;
+mod objects;
+mod ways_out;
 
-use anyhow::{Result, bail};
-use olm_api::{ClusterExtension, Csv, Gvk, Json, Key, Kind, OperatorGroup, kind};
-use olm_catalog::{Content, bundle::is_csv};
-use olm_policy::{
-    Obstacle,
-    census::{Census, Claimant},
-    crd::{
-        self, Authority, Change,
-        resources::{self, Loss, Reach, Review},
-    },
-    fitness::{self, Server},
-    footprint,
-    ownership::{self, Claim},
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use olm_policy::{Obstacle, ownership::Holder};
+pub(crate) use ways_out::for_install_modes;
+
+use crate::{
+    Session,
+    preview::{Arrival, Fetched, Refused, Route, View, crds::Difference},
+    words,
 };
-use olm_render::{convert, steps};
-use serde_json::Value;
 
-use crate::Session;
+/// What would become of one object of a bundle.
+pub(crate) struct Effect {
+    pub kind: String,
+    pub name: String,
+    /// The versions that it serves, if it is a CRD.
+    pub versions: Vec<String>,
+    pub outcome: Outcome,
+}
 
-/// Where bundles are to be installed, and what is there already.
-struct Site {
-    group: OperatorGroup,
-    other_groups: Vec<Arc<OperatorGroup>>,
-    census: Census,
-    /// The APIs that the bundles provide.
-    arriving: Vec<Gvk>,
+#[derive(PartialEq)]
+pub(crate) enum Outcome {
+    Added,
+    Updated,
+    /// It is a CRD that changes.
+    Replaced(Difference),
+    /// It exists, and stays as it is.
+    Kept,
+    /// Its API is optional, and the cluster lacks it.
+    LeftOut,
+    /// The user may not read it.
+    Unknown,
+}
+
+#[derive(Default)]
+pub(crate) struct Findings {
+    pub refusals: Vec<Refused>,
+    /// What the daemon will wait for, but is the admin's to accept.
+    pub warnings: Vec<String>,
+    pub effects: Vec<Effect>,
+    /// The kinds of which the user may not read an object that a bundle would write.
+    unreadable_kinds: BTreeSet<String>,
+    /// Any other check that could not be made.
+    other_gaps: BTreeSet<String>,
+}
+
+impl Findings {
+    /// A sentence for each thing that could not be checked.
+    pub fn unchecked(&self) -> Vec<String> {
+        let mut unchecked = Vec::from_iter(self.other_gaps.iter().cloned());
+
+        if !self.unreadable_kinds.is_empty() {
+            let kinds = words::list(self.unreadable_kinds.iter().map(|kind| words::plural(kind)));
+            unchecked.push(format!("conflicts with existing {kinds} are not checked, since you may not read them"));
+        }
+        unchecked
+    }
+
+    fn refuse(&mut self, refused: Refused) {
+        if !self.refusals.contains(&refused) {
+            self.refusals.push(refused);
+        }
+    }
+
+    fn add(&mut self, site: &Site, arrival: &Arrival, obstacle: &Obstacle) {
+        match obstacle {
+            Obstacle::DataLoss { .. } => self.warnings.push(format!("the daemon will wait, as {obstacle}")),
+            Obstacle::Conflict { holder: Holder::Csv(holder), .. } if site.replaces(holder) => {}
+            _ => self.refuse(ways_out::of(obstacle, site, arrival)),
+        }
+    }
+
+    fn merge(&mut self, other: Self) {
+        for refused in other.refusals {
+            self.refuse(refused);
+        }
+        self.warnings.extend(other.warnings);
+        self.effects.extend(other.effects);
+        self.unreadable_kinds.extend(other.unreadable_kinds);
+        self.other_gaps.extend(other.other_gaps);
+    }
+}
+
+/// The bundles that arrive together, and what is there already.
+struct Site<'a> {
+    view: &'a View,
+    fetched: &'a Fetched,
+}
+
+impl Site<'_> {
+    /// Whether the plan replaces a CSV, whose objects may then pass to another operator.
+    fn replaces(&self, csv: &olm_api::Key) -> bool {
+        let mut replaced = self.fetched.arrivals.iter().filter_map(|arrival| arrival.replaced.as_ref());
+
+        replaced.any(|replaced| replaced.metadata.key() == *csv)
+    }
+}
+
+/// The account with whose rights the daemon would write a bundle's objects, if not with its own.
+fn installing_account(arrival: &Arrival) -> Option<&str> {
+    match &arrival.route {
+        Route::Plan(group) => group.spec.service_account_name.as_deref(),
+        Route::Extension(extension) => extension.spec.service_account.as_ref().map(|account| account.name.as_str()),
+    }
 }
 
 impl Session {
-    /// The installs that the user may see.
-    pub(crate) async fn census(&self) -> Result<Census> {
-        let csvs = self.csvs("").await?;
-        let extensions: Vec<ClusterExtension> = self.list_if_allowed(&kind::CLUSTER_EXTENSION, "", "").await?;
+    pub(crate) async fn inspect(&self, view: &View, fetched: &Fetched) -> Result<Findings> {
+        let site = Site { view, fetched };
+        let mut findings = Findings::default();
 
-        Ok(Census {
-            csvs: csvs.into_iter().map(Arc::new).collect(),
-            extensions: extensions.into_iter().map(Arc::new).collect(),
-        })
-    }
+        for arrival in &fetched.arrivals {
+            let unfitness = self.unfitness(&site, arrival).await?;
 
-    async fn unfitness(&self, site: &Site, csv: &Csv) -> Result<Vec<Obstacle>> {
-        let mut missing_apis = Vec::new();
-        for api in csv.spec.native_apis.iter().filter(|api| !site.arriving.contains(api)) {
-            if self.client.discover(&kind::api_version(&api.group, &api.version), &api.kind).await?.is_none() {
-                missing_apis.push(api.clone());
+            // The objects of an operator that cannot run would only add consequences of the same cause.
+            if unfitness.refusals.is_empty() {
+                findings.merge(self.inspect_objects(&site, arrival).await?);
+            }
+            findings.merge(unfitness);
+
+            if let Some(account) = installing_account(arrival) {
+                let gap = format!("the rights of ServiceAccount {account}, which installs it, are not checked");
+                findings.other_gaps.insert(gap);
             }
         }
-        let server = Server { version: self.client.server_version().await?, missing_apis };
-
-        let mut obstacles = fitness::in_cluster(csv, &server);
-        obstacles.extend(fitness::in_group(csv, &site.group, &site.other_groups, &site.census));
-        Ok(obstacles)
-    }
-
-    /// What stands in the way of replacing a CRD. Resources that the user may not list are left to the daemon.
-    async fn crd_obstacle(&self, site: &Site, claimant: &Claimant, live: &Value, wanted: &Value) -> Option<Obstacle> {
-        match crd::change(claimant, Authority::Full, live, wanted, &site.census) {
-            Ok(Change::Replace) => {}
-            Ok(Change::Join | Change::Leave) => return None,
-            Err(obstacle) => return Some(obstacle),
-        }
-
-        let mut review = Review::default();
-        for inspection in resources::inspections(live, wanted) {
-            for resource in self.client.list(&inspection.kind, "", "").await.unwrap_or_default() {
-                review.examine(&inspection, &resource, Reach::Within);
-            }
-        }
-
-        let name = Key::of(wanted).name;
-        if !crd::has_conversion_webhook(wanted)
-            && let Some(invalid) = review.invalid_resource(&name)
-        {
-            return Some(invalid);
-        }
-        review.data_loss(&name, &claimant.bundle, Loss::Refused)
-    }
-
-    async fn object_obstacle(
-        &self,
-        site: &Site,
-        csv: &Csv,
-        kind: &Kind,
-        mut wanted: Value,
-    ) -> Result<Option<Obstacle>> {
-        let namespace = if kind.namespaced { csv.metadata.namespace.as_str() } else { "" };
-        let key = Key::new(namespace, wanted.text("/metadata/name"));
-
-        let live: Value = match self.client.get(kind, &key).await {
-            Ok(Some(live)) => live,
-            Ok(None) => return Ok(None),
-            Err(error) if error.is_forbidden() => return Ok(None),
-            Err(error) => return Err(error.into()),
-        };
-        if let Some(conversion) = footprint::conversion(csv, kind, &wanted) {
-            *wanted.slot(&["spec", "conversion"]) = conversion;
-        }
-
-        let claimant = Claimant::of_csv(csv);
-        Ok(match ownership::claim(&claimant, kind, &live, &wanted, &site.census) {
-            Err(obstacle) => Some(obstacle),
-            Ok(claim) if *kind == kind::CRD && claim != Claim::UseAsIs => {
-                self.crd_obstacle(site, &claimant, &live, &wanted).await
-            }
-            Ok(_) => None,
-        })
-    }
-
-    async fn obstacles(&self, site: &Site, arrival: &Arrival) -> Result<Vec<Obstacle>> {
-        let csv = arrival.csv(&site.group.metadata.namespace);
-        let mut obstacles = self.unfitness(site, &csv).await?;
-
-        for mut manifest in steps::objects(&arrival.content, &csv.metadata.namespace) {
-            convert::modernize(&mut manifest);
-            let kind = self.kind_of(&manifest).await?;
-
-            if let Some(kind) = kind
-                && !is_csv(&manifest)
-                && kind != kind::SUBSCRIPTION
-            {
-                obstacles.extend(self.object_obstacle(site, &csv, &kind, manifest).await?);
-            }
-        }
-        for foreseen in footprint::of_csv(&csv, None) {
-            obstacles.extend(self.object_obstacle(site, &csv, &foreseen.kind, foreseen.object).await?);
-        }
-        Ok(obstacles)
-    }
-
-    /// Fails if the daemon would hold or refuse the install of these bundles for a group with these targets.
-    ///
-    /// A loss of values is the admin's to accept, so it is returned as a warning and is no failure.
-    pub(crate) async fn check_install(&self, mut group: OperatorGroup, arrivals: &[Arrival]) -> Result<Vec<String>> {
-        let groups: Vec<OperatorGroup> = self.list_if_allowed(&kind::OPERATOR_GROUP, "", "").await?;
-        if let Some(existing) = groups.iter().find(|other| other.metadata.namespace == group.metadata.namespace) {
-            group.metadata = existing.metadata.clone();
-            group.spec = existing.spec.clone();
-        }
-
-        let site = Site {
-            group,
-            other_groups: groups.into_iter().map(Arc::new).collect(),
-            census: self.census().await?,
-            arriving: arrivals.iter().flat_map(|arrival| arrival.content.csv.spec.provided()).collect(),
-        };
-
-        let mut refusals = Vec::new();
-        let mut warnings = Vec::new();
-        for arrival in arrivals {
-            for obstacle in self.obstacles(&site, arrival).await? {
-                match obstacle {
-                    Obstacle::DataLoss { .. } => warnings.push(format!("the install will wait, as {obstacle}")),
-                    _ => refusals.push(obstacle.to_string()),
-                }
-            }
-        }
-
-        if !refusals.is_empty() {
-            bail!("it cannot be installed: {}", refusals.join("; "));
-        }
-        Ok(warnings)
-    }
-}
-
-/// A bundle that is about to be installed, with what its plan will record on the CSV.
-pub(crate) struct Arrival {
-    pub package: String,
-    pub content: Content,
-    /// The annotation of its properties, which names its package.
-    pub properties: String,
-    /// The installed CSV that it replaces.
-    pub replaces: Option<String>,
-}
-
-impl Arrival {
-    fn csv(&self, namespace: &str) -> Csv {
-        let mut csv = self.content.csv.clone();
-
-        csv.metadata.namespace = namespace.into();
-        csv.metadata.annotations.insert(olm_api::labels::PROPERTIES.into(), self.properties.clone());
-        if let Some(replaced) = &self.replaces {
-            csv.spec.replaces = Some(replaced.clone());
-        }
-        csv
+        Ok(findings)
     }
 }

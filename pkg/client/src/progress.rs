@@ -1,8 +1,11 @@
 //! The decisions of someone who follows an install or an upgrade: which plans to approve, and when to stop waiting.
 
+mod rollout;
+
 use std::time::Duration;
 
 use olm_api::Subscription;
+pub use rollout::Rollout;
 
 use crate::installed::{Installed, Pending, State};
 
@@ -14,6 +17,8 @@ pub enum Approvals<'a> {
     Leave,
     /// Approve a plan that installs only these CSVs, which the user has just been shown.
     Of(Vec<&'a str>),
+    /// As [`Self::Of`], and then show each later plan, and ask.
+    OfThenAsk(Vec<&'a str>),
     /// Leave it. The plan of this name has just been approved, and the wait ends if it is withdrawn.
     Given(&'a str),
     /// Show each plan, and ask.
@@ -31,10 +36,14 @@ pub enum Response {
 impl Approvals<'_> {
     pub fn response(&self, install: &Installed, pending: &Pending) -> Response {
         match self {
-            Self::Of(shown) if pending.csvs.iter().all(|csv| shown.contains(&csv.as_str())) => Response::Approve,
+            Self::Of(shown) | Self::OfThenAsk(shown)
+                if pending.csvs.iter().all(|csv| shown.contains(&csv.as_str())) =>
+            {
+                Response::Approve
+            }
             // The first plan is not what was shown, and nothing runs until it is approved.
             Self::Of(_) if install.csv.is_none() => Response::Ask,
-            Self::Ask => Response::Ask,
+            Self::Ask | Self::OfThenAsk(_) => Response::Ask,
             Self::Of(_) | Self::Given(_) | Self::Leave => Response::Leave,
         }
     }
@@ -46,6 +55,8 @@ pub enum Goal<'a> {
     AnyVersion,
     /// The operator is ready before the daemon has begun, so it must also have left this CSV.
     OtherThan(Option<&'a str>),
+    /// A rollback from this bundle has ended. The spec may go on asking for it, so the operator need not be ready.
+    BackFrom(&'a str),
 }
 
 impl Goal<'_> {
@@ -53,6 +64,7 @@ impl Goal<'_> {
         match self {
             Self::AnyVersion => true,
             Self::OtherThan(csv) => install.csv.as_deref() != csv,
+            Self::BackFrom(csv) => !install.has_csv(csv),
         }
     }
 }
@@ -78,19 +90,30 @@ impl<'a> Progress<'a> {
     }
 
     /// `response` is what has been done with the install's plan since this look, and `elapsed` counts from the start.
-    pub fn verdict(&mut self, install: &Installed, response: Response, elapsed: Duration) -> Verdict {
+    pub fn verdict(&mut self, rollout: &Rollout, response: Response, elapsed: Duration) -> Verdict {
+        let operator = &rollout.operator;
+
+        if let Goal::BackFrom(rejected) = self.goal {
+            match operator.rollback_outcome(rejected) {
+                Some(Ok(())) => return Verdict::Done,
+                Some(Err(_)) => return Verdict::GiveUp,
+                None => {}
+            }
+        }
+
         let is_up_to_date = response == Response::Leave;
-        if is_up_to_date && install.is_ready() && self.goal.has_begun(install) {
+        if is_up_to_date && rollout.ready && self.goal.has_begun(operator) {
             return Verdict::Done;
         }
 
-        if install.is_in_trouble() && !install.subscription.as_ref().is_some_and(is_on_trial) {
+        if is_troubled(rollout) {
             self.troubled_since.get_or_insert(elapsed);
         } else {
             self.troubled_since = None;
         }
 
-        let is_stalled = install.state == State::Stalled && install.pending.is_none();
+        // A dependency is stalled for a moment while it catches up with a plan that was approved for the operator.
+        let is_stalled = operator.state == State::Stalled && operator.pending.is_none();
         let has_lasting_trouble = self.troubled_since.is_some_and(|since| elapsed > since + PERSISTENCE);
 
         if is_stalled || has_lasting_trouble || elapsed >= self.timeout {
@@ -101,7 +124,22 @@ impl<'a> Progress<'a> {
     }
 }
 
-/// Whether an upgrade is on trial or is being rolled back. Its trouble then ends by itself, one way or the other.
+/// An operator that only waits for dependencies which are starting is in no trouble, however long they take.
+fn is_troubled(rollout: &Rollout) -> bool {
+    if rollout.lagging().next().is_some() {
+        return rollout.lagging().any(has_open_trouble);
+    }
+    has_open_trouble(&rollout.operator)
+}
+
+/// The trouble of an upgrade that is on trial, or is being rolled back, ends by itself one way or the other.
+fn has_open_trouble(install: &Installed) -> bool {
+    let is_on_trial = install.subscription.as_ref().is_some_and(is_on_trial)
+        || install.extension.as_ref().is_some_and(|extension| extension.status.trial_csv.is_some());
+
+    install.is_in_trouble() && !is_on_trial
+}
+
 fn is_on_trial(subscription: &Subscription) -> bool {
     let status = &subscription.status;
     let is_rolling_back = subscription.rejected_csvs().any(|rejected| Some(rejected) == status.installed_csv.as_ref());
@@ -122,6 +160,30 @@ mod tests {
         Installed { state, csv: Some("db.v1".into()), ..Installed::default() }
     }
 
+    fn alone(install: Installed) -> Rollout {
+        Rollout::new(install, Vec::new())
+    }
+
+    #[test]
+    fn an_install_is_done_only_when_its_dependencies_run() {
+        let cases = [
+            (Ready, Ready, [Done, Done]),
+            (Ready, Progressing, [KeepWaiting, KeepWaiting]),
+            (Ready, Troubled, [KeepWaiting, GiveUp]),
+            (Troubled, Progressing, [KeepWaiting, KeepWaiting]),
+            (Troubled, Ready, [KeepWaiting, GiveUp]),
+        ];
+
+        for (operator, dependency, expected) in cases {
+            let rollout = Rollout::new(install(operator), vec![install(dependency)]);
+            let mut progress = Progress::new(Goal::AnyVersion, TIMEOUT);
+
+            let verdicts =
+                [0, 30].map(|second| progress.verdict(&rollout, Response::Leave, Duration::from_secs(second)));
+            assert_eq!(verdicts, expected, "{operator:?} over {dependency:?}");
+        }
+    }
+
     #[test]
     fn only_what_was_shown_is_approved_without_asking() {
         let pending = Pending { csvs: vec!["db.v2".into()], ..Pending::default() };
@@ -129,6 +191,8 @@ mod tests {
             (Approvals::Of(vec!["db.v2", "cache.v1"]), Installed::default(), Response::Approve),
             (Approvals::Of(vec!["db.v1"]), Installed::default(), Response::Ask),
             (Approvals::Of(vec!["db.v1"]), install(Ready), Response::Leave),
+            (Approvals::OfThenAsk(vec!["db.v2"]), install(Ready), Response::Approve),
+            (Approvals::OfThenAsk(vec!["db.v1"]), install(Ready), Response::Ask),
             (Approvals::Ask, install(Ready), Response::Ask),
             (Approvals::Given("plan"), install(Ready), Response::Leave),
             (Approvals::Leave, install(Ready), Response::Leave),
@@ -152,7 +216,11 @@ mod tests {
         ];
 
         for (row, (goal, install, response, expected)) in cases.into_iter().enumerate() {
-            assert_eq!(Progress::new(goal, TIMEOUT).verdict(&install, response, Duration::ZERO), expected, "row {row}");
+            assert_eq!(
+                Progress::new(goal, TIMEOUT).verdict(&alone(install), response, Duration::ZERO),
+                expected,
+                "row {row}"
+            );
         }
     }
 
@@ -168,7 +236,7 @@ mod tests {
         ];
 
         for (second, state, expected) in looks {
-            let verdict = progress.verdict(&install(state), Response::Leave, Duration::from_secs(second));
+            let verdict = progress.verdict(&alone(install(state)), Response::Leave, Duration::from_secs(second));
             assert_eq!(verdict, expected, "at {second} s");
         }
     }
@@ -177,7 +245,7 @@ mod tests {
     fn an_upgrade_on_trial_is_followed_until_the_timeout() {
         let mut subscription = Subscription::default();
         subscription.status.trial_csv = Some("db.v2".into());
-        let on_trial = Installed { subscription: Some(subscription), ..install(Troubled) };
+        let on_trial = alone(Installed { subscription: Some(subscription), ..install(Troubled) });
         let mut progress = Progress::new(Goal::AnyVersion, TIMEOUT);
 
         for (second, expected) in [(0, KeepWaiting), (599, KeepWaiting), (600, GiveUp)] {

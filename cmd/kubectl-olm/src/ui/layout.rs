@@ -3,7 +3,7 @@
 use std::{fmt::Display, io::Write};
 
 use anyhow::Result;
-use olm_api::{Json, Key, installplan::Change};
+use olm_api::{Json, Key};
 use serde::Serialize;
 use serde_json::Value;
 use tabwriter::TabWriter;
@@ -76,17 +76,6 @@ pub fn columns(rows: impl IntoIterator<Item = Vec<String>>) -> String {
 pub fn section(title: &str, items: impl IntoIterator<Item = impl Display>) -> String {
     let lines: String = items.into_iter().map(|item| format!("  {}\n", line(item))).collect();
     if lines.is_empty() { lines } else { format!("{title}:\n{lines}") }
-}
-
-/// A section for each topic. The changes must be in the order of their topics.
-pub fn changes(changes: &[Change]) -> String {
-    let mut text = String::new();
-
-    for of_one_topic in changes.chunk_by(|left, right| left.topic == right.topic) {
-        let topic = line(&of_one_topic[0].topic);
-        text += &section(&topic, of_one_topic.iter().map(|change| &change.text));
-    }
-    text
 }
 
 /// The section that names the objects that a command will create.

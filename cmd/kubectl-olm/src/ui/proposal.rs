@@ -76,7 +76,10 @@ pub async fn propose(global: &Global, dry_run: DryRun, proposal: Proposal<'_>) -
         return Ok(Decision::OnlyShown);
     }
 
-    if !summary.is_empty() {
+    // A summary of several paragraphs is set off from what follows it.
+    if summary.contains("\n\n") {
+        note(format!("{summary}\n"));
+    } else if !summary.is_empty() {
         note(summary);
     }
     confirm(global, proposal.question).await?;

@@ -1,0 +1,112 @@
+//! Puts the preview of an install or an upgrade into words: a short summary, and with `-o wide` every change.
+
+use olm_api::{Json, Key};
+use olm_client::preview::{Line, Planned, Preview, Provider, RiskSummary};
+use serde_json::Value;
+
+use crate::{
+    cli::Global,
+    ui::{self, MARK},
+};
+
+/// `creations` are the objects that the client itself will create.
+pub fn describe(global: &Global, heading: &str, preview: &Preview, creations: &[Value]) -> String {
+    // What a plan records of itself has no totals, so it can only be shown whole.
+    let shows_all = ui::is_wide(global) || preview.totals.is_empty();
+
+    let mut paragraphs = vec![packages(heading, &preview.packages), facts(preview, creations)];
+    if shows_all {
+        paragraphs.push(changes(&preview.changes));
+    } else {
+        let losses = preview.changes.iter().filter(|line| line.takes_away);
+        paragraphs.push(ui::section("CRDs that lose something", losses.map(marked)));
+    }
+
+    let risks = preview.risks.chunk_by(|left, right| left.cluster_wide == right.cluster_wide);
+    paragraphs.push(risks.map(|of_one_scope| risks_section(of_one_scope, preview.packages.len())).collect());
+    paragraphs.push(ui::section("Warnings", preview.warnings.iter().map(|warning| format!("{MARK} {warning}"))));
+    paragraphs.push(ui::section("Limits of this preview", &preview.partial));
+
+    if !shows_all {
+        paragraphs.push("-o wide lists every right, CRD, object and image.\n".into());
+    }
+
+    paragraphs.retain(|paragraph| !paragraph.is_empty());
+    paragraphs.join("\n")
+}
+
+fn packages(heading: &str, packages: &[Planned]) -> String {
+    let heading = ui::line(heading);
+    if packages.is_empty() {
+        return format!("{heading}.\n");
+    }
+
+    let rows = packages.iter().map(|planned| {
+        let version = match &planned.from {
+            Some(from) => format!("{from} -> {}", planned.version),
+            None => planned.version.clone(),
+        };
+        let role = if planned.dependency {
+            "(dependency)"
+        } else if planned.neighbour {
+            "(neighbour)"
+        } else {
+            ""
+        };
+
+        [&planned.package, &version, &planned.channel, &planned.catalog, role].map(String::from).to_vec()
+    });
+
+    let rows: String = ui::columns(rows).lines().map(|row| format!("  {row}\n")).collect();
+    format!("{heading}:\n{rows}")
+}
+
+fn facts(preview: &Preview, creations: &[Value]) -> String {
+    let provider =
+        |Provider { package, version, namespace, .. }: &Provider| format!("{package} {version} in {namespace}");
+    let creation = |object: &Value| format!("{} {}", object.text("/kind"), Key::of(object).name);
+
+    let facts = [
+        ("Uses", ui::list(preview.uses.iter().map(provider))),
+        ("Creates", ui::list(creations.iter().map(creation))),
+        ("Brings", ui::list(&preview.totals)),
+    ];
+
+    let stated = facts.into_iter().filter(|(_, items)| !items.is_empty());
+    stated.map(|(verb, items)| format!("{verb} {}.\n", ui::line(items))).collect()
+}
+
+/// Names who gets a right only where there are several operators, and not all of them do.
+fn risks_section(of_one_scope: &[RiskSummary], operators: usize) -> String {
+    let is_cluster_wide = of_one_scope.iter().any(|summary| summary.cluster_wide);
+    let title =
+        if is_cluster_wide { "Dangerous rights in all namespaces" } else { "Dangerous rights in its namespaces" };
+
+    let lines = of_one_scope.iter().map(|RiskSummary { text, packages, .. }| {
+        if packages.len() == operators {
+            format!("{MARK} {text}")
+        } else {
+            format!("{MARK} {text} ({})", packages.join(", "))
+        }
+    });
+    ui::section(title, lines)
+}
+
+/// A section for each topic.
+fn changes(lines: &[Line]) -> String {
+    let topics = lines.chunk_by(|left, right| left.topic == right.topic);
+
+    topics.map(|of_one_topic| ui::section(&ui::line(&of_one_topic[0].topic), of_one_topic.iter().map(marked))).collect()
+}
+
+fn marked(line: &Line) -> String {
+    let risks: Vec<&str> = line.risks.iter().map(|risk| risk.name()).collect();
+
+    if !risks.is_empty() {
+        format!("{MARK} {} [{}]", line.text, risks.join(", "))
+    } else if line.takes_away {
+        format!("{MARK} {}", line.text)
+    } else {
+        line.text.clone()
+    }
+}

@@ -1,0 +1,161 @@
+//! `upgrade`: shows what moving an operator would bring, asks, and follows it.
+
+use anyhow::Result;
+use olm_client::{
+    Session,
+    installed::Installed,
+    progress::{Approvals, Goal},
+    upgrade::{Edit, Target},
+};
+
+use crate::{
+    cli::Global,
+    explain, preview,
+    progress::{self, Approval},
+    ui,
+};
+
+#[derive(clap::Args)]
+pub struct Upgrade {
+    /// Without one, every operator whose upgrade awaits approval
+    package: Option<String>,
+    /// Pin to this version or range; "" removes the pin
+    #[arg(long, requires = "package")]
+    version: Option<String>,
+    /// Follow this channel from now on
+    #[arg(long, requires = "package")]
+    channel: Option<String>,
+    /// Try again the versions that were rolled back
+    #[arg(long, requires = "package")]
+    retry: bool,
+    #[command(flatten)]
+    dry_run: ui::DryRun,
+}
+
+pub async fn run(global: &Global, args: Upgrade) -> Result<()> {
+    let session = global.session().await?;
+    let installs = session.installed_with_upgrades(global.namespace()).await?;
+    let Some(package) = &args.package else {
+        return upgrade_all(global, &session, installs, args.dry_run).await;
+    };
+
+    let install = session.find_among(&installs, global.namespace(), package).await?;
+    let target = Target {
+        version: args.version.map(Edit::from_flag),
+        channel: args.channel.map(Edit::from_flag),
+        retry: args.retry,
+    };
+
+    if !describe(&target).is_empty() {
+        return retarget(global, &session, &install, &target, args.dry_run).await;
+    }
+    if let Some(pending) = &install.pending
+        && args.dry_run.only_shows(global)
+    {
+        return progress::propose_approval(global, &session, &install, pending, args.dry_run).await.map(drop);
+    }
+
+    let is_at_rest = install.is_ready() && install.pending.is_none();
+    if is_at_rest || args.dry_run.only_shows(global) {
+        ui::note(explain::in_full(&install));
+        return Ok(());
+    }
+    follow(global, &session, &install, Approvals::Ask).await
+}
+
+/// Changes the pin or the channel, or lets rejected versions be tried again.
+async fn retarget(
+    global: &Global,
+    session: &Session,
+    install: &Installed,
+    target: &Target,
+    dry_run: ui::DryRun,
+) -> Result<()> {
+    let data = ui::Data::Manifests(vec![session.retargeting(install, target).await?]);
+    let outlook = session.plan_upgrade(install, target).await?;
+
+    let mut heading = format!("Setting {} to {}", install.title(), ui::list(describe(target)));
+    if outlook.packages.is_empty() {
+        heading += ", which brings no upgrade now";
+    }
+
+    let summary = preview::describe(global, &heading, &outlook, &[]);
+    let question = if outlook.packages.is_empty() { "Go ahead?" } else { "Upgrade?" };
+    if ui::propose(global, dry_run, ui::Proposal { summary, question, data }).await? == ui::Decision::OnlyShown {
+        return Ok(());
+    }
+
+    session.retarget(install, target).await?;
+    if target.retry {
+        session.wait_for_retry(install).await?;
+    }
+    follow(global, session, install, Approvals::OfThenAsk(outlook.csvs())).await
+}
+
+/// Shows and approves all that waits. Where there is a newer version and nothing waits, it says why.
+async fn upgrade_all(global: &Global, session: &Session, installs: Vec<Installed>, dry_run: ui::DryRun) -> Result<()> {
+    if ui::wants_data(global) {
+        return print_all(global, session, &installs).await;
+    }
+
+    // The operators of a namespace share a plan, which is shown once.
+    let mut shown = Vec::new();
+    for install in &installs {
+        match &install.pending {
+            Some(pending) if shown.contains(&&pending.fingerprint) => {}
+            Some(pending) if dry_run.only_shows(global) => {
+                shown.push(&pending.fingerprint);
+                progress::propose_approval(global, session, install, pending, dry_run).await.map(drop)?;
+            }
+            Some(_) => follow(global, session, install, Approvals::Ask).await?,
+            None if install.available.is_some() => ui::note(explain::in_full(install)),
+            None => {}
+        }
+    }
+
+    if shown.is_empty() {
+        ui::note("No upgrade awaits approval.");
+    }
+    Ok(())
+}
+
+async fn print_all(global: &Global, session: &Session, installs: &[Installed]) -> Result<()> {
+    let mut approvals = Vec::new();
+    let mut names = Vec::new();
+
+    for install in installs {
+        if let Some(pending) = &install.pending {
+            approvals.push(Approval::of(session, install, pending).await?);
+            names.push(&install.name);
+        }
+    }
+
+    if !ui::structured(global, &approvals)? {
+        names.into_iter().try_for_each(|name| ui::say(ui::line(name)))?;
+    }
+    Ok(())
+}
+
+async fn follow(global: &Global, session: &Session, install: &Installed, approvals: Approvals<'_>) -> Result<()> {
+    progress::follow_through(global, session, install.api, &install.key(), approvals, Goal::AnyVersion).await
+}
+
+/// What a target asks for. Each part completes "Setting it to …".
+fn describe(target: &Target) -> Vec<String> {
+    let mut parts = Vec::new();
+
+    match &target.version {
+        Some(Edit::Set(version)) => parts.push(format!("version {version}")),
+        Some(Edit::Remove) => parts.push("any version".into()),
+        None => {}
+    }
+    match &target.channel {
+        Some(Edit::Set(channel)) => parts.push(format!("channel {channel}")),
+        Some(Edit::Remove) => parts.push("every channel, the default one first".into()),
+        None => {}
+    }
+    if target.retry {
+        parts.push("retry the versions that were rolled back".into());
+    }
+    parts
+}
