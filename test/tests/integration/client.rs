@@ -19,8 +19,10 @@ fn offer_to_client(cluster: &ControlPlane, namespace: &str, samples: &[&Sample])
 
 /// Whether a line reports a step of an install. Which of them a command happens to see depends on timing.
 fn is_progress(line: &str) -> bool {
-    let states = ["Resolving", "Pending", "Install", "RequiresApproval", "Succeeded", "Replacing"];
-    line.starts_with("  desk") && states.iter().any(|state| line.contains(state))
+    let states = ["Resolving", "Awaiting approval", "Installing", "Upgrading", "Ready"];
+    let names_an_operator = line.starts_with("  desk") || line.starts_with("  lamp");
+
+    names_an_operator && states.iter().any(|state| line.contains(state))
 }
 
 /// Hides the generated name of a plan, and makes an escape character visible.
@@ -94,7 +96,7 @@ fn previews_write_nothing_and_a_pipe_is_never_asked() {
     let yaml = cluster.olm_ok("install shy -n shy --watch shy -o yaml");
     let manifests = olm_catalog::document::all("", yaml.as_bytes()).unwrap();
     let kinds: Vec<_> = manifests.iter().map(|manifest| manifest.text("/kind")).collect();
-    assert_eq!(kinds, ["OperatorGroup", "Subscription"]);
+    assert_eq!(kinds, ["Namespace", "OperatorGroup", "Subscription"]);
 
     let (code, output, errors) = cluster.olm("install shy -n shy");
     assert_eq!(code, 4, "{errors}");
@@ -187,13 +189,14 @@ fn catalogs_are_added_listed_and_removed_and_a_pin_is_raised_and_rolled_back() {
     cluster.olm_ok("upgrade shelf --retry -y");
     assert_eq!(subscription()["status"]["installedCSV"], second.name());
 
-    cluster.olm_ok("set shelf --drift Repair --on-failure Retry --replicas 2 --arg --fast --image-pull-secret login");
+    cluster
+        .olm_ok("set shelf --drift Repair --on-failure Retry --replicas 2 --arg --fast --image-pull-secret login -y");
     let pod = json!({"imagePullSecrets": [{"name": "login"}], "containers": [{"args": ["--fast"]}]});
     let configured = json!({"replicas": 2, "template": {"spec": pod}});
     cluster.wait_until(&DEPLOYMENT, "shelf/shelf", |deployment| json::covers(&deployment["spec"], &configured));
 
     // An empty value clears a setting, and leaves the others.
-    cluster.olm_ok("set shelf --on-failure= --arg=");
+    cluster.olm_ok("set shelf --on-failure= --arg= -y");
     let spec = subscription()["spec"].take();
     assert_eq!(spec["drift"], "Repair", "{spec}");
     assert!(spec["onFailure"].is_null(), "{spec}");

@@ -1,5 +1,7 @@
 //! Every bundle of the corpus. `make test-whole-corpus ARGS=--nocapture` lists the reason for each that fails.
 
+mod one_cluster;
+
 use std::collections::BTreeMap;
 
 use olm_catalog::Content;
