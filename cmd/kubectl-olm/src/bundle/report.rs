@@ -24,7 +24,7 @@ pub fn conclude_in_text(report: &Report) -> Result<()> {
 }
 
 fn ensure_passed(report: &Report) -> Result<()> {
-    ensure!(report.errors.is_empty(), "{} problem(s) found", report.errors.len());
+    ensure!(report.errors.is_empty(), "{} found", ui::count(report.errors.len(), "problem"));
     Ok(())
 }
 

@@ -138,6 +138,28 @@ mod tests {
     }
 
     #[test]
+    fn every_command_that_changes_the_cluster_takes_dry_run_and_output() {
+        let changing = [
+            "install",
+            "upgrade",
+            "approve",
+            "rollback",
+            "set",
+            "uninstall",
+            "migrate",
+            "takeover",
+            "dev",
+            "catalog add",
+            "catalog remove",
+        ];
+
+        for words in changing {
+            let help = help(words);
+            assert!(help.contains("--dry-run") && help.contains("--output"), "{words}:\n{help}");
+        }
+    }
+
+    #[test]
     fn a_shared_flag_counts_before_or_after_the_command_and_even_where_it_is_hidden() {
         for line in ["-n team catalog list", "catalog -n team list", "catalog list -n team", "catalog init db -n team"]
         {

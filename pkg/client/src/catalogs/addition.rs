@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use anyhow::{Context as _, Result, anyhow, ensure};
+use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use olm_api::{Json, Key, Meta, field, field::non_empty, json, labels, meta::is_dns_label};
-use olm_runtime::GoDuration;
+use olm_runtime::{Client, GoDuration};
 use serde::{Deserialize, Deserializer, Serialize, de::IntoDeserializer};
 use serde_json::{Value, json};
 
@@ -153,11 +153,11 @@ impl NewCatalog {
     /// What it takes to get from the catalog that the cluster has, if any, to the one that was asked for.
     fn addition(&self, live: Option<&Value>) -> Result<Addition> {
         let key = self.key();
+        let fields = self.fields()?;
         let Some(live) = live else {
-            return Ok(Addition { key, settings: Vec::new(), write: Write::Create(self.manifest()?) });
+            return Ok(Addition { key, settings: Vec::new(), fields, write: Write::Create(self.manifest()?) });
         };
 
-        let fields = self.fields()?;
         let seen = Meta::of(live);
         let live_image = match OlmApi::of_catalog(&key) {
             OlmApi::V0 => live.text("/spec/image"),
@@ -169,19 +169,19 @@ impl NewCatalog {
         let mut settings = Vec::new();
         // The UID keeps the patch from reaching another catalog that has taken the name since.
         let mut patch = json!({"metadata": {"uid": seen.uid}});
-        for field in fields {
+        for field in &fields {
             let old = field.value_in(live);
 
             // A priority of 0 is stored as none.
             let is_unchanged = *old == field.value || (old.is_null() && field.value == 0);
             if !is_unchanged {
                 settings.push(Setting { name: field.name, from: as_text(old), to: as_text(&field.value) });
-                *patch.slot(field.path) = field.value;
+                *patch.slot(field.path) = field.value.clone();
             }
         }
 
         let write = if settings.is_empty() { Write::Nothing } else { Write::Patch(patch) };
-        Ok(Addition { key, settings, write })
+        Ok(Addition { key, settings, fields, write })
     }
 }
 
@@ -218,6 +218,7 @@ pub struct Addition {
     pub key: Key,
     /// Empty unless the catalog exists.
     pub settings: Vec<Setting>,
+    fields: Vec<Field>,
     write: Write,
 }
 
@@ -231,11 +232,51 @@ impl Addition {
     pub fn is_new(&self) -> bool {
         matches!(self.write, Write::Create(_))
     }
+
+    /// Returns the catalog as the API server stores it, if there was anything to write.
+    async fn send(&self, client: &Client) -> Result<Option<Value>> {
+        let Self { key, write, .. } = self;
+        let kind = kind_of(key);
+
+        let outcome = match write {
+            Write::Create(object) => client.create(&kind, object).await,
+            Write::Patch(patch) => client.patch(&kind, key, patch).await,
+            Write::Nothing => return Ok(None),
+        };
+
+        match outcome {
+            Ok(stored) => Ok(Some(stored)),
+            Err(error) if error.is_unknown_kind() => {
+                bail!("the cluster does not serve {}; is OLM installed?", kind.crd_name())
+            }
+            Err(error) => Err(error).with_context(|| format!("cannot write {} {key}", kind.kind)),
+        }
+    }
+
+    /// The API server drops a field that its CRD lacks, as upstream's ClusterCatalog lacks pull secrets.
+    fn check_nothing_is_dropped(&self, stored: &Value) -> Result<()> {
+        let is_dropped = |field: &&Field| field.value_in(stored).is_null() && field.value != 0;
+
+        if let Some(Field { name, path, .. }) = self.fields.iter().find(is_dropped) {
+            let crd = kind_of(&self.key).crd_name();
+            bail!("the {name} would be lost, since this cluster's CRD {crd} has no {}", path.join("."));
+        }
+        Ok(())
+    }
 }
 
 impl Session {
-    /// Writes nothing.
+    /// Has the API server check the write, and stores nothing.
     pub async fn plan_catalog(&self, new: &NewCatalog) -> Result<Addition> {
+        let addition = self.compare_with_live(new).await?;
+
+        if let Some(stored) = addition.send(&self.client.dry_run()).await? {
+            addition.check_nothing_is_dropped(&stored)?;
+        }
+        Ok(addition)
+    }
+
+    async fn compare_with_live(&self, new: &NewCatalog) -> Result<Addition> {
         // A name that is not valid must not get into a request's path.
         new.fields()?;
         let live = self.live_catalog(&new.key()).await?;
@@ -256,22 +297,7 @@ impl Session {
     }
 
     pub async fn commit_catalog(&self, addition: &Addition) -> Result<()> {
-        let Addition { key, write, .. } = addition;
-        let kind = kind_of(key);
-
-        let outcome = match write {
-            Write::Create(object) => self.client.create(&kind, object).await,
-            Write::Patch(patch) => self.client.patch(&kind, key, patch).await,
-            Write::Nothing => return Ok(()),
-        };
-
-        match outcome {
-            Ok(_) => Ok(()),
-            Err(error) if error.is_unknown_kind() => {
-                Err(anyhow!("the cluster does not serve {}; is OLM installed?", kind.crd_name()))
-            }
-            Err(error) => Err(error).with_context(|| format!("cannot write {} {key}", kind.kind)),
-        }
+        addition.send(&self.client).await.map(drop)
     }
 
     /// Adding the same catalog again is no error.
@@ -329,6 +355,15 @@ mod tests {
             let refusal = request(fields).manifest().unwrap_err().to_string();
             assert!(refusal.contains(expected), "{refusal}");
         }
+    }
+
+    #[test]
+    fn a_setting_that_the_api_server_would_drop_is_refused() {
+        let addition = request(json!({"api": "v1", "secrets": ["login"]})).addition(None).unwrap();
+        let stored = request(json!({"api": "v1"})).manifest().unwrap();
+
+        let refusal = addition.check_nothing_is_dropped(&stored).unwrap_err().to_string();
+        assert!(refusal.contains("has no spec.source.image.pullSecrets"), "{refusal}");
     }
 
     #[test]

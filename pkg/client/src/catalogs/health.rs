@@ -12,7 +12,7 @@ use olm_api::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{OlmApi, or_empty, words};
+use crate::{OlmApi, installed::Tone, or_empty, words};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub enum CatalogStatus {
@@ -37,6 +37,15 @@ impl fmt::Display for CatalogStatus {
 impl CatalogStatus {
     fn serves(self) -> bool {
         matches!(self, Self::Ready | Self::Stale)
+    }
+
+    fn tone(self) -> Tone {
+        match self {
+            Self::Ready => Tone::Good,
+            Self::Loading => Tone::Busy,
+            Self::Stale | Self::Unavailable => Tone::Attention,
+            Self::Failing | Self::Blocked => Tone::Bad,
+        }
     }
 
     fn of_connection(state: Option<&ConnectionState>) -> Self {
@@ -65,6 +74,7 @@ pub struct Health {
     /// Whether it serves packages.
     pub ready: bool,
     pub status: CatalogStatus,
+    pub tone: Tone,
     /// The object's own word for it, which differs between the APIs.
     #[serde(serialize_with = "or_empty")]
     pub state: Option<String>,
@@ -112,6 +122,7 @@ impl Health {
             priority: spec.priority,
             ready: catalog_status.serves(),
             status: catalog_status,
+            tone: catalog_status.tone(),
             state: status.state().map(ConnectionState::to_string),
             message,
             created: metadata.creation_timestamp,
@@ -139,6 +150,7 @@ impl Health {
             priority: spec.priority.into(),
             ready: catalog_status.serves(),
             status: catalog_status,
+            tone: catalog_status.tone(),
             state: serving.and_then(|serving| field::optional(&serving.reason)),
             message: explanation.map(|condition| condition.message.clone()).unwrap_or_default(),
             created: metadata.creation_timestamp,
@@ -226,6 +238,7 @@ impl Summary {
             priority: status.priority,
             ready: catalog_status.serves(),
             status: catalog_status,
+            tone: catalog_status.tone(),
             state: status.connection_state.map(|state| state.to_string()),
             message,
             created: metadata.creation_timestamp,

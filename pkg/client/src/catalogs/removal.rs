@@ -30,10 +30,14 @@ impl User {
     }
 }
 
-/// An extension names no catalog. It draws on each that it selects and that has its package.
+/// An extension's status names its catalog. Until it does, it draws on each that it selects and that has its package.
 ///
 /// `offered` is what the catalog has. If that is nothing, the catalog is not being served, and could have any package.
 fn draws_on(extension: &ClusterExtension, catalog: &ClusterCatalog, offered: &[Listed]) -> bool {
+    if let Some(followed) = extension.status.install.as_ref().and_then(|install| install.catalog.as_ref()) {
+        return *followed == catalog.metadata.name;
+    }
+
     let mut labels = catalog.metadata.labels.clone();
     labels.insert(NAME_LABEL.into(), catalog.metadata.name.clone());
 
@@ -110,6 +114,15 @@ mod tests {
             let offered: Vec<Listed> = object(offered);
 
             assert_eq!(draws_on(&extension, &catalog, &offered), expected, "row {row}");
+        }
+    }
+
+    #[test]
+    fn an_extension_that_names_its_catalog_draws_on_no_other() {
+        let extension = object(json!({"status": {"install": {"catalog": "main"}}}));
+
+        for (name, expected) in [("main", true), ("other", false)] {
+            assert_eq!(draws_on(&extension, &object(json!({"metadata": {"name": name}})), &[]), expected);
         }
     }
 }

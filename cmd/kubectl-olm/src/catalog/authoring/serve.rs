@@ -67,7 +67,7 @@ impl Listen {
 
         let interrupted = crate::interrupted()?;
         let listener = olm_runtime::serving::listen(self.bind_address, self.port)?;
-        ui::note(format!("Serving {} package(s) on {}", catalog.packages.len(), listener.local_addr()?));
+        ui::note(format!("Serving {} on {}", ui::count(catalog.packages.len(), "package"), listener.local_addr()?));
 
         tokio::select! {
             outcome = grpc::serve(listener, Arc::new(move || Some(catalog.clone()))) => Ok(outcome?),

@@ -15,7 +15,7 @@ use axum::{
 };
 use futures::{Stream, StreamExt, stream};
 use olm_api::ClusterCatalog;
-use olm_catalog::Package;
+use olm_catalog::{Content, Package};
 use olm_runtime::{Store, serving::status};
 use serde_json::json;
 use tokio::{sync::watch::Receiver, task::block_in_place};
@@ -49,6 +49,12 @@ impl Api {
             Some(store) => listing::of_cluster_catalogs(&self.catalogs, store),
             None => Vec::new(),
         }
+    }
+
+    /// Pulls a bundle as the controllers do, which know a ClusterCatalog by its stand-in.
+    async fn pull(&self, listing: &Listing, image: &str) -> Option<Content> {
+        let source = self.catalogs.source(&listing.source.metadata.key())?;
+        self.bundles.fetch(&source, image).await
     }
 }
 
@@ -195,7 +201,7 @@ async fn serve_package(
     // The catalog may have only the image of the bundle whose manifests the client asks for.
     let detailed = query.text("bundle");
     let pulled = match package.bundle(detailed) {
-        Some(bundle) if !bundle.inline => api.bundles.fetch(&listing.source, &bundle.image).await,
+        Some(bundle) if !bundle.inline => api.pull(listing, &bundle.image).await,
         _ => None,
     };
 
