@@ -3,6 +3,7 @@
 //! Each reconcile runs in a span that names the controller and the object, under a deadline, and with its panics
 //! caught. `outcome` acts on what it returns.
 
+pub mod current;
 mod outcome;
 
 use std::{any::Any, panic::AssertUnwindSafe, sync::Arc, time::Duration};
@@ -12,6 +13,7 @@ use olm_objects::{Key, Resource};
 use tokio::{sync::watch, task::JoinSet, time::Instant};
 use tracing::Instrument;
 
+use self::current::Current;
 use crate::{Failure, Queue, Reason, Recorder, Store, metrics};
 
 const DEFAULT_DEADLINE: Duration = Duration::from_secs(120);
@@ -175,7 +177,8 @@ impl Controller {
             self.await_preconditions().await;
 
             let span = tracing::info_span!("reconcile", controller = self.name(), object = %key);
-            let result = self.attempt(&key).instrument(span.clone()).await;
+            let current = Current { key: key.clone(), queue: self.queue.clone(), recorder: self.recorder.clone() };
+            let result = current.run(self.attempt(&key)).instrument(span.clone()).await;
             span.in_scope(|| outcome::act_on(result, &key, &self.queue, self.recorder.as_ref()));
 
             self.queue.done(&key);
