@@ -1,15 +1,29 @@
 //! Writes the daemon's own objects, such as its certificates, its Services and its revision records.
 //!
 //! An operator's objects are written by [`crate::install`], which also asks whose an object is.
+//!
+//! Neither of the two fights over an object. `update` tells drift from what the API server and admission made of a
+//! write, `patch` does so for single fields, and `goal` remembers the answers and delays a repair that keeps being undone.
+
+mod goal;
+mod patch;
+mod update;
 
 use futures::StreamExt;
 use olm_api::{Key, Kind, Meta, Resource, json, labels};
-use olm_policy::update::{self, Merge};
+use olm_policy::update::{Merge, Purpose, is_current, next};
 use olm_runtime::{
     Client, Store,
     client::{Result, found},
 };
 use serde_json::{Value, json};
+
+use self::goal::Scrutiny;
+pub use self::{
+    goal::{Goal, Restraint},
+    patch::{Precondition, amend},
+    update::{Premise, Request, Update, Verdict, note_created},
+};
 
 /// How many of the requests that [`together`] awaits are in flight at once.
 const CONCURRENT_REQUESTS: usize = 8;
@@ -58,45 +72,65 @@ pub async fn create_or_get(client: &Client, kind: &Kind, wanted: &Value) -> Resu
 
 /// Creates an object, or replaces its content. Labels, annotations and owners are only added to.
 pub async fn upsert(client: &Client, kind: &Kind, wanted: &Value, expect: Expect) -> Result<()> {
-    let mut existing = None;
-
-    if expect == Expect::Present {
-        existing = client.refresh(kind, &Key::of(wanted)).await?;
-    }
-    if existing.is_none() {
-        existing = create_or_get(client, kind, wanted).await?;
+    if expect == Expect::Present
+        && let Some(live) = client.refresh(kind, &Key::of(wanted)).await?
+    {
+        return write_over(client, kind, &live, wanted).await;
     }
 
-    match existing {
-        Some(live) if !update::is_current(&live, wanted) => replace(client, kind, &live, wanted).await,
-        _ => Ok(()),
+    match try_create(client, kind, wanted).await? {
+        Creation::Created(stored) => note_created(kind, wanted, &stored),
+        Creation::AlreadyExists(live) => write_over(client, kind, &live, wanted).await?,
     }
+    Ok(())
+}
+
+async fn write_over(client: &Client, kind: &Kind, live: &Value, wanted: &Value) -> Result<()> {
+    let next = next(kind, live, wanted, Merge::Generate);
+    let update = Update {
+        client,
+        kind,
+        live,
+        wanted,
+        next: &next,
+        request: Request::Replace,
+        purpose: Purpose::Install,
+        premise: Premise::None,
+    };
+
+    if let Verdict::Write(fields) = update.verdict().await? {
+        let stored = replace(&update).await?;
+        update.note_written(&fields, &stored);
+    }
+    Ok(())
 }
 
 /// An object of OLM's whose immutable part differs is deleted and created again.
-async fn replace(client: &Client, kind: &Kind, live: &Value, wanted: &Value) -> Result<()> {
-    let next = update::next(kind, live, wanted, Merge::Generate);
-    let Err(error) = client.replace(kind, &next).await else {
-        return Ok(());
-    };
+async fn replace(update: &Update<'_>) -> Result<Value> {
+    let Update { client, kind, .. } = update;
+    let metadata = Meta::of(update.live);
 
-    let metadata = Meta::of(live);
-    if !error.is_immutable_change() || metadata.label(labels::MANAGED) != "true" {
-        return Err(error);
+    match client.replace(kind, update.next).await {
+        Err(error) if error.is_immutable_change() && metadata.label(labels::MANAGED) == "true" => {
+            client.delete(kind, &metadata).await?;
+            client.create(kind, update.wanted).await
+        }
+        other => other,
     }
-
-    client.delete(kind, &metadata).await?;
-    client.create(kind, wanted).await?;
-    Ok(())
 }
 
 /// As [`upsert`], but it sends nothing if the cached object is as wanted.
 pub async fn ensure<T: Resource>(client: &Client, store: &Store<T>, wanted: &Value) -> Result<()> {
     match store.get(&Key::of(wanted)) {
-        Some(cached) if update::is_current(&json::of(&*cached), wanted) => Ok(()),
+        Some(cached) if needs_no_request(&*cached, wanted) => Ok(()),
         Some(_) => upsert(client, &store.kind, wanted, Expect::Present).await,
         None => upsert(client, &store.kind, wanted, Expect::Absent).await,
     }
+}
+
+/// Whether a cached object looks as wanted, or has not changed since it was last left as it is.
+pub fn needs_no_request<T: Resource>(cached: &T, wanted: &Value) -> bool {
+    is_current(&json::of(cached), wanted) || Goal::of_object(cached.meta(), wanted).recall(Scrutiny::Stated).is_some()
 }
 
 /// Deletes the unwanted objects among those that a store has under an index key.

@@ -5,10 +5,10 @@
 //!
 //! A controller holds [`Installers`], which has the stores that an installer reads, and makes one when it needs it.
 
+mod auth_reader;
 mod bundle_objects;
 pub mod certificate;
 mod crd;
-mod drift;
 mod installers;
 mod observe;
 mod removal;
@@ -19,16 +19,16 @@ use std::{collections::HashMap, sync::Arc};
 
 use olm_api::{Json, Key, Kind, ObjectRef, labels};
 use olm_policy::{census::Claimant, crd::resources::Loss};
-use olm_runtime::{Client, Recorder, client::Warnings};
+use olm_runtime::{Client, Recorder, client::Warnings, events::Event};
 use parking_lot::Mutex;
 use serde_json::Value;
 
 use installers::{Cached, scoped_client};
 
 pub use bundle_objects::{BundleObjects, Prepared, Shipped};
-pub use drift::Verified;
 pub use installers::Installers;
 pub use observe::server_for;
+pub use olm_policy::update::{Origin, Purpose};
 pub use removal::CrdProgress;
 
 /// An object that an install needs, with the labels and owner references that mark it as that install's.
@@ -39,14 +39,6 @@ pub struct Wanted {
     pub origin: Origin,
     /// For a CRD: the `spec.conversion` that the CSV controller will give it once the certificate is issued.
     pub conversion: Option<Value>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Origin {
-    Bundle,
-    Chart,
-    /// The daemon makes it, as it does a certificate or a webhook configuration.
-    Daemon,
 }
 
 impl Wanted {
@@ -65,14 +57,6 @@ impl Wanted {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Purpose {
-    /// An install, an upgrade, a rollback or a change of settings. An object that is in the way is an obstacle.
-    Install,
-    /// Undoes drift in the objects that are the install's alone, and leaves all others.
-    Repair,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Outcome {
     Created,
     Updated,
@@ -82,8 +66,16 @@ pub enum Outcome {
 /// The result of a write.
 pub struct Written {
     pub outcome: Outcome,
-    /// The object as it is now.
+    /// The object as it is now. It is null if there is none, as when the cluster refuses one that is dispensable.
     pub live: Value,
+    /// Somebody keeps changing the object, so it will be written later. The reconcile has been queued for then.
+    pub is_postponed: bool,
+}
+
+impl Written {
+    pub fn unchanged(live: Value) -> Self {
+        Self { outcome: Outcome::Unchanged, live, is_postponed: false }
+    }
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -152,5 +144,11 @@ impl Installer {
 
     pub fn claimant(&self) -> &Claimant {
         &self.claimant
+    }
+
+    fn warn(&self, reason: &str, message: &str) {
+        if let Some(object) = self.subject.clone() {
+            self.recorder.record(Event::warning(object, reason, message));
+        }
     }
 }

@@ -18,7 +18,7 @@ use crate::{
     cluster::Stores,
     content::{Access, Bundles, Catalogs},
     handover::upstream,
-    install::{Verified, revived},
+    install::revived,
     metrics,
 };
 
@@ -51,7 +51,6 @@ pub struct Shared {
     /// Has the daemon's own identity, with which it reads.
     pub(crate) client: Client,
     pub(crate) access: Arc<Access>,
-    pub(crate) verified: Arc<Verified>,
     /// The webhook server sets this. Servers start before any controller.
     pub(crate) webhooks: OnceLock<Registrar>,
     /// The server of ClusterCatalogs' content sets this, if it could bind its port.
@@ -78,7 +77,6 @@ impl Shared {
             gates: manager.gates.clone(),
             client: manager.client.clone(),
             access: Arc::new(access),
-            verified: Arc::default(),
             webhooks: OnceLock::new(),
             catalog_port: OnceLock::new(),
             recorder: manager.recorder.clone(),

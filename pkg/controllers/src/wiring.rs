@@ -57,7 +57,7 @@ impl<'a> Wiring<'a> {
 
     /// What writes and removes operators' objects.
     pub fn installers(&self) -> Installers {
-        let installers = Installers::new(&self.stores, self.shared.verified.clone(), self.client(), self.recorder());
+        let installers = Installers::new(&self.stores, self.client(), self.recorder());
         self.shared.delete_revived_roles();
         installers
     }

@@ -38,7 +38,7 @@ pub enum Change {
 }
 
 pub fn has_conversion_webhook(crd: &Value) -> bool {
-    crd["spec"]["conversion"]["strategy"] == "Webhook"
+    conversion::is_by_webhook(&crd["spec"]["conversion"])
 }
 
 /// Whether an operator that ships `wanted` can run on `live` as it is.

@@ -1,8 +1,20 @@
-//! When an installed object is put back as it was shipped.
+//! What counts as drift, and when it is put back.
+//!
+//! `comparison` finds the fields that have drifted, `field` names them and their managers, and [`contest`] slows the
+//! repair of those that somebody keeps changing.
 
-use olm_api::{Kind, Meta, kind, labels};
-use serde_json::Value;
+mod comparison;
+pub mod contest;
+mod field;
 
+use std::collections::BTreeSet;
+
+use olm_api::{Kind, Meta, StringMap, kind, labels};
+
+pub use self::{
+    comparison::{LastWrite, Versions, differences},
+    field::FieldPath,
+};
 use crate::update;
 
 /// Whether telling an added field from a default takes the API server's help. The other kinds have no defaults that
@@ -13,10 +25,24 @@ pub fn has_server_defaults(kind: &Kind) -> bool {
     !plain.contains(kind) && kind.group() != kind::ROLE.group()
 }
 
-/// Whether `live` differs from what the API server says it would store if the object were written again. Defaults and
-/// the work of admission plugins are in both, so they are no drift.
-pub fn has_drifted(live: &Value, would_be_stored: &Value) -> bool {
-    !update::content(live).eq(update::content(would_be_stored))
+/// The owners, and the labels and annotations of OLM's own, in which two versions of an object differ. These say whose
+/// the object is and what it was made from, so it takes no dry run to know that they must be written.
+pub fn changed_marks(live: &Meta, next: &Meta) -> Vec<FieldPath> {
+    let owners = |object: &Meta| BTreeSet::from_iter(object.owner_references.iter().map(|owner| owner.uid.clone()));
+
+    let mut changed = changed_keys("labels", &live.labels, &next.labels);
+    changed.extend(changed_keys("annotations", &live.annotations, &next.annotations));
+    if owners(live) != owners(next) {
+        changed.push(FieldPath::of(&["metadata", "ownerReferences"]));
+    }
+    changed
+}
+
+fn changed_keys(map: &str, live: &StringMap, next: &StringMap) -> Vec<FieldPath> {
+    let mut keys: BTreeSet<_> = live.keys().chain(next.keys()).collect();
+    keys.retain(|key| update::is_olms_own(key) && *key != labels::SHIPPED && live.get(*key) != next.get(*key));
+
+    keys.into_iter().map(|key| FieldPath::of(&["metadata", map, key])).collect()
 }
 
 /// Kinds without which an operator cannot run. One that is missing is made again even where drift is ignored.
@@ -52,16 +78,15 @@ pub fn is_ignored(kind: &Kind, live: Option<&Meta>, fingerprint: &str, rollout: 
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]
-    fn only_content_can_drift() {
-        let stored = json!({"metadata": {"generation": 1}, "spec": {"privileged": false}});
+    fn only_olms_own_keys_are_marks() {
+        let annotations = [labels::FINGERPRINT, labels::SHIPPED, "injected-at"].map(|key| (key.into(), "new".into()));
+        let next = Meta { annotations: annotations.into(), ..Meta::default() };
 
-        assert!(!has_drifted(&json!({"metadata": {}, "spec": {"privileged": false}, "status": {"ready": 1}}), &stored));
-        assert!(has_drifted(&json!({"spec": {"privileged": false, "hostNetwork": true}}), &stored));
+        let fingerprint = FieldPath::of(&["metadata", "annotations", labels::FINGERPRINT]);
+        assert_eq!(changed_marks(&Meta::default(), &next), [fingerprint]);
     }
 
     #[test]

@@ -3,7 +3,9 @@
 //! An object's content is replaced by what is shipped, with three exceptions: labels and annotations that others added,
 //! the [values] that an admin set, and the few fields that belong to Kubernetes or to another controller.
 
+mod others;
 mod record;
+mod rewrite;
 #[cfg(test)]
 mod tests;
 pub mod values;
@@ -14,9 +16,9 @@ use std::collections::BTreeSet;
 use olm_api::{Json, Kind, Meta, StringMap, json, kind, labels, rbac::Rule};
 use serde_json::{Value, json};
 
-use self::record::Record;
-
-const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
+pub(crate) use self::record::is_olms_own;
+pub use self::rewrite::{Origin, Purpose, Rewrite};
+use self::{others::Replicas, record::Record};
 
 /// What becomes of the parts of an object that are not shipped any more, or that somebody changed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,7 +70,12 @@ pub fn next(kind: &Kind, live: &Value, wanted: &Value, merge: Merge) -> Value {
         let rule = values::Rule { resets_edits, removes_unshipped: merge != Merge::Share };
         values::merge(&mut object, live, &shipped_before.values, rule);
     }
-    keep_fields_of_others(kind, &mut object, live);
+
+    let is_same_number = match shipped_before.replicas {
+        Some(before) => shipped_now.replicas == Some(before),
+        None => matches!(merge, Merge::Repair | Merge::Generate),
+    };
+    others::keep_all(kind, &mut object, live, if is_same_number { Replicas::AsBefore } else { Replicas::Changed });
 
     if merge == Merge::Share {
         shipped_now.include(shipped_before);
@@ -76,6 +83,16 @@ pub fn next(kind: &Kind, live: &Value, wanted: &Value, merge: Merge) -> Value {
     if merge != Merge::Generate {
         shipped_now.store_in(&mut object);
     }
+    object
+}
+
+/// What to send in a server-side apply over `live`.
+pub fn applied(kind: &Kind, live: &Value, wanted: &Value) -> Value {
+    let fingerprint = |object: &Value| object["metadata"]["annotations"][labels::FINGERPRINT].clone();
+    let replicas = if fingerprint(live) == fingerprint(wanted) { Replicas::AsBefore } else { Replicas::Changed };
+
+    let mut object = wanted.clone();
+    others::keep_overrides(kind, &mut object, live, replicas);
     object
 }
 
@@ -98,45 +115,6 @@ fn add_metadata(metadata: &mut Value, wanted: &Value) {
         if owners.iter().all(|known| known["uid"] != owner["uid"]) {
             owners.push(owner.clone());
         }
-    }
-}
-
-fn keep_fields_of_others(kind: &Kind, object: &mut Value, live: &Value) {
-    if *kind == kind::SERVICE_ACCOUNT {
-        for list in ["secrets", "imagePullSecrets"] {
-            let mut entries = live[list].list("").to_vec();
-            let added: Vec<_> =
-                object[list].list("").iter().filter(|entry| !entries.contains(entry)).cloned().collect();
-
-            entries.extend(added);
-            *object.slot(&[list]) = entries.into();
-        }
-    }
-
-    if *kind == kind::DEPLOYMENT {
-        // A Deployment that states no number of pods leaves that to an autoscaler.
-        if object["spec"]["replicas"].is_null() && !writers::is_set_by_olm(live, &["spec", "replicas"]) {
-            keep(object, live, &["spec", "replicas"]);
-        }
-        keep(object, live, &["spec", "template", "metadata", "annotations", RESTARTED_AT]);
-    }
-
-    if *kind == kind::OPERATOR_CONDITION {
-        keep(object, live, &["spec", "conditions"]);
-        keep(object, live, &["spec", "overrides"]);
-    }
-
-    if object["aggregationRule"].is_object() {
-        keep(object, live, &["rules"]);
-    }
-}
-
-/// Copies the field at a path from the live object, if that has it.
-fn keep(object: &mut Value, live: &Value, path: &[&str]) {
-    let field = path.iter().fold(live, |parent, key| &parent[key]);
-
-    if !field.is_null() {
-        *object.slot(path) = field.clone();
     }
 }
 

@@ -8,7 +8,7 @@ mod webhooks;
 use std::collections::BTreeMap;
 
 use olm_api::{
-    Csv, Key,
+    Csv, Key, Kind,
     csv::{self, Definition, StrategyDeployment},
     field, kind,
     rbac::Rule,
@@ -27,6 +27,9 @@ const DEFAULT_PORT: i32 = 443;
 const AUTH_DELEGATOR: &str = "system:auth-delegator";
 /// The Role in `kube-system` that lets a server read the CA of the API server's client certificate.
 const AUTH_READER: &str = "extension-apiserver-authentication-reader";
+const AUTH_READER_NAMESPACE: &str = "kube-system";
+/// How the name of a binding of that Role ends.
+const AUTH_READER_SUFFIX: &str = "auth-reader";
 
 /// The name of a Deployment's Service, which may have no dot and at most 63 characters.
 pub fn service_name(deployment: &str) -> String {
@@ -117,8 +120,13 @@ pub fn rights(csv: &Csv, deployment: &StrategyDeployment, is_taken: impl Fn(&Key
         object(&kind::ROLE, beside(csv, &secret), json!({"rules": [read_secret]})),
         binding(beside(csv, &secret), &kind::ROLE, &secret, &accounts),
         binding(metadata_in("", AUTH_DELEGATOR), &kind::CLUSTER_ROLE, AUTH_DELEGATOR, &accounts),
-        binding(metadata_in("kube-system", "auth-reader"), &kind::ROLE, AUTH_READER, &accounts),
+        binding(metadata_in(AUTH_READER_NAMESPACE, AUTH_READER_SUFFIX), &kind::ROLE, AUTH_READER, &accounts),
     ]
+}
+
+/// Whether an object is the last of a serving pod's [`rights`], which is in `kube-system`.
+pub fn is_auth_reader(kind: &Kind, key: &Key) -> bool {
+    *kind == kind::ROLE_BINDING && key.namespace == AUTH_READER_NAMESPACE && key.name.ends_with(AUTH_READER_SUFFIX)
 }
 
 /// The APIService of an aggregated API that a CSV owns. `ca_bundle` is in base64.

@@ -22,7 +22,8 @@ use serde_json::{Value, json};
 
 use super::webhook::{MUTATE_PATH, VALIDATE_PATH};
 use crate::{
-    Shared, apply,
+    Shared,
+    apply::{self, Precondition},
     servers::front::{self, Front, Reach},
     shared::Registrar,
 };
@@ -102,7 +103,7 @@ async fn register_conversion(context: &Context, reach: &Reach) -> Result<(), Api
         }
 
         let patch = json!({"spec": {"conversion": json::diff(&crd.spec.conversion, &wanted)}});
-        context.client.patch_seen(&kind::CRD, &crd.metadata, patch).await?;
+        apply::amend(&context.client, &kind::CRD, &crd.metadata, patch, Precondition::Unchanged).await?;
     }
     Ok(())
 }

@@ -2,11 +2,12 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use base64::prelude::*;
 use jiff::Timestamp;
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use olm_api::{Json, Key, Meta, builtin::Whole, json, kind, labels};
+use olm_policy::drift::FieldPath;
 use olm_runtime::{
     Cache, Client, Store, Watch,
     pki::{self, Issued},
@@ -15,7 +16,7 @@ use olm_runtime::{
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use crate::apply;
+use crate::apply::{self, Goal};
 
 /// The key of the CA in an operator's Secret.
 pub const OPERATOR_CA: &str = "olmCAKey";
@@ -82,7 +83,8 @@ pub fn renew(names: &[String], old: Option<&Issued>) -> Result<Issued> {
 /// The stored certificate.
 ///
 /// Before one is taken to be missing or due, the API server is asked. A write whose reply was lost may have stored it,
-/// and a second one would restart its pods again.
+/// and a second one would restart its pods again. For the same reason this fails for a while if somebody keeps spoiling
+/// the certificate.
 pub async fn latest(
     client: &Client,
     secrets: &Store<Whole>,
@@ -92,9 +94,14 @@ pub async fn latest(
 ) -> Result<Option<Issued>> {
     let cached = || read(&*secrets.get(key)?, ca_key);
 
-    let is_usable = cached().is_some_and(|issued| due(&issued, name).is_some());
-    if !is_usable {
-        client.refresh(&kind::SECRET, key).await?;
+    let is_usable = || cached().is_some_and(|issued| due(&issued, name).is_some());
+
+    if !is_usable()
+        && let Some(live) = client.refresh(&kind::SECRET, key).await?
+        && !is_usable()
+    {
+        let may_renew = Goal::may_regenerate(&kind::SECRET, &live, &[FieldPath::of(&["data"])]).await;
+        ensure!(may_renew, "something else keeps changing the certificate in Secret {key}");
     }
     Ok(cached())
 }

@@ -11,11 +11,14 @@ use olm_policy::{
     },
     ownership::{self, Claim},
 };
-use olm_runtime::{client::found, events::Event};
+use olm_runtime::client::found;
 use serde_json::{Value, json};
 
 use super::{Installer, Purpose, Wanted};
-use crate::apply;
+use crate::apply::{self, Precondition};
+
+/// The reason of the Event about a check that a CRD was let past.
+const CRD_VALIDATION: &str = "CRDValidation";
 
 impl Installer {
     fn authority(&self, crd: &str) -> Authority {
@@ -71,7 +74,7 @@ impl Installer {
 
             match self.inspect(&inspection, &mut review).await {
                 Ok(()) => {}
-                Err(error) if may_go_unread => self.warn(format!("{error:#}")),
+                Err(error) if may_go_unread => self.warn(CRD_VALIDATION, &format!("{error:#}")),
                 Err(error) => return Err(error),
             }
         }
@@ -79,7 +82,7 @@ impl Installer {
         if let Some(invalid) = review.invalid_resource(&name).filter(|_| !self.claimant.is_extension()) {
             // The new version's webhook may well convert the resource into a valid one.
             ensure!(crd::has_conversion_webhook(&new), invalid);
-            self.warn(invalid.to_string());
+            self.warn(CRD_VALIDATION, &invalid.to_string());
         }
         if let Some(loss) = review.data_loss(&name, &self.claimant.bundle, self.loss) {
             bail!(loss);
@@ -107,12 +110,6 @@ impl Installer {
                 return Ok(());
             }
             token = page.next;
-        }
-    }
-
-    fn warn(&self, message: String) {
-        if let Some(object) = self.subject.clone() {
-            self.recorder.record(Event::warning(object, "CRDValidation", &message));
         }
     }
 
@@ -173,7 +170,7 @@ impl Installer {
         }
 
         let patch = json!({"spec": {"conversion": json::diff(&crd.spec.conversion, conversion)}});
-        self.daemon.patch_seen(&kind::CRD, &crd.metadata, patch).await?;
+        apply::amend(&self.daemon, &kind::CRD, &crd.metadata, patch, Precondition::Unchanged).await?;
         Ok(())
     }
 

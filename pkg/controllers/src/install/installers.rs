@@ -10,7 +10,7 @@ use olm_api::{
 use olm_policy::{census::Claimant, crd::resources::Loss};
 use olm_runtime::{Client, Recorder, Store};
 
-use super::{Installer, Verified};
+use super::{Installer, auth_reader::Refusals};
 use crate::cluster::{Csvs, Extensions, Rbac, Stores};
 
 /// The cached objects that an installer's decisions rest on.
@@ -21,8 +21,7 @@ pub(super) struct Cached {
     pub api_services: Arc<Store<ApiService>>,
     pub accounts: Arc<Store<Partial>>,
     pub rbac: Rbac,
-    /// All controllers share this, so that what one has written the next need not verify.
-    pub verified: Arc<Verified>,
+    pub refusals: Refusals,
 }
 
 /// Makes installers that act with one controller's identity.
@@ -34,7 +33,7 @@ pub struct Installers {
 }
 
 impl Installers {
-    pub fn new(stores: &Stores, verified: Arc<Verified>, client: Client, recorder: Recorder) -> Self {
+    pub fn new(stores: &Stores, client: Client, recorder: Recorder) -> Self {
         let cached = Cached {
             csvs: stores.csvs(),
             extensions: stores.extensions(),
@@ -42,7 +41,7 @@ impl Installers {
             api_services: stores.api_services(),
             accounts: stores.accounts(),
             rbac: stores.rbac(),
-            verified,
+            refusals: Refusals::default(),
         };
 
         Self { cached: Arc::new(cached), client, recorder }

@@ -26,7 +26,7 @@ impl Installer {
     /// Deletes an object that the install no longer wants, unless it is not the install's alone.
     pub async fn remove(&self, kind: &Kind, object: &Meta) -> Result<()> {
         match removal::fate(&self.claimant, object, &self.census(kind, object).await) {
-            Fate::Delete if !object.is_deleting() => self.daemon.delete(kind, object).await?,
+            Fate::Delete if !object.is_deleting() => self.delete_unless_denied(kind, object).await?,
             Fate::Delete | Fate::Leave => {}
             Fate::Disown => self.disown(kind, object).await?,
             Fate::HandTo(heir) => {

@@ -1,19 +1,18 @@
 //! Creates and updates one object.
 
 use anyhow::{Result, bail};
-use olm_api::{Json, Key, Kind, Meta, Resource, json, kind, labels};
+use olm_api::{Json, Key, Kind, Meta, Resource, kind, labels};
 use olm_policy::{
     census::Census,
     crd::{self, Change},
     ownership::{self, Claim},
-    update::{self, Merge, values},
+    update::{self, Merge, Rewrite, values},
 };
-use olm_render::extension::{forget_v0, forget_v1};
 use olm_runtime::{ApiError, Client, Store};
 use serde_json::Value;
 
 use super::{Installer, Origin, Outcome, Purpose, Wanted, Written};
-use crate::apply;
+use crate::apply::{self, Premise, Request, Restraint, Update, Verdict};
 
 impl Wanted {
     /// The object as it will be once its operator runs.
@@ -37,25 +36,26 @@ impl Wanted {
         self.origin == Origin::Chart && !is_replaced
     }
 
-    fn merge(&self, claim: Claim, purpose: Purpose) -> Merge {
-        match (claim, purpose) {
-            (Claim::Replace, _) => Merge::Replace,
-            _ if self.origin == Origin::Daemon => Merge::Generate,
-            (Claim::Share, _) => Merge::Share,
-            (_, Purpose::Install) => Merge::Upgrade,
-            (_, Purpose::Repair) => Merge::Repair,
+    fn premise(&self, claim: Claim, purpose: Purpose) -> Premise {
+        if claim == Claim::Update {
+            Premise::Unmarked
+        } else if purpose == Purpose::Repair && !self.fingerprint().is_empty() {
+            Premise::Fingerprinted
+        } else {
+            Premise::None
         }
     }
-}
 
-fn unchanged(live: Value) -> Written {
-    Written { outcome: Outcome::Unchanged, live }
+    /// The API server adds to a Job's selector, and a Job cannot be changed anyway.
+    fn is_unchanged_job(&self, live: &Meta) -> bool {
+        self.is_applied() && self.kind.kind == "Job" && live.annotation(labels::FINGERPRINT) == self.fingerprint()
+    }
 }
 
 fn updated(before: &Value, live: Value) -> Written {
     let is_same = live["metadata"]["resourceVersion"] == before["metadata"]["resourceVersion"];
 
-    Written { outcome: if is_same { Outcome::Unchanged } else { Outcome::Updated }, live }
+    Written { outcome: if is_same { Outcome::Unchanged } else { Outcome::Updated }, live, is_postponed: false }
 }
 
 impl Installer {
@@ -82,6 +82,13 @@ impl Installer {
 
     /// Makes the object be as wanted, as far as it is the install's.
     pub async fn write(&self, wanted: &Wanted, purpose: Purpose) -> Result<Written> {
+        if self.can_do_without(wanted) {
+            return self.write_unless_denied(wanted, purpose).await;
+        }
+        self.write_required(wanted, purpose).await
+    }
+
+    pub(super) async fn write_required(&self, wanted: &Wanted, purpose: Purpose) -> Result<Written> {
         self.check_crd_definition(wanted)?;
 
         let live = self.read(wanted).await?;
@@ -103,7 +110,7 @@ impl Installer {
     pub async fn ensure<T: Resource>(&self, store: &Store<T>, object: &Value, origin: Origin) -> Result<()> {
         let cached = store.get(&Key::of(object));
 
-        if !cached.is_some_and(|cached| update::is_current(&json::of(&*cached), object)) {
+        if !cached.is_some_and(|cached| apply::needs_no_request(&*cached, object)) {
             self.write(&Wanted::new(store.kind.clone(), object.clone(), origin), Purpose::Install).await?;
         }
         Ok(())
@@ -123,37 +130,58 @@ impl Installer {
 
         let claim = ownership::claim(&self.claimant, &wanted.kind, &live, &wanted.when_running(), &census);
         let claim = match (claim, purpose) {
-            (Ok(Claim::UseAsIs), _) => return Ok(unchanged(live)),
+            (Ok(Claim::UseAsIs), _) => return Ok(Written::unchanged(live)),
             (Ok(claim @ (Claim::Own | Claim::Replace)), _) | (Ok(claim), Purpose::Install) => claim,
             (Err(obstacle), Purpose::Install) => bail!(obstacle),
             // Operators that ship the same object would undo each other's repairs for ever.
-            (_, Purpose::Repair) => return Ok(unchanged(live)),
+            (_, Purpose::Repair) => return Ok(Written::unchanged(live)),
         };
 
         // A plan does replace a redirected CRD, but keeps its conversion.
         if apply::is_redirected(&metadata) && (self.claimant.is_extension() || wanted.kind != kind::CRD) {
-            return Ok(unchanged(live));
+            return Ok(Written::unchanged(live));
         }
 
         let next = self.next(wanted, &live, claim, purpose, &census);
-        if !self.needs_write(wanted, &live, &next, claim, purpose).await? {
-            return Ok(unchanged(live));
+        if wanted.is_unchanged_job(&metadata) && update::has_same_metadata(&live, &next) {
+            return Ok(Written::unchanged(live));
         }
+
+        let applied = wanted.is_applied().then(|| update::applied(&wanted.kind, &live, &wanted.object));
+        let update = Update {
+            client: self.writer(wanted),
+            kind: &wanted.kind,
+            live: &live,
+            wanted: &wanted.object,
+            next: &next,
+            request: applied.as_ref().map_or(Request::Replace, Request::Apply),
+            purpose,
+            premise: wanted.premise(claim, purpose),
+        };
+
+        let verdict = if self.is_dry_run { update.verdict_by_looks() } else { update.verdict().await? };
+        let fields = match verdict {
+            Verdict::Write(fields) => fields,
+            Verdict::Leave(restraint) => {
+                return Ok(Written { is_postponed: restraint == Restraint::Postponed, ..Written::unchanged(live) });
+            }
+        };
 
         if wanted.kind == kind::CRD {
             match self.check_crd_change(wanted, &live, &census).await? {
                 Change::Replace => {}
                 Change::Join => return Ok(updated(&live, self.join_crd(wanted, &metadata).await?)),
-                Change::Leave => return Ok(unchanged(live)),
+                Change::Leave => return Ok(Written::unchanged(live)),
             }
         }
 
-        let stored = if wanted.is_applied() {
-            self.writer(wanted).apply(&wanted.kind, &wanted.object).await?
-        } else {
-            self.replace(wanted, &live, &next, claim).await?
+        let stored = match update.request {
+            Request::Apply(object) => update.client.apply(&wanted.kind, object).await?,
+            Request::Replace => self.replace(wanted, &live, &next, claim).await?,
         };
-        self.note_verified(&wanted.kind, &stored);
+        if !self.is_dry_run {
+            update.note_written(&fields, &stored);
+        }
         Ok(updated(&live, stored))
     }
 
@@ -163,75 +191,28 @@ impl Installer {
         let live = if wanted.is_applied() {
             client.apply(&wanted.kind, &wanted.object).await?
         } else {
-            let merge = wanted.merge(Claim::Own, Purpose::Install);
+            let merge = Merge::of(wanted.origin, Claim::Own, Purpose::Install);
             client.create(&wanted.kind, &update::first(&wanted.object, merge)).await?
         };
 
-        self.note_verified(&wanted.kind, &live);
-        Ok(Written { outcome: Outcome::Created, live })
+        if !self.is_dry_run {
+            apply::note_created(&wanted.kind, &wanted.object, &live);
+        }
+        Ok(Written { outcome: Outcome::Created, live, is_postponed: false })
     }
 
-    /// The object to store in the place of `live`, with the marks of those that own it from now on.
+    /// The object to store in the place of `live`.
     pub(super) fn next(&self, wanted: &Wanted, live: &Value, claim: Claim, purpose: Purpose, census: &Census) -> Value {
-        let metadata = Meta::of(live);
-        let is_extension = self.claimant.is_extension();
-        let mut base = live.clone();
         let mut object = wanted.object.clone();
 
-        if claim == Claim::Replace || (is_extension && !self.claimant.is_named_by(&metadata)) {
-            forget_v0(&mut base);
-        }
-        if claim == Claim::Replace || is_extension || census.extension_of(&metadata).is_none() {
-            forget_v1(&mut base);
-        }
-        if claim == Claim::Update {
-            forget_v0(&mut object);
-            forget_v1(&mut object);
-        }
-
-        if let Some(conversion) = &wanted.conversion {
-            if crd::has_conversion_webhook(live) {
-                // The CSV controller keeps the conversion, and resources could not be read while it was missing.
-                *object.slot(&["spec", "conversion"]) = live["spec"]["conversion"].clone();
-            } else if crd::conversion::moves_stored_fields(live, &object) {
-                // The webhook does not answer yet. Until it does, a write has to fail rather than lose its values.
-                *object.slot(&["spec", "conversion"]) = conversion.clone();
-            }
-        }
-
-        let mut merge = wanted.merge(claim, purpose);
-        if merge == Merge::Share && ownership::is_shared_only_with_same_version(&self.claimant, &metadata, census) {
-            merge = Merge::Upgrade;
-        }
-        update::next(&wanted.kind, &base, &object, merge)
-    }
-
-    async fn needs_write(
-        &self,
-        wanted: &Wanted,
-        live: &Value,
-        next: &Value,
-        claim: Claim,
-        purpose: Purpose,
-    ) -> Result<bool> {
-        // An object without marks does not show which bundle wrote it last.
-        if claim == Claim::Update || !update::has_same_metadata(live, next) {
-            return Ok(true);
-        }
-
-        // The API server adds to a Job's selector, and a Job cannot be changed anyway.
-        if wanted.is_applied() && wanted.kind.kind == "Job" {
-            let fingerprint = |object: &Value| Meta::of(object).annotation(labels::FINGERPRINT).to_owned();
-            return Ok(fingerprint(live) != fingerprint(&wanted.object));
-        }
-
-        if purpose == Purpose::Repair
-            && !wanted.is_applied()
-            && let Some(has_drifted) = self.ask_about_drift(wanted, live, next).await?
+        if let Some(coming) = &wanted.conversion
+            && let Some(conversion) = crd::conversion::until_running(live, &object, coming)
         {
-            return Ok(has_drifted);
+            *object.slot(&["spec", "conversion"]) = conversion.clone();
         }
-        Ok(!update::has_same_content(live, next))
+
+        let rewrite = Rewrite { claimant: &self.claimant, census, claim, origin: wanted.origin, purpose };
+        rewrite.next(&wanted.kind, live, object)
     }
 
     /// An object whose immutable part differs is made anew, unless that could lose something.
@@ -243,7 +224,7 @@ impl Installer {
             other => return Ok(other?),
         };
 
-        let fresh = update::first(&wanted.object, wanted.merge(claim, Purpose::Install));
+        let fresh = update::first(&wanted.object, Merge::of(wanted.origin, claim, Purpose::Install));
         let holds_admins_values = values::entries(next) != values::entries(&fresh);
 
         if wanted.kind == kind::CRD || claim == Claim::Update || holds_admins_values {

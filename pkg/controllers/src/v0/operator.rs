@@ -21,6 +21,7 @@ use serde_json::{Value, json};
 use self::components::{ComponentKind, operator_with_label};
 use crate::{
     Shared,
+    apply::{self, Precondition},
     cluster::{Csvs, Groups, Subscriptions, index::owned_by},
     wiring::Wiring,
 };
@@ -199,7 +200,8 @@ async fn remove_label(context: &Context, kind: &Kind, object: &Meta, label: &str
 
 async fn patch_labels(context: &Context, kind: &Kind, object: &Meta, labels: Value) -> Result<(), Failure> {
     if !object.is_deleting() {
-        found(context.client.patch(kind, &object.key(), &json!({"metadata": {"labels": labels}})).await)?;
+        let patch = json!({"metadata": {"labels": labels}});
+        found(apply::amend(&context.client, kind, object, patch, Precondition::None).await)?;
     }
     Ok(())
 }

@@ -19,6 +19,7 @@ use serde_json::json;
 
 use crate::{
     Shared,
+    apply::{self, Precondition},
     cluster::Csvs,
     install::{Installers, Origin},
     wiring::Wiring,
@@ -123,7 +124,7 @@ async fn ensure_condition(context: &Context, csv: &Csv) -> Result<(), Failure> {
     if !is_current {
         // A merge patch keeps the conditions that the operator wrote, and an admin's overrides.
         let patch = json!({"metadata": {"ownerReferences": owner_references}, "spec": spec});
-        context.client.patch(&kind::OPERATOR_CONDITION, &key, &patch).await?;
+        apply::amend(&context.client, &kind::OPERATOR_CONDITION, &live.metadata, patch, Precondition::None).await?;
     }
     Ok(())
 }

@@ -22,6 +22,7 @@ use serde_json::json;
 
 use crate::{
     Shared,
+    apply::{self, Precondition},
     cluster::{Copy, Csvs, Groups, Rbac},
     install::Installers,
     wiring::Wiring,
@@ -102,7 +103,7 @@ async fn label_namespace(context: &Context, key: &Key) -> Result<(), Failure> {
 
     if present != wanted {
         let patch = json!({"metadata": {"labels": json::diff(&json::of(&present), &json::of(&wanted))}});
-        found(context.client.patch(&kind::NAMESPACE, key, &patch).await)?;
+        found(apply::amend(&context.client, &kind::NAMESPACE, &namespace.metadata, patch, Precondition::None).await)?;
     }
     Ok(())
 }
@@ -139,7 +140,7 @@ async fn write_status(context: &Context, group: &OperatorGroup, groups_in_namesp
         && account.label(labels::MANAGED) != "true"
     {
         let patch = json!({"metadata": {"labels": labels::managed()}});
-        context.client.patch(&kind::SERVICE_ACCOUNT, &account.key(), &patch).await?;
+        apply::amend(&context.client, &kind::SERVICE_ACCOUNT, account, patch, Precondition::None).await?;
     }
     Ok(())
 }
@@ -150,7 +151,7 @@ async fn prune_apis(context: &Context, group: &OperatorGroup) -> Result<(), Fail
 
     if let Some(apis) = policy::pruned_apis(group, &operators) {
         let patch = json!({"metadata": {"annotations": {labels::PROVIDED_APIS: Vec::from_iter(apis).join(",")}}});
-        context.client.patch_seen(&kind::OPERATOR_GROUP, &group.metadata, patch).await?;
+        apply::amend(&context.client, &kind::OPERATOR_GROUP, &group.metadata, patch, Precondition::Unchanged).await?;
     }
     Ok(())
 }

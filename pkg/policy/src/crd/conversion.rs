@@ -4,7 +4,7 @@
 //! lacks. So from the moment that resources are stored in a version which an operator does not know, its values are
 //! safe only behind the webhook.
 
-use olm_api::{Json, builtin::Crd};
+use olm_api::builtin::Crd;
 use serde_json::Value;
 
 use super::coverage;
@@ -17,12 +17,30 @@ pub struct WebhookNeeded {
     pub stored_version: String,
 }
 
+/// Whether a CRD's `spec.conversion` names a webhook.
+pub(super) fn is_by_webhook(conversion: &Value) -> bool {
+    conversion["strategy"] == "Webhook"
+}
+
+/// The `spec.conversion` with which a plan writes a CRD that is to get the webhook `coming` once its operator runs.
+/// `None` leaves the shipped one.
+pub fn until_running<'a>(live: &'a Value, wanted: &Value, coming: &'a Value) -> Option<&'a Value> {
+    // The CSV controller keeps the conversion, and resources could not be read while it was missing.
+    let present = &live["spec"]["conversion"];
+    if is_by_webhook(present) {
+        return Some(present);
+    }
+
+    // The webhook does not answer yet. Until it does, a write has to fail rather than lose its values.
+    moves_stored_fields(live, wanted).then_some(coming)
+}
+
 fn storage_version(crd: &Value) -> Option<&Value> {
     coverage::versions(crd).iter().find(|version| version["storage"] == true)
 }
 
 /// Whether `wanted` stores resources in another version than `live`, which has no room for all of their fields.
-pub fn moves_stored_fields(live: &Value, wanted: &Value) -> bool {
+fn moves_stored_fields(live: &Value, wanted: &Value) -> bool {
     let (Some(old), Some(new)) = (storage_version(live), storage_version(wanted)) else {
         return false;
     };
@@ -32,7 +50,7 @@ pub fn moves_stored_fields(live: &Value, wanted: &Value) -> bool {
 
 /// Checks that an operator which has no webhook for a CRD, and knows only these of its versions, can run on it.
 pub fn check_removal(live: &Crd, known_versions: &[&str]) -> Result<(), WebhookNeeded> {
-    let has_webhook = live.spec.conversion.text("/strategy") == "Webhook";
+    let has_webhook = is_by_webhook(&live.spec.conversion);
 
     match live.spec.versions.iter().find(|version| version.storage) {
         Some(stored) if has_webhook && !known_versions.contains(&stored.name.as_str()) => {
@@ -63,6 +81,21 @@ mod tests {
             let moves = moves_stored_fields(&storing("v1", "size"), &storing(version, field));
 
             assert_eq!(moves, expected, "{version} {field}");
+        }
+    }
+
+    #[test]
+    fn a_plan_keeps_a_webhook_and_brings_one_early_only_for_moved_fields() {
+        let present = json!({"strategy": "Webhook", "webhook": "present"});
+        let coming = json!({"strategy": "Webhook", "webhook": "coming"});
+        let none = json!({"strategy": "None"});
+        let cases = [(&present, "replicas", Some(&present)), (&none, "replicas", Some(&coming)), (&none, "size", None)];
+
+        for (conversion, field, expected) in cases {
+            let mut live = storing("v1", "size");
+            live["spec"]["conversion"] = conversion.clone();
+
+            assert_eq!(until_running(&live, &storing("v2", field), &coming), expected, "{conversion} {field}");
         }
     }
 

@@ -20,10 +20,13 @@ pub(super) struct Record {
     /// A digest of each value of a Secret or ConfigMap, by its key.
     #[serde(skip_serializing_if = "StringMap::is_empty")]
     pub values: StringMap,
+    /// The number of pods, which an autoscaler may have replaced since.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replicas: Option<u64>,
 }
 
 /// Whether OLM itself sets a label or annotation, so that it is no bundle's to drop.
-fn is_olms_own(key: &str) -> bool {
+pub fn is_olms_own(key: &str) -> bool {
     let prefixes = ["olm.", labels::COMPONENT_PREFIX, labels::ALONGSIDE_PREFIX, labels::CA_HASH];
     prefixes.iter().any(|prefix| key.starts_with(prefix))
 }
@@ -41,6 +44,7 @@ impl Record {
             labels: shipped_keys(metadata.labels),
             annotations: shipped_keys(metadata.annotations),
             values: values::digests(object),
+            replicas: object["spec"]["replicas"].as_u64(),
         }
     }
 
@@ -56,7 +60,7 @@ impl Record {
 
     /// Without a record, as on what upstream installed, whatever OLM was the last to set counts as shipped.
     fn from_managed_fields(live: &Value) -> Self {
-        let mut record = Self::of(live);
+        let mut record = Self { replicas: None, ..Self::of(live) };
 
         record.labels.retain(|key| writers::is_set_by_olm(live, &["metadata", "labels", key]));
         record.annotations.retain(|key| writers::is_set_by_olm(live, &["metadata", "annotations", key]));

@@ -1,4 +1,4 @@
-use super::*;
+use super::{others::RESTARTED_AT, *};
 
 fn holding(value: Option<&str>) -> Value {
     match value {
@@ -103,6 +103,42 @@ fn an_autoscaler_and_a_restart_are_not_undone() {
 
     assert_eq!(repaired(json!({})), live["spec"]);
     assert_eq!(repaired(json!({"replicas": 1}))["replicas"], 1);
+}
+
+#[test]
+fn an_autoscaler_outranks_a_stated_number_of_pods_until_that_changes() {
+    let stating = |replicas: u8| json!({"spec": {"replicas": replicas}});
+    let cases = [
+        ("kube-controller-manager", "scale", Merge::Repair, 1, 5),
+        ("keda", "scale", Merge::Generate, 1, 5),
+        ("keda", "scale", Merge::Upgrade, 1, 5),
+        ("keda", "scale", Merge::Upgrade, 2, 2),
+        ("kubectl", "scale", Merge::Repair, 1, 1),
+        ("argocd", "", Merge::Repair, 1, 1),
+    ];
+
+    for (manager, subresource, merge, stated, expected) in cases {
+        let entry = json!({"manager": manager, "subresource": subresource, "fieldsV1": {"f:spec": {"f:replicas": {}}}});
+        let mut live = first(&stating(1), Merge::Upgrade);
+        json::merge(&mut live, &json!({"metadata": {"managedFields": [entry]}, "spec": {"replicas": 5}}));
+
+        let written = next(&kind::DEPLOYMENT, &live, &stating(stated), merge);
+        assert_eq!(written["spec"]["replicas"], expected, "{manager} {merge:?} {stated}");
+    }
+}
+
+#[test]
+fn only_a_providers_exclusions_stay_in_a_webhooks_selector() {
+    let excluding = |key: &str| json!({"key": key, "operator": "NotIn", "values": ["true"]});
+    let selecting = |expressions: &[Value]| json!({"webhooks": [{"name": "check", "namespaceSelector": {"matchExpressions": expressions}}]});
+    let only_control_plane = json!({"key": "control-plane", "operator": "Exists"});
+
+    let wanted = selecting(&[excluding("shipped")]);
+    let live = selecting(&[excluding("shipped"), excluding("mine"), only_control_plane, excluding("control-plane")]);
+    let expected = selecting(&[excluding("shipped"), excluding("control-plane")]);
+
+    assert_eq!(next(&kind::MUTATING_WEBHOOK, &live, &wanted, Merge::Generate)["webhooks"], expected["webhooks"]);
+    assert_eq!(applied(&kind::VALIDATING_WEBHOOK, &live, &wanted), expected);
 }
 
 #[test]

@@ -8,20 +8,36 @@ pub const UPSTREAM_PLANS: &str = "catalog";
 /// The field managers of this daemon, and of upstream's two.
 const OLM: [&str; 3] = ["olm-controller-manager", UPSTREAM_PLANS, "olm"];
 
-fn managers_of<'a>(live: &'a Value, path: &'a [&str]) -> impl Iterator<Item = &'a str> {
+pub fn is_olm(manager: &str) -> bool {
+    OLM.contains(&manager)
+}
+
+/// The entries of `managedFields` that have a field.
+fn entries_with<'a>(live: &'a Value, path: &'a [&str]) -> impl Iterator<Item = &'a Value> {
     let has_field = |entry: &&Value| {
         let field = path.iter().fold(&entry["fieldsV1"], |parent, key| &parent[format!("f:{key}")]);
         !field.is_null()
     };
 
-    live.list("/metadata/managedFields").iter().filter(has_field).map(|entry| entry.text("/manager"))
+    live.list("/metadata/managedFields").iter().filter(has_field)
+}
+
+fn managers_of<'a>(live: &'a Value, path: &'a [&str]) -> impl Iterator<Item = &'a str> {
+    entries_with(live, path).map(|entry| entry.text("/manager"))
+}
+
+/// Whether an autoscaler set the number of pods. Those write through the `scale` subresource. So does `kubectl scale`,
+/// but that is a person's edit.
+pub fn is_autoscaled(live: &Value) -> bool {
+    entries_with(live, &["spec", "replicas"])
+        .any(|entry| entry["subresource"] == "scale" && !entry.text("/manager").starts_with("kubectl"))
 }
 
 /// Whether OLM set the field, and nobody else has since.
 pub fn is_set_by_olm(live: &Value, path: &[&str]) -> bool {
     let managers: Vec<_> = managers_of(live, path).collect();
 
-    !managers.is_empty() && managers.iter().all(|manager| OLM.contains(manager))
+    !managers.is_empty() && managers.iter().all(|manager| is_olm(manager))
 }
 
 /// The same for a Secret's value that was applied server-side as `stringData`. The server tracks it under that name, and

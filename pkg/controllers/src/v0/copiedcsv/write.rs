@@ -1,12 +1,13 @@
 //! Makes, repairs or deletes one copy.
 
 use olm_api::{Csv, FIELD_MANAGER, Json, Key, Meta, StringMap, builtin::Partial, json, kind};
+use olm_policy::drift::FieldPath;
 use olm_render::copy;
 use olm_runtime::client::{Result, found};
 use serde_json::{Value, json};
 
 use super::{Context, Source};
-use crate::cluster::Copy;
+use crate::{apply::Goal, cluster::Copy};
 
 pub(super) async fn reconcile_copy(context: &Context, key: &Key) -> Result<()> {
     let Some(live) = context.copies.get(key) else {
@@ -21,7 +22,7 @@ pub(super) async fn reconcile_copy(context: &Context, key: &Key) -> Result<()> {
     };
 
     if is_active(context, &key.namespace) && source.is_admitted && !context.ledger.is_intact(&live, &source.csv) {
-        write(context, &source.csv, key, Some(&live)).await?;
+        repair(context, &source.csv, &live).await?;
     }
     Ok(())
 }
@@ -36,7 +37,7 @@ async fn create_if_wanted(context: &Context, key: &Key) -> Result<()> {
         if let Some(source) = source_wanting(context, &Key::new(&group.metadata.namespace, &key.name), key)
             && source.is_admitted
         {
-            return write(context, &source.csv, key, None).await;
+            return write(context, &source.csv, &render(&source.csv, key), None).await;
         }
     }
     Ok(())
@@ -51,18 +52,35 @@ fn is_active(context: &Context, namespace: &str) -> bool {
     context.namespaces.find("", namespace).is_some_and(|namespace| !namespace.metadata.is_deleting())
 }
 
-/// Writes a copy, and then its status.
-async fn write(context: &Context, source: &Csv, key: &Key, live: Option<&Copy>) -> Result<()> {
+fn render(source: &Csv, key: &Key) -> Csv {
     let mut wanted = copy::render(source);
     wanted.metadata.namespace.clone_from(&key.namespace);
+    wanted
+}
 
-    if let Some(live) = live
-        && accept_additions(context, live, source, &wanted.metadata).await?
-    {
+/// Writes over a copy that is not intact, unless that has to wait because somebody keeps changing it.
+async fn repair(context: &Context, source: &Csv, live: &Copy) -> Result<()> {
+    let key = live.metadata.key();
+    let wanted = render(source, &key);
+    if accept_additions(context, live, source, &wanted.metadata).await? {
         return Ok(());
     }
 
-    let mut object = json::of(&wanted);
+    // The cache does not show which fields of a copy have changed.
+    let whole_copy = [FieldPath::default()];
+    let goal = Goal::of_object(&live.metadata, &source.metadata.resource_version);
+    let read_copy = async { context.client.get(&kind::CSV, &key).await.ok().flatten().unwrap_or_default() };
+
+    if goal.may_write(&kind::CSV, &live.metadata, &whole_copy, read_copy).await {
+        write(context, source, &wanted, Some(live)).await?;
+        goal.note_written(&whole_copy);
+    }
+    Ok(())
+}
+
+/// Writes a copy, and then its status.
+async fn write(context: &Context, source: &Csv, wanted: &Csv, live: Option<&Copy>) -> Result<()> {
+    let mut object = json::of(wanted);
     let mut status = object.unset("status").unwrap_or_default();
 
     let written = match live {

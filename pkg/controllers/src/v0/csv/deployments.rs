@@ -1,12 +1,13 @@
 //! Renders and writes a CSV's Deployments. [`olm_policy::csv::deployment`] says when one is left alone.
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 use olm_api::{Csv, Key, Meta, kind, labels};
-use olm_policy::csv::deployment as policy;
+use olm_policy::csv::deployment::{self as policy, Inputs};
 use serde_json::{Value, json};
 
 use super::{Context, certificates::Certificates};
 use crate::{
+    apply::{self, Precondition},
     cluster::index::owned_by,
     install::{Installer, Origin, Outcome, Purpose, Wanted},
 };
@@ -41,7 +42,7 @@ pub(super) async fn install(
 
         // Even inherited pods have to restart for a new certificate.
         if certificates.are_renewed() || !is_inherited(context, csv, deployment) {
-            let outcome = installer.ensure(&context.deployments, deployment, Origin::Bundle).await;
+            let outcome = write(context, installer, csv, deployment).await;
             outcome.with_context(|| format!("deployment {}", Key::of(deployment).name))?;
         }
     }
@@ -50,6 +51,17 @@ pub(super) async fn install(
     let is_dropped = |live: &Meta| live.is_owned_by(&csv.metadata) && !listed.contains(&live.key());
 
     installer.remove_where(&context.deployments, &owned_by(&kind::CSV, &csv.metadata.key()), is_dropped).await
+}
+
+async fn write(context: &Context, installer: &Installer, csv: &Csv, wanted: &Value) -> Result<()> {
+    installer.ensure(&context.deployments, wanted, Origin::Bundle).await?;
+
+    // The CSV would otherwise go round its phases without a pause, for as long as the write is put off or undone.
+    let live = context.deployments.get(&Key::of(wanted));
+    let is_marked =
+        live.is_some_and(|live| policy::compare_inputs(&csv.metadata, &live.metadata, wanted) != Inputs::Changed);
+    ensure!(is_marked, "something else keeps changing the labels and annotations that OLM gives it");
+    Ok(())
 }
 
 pub(super) async fn remove_all(context: &Context, installer: &Installer, csv: &Csv) -> Result<()> {
@@ -83,8 +95,12 @@ pub(super) async fn repair(context: &Context, installer: &Installer, csv: &Csv, 
 /// Gives Deployments that upstream made the fingerprint of the present inputs, so that a later change shows.
 pub(super) async fn record_fingerprints(context: &Context, wanted: &[&Value]) -> Result<()> {
     for deployment in wanted {
+        let Some(live) = context.deployments.get(&Key::of(deployment)) else {
+            continue;
+        };
+
         let patch = json!({"metadata": {"annotations": {labels::FINGERPRINT: policy::fingerprint(deployment)}}});
-        context.client.patch(&kind::DEPLOYMENT, &Key::of(deployment), &patch).await?;
+        apply::amend(&context.client, &kind::DEPLOYMENT, &live.metadata, patch, Precondition::None).await?;
     }
     Ok(())
 }

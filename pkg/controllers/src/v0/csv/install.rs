@@ -4,7 +4,7 @@
 //! `phases` calls [`run`] to install the operator, and [`repair`] each time that it checks an installed one.
 
 use anyhow::Result;
-use olm_api::{Csv, Key, OperatorGroup};
+use olm_api::{Csv, Key, OperatorGroup, kind};
 use olm_policy::footprint;
 use olm_render::serving;
 use serde_json::Value;
@@ -19,7 +19,7 @@ pub(super) async fn run(
     group: &OperatorGroup,
     certificates: &Certificates,
 ) -> Result<()> {
-    let installer = context.installer(csv, group);
+    let installer = installer_for(context, csv, group);
     let wanted_deployments = deployments::render(context, csv, certificates);
 
     // A ClusterExtension may have begun to adopt the operator during this reconcile. That deletes the Subscription, so
@@ -49,11 +49,15 @@ pub(super) async fn repair(
     certificates: &Certificates,
     wanted_deployments: Vec<Value>,
 ) -> Result<()> {
-    let installer = context.installer(csv, group);
+    let installer = installer_for(context, csv, group);
 
     ensure_serving_objects(context, &installer, csv, certificates).await?;
     registration::ensure(context, &installer, csv, group, certificates).await?;
     deployments::repair(context, &installer, csv, wanted_deployments).await
+}
+
+fn installer_for(context: &Context, csv: &Csv, group: &OperatorGroup) -> Installer {
+    context.installer(csv, group).reporting_on(csv.metadata.reference(&kind::CSV))
 }
 
 /// Writes the Secret, the Service and the rights of each Deployment that serves a webhook or an APIService.

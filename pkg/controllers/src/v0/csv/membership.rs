@@ -13,7 +13,10 @@ use olm_render::group::{self, Claim};
 use serde_json::json;
 
 use super::{Context, deployments};
-use crate::cluster::NoUsableGroup;
+use crate::{
+    apply::{self, Precondition},
+    cluster::NoUsableGroup,
+};
 
 pub(super) enum Admission {
     /// The CSV is a member of this group, which lists its APIs as provided.
@@ -46,8 +49,11 @@ pub(super) async fn annotate(context: &Context, csv: Arc<Csv>, group: Option<&Op
     }
 
     let patch = json!({"metadata": json::diff(&json::of(&csv.metadata), &json::of(&metadata))});
-    let patched = context.client.patch_seen(&kind::CSV, &csv.metadata, patch).await?;
-    Ok(Arc::new(json::decode(&patched)?))
+    match apply::amend(&context.client, &kind::CSV, &csv.metadata, patch, Precondition::Unchanged).await? {
+        Some(patched) => Ok(Arc::new(json::decode(&patched)?)),
+        // The Deployments are rendered from these annotations, and must not follow whoever keeps changing them.
+        None => Ok(Arc::new(Csv { metadata, ..Csv::clone(&csv) })),
+    }
 }
 
 pub(super) async fn admit(
@@ -102,7 +108,10 @@ async fn claim_apis(
         match group::claim(apis, &group, providers.iter().map(Arc::as_ref)) {
             Claim::Held => return Ok(Admission::Member(group)),
             Claim::Rewrite(_) if lock.is_none() => lock = Some(context.claiming.lock().await),
-            Claim::Rewrite(provided) => group = set_provided_apis(context, &group, provided).await?,
+            Claim::Rewrite(provided) => match set_provided_apis(context, &group, provided).await? {
+                Some(patched) => group = patched,
+                None => return Ok(Admission::Member(group)),
+            },
             Claim::Refused(reason, message) => {
                 deployments::remove_all(context, &context.installer(csv, &group), csv).await?;
                 return Ok(refused(reason, message));
@@ -111,13 +120,15 @@ async fn claim_apis(
     }
 }
 
+/// `None` if the write was put off, because somebody keeps undoing it. The APIs are the group's all the same.
 async fn set_provided_apis(
     context: &Context,
     group: &OperatorGroup,
     apis: BTreeSet<String>,
-) -> Result<Arc<OperatorGroup>> {
+) -> Result<Option<Arc<OperatorGroup>>> {
     let patch = json!({"metadata": {"annotations": {labels::PROVIDED_APIS: Vec::from_iter(apis).join(",")}}});
-    let patched = context.client.patch_seen(&kind::OPERATOR_GROUP, &group.metadata, patch).await?;
+    let patched =
+        apply::amend(&context.client, &kind::OPERATOR_GROUP, &group.metadata, patch, Precondition::Unchanged).await?;
 
-    Ok(Arc::new(json::decode(&patched)?))
+    Ok(patched.as_ref().map(json::decode).transpose()?.map(Arc::new))
 }

@@ -22,6 +22,7 @@ use serde_json::{Map, Value, json};
 
 use super::{Context, NAME_TAKEN};
 use crate::{
+    apply::{self, Precondition},
     cluster::{
         Copy,
         index::{copied_from, owned_by, owned_within},
@@ -225,7 +226,8 @@ async fn stop_aggregating(context: &Context, wanted: &Meta) -> Result<()> {
     }
 
     let removals: Map<_, _> = unwanted.into_iter().map(|label| (label, Value::Null)).collect();
-    context.client.patch_seen(&kind::CLUSTER_ROLE, &live.metadata, json!({"metadata": {"labels": removals}})).await?;
+    let patch = json!({"metadata": {"labels": removals}});
+    apply::amend(&context.client, &kind::CLUSTER_ROLE, &live.metadata, patch, Precondition::Unchanged).await?;
     Ok(())
 }
 

@@ -1,18 +1,17 @@
 //! Writes an extension's objects phase by phase, and puts back those that drift.
 
 use anyhow::{Context as _, Result};
-use olm_api::{ClusterExtension, Meta};
+use olm_api::{ClusterExtension, Meta, kind};
 use olm_policy::{
     drift::{self, Rollout},
     extension::status::Probes,
 };
 use olm_render::extension::{self, PHASES};
-use serde_json::Value;
 
 use super::{Context, watches::Sighting};
 use crate::{
     apply,
-    install::{Installer, Origin, Purpose, Wanted},
+    install::{Installer, Origin, Purpose, Wanted, Written},
 };
 
 /// What a pass over an extension's objects is for.
@@ -39,8 +38,7 @@ impl Writer<'_> {
         }
     }
 
-    /// Returns the object as it is afterwards, if there is one.
-    async fn write(&self, wanted: &Wanted) -> Result<Option<Value>> {
+    async fn write(&self, wanted: &Wanted) -> Result<Written> {
         if let Pass::Installed(rollout) = self.pass
             && !self.extension.repairs_drift()
             && wanted.origin != Origin::Daemon
@@ -52,11 +50,11 @@ impl Writer<'_> {
             let is_lost = live.is_none() && self.context.watches.was_borrowed(&self.extension.metadata.key(), wanted);
 
             if !is_lost && drift::is_ignored(&wanted.kind, metadata.as_ref(), wanted.fingerprint(), rollout) {
-                return Ok(live);
+                return Ok(Written::unchanged(live.unwrap_or_default()));
             }
         }
 
-        Ok(Some(self.installer.write(wanted, self.purpose()).await?.live))
+        self.installer.write(wanted, self.purpose()).await
     }
 
     /// Returns what the object has yet to reach.
@@ -71,12 +69,19 @@ impl Writer<'_> {
         }
 
         let outcome = self.write(wanted).await;
-        let Some(live) = outcome.with_context(|| format!("{} {}", wanted.kind.kind, wanted.key()))? else {
+        let Written { live, is_postponed, .. } =
+            outcome.with_context(|| format!("{} {}", wanted.kind.kind, wanted.key()))?;
+        if live.is_null() {
             return Ok(None);
-        };
+        }
+
+        // Without a new sighting, the object is looked at again when its repair is due.
+        let waiting_for = extension::waiting_for(&wanted.kind, &live);
+        if is_postponed {
+            return Ok(waiting_for);
+        }
 
         let metadata = Meta::of(&live);
-        let waiting_for = extension::waiting_for(&wanted.kind, &live);
         let is_own = self.installer.claimant().is_named_by(&metadata);
         let own_watch = if is_own { None } else { Some(watches.watch_borrowed(&key, wanted)) };
 
@@ -101,6 +106,7 @@ pub(super) async fn run(
     objects: &[Wanted],
     pass: Pass,
 ) -> Result<Probes> {
+    let installer = &installer.clone().reporting_on(extension.metadata.reference(&kind::CLUSTER_EXTENSION));
     let writer = Writer { context, extension, installer, pass };
     let phase_of = |wanted: &Wanted| extension::phase(&wanted.kind.kind);
     let mut first_unready = None;
