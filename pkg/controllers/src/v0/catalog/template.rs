@@ -1,12 +1,14 @@
 //! Image templates, which make a catalog follow the cluster's version.
 
 use olm_api::{
-    CatalogSource, Condition, Conditions,
+    CatalogSource, Condition, Conditions, Meta,
     catalogsource::{ConditionType, Reason, Status},
     kind,
 };
 use olm_runtime::{Client, Failure};
 use serde_json::json;
+
+use crate::apply::{self, Precondition};
 
 const ANNOTATION: &str = "olm.catalogImageTemplate";
 const VARIABLES: [&str; 3] = ["{kube_major_version}", "{kube_minor_version}", "{kube_patch_version}"];
@@ -31,8 +33,14 @@ pub(super) async fn expand(client: &Client, source: &CatalogSource, status: &mut
     let is_resolved = !image.contains('{');
 
     if is_resolved && source.spec.image.as_ref() != Some(&image) {
-        client.patch_seen(&kind::CATALOG_SOURCE, &source.metadata, json!({"spec": {"image": image}})).await?;
-        return Ok(Expansion::ImageRewritten);
+        let patch = json!({"spec": {"image": image}});
+        let patched =
+            apply::amend(client, &kind::CATALOG_SOURCE, &source.metadata, patch, Precondition::Unchanged).await?;
+
+        // If admission undoes the patch, nothing changes, and so nothing would wake the controller again.
+        if patched.is_some_and(|stored| Meta::of(&stored).resource_version != source.metadata.resource_version) {
+            return Ok(Expansion::ImageRewritten);
+        }
     }
 
     let reason = if is_resolved { Reason::AllTemplatesResolved } else { Reason::UnableToResolve };
