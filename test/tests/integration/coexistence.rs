@@ -34,16 +34,12 @@ fn the_daemon_fights_nobody_and_still_repairs_drift() {
     let _enforcer = aks_enforcer(&cluster);
     let scene = Scene { cluster: &cluster, proxy, webhook_port: free_port(), package_server_port: free_port() };
 
-    let mut daemon = scene.start_daemon();
+    let daemon = scene.start_daemon();
     scene.install_all();
     scene.assert_nothing_is_written_for_a_minute();
     scene.assert_scaling_and_restarts_stay();
 
-    let writes_so_far = scene.proxy.writes().len();
-    daemon.terminate();
-    let _daemon = scene.start_daemon();
-    let refused_binding = "POST /apis/rbac.authorization.k8s.io/v1/namespaces/kube-system/rolebindings";
-    assert_eq!(scene.writes_since(writes_so_far), [refused_binding], "after a restart");
+    let _daemon = scene.restart_without_rewriting(daemon);
     assert_eq!(scene.events("DriftRepaired"), [""; 0]);
 
     scene.assert_drift_is_repaired();
@@ -187,6 +183,19 @@ impl Scene<'_> {
         let mut writes = self.writes_since(writes_so_far);
         writes.retain(|write| write.contains("/deployments"));
         assert_eq!(writes, [""; 0]);
+    }
+
+    /// A new daemon remembers nothing of what admission made of the writes, nor of the binding that was refused.
+    fn restart_without_rewriting(&self, mut daemon: Daemon) -> Daemon {
+        let writes_so_far = self.proxy.writes().len();
+        daemon.terminate();
+        let daemon = self.start_daemon();
+
+        // Statuses do change while the new daemon loads the catalogs.
+        let mut writes = self.writes_since(writes_so_far);
+        writes.retain(|write| !write.ends_with("/status"));
+        assert_eq!(writes, ["POST /apis/rbac.authorization.k8s.io/v1/namespaces/kube-system/rolebindings"]);
+        daemon
     }
 
     /// Sets a field, and waits until it has its former value again.

@@ -62,7 +62,7 @@ fn render(source: &Csv, key: &Key) -> Csv {
 async fn repair(context: &Context, source: &Csv, live: &Copy) -> Result<()> {
     let key = live.metadata.key();
     let wanted = render(source, &key);
-    if accept_additions(context, live, source, &wanted.metadata).await? {
+    if accept_mutations(context, live, source, &wanted.metadata).await? {
         return Ok(());
     }
 
@@ -103,25 +103,27 @@ async fn write(context: &Context, source: &Csv, wanted: &Csv, live: Option<&Copy
     Ok(())
 }
 
-/// Accepts a copy that differs only by labels and annotations which admission has added. Returns whether it did.
+/// Accepts a copy that differs only by labels and annotations which admission added or changed. Returns whether it did.
 ///
 /// The ledger learns of those from the answer to each write, so only a new leader has to look.
-async fn accept_additions(context: &Context, live: &Copy, source: &Csv, wanted: &Meta) -> Result<bool> {
+async fn accept_mutations(context: &Context, live: &Copy, source: &Csv, wanted: &Meta) -> Result<bool> {
     if !context.ledger.is_current(live, source) {
         return Ok(false);
     }
 
     let stored = context.client.get::<Partial>(&kind::CSV, &live.metadata.key()).await?.unwrap_or_default().metadata;
 
-    let lacks_nothing = includes(&stored.labels, &wanted.labels) && includes(&stored.annotations, &wanted.annotations);
+    // Nobody else has set a value, or the copy would not be current. Only a removal leaves no trace.
+    let lacks_nothing =
+        has_keys_of(&stored.labels, &wanted.labels) && has_keys_of(&stored.annotations, &wanted.annotations);
     if lacks_nothing {
         context.ledger.accept_metadata(&stored, source);
     }
     Ok(lacks_nothing)
 }
 
-fn includes(whole: &StringMap, part: &StringMap) -> bool {
-    part.iter().all(|(key, value)| whole.get(key) == Some(value))
+fn has_keys_of(whole: &StringMap, part: &StringMap) -> bool {
+    part.keys().all(|key| whole.contains_key(key))
 }
 
 /// Also makes the API server forget the other writers, and our own write of the status. `Copy::untouched` relies on that.
