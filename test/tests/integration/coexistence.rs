@@ -14,8 +14,8 @@ use self::neighbours::{STAMP, aks_enforcer, aks_exclusions, close_kube_system, p
 use crate::support::{
     bundles::{with_config_map, with_webhook},
     extensions,
-    objects::name_of,
-    subscriptions::install_with_spec,
+    objects::{image_of, name_of},
+    subscriptions::{install_with_spec, offer},
     waits::{wait_for_any, wait_until},
 };
 
@@ -44,17 +44,18 @@ fn the_daemon_fights_nobody_and_still_repairs_drift() {
 
     scene.assert_drift_is_repaired();
     scene.assert_rivals_are_slowed_and_named();
+    scene.assert_wanted_changes_are_written();
     scene.assert_uninstalls_end();
 }
 
 /// An operator with a webhook, and with values that the API server does not store as they are stated.
-fn bundle(package: &str) -> Sample {
+fn bundle(package: &str, version: &str) -> Sample {
     let container =
-        json!({"name": "manager", "image": package, "stdin": false, "resources": {"requests": {"cpu": "0.5"}}});
+        json!({"name": "manager", "image": version, "stdin": false, "resources": {"requests": {"cpu": "0.5"}}});
     let pod = json!({"hostNetwork": false, "containers": [container]});
     let service = json!({"spec": {"publishNotReadyAddresses": false, "ports": [{"name": "metrics", "port": 8080}]}});
 
-    let sample = Sample::new(package, "1.0.0").running(json!({"replicas": 1, "template": {"spec": pod}}));
+    let sample = Sample::new(package, version).running(json!({"replicas": 1, "template": {"spec": pod}}));
     let sample = with_config_map(sample, "settings", json!({"level": "shipped"}));
     with_webhook(sample.shipping("v1", "Service", "metrics", service))
 }
@@ -107,7 +108,7 @@ impl Scene<'_> {
     }
 
     fn subscribe(&self, package: &str) {
-        install_with_spec(self.cluster, &bundle(package), json!({"drift": "Repair"}));
+        install_with_spec(self.cluster, &bundle(package, "1.0.0"), json!({"drift": "Repair"}));
         self.cluster.patch(&CATALOG_SOURCE, &format!("{package}/catalog"), json!({"spec": {"updateStrategy": null}}));
     }
 
@@ -136,7 +137,7 @@ impl Scene<'_> {
         self.subscribe(THROUGH_V0);
         cluster.wait_event(THROUGH_V0, "BindingRefused", "kube-system is managed");
 
-        extensions::publish(cluster, THROUGH_V1, &[&bundle(THROUGH_V1)]);
+        extensions::publish(cluster, THROUGH_V1, &[&bundle(THROUGH_V1, "1.0.0")]);
         extensions::apply(cluster, THROUGH_V1, json!({}), json!({}));
         extensions::wait_installed(cluster, THROUGH_V1, "1.0.0");
 
@@ -290,12 +291,35 @@ impl Scene<'_> {
         assert_eq!(reports.len(), contests.len(), "{reports:?}");
     }
 
+    fn assert_wanted_changes_are_written(&self) {
+        let cluster = self.cluster;
+
+        for package in [EARLY, THROUGH_V0] {
+            offer(cluster, package, &[&bundle(package, "1.0.0"), &bundle(package, "2.0.0")]);
+        }
+        extensions::publish(cluster, THROUGH_V1, &[&bundle(THROUGH_V1, "1.0.0"), &bundle(THROUGH_V1, "2.0.0")]);
+        cluster.patch(&DEMO, "default/web", json!({"spec": {"logLevel": "Trace"}}));
+
+        for package in [EARLY, THROUGH_V0] {
+            cluster.wait_succeeded(&format!("{package}/{package}.v2.0.0"));
+            cluster.wait_gone(&CSV, &format!("{package}/{package}.v1.0.0"));
+        }
+        extensions::wait_installed(cluster, THROUGH_V1, "2.0.0");
+        cluster.wait(&DEPLOYMENT, "default/web-operand", "/spec/template/spec/containers/0/command/3", "-v=6");
+
+        for package in [THROUGH_V0, THROUGH_V1] {
+            let deployment = format!("{package}/{package}");
+            assert_eq!(image_of(cluster, &deployment), "2.0.0");
+            assert_eq!(cluster.get(&DEPLOYMENT, &deployment)["spec"]["replicas"], 2);
+        }
+    }
+
     fn assert_uninstalls_end(&self) {
         let cluster = self.cluster;
 
         for package in [EARLY, THROUGH_V0] {
             cluster.olm_ok(&format!("uninstall {package} -n {package} -y"));
-            cluster.wait_gone(&CSV, &format!("{package}/{package}.v1.0.0"));
+            cluster.wait_gone(&CSV, &format!("{package}/{package}.v2.0.0"));
         }
         extensions::uninstall(cluster, THROUGH_V1);
 
