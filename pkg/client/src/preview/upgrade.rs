@@ -69,13 +69,19 @@ impl Session {
         let view = self.view(&install.namespace).await?;
 
         let preview = if let Some(extension) = &install.extension {
-            let mut extension = changed.as_ref().map_or(Ok(extension.clone()), json::decode)?;
+            let mut extension = extension.clone();
+            if let Some(changed) = &changed {
+                extension.spec = json::decode(&changed["spec"])?;
+            }
             if target.retry {
                 extension.status.rejected_csvs.clear();
             }
             self.preview_extension(extension, pending, &view).await?
         } else if let Some(subscription) = &install.subscription {
-            let mut subscription = changed.as_ref().map_or(Ok(subscription.clone()), json::decode)?;
+            let mut subscription = subscription.clone();
+            if let Some(changed) = &changed {
+                subscription.spec = json::decode(&changed["spec"])?;
+            }
             if target.retry {
                 subscription.status.rejected_csvs.clear();
             }
