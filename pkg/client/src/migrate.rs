@@ -71,14 +71,8 @@ impl Session {
         let offered = self.packages(&install.namespace).await?;
 
         let refusal = format!("{} cannot be migrated", install.package);
-        let candidate = selection::Candidate {
-            install,
-            subscription,
-            group: &group,
-            source: source.as_ref(),
-            all,
-            offered: &offered,
-        };
+        let candidate =
+            selection::Candidate { install, group: &group, source: source.as_ref(), all, offered: &offered };
         let obstacles = candidate.obstacles();
         let source = match source {
             Some(source) if obstacles.is_empty() => source,
@@ -153,7 +147,7 @@ impl Session {
         if extension.is_ready() && is_v0_gone {
             return Ok(Check::Done(()));
         }
-        Ok(Check::WaitingFor(format!("ClusterExtension {}: {cause}", extension.name)))
+        Ok(Check::WaitingFor(format!("ClusterExtension {}: {}", extension.name, extension.detail())))
     }
 
     /// Whether the CSV that an extension takes over is still there. It is not listed as an install of its own.
@@ -225,6 +219,6 @@ impl Session {
         if subscribed.is_ready() {
             return Ok(Check::Done(()));
         }
-        Ok(Check::WaitingFor(format!("Subscription {}: {}", subscribed.key(), field::text(&subscribed.cause))))
+        Ok(Check::WaitingFor(format!("Subscription {}: {}", subscribed.key(), subscribed.detail())))
     }
 }

@@ -18,6 +18,7 @@
 //! | `install` | The only writer and remover of operators' objects. |
 //! | `apply` | Writes the daemon's own objects. |
 //! | `pod`, `solver`, `metrics` | Catalog pods, resolutions off the async threads, and OLM's metrics. |
+//! | `diagnosis`, `trial` | Why an operator's pods do not run, and how long an upgrade has to become stable. |
 //! | `shared`, `wiring` | What one process shares, and how each controller gets its part of that. |
 //!
 //! No module imports a controller, which a test in `imports` checks. What two controllers share is in a library.
@@ -26,6 +27,7 @@ mod apply;
 mod cluster;
 mod content;
 pub mod demo;
+mod diagnosis;
 mod handover;
 #[cfg(test)]
 mod imports;
@@ -35,6 +37,7 @@ mod pod;
 pub mod servers;
 mod shared;
 mod solver;
+mod trial;
 mod v0;
 pub mod v1;
 mod wiring;

@@ -1,19 +1,21 @@
-//! OLM's own metrics, under upstream's names.
+//! OLM's own metrics. Those that upstream has too are under its names.
 //!
 //! A series about an object is made afresh at each scrape, so that it goes when the object does. A counter cannot be
 //! made that way, so whoever counts for an object also removes its series.
 
 mod resolutions;
+mod v1;
 
 use std::sync::Arc;
 
-use olm_api::{Csv, Subscription, csv::Phase, field};
+use olm_api::{Csv, Key, Subscription, csv::Phase, field};
 use olm_runtime::{
     cache::Change,
     metrics::{Counter, Gauge, Scrape, on_scrape},
 };
 
 pub use resolutions::{Resolution, resolved};
+pub use v1::{report_cluster_catalogs, report_extensions};
 
 use crate::{
     cluster::{Stores, Subscriptions},
@@ -117,26 +119,32 @@ fn report_phases(scrape: &mut Scrape, csvs: &[Arc<Csv>]) {
 
 /// Reports CatalogSources from now on.
 pub fn report_catalogs(catalogs: Arc<Catalogs>) {
-    const LABELS: &[&str] = &["namespace", "name"];
-
     on_scrape(move |scrape| {
         let keys = catalogs.sources.keys();
+
         report_count(scrape, "catalog_source_count", "CatalogSources", keys.len());
-
-        let set_ready = scrape.gauge("catalogsource_ready", "1 while the catalog serves", LABELS);
-        let set_stale = scrape.gauge("catalogsource_stale", "1 while it serves a last good copy", LABELS);
-        let set_read_at =
-            scrape.gauge("catalogsource_last_success_timestamp_seconds", "When its source was last read", LABELS);
-
-        for key in keys {
-            let labels = [key.namespace.as_str(), key.name.as_str()];
-            let state = catalogs.state(&key);
-
-            set_ready(&labels, f64::from(state.loaded.is_some()));
-            set_stale(&labels, f64::from(state.loaded.is_some() && state.failure.is_some()));
-            if let Some(read_at) = state.read_at {
-                set_read_at(&labels, read_at.as_second() as f64);
-            }
-        }
+        report_content(scrape, "catalogsource", &catalogs, &keys);
     });
+}
+
+/// Reports how the reading of some catalogs is going, in metrics whose names begin with `prefix`.
+fn report_content(scrape: &mut Scrape, prefix: &str, catalogs: &Catalogs, keys: &[Key]) {
+    // Prometheus takes an empty label for none, so a ClusterCatalog has no namespace there.
+    const LABELS: &[&str] = &["namespace", "name"];
+
+    let set_ready = scrape.gauge(&format!("{prefix}_ready"), "1 while the catalog serves", LABELS);
+    let set_stale = scrape.gauge(&format!("{prefix}_stale"), "1 while it serves a last good copy", LABELS);
+    let set_read_at =
+        scrape.gauge(&format!("{prefix}_last_success_timestamp_seconds"), "When its source was last read", LABELS);
+
+    for key in keys {
+        let labels = [key.namespace.as_str(), key.name.as_str()];
+        let state = catalogs.state(key);
+
+        set_ready(&labels, f64::from(state.loaded.is_some()));
+        set_stale(&labels, f64::from(state.loaded.is_some() && state.failure.is_some()));
+        if let Some(read_at) = state.read_at {
+            set_read_at(&labels, read_at.as_second() as f64);
+        }
+    }
 }

@@ -25,6 +25,7 @@ pub mod rollback;
 #[cfg(test)]
 mod samples;
 pub mod subscriptions;
+pub mod trial;
 pub mod update;
 pub mod user_roles;
 

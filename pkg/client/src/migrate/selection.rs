@@ -1,7 +1,7 @@
 //! Which operators a migration is about, and what keeps one from moving.
 
 use anyhow::{Result, ensure};
-use olm_api::{CatalogSource, ClusterExtension, OperatorGroup, Subscription, extension::ADOPTS};
+use olm_api::{CatalogSource, ClusterExtension, OperatorGroup, extension::ADOPTS};
 
 use crate::{OlmApi, installed::Installed, packages::Listed};
 
@@ -54,7 +54,6 @@ pub(super) fn interrupted_migration<'a>(install: &Installed, all: &'a [Installed
 /// A Subscription that is to become a ClusterExtension, with what surrounds it.
 pub(super) struct Candidate<'a> {
     pub install: &'a Installed,
-    pub subscription: &'a Subscription,
     pub group: &'a OperatorGroup,
     pub source: Option<&'a CatalogSource>,
     /// Everything that is installed.
@@ -66,17 +65,11 @@ pub(super) struct Candidate<'a> {
 impl Candidate<'_> {
     /// Every reason why it cannot be migrated.
     pub fn obstacles(&self) -> Vec<&'static str> {
-        let Self { install, subscription, group, .. } = self;
+        let Self { install, group, .. } = self;
         let mut obstacles = Vec::new();
 
         if !install.is_ready() {
             obstacles.push("it is not running and settled");
-        }
-        if subscription.spec.has_failure_policy() {
-            obstacles.push("OLM v1 has no onFailure; remove it first");
-        }
-        if subscription.rejected_csvs().next().is_some() {
-            obstacles.push("OLM v1 has no rejected versions; pin the version and remove them first");
         }
         if group.spec.target_namespaces.is_empty() && !group.is_global() {
             obstacles.push("its OperatorGroup selects namespaces by label, and OLM v1 needs a list");
@@ -108,12 +101,6 @@ fn catalog_obstacles(CatalogSource { spec, .. }: &CatalogSource) -> Vec<&'static
 
     if spec.image.is_none() || spec.address.is_some() {
         obstacles.push("its catalog is no image, and a ClusterCatalog must be");
-    }
-    if !spec.secrets.is_empty() {
-        obstacles.push(
-            "a ClusterCatalog has no pull secrets of its own; \
-             use the daemon's --global-pull-secret and remove spec.secrets",
-        );
     }
     if spec.grpc_pod_config.as_ref().is_some_and(|config| config.extract_content.is_some()) {
         obstacles.push("its catalog's image is read by extractContent, which a ClusterCatalog lacks");

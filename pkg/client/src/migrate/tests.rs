@@ -44,7 +44,10 @@ fn settings_are_translated_and_come_back_as_they_were() {
         (json!({"drift": "Repair"}), "/drift", json!("Repair")),
         (json!({"channel": "beta"}), "/source/catalog/channels", json!(["beta"])),
         (json!({"version": "~1.0"}), "/source/catalog/version", json!("~1.0")),
-        (json!({"installPlanApproval": "Manual"}), "/source/catalog/version", json!("1.0.0")),
+        (json!({"installPlanApproval": "Manual"}), "/approval", json!("Manual")),
+        (json!({"onFailure": "Rollback"}), "/onFailure", json!("Rollback")),
+        (json!({"rollback": {"deadline": "9m"}}), "/rollback", json!({"deadline": "9m"})),
+        (json!({"rejectedCSVs": ["db.v2"]}), "/rejectedCSVs", json!(["db.v2"])),
         (json!({"config": {"replicas": 2}}), "/config/inline", json!({"deploymentConfig": {"replicas": 2}})),
     ];
 
@@ -61,6 +64,39 @@ fn settings_are_translated_and_come_back_as_they_were() {
         assert_eq!(reverted["metadata"], json!({"namespace": "ns", "name": "my-db"}));
         assert_eq!(reverted["spec"], json::of(&original.spec), "{settings}");
     }
+}
+
+#[test]
+fn a_version_that_failed_its_trial_stays_rejected() {
+    let mut original = subscription(&json!({}));
+    original.status.rejected_csvs = vec!["db.v2".into()];
+
+    let migrated = translation::extension(&install(&original), &original, &group(&[""]), "main");
+
+    assert_eq!(migrated["spec"]["rejectedCSVs"], json!(["db.v2"]));
+}
+
+#[test]
+fn a_pin_that_stood_in_for_manual_approval_goes_back_as_that() {
+    let original = subscription(&json!({"installPlanApproval": "Manual"}));
+    let install = install(&original);
+    let mut extension: ClusterExtension = object(translation::extension(&install, &original, &group(&[""]), "main"));
+    extension.spec.approval = None;
+    extension.spec.source.catalog.version = install.version.clone();
+
+    let reverted = translation::subscription(&install, &extension, Origin::of(&extension).unwrap()).unwrap();
+
+    assert_eq!(reverted["spec"]["installPlanApproval"], "Manual");
+    assert_eq!(reverted["spec"]["version"], Value::Null);
+}
+
+#[test]
+fn a_catalog_keeps_its_pull_secrets() {
+    let source = object(json!({"spec": {"image": "c:1", "secrets": ["login"]}}));
+
+    let catalog = translation::cluster_catalog(&source, "main");
+
+    assert_eq!(catalog["spec"]["source"]["image"]["pullSecrets"], json!(["login"]));
 }
 
 #[test]
@@ -101,7 +137,7 @@ fn what_olm_v1_cannot_express_is_an_obstacle() {
     let address = json!({"spec": {"address": "c:50051"}});
     let cases = [
         (json!({}), "", &image, ""),
-        (json!({"onFailure": "Retry"}), "", &image, "OLM v1 has no onFailure; remove it first"),
+        (json!({"onFailure": "Retry"}), "", &image, ""),
         (json!({"source": "other"}), "", &image, "its catalog no longer has the installed version"),
         (json!({}), "selected", &image, "its OperatorGroup selects namespaces by label, and OLM v1 needs a list"),
         (json!({}), "", &address, "its catalog is no image, and a ClusterCatalog must be"),
@@ -114,7 +150,6 @@ fn what_olm_v1_cannot_express_is_an_obstacle() {
         let source: Option<CatalogSource> = object(source.clone());
         let candidate = Candidate {
             install: &all[0],
-            subscription: &subscription,
             group: &group(&[target]),
             source: source.as_ref(),
             all: &all,

@@ -1,10 +1,13 @@
 //! The objects of one API that ask for the same as those of the other.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use olm_api::{
     CatalogSource, ClusterExtension, Json, Key, OperatorGroup, Subscription,
     clustercatalog::NAME_LABEL,
     extension::ADOPTS,
+    installplan::Approval,
     json, kind,
     subscription::{self, Drift},
 };
@@ -35,7 +38,12 @@ impl Origin {
 }
 
 pub(super) fn cluster_catalog(source: &CatalogSource, name: &str) -> Value {
-    let image = json!({"ref": source.spec.image, "pollIntervalMinutes": poll_minutes(source)});
+    // Only a global catalog is copied, so its Secrets are in the namespace where a ClusterCatalog's must be.
+    let image = json!({
+        "ref": source.spec.image,
+        "pollIntervalMinutes": poll_minutes(source),
+        "pullSecrets": json::of(&source.spec)["secrets"],
+    });
     let spec = json!({"priority": source.spec.priority, "source": {"type": "Image", "image": image}});
 
     manifest(&kind::CLUSTER_CATALOG, Key::cluster(name), spec)
@@ -61,20 +69,21 @@ pub(super) fn extension(
 ) -> Value {
     let spec = &subscription.spec;
 
-    // OLM v1 has no approvals. A pin at what runs asks for the same: nothing moves until someone says so.
-    let version = if spec.is_manual() { &install.version } else { &spec.version };
-
     // The two APIs have opposite defaults, so it is always stated.
     let drift = if spec.repairs_drift() { Drift::Repair } else { Drift::Ignore };
 
     let filter = json!({
         "packageName": spec.name,
-        "version": version,
+        "version": spec.version,
         "channels": spec.channel.as_ref().map(|channel| [channel]),
         "selector": {"matchLabels": {NAME_LABEL: catalog}},
     });
     let extension_spec = json!({
         "namespace": install.namespace,
+        "approval": spec.is_manual().then_some(Approval::Manual),
+        "onFailure": spec.on_failure,
+        "rollback": spec.rollback,
+        "rejectedCSVs": distinct(subscription.rejected_csvs()),
         "drift": drift,
         "source": {"sourceType": "Catalog", "catalog": filter},
         "serviceAccount": group.spec.service_account_name.as_ref().map(|name| json!({"name": name})),
@@ -85,6 +94,13 @@ pub(super) fn extension(
     let mut extension = manifest(&kind::CLUSTER_EXTENSION, Key::cluster(&spec.name), extension_spec);
     extension["metadata"]["annotations"] = json!({ADOPTS: install.csv, MIGRATED_FROM: origin.to_string()});
     extension
+}
+
+/// Rejections, of an admin and of failed trials, as the other API's spec lists them. `None` if there are none.
+fn distinct<'a>(rejected: impl Iterator<Item = &'a String>) -> Option<BTreeSet<&'a String>> {
+    let names = BTreeSet::from_iter(rejected);
+
+    if names.is_empty() { None } else { Some(names) }
 }
 
 /// The group's targets and the Subscription's overrides, if there are any.
@@ -113,8 +129,9 @@ pub(super) fn subscription(install: &Installed, extension: &ClusterExtension, or
     let filter = &extension.spec.source.catalog;
     let mut spec = origin.spec;
 
-    // A pin that only stood in for Manual approval is not carried back.
-    let is_stand_in = original.is_manual() && filter.version == install.version;
+    // An earlier release migrated Manual approval as a pin at the installed version, which goes back as what it was.
+    let states_approval = extension.spec.approval.is_some();
+    let is_stand_in = original.is_manual() && !states_approval && filter.version == install.version;
     let pin = if is_stand_in { &original.version } else { &filter.version };
 
     // The old overrides are removed first, so that the extension's replace them and are not merged into them.
@@ -123,10 +140,19 @@ pub(super) fn subscription(install: &Installed, extension: &ClusterExtension, or
         "version": pin,
         "channel": filter.channels.first(),
         "config": null,
-        "rejectedCSVs": json::of(&extension.spec)["rejectedCSVs"],
+        "rollback": null,
+        "onFailure": extension.spec.on_failure,
+        "rejectedCSVs": distinct(extension.rejected_csvs()),
     });
     json::merge(&mut spec, &current);
-    json::merge(&mut spec, &json!({"config": extension.inline_config()["deploymentConfig"]}));
+
+    let overrides =
+        json!({"config": extension.inline_config()["deploymentConfig"], "rollback": extension.spec.rollback});
+    json::merge(&mut spec, &overrides);
+
+    if states_approval {
+        json::merge(&mut spec, &json!({"installPlanApproval": extension.spec.approval}));
+    }
 
     if extension.repairs_drift() != original.repairs_drift() {
         let drift = if extension.repairs_drift() { Some(Drift::Repair) } else { None };

@@ -9,10 +9,10 @@ use anyhow::{Result, anyhow};
 use olm_api::{
     ClusterExtension, Csv, Key,
     builtin::Deployment,
-    extension::{ADOPTED, ADOPTS},
+    extension::{ADOPTED, ADOPTS, Reason},
     kind,
 };
-use olm_policy::extension::state::AdoptedPods;
+use olm_policy::extension::{attempt::Setback, state::AdoptedPods};
 use olm_resolver::Installed;
 use olm_runtime::{Client, Store};
 use serde_json::json;
@@ -57,9 +57,10 @@ impl Adoption {
         let package = extension.package();
         let adopted = self.candidate(extension).map(|name| Key::new(&extension.spec.namespace, &name));
         let conflict = |kind: &str, rival: Key| {
-            anyhow!(
-                "package {package:?} is installed by {kind} {rival}; uninstall that, or move it with `kubectl olm migrate`"
-            )
+            let way_out = "uninstall that, or move it with `kubectl olm migrate`";
+            let message = format!("package {package:?} is installed by {kind} {rival}; {way_out}");
+
+            anyhow!(Setback::new(Reason::PackageConflict, message))
         };
 
         for subscription in self.subscriptions.all() {

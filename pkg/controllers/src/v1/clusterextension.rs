@@ -1,19 +1,24 @@
 //! Installs each ClusterExtension: chooses a bundle, records it, and rolls it out phase by phase.
 //!
 //! A reconcile has three steps. [`resolve`] decides which revision the extension should have, [`revision`] makes the
-//! cluster match it, and the status then says how both went. What is installed is decided by the state that
+//! cluster match it, and [`report`] then says how both went. What is installed is decided by the state that
 //! [`records`] keeps, never by the status.
 
 mod dependencies;
 mod dependents;
+mod gate;
+mod health;
 mod helm;
+mod namespace;
 mod objects;
 mod preflight;
 mod records;
 mod removal;
+mod report;
 mod resolve;
 mod revision;
 mod rollout;
+mod sources;
 mod target;
 mod triggers;
 mod watches;
@@ -30,21 +35,31 @@ use olm_api::{
 use olm_policy::{
     census::Claimant,
     extension::{
+        attempt::{Attempt, Setback},
         state::{Revision, State},
-        status::{self, Attempt, Recheck, Report, Setback},
+        status,
     },
 };
 use olm_registry::mirrors::Mirrors;
-use olm_runtime::{ApiError, Client, Controller, Failure, Queue, Requeue, Store, failure::Class, manager::Setup};
+use olm_runtime::{Client, Controller, Failure, Priority, Queue, Recorder, Requeue, Store, manager::Setup};
 use serde_json::json;
 
-use self::{helm::Helm, records::StoredState, removal::Uninstalls, resolve::Advance, watches::Watches};
+use self::{
+    helm::Helm,
+    records::StoredState,
+    removal::{Progress, Uninstalls},
+    report::as_setback,
+    resolve::Advance,
+    watches::Watches,
+};
 use crate::{
     Shared,
     cluster::{Csvs, Extensions, Rbac},
     content::{Bundles, Catalogs, Revisions},
+    diagnosis::Diagnoses,
     handover::adoption::Adoption,
     install::{Installer, Installers},
+    metrics,
     wiring::Wiring,
 };
 
@@ -60,6 +75,7 @@ olm_runtime::options! {
 /// All that a reconcile can read or write with.
 struct Context {
     client: Client,
+    recorder: Recorder,
     queue: Arc<Queue>,
     installers: Installers,
     adoption: Adoption,
@@ -76,6 +92,7 @@ struct Context {
     rbac: Rbac,
     watches: Watches,
     uninstalls: Uninstalls,
+    diagnoses: Diagnoses,
 
     catalogs: Arc<Catalogs>,
     bundles: Arc<Bundles>,
@@ -86,6 +103,8 @@ struct Context {
     /// `None` while its feature gate is off.
     helm: Option<Helm>,
     converts_legacy_manifests: bool,
+    /// When this process began.
+    started: Timestamp,
 }
 
 impl Context {
@@ -116,6 +135,7 @@ pub fn build(shared: &Shared, setup: Setup) -> anyhow::Result<Controller> {
     let subscriptions = stores.subscriptions();
     let context = Arc::new(Context {
         client: wiring.client(),
+        recorder: wiring.recorder(),
         queue: wiring.queue(),
         installers: wiring.installers(),
         adoption: wiring.adoption(),
@@ -132,6 +152,7 @@ pub fn build(shared: &Shared, setup: Setup) -> anyhow::Result<Controller> {
         rbac: stores.rbac(),
         watches: Watches::new(shared.cache.clone(), stores.extensions(), wiring.queue()),
         uninstalls: Uninstalls::default(),
+        diagnoses: Diagnoses::default(),
 
         catalogs: wiring.catalogs(),
         bundles: shared.bundles(),
@@ -141,7 +162,14 @@ pub fn build(shared: &Shared, setup: Setup) -> anyhow::Result<Controller> {
         mirrors: shared.mirrors().clone(),
         helm: if shared.gates.enabled(crate::HELM) { Some(helm) } else { None },
         converts_legacy_manifests: shared.gates.enabled(crate::LEGACY_CONVERSION),
+        started: Timestamp::now(),
     });
+    metrics::report_extensions(context.extensions.clone(), shared.upstream_v1_absent());
+    metrics::report_cluster_catalogs(
+        context.cluster_catalogs.clone(),
+        context.catalogs.clone(),
+        shared.upstream_v1_absent(),
+    );
 
     let controller =
         wiring.controller(options.concurrent_syncs, context.clone(), reconcile).only_while(shared.upstream_v1_absent());
@@ -153,24 +181,47 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue, Failure> 
         context.watches.forget(&key);
         context.solver.forget(&key);
         context.uninstalls.forget(&key);
+        context.diagnoses.forget(&key);
         return Ok(records::abandon(&context, &key).await?);
     };
 
     if extension.metadata.is_deleting() {
-        return Ok(removal::finalize(&context, &extension).await?);
+        return uninstall(&context, &extension).await;
     }
     if extension.hands_over() {
         return Ok(Requeue::OnChange);
     }
 
-    let report = match StoredState::load(&context, &extension).await {
-        Ok(mut stored) => {
-            let attempt = converge(&context, &extension, &mut stored).await?;
-            status::report(&extension, &stored.state, &attempt, Timestamp::now())
+    let mut stored = match StoredState::load(&context, &extension).await {
+        Ok(stored) => stored,
+        Err(error) => {
+            let report = status::report_unreadable(&extension, &as_setback(error)?, Timestamp::now());
+            return report::write(&context, &extension, report).await;
         }
-        Err(error) => status::report_unreadable(&extension, &as_setback(error)?, Timestamp::now()),
     };
-    write_status(&context, &extension, report).await
+
+    let standing = stored.stored_standing();
+    let attempt = converge(&context, &extension, &mut stored).await?;
+
+    // The bundle was chosen before that rollout or trial ended. To report now would show the extension as ready on
+    // its way to a later version, so the next reconcile reports.
+    if stored.stored_standing() != standing {
+        context.queue.add(key, Priority::High);
+        return Ok(Requeue::OnChange);
+    }
+
+    let report = status::report(&extension, &stored.state, &attempt, Timestamp::now());
+    report::write(&context, &extension, report).await
+}
+
+async fn uninstall(context: &Context, extension: &ClusterExtension) -> Result<Requeue, Failure> {
+    let waiting_for = match removal::finalize(context, extension).await {
+        Ok(Progress::Done) => return Ok(Requeue::OnChange),
+        Ok(Progress::WaitingFor(what)) => what,
+        Err(error) => as_setback(error)?.message,
+    };
+
+    report::write(context, extension, status::report_removal(extension, &waiting_for, Timestamp::now())).await
 }
 
 /// Chooses the revision and rolls it out. If no choice can be made, the current revision is still kept as it should be.
@@ -192,12 +243,20 @@ async fn converge(
         stored.prune(context, extension).await?;
     }
 
-    attempt.probes = rollout.as_ref().ok().cloned();
-    if let Ok(Advance::Reading(source)) = &advance {
-        attempt.reading = Some(source.clone());
+    match advance {
+        Ok(Advance::Chosen) => {}
+        Ok(Advance::Reading(source)) => attempt.reading = Some(source),
+        Err(error) => attempt.note(as_setback(error)?),
     }
-    if let Some(error) = advance.err().or(rollout.err()) {
-        attempt.setback = Some(as_setback(error)?);
+    match rollout {
+        Ok(probes) => attempt.probes = Some(probes),
+        Err(error) => attempt.note(as_setback(error)?),
+    }
+    attempt.trouble = health::find_trouble(context, extension, &stored.state).await;
+
+    if stored.state.trial.is_some() {
+        health::judge_trial(context, extension, &mut stored.state, &attempt);
+        stored.save(context, extension).await?;
     }
     Ok(attempt)
 }
@@ -214,45 +273,12 @@ async fn add_finalizer(context: &Context, extension: &ClusterExtension) -> Resul
     Ok(())
 }
 
-/// Makes an error into what the status shows.
-///
-/// An error that says nothing about the extension is passed on instead: the cache was behind, or the API server is
-/// away. A 500 is shown, as that is also the answer to applying a field that the schema lacks.
-fn as_setback(error: anyhow::Error) -> Result<Setback, Failure> {
-    let failure = Failure::from(error);
-
-    if failure.source_as::<ApiError>().is_some_and(|error| error.is_conflict() || error.is_unanswered()) {
-        return Err(failure);
-    }
-
-    Ok(match failure.class {
-        Class::Stalled => Setback::Blocked { reason: failure.reason.as_str().into(), message: failure.message },
-        Class::Retry | Class::Wait(_) => Setback::Retrying(failure.message),
-    })
-}
-
-async fn write_status(context: &Context, extension: &ClusterExtension, report: Report) -> Result<Requeue, Failure> {
-    // The finalizer may have been added meanwhile, which changes nothing that was decided.
-    if let Some(latest) = context.extensions.get(&extension.metadata.key())
-        && latest.metadata.uid == extension.metadata.uid
-        && latest.metadata.generation == extension.metadata.generation
-    {
-        context.client.set_status(&kind::CLUSTER_EXTENSION, &latest, &report.status).await?;
-    }
-
-    Ok(match report.recheck {
-        Recheck::OnChange => Requeue::OnChange,
-        Recheck::WithBackoff => Requeue::WithBackoff,
-        Recheck::After(delay) => Requeue::After(delay),
-    })
-}
-
 /// A failure that lasts until someone changes the spec.
-fn blocked(reason: Reason, message: impl Into<String>) -> Failure {
-    Failure::stalled(olm_runtime::Reason::of(reason), message)
+fn blocked(reason: Reason, message: impl Into<String>) -> Setback {
+    Setback::new(reason, message)
 }
 
-fn invalid_configuration(cause: impl std::fmt::Display) -> Failure {
+fn invalid_configuration(cause: impl std::fmt::Display) -> Setback {
     blocked(Reason::InvalidConfiguration, format!("invalid ClusterExtension configuration: {cause}"))
 }
 

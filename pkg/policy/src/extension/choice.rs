@@ -1,25 +1,39 @@
-//! Which bundle an extension should have, given its spec, its rejections and the operators that depend on it.
+//! Which bundle an extension should have, given its spec, its approvals, its rejections and the operators that depend on it.
 
 #[cfg(test)]
 mod tests;
 
-use olm_api::{ClusterExtension, field};
+use std::slice;
+
+use olm_api::{
+    ClusterExtension,
+    extension::{BundleName, Reason},
+    field,
+};
 use olm_catalog::{Bundle, Range, Version, lenient_version};
 use olm_resolver::{
     Source,
     extension::{Offer, Query, Release},
 };
 
-use super::state::{Revision, State};
+use super::{
+    attempt::Setback,
+    state::{Revision, State},
+};
 
 /// Names an operator that would lose something that it needs if the extension moved to a bundle.
 pub type StrandedBy<'a> = &'a dyn Fn(&Bundle) -> Option<String>;
 
-/// The bundle of a CSV that the extension is taking over. An adoption never changes the version.
-pub fn for_adoption<'a>(extension: &ClusterExtension, csv: &str, sources: &'a [Source]) -> Result<Offer<'a>, String> {
-    let query = Query { package: extension.package(), ..Query::default() };
+pub fn name_of(bundle: &Bundle) -> BundleName {
+    BundleName { name: bundle.name.clone(), version: bundle.version.to_string() }
+}
 
-    query.choose(sources, &|bundle| bundle.name == csv).map_err(|cause| format!("cannot adopt {csv}: {cause}"))
+/// The bundle of a CSV that the extension is taking over. An adoption never changes the version.
+pub fn for_adoption<'a>(extension: &ClusterExtension, csv: &str, sources: &'a [Source]) -> Result<Offer<'a>, Setback> {
+    let query = Query { package: extension.package(), ..Query::default() };
+    let offer = query.choose(sources, &|bundle| bundle.name == csv);
+
+    offer.map_err(|cause| Setback::new(Reason::ResolutionFailed, format!("cannot adopt {csv}: {cause}")))
 }
 
 /// The best bundle that the catalogs offer, or why there is none.
@@ -28,23 +42,10 @@ pub fn from_catalogs<'a>(
     state: &State,
     sources: &'a [Source],
     stranded_by: StrandedBy,
-) -> Result<Offer<'a>, String> {
-    let filter = &extension.spec.source.catalog;
-    let rejected = &extension.spec.rejected_csvs;
-    let installed_name = state.installed.as_ref().map(|revision| revision.name.as_str());
-    let installed_version = state.installed.as_ref().and_then(|revision| lenient_version(&revision.version));
-
-    let mut query = Query {
-        package: extension.package(),
-        version: field::text(&filter.version),
-        channels: &filter.channels,
-        installed: None,
-    };
-    if let (Some(name), Some(version)) = (installed_name, &installed_version)
-        && !filter.is_self_certified()
-    {
-        query.installed = Some(Release { name, version });
-    }
+) -> Result<Offer<'a>, Setback> {
+    let installed_version = state.installed_version();
+    let query = query(extension, state, installed_version.as_ref());
+    let rejected = state.rejections(extension);
 
     let lowest = lowest_version(extension, state);
     let admits = |bundle: &Bundle| {
@@ -52,19 +53,67 @@ pub fn from_catalogs<'a>(
         !is_too_old && !rejected.contains(&bundle.name) && stranded_by(bundle).is_none()
     };
 
-    let direct = query.choose(sources, &admits);
-    let is_upgrade = direct.as_ref().is_ok_and(|offer| Some(offer.bundle.name.as_str()) != installed_name);
-    if !is_upgrade && let Some(offer) = past_rejected(&query, sources, rejected, &admits) {
-        return Ok(offer);
+    let best = match best_of(&query, sources, &rejected, &admits) {
+        Ok(best) => best,
+        Err(cause) => return Err(explain(&cause, extension, state, &query, sources, stranded_by)),
+    };
+
+    let approved = &extension.spec.approved_csvs;
+    if !extension.spec.is_manual() || approved.contains(&best.bundle.name) {
+        return Ok(best);
     }
 
-    direct.map_err(|cause| explain(cause, &query, sources, rejected, stranded_by))
+    // An approval stays good when the catalog gains a newer version, so one manifest gives every cluster the same.
+    let current_version = state.current().and_then(|revision| lenient_version(&revision.version));
+    let is_approved_step = |bundle: &Bundle| {
+        approved.contains(&bundle.name) && Some(&bundle.version) > current_version.as_ref() && admits(bundle)
+    };
+    Ok(best_of(&query, slice::from_ref(best.source), &rejected, &is_approved_step).unwrap_or(best))
+}
+
+/// What the spec asks of the catalogs. `installed_version` is [`State::installed_version`], which the query borrows.
+pub(super) fn query<'a>(
+    extension: &'a ClusterExtension,
+    state: &'a State,
+    installed_version: Option<&'a Version>,
+) -> Query<'a> {
+    let filter = &extension.spec.source.catalog;
+    let mut query = Query {
+        package: extension.package(),
+        version: field::text(&filter.version),
+        channels: &filter.channels,
+        installed: None,
+    };
+
+    if let Some(installed) = &state.installed
+        && let Some(version) = installed_version
+        && !filter.is_self_certified()
+    {
+        query.installed = Some(Release { name: &installed.name, version });
+    }
+    query
+}
+
+fn best_of<'a>(
+    query: &Query,
+    sources: &'a [Source],
+    rejected: &[String],
+    admits: &dyn Fn(&Bundle) -> bool,
+) -> Result<Offer<'a>, String> {
+    let direct = query.choose(sources, admits);
+    let installed_name = query.installed.map(|installed| installed.name);
+    let is_upgrade = direct.as_ref().is_ok_and(|offer| Some(offer.bundle.name.as_str()) != installed_name);
+
+    if !is_upgrade && let Some(offer) = past_rejected(query, sources, rejected, admits) {
+        return Ok(offer);
+    }
+    direct
 }
 
 /// A rollback ends where it was sent, even if the catalog now has only older versions. Only a pin can ask for those.
 fn lowest_version(extension: &ClusterExtension, state: &State) -> Option<Version> {
     state.rolled_back.as_ref()?;
-    let installed = lenient_version(&state.installed.as_ref()?.version)?;
+    let installed = state.installed_version()?;
 
     match &extension.spec.source.catalog.version {
         Some(pin) if !is_within(pin, &installed) => None,
@@ -72,8 +121,8 @@ fn lowest_version(extension: &ClusterExtension, state: &State) -> Option<Version
     }
 }
 
-fn is_within(pin: &str, version: &Version) -> bool {
-    Range::masterminds(pin).is_ok_and(|range| range.contains(version))
+pub(super) fn is_within(pin: &str, version: &Version) -> bool {
+    Range::pin(pin).is_ok_and(|range| range.is_none_or(|range| range.contains(version)))
 }
 
 /// The best bundle that is reached by passing over rejected ones. Without this, a rejected version would cut an
@@ -101,25 +150,66 @@ fn past_rejected<'a>(
     }
 }
 
-/// Adds what ruled out the bundle that would otherwise have been chosen.
-fn explain(cause: String, query: &Query, sources: &[Source], rejected: &[String], stranded_by: StrandedBy) -> String {
-    let Ok(Offer { bundle: ruled_out, .. }) = query.choose(sources, &|_| true) else {
-        return cause;
+/// What rules out a bundle that the spec's package, pin and channels allow.
+pub(super) fn objection(
+    extension: &ClusterExtension,
+    state: &State,
+    bundle: &Bundle,
+    stranded_by: StrandedBy,
+) -> Option<Setback> {
+    if let Some(rejection) = state.rejection(extension, &bundle.name) {
+        return Some(Setback::new(Reason::VersionRejected, rejection));
+    }
+
+    let message = format!("{} is not a version that {} can use", bundle.name, stranded_by(bundle)?);
+    Some(Setback::new(Reason::NeededByDependent, message))
+}
+
+/// Adds to upstream's words for the lack of an offer what ruled one out, or which field to change.
+fn explain(
+    cause: &str,
+    extension: &ClusterExtension,
+    state: &State,
+    query: &Query,
+    sources: &[Source],
+    stranded_by: StrandedBy,
+) -> Setback {
+    if let Ok(offer) = query.choose(sources, &|_| true)
+        && let Some(objection) = objection(extension, state, offer.bundle, stranded_by)
+    {
+        return Setback::new(objection.reason, format!("{cause}: {}", objection.message));
+    }
+
+    // The catalog may only be yet to be applied.
+    if sources.is_empty() {
+        let way_out = "add a ClusterCatalog, or change spec.source.catalog.selector to match one that is available";
+        return Setback::new(Reason::CatalogUnavailable, format!("{cause}; {way_out}"));
+    }
+
+    Setback::new(Reason::ResolutionFailed, format!("{cause}; {}", way_out(query, sources)))
+}
+
+fn way_out(query: &Query, sources: &[Source]) -> &'static str {
+    let catalogs_answering = |query: &Query| {
+        sources.iter().filter(|source| query.choose(slice::from_ref(*source), &|_| true).is_ok()).count()
     };
 
-    if rejected.contains(&ruled_out.name) {
-        return format!("{cause}, as spec.rejectedCSVs lists {}", ruled_out.name);
-    }
-    match stranded_by(ruled_out) {
-        Some(dependent) => format!("{cause} that {dependent} can use"),
-        None => cause,
+    if catalogs_answering(query) > 1 {
+        "choose one with spec.source.catalog.selector"
+    } else if catalogs_answering(&Query { package: query.package, ..Query::default() }) == 0 {
+        "check spec.source.catalog.packageName and selector"
+    } else if catalogs_answering(query) == 0 && catalogs_answering(&Query { installed: None, ..*query }) > 0 {
+        "no upgrade leads straight there, so widen spec.source.catalog.version, \
+         or set its upgradeConstraintPolicy to SelfCertified"
+    } else {
+        "check spec.source.catalog.version and channels"
     }
 }
 
 /// A recorded bundle that meets the spec, for when the catalogs offer none.
 pub fn from_records<'a>(extension: &ClusterExtension, state: &'a State, sources: &[Source]) -> Option<&'a Revision> {
     let filter = &extension.spec.source.catalog;
-    let may_run = |revision: &&Revision| !extension.spec.rejected_csvs.contains(&revision.name);
+    let may_run = |revision: &&Revision| !state.rejects(extension, &revision.name);
 
     // Losing its catalogs does not turn an extension back in the middle of an upgrade.
     if sources.is_empty() && filter.version.is_none() {

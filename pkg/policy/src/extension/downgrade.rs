@@ -31,7 +31,7 @@ pub fn crd_names(record: &Record) -> Vec<&str> {
 ///
 /// They are not taken from the newer record, as its CRD may be the very thing that the API server refused.
 pub fn keep_live_crds(older: &mut Record, live: &[Value]) -> Result<(), Refusal> {
-    let converted = converted_crds(older);
+    let csv = older.csv().unwrap_or_default();
     let older_objects = older.manifests.iter_mut().chain(&mut older.rendered);
 
     for older_crd in older_objects.filter(|object| is_crd(object)) {
@@ -48,19 +48,13 @@ pub fn keep_live_crds(older: &mut Record, live: &[Value]) -> Result<(), Refusal>
             }
         }
 
-        if !converted.contains(&name) && !has_conversion_webhook(older_crd) {
+        let is_converted = csv.spec.converted_crds().any(|converted| *converted == name);
+        if !is_converted && !has_conversion_webhook(older_crd) {
             conversion::check_removal(&typed, &known_versions)?;
         }
         *older_crd = with_definition(older_crd, live_crd);
     }
     Ok(())
-}
-
-/// The names of the CRDs for which a record's CSV has a conversion webhook.
-fn converted_crds(record: &Record) -> Vec<String> {
-    let webhooks = record.manifests.iter().flat_map(|manifest| manifest.list("/spec/webhookdefinitions"));
-
-    webhooks.flat_map(|webhook| webhook.list("/conversionCRDs")).map(json::scalar_text).collect()
 }
 
 /// A `v1beta1` CRD may name a version without listing it, so a version is served unless it says otherwise.

@@ -1,16 +1,24 @@
-//! Small extensions, states and catalogs for the tests. The package is `demo`, and a bundle is named as its version.
+//! Small extensions, states, attempts and catalogs for the tests. The package is `demo`, and a bundle is named as its version.
 
-use olm_api::{ClusterExtension, Key};
+use jiff::Timestamp;
+use olm_api::{ClusterExtension, Key, extension::Reason, json};
 use olm_catalog::{Builder, Entry, Format, Property, fbc};
 use olm_resolver::Source;
 use serde_json::{Value, json};
 
-use super::state::{Revision, State};
+use super::{
+    attempt::{Attempt, Probes, Setback},
+    state::{Revision, State},
+};
 
 /// An extension with these fields in its `spec.source.catalog`.
-pub fn extension(mut filter: Value, rejected: &[&str]) -> ClusterExtension {
-    filter["packageName"] = json!("demo");
-    let spec = json!({"source": {"catalog": filter}, "rejectedCSVs": rejected});
+pub fn extension(filter: Value, rejected: &[&str]) -> ClusterExtension {
+    with_spec(json!({"source": {"catalog": filter}, "rejectedCSVs": rejected}))
+}
+
+/// An extension with these fields in its `spec`.
+pub fn with_spec(mut spec: Value) -> ClusterExtension {
+    json::merge(&mut spec, &json!({"source": {"catalog": {"packageName": "demo"}}}));
 
     serde_json::from_value(json!({"metadata": {"generation": 1}, "spec": spec})).unwrap()
 }
@@ -21,6 +29,35 @@ pub fn revision(version: &str) -> Revision {
 
 pub fn installed(version: &str) -> State {
     State { installed: Some(revision(version)), ..State::default() }
+}
+
+/// An upgrade under `onFailure: Rollback` whose rollout has just begun.
+pub fn on_trial(from: &str, to: &str) -> State {
+    let mut state = installed(from);
+    state.begin_rollout(&with_spec(json!({"onFailure": "Rollback"})), revision(to), Timestamp::UNIX_EPOCH);
+    state
+}
+
+/// An upgrade from 1.0.0 to 2.0.0 whose rollout has just begun.
+pub fn upgrading() -> State {
+    State { target: Some(revision("2.0.0")), started: Some(Timestamp::UNIX_EPOCH), ..installed("1.0.0") }
+}
+
+pub fn ready() -> Attempt {
+    Attempt { probes: Some(Probes::Passed), ..Attempt::default() }
+}
+
+pub fn unready() -> Attempt {
+    Attempt { probes: Some(Probes::WaitingFor("a Deployment".into())), ..Attempt::default() }
+}
+
+pub fn reading() -> Attempt {
+    Attempt { reading: Some("a catalog".into()), ..ready() }
+}
+
+/// The current revision is ready, and choosing the next has met a setback.
+pub fn failing(reason: Reason) -> Attempt {
+    Attempt { setback: Some(Setback::new(reason, "it went wrong")), ..ready() }
 }
 
 /// A catalog in which each version replaces the one before it. `more` are further documents.

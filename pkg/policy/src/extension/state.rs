@@ -2,17 +2,22 @@
 //!
 //! These types are a stored format. The daemon keeps them in Secrets, and later releases must go on reading them.
 
+mod rejections;
+mod rollouts;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use olm_api::{
-    ClusterExtension, Key,
-    extension::{BundleName, CatalogFilter},
-    field, kind, time,
+    ClusterExtension, Csv, Key,
+    extension::{BundleName, CatalogFilter, HistoryEntry},
+    field, json, kind, time,
 };
+use olm_catalog::{Version, bundle::is_csv, lenient_version};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use self::rejections::{FailedTrial, Trial};
 use crate::rollback::{History, Recorded};
 
 /// The small record that names an extension's revisions. It is rewritten as they change.
@@ -44,6 +49,24 @@ pub struct State {
 
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rolled_back: Option<RolledBack>,
+
+    /// The name of the ClusterCatalog that last offered the current revision.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub catalog: Option<String>,
+
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trial: Option<Trial>,
+
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub failed: Vec<FailedTrial>,
+
+    /// The value of the retry annotation that has been acted on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_retry: Option<String>,
+
+    /// The latest rollouts, the newest first. [`State::entries`] reads them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub rollouts: Vec<HistoryEntry>,
 }
 
 /// One bundle, as it was made ready for an extension.
@@ -54,6 +77,9 @@ pub struct Revision {
     pub version: String,
     /// Empty for a bundle that its catalog holds inline.
     pub image: String,
+    /// The name of the ClusterCatalog that it came from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub catalog: Option<String>,
     /// What the bundle provides and needs, as JSON.
     pub properties: String,
     /// The name of its [`Record`].
@@ -95,6 +121,13 @@ pub struct Record {
     pub rendered: Vec<Value>,
 }
 
+impl Record {
+    /// The bundle's CSV. A chart's is only a stand-in.
+    pub fn csv(&self) -> Option<Csv> {
+        json::decode(self.manifests.iter().find(|manifest| is_csv(manifest))?).ok()
+    }
+}
+
 /// A rollback that still stands. It outranks the pin and channels that the extension had when it was made.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -102,6 +135,15 @@ pub struct RolledBack {
     /// The name of the bundle that it led to.
     pub to: String,
     pub filter: CatalogFilter,
+}
+
+/// The part of a state that a rollout or a trial changes when it ends, and that the next choice depends on.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Standing {
+    installed: Option<String>,
+    is_going_back: bool,
+    on_trial: Option<String>,
+    failed: Vec<String>,
 }
 
 /// An object that may have been written.
@@ -175,22 +217,22 @@ impl State {
         }
     }
 
-    /// Notes that the target, if there is one, has been rolled out.
-    pub fn finish_rollout(&mut self) {
-        self.started = None;
-        self.adopting = None;
+    /// Whether the target is the destination of a rollback.
+    pub fn is_going_back(&self) -> bool {
+        self.target.is_some() && self.rolled_back.is_some()
+    }
 
-        let Some(target) = self.target.take() else {
-            return;
-        };
-
-        // The same bundle with other values is nothing to go back from.
-        if let Some(replaced) = self.installed.take()
-            && replaced.name != target.name
-        {
-            self.previous = Some(replaced);
+    pub fn standing(&self) -> Standing {
+        Standing {
+            installed: self.installed.as_ref().map(|revision| revision.name.clone()),
+            is_going_back: self.is_going_back(),
+            on_trial: self.installed_on_trial().map(String::from),
+            failed: self.failed_bundles(),
         }
-        self.installed = Some(target);
+    }
+
+    pub fn installed_version(&self) -> Option<Version> {
+        lenient_version(&self.installed.as_ref()?.version)
     }
 
     pub fn note_rollback(&mut self, extension: &ClusterExtension, to: String) {
@@ -203,7 +245,7 @@ impl State {
             return;
         };
 
-        let rejected = &extension.spec.rejected_csvs;
+        let rejected = self.rejections(extension);
         let is_still_there = self.current().is_some_and(|revision| revision.name == rollback.to);
         let is_still_wanted = !rejected.is_empty() && !rejected.contains(&rollback.to);
         let has_same_filter = rollback.filter == extension.spec.source.catalog;
@@ -233,7 +275,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::extension::samples::{extension, installed, revision};
+    use crate::extension::samples::{extension, installed};
 
     #[test]
     fn a_state_of_the_first_format_is_read_whole() {
@@ -249,23 +291,6 @@ mod tests {
         assert_eq!(state.adopting, None);
         assert_eq!(state.installed.as_ref().unwrap().adopted["manager"].fingerprint, "hash");
         assert_eq!(serde_json::to_value(&state.installed).unwrap(), revision);
-    }
-
-    #[test]
-    fn a_finished_rollout_keeps_the_last_other_bundle_to_go_back_to() {
-        let cases = [("an upgrade", "3.0.0", "2.0.0"), ("new values", "2.0.0", "1.0.0")];
-
-        for (case, target, expected_previous) in cases {
-            let mut state = installed("2.0.0");
-            state.previous = Some(revision("1.0.0"));
-            state.target = Some(revision(target));
-
-            state.finish_rollout();
-
-            assert_eq!(state.target, None, "{case}");
-            assert_eq!(state.installed, Some(revision(target)), "{case}");
-            assert_eq!(state.previous, Some(revision(expected_previous)), "{case}");
-        }
     }
 
     #[test]

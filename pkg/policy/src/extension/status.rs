@@ -1,61 +1,32 @@
 //! An extension's status, from how its reconcile went.
 
+mod deprecations;
 #[cfg(test)]
 mod tests;
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use olm_api::{
-    ClusterExtension, Condition, ConditionStatus, Conditions,
-    extension::{BundleName, ConditionType, Installed, Reason, Status},
+    ClusterExtension, Condition, ConditionStatus, Conditions, Readiness,
+    condition::ReadinessType,
+    extension::{BundleName, ConditionType, Installed, Reason, Status, Waiting},
 };
-use olm_catalog::{Catalog, Package};
+use olm_catalog::lenient_version;
 
-use super::state::{Revision, State};
+pub use super::attempt::Probes;
+use super::{
+    attempt::{Attempt, Remedy, Setback, Trouble},
+    readiness::{self, Observed},
+    state::{Revision, State},
+};
 
 /// The API server refuses a condition with a longer message.
 const MAX_MESSAGE: usize = 32_768;
 
-/// What a reconcile did and found.
-#[derive(Default)]
-pub struct Attempt {
-    pub search: Search,
-    /// Names the catalog or bundle that is still being read, so that no bundle could be chosen yet.
-    pub reading: Option<String>,
-    /// `None` if the objects could not be written.
-    pub probes: Option<Probes>,
-    pub setback: Option<Setback>,
-}
-
-/// What the catalogs had for an extension.
-#[derive(Default)]
-pub struct Search {
-    /// The catalog in which the package was found.
-    pub catalog: Option<Arc<Catalog>>,
-    /// The bundle that they offer, whether or not its rollout could start.
-    pub chosen: Option<BundleName>,
-    /// Why they offer nothing to an extension that stays where a rollback left it.
-    pub no_upgrade: Option<String>,
-}
-
-/// Whether the objects of the current revision are ready.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Probes {
-    Passed,
-    /// Describes the first object that is not.
-    WaitingFor(String),
-}
-
-/// An error that is shown in the status.
-pub enum Setback {
-    Retrying(String),
-    /// It lasts until someone changes the spec.
-    Blocked {
-        reason: Reason,
-        message: String,
-    },
-}
+/// The bounds of the pause between two looks at something that a person has to mend.
+const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
 /// When to look at the extension again.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -80,25 +51,46 @@ pub fn report(extension: &ClusterExtension, state: &State, attempt: &Attempt, no
         draft.show_availability(probes);
     }
 
-    draft.show_progress(state, attempt);
-
-    // While the catalogs are being read again, what was said from them before still stands.
-    if attempt.reading.is_none() || draft.earlier_progress().is_none() {
+    let is_rereading = draft.is_rereading(state, attempt);
+    if is_rereading {
+        draft.keep_backing_off();
+    } else {
+        draft.show_progress(state, attempt);
         draft.show_deprecations(attempt.search.catalog.as_deref(), state.installed.as_ref());
+        draft.show_upgrades(state, attempt);
     }
 
-    draft.show_install(state, attempt);
+    draft.show_install(state, attempt, is_rereading);
+    draft.show_trials(state);
+    draft.show_cause(attempt);
+
+    let observed = Observed { extension, state, attempt, status: &draft.report.status, is_rereading };
+    if let Some(readiness) = readiness::judge(&observed) {
+        draft.set_readiness(readiness);
+    }
     draft.report
 }
 
 /// The report on an extension whose state could not be read, so that nothing is known of what it has installed.
 pub fn report_unreadable(extension: &ClusterExtension, setback: &Setback, now: Timestamp) -> Report {
-    let (Setback::Retrying(message) | Setback::Blocked { message, .. }) = setback;
     let mut draft = Draft::new(extension, now);
 
-    draft.set(ConditionType::Installed, ConditionStatus::Unknown, Reason::Failed, message);
+    draft.set(ConditionType::Installed, ConditionStatus::Unknown, Reason::Failed, &setback.message);
     draft.show_setback(setback);
+    draft.set_readiness(readiness::of_setback(setback));
     draft.report
+}
+
+/// The report on an extension that has been deleted, and has yet to be let go.
+pub fn report_removal(extension: &ClusterExtension, waiting_for: &str, now: Timestamp) -> Report {
+    let mut draft = Draft::new(extension, now);
+
+    draft.set_readiness(Readiness::reconciling(Reason::Removing, waiting_for));
+    Report { recheck: Recheck::WithBackoff, ..draft.report }
+}
+
+fn shorten(message: &str) -> &str {
+    &message[..message.floor_char_boundary(MAX_MESSAGE)]
 }
 
 /// A report while it is being written.
@@ -116,11 +108,15 @@ impl<'a> Draft<'a> {
     }
 
     fn set(&mut self, type_: ConditionType, status: ConditionStatus, reason: Reason, message: &str) {
-        let message = &message[..message.floor_char_boundary(MAX_MESSAGE)];
-
-        let mut condition = Condition::new(type_, status, reason, message);
+        let mut condition = Condition::new(type_, status, reason, shorten(message));
         condition.observed_generation = self.extension.metadata.generation;
         self.report.status.conditions.set_at(condition, self.now);
+    }
+
+    fn set_readiness(&mut self, readiness: Readiness) {
+        let shortened = Readiness { message: shorten(&readiness.message).into(), ..readiness };
+
+        shortened.write_to(&mut self.report.status.conditions, self.extension.metadata.generation);
     }
 
     fn set_progressing(&mut self, reason: Reason, message: &str) {
@@ -132,6 +128,26 @@ impl<'a> Draft<'a> {
         let progress = self.extension.status.conditions.find(ConditionType::Progressing);
 
         progress.filter(|progress| progress.observed_generation == self.extension.metadata.generation)
+    }
+
+    /// Whether the attempt only waits for what an earlier one has read already: the catalogs after a restart, or the
+    /// waiting bundle after its tag has expired. What was said of this same spec then stands, so the status is steady.
+    fn is_rereading(&self, state: &State, attempt: &Attempt) -> bool {
+        let earlier = &self.extension.status;
+        let earlier_bundle = earlier.waiting.as_ref().map(|waiting| &waiting.bundle);
+
+        let is_only_reading = attempt.reading.is_some() && attempt.setback.is_none();
+        let is_same_request = self.earlier_progress().is_some() && earlier.observed_retry == state.observed_retry;
+        let is_same_bundle = attempt.search.chosen.as_ref().is_none_or(|chosen| Some(chosen) == earlier_bundle);
+
+        is_only_reading && is_same_request && is_same_bundle
+    }
+
+    /// A reconcile that asks for no backoff resets it, and the next error would be retried in a burst again.
+    fn keep_backing_off(&mut self) {
+        if self.earlier_progress().is_some_and(|progress| progress.reason == Reason::Retrying) {
+            self.report.recheck = Recheck::WithBackoff;
+        }
     }
 
     fn show_availability(&mut self, probes: &Probes) {
@@ -151,11 +167,7 @@ impl<'a> Draft<'a> {
         }
 
         if let Some(reading) = &attempt.reading {
-            // What was said of this same spec stands while the catalogs load, so that a restart changes nothing.
-            if earlier.is_none() || attempt.search.catalog.is_some() {
-                self.set_progressing(Reason::RollingOut, reading);
-            }
-            return;
+            return self.set_progressing(Reason::RollingOut, reading);
         }
 
         // An operator that becomes unready after its rollout has finished is not rolling out again.
@@ -166,23 +178,39 @@ impl<'a> Draft<'a> {
             return self.show_rollout(state, object);
         }
 
-        let message = match &attempt.search.no_upgrade {
-            Some(cause) => format!("Desired state reached by a rollback. No upgrade is on offer: {cause}"),
-            None => "Desired state reached".into(),
+        let message = match (&attempt.search.held, &attempt.search.no_upgrade) {
+            (Some(held), _) if state.is_empty() => {
+                return self.set(ConditionType::Progressing, ConditionStatus::False, Reason::Blocked, &held.message);
+            }
+            (Some(held), _) => held.message.clone(),
+            (None, Some(cause)) => format!("Desired state reached by a rollback. No upgrade is on offer: {cause}"),
+            (None, None) => "Desired state reached".into(),
         };
         self.set_progressing(Reason::Succeeded, &message);
     }
 
+    /// `Progressing` keeps to upstream's reasons, among which all that a new spec need not mend is `Retrying`.
     fn show_setback(&mut self, setback: &Setback) {
-        match setback {
-            Setback::Retrying(message) => {
-                self.set_progressing(Reason::Retrying, message);
-                self.report.recheck = Recheck::WithBackoff;
-            }
-            Setback::Blocked { reason, message } => {
-                self.set(ConditionType::Progressing, ConditionStatus::False, reason.clone(), message);
-            }
+        let remedy = setback.remedy();
+
+        if remedy == Remedy::NewSpec {
+            self.set(ConditionType::Progressing, ConditionStatus::False, setback.reason.clone(), &setback.message);
+        } else {
+            self.set_progressing(Reason::Retrying, &setback.message);
         }
+
+        self.report.recheck = match remedy {
+            Remedy::Time => Recheck::WithBackoff,
+            Remedy::Person => Recheck::After(self.time_stalled().clamp(SHORTEST_PAUSE, LONGEST_PAUSE)),
+            Remedy::WatchedChange | Remedy::NewSpec => Recheck::OnChange,
+        };
+    }
+
+    fn time_stalled(&self) -> Duration {
+        let stalled = self.extension.status.conditions.find(ReadinessType::Stalled);
+        let since = stalled.and_then(Condition::transitioned_at).unwrap_or(self.now);
+
+        self.now.duration_since(since).unsigned_abs()
     }
 
     fn show_rollout(&mut self, state: &State, waiting_for: &str) {
@@ -205,63 +233,54 @@ impl<'a> Draft<'a> {
         self.set_progressing(Reason::RollingOut, waiting_for);
     }
 
-    fn show_deprecations(&mut self, catalog: Option<&Catalog>, installed: Option<&Revision>) {
-        let Some(package) = catalog.and_then(|catalog| catalog.packages.get(self.extension.package())) else {
-            return self.show_deprecations_as_unknown();
+    fn show_upgrades(&mut self, state: &State, attempt: &Attempt) {
+        let status = &mut self.report.status;
+        status.waiting = waiting(state, attempt);
+
+        if let Some(outlook) = &attempt.search.outlook {
+            status.available = outlook.available.clone();
+            return;
+        }
+
+        // The catalogs were not consulted, so what they had is kept for as long as it could be an upgrade.
+        status.available.take_if(|bundle| {
+            lenient_version(&bundle.version) <= state.installed_version() || state.rejects(self.extension, &bundle.name)
+        });
+    }
+
+    fn show_trials(&mut self, state: &State) {
+        let status = &mut self.report.status;
+
+        status.trial_csv = state.trial.as_ref().map(|trial| trial.bundle.clone());
+        status.rejected_csvs = state.failed_bundles();
+        status.observed_retry = state.observed_retry.clone();
+    }
+
+    fn show_cause(&mut self, attempt: &Attempt) {
+        self.report.status.cause = match &attempt.trouble {
+            Some(Trouble::Pods(cause)) => Some(cause.clone()),
+            Some(Trouble::Overdue) | None => None,
         };
-
-        let of_package = Vec::from_iter(package.deprecation.as_deref());
-        let of_channels = channel_notices(package, &self.extension.spec.source.catalog.channels);
-        let bundle = installed.and_then(|installed| package.bundle(&installed.name));
-        let of_bundle = Vec::from_iter(bundle.and_then(|bundle| bundle.deprecation.as_deref()));
-        let all = [of_package.as_slice(), &of_channels, &of_bundle].concat();
-
-        self.show_notices(ConditionType::Deprecated, &all);
-        self.show_notices(ConditionType::PackageDeprecated, &of_package);
-        self.show_notices(ConditionType::ChannelDeprecated, &of_channels);
-
-        if installed.is_some() {
-            self.show_notices(ConditionType::BundleDeprecated, &of_bundle);
-        } else {
-            let message = "no bundle is installed";
-            self.set(ConditionType::BundleDeprecated, ConditionStatus::Unknown, Reason::Absent, message);
-        }
     }
 
-    fn show_deprecations_as_unknown(&mut self) {
-        let message = "no catalog has been found to offer the package";
+    fn show_install(&mut self, state: &State, attempt: &Attempt, is_rereading: bool) {
+        self.report.status.history = state.entries();
 
-        for type_ in [
-            ConditionType::Deprecated,
-            ConditionType::PackageDeprecated,
-            ConditionType::ChannelDeprecated,
-            ConditionType::BundleDeprecated,
-        ] {
-            self.set(type_, ConditionStatus::Unknown, Reason::DeprecationStatusUnknown, message);
-        }
-    }
-
-    fn show_notices(&mut self, type_: ConditionType, notices: &[&str]) {
-        if notices.is_empty() {
-            self.set(type_, ConditionStatus::False, Reason::NotDeprecated, "");
-        } else {
-            self.set(type_, ConditionStatus::True, Reason::Deprecated, &notices.join("\n"));
-        }
-    }
-
-    fn show_install(&mut self, state: &State, attempt: &Attempt) {
         let Some(installed) = &state.installed else {
             let reason = if attempt.setback.is_some() { Reason::Failed } else { Reason::Absent };
 
             self.report.status.install = None;
+            if is_rereading {
+                return;
+            }
             return self.set(ConditionType::Installed, ConditionStatus::False, reason, "No bundle installed");
         };
 
         self.report.status.install = Some(Installed {
             bundle: installed.bundle_name(),
             previous: state.previous.as_ref().map(Revision::bundle_name),
-            rolling_out: self.next_bundle(state, attempt).filter(|next| next.name != installed.name),
-            catalog: None,
+            rolling_out: self.next_bundle(state, attempt, is_rereading).filter(|next| next.name != installed.name),
+            catalog: state.catalog.clone(),
             properties: installed.properties.clone(),
         });
 
@@ -271,22 +290,39 @@ impl<'a> Draft<'a> {
     }
 
     /// The bundle that the extension is moving to, or would move to if nothing were in its way.
-    fn next_bundle(&self, state: &State, attempt: &Attempt) -> Option<BundleName> {
+    fn next_bundle(&self, state: &State, attempt: &Attempt, is_rereading: bool) -> Option<BundleName> {
         if let Some(target) = &state.target {
             return Some(target.bundle_name());
         }
-
-        // While the catalogs are being read again, what was chosen from them before still stands.
-        if attempt.reading.is_some() && attempt.search.chosen.is_none() {
+        if is_rereading {
             return self.extension.status.install.as_ref()?.rolling_out.clone();
+        }
+
+        // A bundle that has not been let through is not on its way, so a rollback must not take it for the current one.
+        if attempt.search.held.is_some() {
+            return None;
         }
         attempt.search.chosen.clone()
     }
 }
 
-/// The deprecation notices of the channels that an extension follows. One that names none follows all.
-fn channel_notices<'a>(package: &'a Package, followed: &[String]) -> Vec<&'a str> {
-    let channels = package.channels.iter().filter(|channel| followed.is_empty() || followed.contains(&channel.name));
+/// The bundle that would come next, if something keeps its rollout from beginning.
+fn waiting(state: &State, attempt: &Attempt) -> Option<Waiting> {
+    if attempt.search.held.is_some() {
+        return attempt.search.held.clone();
+    }
 
-    channels.filter_map(|channel| channel.deprecation.as_deref()).collect()
+    if let Some(chosen) = &attempt.search.chosen
+        && state.active(&chosen.name).is_none()
+    {
+        let setback = attempt.setback.as_ref()?;
+        let message = shorten(&setback.message).into();
+
+        return Some(Waiting { bundle: chosen.clone(), reason: setback.reason.clone(), message, summary: Vec::new() });
+    }
+
+    if state.target.is_some() {
+        return None;
+    }
+    attempt.search.outlook.as_ref()?.ruled_out.clone()
 }

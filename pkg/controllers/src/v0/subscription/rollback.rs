@@ -20,21 +20,21 @@ use olm_policy::{
     plans::Namespace,
     subscriptions::{
         rollback::{self, Refusal, Search, Task},
-        trial::{self, Trial, Verdict},
+        trial,
     },
+    trial::Verdict,
 };
 use olm_render::steps;
-use olm_runtime::GoDuration;
 
 use super::{
     Context,
     draft::{Draft, PlannedCsv},
     pin,
 };
-use crate::content::{Pointer, subscription_owner};
-
-const DEFAULT_STABILITY_PERIOD: GoDuration = GoDuration::secs(60);
-const DEFAULT_DEADLINE: GoDuration = GoDuration::secs(300);
+use crate::{
+    content::{Pointer, subscription_owner},
+    trial::Limits,
+};
 
 /// Judges the trial, or plans the rollback, of each Subscription that needs it. Returns how long it is until the next
 /// verdict is due, on a trial or on a search for the bundle to go back to.
@@ -86,29 +86,18 @@ pub(super) async fn advance(context: &Context, namespace: &mut Namespace) -> Res
 
 /// Ends the trial of a CSV if it can, and otherwise returns how long to wait before judging it again.
 fn judge_trial(context: &Context, subscription: &mut Subscription, csv: &Csv) -> Option<Duration> {
-    let limits = subscription.spec.rollback.clone().unwrap_or_default();
-
-    // A limit that is not set reads as `""`. Like any text that is not a duration, that gives the default.
-    let period = field::text(&limits.stability_period).parse().unwrap_or(DEFAULT_STABILITY_PERIOD);
-    let deadline = field::text(&limits.deadline).parse().unwrap_or(DEFAULT_DEADLINE);
-
-    let trial = Trial {
-        csv,
-        available_since: trial::available_since(csv, |name| context.deployments.find(&csv.metadata.namespace, name)),
-        stability_period: period.0,
-        deadline: deadline.0,
-        daemon_started: context.started,
-    };
+    let limits = Limits::of(subscription.spec.rollback.as_ref());
+    let started = trial::started(csv, context.started, Timestamp::now());
+    let available_since = trial::available_since(csv, |name| context.deployments.find(&csv.metadata.namespace, name));
 
     let status = &mut subscription.status;
-    match trial::verdict(&trial, Timestamp::now()) {
+    match limits.verdict(started, available_since) {
         Verdict::Undecided(delay) => return Some(delay),
         // The operator is now past the versions that failed earlier, so they need not be remembered.
         Verdict::Stable => status.rejected_csvs.clear(),
         Verdict::Failed => {
             let name = &csv.metadata.name;
-            let message =
-                format!("{name} did not stay available for {period} within {deadline}: {}", csv.status.message);
+            let message = format!("{}: {}", limits.failure(name), csv.status.message);
 
             status.rejected_csvs.push(name.clone());
             status.conditions.set(Condition::new(ConditionType::RolledBack, true, Reason::NotStable, message));

@@ -1,49 +1,73 @@
 //! An extension's dependencies, which anything installed through either API can meet.
 
-use anyhow::{Result, anyhow, bail};
-use olm_api::{ClusterExtension, Meta, StringMap, clustercatalog::NAME_LABEL, extension, kind, labels};
+use anyhow::{Context as _, Result, bail};
+use olm_api::{
+    ClusterExtension, Meta, StringMap,
+    clustercatalog::NAME_LABEL,
+    extension::{self, Reason},
+    kind, labels,
+};
 use olm_catalog::lenient_version;
+use olm_policy::extension::{attempt::Setback, unread::Selected};
 use olm_resolver::{
-    Budget, Choice, Dependencies, Exhausted, Failure, Input, Installed, Request, Source, extension::Offer,
+    Choice, Failure, Input, Installed, Request, Source,
+    extension::Offer,
+    shortfall::{Answer, Question, solve},
 };
 use serde_json::json;
 
 use super::{
     Context,
     dependents::{self, Neighbour},
+    resolve::Advance,
 };
 
-/// Fails while a dependency of the offered bundle is unmet, having asked for it if the extension allows that.
+/// Fails while a dependency of the offered bundle is unmet, having asked for it if the extension allows that. Returns
+/// what it is waiting for if it cannot tell yet, and `None` once all are met.
 pub(super) async fn meet(
     context: &Context,
     extension: &ClusterExtension,
-    sources: &[Source],
+    selected: &Selected,
     offer: Offer<'_>,
-) -> Result<()> {
+) -> Result<Option<Advance>> {
     if !Installed::from_bundle(offer.bundle).has_dependencies() {
-        return Ok(());
+        return Ok(None);
     }
 
-    let question = question(context, extension, sources, offer);
+    let question = question(context, extension, &selected.sources, offer);
     let key = extension.metadata.key();
     let Some(answer) = context.solver.answer(&key, &context.queue, question, solve).await? else {
-        bail!("its dependencies are still being resolved");
+        return Ok(Some(Advance::Reading("its dependencies are being resolved".into())));
     };
 
-    let answer = answer.map_err(|failure| anyhow!(failure.message))?;
+    let answer = match (answer, selected.unread.first()) {
+        (Ok(answer), _) => answer,
+        (Err(failure), Some(unread)) => return Advance::waiting_for(unread).map(Some).context(failure.message),
+        (Err(failure), None) => bail!(missing(failure.message)),
+    };
     if answer.unmet.is_empty() {
-        return Ok(());
+        return Ok(None);
     }
 
     let needs = format!("it requires an operator {}", answer.unmet.join(", and an operator "));
     if !installs_dependencies(extension) {
-        bail!("{needs}; install that, or set spec.install.dependencies to Install");
+        bail!(missing(format!("{needs}; install that, or set spec.install.dependencies to Install")));
     }
 
     for dependency in &answer.to_install {
+        // The dependant's own catalog is preferred to any other, whatever their priorities.
+        if dependency.catalog != offer.source.key
+            && let Some(unread) = selected.needed_for_dependency(&dependency.catalog.name)
+        {
+            return Advance::waiting_for(unread).map(Some).context(needs);
+        }
         request(context, extension, dependency).await?;
     }
-    bail!("{needs}, which is being installed")
+    bail!(Setback::new(Reason::Installing, format!("{needs}, which is being installed")))
+}
+
+fn missing(message: String) -> Setback {
+    Setback::new(Reason::DependenciesMissing, message)
 }
 
 fn installs_dependencies(extension: &ClusterExtension) -> bool {
@@ -52,57 +76,7 @@ fn installs_dependencies(extension: &ClusterExtension) -> bool {
     setting == Some(&extension::Dependencies::Install)
 }
 
-/// What decides whether a bundle's dependencies are met, and how to meet them.
-#[derive(Hash)]
-struct Question {
-    bundle: Installed,
-    /// What counts as being there.
-    present: Vec<Installed>,
-    /// What to resolve if the extension may install its dependencies. Its `installed` are the possible providers.
-    input: Option<Input>,
-}
-
-#[derive(Clone)]
-pub(super) struct Answer {
-    /// Each completes "requires an operator …".
-    unmet: Vec<String>,
-    to_install: Vec<Choice>,
-}
-
 pub(super) type Solver = crate::solver::Solver<Result<Answer, Failure>>;
-
-/// The operators that meet one of the dependencies.
-fn providers(dependencies: &mut Dependencies, operators: &[Installed]) -> Result<Vec<Installed>, Exhausted> {
-    let mut providers = Vec::new();
-    for operator in operators {
-        if dependencies.any_met_by(operator)? {
-            providers.push(operator.clone());
-        }
-    }
-
-    providers.dedup_by_key(|provider| provider.package.clone());
-    Ok(providers)
-}
-
-fn solve(question: &Question, budget: &Budget) -> Result<Answer, Failure> {
-    let mut dependencies = question.bundle.dependencies(budget)?;
-    let mut answer = Answer { unmet: dependencies.unmet(&question.present)?, to_install: Vec::new() };
-    let Some(input) = question.input.as_ref().filter(|_| !answer.unmet.is_empty()) else {
-        return Ok(answer);
-    };
-
-    let input = Input { installed: providers(&mut dependencies, &input.installed)?, ..input.clone() };
-    for choice in olm_resolver::resolve_within(&input, budget)? {
-        let is_present = question.present.iter().any(|operator| operator.name == choice.bundle.name);
-        if choice.request.is_none()
-            && !is_present
-            && dependencies.any_met_by(&Installed::from_bundle(&choice.bundle))?
-        {
-            answer.to_install.push(choice);
-        }
-    }
-    Ok(answer)
-}
 
 fn question(context: &Context, extension: &ClusterExtension, sources: &[Source], offer: Offer) -> Question {
     let neighbours = dependents::neighbours(context, extension);

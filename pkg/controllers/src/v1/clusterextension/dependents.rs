@@ -1,11 +1,11 @@
 //! The operators that run beside an extension, and which of them depend on it.
 
-use std::{cell::RefCell, slice, sync::Arc};
+use std::{cell::RefCell, sync::Arc};
 
 use olm_api::{ClusterExtension, csv::Phase, labels};
 use olm_catalog::{Bundle, lenient_version, property};
 use olm_policy::extension::state::State;
-use olm_resolver::{Budget, Dependencies, Installed};
+use olm_resolver::{Installed, Reliance};
 
 use super::Context;
 
@@ -70,8 +70,8 @@ impl Dependents {
             // A pin that a dependent raised is followed, though that dependent's installed version may want the old one.
             let is_requester = requester.as_ref().is_some_and(|requester| requester.package() == operator.package);
 
-            if !is_requester {
-                dependents.extend(Dependent::of(&operator, &provider));
+            if !is_requester && let Some(reliance) = Reliance::of(&operator, &provider) {
+                dependents.push(Dependent { name: operator.name, reliance });
             }
         }
         Self(RefCell::new(dependents))
@@ -82,7 +82,7 @@ impl Dependents {
         let provider = Installed::from_bundle(bundle);
 
         for dependent in self.0.borrow_mut().iter_mut() {
-            if dependent.is_stranded_by(&provider) {
+            if dependent.reliance.is_broken_by(&provider) {
                 return Some(dependent.name.clone());
             }
         }
@@ -92,24 +92,5 @@ impl Dependents {
 
 struct Dependent {
     name: String,
-    dependencies: Dependencies,
-    /// How many of them the extension's installed bundle leaves to other operators.
-    unmet_now: usize,
-}
-
-impl Dependent {
-    /// Each has a small budget of its own. Any tenant can write a CSV, so one that is too costly holds nothing back.
-    fn of(operator: &Installed, provider: &Installed) -> Option<Self> {
-        let mut dependencies = operator.dependencies(&Budget::small()).ok()?;
-        if !dependencies.any_met_by(provider).ok()? {
-            return None;
-        }
-
-        let unmet_now = dependencies.unmet(slice::from_ref(provider)).ok()?.len();
-        Some(Self { name: operator.name.clone(), dependencies, unmet_now })
-    }
-
-    fn is_stranded_by(&mut self, provider: &Installed) -> bool {
-        self.dependencies.unmet(slice::from_ref(provider)).is_ok_and(|unmet| unmet.len() > self.unmet_now)
-    }
+    reliance: Reliance,
 }

@@ -1,9 +1,15 @@
 //! The checks that a revision must pass before any of it is written.
 
-use anyhow::{Result, bail, ensure};
-use olm_api::{ClusterExtension, Csv, extension::Enforcement, json, kind};
-use olm_catalog::bundle::is_csv;
-use olm_policy::{extension::state::Record, fitness};
+use anyhow::{Result, bail};
+use olm_api::{
+    ClusterExtension,
+    extension::{Account, Enforcement, Reason},
+    kind,
+};
+use olm_policy::{
+    extension::{attempt::Setback, state::Record},
+    fitness,
+};
 use olm_runtime::ApiError;
 
 use super::{Context, helm};
@@ -13,11 +19,18 @@ use crate::install::{self, Installer, Purpose, Wanted};
 pub(super) fn check_namespace(context: &Context, extension: &ClusterExtension) -> Result<()> {
     let namespace = &extension.spec.namespace;
     let is_open = context.namespaces.find("", namespace).is_some_and(|found| !found.metadata.is_deleting());
-    ensure!(is_open, "namespace {namespace:?} is not found");
+    if !is_open {
+        let message = format!("namespace {namespace:?} is not found; create it, as spec.namespace names it");
+        bail!(Setback::new(Reason::NamespaceNotFound, message));
+    }
 
-    if let Some(account) = &extension.spec.service_account {
-        let exists = context.accounts.find(namespace, &account.name).is_some();
-        ensure!(exists, "service account {:?} is not found in namespace {namespace:?}", account.name);
+    if let Some(Account { name }) = &extension.spec.service_account
+        && context.accounts.find(namespace, name).is_none()
+    {
+        let message = format!(
+            "service account {name:?} is not found in namespace {namespace:?}; create it, as spec.serviceAccount names it"
+        );
+        bail!(Setback::new(Reason::ServiceAccountNotFound, message));
     }
     Ok(())
 }
@@ -64,11 +77,10 @@ async fn check_fitness(context: &Context, record: &Record) -> Result<()> {
     if helm::chart_in(record).is_some() {
         return Ok(());
     }
-    let Some(csv) = record.manifests.iter().find(|manifest| is_csv(manifest)) else {
+    let Some(csv) = record.csv() else {
         return Ok(());
     };
 
-    let csv: Csv = json::decode(csv)?;
     let server = install::server_for(&context.client, &csv, &Vec::from_iter(csv.spec.provided())).await?;
 
     match fitness::in_cluster(&csv, &server).into_iter().next() {

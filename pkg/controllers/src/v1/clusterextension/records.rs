@@ -4,7 +4,7 @@
 
 use anyhow::{Context as _, Result};
 use olm_api::{ClusterExtension, Key, builtin::Partial, json};
-use olm_policy::extension::state::{Record, Revision, State};
+use olm_policy::extension::state::{Record, Revision, Standing, State};
 use olm_runtime::Requeue;
 use serde_json::Value;
 
@@ -28,6 +28,7 @@ pub(super) fn extension_of(chunk: &Partial) -> Option<Key> {
 pub(super) struct StoredState {
     pub state: State,
     as_stored: Value,
+    standing: Standing,
 }
 
 impl StoredState {
@@ -35,12 +36,17 @@ impl StoredState {
         let found = context.revisions.load(&owner(&extension.metadata.key()), STATE).await?;
 
         // The state of another package is that of an earlier extension of this name, which lost its finalizer.
-        let state = match found {
+        let state: State = match found {
             Some(state) if state["package"] == extension.package() => serde_json::from_value(state)?,
             _ => State { package: extension.package().into(), ..State::default() },
         };
 
-        Ok(Self { as_stored: json::of(&state), state })
+        Ok(Self { as_stored: json::of(&state), standing: state.standing(), state })
+    }
+
+    /// The standing of the state as the cluster has it. A change that could not be written does not count.
+    pub fn stored_standing(&self) -> Standing {
+        self.standing.clone()
     }
 
     /// Writes the state if it has changed.
@@ -53,6 +59,7 @@ impl StoredState {
         let owner = owner(&extension.metadata.key());
         context.revisions.save(&context.client, &owner, STATE, &state, Completeness::Whole).await?;
         self.as_stored = state;
+        self.standing = self.state.standing();
         Ok(())
     }
 

@@ -18,7 +18,7 @@ use olm_policy::{
     update,
 };
 use olm_render::extension::phase;
-use olm_runtime::{ApiError, Requeue};
+use olm_runtime::ApiError;
 use parking_lot::Mutex;
 use serde_json::Value;
 
@@ -193,10 +193,15 @@ fn depth(context: &Context, extension: &ClusterExtension, installer: &Installer)
     Depth::Purge(Scope::of_extension(extension, own.map(AsRef::as_ref)))
 }
 
+pub(super) enum Progress {
+    Done,
+    WaitingFor(String),
+}
+
 /// Removes the objects and records of an extension that is being deleted, and then lets it go.
-pub(super) async fn finalize(context: &Context, extension: &ClusterExtension) -> Result<Requeue> {
+pub(super) async fn finalize(context: &Context, extension: &ClusterExtension) -> Result<Progress> {
     if !extension.metadata.finalizers.iter().any(|finalizer| finalizer == FINALIZER) {
-        return Ok(Requeue::OnChange);
+        return Ok(Progress::Done);
     }
 
     // With a damaged record, garbage collection still removes all but the CRDs.
@@ -216,11 +221,11 @@ pub(super) async fn finalize(context: &Context, extension: &ClusterExtension) ->
     let remover = Remover { context, extension, installer: &installer, depth };
 
     let remaining = context.uninstalls.begin(&extension.metadata, &state.inventory);
-    if !remover.remove(remaining).await?.is_empty() {
-        return Ok(Requeue::WithBackoff);
+    if let Some(left) = remover.remove(remaining).await?.iter().min_by_key(|item| item.kind != kind::CRD.kind) {
+        return Ok(Progress::WaitingFor(format!("waiting for {} {} to be deleted", left.kind, left.key())));
     }
 
     records::delete_all(context, &extension.metadata.key()).await?;
     apply::remove_finalizer(&context.client, &kind::CLUSTER_EXTENSION, &extension.metadata, FINALIZER).await?;
-    Ok(Requeue::OnChange)
+    Ok(Progress::Done)
 }

@@ -3,24 +3,36 @@
 //! A rollback comes first. It is made from the records alone, so it works while every catalog is down.
 
 use anyhow::{Context as _, Result, bail};
-use olm_api::{
-    ClusterExtension,
-    clustercatalog::NAME_LABEL,
-    extension::{BundleName, Reason},
-};
+use olm_api::{ClusterExtension, extension::Reason};
 use olm_policy::{
-    extension::{choice, state::State, status::Search},
+    extension::{
+        attempt::{Search, Setback},
+        choice, outlook,
+        state::{Revision, State},
+        unread::{Selected, Unread},
+    },
     rollback::Verdict,
 };
-use olm_resolver::{Source, extension::Offer};
+use olm_resolver::extension::Offer;
+use tokio::task::block_in_place;
 
-use super::{Context, about_bundle, blocked, dependencies, dependents::Dependents, target};
+use super::{Context, about_bundle, dependencies, dependents::Dependents, gate, namespace, sources, target};
 
 pub(super) enum Advance {
-    /// The state has what the spec asks for.
+    /// The state has what the spec asks for, as far as the gate lets it.
     Chosen,
-    /// Describes a catalog or a bundle that is being read.
+    /// Describes a catalog or a bundle that is being read, or another step that will queue the extension when it ends.
     Reading(String),
+}
+
+impl Advance {
+    /// A catalog that has failed gives an error.
+    pub fn waiting_for(unread: &Unread) -> Result<Self> {
+        match unread.setback() {
+            Some(setback) => bail!(setback),
+            None => Ok(Self::Reading(format!("catalog {:?} is being read", unread.name))),
+        }
+    }
 }
 
 /// Moves the state towards what the spec asks for. What the catalogs had is noted in `search`, even after an error.
@@ -30,13 +42,14 @@ pub(super) async fn advance(
     state: &mut State,
     search: &mut Search,
 ) -> Result<Advance> {
+    state.forget_stale_trials(extension);
     state.forget_outdated_rollback(extension);
     state.note_abandoned_upgrade(extension);
 
     if let Err(refusal) = roll_back(context, extension, state).await {
         // A later version is the other way to leave a rejected one.
         let onward = follow_catalogs(context, extension, state, search).await;
-        let has_left = state.history().verdict(&extension.spec.rejected_csvs) == Verdict::Stay;
+        let has_left = state.history().verdict(&state.rejections(extension)) == Verdict::Stay;
 
         return if has_left { onward } else { Err(refusal) };
     }
@@ -54,7 +67,7 @@ pub(super) async fn advance(
 
 /// Makes the last good bundle the target, if the current one is rejected.
 async fn roll_back(context: &Context, extension: &ClusterExtension, state: &mut State) -> Result<()> {
-    let destination = match state.history().verdict(&extension.spec.rejected_csvs) {
+    let destination = match state.history().verdict(&state.rejections(extension)) {
         Verdict::Stay => return Ok(()),
         Verdict::GoBack(recorded) => state.revision(recorded).cloned(),
         Verdict::NoWayBack => None,
@@ -63,7 +76,7 @@ async fn roll_back(context: &Context, extension: &ClusterExtension, state: &mut 
     let Some(destination) = destination else {
         let rejected = state.current().map_or("", |revision| &revision.name);
         let message = format!("{rejected} is rejected, but no earlier version may take its place");
-        bail!(blocked(Reason::RollbackRefused, message));
+        bail!(Setback::new(Reason::RollbackRefused, message));
     };
 
     let name = destination.name.clone();
@@ -80,114 +93,147 @@ async fn follow_catalogs(
     state: &mut State,
     search: &mut Search,
 ) -> Result<Advance> {
-    let sources = match select_catalogs(context, extension) {
-        Ok(Selected::Loaded(sources)) => sources,
-        Ok(Selected::Loading(name)) => return Ok(Advance::Reading(format!("catalog {name:?} is being read"))),
-        Err(error) if state.rolled_back.is_some() => {
-            search.no_upgrade = Some(error.to_string());
-            return Ok(Advance::Chosen);
-        }
-        Err(error) => return Err(error),
-    };
+    let selected = sources::select(context, extension);
+    let choice = block_in_place(|| choose(context, extension, state, &selected, search));
 
-    let offer = match tokio::task::block_in_place(|| choose(context, extension, state, &sources)) {
+    if let Some(unread) = selected.needed(state, choice.as_ref().ok().copied()) {
+        search.outlook = None;
+        let outcome = wait_for(unread, state, search);
+
+        // The package's name may simply be wrong, which the failure of a catalog must not hide.
+        let others_lack_it = choice.is_err() && !selected.sources.is_empty();
+        return if others_lack_it {
+            outcome.context("no catalog that is served offers a bundle for this spec")
+        } else {
+            outcome
+        };
+    }
+
+    let offer = match choice {
         Ok(offer) => offer,
-        Err(cause) => {
-            let Some(revision) = choice::from_records(extension, state, &sources).cloned() else {
-                bail!(cause);
+        Err(setback) => {
+            let Some(revision) = choice::from_records(extension, state, &selected.sources).cloned() else {
+                bail!(setback);
             };
             if state.rolled_back.is_some() {
-                search.no_upgrade = Some(cause);
+                search.no_upgrade = Some(setback.message);
             }
-
-            target::from_record(context, extension, state, revision).await?;
-            return Ok(Advance::Chosen);
+            return take_record(context, extension, state, revision, search).await;
         }
     };
 
-    let bundle = BundleName { name: offer.bundle.name.clone(), version: offer.bundle.version.to_string() };
+    let bundle = choice::name_of(offer.bundle);
     search.catalog = Some(offer.source.catalog.clone());
     search.chosen = Some(bundle.clone());
 
-    let outcome = take_offer(context, extension, state, &sources, offer).await;
+    let outcome = take_offer(context, extension, state, &selected, offer, search).await;
+    if state.active(&bundle.name).is_some() {
+        state.catalog = Some(offer.source.key.name.clone());
+    }
     outcome.with_context(|| about_bundle(&bundle.name, &bundle.version))
 }
 
-/// The catalogs that an extension selects.
-enum Selected {
-    Loaded(Vec<Source>),
-    /// The name of one that is still on its first reading.
-    Loading(String),
-}
-
-fn select_catalogs(context: &Context, extension: &ClusterExtension) -> Result<Selected> {
-    let selector = extension.spec.source.catalog.selector.as_ref();
-    let mut sources = Vec::new();
-
-    for catalog in context.cluster_catalogs.all() {
-        let key = catalog.metadata.key();
-
-        // A new catalog may not have been given its name label yet.
-        let mut labels = catalog.metadata.labels.clone();
-        labels.insert(NAME_LABEL.into(), key.name.clone());
-
-        let is_selected = selector.is_none_or(|selector| selector.matches(&labels));
-        if !is_selected || !catalog.is_available() {
-            continue;
-        }
-
-        let state = context.catalogs.state(&key);
-        match (&state.loaded, &state.failure) {
-            (Some(loaded), _) => {
-                sources.push(Source { key, priority: catalog.spec.priority.into(), catalog: loaded.catalog.clone() });
-            }
-            (None, Some(error)) => bail!("catalog {:?} is not being served: {error:.2000}", key.name),
-            (None, None) => return Ok(Selected::Loading(key.name)),
-        }
-    }
-    Ok(Selected::Loaded(sources))
-}
-
+/// What the catalogs that have been read offer. It also notes what else they have.
 fn choose<'a>(
     context: &Context,
     extension: &ClusterExtension,
     state: &State,
-    sources: &'a [Source],
-) -> Result<Offer<'a>, String> {
+    selected: &'a Selected,
+    search: &mut Search,
+) -> Result<Offer<'a>, Setback> {
     if let Some(csv) = context.csv_to_adopt(extension, state) {
-        return choice::for_adoption(extension, &csv, sources);
+        return choice::for_adoption(extension, &csv, &selected.sources);
     }
 
     let dependents = Dependents::of(context, extension, state);
-    choice::from_catalogs(extension, state, sources, &|bundle| dependents.stranded_by(bundle))
+    let stranded_by = |bundle: &_| dependents.stranded_by(bundle);
+    let choice = choice::from_catalogs(extension, state, &selected.sources, &stranded_by);
+
+    let source = match &choice {
+        Ok(offer) => Some(offer.source),
+        Err(_) => state.catalog.as_ref().and_then(|followed| selected.source(followed)),
+    };
+    let outlook = source.map(|source| outlook::of(extension, state, source, &stranded_by));
+    search.outlook = Some(outlook.unwrap_or_default());
+
+    choice
+}
+
+/// An extension that a rollback has left where it is asks nothing more of its catalogs, so their failure is only noted.
+fn wait_for(unread: &Unread, state: &State, search: &mut Search) -> Result<Advance> {
+    if state.rolled_back.is_some()
+        && let Some(setback) = unread.setback()
+    {
+        search.no_upgrade = Some(setback.message);
+        return Ok(Advance::Chosen);
+    }
+    Advance::waiting_for(unread)
+}
+
+async fn take_record(
+    context: &Context,
+    extension: &ClusterExtension,
+    state: &mut State,
+    revision: Revision,
+    search: &mut Search,
+) -> Result<Advance> {
+    if state.active(&revision.name).is_none()
+        && let Some(waiting) = gate::ask(context, extension, state, revision.bundle_name())?
+    {
+        search.held = Some(waiting);
+        return Ok(Advance::Chosen);
+    }
+
+    target::from_record(context, extension, state, revision).await?;
+    Ok(Advance::Chosen)
 }
 
 async fn take_offer(
     context: &Context,
     extension: &ClusterExtension,
     state: &mut State,
-    sources: &[Source],
+    selected: &Selected,
     offer: Offer<'_>,
+    search: &mut Search,
 ) -> Result<Advance> {
     if let Some(revision) = state.active(&offer.bundle.name).cloned() {
-        target::from_record(context, extension, state, revision).await?;
-        return Ok(Advance::Chosen);
+        return take_record(context, extension, state, revision, search).await;
     }
-
     if state.is_empty() {
         context.adoption.check_rivals(extension)?;
     }
+    let pulling = || Advance::Reading(format!("bundle {:?} is being pulled", offer.bundle.image));
 
-    if let Some(installed) = &state.installed
-        && let Some(condition) = context.conditions.find(&extension.spec.namespace, &installed.name)
-        && let Some(blocker) = condition.upgrade_blocker()
-    {
-        bail!(blocker);
+    if let Some(mut waiting) = gate::ask(context, extension, state, choice::name_of(offer.bundle))? {
+        if waiting.reason == Reason::RequiresApproval {
+            let Some(content) = sources::fetch(context, extension, offer)? else {
+                return Ok(pulling());
+            };
+            waiting.summary = gate::summarize(context, extension, state, &content).await?;
+        }
+        search.held = Some(waiting);
+        return Ok(Advance::Chosen);
+    }
+
+    // Dependencies are installed into the same namespace, so it comes before them.
+    if extension.spec.namespace.is_empty() {
+        let Some(content) = sources::fetch(context, extension, offer)? else {
+            return Ok(pulling());
+        };
+        namespace::assign(context, extension, &content.csv).await?;
+        return Ok(Advance::Reading("its namespace is being set".into()));
     }
 
     // An operator that is taken over runs already, so its dependencies are not in question.
-    if context.csv_to_adopt(extension, state).is_none() {
-        dependencies::meet(context, extension, sources, offer).await?;
+    if context.csv_to_adopt(extension, state).is_none()
+        && let Some(pending) = dependencies::meet(context, extension, selected, offer).await?
+    {
+        return Ok(pending);
     }
-    target::from_catalog(context, extension, state, offer).await
+
+    let Some(content) = sources::fetch(context, extension, offer)? else {
+        return Ok(pulling());
+    };
+    target::from_catalog(context, extension, state, offer, &content).await?;
+    Ok(Advance::Chosen)
 }

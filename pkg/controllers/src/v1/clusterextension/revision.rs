@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context as _, Result};
-use olm_api::ClusterExtension;
+use olm_api::{ClusterExtension, time};
 use olm_policy::{
     drift::Rollout,
     extension::{
+        attempt::Probes,
         state::{Revision, State},
-        status::Probes,
     },
 };
 use olm_runtime::Priority;
@@ -65,7 +65,7 @@ async fn roll_out(
         if let Some(csv) = &state.adopting {
             context.adoption.finish(extension, csv).await?;
         }
-        state.finish_rollout();
+        state.finish_rollout(extension, time::now());
     }
 
     if state.target.is_none() && pass != Pass::Installed(Rollout::Complete) {

@@ -1,8 +1,8 @@
-//! Makes a bundle an extension's target: fetches it, renders it, checks it whole, and stores its record.
+//! Makes a bundle an extension's target: renders it, checks it whole, and stores its record.
 
 use anyhow::{Context as _, Result, bail};
 use olm_api::{ClusterExtension, Json, Key, extension::Reason, kind, time};
-use olm_catalog::{lenient_version, property};
+use olm_catalog::{Content, lenient_version, property};
 use olm_policy::extension::{
     downgrade,
     state::{Record, Revision, State},
@@ -10,41 +10,27 @@ use olm_policy::extension::{
 use olm_resolver::extension::Offer;
 use serde_json::Value;
 
-use super::{Context, blocked, helm, objects, preflight, records, resolve::Advance};
-use crate::content::Fetching;
+use super::{Context, blocked, helm, objects, preflight, records};
 
-/// Targets a bundle of a catalog, once it has been fetched.
+/// Targets a bundle of a catalog.
 pub(super) async fn from_catalog(
     context: &Context,
     extension: &ClusterExtension,
     state: &mut State,
     Offer { source, bundle }: Offer<'_>,
-) -> Result<Advance> {
-    let content = if bundle.image.is_empty() {
-        tokio::task::block_in_place(|| source.catalog.content(bundle))?
-    } else {
-        let catalog = context.catalogs.source(&source.key).context("its catalog is gone")?;
-
-        match context.bundles.get(&catalog, &bundle.image, &context.queue, &extension.metadata.key()) {
-            Ok(fetched) => fetched.content,
-            Err(Fetching::Failed(cause)) => bail!("{cause:.2000}"),
-            Err(Fetching::Since(_)) => {
-                return Ok(Advance::Reading(format!("bundle {:?} is being pulled", bundle.image)));
-            }
-        }
-    };
-
+    content: &Content,
+) -> Result<()> {
     let record = Record { manifests: content.manifests(), rendered: Vec::new() };
     let revision = Revision {
         name: bundle.name.clone(),
         version: bundle.version.to_string(),
         image: bundle.image.clone(),
+        catalog: Some(source.key.name.clone()),
         properties: property::annotation(&bundle.properties),
         ..Revision::default()
     };
 
-    set(context, extension, state, revision, record).await?;
-    Ok(Advance::Chosen)
+    set(context, extension, state, revision, record).await
 }
 
 /// Targets a revision that has a record, unless it is in place already.
@@ -71,7 +57,7 @@ async fn set(
     mut record: Record,
 ) -> Result<()> {
     render_chart(context, extension, state, &mut revision, &mut record).await?;
-    keep_newer_crds(context, state, &revision, &mut record).await?;
+    keep_newer_crds(context, extension, state, &revision, &mut record).await?;
 
     let objects = objects::render(context, extension, &revision, &record).await?;
     let csv_to_adopt = context.csv_to_adopt(extension, state);
@@ -86,8 +72,7 @@ async fn set(
     }
 
     revision.record = records::store(context, extension, &record).await?;
-    state.target = Some(revision);
-    state.started = Some(time::now());
+    state.begin_rollout(extension, revision, time::now());
     state.adopting = csv_to_adopt;
     Ok(())
 }
@@ -121,7 +106,13 @@ async fn render_chart(
 }
 
 /// If the revision is older than the current one, gives its record the CRDs that the cluster has.
-async fn keep_newer_crds(context: &Context, state: &State, revision: &Revision, record: &mut Record) -> Result<()> {
+async fn keep_newer_crds(
+    context: &Context,
+    extension: &ClusterExtension,
+    state: &State,
+    revision: &Revision,
+    record: &mut Record,
+) -> Result<()> {
     let Some(current) = state.current() else {
         return Ok(());
     };
@@ -136,7 +127,8 @@ async fn keep_newer_crds(context: &Context, state: &State, revision: &Revision, 
     }
 
     if let Err(refusal) = downgrade::keep_live_crds(record, &live) {
-        bail!(blocked(Reason::Blocked, refusal.to_string()));
+        let reason = if state.rejects(extension, &current.name) { Reason::RollbackRefused } else { Reason::Blocked };
+        bail!(blocked(reason, refusal.to_string()));
     }
     Ok(())
 }

@@ -83,11 +83,15 @@ fn unsettled<T>(context: &Context, _: &T) -> Vec<Key> {
         let progress = extension.status.conditions.find(ConditionType::Progressing);
         let is_settled = progress.is_some_and(|progress| progress.reason == Reason::Succeeded);
 
-        if !is_settled {
+        if !is_settled || waits_because(&extension, &Reason::NeededByDependent) {
             keys.push(extension.metadata.key());
         }
     }
     keys
+}
+
+fn waits_because(extension: &ClusterExtension, reason: &Reason) -> bool {
+    extension.status.waiting.as_ref().is_some_and(|waiting| waiting.reason == *reason)
 }
 
 fn owner<T: Resource>(context: &Context, object: &T) -> Vec<Key> {
@@ -100,5 +104,16 @@ fn owner<T: Resource>(context: &Context, object: &T) -> Vec<Key> {
 fn users_of_crd(context: &Context, crd: &Crd) -> Vec<Key> {
     let bundles_may_ship_it = steps::allowed(&crd.spec.names.kind).is_some();
 
-    if bundles_may_ship_it { all(context, crd) } else { owner(context, crd) }
+    if bundles_may_ship_it {
+        return all(context, crd);
+    }
+
+    let mut keys = owner(context, crd);
+    if keys.is_empty() {
+        // The check of schemas is not polled, and the CRD that fails it need not be the extension's yet.
+        let extensions = context.extensions.all();
+        let held = extensions.iter().filter(|extension| waits_because(extension, &Reason::UnsafeCrdChange));
+        keys.extend(held.map(|extension| extension.metadata.key()));
+    }
+    keys
 }

@@ -1,12 +1,12 @@
 use serde_json::json;
 
 use super::*;
-use crate::extension::samples::{catalog, extension, installed, revision};
+use crate::extension::samples::{catalog, extension, installed, revision, with_spec};
 
 fn chosen(extension: &ClusterExtension, state: &State, versions: &[&str], stranded_by: StrandedBy) -> String {
     match from_catalogs(extension, state, &[catalog(versions, &[])], stranded_by) {
         Ok(offer) => offer.bundle.name.clone(),
-        Err(cause) => cause,
+        Err(setback) => format!("{}: {setback}", setback.reason),
     }
 }
 
@@ -34,10 +34,59 @@ fn a_refusal_names_what_ruled_the_pinned_version_out() {
     let state = installed("1.0.0");
 
     let rejected = chosen(&extension(pin.clone(), &["2.0.0"]), &state, &versions, &|_| None);
-    assert!(rejected.ends_with(", as spec.rejectedCSVs lists 2.0.0"), "{rejected}");
+    assert!(rejected.starts_with("VersionRejected: "), "{rejected}");
+    assert!(rejected.ends_with("2.0.0 is rejected; to try it again, remove it from spec.rejectedCSVs"), "{rejected}");
 
     let stranding = chosen(&extension(pin, &[]), &state, &versions, &|_| Some("backup.v1".into()));
+    assert!(stranding.starts_with("NeededByDependent: "), "{stranding}");
     assert!(stranding.ends_with(" that backup.v1 can use"), "{stranding}");
+}
+
+#[test]
+fn the_lack_of_an_offer_names_the_field_to_change() {
+    let one = [catalog(&["1.0.0", "2.0.0", "3.0.0"], &[])];
+    let two = [one[0].clone(), one[0].clone()];
+    let mut unknown = extension(json!({}), &[]);
+    unknown.spec.source.catalog.package_name = "other".into();
+
+    let cases: [(_, &[Source], _, _); 5] = [
+        (extension(json!({}), &[]), &[], Reason::CatalogUnavailable, "add a ClusterCatalog"),
+        (extension(json!({}), &[]), &two, Reason::ResolutionFailed, "choose one with spec.source.catalog.selector"),
+        (unknown, &one, Reason::ResolutionFailed, "check spec.source.catalog.packageName"),
+        (
+            extension(json!({"version": "9.x"}), &[]),
+            &one,
+            Reason::ResolutionFailed,
+            "check spec.source.catalog.version",
+        ),
+        (extension(json!({"version": "3.x"}), &[]), &one, Reason::ResolutionFailed, "SelfCertified"),
+    ];
+
+    for (extension, sources, reason, way_out) in cases {
+        let setback = from_catalogs(&extension, &installed("1.0.0"), sources, &|_| None).err().unwrap();
+
+        assert_eq!(setback.reason, reason, "{setback}");
+        assert!(setback.message.contains(way_out), "{setback}");
+    }
+}
+
+#[test]
+fn an_approved_bundle_comes_before_a_newer_one_but_never_leads_back() {
+    let rolling_out = State { target: Some(revision("2.0.0")), ..State::default() };
+    let cases: [(&[&str], State, &str); 6] = [
+        (&[], State::default(), "3.0.0"),
+        (&["1.0.0"], State::default(), "1.0.0"),
+        (&["1.0.0", "2.0.0"], State::default(), "2.0.0"),
+        (&["1.0.0", "2.0.0"], rolling_out, "3.0.0"),
+        (&["1.0.0"], installed("1.0.0"), "2.0.0"),
+        (&["3.0.0"], installed("1.0.0"), "2.0.0"),
+    ];
+
+    for (approved, state, expected) in cases {
+        let extension = with_spec(json!({"approval": "Manual", "approvedCSVs": approved}));
+
+        assert_eq!(chosen(&extension, &state, &["1.0.0", "2.0.0", "3.0.0"], &|_| None), expected, "{approved:?}");
+    }
 }
 
 #[test]
@@ -47,7 +96,7 @@ fn a_rollback_does_not_slide_further_back_unless_a_pin_asks() {
     let mut state = installed("2.0.0");
     state.note_rollback(&unpinned, "2.0.0".into());
 
-    assert_eq!(chosen(&unpinned, &state, &["1.0.0"], &|_| None), r#"no bundles found for package "demo""#);
+    assert!(chosen(&unpinned, &state, &["1.0.0"], &|_| None).contains(r#"no bundles found for package "demo""#));
     assert_eq!(chosen(&pinned, &state, &["1.0.0"], &|_| None), "1.0.0");
 }
 

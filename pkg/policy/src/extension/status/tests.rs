@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::extension::samples::{catalog, extension, installed, revision};
+use crate::extension::samples::{catalog, extension, failing, installed, reading, ready, revision, unready, upgrading};
 
 const START: Timestamp = Timestamp::UNIX_EPOCH;
 
@@ -12,34 +12,14 @@ fn shown(report: &Report, type_: ConditionType) -> String {
     format!("{} {}", condition.status, condition.reason)
 }
 
-fn ready() -> Attempt {
-    Attempt { probes: Some(Probes::Passed), ..Attempt::default() }
-}
-
-fn unready() -> Attempt {
-    Attempt { probes: Some(Probes::WaitingFor("a Deployment".into())), ..Attempt::default() }
-}
-
-fn reading() -> Attempt {
-    Attempt { reading: Some("a catalog".into()), ..ready() }
-}
-
-fn failing(setback: Setback) -> Attempt {
-    Attempt { setback: Some(setback), ..Attempt::default() }
-}
-
-fn upgrading() -> State {
-    State { target: Some(revision("2.0.0")), started: Some(START), ..installed("1.0.0") }
-}
-
 #[test]
 fn progress_follows_the_attempt_and_what_was_said_before() {
     let new = extension(json!({}), &[]);
     let mut settled = new.clone();
     settled.status = report(&new, &installed("1.0.0"), &ready(), START).status;
 
-    let retrying = failing(Setback::Retrying("no namespace".into()));
-    let blocked = failing(Setback::Blocked { reason: Reason::InvalidConfiguration, message: "bad values".into() });
+    let retrying = failing(Reason::NamespaceNotFound);
+    let blocked = failing(Reason::InvalidConfiguration);
     let cases = [
         ("all is ready", &new, installed("1.0.0"), ready(), "True Succeeded", Recheck::OnChange),
         ("an upgrade is not ready", &settled, upgrading(), unready(), "True RollingOut", Recheck::OnChange),
@@ -55,6 +35,38 @@ fn progress_follows_the_attempt_and_what_was_said_before() {
 
         assert_eq!(shown(&report, ConditionType::Progressing), progress, "{case}");
         assert_eq!(report.recheck, recheck, "{case}");
+    }
+}
+
+#[test]
+fn a_held_upgrade_keeps_its_status_while_its_bundle_is_pulled_again() {
+    let state = installed("1.0.0");
+    let of_upgrade = |mut attempt: Attempt| {
+        attempt.search.chosen = Some(revision("2.0.0").bundle_name());
+        attempt
+    };
+    let mut extension = extension(json!({}), &[]);
+
+    let held = report(&extension, &state, &of_upgrade(failing(Reason::UnsafeCrdChange)), START);
+    assert_eq!(held.recheck, Recheck::OnChange);
+    assert_eq!(held.status.waiting.as_ref().unwrap().reason, Reason::UnsafeCrdChange);
+
+    extension.status = held.status;
+    assert_eq!(report(&extension, &state, &of_upgrade(reading()), START).status, extension.status);
+}
+
+#[test]
+fn what_a_person_must_mend_is_looked_at_less_and_less_often() {
+    let state = installed("1.0.0");
+    let mut extension = extension(json!({}), &[]);
+    extension.status = report(&extension, &state, &failing(Reason::Held), START).status;
+    let stalled_at = extension.status.conditions.find(ReadinessType::Stalled).unwrap().transitioned_at().unwrap();
+
+    for (seconds_stalled, pause) in [(0, 1), (8, 8), (3600, 30)] {
+        let now = stalled_at + Duration::from_secs(seconds_stalled);
+
+        let recheck = report(&extension, &state, &failing(Reason::Held), now).recheck;
+        assert_eq!(recheck, Recheck::After(Duration::from_secs(pause)));
     }
 }
 

@@ -1,0 +1,114 @@
+//! The one place where an extension is let through to another bundle.
+//!
+//! The controller asks here before every first install and every upgrade, so a new kind of hold needs only a variant
+//! and a rule. A rollback does not ask, as nothing may keep an operator on a version that is rejected.
+
+use olm_api::{ClusterExtension, extension::Reason};
+
+use super::state::State;
+
+/// A move to a bundle that is neither installed nor being rolled out.
+pub struct Step<'a> {
+    pub extension: &'a ClusterExtension,
+    pub state: &'a State,
+    pub bundle: &'a str,
+    /// Whether the bundle runs already, under a CSV that the extension takes over.
+    pub is_adoption: bool,
+    /// Why the installed operator says that it must not be upgraded.
+    pub objection: Option<String>,
+}
+
+/// Why a bundle must wait.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Hold {
+    /// The installed bundle is on trial. It has to prove stable before it can be the one to go back to.
+    Trial {
+        installed: String,
+    },
+    Approval,
+    NotUpgradeable(String),
+}
+
+/// `None` lets the step through.
+pub fn hold(step: Step) -> Option<Hold> {
+    let spec = &step.extension.spec;
+
+    if step.is_adoption {
+        return None;
+    }
+    if let Some(installed) = step.state.installed_on_trial() {
+        return Some(Hold::Trial { installed: installed.into() });
+    }
+    if spec.is_manual() && !spec.approved_csvs.iter().any(|approved| approved == step.bundle) {
+        return Some(Hold::Approval);
+    }
+    step.objection.map(Hold::NotUpgradeable)
+}
+
+impl Hold {
+    pub fn reason(&self) -> Reason {
+        match self {
+            Self::Trial { .. } => Reason::Stabilizing,
+            Self::Approval => Reason::RequiresApproval,
+            Self::NotUpgradeable(_) => Reason::NotUpgradeable,
+        }
+    }
+
+    pub fn message(&self, bundle: &str) -> String {
+        match self {
+            Self::Trial { installed } => format!("{bundle} waits until {installed} has proved stable"),
+            Self::Approval => format!("{bundle} awaits approval; to approve it, add it to spec.approvedCSVs"),
+            Self::NotUpgradeable(objection) => objection.clone(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::extension::samples::{installed, on_trial, with_spec};
+
+    #[test]
+    fn a_step_waits_for_a_trial_then_for_approval_then_for_the_operator() {
+        let automatic = with_spec(json!({}));
+        let another_approved = with_spec(json!({"approval": "Manual", "approvedCSVs": ["2.0.0"]}));
+        let approved = with_spec(json!({"approval": "Manual", "approvedCSVs": ["3.0.0"]}));
+        let mut finished_trial = on_trial("1.0.0", "2.0.0");
+        finished_trial.finish_rollout(&automatic, jiff::Timestamp::UNIX_EPOCH);
+
+        let cases = [
+            ("nothing holds it", &automatic, installed("2.0.0"), None, None),
+            ("a first install", &another_approved, State::default(), None, Some(Reason::RequiresApproval)),
+            (
+                "another is approved",
+                &another_approved,
+                installed("2.0.0"),
+                Some("busy"),
+                Some(Reason::RequiresApproval),
+            ),
+            ("it is approved", &approved, installed("2.0.0"), None, None),
+            ("the operator objects", &approved, installed("2.0.0"), Some("busy"), Some(Reason::NotUpgradeable)),
+            ("what runs is on trial", &approved, finished_trial, None, Some(Reason::Stabilizing)),
+            ("a fix for a rollout that hangs", &automatic, on_trial("1.0.0", "2.0.0"), None, None),
+        ];
+
+        for (case, extension, state, objection, expected) in cases {
+            let objection = objection.map(String::from);
+            let step = Step { extension, state: &state, bundle: "3.0.0", is_adoption: false, objection };
+
+            assert_eq!(hold(step).map(|hold| hold.reason()), expected, "{case}");
+        }
+    }
+
+    #[test]
+    fn what_runs_already_needs_no_approval() {
+        let extension = with_spec(json!({"approval": "Manual"}));
+        let state = State::default();
+
+        let step = Step { extension: &extension, state: &state, bundle: "1.0.0", is_adoption: true, objection: None };
+
+        assert_eq!(hold(step), None);
+    }
+}
