@@ -1,4 +1,4 @@
-# Argo CD's health checks for Subscriptions and CatalogSources. See docs/gitops.md.
+# Argo CD's health checks for the kinds that report Ready, Reconciling and Stalled. See docs/gitops.md.
 data:
   resource.customizations.health.operators.coreos.com_Subscription: &ready |
     local health = { status = "Progressing", message = "Waiting for olm-controller-manager" }
@@ -20,3 +20,6 @@ data:
     end
     return health
   resource.customizations.health.operators.coreos.com_CatalogSource: *ready
+  resource.customizations.health.olm.operatorframework.io_ClusterExtension: *ready
+  resource.customizations.health.olm.operatorframework.io_ClusterCatalog: *ready
+  resource.customizations.health.operator.cloud.com_Demo: *ready

@@ -106,3 +106,52 @@ tests:
           - exp_labels: {severity: warning, namespace: olm, name: gone}
             exp_annotations:
               summary: CatalogSource olm/gone cannot be read and serves its last good copy.
+
+  - name: an extension is not ready across reasons, unless it finishes or awaits approval
+    interval: 1m
+    input_series:
+      - series: clusterextension_ready{job="olm-controller-manager", name="broken", reason="OperatorUnhealthy"}
+        values: 0x9 stale
+      - series: clusterextension_ready{job="olm-controller-manager", name="broken", reason="RolledBack"}
+        values: _x10 0x10
+      - series: clusterextension_ready{job="olm-controller-manager", name="slow", reason="Installing"}
+        values: 0x12 stale
+      - series: clusterextension_ready{job="olm-controller-manager", name="slow", reason="Installed"}
+        values: _x13 1x7
+      - series: clusterextension_ready{job="olm-controller-manager", name="manual", reason="RequiresApproval"}
+        values: 0x20
+    alert_rule_test:
+      - {eval_time: 14m, alertname: OLMExtensionNotReady}
+      - eval_time: 16m
+        alertname: OLMExtensionNotReady
+        exp_alerts:
+          - exp_labels: {severity: warning, name: broken}
+            exp_annotations:
+              summary: ClusterExtension broken has not been ready for 15 minutes.
+
+  - name: a ClusterCatalog that never loads or stays stale is reported, and a passing fault is not
+    interval: 1m
+    input_series:
+      - series: clustercatalog_ready{job="olm-controller-manager", name="broken"}
+        values: 0x70
+      - series: clustercatalog_ready{job="olm-controller-manager", name="slow"}
+        values: 0x9 1x60
+      - series: clustercatalog_stale{job="olm-controller-manager", name="gone"}
+        values: 1x70
+      - series: clustercatalog_stale{job="olm-controller-manager", name="back"}
+        values: 1x30 0x39
+    alert_rule_test:
+      - {eval_time: 9m, alertname: OLMClusterCatalogNotReady}
+      - eval_time: 16m
+        alertname: OLMClusterCatalogNotReady
+        exp_alerts:
+          - exp_labels: {severity: warning, name: broken}
+            exp_annotations:
+              summary: ClusterCatalog broken has served nothing for 15 minutes.
+      - {eval_time: 30m, alertname: OLMClusterCatalogStale}
+      - eval_time: 65m
+        alertname: OLMClusterCatalogStale
+        exp_alerts:
+          - exp_labels: {severity: warning, name: gone}
+            exp_annotations:
+              summary: ClusterCatalog gone cannot be read and serves its last good copy.

@@ -46,3 +46,29 @@ groups:
           severity: warning
         annotations:
           summary: CatalogSource {{ $labels.namespace }}/{{ $labels.name }} cannot be read and serves its last good copy.
+
+      # The reason and the version are dropped, so an extension that moves between them still counts as not ready.
+      # One that awaits approval is as its admin wants it.
+      - alert: OLMExtensionNotReady
+        expr: max by (name) (clusterextension_ready{job="olm-controller-manager", reason!="RequiresApproval"}) == 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: ClusterExtension {{ $labels.name }} has not been ready for 15 minutes.
+
+      - alert: OLMClusterCatalogNotReady
+        expr: max by (name) (clustercatalog_ready{job="olm-controller-manager"}) == 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: ClusterCatalog {{ $labels.name }} has served nothing for 15 minutes.
+
+      - alert: OLMClusterCatalogStale
+        expr: max by (name) (clustercatalog_stale{job="olm-controller-manager"}) == 1
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: ClusterCatalog {{ $labels.name }} cannot be read and serves its last good copy.
