@@ -25,19 +25,18 @@ fn there_and_back_keeps_pods_settings_and_upgrades() {
 
     let more_settings = json!({"installPlanApproval": "Manual", "onFailure": "Retry"});
     cluster.patch(&SUBSCRIPTION, "mover/mover", json!({"spec": more_settings}));
+    cluster.wait(&SUBSCRIPTION, "mover/mover", "/status/observedGeneration", 2);
     let widgets = widget_kind(cluster, "mover");
     cluster.apply(&widgets, "mover/one", json!({}));
     let kinds = [POD, DEPLOYMENT, SERVICE_ACCOUNT, SECRET, SERVICE, CONFIG_MAP, widgets];
     let before = identities(cluster, "mover", &kinds);
 
-    // A setting that an extension cannot express stops the migration.
-    let errors = client_errors(cluster, "migrate mover -y");
-    assert!(errors.contains("OLM v1 has no onFailure"), "{errors}");
-    cluster.patch(&SUBSCRIPTION, "mover/mover", json!({"spec": {"onFailure": null}}));
-    cluster.wait(&SUBSCRIPTION, "mover/mover", "/status/observedGeneration", 3);
-
     cluster.registry.publish("mover", &[&first, &second, &third]);
     cluster.wait_condition(&SUBSCRIPTION, "mover/mover", "Ready", "awaits approval");
+
+    // A namespace's own catalog is not made the whole cluster's unasked.
+    let errors = client_errors(cluster, "migrate mover -y");
+    assert!(errors.contains("make a ClusterCatalog of it first"), "{errors}");
     trust_catalog(cluster, "mover");
 
     let preview = cluster.olm_ok("migrate mover --dry-run");
@@ -52,7 +51,11 @@ fn there_and_back_keeps_pods_settings_and_upgrades() {
     assert_eq!(identities(cluster, "mover", &kinds), before);
     assert!(cluster.list(&VALIDATING_WEBHOOK, "", "olm.owner=mover.v1.0.0").is_empty());
 
-    cluster.olm_ok("upgrade mover --version 2.0.0 -y");
+    // The upgrade that awaited approval still does.
+    let extension = cluster.wait(&CLUSTER_EXTENSION, "mover", "/status/waiting/bundle/name", "mover.v2.0.0");
+    assert_eq!(extension["spec"]["onFailure"], "Retry");
+
+    cluster.olm_ok("approve mover -y");
     let upgraded = eventually(|| {
         let now = identities(cluster, "mover", &kinds);
         let pod_is_replaced = now.len() == before.len() && now != before;

@@ -40,7 +40,7 @@ fn a_chart_is_rendered_once_for_each_revision_and_waits_for_upstream_v1_to_stop(
     extensions::apply(&cluster, "vchart", json!({"version": "1.0.0"}), json!({}));
     cluster.wait_event("olmv1-system", "UpstreamOLMRunning", "upstream OLM v1 is running");
     install(&cluster, &[&Sample::new("vbeside", "1.0.0")]);
-    assert!(cluster.get(&CLUSTER_EXTENSION, "vchart")["status"].is_null());
+    assert_eq!(cluster.get(&CLUSTER_EXTENSION, "vchart")["status"], json!({"observedGeneration": 0}));
 
     cluster.delete(&DEPLOYMENT, UPSTREAM_V1);
     serve_two_versions(&cluster);
