@@ -56,6 +56,32 @@ spec:
             severity: warning
           annotations:
             summary: CatalogSource {{ $labels.namespace }}/{{ $labels.name }} cannot be read and serves its last good copy.
+  
+        # The reason and the version are dropped, so an extension that moves between them still counts as not ready.
+        # One that awaits approval is as its admin wants it.
+        - alert: OLMExtensionNotReady
+          expr: max by (name) (clusterextension_ready{job="olm-controller-manager", reason!="RequiresApproval"}) == 0
+          for: 15m
+          labels:
+            severity: warning
+          annotations:
+            summary: ClusterExtension {{ $labels.name }} has not been ready for 15 minutes.
+  
+        - alert: OLMClusterCatalogNotReady
+          expr: max by (name) (clustercatalog_ready{job="olm-controller-manager"}) == 0
+          for: 15m
+          labels:
+            severity: warning
+          annotations:
+            summary: ClusterCatalog {{ $labels.name }} has served nothing for 15 minutes.
+  
+        - alert: OLMClusterCatalogStale
+          expr: max by (name) (clustercatalog_stale{job="olm-controller-manager"}) == 1
+          for: 1h
+          labels:
+            severity: warning
+          annotations:
+            summary: ClusterCatalog {{ $labels.name }} cannot be read and serves its last good copy.
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -90,16 +116,16 @@ data:
           "title": "Catalogs",
           "gridPos": {"x": 6, "y": 0, "w": 6, "h": 4},
           "datasource": {"type": "prometheus", "uid": "${datasource}"},
-          "targets": [{"refId": "A", "expr": "max(catalog_source_count{job=\"olm-controller-manager\"})", "instant": true}],
+          "targets": [{"refId": "A", "expr": "max(catalog_source_count{job=\"olm-controller-manager\"}) + (max(cluster_catalog_count{job=\"olm-controller-manager\"}) or vector(0))", "instant": true}],
           "fieldConfig": {"defaults": {"color": {"mode": "fixed", "fixedColor": "text"}}}
         },
         {
           "id": 3,
           "type": "stat",
-          "title": "Subscriptions",
+          "title": "Subscriptions and ClusterExtensions",
           "gridPos": {"x": 12, "y": 0, "w": 6, "h": 4},
           "datasource": {"type": "prometheus", "uid": "${datasource}"},
-          "targets": [{"refId": "A", "expr": "max(subscription_count{job=\"olm-controller-manager\"})", "instant": true}],
+          "targets": [{"refId": "A", "expr": "max(subscription_count{job=\"olm-controller-manager\"}) + (max(cluster_extension_count{job=\"olm-controller-manager\"}) or vector(0))", "instant": true}],
           "fieldConfig": {"defaults": {"color": {"mode": "fixed", "fixedColor": "text"}}}
         },
         {
@@ -114,10 +140,13 @@ data:
         {
           "id": 5,
           "type": "timeseries",
-          "title": "ClusterServiceVersions that have not succeeded",
+          "title": "Operators that are not ready",
           "gridPos": {"x": 0, "y": 4, "w": 12, "h": 8},
           "datasource": {"type": "prometheus", "uid": "${datasource}"},
-          "targets": [{"refId": "A", "expr": "max by (namespace, name, phase, reason) (csv_abnormal{job=\"olm-controller-manager\"})", "legendFormat": "{{namespace}}/{{name}}: {{phase}}, {{reason}}"}],
+          "targets": [
+            {"refId": "A", "expr": "max by (namespace, name, phase, reason) (csv_abnormal{job=\"olm-controller-manager\"})", "legendFormat": "{{namespace}}/{{name}}: {{phase}}, {{reason}}"},
+            {"refId": "B", "expr": "1 - max by (name, reason) (clusterextension_ready{job=\"olm-controller-manager\"}) > 0", "legendFormat": "{{name}}: {{reason}}"}
+          ],
           "fieldConfig": {"defaults": {"unit": "none", "min": 0}}
         },
         {
@@ -135,7 +164,10 @@ data:
           "title": "Catalogs ready",
           "gridPos": {"x": 0, "y": 12, "w": 12, "h": 8},
           "datasource": {"type": "prometheus", "uid": "${datasource}"},
-          "targets": [{"refId": "A", "expr": "max by (namespace, name) (catalogsource_ready{job=\"olm-controller-manager\"})", "legendFormat": "{{namespace}}/{{name}}"}],
+          "targets": [
+            {"refId": "A", "expr": "max by (namespace, name) (catalogsource_ready{job=\"olm-controller-manager\"})", "legendFormat": "{{namespace}}/{{name}}"},
+            {"refId": "B", "expr": "max by (name) (clustercatalog_ready{job=\"olm-controller-manager\"})", "legendFormat": "{{name}}"}
+          ],
           "fieldConfig": {"defaults": {"unit": "none", "min": 0}}
         },
         {
@@ -144,7 +176,10 @@ data:
           "title": "Time since each catalog was read",
           "gridPos": {"x": 12, "y": 12, "w": 12, "h": 8},
           "datasource": {"type": "prometheus", "uid": "${datasource}"},
-          "targets": [{"refId": "A", "expr": "time() - max by (namespace, name) (catalogsource_last_success_timestamp_seconds{job=\"olm-controller-manager\"})", "legendFormat": "{{namespace}}/{{name}}"}],
+          "targets": [
+            {"refId": "A", "expr": "time() - max by (namespace, name) (catalogsource_last_success_timestamp_seconds{job=\"olm-controller-manager\"})", "legendFormat": "{{namespace}}/{{name}}"},
+            {"refId": "B", "expr": "time() - max by (name) (clustercatalog_last_success_timestamp_seconds{job=\"olm-controller-manager\"})", "legendFormat": "{{name}}"}
+          ],
           "fieldConfig": {"defaults": {"unit": "s", "min": 0}}
         },
         {
