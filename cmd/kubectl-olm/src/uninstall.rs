@@ -102,6 +102,7 @@ fn describe(removal: &Removal) -> String {
         ui::section("Removes", &removal.removes),
         ui::section("Keeps", &removal.keeps),
         ui::section("Needed by", &removal.needed_by),
+        ui::section("May be needed by others", &removal.caveat),
     ];
     sections.concat().trim_end().into()
 }

@@ -16,7 +16,7 @@ use olm_api::{
     takeover::{API_SERVICE, V1_NAMESPACE},
 };
 
-use crate::{Check, GLOBAL_NAMESPACE, Session, installed::Installed};
+use crate::{Check, GLOBAL_NAMESPACE, Session, installed::Installed, words};
 
 /// The name of the CSV by which upstream runs its package server. It is no operator of the user's.
 const PACKAGE_SERVER: &str = "packageserver";
@@ -45,7 +45,7 @@ fn takeover_steps(daemon: &Daemon, installs: &[Installed]) -> Vec<String> {
         format!("stop {OLM_OPERATOR} and {CATALOG_OPERATOR}"),
         "update OLM's CRDs, which gain optional fields".into(),
         "retire upstream's package server, catalog pods and unpack leftovers".into(),
-        format!("check the {} operator(s), none of which is restarted", operators.len()),
+        format!("check {}, with no restart", words::count(operators.len(), "operator")),
     ];
 
     for operator in operators.iter().filter(|operator| operator.is_in_trouble()) {
@@ -160,8 +160,7 @@ mod tests {
     fn the_steps_count_the_operators_and_name_those_in_trouble() {
         let steps = takeover_steps(&Daemon::Deployed, &[operator(State::Troubled, 0), package_server()]);
 
-        let expected =
-            ["check the 1 operator(s), none of which is restarted", "note: ns/db is in trouble already: why"];
+        let expected = ["check 1 operator, with no restart", "note: ns/db is in trouble already: why"];
         assert_eq!(steps[4..], expected);
     }
 

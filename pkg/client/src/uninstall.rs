@@ -43,6 +43,8 @@ pub struct Removal {
     pub keeps: Vec<String>,
     pub unneeded: Vec<String>,
     pub needed_by: Vec<String>,
+    /// Why [`Self::needed_by`] may be incomplete.
+    pub caveat: Option<String>,
     /// The number of custom resources of the operator's APIs.
     pub instances: usize,
     /// How many of those are deleted.
@@ -93,6 +95,11 @@ fn needs(user: &Installed, used: &Installed) -> bool {
         (Some(user), Some(used)) => user.needs(&used),
         _ => false,
     }
+}
+
+fn serves_other_namespaces(install: &Installed) -> bool {
+    let only_its_own = Scope::Namespaces([install.namespace.clone()].into());
+    install.running.as_ref().is_some_and(|csv| Scope::of_csv(csv) != only_its_own)
 }
 
 /// The Subscription or ClusterExtension, if there is one.
@@ -267,8 +274,8 @@ impl Session {
 
         // Only one operator can serve an API in a namespace. If this one does not, the resources may be another's.
         let is_provider = install.runs && install.running.as_ref().is_some_and(|csv| providers::serves(csv, namespace));
-        if !is_provider {
-            removal.keeps.push(format!("CRD {name} and its resources, as you may not see whose they are"));
+        if !is_provider || !removal.needed_by.is_empty() {
+            removal.keeps.push(format!("CRD {name} and its resources, which another operator may use"));
             return Ok(Vec::new());
         }
 
@@ -305,6 +312,10 @@ impl Session {
             unneeded: unneeded.iter().map(package).collect(),
             ..Removal::default()
         };
+
+        if serves_other_namespaces(target) {
+            removal.caveat = self.out_of_sight("").await?;
+        }
 
         let mut going = vec![target.clone()];
         if extent.dependencies {

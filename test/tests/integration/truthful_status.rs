@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::support::bundles::{serving_only_v2, unpullable, versions};
 use crate::support::clusters::shared_cluster;
-use crate::support::objects::{image_of, role_ref};
+use crate::support::objects::{current_conditions, image_of, role_ref};
 use crate::support::subscriptions::{install_with_spec, offer};
 
 /// What `why -o json` says of an operator that has its package's name for a namespace.
@@ -131,6 +131,10 @@ fn a_refused_rollback_leaves_a_healthy_operator_ready() {
     assert_eq!(code, 5, "{errors}");
     assert!(errors.contains("cannot be rolled back") && errors.contains("no longer served"), "{errors}");
     assert!(cluster.get(&SUBSCRIPTION, &subscription)["spec"]["rejectedCSVs"].is_null());
+
+    cluster.wait_until(&SUBSCRIPTION, &subscription, |subscription| {
+        current_conditions(subscription).any(|condition| condition["reason"] == "Installed")
+    });
 
     // A rejection that comes from Git stays.
     cluster.patch(&SUBSCRIPTION, &subscription, json!({"spec": {"rejectedCSVs": [second.name()]}}));
