@@ -44,7 +44,8 @@ impl Rollback {
     pub(super) fn of_extension(extension: &ClusterExtension) -> Option<Self> {
         let history = History::of_status(extension.status.install.as_ref()?);
         let from = history.current()?.name.clone();
-        let to = history.destination(&extension.spec.rejected_csvs)?.name.clone();
+        let rejected: Vec<String> = extension.rejected_csvs().cloned().collect();
+        let to = history.destination(&rejected)?.name.clone();
 
         Some(Self { uid: extension.metadata.uid.clone(), from, to })
     }
