@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Renders the quickstart, kustomize and static pod files from deploy/chart and deploy/crds.
+# Renders the quickstart, kustomize and static pod files, and the chart's CRDs, from deploy/chart and deploy/crds.
 #
 #   hack/update-manifests.sh [FOLDER]     default: deploy
 source "$(dirname "${BASH_SOURCE[0]}")/lib/init.sh"
@@ -40,6 +40,9 @@ render static-pod
 # Files are joined in the order of their names, which puts the namespaces before what is in them.
 write quickstart/crds.yaml deploy/crds/*.yaml
 write quickstart/olm.yaml "$work"/plain/{stock,rbac,policy,manager}/*.yaml
+
+# The chart has a copy, because Flux leaves symbolic links out of what it fetches.
+write chart/crds/crds.yaml deploy/crds/*.yaml
 
 write kustomize/crd/crds.yaml deploy/crds/*.yaml
 for part in stock rbac policy manager prometheus; do

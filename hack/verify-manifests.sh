@@ -11,6 +11,9 @@ while read -r file; do
   diff -u "deploy/$file" "$work/fresh/$file" || die "deploy/$file is out of date: run hack/update-manifests.sh"
 done < <(find "$work/fresh" -type f -printf '%P\n')
 
+links=$(find deploy -type l)
+[[ -z $links ]] || die "Flux leaves symbolic links out of what it fetches, so deploy/ may have none:" "$links"
+
 # With these values the chart takes the branches that the rendered files leave out.
 helm lint --strict deploy/chart --values deploy/chart/ci/everything-values.yaml &>"$work/lint" || die "$(<"$work/lint")"
 
