@@ -26,6 +26,11 @@ fn build_fields() -> Value {
         "gitCommit": option_env!("OLM_GIT_COMMIT").unwrap_or_default(),
         "gitTreeState": option_env!("OLM_GIT_TREE_STATE").unwrap_or_default(),
         "buildDate": option_env!("OLM_BUILD_DATE").unwrap_or_default(),
-        "platform": format!("{}/{}", std::env::consts::OS, std::env::consts::ARCH),
+        "platform": format!("{}/{}", operating_system(), olm_registry::host_architecture()),
     })
+}
+
+/// As Go names it.
+fn operating_system() -> &'static str {
+    if cfg!(target_os = "macos") { "darwin" } else { std::env::consts::OS }
 }

@@ -50,6 +50,14 @@ fn each_wrong_option_is_named_with_the_nearest_right_one() {
 }
 
 #[test]
+fn the_platform_has_the_name_that_kubernetes_gives_it() {
+    let version: serde_json::Value = serde_json::from_str(&run_daemon("--version=raw").output).unwrap();
+
+    let platforms = ["linux/amd64", "linux/arm64", "linux/ppc64le", "linux/s390x"];
+    assert!(platforms.iter().any(|platform| version["platform"] == *platform), "{version}");
+}
+
+#[test]
 fn prints_its_help_version_and_manifests() {
     let cases = [
         ("--help", "Leader election flags:"),
