@@ -5,7 +5,10 @@ mod usage;
 use anyhow::Result;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use olm_client::{OlmApi, Session};
-use olm_runtime::{GoDuration, connect::Connector};
+use olm_runtime::{
+    GoDuration,
+    connect::{Connector, Impersonation},
+};
 pub use usage::{command, parse};
 
 use crate::{
@@ -53,6 +56,15 @@ pub struct Global {
     /// The kubeconfig's context to use
     #[arg(long, global = true)]
     context: Option<String>,
+    /// The user or service account to act as
+    #[arg(long = "as", global = true, value_name = "USER")]
+    as_user: Option<String>,
+    /// A group to act as; may be repeated
+    #[arg(long, global = true, value_name = "GROUP")]
+    as_group: Vec<String>,
+    /// The UID to act as
+    #[arg(long, global = true, value_name = "UID")]
+    as_uid: Option<String>,
     /// Only this namespace; for install, the one to install into
     #[arg(short, long, global = true)]
     namespace: Option<String>,
@@ -79,6 +91,11 @@ impl Global {
     pub async fn session(&self) -> Result<Session> {
         let connector =
             Connector::for_user(self.kubeconfig.as_deref(), self.context.clone(), olm_api::FIELD_MANAGER).await?;
+        let connector = connector.acting_as(Impersonation {
+            user: given(&self.as_user).map(String::from),
+            uid: given(&self.as_uid).map(String::from),
+            groups: self.as_group.clone(),
+        })?;
 
         Ok(Session {
             client: connector.client()?.with_known_kinds(olm_api::kind::SERVED),

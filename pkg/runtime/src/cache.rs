@@ -112,7 +112,8 @@ impl Cache {
 
         let is_large = watch.kind == kind::CRD || self.large_kinds.contains(&watch.kind);
         let page_size = if is_large && !T::METADATA_ONLY { SMALL_PAGE_SIZE } else { PAGE_SIZE };
-        let events = raw::watch::<T>(self.client.kube.clone(), &watch, page_size);
+        let connection = self.client.transport.watch_connection();
+        let events = raw::watch::<T>(kube::Client::clone(&connection), &watch, page_size);
 
         let feed = Feed {
             kind: watch.kind,
@@ -120,7 +121,10 @@ impl Cache {
             recorder: self.recorder.clone(),
             resync_period: random::jitter(self.min_resync_period, 1.0),
         };
-        tokio::spawn(stop.run_until_cancelled_owned(feed.run(events)));
+        tokio::spawn(stop.run_until_cancelled_owned(async move {
+            feed.run(events).await;
+            drop(connection);
+        }));
 
         store
     }

@@ -1,9 +1,10 @@
 //! Requests to the API server, for objects of any kind.
 //!
 //! Every write's answer goes into the shared cache before the call returns, so no controller reads a copy older than
-//! its own last write. `read` and `write` have the verbs, and `request` sends them. A
+//! its own last write. `read` and `write` have the verbs, and `request` sends them over `transport`. A
 //! [`Connector`](crate::connect::Connector) makes clients.
 
+mod dial;
 mod error;
 mod fence;
 mod limiter;
@@ -27,6 +28,7 @@ pub use request::Body;
 use serde::de::DeserializeOwned;
 use token::AccountToken;
 use tokio::sync::Semaphore;
+pub(crate) use transport::Transport;
 pub use url::{escape, path};
 
 use crate::cache::Sinks;
@@ -56,9 +58,8 @@ enum WriteMode {
 /// A clone is cheap, and shares the connections of the original.
 #[derive(Clone)]
 pub struct Client {
-    pub(crate) kube: kube::Client,
+    pub(crate) transport: Arc<Transport>,
     pub(crate) common: Common,
-    host: Arc<str>,
     timeout: Duration,
     limiter: Option<Arc<Limiter>>,
     /// One permit for each connection that requests may keep open.
@@ -72,13 +73,10 @@ pub struct Client {
 }
 
 impl Client {
-    pub(crate) fn new(config: kube::Config, common: Common, limiter: Option<Limiter>) -> kube::Result<Self> {
-        let host = config.cluster_url.authority().map_or("", |authority| authority.as_str()).into();
-
-        Ok(Self {
-            kube: transport::open(config)?,
+    pub(crate) fn new(transport: Transport, common: Common, limiter: Option<Limiter>) -> Self {
+        Self {
+            transport: Arc::new(transport),
             common,
-            host,
             timeout: DEFAULT_TIMEOUT,
             limiter: limiter.map(Arc::new),
             connections: Arc::new(Semaphore::new(request::MAX_KEPT_CONNECTIONS)),
@@ -88,12 +86,12 @@ impl Client {
             warnings: None,
             known_kinds: &[],
             server_version: Arc::default(),
-        })
+        }
     }
 
     /// The API server's host and port.
     pub fn host(&self) -> &str {
-        &self.host
+        self.transport.host()
     }
 
     pub(crate) fn is_rate_limited(&self) -> bool {

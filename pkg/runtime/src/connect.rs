@@ -1,17 +1,23 @@
 //! Finds the API server and makes clients for it: from a kubeconfig, from the pod's identity, or as a ServiceAccount.
+//!
+//! `kubeconfig` reads the files. `credentials` logs in, with the help of `exec` and `oidc`.
+
+mod credentials;
+mod exec;
+mod kubeconfig;
+mod oidc;
 
 use std::{sync::Arc, time::Duration};
 
-use anyhow::{Context, Result, anyhow, bail};
-use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+pub(crate) use credentials::Credentials;
+use kubeconfig::{Chosen, Files, Origin};
 use olm_objects::Key;
 
 use crate::{
     Client,
-    client::{Common, Fence, Limiter},
+    client::{Common, Fence, Limiter, Transport},
 };
-
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 crate::options! {
     struct Options("clientConnection", "API client") {
@@ -26,38 +32,19 @@ crate::options! {
     }
 }
 
-impl Options {
-    fn master_url(&self) -> Result<http::Uri> {
-        self.master.parse().with_context(|| format!("--master {:?} is not a URL", self.master))
-    }
-
-    async fn load_config(&self) -> Result<kube::Config> {
-        if self.kubeconfig.is_empty() && self.master.is_empty() {
-            return kube::Config::incluster()
-                .map_err(|_| anyhow!("not running in a pod: give --kubeconfig or --master"));
-        }
-        if self.kubeconfig.is_empty() {
-            return Ok(kube::Config::new(self.master_url()?));
-        }
-
-        let loaded = load_kubeconfig(&self.kubeconfig).await;
-        let mut config = loaded.map_err(|error| anyhow!("cannot use kubeconfig {}: {error}", self.kubeconfig))?;
-        if !self.master.is_empty() {
-            config.cluster_url = self.master_url()?;
-        }
-
-        Ok(config)
-    }
-}
-
-async fn load_kubeconfig(path: &str) -> Result<kube::Config, KubeconfigError> {
-    kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &KubeConfigOptions::default()).await
+/// Whom to act as, in the place of the kubeconfig's user. These are kubectl's `--as`, `--as-uid` and `--as-group`.
+#[derive(Clone, Default)]
+pub struct Impersonation {
+    pub user: Option<String>,
+    pub uid: Option<String>,
+    pub groups: Vec<String>,
 }
 
 /// Where the API server is, and who we are. The clients of one connector feed one cache and obey one fence.
 #[derive(Clone)]
 pub struct Connector {
     config: kube::Config,
+    credentials: Arc<Credentials>,
     options: Options,
     common: Common,
     /// The name of a user's context.
@@ -67,7 +54,26 @@ pub struct Connector {
 impl Connector {
     /// `field_manager` is the name under which the server records the writes of its clients.
     pub async fn new(options: &Options, field_manager: &'static str) -> Result<Self> {
-        Ok(Self::with_config(options.load_config().await?, options.clone(), field_manager))
+        let Options { kubeconfig, master, .. } = options;
+
+        let master_url = match master.as_str() {
+            "" => None,
+            url => Some(url.parse().with_context(|| format!("--master {url:?} is not a URL"))?),
+        };
+        let connector = if kubeconfig.is_empty() {
+            let config = match master_url {
+                Some(url) => kube::Config::new(url),
+                None => kube::Config::incluster()
+                    .map_err(|_| anyhow!("not running in a pod: give --kubeconfig or --master"))?,
+            };
+            Self::from_config(config, field_manager).await?
+        } else {
+            let server = master_url.is_some().then_some(master.as_str());
+            let login = async { Self::log_in(Files::named(kubeconfig)?.choose(None, server)?, field_manager).await };
+            login.await.with_context(|| format!("cannot use kubeconfig {kubeconfig}"))?
+        };
+
+        Ok(Self { options: options.clone(), ..connector })
     }
 
     /// With an empty path, it uses the pod's own identity.
@@ -77,32 +83,47 @@ impl Connector {
 
     /// Finds a cluster as kubectl does: in a file, in those that `KUBECONFIG` lists, in the home folder, or from a pod.
     pub async fn for_user(file: Option<&str>, context: Option<String>, field_manager: &'static str) -> Result<Self> {
-        let kubeconfig = file.map_or_else(Kubeconfig::read, Kubeconfig::read_from);
-        let current_context = kubeconfig.as_ref().ok().and_then(|kubeconfig| kubeconfig.current_context.clone());
-        let context_name = context.clone().or(current_context).unwrap_or_default();
+        const UNUSABLE: &str = "cannot use the kubeconfig";
 
-        let config = match kubeconfig {
-            Ok(kubeconfig) => {
-                let choice = KubeConfigOptions { context, ..KubeConfigOptions::default() };
-                let loaded = kube::Config::from_custom_kubeconfig(kubeconfig, &choice).await;
-                loaded.map_err(|error| anyhow!("cannot use the kubeconfig: {error}"))?
-            }
-            Err(error) => match kube::Config::incluster() {
-                Ok(config) if file.is_none() => config,
-                _ => bail!("no cluster is configured ({error}); give --kubeconfig or set KUBECONFIG"),
-            },
+        let files = match file {
+            Some(path) if !path.is_empty() => Files::named(path).map(Some),
+            _ => Files::of_user(),
+        };
+        let Some(files) = files.context(UNUSABLE)? else {
+            return match kube::Config::incluster() {
+                Ok(config) => Self::from_config(config, field_manager).await,
+                Err(_) => bail!("no cluster is configured; give --kubeconfig or set KUBECONFIG"),
+            };
         };
 
-        Ok(Self { context: context_name, ..Self::with_config(config, Options::default(), field_manager) })
+        let chosen = files.choose(context, None).context(UNUSABLE)?;
+        Self::log_in(chosen, field_manager).await.context("cannot log in to the cluster")
     }
 
-    fn with_config(mut config: kube::Config, options: Options, field_manager: &'static str) -> Self {
-        // The client and the queue decide what is retried.
-        config.default_retry = false;
-        config.connect_timeout = Some(CONNECT_TIMEOUT);
+    async fn from_config(config: kube::Config, field_manager: &'static str) -> Result<Self> {
+        Self::log_in(Chosen { context: String::new(), config, origin: Origin::default() }, field_manager).await
+    }
 
+    async fn log_in(Chosen { context, config, origin }: Chosen, field_manager: &'static str) -> Result<Self> {
+        let credentials = Credentials::load(&config.auth_info, origin).await?;
         let common = Common { field_manager, sinks: Arc::default(), fence: Fence::default() };
-        Self { config, options, common, context: String::new() }
+
+        Ok(Self { config, credentials, options: Options::default(), common, context })
+    }
+
+    /// The same connector, whose clients act as another user. What is not given stays as the kubeconfig has it.
+    pub fn acting_as(mut self, Impersonation { user, uid, groups }: Impersonation) -> Result<Self> {
+        let stated = &mut self.config.auth_info;
+        stated.impersonate = user.or(stated.impersonate.take());
+        stated.impersonate_uid = uid.or(stated.impersonate_uid.take());
+        if !groups.is_empty() {
+            stated.impersonate_groups = Some(groups);
+        }
+
+        let has_groups = stated.impersonate_groups.as_ref().is_some_and(|groups| !groups.is_empty());
+        let needs_user = has_groups || stated.impersonate_uid.is_some();
+        ensure!(stated.impersonate.is_some() || !needs_user, "--as-group and --as-uid need a user; give --as");
+        Ok(self)
     }
 
     /// The namespace of the kubeconfig's context.
@@ -121,7 +142,7 @@ impl Connector {
 
     /// A client with its own connections and its own rate limit.
     pub fn client(&self) -> Result<Client> {
-        self.build(self.config.clone())
+        self.build(&self.config, self.credentials.clone())
     }
 
     /// A client with its own connections and deadline, which neither a rate limit nor the fence holds back.
@@ -134,14 +155,14 @@ impl Connector {
         let mut anonymous = self.config.clone();
         anonymous.auth_info = Default::default();
 
-        Ok(self.build(anonymous)?.authenticated_as(account, parent))
+        Ok(self.build(&anonymous, Arc::default())?.authenticated_as(account, parent))
     }
 
-    fn build(&self, config: kube::Config) -> Result<Client> {
-        let Options { qps, burst, kubeconfig, .. } = &self.options;
+    fn build(&self, config: &kube::Config, credentials: Arc<Credentials>) -> Result<Client> {
+        let Options { qps, burst, .. } = &self.options;
         let limiter = if *qps > 0.0 { Some(Limiter::new(*qps, *burst)) } else { None };
+        let transport = Transport::new(config, credentials).context("cannot use the kubeconfig")?;
 
-        Client::new(config, self.common.clone(), limiter)
-            .map_err(|error| anyhow!("cannot use the credentials of kubeconfig {kubeconfig}: {error}"))
+        Ok(Client::new(transport, self.common.clone(), limiter))
     }
 }

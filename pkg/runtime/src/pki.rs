@@ -16,6 +16,7 @@ use x509_parser::prelude::{FromDer, GeneralName, X509Certificate};
 
 /// How long before its end a certificate is replaced.
 const RENEWAL_MARGIN: SignedDuration = SignedDuration::from_hours(24);
+const KEY_MISMATCH: &str = "the key does not fit the certificate";
 
 #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds statically for every platform")]
 pub fn provider() -> CryptoProvider {
@@ -43,9 +44,23 @@ pub fn certificates(pem: &str) -> Result<Vec<CertificateDer<'static>>> {
 
 /// A chain with its key, checked to belong together.
 pub fn certified_key(chain: &str, key: &str) -> Result<CertifiedKey> {
-    let key = PrivateKeyDer::from_pem_slice(key.as_bytes()).context("no PEM private key found")?;
+    CertifiedKey::from_der(certificates(chain)?, private_key(key)?, &provider()).context(KEY_MISMATCH)
+}
 
-    CertifiedKey::from_der(certificates(chain)?, key, &provider()).context("the key does not fit the certificate")
+/// As [`certified_key`], and it also takes X.509 version 1, which rustls cannot read and an API server accepts.
+pub(crate) fn client_key(chain: &str, key: &str) -> Result<CertifiedKey> {
+    let key = provider().key_provider.load_private_key(private_key(key)?).context("the key is not supported")?;
+    let certified = CertifiedKey::new(certificates(chain)?, key);
+
+    let leaf = certified.cert.first().and_then(parse).context("the certificate is malformed")?;
+    let fits = certified.key.public_key().is_none_or(|public_key| *public_key == *leaf.public_key().raw);
+    ensure!(fits, KEY_MISMATCH);
+
+    Ok(certified)
+}
+
+fn private_key(pem: &str) -> Result<PrivateKeyDer<'static>> {
+    PrivateKeyDer::from_pem_slice(pem.as_bytes()).ok().context("no PEM private key found")
 }
 
 /// Whom a certificate is for.
@@ -137,6 +152,14 @@ mod tests {
 
         assert!(key.choose_scheme(&[rustls::SignatureScheme::ECDSA_NISTP256_SHA256]).is_some());
         assert_eq!(provider().kx_groups[0].name(), rustls::NamedGroup::X25519);
+    }
+
+    #[test]
+    fn a_client_certificate_needs_its_own_key() {
+        let issued = for_three_days();
+
+        assert!(client_key(&issued.certificate, &issued.key).is_ok());
+        assert_eq!(client_key(&issued.certificate, &for_three_days().key).unwrap_err().to_string(), KEY_MISMATCH);
     }
 
     #[test]

@@ -43,6 +43,7 @@ pub fn issue(folder: &Path, port: u16) -> anyhow::Result<(Server, Value)> {
     let client_ca = pki::new_authority("clients", VALID_DAYS)?;
     let admin = pki::issue_client(&client_ca.certificate, &client_ca.key, "admin", Some("system:masters"), VALID_DAYS)?;
     std::fs::write(folder.join("ca.crt"), &client_ca.certificate)?;
+    std::fs::write(folder.join("ca.key"), &client_ca.key)?;
 
     // The API server shows this certificate to aggregated APIs, such as that of PackageManifests.
     let proxy_ca = pki::new_authority("proxy", VALID_DAYS)?;

@@ -3,7 +3,7 @@
 //! A process that was frozen for longer than the Lease lasts has yet to find out that another leads. Its workers would
 //! wake up and write first. So each write checks the clock just before it is sent.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -24,6 +24,11 @@ impl Fence {
         }
     }
 
+    /// For how long the right to write has been over.
+    pub(crate) fn closed_for(&self) -> Duration {
+        self.0.lock().map_or(Duration::ZERO, |end| end.elapsed())
+    }
+
     pub(super) fn blocks(&self, method: &str, path: &str) -> bool {
         // A review stores nothing, and is needed to go on serving. With another method, the path ends in the name of
         // an object, which may be anything.
@@ -38,8 +43,6 @@ impl Fence {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use super::*;
 
     const POD: &str = "/api/v1/namespaces/shop/pods/web";

@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use super::{ApiError, Client, Result, decode_answer};
 use crate::metrics;
 
-/// kube's pool keeps every connection that a burst opened, with its buffers. So requests take turns on this many.
+/// The pool keeps every connection that a burst opened, with its buffers. So requests take turns on this many.
 pub(super) const MAX_KEPT_CONNECTIONS: usize = 16;
 /// After this, a request gets a connection that closes behind it, so that those which hang hold up no other.
 const CONNECTION_WAIT: Duration = Duration::from_secs(1);
@@ -58,7 +58,7 @@ impl Client {
 
         match tokio::time::timeout(self.timeout, attempts).await {
             Ok(answer) => answer,
-            Err(_) => Err(ApiError::unanswered(anyhow!("{method} {path}: no answer within {:?}", self.timeout))),
+            Err(_) => Err(ApiError::unanswered(self.transport.silence(self.timeout))),
         }
     }
 
@@ -91,7 +91,7 @@ impl Client {
         Err(error)
     }
 
-    /// One request, and whatever the server answers. There is no deadline.
+    /// One request, and whatever the server answers.
     pub async fn exchange(&self, method: &str, path: &str, body: Option<Body<'_>>) -> Result<http::Response<Vec<u8>>> {
         self.await_rate_limit(method).await;
         let mut request = self.add_credentials(http::Request::builder().method(method).uri(path)).await?;
@@ -113,15 +113,14 @@ impl Client {
             return Err(ApiError::unanswered(anyhow!("the Lease has not been renewed, so nothing is written")));
         }
 
-        let request = request.body(bytes.into()).map_err(ApiError::unanswered)?;
+        let request = request.body(bytes).map_err(ApiError::unanswered)?;
         let started = Instant::now();
-        let response = self.kube.send(request).await;
+        let response = self.transport.send(request).await;
         self.record_request(method, path, response.as_ref().ok().map(http::Response::status), started);
 
-        let (head, body) = response.map_err(ApiError::unanswered)?.into_parts();
-        self.collect_warnings(&head.headers);
-        let bytes = body.collect_bytes().await.map_err(ApiError::unanswered)?;
-        Ok(http::Response::from_parts(head, bytes.into()))
+        let response = response.map_err(ApiError::unanswered)?;
+        self.collect_warnings(response.headers());
+        Ok(response)
     }
 
     async fn await_rate_limit(&self, method: &str) {
@@ -130,7 +129,7 @@ impl Client {
             limiter.wait().await;
         }
 
-        metrics::LIMITER_TIME.observe(&[method, &self.host], queued.elapsed());
+        metrics::LIMITER_TIME.observe(&[method, self.host()], queued.elapsed());
     }
 
     /// The kubeconfig's own credentials are added further down, by the transport.
@@ -148,8 +147,8 @@ impl Client {
     fn record_request(&self, method: &str, path: &str, code: Option<http::StatusCode>, started: Instant) {
         let code = code.as_ref().map_or("<error>", http::StatusCode::as_str);
 
-        metrics::REQUESTS.add(&[code, method, &self.host], 1);
-        metrics::REQUEST_TIME.observe(&[method, &self.host], started.elapsed());
+        metrics::REQUESTS.add(&[code, method, self.host()], 1);
+        metrics::REQUEST_TIME.observe(&[method, self.host()], started.elapsed());
         tracing::trace!(method, path, code, "Request");
     }
 
