@@ -65,14 +65,15 @@ def check_deployed(overlay: Overlay) -> None:
     certificate = overlay.injected_certificate()
     template = overlay.find("Deployment", "olm-controller-manager", "olm")["spec"]["template"]
     container = template["spec"]["containers"][0]
-    ports = {port["name"]: port["containerPort"] for port in container["ports"]}
+    variables = {variable["name"]: variable["value"] for variable in container["env"]}
+    webhook_port = int(variables["OLM_WEBHOOK_PORT"])
     for _, config in overlay.callers():
         name, namespace = config["service"]["name"], config["service"]["namespace"]
         overlay.expect("dnsNames", certificate["dnsNames"], [f"{name}.{namespace}.svc"])
         service = overlay.find("Service", name, namespace)["spec"]
         overlay.expect("the Service's selector", service["selector"], template["metadata"]["labels"])
         routes = [(port["port"], port["targetPort"]) for port in service["ports"]]
-        overlay.expect("the Service's ports", routes, [(config["service"].get("port", 443), ports["webhooks"])])
+        overlay.expect("the Service's ports", routes, [(config["service"].get("port", 443), webhook_port)])
     secrets = {it["name"]: it.get("secret", {}).get("secretName") for it in template["spec"]["volumes"]}
     mounted = {it["mountPath"]: secrets[it["name"]] for it in container["volumeMounts"]}
     overlay.expect(f"the Secret at {CERT_DIR}", mounted.get(CERT_DIR), certificate["secretName"])

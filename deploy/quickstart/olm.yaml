@@ -653,6 +653,16 @@ spec:
   policyName: olm-demo-name
   validationActions: [Deny]
 ---
+# The highest priority outside the system's own classes, which some clusters allow only in kube-system.
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: olm-controller-manager
+  labels:
+    app.kubernetes.io/name: olm-controller-manager
+value: 1000000000
+description: For the daemon that installs and upgrades operators.
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -676,7 +686,7 @@ spec:
       serviceAccountName: olm-controller-manager
       # Links to the Services named olm-* would land among the OLM_* variables that set flags.
       enableServiceLinks: false
-      priorityClassName: system-cluster-critical
+      priorityClassName: olm-controller-manager
       nodeSelector:
         kubernetes.io/os: linux
       topologySpreadConstraints:
@@ -702,17 +712,27 @@ spec:
             # Demo operands and unpack pods run this image: keep it equal to the one above.
             - name: OLM_SELF_IMAGE
               value: localhost/olm-controller-manager:latest
+            # These are flags too. As variables, `kubectl set env` can change them.
+            - name: OLM_PACKAGE_SERVER_PORT
+              value: "10250"
+            - name: OLM_WEBHOOK_PORT
+              value: "10250"
+            - name: OLM_CATALOG_SERVER_PORT
+              value: "8443"
+            - name: OLM_SECURE_PORT
+              value: "10261"
+            - name: OLM_STORE_SIZE
+              value: "2048"
             - name: MALLOC_ARENA_MAX
               value: "2"
           ports:
             - name: https
               containerPort: 10261
+            # Demo's webhooks share this port.
             - name: packages
-              containerPort: 5443
+              containerPort: 10250
             - name: catalogs
               containerPort: 8443
-            - name: webhooks
-              containerPort: 9443
           startupProbe:
             httpGet: {scheme: HTTPS, port: https, path: /livez}
             periodSeconds: 1
@@ -730,6 +750,7 @@ spec:
           resources:
             requests:
               cpu: 10m
+              ephemeral-storage: 3Gi
               memory: 64Mi
           securityContext:
             allowPrivilegeEscalation: false
@@ -773,7 +794,7 @@ spec:
   ports:
     - name: https
       port: 443
-      targetPort: 5443
+      targetPort: packages
 ---
 # The content of ClusterCatalogs. What needed a login goes only to callers whom RBAC allows.
 apiVersion: v1
@@ -789,7 +810,7 @@ spec:
   ports:
     - name: https
       port: 443
-      targetPort: 8443
+      targetPort: catalogs
 ---
 # Demo's admission and conversion webhooks.
 apiVersion: v1
@@ -805,7 +826,7 @@ spec:
   ports:
     - name: https
       port: 443
-      targetPort: 9443
+      targetPort: 10250
 ---
 apiVersion: v1
 kind: Service

@@ -11,7 +11,8 @@ from cluster import STATE, kubectl, run, wait
 from support.waiting import TIMEOUT_SECONDS
 
 DEPLOYMENT = "-n olm deployment/olm-controller-manager"
-LEASE = "-n kube-system lease/olm-controller-manager"
+LEASE = "-n olm lease/olm-controller-manager"
+SYSTEM_LEASE = "-n kube-system lease/olm-controller-manager"
 API_SERVICE = "apiservice/v1.packages.operators.coreos.com"
 TEST_LABEL = "e2e.example.com/test"
 # Built images wait in the user's cache until they are pushed.
@@ -58,7 +59,8 @@ def _remove_everything() -> None:
     kinds = "clusterroles,clusterrolebindings,validatingadmissionpolicies,validatingadmissionpolicybindings"
     kubectl(f"{delete} {kinds} -l app.kubernetes.io/name=olm-controller-manager")
     kubectl(f"{delete} clusterroles aggregate-olm-admin aggregate-olm-edit aggregate-olm-view")
-    kubectl(f"{delete} {LEASE}")
+    kubectl(f"{delete} priorityclass olm-controller-manager")
+    kubectl(f"{delete} {SYSTEM_LEASE}")
     daemon("cleanup")
     # A namespace that still has pods waits out their grace period.
     kubectl(f"{delete} deployments,replicasets,pods --all --all-namespaces --force --grace-period=0")

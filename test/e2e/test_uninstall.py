@@ -83,7 +83,7 @@ class Kustomize(Uninstallable):
 
 
 class Chart(Uninstallable):
-    RELEASE = ("olm", "--namespace=kube-system")
+    RELEASE = ("olm", "--namespace=default")
 
     @classmethod
     def install(cls) -> None:

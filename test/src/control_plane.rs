@@ -52,6 +52,11 @@ impl ControlPlane {
 
     /// Starts with other manifests in the place of the quickstart's.
     pub fn start_with(manifests: &[&str]) -> Self {
+        Self::start_with_flags(manifests, &[])
+    }
+
+    /// As [`Self::start_with`], with more flags for the API server.
+    pub fn start_with_flags(manifests: &[&str], api_server_flags: &[&str]) -> Self {
         let group = Group::new();
         let registry = Registry::start();
 
@@ -61,7 +66,7 @@ impl ControlPlane {
 
         let etcd_url = format!("http://127.0.0.1:{}", free_port());
         let etcd = Program::etcd(&group, &etcd_url);
-        let api_server = Program::api_server(&group, &etcd_url, port);
+        let api_server = Program::api_server(&group, &etcd_url, port, api_server_flags);
 
         let api = connect(&kubeconfig);
         wait_ready(&api, &group);

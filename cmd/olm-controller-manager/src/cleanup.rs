@@ -29,7 +29,9 @@ pub async fn run(settings: Settings) -> Result<()> {
     let extensions = remove_finalizer(&client, &kind::CLUSTER_EXTENSION, "", extension::FINALIZER).await?;
     unregister_package_server(&client).await?;
 
-    print(&format!("Removed the finalizer of {} operator(s). The operators keep running.\n", csvs + extensions))
+    let count = csvs + extensions;
+    let noun = if count == 1 { "operator" } else { "operators" };
+    print(&format!("Removed the finalizer of {count} {noun}. The operators keep running.\n"))
 }
 
 /// Removes a finalizer from every object of a kind that a selector matches, and returns how many it removed.

@@ -19,6 +19,9 @@ use crate::{CRATE_PREFIX, NAME, config_file, version};
 
 const IDENTITY: Identity = Identity {
     component: NAME,
+    // Some managed clusters forbid writes in kube-system. Where they are allowed, the Lease there keeps out a daemon of
+    // the first release, which knows no other, and lasts if the namespace olm is deleted.
+    lease_namespaces: &["olm", "kube-system"],
     field_manager: olm_api::FIELD_MANAGER,
     event_source: "operator-lifecycle-manager",
     account_prefix: "olm-",

@@ -84,7 +84,9 @@ async fn serve(catalog: Arc<Catalog>, options: &Options) -> Result<()> {
 
     let listener = serving::listen(address, *port)?;
     let stop_requested = shutdown::requested()?;
-    eprintln!("Serving {} package(s) on {}", catalog.packages.len(), listener.local_addr()?);
+    let count = catalog.packages.len();
+    let noun = if count == 1 { "package" } else { "packages" };
+    eprintln!("Serving {count} {noun} on {}", listener.local_addr()?);
 
     tokio::select! {
         served = grpc::serve(listener, Arc::new(move || Some(catalog.clone()))) => Ok(served?),

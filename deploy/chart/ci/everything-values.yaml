@@ -12,6 +12,14 @@ registriesConf: |
   [[registry]]
   location = "catalogs.example.com"
 insecureRegistries: ["a.example.com:5000", "b.example.com:5000"]
+credentialProviders: {config: /etc/providers/config.json, binDir: /etc/providers/bin}
+ports: {controlPlane: 4443, catalogs: 8444, metrics: 10262}
+hostNetwork: true
+storeSize: 512
+serviceAccountAnnotations: {example.com/role: puller}
+podLabels: {example.com/identity: "true"}
+extraVolumes: [{name: cloud, hostPath: {path: /etc/cloud.json}}]
+extraVolumeMounts: [{name: cloud, mountPath: /etc/cloud.json, readOnly: true}]
 extraArgs: ["--controllers=*,-demo"]
 tolerations:
   - {key: node-role.kubernetes.io/control-plane, operator: Exists}

@@ -31,3 +31,20 @@ registries.conf: {{ quote . }}
 {{ toYaml . }}
 {{- end }}
 {{- end }}
+
+{{/*
+The port that the API server calls. Here and elsewhere a value may be missing, because `helm upgrade --reuse-values`
+does not add the defaults of a newer chart.
+*/}}
+{{- define "olm.controlPlanePort" -}}
+{{ (.Values.ports).controlPlane | default (.Values.hostNetwork | default false | ternary 9443 10250) }}
+{{- end }}
+
+{{/* The pod security level that the daemon's own pod needs. */}}
+{{- define "olm.podSecurity" -}}
+{{- $usesHost := or .Values.hostNetwork (.Values.credentialProviders).config }}
+{{- range .Values.extraVolumes }}
+{{- $usesHost = or $usesHost .hostPath }}
+{{- end }}
+{{- if $usesHost }}privileged{{ else }}restricted{{ end }}
+{{- end }}

@@ -2,29 +2,35 @@
 //!
 //! A record expires when this process has seen it unchanged for its duration. The times in it are never compared
 //! with our clock, which may differ from the holder's.
+//!
+//! This file keeps the time and reports. `round` decides who leads, and `lock` reads and writes one Lease.
 
+mod lock;
 mod options;
 mod record;
+mod round;
 
 use std::{sync::Arc, time::Duration};
 
-use anyhow::Result;
-use jiff::Timestamp;
-use k8s_openapi::{api::coordination::v1::Lease, apimachinery::pkg::apis::meta::v1::ObjectMeta};
-use olm_objects::{Key, Meta, json, kind};
+use anyhow::{Result, ensure};
+use lock::{Candidate, Lock};
+use olm_objects::Key;
 pub use options::Options;
 use parking_lot::Mutex;
-use record::Observed;
-use serde_json::Value;
+use round::{Election, Holder};
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::{
-    ApiError, Client,
+    Recorder,
     client::{self, Fence},
     connect::Connector,
     events::Event,
+    manager::Identity,
     metrics, random,
 };
+
+/// The reason of the Event by which a process says that it cannot take part in the election.
+pub const FAILURE_REASON: &str = "LeaderElectionFailed";
 
 /// Standbys wait up to this much of the retry period longer, so that they do not all ask at once.
 const JITTER_FACTOR: f64 = 1.2;
@@ -32,71 +38,93 @@ const MIN_REQUEST_TIMEOUT: Duration = Duration::from_secs(1);
 /// How far past its lease a leader may be before it counts as unhealthy.
 const HEALTH_TOLERANCE: Duration = Duration::from_secs(20);
 
-/// Who has the Lease after an attempt to take or renew it.
-enum Holder {
-    ThisProcess,
-    Another,
+/// Whether this process can take part in the election.
+#[derive(PartialEq, Eq)]
+enum Standing {
+    Untried,
+    Eligible,
+    /// It holds the cause, which has been logged.
+    Excluded(String),
 }
 
 pub(crate) struct Elector {
-    client: Client,
+    election: Arc<Election>,
     options: Options,
-    /// The name of this process in the Lease.
-    identity: String,
+    standing: Arc<Mutex<Standing>>,
     event_source: &'static str,
+    recorder: Recorder,
     fence: Fence,
-    observed: Arc<Mutex<Observed>>,
 }
 
 impl Elector {
-    pub fn new(connector: &Connector, options: Options, event_source: &'static str) -> Result<Self> {
+    pub fn new(connector: &Connector, options: Options, program: &Identity) -> Result<Self> {
         options.validate()?;
+
+        let namespaces = match options.resource_namespace.as_str() {
+            "" => program.lease_namespaces.to_vec(),
+            stated => vec![stated],
+        };
+        ensure!(!namespaces.is_empty(), "the Lease needs a namespace");
+        let locks = namespaces.iter().map(|namespace| Lock::new(Key::new(namespace, &options.resource_name))).collect();
 
         // One request that hangs must leave time for another before the deadline.
         let request_timeout = (options.renew_deadline.0 / 2).max(MIN_REQUEST_TIMEOUT);
         let client = connector.urgent_client(request_timeout)?.unlogged();
 
         let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        let identity = format!("{host}_{}", random::uuid());
+        let candidate = Candidate { client: client.clone(), identity, lease_duration: options.lease_duration.0 };
         metrics::LEADING.set(&[&options.resource_name], 0.0);
 
         Ok(Self {
-            client,
+            election: Arc::new(Election::new(candidate, locks)),
             options,
-            identity: format!("{host}_{}", random::uuid()),
-            event_source,
+            standing: Arc::new(Mutex::new(Standing::Untried)),
+            event_source: program.component,
+            recorder: Recorder::new(client, program.component),
             fence: connector.fence(),
-            observed: Arc::new(Mutex::new(Observed::nothing())),
         })
     }
 
     /// A health check that fails only for a leader that is well past its lease and still runs.
     pub fn health_check(&self) -> impl Fn() -> bool + use<> {
-        let observed = self.observed.clone();
-        let identity = self.identity.clone();
-        let limit = self.options.lease_duration.0 + HEALTH_TOLERANCE;
+        let fence = self.fence.clone();
+        move || fence.closed_for() < HEALTH_TOLERANCE
+    }
 
-        move || {
-            let observed = observed.lock();
-            !record::is_held_by(&observed.lease, &identity) || observed.changed_at.elapsed() < limit
-        }
+    /// A check that passes for the leader, and for a standby that could take over.
+    pub fn readiness_check(&self) -> impl Fn() -> bool + use<> {
+        let standing = self.standing.clone();
+        move || *standing.lock() == Standing::Eligible
     }
 
     /// Waits until this process leads.
     pub async fn acquire(&self) {
-        tracing::info!(lock = %self.key(), identity = self.identity, "Attempting to acquire the leader lease");
-        self.hold(JITTER_FACTOR).await;
+        let identity = &self.election.candidate.identity;
+        tracing::info!(lock = self.lock_names(), identity, "Attempting to acquire the leader lease");
 
-        tracing::info!(lock = %self.key(), "Successfully acquired lease");
+        while !self.settle(self.contend()).await {
+            sleep(random::jitter(self.options.retry_period.0, JITTER_FACTOR)).await;
+        }
+
+        tracing::info!(lock = self.lock_names(), "Successfully acquired lease");
         metrics::LEADING.set(&[&self.options.resource_name], 1.0);
         tokio::spawn(self.announce("became leader"));
     }
 
     /// Renews the Lease, and returns only when it is lost.
     pub async fn keep(&self) {
-        loop {
-            sleep(self.options.retry_period.0).await;
+        let retry_period = self.options.retry_period.0;
 
-            if timeout(self.options.renew_deadline.0, self.hold(0.0)).await.is_err() {
+        loop {
+            sleep(retry_period).await;
+
+            let renewal = async {
+                while !self.settle(self.election.renew()).await {
+                    sleep(retry_period).await;
+                }
+            };
+            if timeout(self.options.renew_deadline.0, renewal).await.is_err() {
                 metrics::LEADING.set(&[&self.options.resource_name], 0.0);
                 return;
             }
@@ -105,103 +133,82 @@ impl Elector {
 
     /// Lets a standby take over at once. The controllers must have stopped.
     pub async fn release(&self) -> client::Result<()> {
-        if let Some(lease) = self.client.get::<Lease>(&kind::LEASE, &self.key()).await?
-            && record::is_held_by(&lease, &self.identity)
-        {
-            self.client.replace(&kind::LEASE, &record::release(lease, Timestamp::now())).await?;
+        let mut has_led = false;
+        for lock in &self.election.locks {
+            has_led |= lock.release(&self.election.candidate).await?;
+        }
+
+        if has_led {
             self.announce("stopped leading").await;
         }
-
         Ok(())
     }
 
-    fn key(&self) -> Key {
-        Key::new(&self.options.resource_namespace, &self.options.resource_name)
+    fn lock_names(&self) -> String {
+        let names: Vec<String> = self.election.locks.iter().map(|lock| lock.key.to_string()).collect();
+        names.join(",")
     }
 
-    /// Tries until this process holds the Lease, and moves the fence with each answer.
-    async fn hold(&self, jitter_factor: f64) {
-        let mut last_logged = None;
+    /// A standby's round. One that could never take over must not be Ready, or a rollout would end the leader for it.
+    async fn contend(&self) -> Result<Holder, round::Error> {
+        let holder = self.election.contend().await?;
 
-        loop {
-            // A standby counts from when it sees the renewal, which is later than this.
-            let asked_at = Instant::now();
+        let is_known_eligible = *self.standing.lock() == Standing::Eligible;
+        if holder == Holder::Another && !is_known_eligible {
+            self.election.rehearse().await?;
+        }
+        Ok(holder)
+    }
 
-            match self.try_hold().await {
-                Ok(Holder::ThisProcess) => {
-                    self.fence.allow_writes_until(asked_at + self.options.lease_duration.0);
-                    return;
-                }
-                Ok(Holder::Another) => self.fence.revoke(asked_at),
-                // Another process was quicker, and the next attempt will see that.
-                Err(error) if error.is_conflict() => {}
-                Err(error) if last_logged.as_ref() == Some(&error.message) => {}
-                Err(error) => {
-                    tracing::warn!(lock = %self.key(), err = %error, "Cannot reach the Lease, retrying");
-                    last_logged = Some(error.message);
-                }
+    /// Runs a round, and moves the fence and the standing by its outcome. Returns whether this process leads.
+    async fn settle(&self, round: impl Future<Output = Result<Holder, round::Error>>) -> bool {
+        // A standby counts from when it sees the renewal, which is later than this.
+        let asked_at = Instant::now();
+
+        let holder = match round.await {
+            Ok(holder) => holder,
+            Err(round::Error::Overtaken) => return false,
+            Err(error) => {
+                self.report_exclusion(error.to_string());
+                return false;
             }
-
-            sleep(random::jitter(self.options.retry_period.0, jitter_factor)).await;
-        }
-    }
-
-    async fn try_hold(&self) -> client::Result<Holder> {
-        // The leader renews without reading first. Its copy's version makes that fail if anyone else has written.
-        let last_seen = self.observed.lock().lease.clone();
-        if record::is_held_by(&last_seen, &self.identity) && self.take_or_renew(last_seen).await.is_ok() {
-            return Ok(Holder::ThisProcess);
-        }
-
-        let Some(lease) = self.client.get::<Lease>(&kind::LEASE, &self.key()).await? else {
-            self.create().await?;
-            return Ok(Holder::ThisProcess);
         };
 
-        self.observed.lock().update(lease.clone());
-        if !self.observed.lock().is_available_to(&self.identity) {
-            return Ok(Holder::Another);
+        *self.standing.lock() = Standing::Eligible;
+        match holder {
+            Holder::ThisProcess => self.fence.allow_writes_until(asked_at + self.options.lease_duration.0),
+            Holder::Another => self.fence.revoke(asked_at),
+        }
+        holder == Holder::ThisProcess
+    }
+
+    /// A cause is logged once. Its Event is kept fresh, since `kubectl olm status` reads it and Events expire.
+    fn report_exclusion(&self, cause: String) {
+        if let Some(lock) = self.election.locks.first() {
+            self.recorder.record(Event::warning(lock.reference(), FAILURE_REASON, &cause));
         }
 
-        self.take_or_renew(lease).await?;
-        Ok(Holder::ThisProcess)
-    }
-
-    async fn create(&self) -> client::Result<()> {
-        let Key { namespace, name } = self.key();
-        let metadata = ObjectMeta { namespace: Some(namespace), name: Some(name), ..ObjectMeta::default() };
-        let lease = self.claim(Lease { metadata, spec: None });
-
-        self.observe_answer(&self.client.create(&kind::LEASE, &lease).await?)
-    }
-
-    async fn take_or_renew(&self, lease: Lease) -> client::Result<()> {
-        self.observe_answer(&self.client.replace(&kind::LEASE, &self.claim(lease)).await?)
-    }
-
-    fn claim(&self, lease: Lease) -> Lease {
-        record::claim(lease, &self.identity, self.options.lease_duration.0, Timestamp::now())
-    }
-
-    fn observe_answer(&self, answer: &Value) -> client::Result<()> {
-        let lease = json::decode(answer).map_err(ApiError::unanswered)?;
-        self.observed.lock().update(lease);
-        Ok(())
+        let mut standing = self.standing.lock();
+        if !matches!(&*standing, Standing::Excluded(logged) if *logged == cause) {
+            tracing::warn!(err = cause, "Cannot take part in the leader election, retrying");
+            *standing = Standing::Excluded(cause);
+        }
     }
 
     /// Writes an Event about the Lease. It does not go through a recorder, whose queue the exit would cut short.
     fn announce(&self, what: &str) -> impl Future<Output = ()> + use<> {
-        let Key { namespace, name } = self.key();
-        let uid = self.observed.lock().lease.metadata.uid.clone().unwrap_or_default();
-        let lease = Meta { namespace, name, uid, ..Meta::default() }.reference(&kind::LEASE);
+        let Candidate { client, identity, .. } = &self.election.candidate;
+        let held = self.election.locks.iter().find(|lock| lock.is_held_by(identity));
 
-        let event = Event::normal(lease, "LeaderElection", &format!("{} {what}", self.identity));
-        let client = self.client.clone();
+        let event = held.map(|lock| Event::normal(lock.reference(), "LeaderElection", &format!("{identity} {what}")));
+        let client = client.clone();
         let source = self.event_source;
 
         async move {
-            // Like all Events, this one is best effort.
-            let _ = event.write(&client, source).await;
+            if let Some(event) = event {
+                // Like all Events, this one is best effort.
+                let _ = event.write(&client, source).await;
+            }
         }
     }
 }

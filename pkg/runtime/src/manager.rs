@@ -3,7 +3,10 @@
 mod options;
 mod secure_port;
 
-use std::sync::{Arc, OnceLock};
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use anyhow::{Result, bail};
 use olm_objects::{Key, Kind};
@@ -20,17 +23,22 @@ use crate::{
     lease::{self, Elector},
     metrics,
     selection::Descriptor,
+    serving::Ports,
     shutdown, tls,
 };
 
 /// The namespace of the controllers' own ServiceAccounts.
 const ACCOUNT_NAMESPACE: &str = "kube-system";
+/// The process is unhealthy once its watches have had no answer for this long. What it knows is then out of date.
+const MAX_API_SERVER_SILENCE: Duration = Duration::from_secs(120);
 
 /// All that the runtime needs to know about the program that uses it.
 #[derive(Clone, Copy)]
 pub struct Identity {
     /// The program's name. It is also the default name of its Lease.
     pub component: &'static str,
+    /// The namespaces in which it holds that Lease, unless a flag names one.
+    pub lease_namespaces: &'static [&'static str],
     /// The name under which the API server records its writes.
     pub field_manager: &'static str,
     /// The reporter that its controllers' Events name.
@@ -67,6 +75,8 @@ pub struct Manager {
     pub recorder: Recorder,
     pub cache: Arc<Cache>,
     pub health: Health,
+    /// The HTTPS ports that the API server calls.
+    pub ports: Ports,
     identity: Identity,
     connector: Connector,
     /// `None` with `--leader-elect=false`.
@@ -84,11 +94,15 @@ impl Manager {
         let client = connector.client()?.with_known_kinds(identity.known_kinds);
         let health = Health::default();
 
+        let transport = client.transport.clone();
+        health.add("apiServer", move || transport.watches_unanswered_for() < MAX_API_SERVER_SILENCE);
+
         let election: lease::Options = settings.get()?;
         let mut elector = None;
         if election.leader_elect {
-            let elector = elector.insert(Elector::new(&connector, election, identity.component)?);
+            let elector = elector.insert(Elector::new(&connector, election, &identity)?);
             health.add("leaderElection", elector.health_check());
+            health.add_readiness("lease", elector.readiness_check());
         }
 
         let recorder = Recorder::new(client.clone(), identity.event_source);
@@ -96,6 +110,7 @@ impl Manager {
             .with_large_kinds(identity.large_kinds);
 
         let manager = Self {
+            ports: Ports::new(settings.get()?),
             settings: Arc::new(settings),
             options,
             gates,

@@ -1,5 +1,7 @@
 //! An HTTPS listener that hands each request its client's certificates.
 
+mod ports;
+
 use std::{
     io,
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
@@ -19,6 +21,7 @@ use hyper_util::{
     service::TowerToHyperService,
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Status;
+pub use ports::{Ports, Site};
 use rustls::pki_types::CertificateDer;
 use tokio::net::{TcpListener, TcpSocket, TcpStream, UdpSocket, lookup_host};
 use tokio_rustls::{Accept, TlsAcceptor};
@@ -69,6 +72,9 @@ crate::options! {
 #[derive(Clone, Default)]
 pub struct Peer(pub Arc<Vec<CertificateDer<'static>>>);
 
+/// Chooses the routes for the name that a client asked for in its handshake.
+type Routers = Arc<dyn Fn(Option<&str>) -> Option<Router> + Send + Sync>;
+
 pub struct Server {
     listener: TcpListener,
     acceptor: TlsAcceptor,
@@ -92,6 +98,10 @@ impl Server {
         // This builds each route once, and not for every request.
         let router = router.with_state::<()>(());
 
+        self.serve_by_name(Arc::new(move |_| Some(router.clone()))).await;
+    }
+
+    async fn serve_by_name(self, routers: Routers) {
         let mut http = auto::Builder::new(TokioExecutor::new());
         http.http1().timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT);
         http.http2()
@@ -107,18 +117,22 @@ impl Server {
             };
 
             let _ = stream.set_nodelay(true);
-            tokio::spawn(serve_connection(self.acceptor.accept(stream), http.clone(), router.clone()));
+            tokio::spawn(serve_connection(self.acceptor.accept(stream), http.clone(), routers.clone()));
         }
     }
 }
 
 /// A failed handshake or connection is the client's business, and is not logged.
-async fn serve_connection(handshake: Accept<TcpStream>, http: auto::Builder<TokioExecutor>, router: Router) {
+async fn serve_connection(handshake: Accept<TcpStream>, http: auto::Builder<TokioExecutor>, routers: Routers) {
     let Ok(Ok(stream)) = tokio::time::timeout(HANDSHAKE_TIMEOUT, handshake).await else {
         return;
     };
 
     let (_, session) = stream.get_ref();
+    let Some(router) = routers(session.server_name()) else {
+        return;
+    };
+
     let peer = Peer(Arc::new(session.peer_certificates().unwrap_or_default().to_vec()));
     let service = TowerToHyperService::new(Extension(peer).layer(router));
 

@@ -29,7 +29,7 @@ impl Program {
         Self::start(group, "etcd", &flags)
     }
 
-    pub fn api_server(group: &Group, etcd_url: &str, port: u16) -> Self {
+    pub fn api_server(group: &Group, etcd_url: &str, port: u16, more_flags: &[&str]) -> Self {
         let flags = [
             &format!("--etcd-servers={etcd_url}"),
             &format!("--secure-port={port}"),
@@ -55,7 +55,7 @@ impl Program {
             "--proxy-client-key-file=proxy.key",
         ];
 
-        Self::start(group, "kube-apiserver", &flags)
+        Self::start(group, "kube-apiserver", &[&flags, more_flags].concat())
     }
 
     pub fn controller_manager(group: &Group, kubeconfig: &Path) -> Self {

@@ -5,8 +5,9 @@ use olm_test::{block_on, eventually};
 use serde_json::json;
 
 use crate::support::bundles::versions;
-use crate::support::clusters::{LEADER_LEASE, SHORT_LEASE, shared_cluster, shared_daemon, spare_cluster};
+use crate::support::clusters::{LEADER_LEASE, SHORT_LEASE, SYSTEM_LEASE, shared_cluster, shared_daemon, spare_cluster};
 use crate::support::subscriptions::{install, offer};
+use crate::support::waits::wait_until;
 
 #[test]
 fn a_standby_finishes_the_install_of_a_killed_leader_and_releases_the_lease() {
@@ -15,7 +16,7 @@ fn a_standby_finishes_the_install_of_a_killed_leader_and_releases_the_lease() {
     let leader = cluster.daemon(&SHORT_LEASE);
     leader.wait_log("Successfully acquired lease");
     let mut standby = cluster.daemon(&SHORT_LEASE);
-    assert_eq!(standby.get("/readyz", None), (200, "ok".into()));
+    wait_until("the standby is Ready", || standby.get("/readyz", None) == (200, "ok".into()));
 
     offer(&cluster, "relay", &[&first, &second, &third]);
     cluster.subscribe("relay", "relay", json!({"startingCSV": first.name()}));
@@ -30,9 +31,32 @@ fn a_standby_finishes_the_install_of_a_killed_leader_and_releases_the_lease() {
     assert_eq!(cluster.list(&INSTALL_PLAN, "relay", "").len(), 3);
 
     assert_eq!(standby.terminate(), Some(0));
-    let lease = cluster.get(&LEASE, LEADER_LEASE);
-    assert_eq!(lease.text("/spec/holderIdentity"), "");
-    assert_eq!(lease["spec"]["leaseTransitions"], json!(1));
+    for name in [LEADER_LEASE, SYSTEM_LEASE] {
+        let lease = cluster.get(&LEASE, name);
+        assert_eq!(lease.text("/spec/holderIdentity"), "");
+        assert_eq!(lease["spec"]["leaseTransitions"], json!(1));
+    }
+}
+
+#[test]
+fn a_daemon_that_knows_only_one_lease_never_leads_beside_another() {
+    let cluster = spare_cluster();
+    let start = |flags: &[&str]| cluster.daemon(&[&SHORT_LEASE[..], &["--controllers=demo"], flags].concat());
+    let mut leader = start(&[]);
+    leader.wait_log("Successfully acquired lease");
+
+    for flags in
+        [&["--leader-elect-resource-namespace=kube-system"][..], &[], &["--leader-elect-resource-namespace=olm"], &[]]
+    {
+        // A daemon is Ready only after a round of the election.
+        let standby = start(flags);
+        wait_until("the standby is Ready", || standby.get("/readyz", None).0 == 200);
+        assert!(!standby.log().contains("Successfully acquired lease"), "{flags:?}");
+
+        assert_eq!(leader.terminate(), Some(0));
+        standby.wait_log("Successfully acquired lease");
+        leader = standby;
+    }
 }
 
 #[test]
@@ -68,8 +92,8 @@ fn only_the_demo_runs_while_upstream_does() {
 
     cluster.wait_event("olm", "UpstreamOLMRunning", "scale the Deployments");
     cluster.wait_condition(&DEMO, "patient/demo", "Available", "");
-    assert!(cluster.get(&CATALOG_SOURCE, "patient/catalog")["status"].is_null());
-    assert!(cluster.get(&SUBSCRIPTION, "patient/patient")["status"].is_null());
+    assert_eq!(cluster.get(&CATALOG_SOURCE, "patient/catalog")["status"], json!({"observedGeneration": 0}));
+    assert_eq!(cluster.get(&SUBSCRIPTION, "patient/patient")["status"], json!({"observedGeneration": 0}));
 
     cluster.patch(&DEPLOYMENT, "olm/catalog-operator", json!({"spec": {"replicas": 0}}));
     cluster.wait_succeeded("patient/patient.v1.0.0");

@@ -11,6 +11,7 @@ use olm_test::{ControlPlane, sample::Sample};
 use serde_json::{Value, json};
 
 use crate::support::bundles::{RBAC_V1, with_webhook};
+use crate::support::clusters::SYSTEM_LEASE;
 use crate::support::extensions;
 use crate::support::objects::IMAGE;
 use operator::{Api, Operator};
@@ -153,6 +154,30 @@ fn operators_run_on_undisturbed_and_roll_back_from_the_old_records() {
     cluster.olm_ok(&format!("rollback {CHART} -y"));
     // One value is random, so it can only have come from the record.
     cluster.wait(&CONFIG_MAP, &format!("{CHART}/values"), "/data", first_chart_values);
+}
+
+#[test]
+#[ignore = "needs the last release: make test-upgrade"]
+fn one_daemon_leads_throughout_an_upgrade_and_a_roll_back() {
+    let stage = Stage::start();
+    let cluster = &stage.cluster;
+    let operator = sample_operator("relayed", Api::V0);
+    let released = stage.released_daemon();
+    install_all(cluster, &[&operator]);
+
+    stage.apply_current_manifests();
+    let current = stage.current_daemon();
+    stage.hand_over(released, &current);
+    upgrade_all(cluster, &[&operator]);
+
+    // A cluster that began with this checkout has no Lease that the release left behind.
+    cluster.delete(&LEASE, SYSTEM_LEASE);
+    cluster.wait_until(&LEASE, SYSTEM_LEASE, Value::is_object);
+
+    let released = stage.released_daemon();
+    stage.hand_over(current, &released);
+    install_all(cluster, &[&sample_operator("afterwards", Api::V0)]);
+    operator.wait_running(cluster, &operator.second);
 }
 
 #[test]

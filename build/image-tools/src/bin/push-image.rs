@@ -1,13 +1,10 @@
 //! Pushes the archive that `pack-image` wrote, for `make image PUSH=1`.
 
-use std::{fs::File, path::PathBuf, time::Duration};
+use std::{fs::File, path::PathBuf};
 
 use anyhow::{Context as _, Result, anyhow};
 use clap::Parser;
 use olm_registry::{Config, Credentials, Images, Reference, store::Store};
-
-/// A registry answers an upload only when it has all of it, which takes long on a slow link.
-const UPLOAD_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 
 /// Pushes an OCI archive, with the login that Docker or Podman has for the registry
 #[derive(Parser)]
@@ -34,13 +31,7 @@ async fn main() -> Result<()> {
     // The client wants a store, though a push puts nothing in it.
     let folder = tempfile::tempdir()?;
     let store = Store::open(folder.path(), 0)?;
-    let config = Config {
-        personal: true,
-        plain_http: insecure,
-        skip_tls_verify: insecure,
-        read_timeout: Some(UPLOAD_TIMEOUT),
-        ..Config::default()
-    };
+    let config = Config { personal: true, plain_http: insecure, skip_tls_verify: insecure, ..Config::default() };
     let images = Images::new(store.into(), config)?;
 
     let credentials = Credentials::of_current_user(&name);

@@ -1,9 +1,10 @@
 //! `list`, `history`, `why` and `status`: what is installed, and how it is doing.
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use olm_api::field;
 use olm_client::{
     Failure, Session,
+    daemon::Problem,
     installed::{Installed, csv_version, history::Entry},
 };
 use serde_json::json;
@@ -175,11 +176,14 @@ pub async fn why(global: &Global, package: &str) -> Result<()> {
 
 pub async fn status(global: &Global) -> Result<()> {
     let session = global.session().await?;
-    let (catalogs, installs) =
-        tokio::try_join!(session.catalogs(global.namespace()), installed_with_upgrades(global, &session))?;
+    let (daemon_problem, catalogs, installs) = tokio::try_join!(
+        session.daemon_problem(),
+        session.catalogs(global.namespace()),
+        installed_with_upgrades(global, &session),
+    )?;
     let unready_installs: Vec<&Installed> = installs.iter().filter(|install| !install.is_ready()).collect();
 
-    if !ui::structured(global, &json!({"catalogs": catalogs, "operators": installs}))? {
+    if !ui::structured(global, &json!({"daemon": daemon_problem, "catalogs": catalogs, "operators": installs}))? {
         catalog::show(global, &catalogs)?;
         ui::say("")?;
         show_installs(global, &installs)?;
@@ -187,6 +191,11 @@ pub async fn status(global: &Global) -> Result<()> {
         for install in &unready_installs {
             ui::prose(format!("\n{}", explain::in_full(install)))?;
         }
+    }
+
+    // While the daemon cannot work, the statuses above may be out of date, so this matters most.
+    if let Some(Problem { cause, hint, .. }) = daemon_problem {
+        bail!(Failure::NotReady(format!("{cause}\nHint: {hint}")));
     }
 
     let unready = unready_installs.len() + catalogs.iter().filter(|catalog| !catalog.ready).count();

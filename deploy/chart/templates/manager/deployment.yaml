@@ -1,4 +1,34 @@
 {{- $registryFiles := include "olm.registryFiles" . }}
+{{- $controlPlanePort := include "olm.controlPlanePort" . | int }}
+{{- $catalogPort := (.Values.ports).catalogs | default 8443 | int }}
+{{- $metricsPort := (.Values.ports).metrics | default 10261 | int }}
+{{- if ne (list $controlPlanePort $catalogPort $metricsPort | uniq | len) 3 }}
+{{- fail "ports.controlPlane, ports.catalogs and ports.metrics must differ" }}
+{{- end }}
+{{- if and .Values.hostNetwork (eq $controlPlanePort 10250) }}
+{{- fail "on the host's network the kubelet has port 10250: change ports.controlPlane, or leave it out" }}
+{{- end }}
+{{- $providers := .Values.credentialProviders | default dict }}
+{{- if ne (empty $providers.config) (empty $providers.binDir) }}
+{{- fail "credentialProviders.config and credentialProviders.binDir must be given together" }}
+{{- end }}
+{{- $storeSize := .Values.storeSize | default 2048 | int }}
+{{- $mebibytes := add $storeSize 1024 }}
+{{- /* It is written as the API server stores it, so that a GitOps tool sees no difference. */}}
+{{- $quantity := eq (mod $mebibytes 1024) 0 | ternary (printf "%dGi" (div $mebibytes 1024)) (printf "%dMi" $mebibytes) }}
+{{- $storage := dict "requests" (dict "ephemeral-storage" $quantity) }}
+{{- if eq .Values.priorityClassName "olm-controller-manager" }}
+# The highest priority outside the system's own classes, which some clusters allow only in kube-system.
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: olm-controller-manager
+  labels:
+    {{- include "olm.label" . | nindent 4 }}
+value: 1000000000
+description: For the daemon that installs and upgrades operators.
+---
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -8,6 +38,11 @@ metadata:
     {{- include "olm.label" . | nindent 4 }}
 spec:
   replicas: {{ .Values.replicas }}
+  {{- if .Values.hostNetwork }}
+  # A new pod cannot run beside an old one that has its ports.
+  strategy:
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+  {{- end }}
   selector:
     matchLabels:
       {{- include "olm.label" . | nindent 6 }}
@@ -15,6 +50,9 @@ spec:
     metadata:
       labels:
         {{- include "olm.label" . | nindent 8 }}
+        {{- with .Values.podLabels }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
       annotations:
         # The only local data is a cache.
         cluster-autoscaler.kubernetes.io/safe-to-evict: "true"
@@ -25,6 +63,10 @@ spec:
       serviceAccountName: olm-controller-manager
       # Links to the Services named olm-* would land among the OLM_* variables that set flags.
       enableServiceLinks: false
+      {{- if .Values.hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
       {{- with .Values.priorityClassName }}
       priorityClassName: {{ . }}
       {{- end }}
@@ -61,6 +103,13 @@ spec:
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - --store-dir=/var/lib/olm-controller-manager
+            {{- with .Values.imagePullSecrets }}
+            - --self-image-pull-secrets={{ join "," . }}
+            {{- end }}
+            {{- if $providers.config }}
+            - --image-credential-provider-config=/etc/olm-credential-providers/config.yaml
+            - --image-credential-provider-bin-dir=/usr/libexec/olm-credential-providers
+            {{- end }}
             {{- with .Values.insecureRegistries }}
             - --insecure-registries={{ join "," . }}
             {{- end }}
@@ -77,6 +126,17 @@ spec:
             # Demo operands and unpack pods run this image: keep it equal to the one above.
             - name: OLM_SELF_IMAGE
               value: {{ include "olm.image" . }}
+            # These are flags too. As variables, `kubectl set env` can change them.
+            - name: OLM_PACKAGE_SERVER_PORT
+              value: {{ quote $controlPlanePort }}
+            - name: OLM_WEBHOOK_PORT
+              value: {{ quote $controlPlanePort }}
+            - name: OLM_CATALOG_SERVER_PORT
+              value: {{ quote $catalogPort }}
+            - name: OLM_SECURE_PORT
+              value: {{ quote $metricsPort }}
+            - name: OLM_STORE_SIZE
+              value: {{ quote $storeSize }}
             - name: MALLOC_ARENA_MAX
               value: "2"
             {{- with .Values.proxy }}
@@ -95,13 +155,12 @@ spec:
             {{- end }}
           ports:
             - name: https
-              containerPort: 10261
+              containerPort: {{ $metricsPort }}
+            # Demo's webhooks share this port.
             - name: packages
-              containerPort: 5443
+              containerPort: {{ $controlPlanePort }}
             - name: catalogs
-              containerPort: 8443
-            - name: webhooks
-              containerPort: 9443
+              containerPort: {{ $catalogPort }}
           startupProbe:
             httpGet: {scheme: HTTPS, port: https, path: /livez}
             periodSeconds: 1
@@ -117,7 +176,7 @@ spec:
             httpGet: {scheme: HTTPS, port: https, path: /readyz}
             timeoutSeconds: 15
           resources:
-            {{- toYaml .Values.resources | nindent 12 }}
+            {{- mergeOverwrite $storage (.Values.resources | default dict) | toYaml | nindent 12 }}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
@@ -132,6 +191,17 @@ spec:
               mountPath: /etc/olm
               readOnly: true
             {{- end }}
+            {{- if $providers.config }}
+            - name: credential-provider-config
+              mountPath: /etc/olm-credential-providers/config.yaml
+              readOnly: true
+            - name: credential-providers
+              mountPath: /usr/libexec/olm-credential-providers
+              readOnly: true
+            {{- end }}
+            {{- with .Values.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
       volumes:
         - name: store
           emptyDir: {}
@@ -139,4 +209,17 @@ spec:
         - name: registry-files
           configMap:
             name: olm-controller-manager-registries
+        {{- end }}
+        {{- if $providers.config }}
+        # It has no type, since the kubelet takes a file or a folder.
+        - name: credential-provider-config
+          hostPath:
+            path: {{ quote $providers.config }}
+        - name: credential-providers
+          hostPath:
+            path: {{ quote $providers.binDir }}
+            type: Directory
+        {{- end }}
+        {{- with .Values.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
         {{- end }}

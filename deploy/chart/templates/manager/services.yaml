@@ -11,7 +11,7 @@ spec:
   ports:
     - name: https
       port: 443
-      targetPort: 5443
+      targetPort: packages
 ---
 # The content of ClusterCatalogs. What needed a login goes only to callers whom RBAC allows.
 apiVersion: v1
@@ -27,7 +27,7 @@ spec:
   ports:
     - name: https
       port: 443
-      targetPort: 8443
+      targetPort: catalogs
 ---
 # Demo's admission and conversion webhooks.
 apiVersion: v1
@@ -43,7 +43,7 @@ spec:
   ports:
     - name: https
       port: 443
-      targetPort: 9443
+      targetPort: {{ include "olm.controlPlanePort" . }}
 ---
 apiVersion: v1
 kind: Service

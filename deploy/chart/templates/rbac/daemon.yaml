@@ -7,6 +7,10 @@ metadata:
   namespace: olm
   labels:
     {{- include "olm.label" . | nindent 4 }}
+  {{- with .Values.serviceAccountAnnotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
 ---
 {{- end }}
 # As strong as cluster-admin, because an operator may ask for any permission.

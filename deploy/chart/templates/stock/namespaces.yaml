@@ -3,7 +3,7 @@ kind: Namespace
 metadata:
   name: olm
   labels:
-    pod-security.kubernetes.io/enforce: restricted
+    pod-security.kubernetes.io/enforce: {{ include "olm.podSecurity" . }}
   {{- include "olm.keep" . }}
 ---
 apiVersion: v1

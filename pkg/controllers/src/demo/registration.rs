@@ -75,7 +75,7 @@ fn key() -> Key {
 }
 
 async fn reconcile(context: Arc<Context>, _: Key) -> Result<Requeue, Failure> {
-    let Some(front) = &context.front else {
+    let Some(front) = context.front.as_ref().filter(|front| !front.is_closing()) else {
         delete_configurations(&context.client).await?;
         return Ok(Requeue::OnChange);
     };

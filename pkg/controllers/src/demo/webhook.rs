@@ -17,7 +17,7 @@ use olm_api::demo;
 use olm_runtime::{
     Client,
     manager::Manager,
-    serving::{self, Server},
+    serving::{self, Ports, Site},
     tls,
 };
 
@@ -44,20 +44,19 @@ pub fn serve(manager: &Manager, shared: &Shared) -> Result<()> {
 struct Listener<'a> {
     shared: &'a Shared,
     options: Options,
-    serving: serving::Options,
+    ports: &'a Ports,
     address: IpAddr,
 }
 
 impl<'a> Listener<'a> {
-    fn new(manager: &Manager, shared: &'a Shared) -> Result<Self> {
+    fn new(manager: &'a Manager, shared: &'a Shared) -> Result<Self> {
         let options: Options = manager.settings.get()?;
-        let serving = manager.settings.get()?;
 
         let stated = &options.webhook_bind_address;
         let address =
             stated.parse().with_context(|| format!("--webhook-bind-address {stated:?} is not an IP address"))?;
 
-        Ok(Self { shared, options, serving, address })
+        Ok(Self { shared, options, ports: &manager.ports, address })
     }
 
     fn is_enabled(&self) -> bool {
@@ -96,11 +95,14 @@ impl<'a> Listener<'a> {
 
     fn listen(&self, picker: tls::Picker) -> Result<()> {
         let port = self.options.webhook_port;
-        let server = Server::bind(&self.serving, self.address, port, picker)
+        let router = routes(self.shared.client.clone());
+        let site = Site { service: Some(demo::webhook_service().name), picker, router };
+
+        self.ports
+            .serve(self.address, port, site)
             .context("cannot serve Demo's webhooks; change --webhook-port, or set ENABLE_WEBHOOKS=false")?;
 
         tracing::info!(port, "Serving webhooks");
-        tokio::spawn(server.serve(routes(self.shared.client.clone())));
         Ok(())
     }
 }

@@ -46,6 +46,8 @@ pub struct Front {
     secrets: Arc<Store<Whole>>,
     services: Arc<Store<Whole>>,
     cluster_roles: Arc<Store<Partial>>,
+    /// Holds only the Service's namespace.
+    namespaces: Arc<Store<Partial>>,
 }
 
 /// How to call a [`Front`].
@@ -64,6 +66,7 @@ impl Front {
             secrets: shared.cache.store(Watch::one(kind::SECRET, secret_key(&service))),
             services: shared.cache.store(Watch::one(kind::SERVICE, service.clone())),
             cluster_roles: shared.cache.store(Watch::one(kind::CLUSTER_ROLE, Key::cluster(CLUSTER_ROLE))),
+            namespaces: shared.cache.store(Watch::one(kind::NAMESPACE, Key::cluster(&service.namespace))),
             advertised_address: shared.options.advertise_address.clone(),
             service,
             port,
@@ -77,7 +80,17 @@ impl Front {
         controller
             .watches(&self.secrets, always(key.clone()))
             .watches(&self.services, always(key.clone()))
-            .watches(&self.cluster_roles, always(key))
+            .watches(&self.cluster_roles, always(key.clone()))
+            .watches(&self.namespaces, always(key))
+    }
+
+    /// Whether the Service's namespace is being deleted, or is gone. What points at the Service must then be deleted.
+    ///
+    /// Owner references cannot do that: a namespace is not gone until discovery works, which a dead APIService
+    /// prevents. Kubernetes waits five seconds before it empties a namespace, so a daemon that runs in it has the time.
+    pub fn is_closing(&self) -> bool {
+        let namespace = self.namespaces.get(&Key::cluster(&self.service.namespace));
+        namespace.is_none_or(|namespace| namespace.metadata.is_deleting())
     }
 
     /// The metadata of a cluster-scoped object that is deleted when the daemon is uninstalled.

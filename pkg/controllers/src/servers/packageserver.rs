@@ -34,7 +34,7 @@ use olm_api::{Key, builtin::ApiService, json, kind, labels};
 use olm_runtime::{
     Client, Controller, Failure, Requeue, Store, Watch,
     manager::{Manager, Setup},
-    serving::{self, Server},
+    serving::Site,
 };
 use serde_json::{Value, json};
 
@@ -63,7 +63,7 @@ pub struct Daemon {
 
 olm_runtime::options! {
     struct Options("packageServer", "PackageManifest server") {
-        /// The HTTPS port of the PackageManifest API. 0 turns it off.
+        /// The HTTPS port of the PackageManifest API. It may equal --webhook-port. 0 turns it off.
         "package-server-port" port: u16 = 5443,
         /// The IP address that it listens on.
         "package-server-bind-address" bind_address: String = "0.0.0.0".into(),
@@ -97,13 +97,10 @@ pub async fn serve(manager: &Manager, shared: &Shared, daemon: Daemon) -> Result
     }
 
     let picker = front::picker(shared, &options.service());
-    let serving: serving::Options = manager.settings.get()?;
-    let server = Server::bind(&serving, address, options.port, picker)?;
-
-    let routes = api::routes(shared, daemon);
     let guard = manager.guard(Some(&shared.client)).await?;
-    tokio::spawn(server.serve(guard.protect(routes, access::describe)));
-    Ok(())
+    let router = guard.protect(api::routes(shared, daemon), access::describe);
+
+    manager.ports.serve(address, options.port, Site { service: None, picker, router })
 }
 
 struct Context {
@@ -137,6 +134,10 @@ async fn do_nothing(_: Arc<()>, _: Key) -> Result<Requeue, Failure> {
 }
 
 async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue, Failure> {
+    if context.front.is_closing() {
+        return unregister(&context, &key).await;
+    }
+
     let reach = context.front.keep(&context.client).await?;
 
     // With upstream's labels, the APIService would be deleted along with upstream's CSV `packageserver`.
@@ -149,6 +150,21 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue, Failure> 
 
     apply::ensure(&context.client, &context.api_services, &api_service(&context.front, &reach)).await?;
     Ok(Requeue::After(reach.life))
+}
+
+/// An APIService with no server behind it would keep every namespace of the cluster from being deleted.
+async fn unregister(context: &Context, key: &Key) -> Result<Requeue, Failure> {
+    let service = &context.front.service;
+
+    if let Some(live) = context.api_services.get(key)
+        && live.spec["service"]["namespace"] == service.namespace
+        && live.spec["service"]["name"] == service.name
+    {
+        context.client.delete(&kind::API_SERVICE, &live.metadata).await?;
+    }
+
+    tracing::warn!(namespace = service.namespace, "Not registering PackageManifests: the namespace is deleted");
+    Ok(Requeue::OnChange)
 }
 
 fn api_service(front: &Front, reach: &Reach) -> Value {

@@ -18,8 +18,9 @@ crate::options! {
         "leader-elect-retry-period" retry_period: GoDuration = GoDuration::secs(2),
         /// The kind of lock. Only leases is known.
         "leader-elect-resource-lock" resource_lock: String = "leases".into(),
-        /// The namespace of the Lease.
-        "leader-elect-resource-namespace" resource_namespace: String = "kube-system".into(),
+        /// The namespace of the Lease. Without it, the leader holds one in the program's own namespace and one in
+        /// kube-system, and does without the one that it may not write.
+        "leader-elect-resource-namespace" resource_namespace: String = String::new(),
         /// The name of the Lease.
         "leader-elect-resource-name" resource_name: String = String::new(),
     }
@@ -44,10 +45,7 @@ impl Options {
             "--leader-elect-renew-deadline ({renew_deadline}) must be greater than {JITTER_FACTOR} times the retry \
              period ({retry_period})"
         );
-        ensure!(
-            !self.resource_name.is_empty() && !self.resource_namespace.is_empty(),
-            "the Lease needs a name and a namespace"
-        );
+        ensure!(!self.resource_name.is_empty(), "the Lease needs a name");
 
         Ok(())
     }

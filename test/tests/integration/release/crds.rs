@@ -19,6 +19,8 @@ fn differences(path: &str, released: &Value, current: &Value) -> Vec<String> {
                 let below = format!("{path}.{key}");
                 match key.as_str() {
                     "description" => {}
+                    // It only tells tools that a new object has not been looked at yet.
+                    "default" if path.ends_with(".status") && released[key].is_null() => {}
                     "properties" => found.extend(field_differences(path, &released[key], &current[key])),
                     "required" if names(&released[key]) == names(&current[key]) => {}
                     _ => found.extend(differences(&below, &released[key], &current[key])),

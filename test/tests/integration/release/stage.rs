@@ -1,13 +1,17 @@
 //! A cluster that begins with the last release's manifests, and the daemons that take turns on it.
 
-use std::{path::PathBuf, process::Command};
+use std::{collections::BTreeSet, path::PathBuf, process::Command};
 
-use olm_api::{Key, kind::*};
+use olm_api::{Json, Key, kind::*};
 use olm_test::{ControlPlane, Daemon, QUICKSTART, eventually, proxy::Proxy};
 use serde_json::json;
 
 use super::inventory::Inventory;
+use crate::support::clusters::SYSTEM_LEASE;
 use crate::support::objects::role_ref;
+
+/// This many renewals, two seconds apart, outlast a Lease. A standby that saw it expire would have taken over by then.
+const RENEWALS_TO_WATCH: usize = 10;
 
 fn folder(variable: &str) -> PathBuf {
     std::env::var_os(variable).unwrap_or_else(|| panic!("{variable} is not set; use `make test-upgrade`")).into()
@@ -74,11 +78,41 @@ impl Stage {
         assert!(output.status.success(), "kubectl olm {words}: {}", String::from_utf8_lossy(&output.stderr));
     }
 
-    /// Applies this checkout's manifests and ends the released daemon. Its store goes too, as a pod's does.
-    pub fn retire(&self, released: &mut Daemon) {
+    pub fn apply_current_manifests(&self) {
         for text in QUICKSTART {
             self.cluster.apply_file(text);
         }
+    }
+
+    /// Replaces the leader as a rolling update does, and fails if the successor leads before the leader has ended.
+    pub fn hand_over(&self, mut leader: Daemon, successor: &Daemon) {
+        let mut renewals = BTreeSet::new();
+        eventually(|| {
+            assert!(self.leads(&leader), "the leader has lost the Lease");
+            assert!(!self.leads(successor), "there are two leaders");
+
+            renewals.insert(self.cluster.get(&LEASE, SYSTEM_LEASE).text("/spec/renewTime").to_owned());
+            if renewals.len() > RENEWALS_TO_WATCH { Ok(()) } else { Err(format!("the renewals were {renewals:?}")) }
+        });
+        assert!(!successor.log().contains("Started controller"));
+        assert_eq!(successor.get("/readyz", None).0, 200, "a rollout would never end the leader");
+
+        assert_eq!(leader.terminate(), Some(0));
+        successor.wait_log("Started controller");
+    }
+
+    fn leads(&self, daemon: &Daemon) -> bool {
+        let (_, metrics) = daemon.get("/metrics", Some(&self.metrics_token));
+
+        match values(&metrics, "leader_election_master_status")[..] {
+            [status] => status > 0.0,
+            _ => panic!("the daemon does not say whether it leads: {metrics}"),
+        }
+    }
+
+    /// Applies this checkout's manifests and ends the released daemon. Its store goes too, as a pod's does.
+    pub fn retire(&self, released: &mut Daemon) {
+        self.apply_current_manifests();
         released.terminate();
         std::fs::remove_dir_all(self.cluster.kubeconfig.with_file_name("store")).unwrap();
     }

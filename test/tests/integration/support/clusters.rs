@@ -7,7 +7,9 @@ use olm_test::{ControlPlane, Daemon};
 use parking_lot::{Mutex, MutexGuard};
 
 /// The Lease that daemons compete for.
-pub const LEADER_LEASE: &str = "kube-system/olm-controller-manager";
+pub const LEADER_LEASE: &str = "olm/olm-controller-manager";
+/// The one that a leader holds too, where it may.
+pub const SYSTEM_LEASE: &str = "kube-system/olm-controller-manager";
 
 /// Flags under which a standby takes over within seconds.
 pub const SHORT_LEASE: [&str; 3] =
@@ -41,6 +43,7 @@ pub fn shared_daemon() -> &'static Daemon {
 pub fn spare_cluster() -> MutexGuard<'static, ControlPlane> {
     let cluster = SPARE.lock();
     cluster.delete(&kind::LEASE, LEADER_LEASE);
+    cluster.delete(&kind::LEASE, SYSTEM_LEASE);
 
     // An earlier test's catalog may poll for ever, and a test that waits for quiet would wait as long.
     for catalog in cluster.list(&kind::CATALOG_SOURCE, "", "") {
