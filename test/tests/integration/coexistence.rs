@@ -39,11 +39,11 @@ fn the_daemon_fights_nobody_and_still_repairs_drift() {
     scene.assert_nothing_is_written_for_a_minute();
     scene.assert_scaling_and_restarts_stay();
 
-    let _daemon = scene.restart_without_rewriting(daemon);
+    let daemon = scene.restart_without_rewriting(daemon);
     assert_eq!(scene.events("DriftRepaired"), [""; 0]);
 
     scene.assert_drift_is_repaired();
-    scene.assert_rivals_are_slowed_and_named();
+    scene.assert_rivals_are_slowed_and_named(&daemon);
     scene.assert_wanted_changes_are_written();
     scene.assert_uninstalls_end();
 }
@@ -65,6 +65,14 @@ fn idle_csv() -> Value {
     let nothing =
         json!({"customresourcedefinitions": null, "install": {"spec": {"deployments": [], "permissions": null}}});
     Sample::new("copied", "1.0.0").with(nothing).csv
+}
+
+/// How often a daemon has changed an object. Unlike the proxy, its log leaves out the writes that met a conflict.
+fn updates_of(daemon: &Daemon, kind: &Kind, key: &Key) -> usize {
+    let object = format!(r#"kind="{}" name="{key}""#, kind.kind);
+    let is_update = |line: &&str| line.contains(r#""Updated""#) || line.contains(r#""Patched""#);
+
+    daemon.log().lines().filter(is_update).filter(|line| line.contains(&object)).count()
 }
 
 struct Scene<'a> {
@@ -241,7 +249,7 @@ impl Scene<'_> {
     }
 
     /// There is a rival for each way of writing: both installers, the daemon's own objects, patches and copies.
-    fn assert_rivals_are_slowed_and_named(&self) {
+    fn assert_rivals_are_slowed_and_named(&self, daemon: &Daemon) {
         let cluster = self.cluster;
         let settings = json!({"data": {"level": "rival"}});
         let contests = [
@@ -260,10 +268,6 @@ impl Scene<'_> {
                 json!({"spec": {"deployments": ["rival"]}}),
             ),
         ];
-        let repairs = |kind: &Kind, key: &Key| {
-            let path = olm_runtime::client::path(kind, key);
-            self.proxy.writes().iter().filter(|write| write.ends_with(&path)).count()
-        };
 
         let started = Instant::now();
         let mut rivals = Vec::new();
@@ -271,14 +275,19 @@ impl Scene<'_> {
             rivals.push(rival(cluster, "gitops", kind, key, patch));
         }
 
-        // Three repairs are prompt, and the next two wait two and four seconds.
+        // Three repairs are prompt, and the next two wait two and four seconds. The daemon has written none of these
+        // objects before.
         for (kind, key, _) in &contests {
-            wait_until("the daemon has tried again", || repairs(kind, key) >= 5);
+            wait_until("the daemon has tried again", || updates_of(daemon, kind, key) >= 5);
         }
         assert!(started.elapsed() >= Duration::from_secs(6));
 
         // Only a timer can bring about the last repair, as nothing changes any more.
         drop(rivals);
+        for (kind, key, _) in &contests {
+            cluster.wait_event(&key.namespace, "FieldContested", &format!("{} {key}", kind.kind));
+        }
+
         let reports = self.events("FieldContested");
         for (kind, key, patch) in &contests {
             cluster.wait_until(kind, &key.to_string(), |live| !olm_api::json::covers(live, patch));
