@@ -110,6 +110,12 @@ pub fn describe(object: &str, live: &Value, fields: &[FieldPath]) -> String {
     let managers: Vec<_> = rivals(live, fields).iter().map(|manager| format!("field manager {manager:?}")).collect();
     let rival = if managers.is_empty() { "another client".into() } else { managers.join(" or ") };
 
+    // A write may also set fields that the rival never touched.
+    let mut fields = fields.to_vec();
+    if !managers.is_empty() {
+        fields.retain(|field| !rivals(live, std::slice::from_ref(field)).is_empty());
+    }
+
     let mut names: Vec<_> = fields.iter().take(MAX_NAMED_FIELDS).map(FieldPath::to_string).collect();
     if fields.len() > MAX_NAMED_FIELDS {
         names.push(format!("and {} more fields", fields.len() - MAX_NAMED_FIELDS));
@@ -183,9 +189,9 @@ mod tests {
     fn the_report_names_the_field_manager_if_one_holds_the_field() {
         let entry = json!({"manager": "argocd", "fieldsV1": {"f:spec": {"f:replicas": {}}}});
         let live = json!({"metadata": {"managedFields": [entry]}});
-        let report = |name| describe("Deployment shop/web", &live, &field(name));
+        let report = |name| describe("Deployment shop/web", &live, &[field(name), field("selector")].concat());
 
         assert!(report("replicas").starts_with(r#"field manager "argocd" keeps changing spec.replicas of Deployment"#));
-        assert!(report("paused").starts_with("another client keeps changing spec.paused of Deployment shop/web"));
+        assert!(report("paused").starts_with("another client keeps changing spec.paused, spec.selector of Deployment"));
     }
 }

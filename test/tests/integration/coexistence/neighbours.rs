@@ -73,7 +73,13 @@ impl Drop for Loop {
 
 /// Insists on a patch, as a GitOps tool that heals itself does.
 pub fn rival(cluster: &ControlPlane, manager: &'static str, kind: Kind, key: Key, patch: Value) -> Loop {
-    Loop::start(cluster, move |client| patch_as(client, manager, &kind, &key, "", &patch))
+    Loop::start(cluster, move |client| {
+        let live: Value = block_on(client.get(&kind, &key)).unwrap().unwrap_or_default();
+
+        if !olm_api::json::covers(&live, &patch) {
+            patch_as(client, manager, &kind, &key, "", &patch);
+        }
+    })
 }
 
 /// What AKS adds to the `namespaceSelector` of every webhook.
