@@ -129,6 +129,11 @@ impl Session {
 
     /// Waits until the daemon has seen a request to retry. Until then, the status is about the attempt before.
     pub async fn wait_for_retry(&self, install: &Installed) -> Result<()> {
+        // Upstream OLM would never answer.
+        if self.timeout.is_zero() || !install.is_seen_by_daemon() {
+            return Ok(());
+        }
+
         self.wait(|| async {
             let is_seen = has_seen_retry(&self.exactly(install.api, &install.key()).await?);
             Ok(if is_seen { Check::Done(()) } else { Check::WaitingFor("the daemon".into()) })

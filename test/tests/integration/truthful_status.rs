@@ -140,7 +140,10 @@ fn a_refused_rollback_leaves_a_healthy_operator_ready() {
     cluster.patch(&SUBSCRIPTION, &subscription, json!({"spec": {"rejectedCSVs": [second.name()]}}));
     cluster.wait_condition(&SUBSCRIPTION, &subscription, "Ready", "cannot be rolled back");
 
-    let explained = why(cluster, "noway");
-    assert_eq!(explained["status"], "Ready");
+    // The first request's record may be pruned only now, and is then fetched again.
+    let explained = eventually(|| {
+        let explained = why(cluster, "noway");
+        if explained["status"] == "Ready" { Ok(explained) } else { Err(explained.to_string()) }
+    });
     assert!(explained.text("/refusal").contains("no longer served"), "{explained}");
 }

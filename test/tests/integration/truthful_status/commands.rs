@@ -69,7 +69,7 @@ impl Journey<'_> {
         self.cluster.wait_condition(&self.kind, &self.name, "Ready", "awaits approval");
         let upgradable = self.cluster.olm_ok(&format!("list --upgradable {}", self.flags));
         assert!(upgradable.contains("Ready, upgrade awaits approval") && upgradable.contains("2.0.0"), "{upgradable}");
-        assert_eq!(self.rehearse("approve", "")["csvs"], json!([format!("{package}.v2.0.0")]));
+        assert_eq!(self.rehearse("approve", "").text("/packages/0/csv"), format!("{package}.v2.0.0"));
         self.assert_runs("1.0.0");
 
         assert_eq!(self.rehearse("set", "--drift Repair").text("/items/0/spec/drift"), "Repair");
