@@ -5,12 +5,13 @@ mod relay;
 
 use std::net::{Ipv4Addr, SocketAddr};
 
-use olm_api::{Json, kind::*};
+use olm_api::{Json, Key, kind::*};
 use olm_test::{ControlPlane, Daemon, QUICKSTART, block_on, eventually, free_port};
 use serde_json::{Value, json};
 
 use crate::support::bundles::versions;
 use crate::support::clusters::{LEADER_LEASE, SYSTEM_LEASE};
+use crate::support::objects::role_ref;
 use crate::support::subscriptions::install;
 use crate::support::waits::{wait_for_any, wait_until};
 use relay::Relay;
@@ -117,6 +118,22 @@ fn a_denied_lease_is_named_and_heals(cluster: &ControlPlane, daemon: &Daemon) {
     assert!(cluster.get(&LEASE, SYSTEM_LEASE).is_null());
 }
 
+fn a_standby_that_could_not_take_over_is_not_ready(cluster: &ControlPlane) {
+    let rule = json!({"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "verbs": ["get"]});
+    let binding = json!({
+        "roleRef": role_ref("ClusterRole", "lease-reader"),
+        "subjects": [{"kind": "ServiceAccount", "namespace": "default", "name": "default"}],
+    });
+    cluster.apply(&CLUSTER_ROLE, "lease-reader", json!({"rules": [rule]}));
+    cluster.apply(&CLUSTER_ROLE_BINDING, "lease-reader", binding);
+    let kubeconfig = cluster.kubeconfig_of(&Key::new("default", "default"));
+
+    let standby = cluster.daemon(&[&format!("--kubeconfig={}", kubeconfig.display()), "--controllers=demo"]);
+
+    standby.wait_log(&format!("cannot write Lease {LEADER_LEASE}"));
+    assert_eq!(standby.get("/readyz", None).0, 500);
+}
+
 fn a_closed_port_is_named_and_heals(cluster: &ControlPlane, port: u16) {
     let cause = wait_daemon_problem(cluster, Some("PortUnreachable"));
     assert!(cause.contains(&format!(":{port}")), "{cause}");
@@ -167,6 +184,7 @@ fn the_daemon_starts_names_what_stops_it_and_leaves_cleanly() {
     let daemon = cluster.daemon(&flags);
 
     a_denied_lease_is_named_and_heals(&cluster, &daemon);
+    a_standby_that_could_not_take_over_is_not_ready(&cluster);
     a_closed_port_is_named_and_heals(&cluster, port);
     one_port_serves_packages_and_webhooks(&cluster);
     deleting_the_daemons_namespace_leaves_discovery_whole(&cluster);
