@@ -76,5 +76,17 @@ pub fn catalog(versions: &[&str], more: &[Value]) -> Source {
 
     let mut builder = Builder::new(&std::env::temp_dir(), Format::FileBased).unwrap();
     builder.add_package("demo", Ok(documents));
+    builder.add_package("bystander", Ok(bystander()));
     Source { key: Key::cluster("catalog"), priority: 0, catalog: builder.finish().unwrap().into() }
+}
+
+/// A package that keeps a catalog readable when `demo` is faulty.
+fn bystander() -> Vec<Value> {
+    let entry = Entry { name: "1.0.0".into(), ..Entry::default() };
+
+    vec![
+        fbc::package("bystander", "stable"),
+        fbc::channel("bystander", "stable", &[entry]),
+        fbc::bundle("bystander", "1.0.0", "image", &[Property::package("bystander", "1.0.0")], &[]),
+    ]
 }
