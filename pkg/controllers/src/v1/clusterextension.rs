@@ -215,13 +215,13 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue, Failure> 
 }
 
 async fn uninstall(context: &Context, extension: &ClusterExtension) -> Result<Requeue, Failure> {
-    let waiting_for = match removal::finalize(context, extension).await {
+    let setback = match removal::finalize(context, extension).await {
         Ok(Progress::Done) => return Ok(Requeue::OnChange),
-        Ok(Progress::WaitingFor(what)) => what,
-        Err(error) => as_setback(error)?.message,
+        Ok(Progress::WaitingFor(what)) => Setback::new(Reason::Removing, what),
+        Err(error) => as_setback(error)?,
     };
 
-    report::write(context, extension, status::report_removal(extension, &waiting_for, Timestamp::now())).await
+    report::write(context, extension, status::report_removal(extension, &setback, Timestamp::now())).await
 }
 
 /// Chooses the revision and rolls it out. If no choice can be made, the current revision is still kept as it should be.

@@ -219,7 +219,10 @@ impl State {
 
     /// Whether the target is the destination of a rollback.
     pub fn is_going_back(&self) -> bool {
-        self.target.is_some() && self.rolled_back.is_some()
+        match (&self.target, &self.rolled_back) {
+            (Some(target), Some(rollback)) => target.name == rollback.to,
+            _ => false,
+        }
     }
 
     pub fn standing(&self) -> Standing {

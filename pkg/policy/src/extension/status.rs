@@ -82,10 +82,10 @@ pub fn report_unreadable(extension: &ClusterExtension, setback: &Setback, now: T
 }
 
 /// The report on an extension that has been deleted, and has yet to be let go.
-pub fn report_removal(extension: &ClusterExtension, waiting_for: &str, now: Timestamp) -> Report {
+pub fn report_removal(extension: &ClusterExtension, setback: &Setback, now: Timestamp) -> Report {
     let mut draft = Draft::new(extension, now);
 
-    draft.set_readiness(Readiness::reconciling(Reason::Removing, waiting_for));
+    draft.set_readiness(Readiness::reconciling(&setback.reason, &setback.message));
     Report { recheck: Recheck::WithBackoff, ..draft.report }
 }
 

@@ -1,14 +1,14 @@
 //! An extension that names no namespace.
 
-use olm_api::{Json, Key, kind::*};
+use olm_api::{Json, Key, extension::PURGE, kind::*};
 use olm_test::block_on;
 use serde_json::json;
 
-use super::wait_state;
+use super::{ready_message, wait_state};
 use crate::support::bundles::versions;
 use crate::support::clusters::shared_cluster;
 use crate::support::extensions::{self, publish, uninstall};
-use crate::support::objects::image_of;
+use crate::support::objects::{image_of, widget_kind};
 
 #[test]
 fn the_suggested_namespace_is_made_once_and_outlives_the_extension() {
@@ -46,6 +46,18 @@ fn the_suggested_namespace_is_made_once_and_outlives_the_extension() {
     apply("1.x");
     wait_state(cluster, "xhome", "Ready", "Installed");
     assert_eq!(cluster.get(&NAMESPACE, "xhome-system").text("/metadata/labels/tier"), "edited");
+
+    // Not even a purge takes the namespace. While it waits, the extension says for what.
+    let widgets = widget_kind(cluster, "xhome");
+    cluster.apply(&widgets, "xhome-system/one", json!({"metadata": {"finalizers": ["example.com/hold"]}}));
+    cluster.patch(&CLUSTER_EXTENSION, "xhome", json!({"metadata": {"annotations": {PURGE: "true"}}}));
+    cluster.delete(&CLUSTER_EXTENSION, "xhome");
+    let removing = wait_state(cluster, "xhome", "Reconciling", "Removing");
+    assert!(ready_message(&removing).contains("widgets.xhome.example.com"), "{removing}");
+
+    cluster.patch(&widgets, "xhome-system/one", json!({"metadata": {"finalizers": null}}));
+    cluster.wait_gone(&CLUSTER_EXTENSION, "xhome");
+    assert_eq!(cluster.get(&CONFIG_MAP, "xhome-system/notes"), users_own);
 }
 
 #[test]
