@@ -14,9 +14,8 @@ use olm_api::{
 };
 use olm_catalog::lenient_version;
 
-pub use super::attempt::Probes;
 use super::{
-    attempt::{Attempt, Remedy, Setback, Trouble},
+    attempt::{Attempt, Probes, Remedy, Setback, Trouble},
     readiness::{self, Observed},
     state::{Revision, State},
 };

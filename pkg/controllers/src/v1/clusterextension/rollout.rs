@@ -4,7 +4,7 @@ use anyhow::{Context as _, Result};
 use olm_api::{ClusterExtension, Meta, kind};
 use olm_policy::{
     drift::{self, Rollout},
-    extension::status::Probes,
+    extension::attempt::Probes,
 };
 use olm_render::extension::{self, PHASES};
 
