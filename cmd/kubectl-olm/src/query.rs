@@ -6,5 +6,5 @@ mod operators;
 mod packages;
 
 pub use info::{Info, info};
-pub use operators::{Listing, history, installed_with_upgrades, list, status, why};
+pub use operators::{Listing, history, list, status, why};
 pub use packages::{choose, provides, search};

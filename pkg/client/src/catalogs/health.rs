@@ -138,8 +138,9 @@ impl Health {
         let progress = status.conditions.find(clustercatalog::ConditionType::Progressing);
         let trouble = progress.filter(|progress| progress.reason != clustercatalog::Reason::Succeeded);
 
-        // Upstream OLM writes no Ready condition.
-        let explanation = status.conditions.find(ReadinessType::Ready).or(trouble);
+        // With nothing wrong, the Ready condition only repeats the image. Upstream OLM writes no such condition.
+        let readiness = status.conditions.find(ReadinessType::Ready);
+        let explanation = readiness.filter(|ready| ready.reason != clustercatalog::Reason::Serving).or(trouble);
 
         Self {
             api: OlmApi::V1,
