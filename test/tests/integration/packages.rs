@@ -22,7 +22,7 @@ fn kubectl_command(cluster: &ControlPlane, arguments: &str) -> Command {
 }
 
 /// What kubectl prints if it succeeds, or else its errors.
-fn kubectl(cluster: &ControlPlane, arguments: &str) -> Result<String, String> {
+pub fn kubectl(cluster: &ControlPlane, arguments: &str) -> Result<String, String> {
     let output = kubectl_command(cluster, arguments).output().expect("kubectl");
 
     if output.status.success() {
@@ -33,7 +33,7 @@ fn kubectl(cluster: &ControlPlane, arguments: &str) -> Result<String, String> {
 }
 
 #[track_caller]
-fn kubectl_json(cluster: &ControlPlane, arguments: &str) -> Value {
+pub fn kubectl_json(cluster: &ControlPlane, arguments: &str) -> Value {
     serde_json::from_str(&kubectl(cluster, arguments).unwrap()).unwrap()
 }
 
@@ -56,6 +56,22 @@ fn lists_selects_explains_and_serves_icons_and_graphs() {
     let entries = json!([{"name": second.name(), "version": "2.0.0"}, {"name": first.name(), "version": "1.0.0"}]);
     assert_eq!(manifest["status"]["channels"][0]["entries"], entries);
 
+    // Argo CD leaves an object that has an owner out of an application, whatever its labels, and tracks by no other
+    // annotation than one that the object itself has.
+    let tracking = json!({
+        "labels": {"app.kubernetes.io/instance": "catalogs"},
+        "annotations": {"argocd.argoproj.io/tracking-id": "catalogs:operators.coreos.com/CatalogSource:listed/catalog"},
+    });
+    cluster.patch(&CATALOG_SOURCE, "listed/catalog", json!({"metadata": tracking}));
+    let tracked = eventually(|| {
+        let list =
+            kubectl_json(cluster, "-n listed get packagemanifests -l app.kubernetes.io/instance=catalogs -o json");
+        list.list("/items").first().cloned().ok_or("no package has the catalog's label".to_owned())
+    });
+    let catalog = cluster.get(&CATALOG_SOURCE, "listed/catalog");
+    assert_eq!(tracked["metadata"]["ownerReferences"][0]["uid"], catalog["metadata"]["uid"]);
+    assert!(tracked["metadata"]["annotations"].is_null(), "{tracked}");
+
     let from_another_namespace = kubectl(cluster, "-n default get packagemanifest listed");
     assert!(from_another_namespace.unwrap_err().contains("not found"));
 
@@ -71,11 +87,18 @@ fn lists_selects_explains_and_serves_icons_and_graphs() {
 }
 
 #[test]
-fn a_watch_sees_a_package_change_and_go() {
+fn a_watch_sees_a_package_change_and_go_unless_it_is_stale() {
     let cluster = shared_cluster();
     let [first, second] = versions("seen");
     offer(cluster, "seen", &[&first]);
     eventually(|| kubectl(cluster, "-n seen get packagemanifest seen"));
+
+    // client-go lists again after an ERROR event, but repeats for ever a watch that was refused.
+    let stale =
+        kubectl_json(cluster, &format!("get --raw {NAMESPACES}/seen/packagemanifests?watch=1&resourceVersion=1"));
+    assert_eq!(stale["type"], "ERROR");
+    assert_eq!(stale["object"]["code"], 410);
+    assert_eq!(stale["object"]["reason"], "Expired");
 
     let arguments = format!("get --raw {NAMESPACES}/seen/packagemanifests?watch=1&timeoutSeconds=120");
     let mut watch = kubectl_command(cluster, &arguments).stdout(Stdio::piped()).spawn().unwrap();
