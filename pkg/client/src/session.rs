@@ -60,8 +60,20 @@ impl Session {
             other => other,
         };
 
-        let objects = found(listed)?.unwrap_or_default();
+        let objects = match found(listed) {
+            Err(error)
+                if error.is_forbidden() && kind.namespaced && [self.namespace.as_str(), ""].contains(&namespace) =>
+            {
+                return Err(self.outside_own_namespace(error.into()));
+            }
+            other => other?.unwrap_or_default(),
+        };
         Ok(objects.iter().filter_map(|object| json::decode(object).ok()).collect())
+    }
+
+    /// Explains a refusal in the session's namespace. Often that is only `default`, since the context names none.
+    pub(crate) fn outside_own_namespace(&self, refusal: anyhow::Error) -> anyhow::Error {
+        refusal.context(format!("you lack rights in namespace {}; give -n if you work in another", self.namespace))
     }
 
     /// As [`Self::list`], for objects that only add to an answer. A user who may not list them gets none.

@@ -21,7 +21,9 @@ const GRACE_PERIOD: Duration = Duration::from_secs(31);
 
 #[derive(clap::Args)]
 pub struct Add {
+    /// The name that Subscriptions and --catalog know it by
     name: String,
+    /// Such as quay.io/operatorhubio/catalog:latest
     image: Reference,
     /// The name that people see
     #[arg(long)]

@@ -103,9 +103,7 @@ impl Session {
             Err(error) if is_not_found(&error) => {
                 Err(error.context("the cluster does not serve PackageManifests; is OLM installed and running?"))
             }
-            Err(error) if is_forbidden(&error) => Err(error.context(format!(
-                "you may not see the packages of namespace {namespace}; give -n a namespace that you work in"
-            ))),
+            Err(error) if is_forbidden(&error) && namespace == self.namespace => Err(self.outside_own_namespace(error)),
             Err(error) => Err(error),
         }
     }

@@ -91,8 +91,10 @@ fn a_tenant_sees_its_own_and_the_global_catalogs_and_never_another_tenants() {
     assert!(errors.contains("only a cluster admin"), "{errors}");
 
     olm_ends(&cluster, &format!("info theirs --catalog far/catalog {tenant}"), 3);
-    let errors = olm_ends(&cluster, &format!("search theirs -n far {tenant}"), 1);
-    assert!(errors.contains("you may not see the packages of namespace far"), "{errors}");
+    for command in ["search theirs", "catalog list", "list"] {
+        let errors = olm_ends(&cluster, &format!("{command} -n far {tenant}"), 1);
+        assert!(errors.contains("you lack rights in namespace far; give -n"), "{command}: {errors}");
+    }
     for (path, refusal) in [
         ("namespaces/near/packagemanifests/theirs/graph?catalog=catalog&catalogNamespace=far", "NotFound"),
         ("namespaces/far/packagemanifests/theirs/graph", "Forbidden"),
