@@ -91,7 +91,7 @@ def audit_offset() -> int:
 def is_work(target: dict[str, str]) -> bool:
     """Whether a request is for a resource, and no part of an election or of a delegated check."""
     resource = target.get("resource")
-    if resource == "events" and target.get("namespace") == "kube-system":
+    if resource == "events" and target.get("name", "").startswith("olm-controller-manager."):
         return False
     return resource not in (None, "leases", "subjectaccessreviews", "tokenreviews")
 
