@@ -122,7 +122,7 @@ fn an_upgrade_of_several_steps_shows_where_it_ends_and_a_pin_that_leads_nowhere_
 
     shows(cluster, "upgrade stairs --version 0.5.0 -y", 1, &["is below the installed 1.0.0", "Hint:"]);
     shows(cluster, "upgrade stairs --version 7.0.0 -y", 1, &["leads from 1.0.0 to version 7.0.0", "Hint:"]);
-    shows(cluster, "upgrade stairs --version 3.0.0 -o yaml", 0, &["kind: Subscription", "version: 3.0.0"]);
+    shows(cluster, "upgrade stairs --version 3.0.0 -o yaml", 0, &["kind: Subscription", r#"version: "3.0.0""#]);
     assert_eq!(cluster.get(&SUBSCRIPTION, "stairs/stairs")["spec"]["version"], "1.0.0");
 
     let expected = ["stairs 1.0.0 -> 3.0.0", "only the first, to 2.0.0, is checked", "Done: stairs 3.0.0"];
