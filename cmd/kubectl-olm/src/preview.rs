@@ -64,16 +64,26 @@ fn packages(heading: &str, packages: &[Planned]) -> String {
 fn facts(preview: &Preview, creations: &[Value]) -> String {
     let provider =
         |Provider { package, version, namespace, .. }: &Provider| format!("{package} {version} in {namespace}");
-    let creation = |object: &Value| format!("{} {}", object.text("/kind"), Key::of(object).name);
 
     let facts = [
         ("Uses", ui::list(preview.uses.iter().map(provider))),
-        ("Creates", ui::list(creations.iter().map(creation))),
+        ("Creates", name_objects(creations)),
         ("Brings", ui::list(&preview.totals)),
     ];
 
     let stated = facts.into_iter().filter(|(_, items)| !items.is_empty());
     stated.map(|(verb, items)| format!("{verb} {}.\n", ui::line(items))).collect()
+}
+
+/// Objects that follow each other and have one name share it, as in `Namespace and Subscription etcd`.
+fn name_objects(objects: &[Value]) -> String {
+    let mut phrases = Vec::new();
+
+    for namesakes in objects.chunk_by(|left, right| Key::of(left).name == Key::of(right).name) {
+        let kinds = ui::list(namesakes.iter().map(|object| object.text("/kind")));
+        phrases.push(format!("{kinds} {}", Key::of(&namesakes[0]).name));
+    }
+    phrases.join(", ")
 }
 
 /// Names who gets a right only where there are several operators, and not all of them do.

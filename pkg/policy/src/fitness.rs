@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use olm_api::{Csv, Gvk, OperatorGroup, csv, field};
+use olm_api::{ClusterExtension, Csv, Gvk, OperatorGroup, csv, extension::Enforcement, field};
 use olm_catalog::lenient_version;
 use olm_render::{group, serving};
 
@@ -75,6 +75,13 @@ pub fn in_group(
         }
     }
     unfit(&csv.metadata.name, causes)
+}
+
+/// Whether OLM v1's comparison of CRD schemas applies to an extension, as it does unless the spec turns it off.
+pub fn compares_schemas(extension: &ClusterExtension) -> bool {
+    let preflight = extension.spec.install.as_ref().and_then(|install| install.preflight.as_ref());
+
+    preflight.is_none_or(|preflight| preflight.crd_upgrade_safety.enforcement != Enforcement::None)
 }
 
 #[cfg(test)]

@@ -60,7 +60,7 @@ fn a_preview_is_short_marks_dangerous_rights_and_has_the_rest_behind_wide() {
     wait_listed(cluster, "showy");
 
     let summary = [
-        "Brings 1 new CRD, 3 objects, 3 RBAC rules, 1 image and 1 related image.",
+        "Brings 1 new CRD, 1 Deployment, 2 other objects, 3 RBAC rules, 1 image and 1 related image.",
         "Dangerous rights in all namespaces: ! read Secrets",
         "-o wide lists every",
     ];

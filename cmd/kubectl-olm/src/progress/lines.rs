@@ -46,8 +46,7 @@ impl Lines {
             let detail = install.cause.as_ref().or(install.activity.as_ref().filter(|_| self.board.is_some()));
 
             cells.push(vec![
-                install.package.clone(),
-                field::text(&install.version).into(),
+                format!("{} {}", install.package, field::text(&install.version)),
                 install.status.to_string(),
                 clock(time),
                 detail.cloned().unwrap_or_default(),

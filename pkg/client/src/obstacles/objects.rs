@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use futures::future::try_join_all;
-use olm_api::{ClusterExtension, Gvk, Json, Key, Kind, extension::Enforcement, kind};
+use olm_api::{Gvk, Json, Key, Kind, kind};
 use olm_catalog::bundle::{is_crd, is_csv};
 use olm_policy::{
     Obstacle,
@@ -13,6 +13,7 @@ use olm_policy::{
         self, Authority, Change,
         resources::{self, Loss, Reach, Review},
     },
+    fitness::compares_schemas,
     footprint,
     ownership::{self, Claim},
 };
@@ -79,13 +80,6 @@ fn is_shown(arrival: &Arrival, object: &Value) -> bool {
     let is_this = |shipped: &Value| shipped["kind"] == object["kind"] && Key::of(shipped).name == Key::of(object).name;
 
     matches!(object.text("/kind"), "Deployment" | "APIService") || arrival.content.objects.iter().any(is_this)
-}
-
-/// Whether OLM v1's comparison of CRD schemas applies, as it does unless the spec turns it off.
-fn compares_schemas(extension: &ClusterExtension) -> bool {
-    let preflight = extension.spec.install.as_ref().and_then(|install| install.preflight.as_ref());
-
-    preflight.is_none_or(|preflight| preflight.crd_upgrade_safety.enforcement != Enforcement::None)
 }
 
 impl Session {

@@ -120,12 +120,15 @@ fn totals(lines: &[Line], effects: &[Effect]) -> Vec<String> {
     let crds =
         |test: fn(&Outcome) -> bool| effects.iter().filter(|effect| is_crd(effect) && test(&effect.outcome)).count();
 
+    let deployments = effects.iter().filter(|effect| effect.kind == kind::DEPLOYMENT.kind).count();
+
     let numbers = [
         (crds(|outcome| *outcome == Outcome::Added), "new CRD"),
         (crds(|outcome| matches!(outcome, Outcome::Replaced(_))), "changed CRD"),
         (crds(|outcome| *outcome == Outcome::Unknown), "CRD"),
         (of_topic(WEBHOOKS), "webhook"),
-        (of_topic(OBJECTS), "object"),
+        (deployments, "Deployment"),
+        (of_topic(OBJECTS).saturating_sub(deployments), "other object"),
         (of_topic(CLUSTER_RIGHTS) + of_topic(RIGHTS), "RBAC rule"),
         (of_topic(IMAGES), "image"),
         (of_topic(RELATED_IMAGES), "related image"),

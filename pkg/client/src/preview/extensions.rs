@@ -43,9 +43,8 @@ impl Scene {
         let state = State { installed: revision, ..State::default() };
 
         let stranded_by = |bundle: &Bundle| self.stranded_by(installed?, bundle);
-        let offer = choice::from_catalogs(&self.extension, &state, &self.sources, &stranded_by).map_err(|cause| {
-            Refused::new(cause, "`kubectl olm info` lists the channels and versions to choose from")
-        })?;
+        let offer = choice::from_catalogs(&self.extension, &state, &self.sources, &stranded_by)
+            .map_err(|setback| Refused { cause: setback.message, hint: None })?;
 
         Ok(Choice {
             bundle: offer.bundle.clone(),

@@ -73,8 +73,10 @@ impl Session {
             if let Some(changed) = &changed {
                 extension.spec = json::decode(&changed["spec"])?;
             }
-            if target.retry {
-                extension.status.rejected_csvs.clear();
+
+            // The daemon's own record of failed trials cannot be read, but the status has a copy.
+            if !target.retry {
+                extension.spec.rejected_csvs.extend_from_slice(&extension.status.rejected_csvs);
             }
             self.preview_extension(extension, pending, &view).await?
         } else if let Some(subscription) = &install.subscription {
