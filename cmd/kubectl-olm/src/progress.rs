@@ -90,7 +90,7 @@ pub async fn follow_through(
 ) -> Result<()> {
     let Key { namespace, name } = key;
     let scope = if api == OlmApi::V0 { format!(" -n {namespace}") } else { String::new() };
-    ui::leaves(format!("The cluster carries on with {key}; `kubectl olm why {name}{scope}` shows how it is going."));
+    ui::leaves(format!("The cluster carries on with {name}; `kubectl olm why {name}{scope}` shows how it is going."));
     if session.timeout.is_zero() {
         return Ok(());
     }
@@ -116,19 +116,12 @@ pub async fn follow_through(
             check_not_withdrawn(session, key, install, plan).await?;
         }
 
-        // Until the daemon has taken up the request or the approval, the status is about what came before.
         let verdict = progress.verdict(&rollout, response, started.elapsed());
-        let is_current = response == Response::Leave && (!rollout.ready || verdict == Verdict::Done);
 
-        let pause = Instant::now() + (started.elapsed() / 10).clamp(FRAME, LONGEST_PAUSE);
-        loop {
-            if is_current {
-                lines.show(&rollout, started.elapsed());
-            }
-            if verdict != Verdict::KeepWaiting || Instant::now() >= pause {
-                break;
-            }
-            tokio::time::sleep(FRAME).await;
+        // Until the daemon has taken up the request or the approval, the status is about what came before.
+        let is_outdated = response != Response::Leave || rollout.ready;
+        if verdict != Verdict::KeepWaiting || !(is_outdated || progress.has_fresh_trouble(started.elapsed())) {
+            lines.update(&rollout, started.elapsed());
         }
 
         match verdict {
@@ -137,8 +130,18 @@ pub async fn follow_through(
                 return Ok(());
             }
             Verdict::GiveUp => bail!(Failure::NotReady(format!("{}\n{}", explain_failure(&rollout), ui::state()))),
-            Verdict::KeepWaiting => {}
+            Verdict::KeepWaiting => pause(&mut lines, started).await,
         }
+    }
+}
+
+/// Waits for the next look, which comes less and less often. The clocks and spinners go on meanwhile.
+async fn pause(lines: &mut Lines, started: Instant) {
+    let next_look = Instant::now() + (started.elapsed() / 10).clamp(FRAME, LONGEST_PAUSE);
+
+    while Instant::now() < next_look {
+        tokio::time::sleep(FRAME).await;
+        lines.redraw(started.elapsed());
     }
 }
 

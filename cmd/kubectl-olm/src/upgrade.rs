@@ -46,7 +46,7 @@ pub async fn run(global: &Global, args: Upgrade) -> Result<()> {
         retry: args.retry,
     };
 
-    if !describe(&target).is_empty() {
+    if target.retry || !settings(&target).is_empty() {
         return retarget(global, &session, &install, &target, args.dry_run).await;
     }
     if let Some(pending) = &install.pending
@@ -74,7 +74,7 @@ async fn retarget(
     let data = ui::Data::Manifests(vec![session.retargeting(install, target).await?]);
     let outlook = session.plan_upgrade(install, target).await?;
 
-    let mut heading = format!("Setting {} to {}", install.title(), ui::list(describe(target)));
+    let mut heading = heading(install, target);
     if outlook.packages.is_empty() {
         heading += ", which brings no upgrade now";
     }
@@ -140,8 +140,21 @@ async fn follow(global: &Global, session: &Session, install: &Installed, approva
     progress::follow_through(global, session, install.api, &install.key(), approvals, Goal::AnyVersion).await
 }
 
-/// What a target asks for. Each part completes "Setting it to …".
-fn describe(target: &Target) -> Vec<String> {
+fn heading(install: &Installed, target: &Target) -> String {
+    let title = install.title();
+    let settings = ui::list(settings(target));
+
+    if settings.is_empty() {
+        format!("Retrying the rejected versions of {title}")
+    } else if target.retry {
+        format!("Setting {title} to {settings}, and retrying its rejected versions")
+    } else {
+        format!("Setting {title} to {settings}")
+    }
+}
+
+/// The pin and the channel that a target asks for. Each completes "Setting it to …".
+fn settings(target: &Target) -> Vec<String> {
     let mut parts = Vec::new();
 
     match &target.version {
@@ -153,9 +166,6 @@ fn describe(target: &Target) -> Vec<String> {
         Some(Edit::Set(channel)) => parts.push(format!("channel {channel}")),
         Some(Edit::Remove) => parts.push("every channel, the default one first".into()),
         None => {}
-    }
-    if target.retry {
-        parts.push("retry the versions that were rolled back".into());
     }
     parts
 }

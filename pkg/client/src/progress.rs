@@ -12,6 +12,9 @@ use crate::installed::{Installed, Pending, State};
 /// Pods restart and images are pulled again, so a trouble must last this long to end the wait.
 const PERSISTENCE: Duration = Duration::from_secs(20);
 
+/// The daemon's watches lag a little behind what a client has just created, so a trouble this new may be none.
+const GRACE: Duration = Duration::from_secs(3);
+
 /// What the user wants done with a plan that awaits approval.
 pub enum Approvals<'a> {
     Leave,
@@ -87,6 +90,11 @@ pub struct Progress<'a> {
 impl<'a> Progress<'a> {
     pub fn new(goal: Goal<'a>, timeout: Duration) -> Self {
         Self { goal, timeout, troubled_since: None }
+    }
+
+    /// Whether the last look found a trouble that is too new to be worth an alarm.
+    pub fn has_fresh_trouble(&self, elapsed: Duration) -> bool {
+        self.troubled_since.is_some_and(|since| elapsed < since + GRACE)
     }
 
     /// `response` is what has been done with the install's plan since this look, and `elapsed` counts from the start.
@@ -239,6 +247,10 @@ mod tests {
             let verdict = progress.verdict(&alone(install(state)), Response::Leave, Duration::from_secs(second));
             assert_eq!(verdict, expected, "at {second} s");
         }
+
+        // The present trouble began at 30 s.
+        assert!(progress.has_fresh_trouble(Duration::from_secs(32)));
+        assert!(!progress.has_fresh_trouble(Duration::from_secs(33)));
     }
 
     #[test]

@@ -194,7 +194,8 @@ fn hint(cause: &Cause, members: &[CandidateId]) -> Option<Hint> {
             hint(HintRank::LeftOver, &text)
         }
         Cause::Serves(provider) => {
-            let text = format!("upgrade {provider}, or choose a version whose dependencies it meets");
+            let text =
+                format!("replace {provider} by a version that fits, or choose a version whose dependencies it meets");
             hint(HintRank::Outsider, &text)
         }
         Cause::Subscription(_) | Cause::SamePackage(_) | Cause::SameApi(_) => None,

@@ -1,10 +1,10 @@
 //! Shows how each operator of an install is doing: on one live line, or without a terminal on a line for each change.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
-use olm_api::{Key, field};
+use olm_api::field;
 use olm_client::{
-    installed::{Installed, Status, Tone},
+    installed::{Status, Tone},
     progress::Rollout,
 };
 
@@ -17,74 +17,79 @@ pub(super) const FRAME: Duration = Duration::from_millis(100);
 
 pub(super) struct Lines {
     board: Option<Board>,
-    /// What was last shown of each operator.
-    shown: BTreeMap<Key, Shown>,
+    operators: Vec<Line>,
 }
 
-#[derive(PartialEq)]
-struct Shown {
+/// What is shown of one operator.
+struct Line {
+    package: String,
+    version: String,
     status: Status,
-    cause: Option<String>,
     /// The time at which it came to this status.
     since: Duration,
+    cause: Option<String>,
+    activity: Option<String>,
+}
+
+impl Line {
+    fn cells(&self, elapsed: Duration, detail: Option<&String>) -> Vec<String> {
+        // The clock of an operator stops when it is ready.
+        let time = if self.status.tone() == Tone::Good { self.since } else { elapsed };
+
+        vec![
+            format!("{} {}", self.package, self.version),
+            self.status.to_string(),
+            clock(time),
+            detail.cloned().unwrap_or_default(),
+        ]
+    }
 }
 
 impl Lines {
     pub fn new() -> Self {
-        Self { board: Board::open(), shown: BTreeMap::new() }
+        Self { board: Board::open(), operators: Vec::new() }
     }
 
-    pub fn show(&mut self, rollout: &Rollout, elapsed: Duration) {
-        let mut cells = Vec::new();
-        let mut changed = Vec::new();
+    pub fn update(&mut self, rollout: &Rollout, elapsed: Duration) {
+        let earlier = std::mem::take(&mut self.operators);
 
         for install in rollout.members() {
-            let (since, is_news) = self.note(install, elapsed);
+            let unchanged =
+                earlier.iter().find(|line| line.package == install.package && line.status == install.status);
+            let line = Line {
+                package: install.package.clone(),
+                version: field::text(&install.version).into(),
+                status: install.status,
+                since: unchanged.map_or(elapsed, |line| line.since),
+                cause: install.cause.clone(),
+                activity: install.activity.clone(),
+            };
 
-            // The clock of an operator stops when it is ready.
-            let time = if install.status.tone() == Tone::Good { since } else { elapsed };
-            let detail = install.cause.as_ref().or(install.activity.as_ref().filter(|_| self.board.is_some()));
-
-            cells.push(vec![
-                format!("{} {}", install.package, field::text(&install.version)),
-                install.status.to_string(),
-                clock(time),
-                detail.cloned().unwrap_or_default(),
-            ]);
-            changed.push(is_news);
-        }
-
-        let table = ui::columns(cells);
-        let Some(board) = &mut self.board else {
-            for (line, _) in table.lines().zip(changed).filter(|(_, is_news)| *is_news) {
-                ui::note(format!("  {line}"));
+            if self.board.is_none() && unchanged.is_none_or(|before| before.cause != line.cause) {
+                ui::note(format!("  {}", ui::columns([line.cells(elapsed, line.cause.as_ref())])));
             }
-            return;
-        };
+            self.operators.push(line);
+        }
+        self.redraw(elapsed);
+    }
 
-        let rows = rollout.members().zip(table.lines()).map(|(install, text)| row(install.status, text, elapsed));
+    pub fn redraw(&mut self, elapsed: Duration) {
+        let Some(board) = &mut self.board else { return };
+
+        let cells =
+            self.operators.iter().map(|line| line.cells(elapsed, line.cause.as_ref().or(line.activity.as_ref())));
+        let table = ui::columns(cells);
+
+        let rows = self.operators.iter().zip(table.lines()).map(|(line, text)| row(line.status, text, elapsed));
         board.draw(&rows.collect::<Vec<_>>());
     }
 
-    /// Makes room for a question below the lines.
+    /// Makes room for a question below the lines. They start afresh after it.
     pub fn release(&mut self) {
         if let Some(board) = &mut self.board {
             board.release();
+            self.operators.clear();
         }
-    }
-
-    /// Returns since when an operator has had its status, and whether that or its cause is new.
-    fn note(&mut self, install: &Installed, elapsed: Duration) -> (Duration, bool) {
-        // An extension has its name before it has a namespace.
-        let identity = if install.extension.is_some() { Key::cluster(&install.name) } else { install.key() };
-
-        let before = self.shown.get(&identity);
-        let since = before.filter(|before| before.status == install.status).map_or(elapsed, |before| before.since);
-        let now = Shown { status: install.status, cause: install.cause.clone(), since };
-        let is_news = before != Some(&now);
-
-        self.shown.insert(identity, now);
-        (since, is_news)
     }
 }
 

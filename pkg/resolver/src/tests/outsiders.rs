@@ -27,7 +27,7 @@ fn a_dependency_never_brings_a_second_copy_of_a_serving_operator() {
     let failure = outcome(&input);
 
     assert!(failure.contains("db.v1 in namespace far serves this namespace already"), "{failure}");
-    assert!(failure.contains("hint: upgrade db.v1 in namespace far, or choose"), "{failure}");
+    assert!(failure.contains("hint: replace db.v1 in namespace far by a version that fits"), "{failure}");
 }
 
 #[test]
