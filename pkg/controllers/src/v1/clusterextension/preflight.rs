@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use olm_api::{
     ClusterExtension,
-    extension::{Account, Enforcement, Reason},
+    extension::{Account, Reason},
     kind,
 };
 use olm_policy::{
@@ -49,7 +49,7 @@ pub(super) async fn check_revision(
         installer.check(wanted).await?;
     }
 
-    if compares_schemas(extension) {
+    if fitness::compares_schemas(extension) {
         for crd in objects.iter().filter(|wanted| wanted.kind == kind::CRD) {
             installer.check_crd_strictly(crd).await?;
         }
@@ -87,11 +87,4 @@ async fn check_fitness(context: &Context, record: &Record) -> Result<()> {
         Some(obstacle) => bail!(obstacle),
         None => Ok(()),
     }
-}
-
-/// Whether OLM v1's comparison of CRD schemas applies, as it does unless the spec turns it off.
-fn compares_schemas(extension: &ClusterExtension) -> bool {
-    let preflight = extension.spec.install.as_ref().and_then(|install| install.preflight.as_ref());
-
-    preflight.is_none_or(|preflight| preflight.crd_upgrade_safety.enforcement != Enforcement::None)
 }
