@@ -65,7 +65,7 @@ fn a_pinned_extension_goes_back_with_no_catalog_and_can_try_again() {
     assert_eq!(image_of(cluster, "xpinned/xpinned"), "example.com/xpinned:1.0.0");
 
     publish(cluster, "xpinned", &[&first, &second]);
-    cluster.wait_condition(&CLUSTER_EXTENSION, "xpinned", "Progressing", "rejectedCSVs lists xpinned.v2.0.0");
+    cluster.wait_condition(&CLUSTER_EXTENSION, "xpinned", "Progressing", "xpinned.v2.0.0 is rejected");
     cluster.olm_ok("upgrade xpinned --retry -y --timeout=0s");
     wait_broken(cluster, "xpinned");
 }

@@ -4,6 +4,7 @@ use anyhow::{Result, bail, ensure};
 use olm_api::field;
 use olm_client::{
     Failure, Session,
+    catalogs::CatalogStatus,
     daemon::Problem,
     installed::{Installed, csv_version, history::Entry},
 };
@@ -198,7 +199,10 @@ pub async fn status(global: &Global) -> Result<()> {
         bail!(Failure::NotReady(format!("{cause}\nHint: {hint}")));
     }
 
-    let unready = unready_installs.len() + catalogs.iter().filter(|catalog| !catalog.ready).count();
+    // A catalog that its spec has turned off is as it was asked to be.
+    let unready_catalogs =
+        catalogs.iter().filter(|catalog| !catalog.ready && catalog.status != CatalogStatus::Unavailable);
+    let unready = unready_installs.len() + unready_catalogs.count();
     let total = installs.len() + catalogs.len();
     let verb = if unready == 1 { "is" } else { "are" };
     ensure!(unready == 0, Failure::NotReady(format!("{unready} of {total} {verb} not ready")));

@@ -8,12 +8,11 @@ use olm_api::{
     extension::OWNER_NAME,
     json, kind, labels,
 };
-use olm_runtime::ApiError;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{Installed, Phase, State, Status};
-use crate::{Failure, OlmApi, Session, words};
+use crate::{Failure, OlmApi, Session, session::is_forbidden, words};
 
 /// The objects of one namespace, or of all.
 #[derive(Default)]
@@ -64,7 +63,16 @@ impl Objects {
 impl Session {
     /// What is installed in a namespace. An empty namespace means all.
     pub async fn installed(&self, namespace: &str) -> Result<Vec<Installed>> {
-        let mut installs = self.read_objects(namespace).await?.installs();
+        let mut installs = match self.read_objects(namespace).await {
+            Ok(objects) => objects.installs(),
+            Err(error) if namespace.is_empty() && is_forbidden(&error) => {
+                let own = &self.namespace;
+                return Err(error.context(format!(
+                    "you may not see the operators of all namespaces, or of {own}; give yours with -n"
+                )));
+            }
+            Err(error) => return Err(error),
+        };
 
         for install in installs.iter_mut().filter(|install| may_have_stuck_pods(install)) {
             if let Some(cause) = self.pod_problem(install).await? {
@@ -156,7 +164,7 @@ impl Session {
 
     async fn list_unless_forbidden<T: DeserializeOwned>(&self, kind: &Kind, namespace: &str) -> Result<Option<Vec<T>>> {
         match self.list(kind, namespace, "").await {
-            Err(error) if ApiError::of(&error).is_some_and(ApiError::is_forbidden) => Ok(None),
+            Err(error) if is_forbidden(&error) => Ok(None),
             listed => listed.map(Some),
         }
     }

@@ -244,15 +244,21 @@ impl<'a> Subscribed<'a> {
         let status = &self.subscription.status;
         let has_next_version = status.installed_csv.is_some() && status.current_csv != status.installed_csv;
 
-        let is_installing =
-            self.condition(ReadinessType::Reconciling).is_some_and(|work| work.reason == Reason::Installing);
-        let waits_only_for_resolution = self.csv.is_some_and(has_succeeded) && !is_installing;
+        let is_running = self.csv.is_some_and(has_succeeded);
 
-        if self.subscription.is_rolling_back() || self.outgoing.is_some_and(Csv::is_rolled_back) {
+        // The Subscription's status says that a change is over a moment after its CSVs do.
+        let work = self.condition(ReadinessType::Reconciling).map(|work| Reason::from(work.reason.as_str()));
+        let is_ending = |reason: Reason| is_running && work.as_ref() == Some(&reason);
+        let is_ending_upgrade = is_ending(Reason::Installing) && status.previous_csv.is_some();
+
+        if self.subscription.is_rolling_back()
+            || self.outgoing.is_some_and(Csv::is_rolled_back)
+            || is_ending(Reason::RollingBack)
+        {
             Status::RollingBack
-        } else if has_next_version || self.outgoing.is_some() || status.trial_csv.is_some() {
+        } else if has_next_version || self.outgoing.is_some() || status.trial_csv.is_some() || is_ending_upgrade {
             Status::Upgrading
-        } else if status.current_csv.is_none() || waits_only_for_resolution {
+        } else if status.current_csv.is_none() || (is_running && !is_ending(Reason::Installing)) {
             Status::Resolving
         } else {
             Status::Installing

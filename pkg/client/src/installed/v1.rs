@@ -34,21 +34,23 @@ impl Installed {
             ..Self::default()
         };
         install.set_rollback(Rollback::of_extension(extension));
-        install.set_under_way(change_of(extension), None);
 
         let progress = current(extension, ConditionType::Progressing);
         if let Some(readiness) = current(extension, ReadinessType::Ready) {
-            install.apply_waiting(extension);
+            install.apply_waiting(extension, readiness);
             install.apply_extension_readiness(extension, readiness);
         } else if let Some(progress) = progress {
             install.apply_progress(extension, progress);
+        } else {
+            // The daemon has yet to see this spec.
+            install.set_under_way(Status::Resolving, None);
         }
 
         let is_rolling_out = status.install.as_ref().is_some_and(|install| install.rolling_out.is_some());
         install.runs = install.is_ready() || (status.conditions.is_true(ConditionType::Available) && !is_rolling_out);
         install.phase = Some(Phase::Csv(install.closest_phase(progress)));
 
-        if metadata.is_deleting() && !install.is_in_trouble() {
+        if metadata.is_deleting() && !install.is_in_trouble() && install.status != Status::Removing {
             install.set_under_way(Status::Removing, None);
         }
 
@@ -58,13 +60,16 @@ impl Installed {
     }
 
     /// Takes over what the status says of the bundle that would come next.
-    fn apply_waiting(&mut self, extension: &ClusterExtension) {
+    fn apply_waiting(&mut self, extension: &ClusterExtension, readiness: &Condition) {
         self.pending = Pending::of_extension(extension);
 
         // An approval and a rejection are worded here, with the command that ends them.
         let waiting = extension.status.waiting.as_ref();
         let hold =
             waiting.filter(|waiting| !matches!(waiting.reason, Reason::RequiresApproval | Reason::VersionRejected));
+
+        // A hold that keeps the extension from being ready is shown as the cause.
+        let hold = hold.filter(|hold| readiness.is_true() || readiness.reason != hold.reason);
         self.held = hold.and_then(|hold| field::optional(&hold.message));
     }
 
@@ -84,7 +89,9 @@ impl Installed {
             Reason::RequiresApproval => self.set_fault(State::Stalled, Status::AwaitingApproval, fault),
             Reason::RolledBack => self.set_fault(State::Stalled, Status::RolledBack, fault),
             _ if readiness.is_true() => self.set_ready(),
-            Reason::Resolving if self.csv.is_none() => self.set_under_way(Status::Resolving, Some(&readiness.message)),
+            Reason::Resolving => self.set_under_way(Status::Resolving, Some(&readiness.message)),
+            Reason::Upgrading => self.set_under_way(Status::Upgrading, None),
+            Reason::Removing => self.set_under_way(Status::Removing, Some(&readiness.message)),
             Reason::RollingBack => self.set_under_way(Status::RollingBack, None),
             Reason::Stabilizing => self.set_under_way(Status::Upgrading, Some(super::ON_TRIAL)),
             _ if reason.is_normal_progress() => self.set_under_way(change_of(extension), None),
@@ -149,7 +156,7 @@ fn fault_of(condition: &Condition) -> Fault {
 /// The word for the change that is under way, if one is.
 fn change_of(extension: &ClusterExtension) -> Status {
     let Some(install) = &extension.status.install else {
-        return if extension.status.conditions.is_empty() { Status::Resolving } else { Status::Installing };
+        return Status::Installing;
     };
 
     match &install.rolling_out {
