@@ -4,8 +4,10 @@ import { api } from './lib/api.js';
 import { byId, fill, h } from './lib/dom.js';
 import { refreshAges } from './lib/format.js';
 import { currentRoute, href } from './lib/route.js';
+import { restoreScroll, saveScroll } from './lib/scroll.js';
 import { acquireToken } from './lib/token.js';
 import hub from './pages/hub.js';
+import { daemonNotice } from './ui/daemon.js';
 import { icon } from './ui/icons.js';
 import { empty, failure, loading } from './ui/states.js';
 import { setUpTheme } from './ui/theme.js';
@@ -27,6 +29,7 @@ const main = byId('main');
 let visit = new AbortController();
 
 async function show() {
+  saveScroll();
   visit.abort();
   const { signal } = (visit = new AbortController());
   await acquireToken(show);
@@ -49,9 +52,10 @@ async function show() {
     content = failure(error, show, 'h1');
   }
   if (signal.aborted) return;
-  fill(main, content);
+  // The hub's pages fail without the daemon, and say so themselves.
+  fill(main, page && page.section !== 'hub' && daemonNotice(signal), content);
   document.title = [main.querySelector('h1')?.textContent, 'OLM Console'].filter(Boolean).join(' · ');
-  scrollTo(0, 0);
+  restoreScroll(signal);
   main.focus({ preventScroll: true });
 }
 

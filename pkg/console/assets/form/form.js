@@ -1,5 +1,5 @@
 // The form of an instance, and the server's complaints at its fields.
-/** @import { Json } from '../lib/types.js' */
+/** @import { Cause, Json } from '../lib/types.js' */
 /** @import { Kind } from '../lib/k8s.js' */
 /** @import { Draft } from './draft.js' */
 /** @import { Scope } from './fields.js' */
@@ -76,7 +76,7 @@ export function instanceForm(draft, kind, specDescriptors, exists) {
 
   /**
    * Puts each cause at its field, and focuses the first.
-   * @param {{field?: string, message?: string}[]} causes
+   * @param {Cause[]} causes
    * @returns {string[]} Those that belong to no field.
    */
   function showCauses(causes) {

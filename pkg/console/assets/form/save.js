@@ -6,6 +6,7 @@ import { ApiError, hasStatus, request, tolerate } from '../lib/api.js';
 import { isObject, mergePatch } from '../lib/json.js';
 import { pathOf, read } from '../lib/k8s.js';
 import { merge } from '../lib/merge.js';
+import { metadataFaults } from './causes.js';
 
 const SERVER_METADATA = ['managedFields', 'resourceVersion', 'uid', 'generation', 'creationTimestamp', 'selfLink'];
 /** An operator may write the status between our read and our write, more than once. */
@@ -33,12 +34,16 @@ export function editable(object) {
 /** @param {boolean} dryRun */
 const query = (dryRun) => `?fieldValidation=Strict&fieldManager=olm-console${dryRun ? '&dryRun=All' : ''}`;
 
+/** Refuses an object as the server would, with a cause for each field. @param {Kind} kind @param {Json} object */
+function checkMetadata(kind, object) {
+  const causes = metadataFaults(object, kind.namespaced);
+  if (causes.length) throw new ApiError(422, { details: { causes } });
+}
+
 /** @param {Kind} kind @param {Json} object @param {boolean} dryRun */
 export function create(kind, object, dryRun) {
+  checkMetadata(kind, object);
   const namespace = String(object.metadata?.namespace ?? '');
-  if (kind.namespaced && !namespace) {
-    throw new ApiError(422, { details: { causes: [{ field: 'metadata.namespace', message: 'Required value' }] } });
-  }
   return request('POST', pathOf(kind, namespace) + query(dryRun), object);
 }
 
@@ -47,6 +52,7 @@ export function create(kind, object, dryRun) {
  * @param {Kind} kind @param {Json} original As it was read for editing. @param {Json} edited @param {boolean} dryRun
  */
 export async function update(kind, original, edited, dryRun) {
+  checkMetadata(kind, edited);
   const { namespace, name, uid } = original.metadata;
 
   for (let attempt = 1; ; attempt++) {

@@ -16,6 +16,34 @@ function fromText(text, type) {
   return type !== 'int-or-string' && text.trim() && Number.isFinite(Number(text)) ? Number(text) : text;
 }
 
+/**
+ * An input drops line breaks, which would spoil a certificate or a key. So it gives way to a text area when several
+ * lines are pasted or dropped into it.
+ * @param {HTMLInputElement} input @param {(text: string) => HTMLTextAreaElement} textArea
+ */
+function growForLines(input, textArea) {
+  /** @param {Event} event @param {DataTransfer | null} data */
+  function insert(event, data) {
+    const inserted = data?.getData('text/plain') ?? '';
+    // One line that was copied with its line break is still one line.
+    if (!/[\r\n]/.test(inserted.trim())) return;
+    event.preventDefault();
+
+    const area = textArea(input.value);
+    for (const { name, value } of input.attributes) {
+      if (name === 'id' || name.startsWith('aria-')) area.setAttribute(name, value);
+    }
+    area.setRangeText(inserted, input.selectionStart ?? 0, input.selectionEnd ?? 0, 'end');
+
+    input.replaceWith(area);
+    area.focus();
+    area.dispatchEvent(new Event('input', { bubbles: true }));
+  }
+
+  input.addEventListener('paste', (event) => insert(event, event.clipboardData));
+  input.addEventListener('drop', (event) => insert(event, event.dataTransfer));
+}
+
 /** @param {Scope} scope @param {Field} field @param {string} type @returns {HTMLElement} */
 export function scalarControl({ draft, descriptors }, { path, schema, member, readonly }, type) {
   const descriptor = descriptors.at(path);
@@ -59,13 +87,18 @@ export function scalarControl({ draft, descriptors }, { path, schema, member, re
     oninput: (/** @type {Json} */ event) => write(event.target.value),
   };
   const secret = descriptor.has('password') || schema.format === 'password';
-  if (text.includes('\n')) return h('textarea', { ...attributes, rows: 6, spellcheck: 'false' }, text);
+  const textArea = (/** @type {string} */ content) =>
+    h('textarea', { ...attributes, class: secret && 'masked', rows: 6, spellcheck: 'false' }, content);
+  if (text.includes('\n')) return textArea(text);
+
   const input = textInput({
     ...attributes,
     value: text,
     type: secret ? 'password' : 'text',
     inputmode: descriptor.has('podCount') || (type === 'integer' && schema.minimum >= 0) ? 'numeric' : null,
   });
+  if (type === 'string' && !readonly) growForLines(input, textArea);
+
   const { refersTo } = descriptor;
   return refersTo ? suggest(input, () => names(refersTo, String(draft.get(['metadata', 'namespace']) ?? ''))) : input;
 }

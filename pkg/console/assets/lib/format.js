@@ -9,6 +9,7 @@ const UNITS = [
   ['minute', 60],
 ];
 const relative = new Intl.RelativeTimeFormat('en');
+const conjunction = new Intl.ListFormat('en-GB');
 
 /** @param {string} timestamp */
 function ago(timestamp) {
@@ -27,8 +28,27 @@ export function refreshAges() {
   for (const time of document.querySelectorAll('time')) time.textContent = ago(time.dateTime);
 }
 
-/** @param {number} number @param {string} noun */
+/** @param {number} number @param {string} noun One whose plural ends in a plain s. */
 export const count = (number, noun) => `${number} ${noun}${number === 1 ? '' : 's'}`;
+
+/** `a, b and c`. @param {string[]} items */
+export const inWords = (items) => conjunction.format(items);
+
+/** Begins a clause of the server's with a capital. @param {string} clause */
+export const sentence = (clause) => clause.replace(/^[a-z](?=[a-z]*\s)/, (letter) => letter.toUpperCase());
+
+/** A message of the server's as a sentence, with the commands that it has in backticks set as code. @param {string} message */
+export const prose = (message) =>
+  sentence(message)
+    .split(/`([^`]+)`/)
+    .map((part, at) => (at % 2 ? h('code', {}, part) : part));
+
+/** A publisher's date, or its text as it is where that is no ISO date. @param {string} text */
+export function day(text) {
+  const [date] = /^\d{4}-\d\d-\d\d/.exec(text) ?? [''];
+  if (Number.isNaN(Date.parse(date))) return text;
+  return new Date(date).toLocaleDateString('en', { dateStyle: 'medium', timeZone: 'UTC' });
+}
 
 /** `wildcardDomain` becomes `Wildcard domain`. @param {string} name */
 export function words(name) {

@@ -3,7 +3,7 @@
 import { ApiError, request, tolerate } from './api.js';
 
 /** @typedef {{group: string, version: string, plural: string, namespaced: boolean}} Resource */
-/** @typedef {Resource & {kind: string, schema: Json}} Kind The schema is null where the CRD cannot be read. */
+/** @typedef {Resource & {kind: string, schema: Json}} Kind The schema is null where it cannot be read. */
 
 /** @param {string} group @param {string} version @param {string} plural @returns {Resource} */
 export const resource = (group, version, plural, namespaced = true) => ({ group, version, plural, namespaced });
@@ -12,6 +12,7 @@ export const NAMESPACES = resource('', 'v1', 'namespaces', false);
 export const EVENTS = resource('', 'v1', 'events');
 export const CSVS = resource('operators.coreos.com', 'v1alpha1', 'clusterserviceversions');
 export const SUBSCRIPTIONS = resource('operators.coreos.com', 'v1alpha1', 'subscriptions');
+export const CLUSTER_PACKAGES = resource('packages.operators.coreos.com', 'v1', 'clusterpackagemanifests', false);
 const CRDS = resource('apiextensions.k8s.io', 'v1', 'customresourcedefinitions', false);
 const REVIEWS = resource('authorization.k8s.io', 'v1', 'selfsubjectaccessreviews', false);
 
@@ -56,8 +57,24 @@ export async function allowed(access) {
   );
 }
 
+/** A kind's schema from the OpenAPI document, which every user may read. Null if it is not there. @param {Api} api */
+async function publishedSchema({ group, version, kind }) {
+  const path = pathOf(resource(group, version, '')).replace('/k8s/', '/k8s/openapi/v3/');
+  const document = await request('GET', path).catch(tolerate(403, 404, 503));
+
+  const isWanted = (/** @type {Json} */ gvk) => gvk.group === group && gvk.kind === kind;
+  /** @type {Json[]} */
+  const schemas = Object.values(document?.components?.schemas ?? {});
+  const schema = schemas.find((candidate) => candidate['x-kubernetes-group-version-kind']?.some(isWanted));
+
+  // An aggregated API refers to other schemas, which the form does not follow.
+  const spec = schema?.properties?.spec;
+  return schema && !spec?.allOf && !spec?.$ref ? schema : null;
+}
+
 /** Finds a provided API by its CRD, or by discovery for one who cannot read that. @param {Api} api @returns {Promise<Kind>} */
-export async function resolveKind({ name, group, version, kind }) {
+export async function resolveKind(api) {
+  const { name, group, version, kind } = api;
   const crd = name && (await read(CRDS, '', name).catch(tolerate(403, 404)));
   if (crd) {
     /** @type {Json[]} */
@@ -74,5 +91,5 @@ export async function resolveKind({ name, group, version, kind }) {
     (/** @type {Json} */ resource) => resource.kind === kind && !resource.name.includes('/'),
   );
   if (!found) throw new ApiError(404, { message: `The cluster does not serve ${kind} in ${group}/${version}.` });
-  return { ...resource(group, version, found.name, found.namespaced), kind, schema: null };
+  return { ...resource(group, version, found.name, found.namespaced), kind, schema: await publishedSchema(api) };
 }

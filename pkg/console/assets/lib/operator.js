@@ -1,12 +1,13 @@
 // What the pages need to know about an installed operator and the APIs it provides.
-/** @import { Access, Api, Installed, Json, Ref, Tile } from './types.js' */
-import { api, ApiError, tolerate } from './api.js';
+/** @import { Access, Api, Installed, Json, PackageRef, Ref, Tile } from './types.js' */
+import { api, ApiError, request, tolerate } from './api.js';
+import { catalogKey } from './catalog.js';
 import { isObject, parse } from './json.js';
-import { CSVS, read, resolveKind } from './k8s.js';
-import { href, pick, ref } from './route.js';
+import { CLUSTER_PACKAGES, CSVS, pathOf, read, resolveKind } from './k8s.js';
+import { href, pick, ref, toQuery } from './route.js';
 
 /** @param {Ref} wanted */
-export async function findInstalled(wanted) {
+async function findInstalled(wanted) {
   const items = await api.installed(wanted.namespace);
   return items.find((item) => item.name === wanted.name && (!wanted.api || item.api === wanted.api));
 }
@@ -18,8 +19,16 @@ export async function loadInstalled(wanted) {
   throw new ApiError(404, { message: `${wanted.name} is not installed in namespace ${wanted.namespace}.` });
 }
 
-/** @param {Installed} item @param {Tile} tile */
-export const isInstallOf = (item, tile) => item.package === tile.name && [tile.catalog, ''].includes(item.catalog);
+/** An install that names no catalog counts for every offer of its API. @param {Installed} item @param {Tile} tile */
+export const isInstallOf = (item, tile) =>
+  item.package === tile.name && item.api === tile.api && (!item.catalog || catalogKey(item) === catalogKey(tile));
+
+/** The package that an install follows. @param {Installed} item @returns {PackageRef} */
+export const offerOf = (item) => ({
+  name: item.package,
+  catalog: item.catalog,
+  catalogNamespace: item.catalogNamespace,
+});
 
 /** @param {{displayName: string, name: string}} item */
 export const titleOf = (item) => item.displayName || item.name;
@@ -27,6 +36,9 @@ export const titleOf = (item) => item.displayName || item.name;
 /** What stands for an install: a CSV that was applied by hand has no catalog. @param {Installed} item */
 export const ownerKind = ({ api, catalog }) =>
   api === 'v1' ? 'ClusterExtension' : catalog ? 'Subscription' : 'ClusterServiceVersion';
+
+/** Whether it follows a catalog, and so has a channel, a pin and upgrades. @param {Installed} item */
+export const followsCatalog = (item) => ownerKind(item) !== 'ClusterServiceVersion';
 
 /** The right to act on the object that stands for an install. @param {string} verb @param {Ref} item @returns {Access} */
 export function accessTo(verb, { api, namespace, name }) {
@@ -38,6 +50,19 @@ export function accessTo(verb, { api, namespace, name }) {
 /** The CSV, or null where there is none to read. @param {Installed} item @returns {Promise<Json>} */
 export async function loadCsv(item) {
   return item.api === 'v0' && item.csv ? read(CSVS, item.namespace, item.csv).catch(tolerate(403, 404)) : null;
+}
+
+/**
+ * An extension has no CSV on the cluster. Its catalog lists the examples of the newest bundle of each channel, so this
+ * gives a CSV with those while it runs such a bundle, and otherwise null.
+ * @param {Installed} item @returns {Promise<Json>}
+ */
+async function loadCatalogCsv(item) {
+  const path = pathOf(CLUSTER_PACKAGES, '', item.package) + toQuery({ catalog: item.catalog });
+  const manifest = await request('GET', path).catch(tolerate(403, 404, 503));
+  const head = manifest?.status.channels.find((/** @type {Json} */ channel) => channel.currentCSV === item.csv);
+
+  return head ? { metadata: { annotations: head.currentCSVDesc.annotations }, spec: head.currentCSVDesc } : null;
 }
 
 /** The namespaces that an operator watches; none means all. @param {Json} csv @returns {string[]} */
@@ -78,7 +103,7 @@ export async function loadProvided(params) {
   const item = await loadInstalled(pick(params, 'api', 'namespace', 'name'));
   const versions = item.provides.filter((provided) => apiKey(provided) === params.get('kind'));
   if (!versions.length) throw new ApiError(404, { message: `${titleOf(item)} provides no ${params.get('kind')}.` });
-  const csv = await loadCsv(item);
+  const csv = await (item.api === 'v1' ? loadCatalogCsv(item) : loadCsv(item));
   const examples = examplesOf(csv, versions[0]);
   const provided =
     versions.find((candidate) => examples.some((one) => one.apiVersion.endsWith(`/${candidate.version}`))) ??

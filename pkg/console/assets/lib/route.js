@@ -27,10 +27,13 @@ export function hrefWith(params) {
 }
 
 /** Records state in the URL, with no new history entry and no new page. @param {Params} params */
-export const remember = (params) => history.replaceState(null, '', hrefWith(params));
+export const remember = (params) => history.replaceState(history.state, '', hrefWith(params));
 
 /** @param {string} address */
 export const go = (address) => location.assign(address);
+
+/** Draws the current page anew. */
+export const reload = () => dispatchEvent(new HashChangeEvent('hashchange'));
 
 /**
  * @template {string} Key

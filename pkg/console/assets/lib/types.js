@@ -7,15 +7,21 @@
 /** @typedef {(params: URLSearchParams, signal: AbortSignal) => Promise<Child>} Page */
 /** @typedef {'good' | 'bad' | 'warn' | 'info' | 'plain'} Tone */
 
-/** @typedef {{context: string, server: string, namespace: string, v1: boolean}} Context */
+/** @typedef {'good' | 'busy' | 'attention' | 'bad'} StatusTone How the server rates the status of an operator or a catalog. */
+
+/** @typedef {{context: string, server: string, reach: 'cluster' | {namespace: string}}} Context */
 /** @typedef {{name: string, group: string, version: string, kind: string, displayName: string, description: string}} Api */
 /** @typedef {{name: string, catalog: string, catalogNamespace: string}} PackageRef */
 /** @typedef {{api: string, namespace: string, name: string}} Ref */
-/** @typedef {{topic: string, text: string}} Change */
+/** @typedef {'wildcard' | 'secrets' | 'exec' | 'rbac'} Risk */
+/** @typedef {{topic: string, text: string, risks?: Risk[], takesAway?: boolean}} Change */
+/** @typedef {{field?: string, message?: string}} Cause One fault that the API server found in an object. */
 /** @typedef {{verb: string, group: string, resource: string, namespace?: string, name?: string}} Access */
 
 /**
  * @typedef {object} Tile
+ * @property {string} api `v1` if its catalog is a ClusterCatalog, which has no namespace.
+ * @property {boolean} hasIcon
  * @property {string} name
  * @property {string} displayName
  * @property {string} summary
@@ -59,6 +65,10 @@
  * @property {string[]} requires
  * @property {{scope: string, text: string}[]} rights
  * @property {{name: string, url: string}[]} links
+ * @property {{name: string, email: string}[]} maintainers
+ * @property {string} repository
+ * @property {string} image
+ * @property {string} createdAt As the publisher wrote it.
  * @property {string[]} partial Why something could not be shown.
  */
 
@@ -70,21 +80,38 @@
  * @property {string} channel
  * @property {string} version A pin: one version or a range.
  * @property {boolean} manual
+ * @property {'Rollback' | ''} onFailure
  * @property {string} namespace Empty lets the server choose.
  * @property {string[] | null} watch Null lets the server choose; an empty list means all namespaces.
  */
 
 /**
- * @typedef {object} Transaction
- * @property {string} namespace
- * @property {string} name
- * @property {string[]} watch
- * @property {{package: string, csv: string, version: string, channel: string, catalog: string, dependency: boolean}[]} packages
- * @property {Change[]} changes
- * @property {Json[]} manifests
- * @property {string[]} partial
- * @property {string[]} warnings What the daemon will wait for before it installs.
+ * @typedef {object} Planned
+ * @property {string} package
+ * @property {string} csv
+ * @property {string} version
+ * @property {string} channel
+ * @property {string} catalog
+ * @property {boolean} dependency
+ * @property {boolean} neighbour Whether it is another operator of the namespace, which the plan moves too.
+ * @property {string | null} from The version that it replaces.
  */
+
+/** @typedef {{risk: Risk, clusterWide: boolean, text: string, packages: string[]}} RiskSummary */
+
+/**
+ * @typedef {object} Preview
+ * @property {Planned[]} packages
+ * @property {{package: string, version: string, namespace: string}[]} uses Operators that run already and meet a dependency.
+ * @property {RiskSummary[]} risks
+ * @property {string[]} totals Such as `13 CRDs`.
+ * @property {Change[]} changes
+ * @property {string[]} partial What was not checked or shown, and why.
+ * @property {string[]} warnings
+ */
+
+/** @typedef {Ref & Preview & {watch: string[], manifests: Json[], resumes: boolean}} Transaction It resumes if the same install exists. */
+/** @typedef {{subject: string, causes: {cause: string, hint: string | null}[]}} Refusal */
 
 /** @typedef {{plan: string, fingerprint: string, csvs: string[], changes: Change[]}} Pending */
 
@@ -97,22 +124,35 @@
  * @property {string} displayName
  * @property {string} channel
  * @property {string} catalog
+ * @property {string} catalogNamespace
  * @property {string} pin
  * @property {boolean} manual
  * @property {string} csv
  * @property {string} version
- * @property {string} phase
+ * @property {string} status The word for its state, such as `Upgrading`.
+ * @property {StatusTone} tone
  * @property {boolean} ready
+ * @property {boolean} runs Whether `version` is up and healthy, whatever else is wrong.
+ * @property {string} activity What it waits for, while all is normal.
  * @property {string} cause
  * @property {string} hint
  * @property {string} available A newer version on offer.
  * @property {string} held Why a version is held back.
+ * @property {string} outlook Why it is or is not upgrading.
+ * @property {string[]} rejected The bundles that were rolled back.
+ * @property {string} refusal Why a rollback that was asked for cannot be done.
  * @property {string} previous The CSV that a rollback returns to.
  * @property {{uid: string, from: string, to: string} | null} rollback What a rollback would do.
  * @property {Pending | null} pending
  * @property {Api[]} provides
  */
 
+/** @typedef {{operator: Installed, dependencies: Installed[], ready: boolean}} Rollout */
+/** @typedef {{version?: string, channel?: string, retry?: boolean}} Target Empty text removes a setting. */
+
+/** @typedef {{created: string, bundles: string[], outcome: string, approval: string, backFrom: string}} HistoryEntry */
+
+/** @typedef {Ref & {waitingFor: string | null}} RunningRemoval */
 /** @typedef {Ref & {purge: boolean, dependencies: boolean}} RemovalRequest */
 
 /**
@@ -126,6 +166,8 @@
  * @property {string} fingerprint Changes whenever anything else would be deleted.
  */
 
-/** @typedef {Ref & {displayName: string, source: string, ready: boolean, state: string, message: string, created: string}} Catalog */
+/** @typedef {Ref & {displayName: string, source: string, status: string, tone: StatusTone, message: string, created: string, removable: boolean}} Catalog */
+/** @typedef {Ref & {displayName: string, image: string}} NewCatalog */
+/** @typedef {Ref & {package: string}} CatalogUser An operator that came from a catalog. */
 
 export {};

@@ -2,21 +2,21 @@
 /** @import { Json, Page } from '../lib/types.js' */
 /** @import { Kind } from '../lib/k8s.js' */
 /** @import { Side } from '../lib/merge.js' */
+import { causesOf } from '../form/causes.js';
 import { conflictNotice } from '../form/conflict.js';
 import { Draft } from '../form/draft.js';
-import { instanceForm } from '../form/form.js';
 import { create, editable, EditConflict, update } from '../form/save.js';
 import { skeleton } from '../form/schema.js';
-import { yamlView } from '../form/yaml-view.js';
-import { ApiError } from '../lib/api.js';
+import { Stash } from '../form/stash.js';
+import { workspace } from '../form/workspace.js';
 import { fill, h } from '../lib/dom.js';
 import { allowed, read } from '../lib/k8s.js';
 import { merge } from '../lib/merge.js';
 import { aboutApi, instanceHref, instancesHref, loadProvided, titleOf, watchedBy } from '../lib/operator.js';
-import { go, href, pick } from '../lib/route.js';
+import { go, href, pick, reload } from '../lib/route.js';
 import { field, select } from '../ui/inputs.js';
 import { errorNotice, forbiddenNotice, notice, toast } from '../ui/states.js';
-import { button, card, lines, linkButton, pageHeader } from '../ui/widgets.js';
+import { button, lines, pageHeader } from '../ui/widgets.js';
 
 /** @param {Kind} kind @param {string} namespace @param {Json} [example] */
 function newObject(kind, namespace, example) {
@@ -31,20 +31,44 @@ function newObject(kind, namespace, example) {
 export default async function editor(params, signal) {
   const { item, csv, provided, kind, examples, description } = await loadProvided(params);
   const wanted = pick(params, 'in', 'instance');
-  // The stored object that the draft is an edit of. Null when creating.
-  let original = wanted.instance ? await read(kind, wanted.in, wanted.instance) : null;
+  const stash = new Stash(
+    instanceHref('editor', item, provided, { metadata: { namespace: wanted.in, name: wanted.instance } }),
+  );
+  const stashed = stash.read();
+
+  // The stored object that the draft is an edit of. Null when creating. A draft that is restored keeps its own, so
+  // that saving it still notices what others have changed since.
+  let original = stashed?.original ?? (wanted.instance ? await read(kind, wanted.in, wanted.instance) : null);
   const watched = watchedBy(csv);
   const fromExample = (/** @type {number} */ at) => newObject(kind, watched[0] ?? item.namespace, examples[at]);
   const back = original ? instanceHref('instance', item, provided, original) : instancesHref(item, provided);
 
-  const draft = new Draft(original ? editable(original) : fromExample(0));
-  const form = instanceForm(draft, kind, description.specDescriptors ?? [], Boolean(original));
-  const yaml = yamlView(draft, form.redraw);
+  const draft = new Draft(stashed?.value ?? (original ? editable(original) : fromExample(0)));
+  const specDescriptors = description.specDescriptors ?? [];
+  const views = workspace(draft, { kind, specDescriptors, exists: Boolean(original), onEdit: keepDraft });
+  const { form, yaml } = views;
+  const tooLarge = notice(
+    'warn',
+    'This draft is too large to keep',
+    'It is lost if you leave the page before you save.',
+  );
+  tooLarge.hidden = true;
   const warnings = h('div', { class: 'stack' });
   const messages = h('div', { class: 'stack', role: 'status' });
   const save = button(original ? 'Save' : 'Create', () => submit(false), 'primary');
   /** @type {unknown} */
   let checkedNamespace = null;
+
+  function keepDraft() {
+    // YAML may finish parsing after its page has been left, and its draft saved or cancelled.
+    if (signal.aborted) return;
+    tooLarge.hidden = stash.write({ value: draft.value, typed: yaml.typed(), original });
+  }
+
+  function startAgain() {
+    stash.clear();
+    reload();
+  }
 
   async function checkNamespace() {
     const namespace = kind.namespaced ? String(draft.get(['metadata', 'namespace']) ?? '') : '';
@@ -79,8 +103,7 @@ export default async function editor(params, signal) {
 
     const { merged } = merge({ base: editable(original), mine: draft.value, theirs: editable(live) }, winner);
     original = live;
-    draft.replace(merged, 'form');
-    form.redraw();
+    views.replace(merged);
     fill(messages, notice('info', 'Your draft now builds on the stored object', 'Check it, then save.'));
     save.focus();
   }
@@ -89,7 +112,7 @@ export default async function editor(params, signal) {
   function explain(error) {
     if (error instanceof EditConflict) return conflictNotice(error, original, (winner) => rebase(error.live, winner));
 
-    const causes = error instanceof ApiError && error.status === 422 ? error.causes : [];
+    const causes = causesOf(error, draft.value);
     const unplaced = form.showCauses(causes);
     if (causes.length === 0) return errorNotice(error);
 
@@ -109,6 +132,7 @@ export default async function editor(params, signal) {
       if (dryRun) {
         fill(messages, notice('good', 'The server accepts this'));
       } else {
+        stash.clear();
         toast(`${original ? 'Saved' : 'Created'} ${saved.metadata.name}`);
         if (!signal.aborted) go(instanceHref('instance', item, provided, saved));
       }
@@ -123,6 +147,7 @@ export default async function editor(params, signal) {
     checkNamespace();
   });
   checkNamespace();
+  if (stashed && stashed.typed !== null) yaml.type(stashed.typed);
 
   const exampleField =
     !original &&
@@ -132,16 +157,13 @@ export default async function editor(params, signal) {
       select(
         examples.map((example, at) => [String(at), String(example.metadata?.name ?? `Example ${at + 1}`)]),
         '0',
-        (at) => {
-          draft.replace(fromExample(Number(at)), 'form');
-          form.redraw();
-        },
+        (at) => views.replace(fromExample(Number(at))),
       ),
     );
   const actions = h(
     'div',
     { class: 'actions' },
-    linkButton('Cancel', back),
+    h('a', { class: 'button', href: back, onclick: () => stash.clear() }, 'Cancel'),
     button('Validate', () => submit(true)),
     save,
   );
@@ -155,13 +177,14 @@ export default async function editor(params, signal) {
       subtitle: aboutApi(provided),
       actions: exampleField,
     }),
+    stashed && notice('info', 'Your unsaved draft is back', button('Discard it', startAgain, 'small')),
     !kind.schema &&
       notice(
         'info',
         'The schema cannot be read',
         'The form has only the fields that are set or described. Add others in the YAML.',
       ),
-    h('div', { class: 'columns halves' }, card('Form', form.node), yaml.node),
-    h('div', { class: 'card stack dock' }, warnings, messages, actions),
+    views.node,
+    h('div', { class: 'card stack dock' }, tooLarge, warnings, messages, actions),
   ];
 }

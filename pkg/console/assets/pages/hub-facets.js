@@ -2,68 +2,78 @@
 /** @import { Chosen, Counts, FacetKey, Item } from './hub-filter.js' */
 import { fill, h } from '../lib/dom.js';
 import { button, muted } from '../ui/widgets.js';
-import { FACETS, filterItems, levelOf } from './hub-filter.js';
+import { FACETS, filterItems, INSTALL_STATES, levelOf } from './hub-filter.js';
 
 const SHOWN = 6;
 
-/** A facet's values with their labels, the commonest first. @param {FacetKey} key @param {Item[]} items @param {Set<string>} chosen */
+/** @typedef {{value: string, label: string}} Option */
+
+/** A facet's values, the commonest first. @param {FacetKey} key @param {Item[]} items @param {Set<string>} chosen @returns {Option[]} */
 function optionsOf(key, items, chosen) {
-  if (key === 'installed')
-    return [
-      ['yes', 'Installed'],
-      ['no', 'Not installed'],
-    ];
+  if (key === 'installed') return Object.entries(INSTALL_STATES).map(([value, label]) => ({ value, label }));
+
   const totals = filterItems(items, '', new Map()).counts.get(key) ?? new Map();
   const rank = (/** @type {string} */ value) =>
     key === 'capability' ? levelOf(value) || Infinity : -(totals.get(value) ?? 0);
-  const label = (/** @type {string} */ value) =>
-    (key === 'catalog' && items.find((item) => item.tile.catalog === value)?.tile.catalogDisplayName) || value;
+  const labelOf = (/** @type {string} */ value) =>
+    (key === 'catalog' && items.find((item) => item.values.catalog.includes(value))?.catalogLabel) || value;
+
   const values = [...new Set([...totals.keys(), ...chosen])];
-  return values.sort((a, b) => rank(a) - rank(b) || a.localeCompare(b)).map((value) => [value, label(value)]);
+  values.sort((a, b) => rank(a) - rank(b) || a.localeCompare(b));
+  return values.map((value) => ({ value, label: labelOf(value) }));
 }
 
-/** @param {string} title @param {string[][]} options @param {Set<string>} chosen @param {() => void} changed */
+/** @param {Option} option @param {Set<string>} chosen @param {() => void} changed */
+function optionRow({ value, label }, chosen, changed) {
+  const onchange = () => {
+    if (!chosen.delete(value)) chosen.add(value);
+    changed();
+  };
+  const box = h('input', { type: 'checkbox', onchange });
+  const tally = h('span', { class: 'tally', 'aria-hidden': 'true' });
+  const node = h('label', { class: 'choice' }, box, h('span', { title: label }, label), tally);
+  return { value, box, tally, node, hits: 0 };
+}
+
+/** @param {string} title @param {Option[]} options @param {Set<string>} chosen @param {() => void} changed */
 function facet(title, options, chosen, changed) {
-  const rows = options.map(([value, label]) => {
-    const onchange = () => {
-      if (!chosen.delete(value)) chosen.add(value);
-      changed();
-    };
-    const box = h('input', { type: 'checkbox', onchange });
-    const tally = h('span', { class: 'tally', 'aria-hidden': 'true' });
-    return { value, box, tally, node: h('label', { class: 'choice' }, box, h('span', { title: label }, label), tally) };
-  });
+  const rows = options.map((option) => optionRow(option, chosen, changed));
+  const list = h('div');
+  const more = button('', toggle, 'quiet small');
+  const legend = h('legend', {}, title);
+  const node = h('fieldset', { hidden: !rows.length }, legend, list, rows.length > SHOWN && more);
   let expanded = false;
-  const fold = () => {
-    rows.forEach(({ value, node }, at) => (node.hidden = !expanded && at >= SHOWN && !chosen.has(value)));
+
+  function toggle() {
+    expanded = !expanded;
+    arrange();
+  }
+
+  /** Values with no hits sink below the rest, so that the few in sight are those worth choosing. */
+  function arrange() {
+    const ordered = rows.toSorted((a, b) => Number(b.hits > 0) - Number(a.hits > 0));
+
+    for (const [at, row] of ordered.entries()) {
+      row.node.hidden = !expanded && at >= SHOWN && !chosen.has(row.value);
+      // A row that is in its place is left there, since moving it would take the focus from it.
+      if (list.children[at] !== row.node) list.insertBefore(row.node, list.children[at] ?? null);
+    }
+
     more.textContent = expanded ? 'Show fewer' : `Show all ${rows.length}`;
     more.ariaExpanded = String(expanded);
-  };
-  const more = button(
-    '',
-    () => {
-      expanded = !expanded;
-      fold();
-    },
-    'quiet small',
-  );
-  fold();
-  const legend = h('legend', {}, title);
-  const node = h(
-    'fieldset',
-    { hidden: !rows.length },
-    legend,
-    rows.map((row) => row.node),
-    rows.length > SHOWN && more,
-  );
+  }
+
   return {
     node,
     /** @param {Map<string, number>} [counts] */
     update(counts) {
-      for (const { value, box, tally } of rows) {
-        box.checked = chosen.has(value);
-        tally.textContent = String(counts?.get(value) ?? 0);
+      for (const row of rows) {
+        row.hits = counts?.get(row.value) ?? 0;
+        row.box.checked = chosen.has(row.value);
+        row.tally.textContent = String(row.hits);
+        row.node.classList.toggle('muted', row.hits === 0);
       }
+      arrange();
     },
     /** @param {string} reason */
     disable: (reason) => fill(node, legend, muted(reason)),

@@ -1,5 +1,6 @@
 // Searching and filtering the hub's packages.
 /** @import { Tile } from '../lib/types.js' */
+import { catalogKey, catalogLabels } from '../lib/catalog.js';
 import { titleOf } from '../lib/operator.js';
 
 export const CAPABILITIES = ['Basic Install', 'Seamless Upgrades', 'Full Lifecycle', 'Deep Insights', 'Auto Pilot'];
@@ -12,17 +13,19 @@ export const FACETS = /** @type {const} */ ([
   { key: 'provider', title: 'Provider' },
 ]);
 
+export const INSTALL_STATES = { yes: 'Installed', unready: 'Waiting or failing', no: 'Not installed' };
+
 /** @typedef {(typeof FACETS)[number]['key']} FacetKey */
 /** @typedef {Map<FacetKey, Set<string>>} Chosen */
 /** @typedef {Map<FacetKey, Map<string, number>>} Counts */
-/** @typedef {{tile: Tile, title: string, names: string, text: string, values: Record<FacetKey, string[]>}} Item */
+/** @typedef {{tile: Tile, catalogLabel: string, title: string, names: string, text: string, values: Record<FacetKey, string[]>}} Item */
 
 /** The level from 1 to 5, or 0 for any other text. @param {string} capability */
 export const levelOf = (capability) =>
   CAPABILITIES.findIndex((level) => level.toLowerCase() === capability.toLowerCase()) + 1;
 
-/** @param {Tile} tile @returns {Item} */
-export function toItem(tile) {
+/** @param {Tile} tile @param {string} catalogLabel @returns {Item} */
+function toItem(tile, catalogLabel) {
   const title = titleOf(tile).toLowerCase();
   const names = `${title} ${tile.name.toLowerCase()}`;
   const text = [
@@ -34,13 +37,19 @@ export function toItem(tile) {
     tile.provides.map((provided) => provided.kind),
   ];
   const values = {
-    catalog: [tile.catalog],
+    catalog: [catalogKey(tile)],
     installed: [],
     category: [...new Set(tile.categories)].filter(Boolean),
     capability: [CAPABILITIES[levelOf(tile.capabilities) - 1] ?? tile.capabilities].filter(Boolean),
     provider: [tile.provider].filter(Boolean),
   };
-  return { tile, title, names, text: text.flat().join(' ').toLowerCase(), values };
+  return { tile, catalogLabel, title, names, text: text.flat().join(' ').toLowerCase(), values };
+}
+
+/** @param {Tile[]} tiles */
+export function toItems(tiles) {
+  const labels = catalogLabels(tiles);
+  return tiles.map((tile) => toItem(tile, labels.get(catalogKey(tile)) ?? ''));
 }
 
 /**

@@ -1,22 +1,30 @@
 // The hub: every package of every catalog, as tiles.
-/** @import { Page, Tile } from '../lib/types.js' */
+/** @import { Child, Installed, Page } from '../lib/types.js' */
+/** @import { Item } from './hub-filter.js' */
 import { api, hasStatus } from '../lib/api.js';
 import { fill, h } from '../lib/dom.js';
 import { count } from '../lib/format.js';
 import { distinctApis, isInstallOf, titleOf } from '../lib/operator.js';
 import { href, packageRef, remember } from '../lib/route.js';
 import { icon } from '../ui/icons.js';
+import { installsBadge } from '../ui/operator-status.js';
 import { empty } from '../ui/states.js';
-import { avatar, badge, button, linkButton, muted, pageHeader } from '../ui/widgets.js';
+import { badge, button, linkButton, muted, pageHeader, tileAvatar } from '../ui/widgets.js';
 import { facetPanel } from './hub-facets.js';
-import { FACETS, filterItems, toItem } from './hub-filter.js';
+import { FACETS, filterItems, toItems } from './hub-filter.js';
 
 // Tiles are added this many a frame, so that typing never waits for all of them.
 const BATCH = 36;
 const ALPHABET = new Intl.Collator('en', { ignorePunctuation: true });
 
-/** @param {Tile} tile @param {boolean} installed */
-function tileView(tile, installed) {
+/** The values of a package in the State facet. @param {Installed[]} installs */
+function installStates(installs) {
+  const states = installs.map((install) => (install.runs ? 'yes' : 'unready'));
+  return states.length ? [...new Set(states)] : ['no'];
+}
+
+/** @param {Item} item @param {Child} installs The place for the badge of its installs. */
+function tileView({ tile, catalogLabel }, installs) {
   const title = titleOf(tile);
   const kinds = distinctApis(tile.provides)
     .map((provided) => provided.kind)
@@ -27,7 +35,7 @@ function tileView(tile, installed) {
     h(
       'div',
       { class: 'heading' },
-      avatar(title, tile),
+      tileAvatar(tile),
       h(
         'div',
         {},
@@ -39,13 +47,9 @@ function tileView(tile, installed) {
     h(
       'div',
       { class: 'tile-foot' },
-      h(
-        'span',
-        { class: 'muted' },
-        [tile.version, tile.catalogDisplayName || tile.catalog].filter(Boolean).join(' · '),
-      ),
+      h('span', { class: 'muted' }, [tile.version, catalogLabel].filter(Boolean).join(' · ')),
       tile.deprecated && badge('warn', 'Deprecated'),
-      installed && badge('good', 'Installed'),
+      installs,
     ),
   );
 }
@@ -56,7 +60,7 @@ export default async function hub(params, signal) {
   const packages = api.packages();
   const installs = api.installed();
   installs.catch(() => {}); // Handled below, once the tiles are up.
-  const items = (await packages).map(toItem).sort((a, b) => ALPHABET.compare(a.title, b.title));
+  const items = toItems(await packages).sort((a, b) => ALPHABET.compare(a.title, b.title));
   const header = pageHeader({
     title: 'Operator hub',
     subtitle: 'Find and install operators from the catalogs of this cluster.',
@@ -79,17 +83,20 @@ export default async function hub(params, signal) {
   const clear = button('Clear filters', clearFilters, 'quiet small');
   const grid = h('ul', { class: 'tiles', 'aria-label': 'Packages' });
   const nothing = empty('No package matches', 'Try fewer words, or clear the filters.');
-  /** @type {Map<Tile, HTMLElement>} */
+  /** @type {Map<Item, HTMLElement>} */
   const views = new Map();
+  // Installs arrive after the tiles. Drawing those again would move the page, so each has a place for its badge.
+  const badges = new Map(items.map((item) => [item, h('span', { class: 'installs' })]));
   let rest = 0;
+  let hasInstalls = false;
 
   function draw() {
     const { matches, counts } = filterItems(items, search.value, chosen);
     /** @param {number} from */
     const tiles = (from) =>
-      matches.slice(from, from + BATCH).map(({ tile, values }) => {
-        const view = views.get(tile) ?? tileView(tile, values.installed.includes('yes'));
-        views.set(tile, view);
+      matches.slice(from, from + BATCH).map((item) => {
+        const view = views.get(item) ?? tileView(item, badges.get(item));
+        views.set(item, view);
         return view;
       });
     const more = () => {
@@ -106,6 +113,8 @@ export default async function hub(params, signal) {
   }
 
   function changed() {
+    // A state that is chosen before the installs have arrived matches nothing until then.
+    if (!hasInstalls) marked.then(draw);
     remember({ q: search.value, ...Object.fromEntries([...chosen].map(([key, values]) => [key, [...values]])) });
     draw();
   }
@@ -126,10 +135,13 @@ export default async function hub(params, signal) {
 
   const marked = installs.then(
     (installed) => {
-      for (const { tile, values } of items) {
-        values.installed = [installed.some((item) => isInstallOf(item, tile)) ? 'yes' : 'no'];
-        if (values.installed[0] === 'yes') views.delete(tile);
+      for (const [{ tile, values }, place] of badges) {
+        const own = installed.filter((install) => isInstallOf(install, tile));
+        values.installed = installStates(own);
+        fill(place, installsBadge(own, tile.version));
       }
+      hasInstalls = true;
+      facets.update(filterItems(items, search.value, chosen).counts);
     },
     (error) => {
       chosen.get('installed')?.clear();
@@ -140,7 +152,6 @@ export default async function hub(params, signal) {
     },
   );
   if (params.has('installed')) await marked;
-  else marked.then(draw);
   draw();
   addEventListener('keydown', focusSearch, { signal });
 

@@ -3,10 +3,9 @@
 import { fill, h } from '../lib/dom.js';
 import { names, NAMESPACES } from '../lib/k8s.js';
 import { pick } from '../lib/route.js';
-import { field, radios, select, suggest, textInput } from '../ui/inputs.js';
-import { channelSelect, currentChannel } from '../ui/package-parts.js';
+import { choice, field, radios, suggest, textInput } from '../ui/inputs.js';
+import { channelSelect, pinFields } from '../ui/package-parts.js';
 
-const RANGE = 'range';
 const MODES = [
   { value: '', label: 'Choose for me', help: 'Fits the operator and its namespace.', needs: [] },
   { value: 'all', label: 'All namespaces', help: 'It serves the whole cluster.', needs: ['AllNamespaces'] },
@@ -24,12 +23,13 @@ const APPROVALS = [
 ];
 
 /** @param {URLSearchParams} params */
-export const readChoices = (params) => pick(params, 'channel', 'version', 'mode', 'namespace', 'watch', 'approval');
+export const readChoices = (params) =>
+  pick(params, 'channel', 'version', 'mode', 'namespace', 'watch', 'approval', 'rollback');
 
 /** @typedef {ReturnType<typeof readChoices>} Choices */
 
 /** @param {Package} pkg @param {Choices} choices @returns {InstallRequest | string} A string says what is missing. */
-export function toRequest({ tile, channel }, { version, mode, namespace, watch, approval }) {
+export function toRequest({ tile, channel }, { version, mode, namespace, watch, approval, rollback }) {
   const watched = mode === 'own' ? [namespace].filter(Boolean) : watch.split(/[\s,]+/).filter(Boolean);
   if (mode === 'own' && !watched.length) return 'Name the namespace to install into.';
   if (mode === 'some' && !watched.length) return 'Name the namespaces to watch.';
@@ -40,13 +40,19 @@ export function toRequest({ tile, channel }, { version, mode, namespace, watch, 
     channel,
     version,
     manual: approval === 'manual',
+    onFailure: rollback ? 'Rollback' : '',
     namespace,
     watch: mode === 'all' ? [] : mode ? watched : null,
   };
 }
 
-/** @param {Package} first @param {Choices} choices Changed in place. @param {() => void} changed */
-export function installForm(first, choices, changed) {
+/**
+ * @param {Package} first
+ * @param {Choices} choices Changed in place.
+ * @param {string} ownNamespace Set for a user who has rights in one namespace only.
+ * @param {() => void} changed
+ */
+export function installForm(first, choices, ownNamespace, changed) {
   /** @param {Partial<Choices>} change */
   const set = (change) => {
     Object.assign(choices, change);
@@ -55,35 +61,27 @@ export function installForm(first, choices, changed) {
   /** @param {keyof Choices} key @param {string} placeholder */
   const text = (key, placeholder) =>
     textInput({ value: choices[key], placeholder, oninput: (event) => set({ [key]: event.target.value.trim() }) });
-  const namespace = suggest(text('namespace', 'Choose for me'), () => names(NAMESPACES));
+  const namespace = suggest(text('namespace', ownNamespace || 'Choose for me'), () => names(NAMESPACES));
   const versions = h('div', { class: 'stack' });
   const modes = h('div', { class: 'stack' });
 
   /** @param {Package} pkg */
   function drawVersions(pkg) {
-    const offered = (currentChannel(pkg)?.entries ?? []).map((entry) => entry.version).filter(Boolean);
-    const isRange = choices.version !== '' && !offered.includes(choices.version);
-    const range = text('version', '>=1.2.0 <2.0.0');
-    const rangeField = field('Version range', range, 'Upgrades stay within it.');
-    rangeField.hidden = !isRange;
-    /** @type {[string, string][]} */
-    const pins = offered.map((version) => [version, `Pin to ${version}`]);
-    const pin = select(
-      [['', `Latest (${pkg.version}), then upgrades`], ...pins, [RANGE, 'Pin to a range…']],
-      isRange ? RANGE : choices.version,
-      (value) => {
-        rangeField.hidden = value !== RANGE;
-        set({ version: value === RANGE ? range.value.trim() : value });
-      },
-    );
-    fill(versions, field('Version', pin), rangeField);
+    const pin = (/** @type {string} */ version) => {
+      choices.version = version;
+      drawModes(pkg);
+      changed();
+    };
+    fill(versions, pinFields(pkg, choices.version, pin));
   }
 
   /** @param {Package} pkg */
   function drawModes({ installModes, suggestedNamespace, tile }) {
+    // The modes are those of the newest version. A pinned one may have others, so then only the preview can judge.
+    const areKnown = installModes.length > 0 && !choices.version;
     const options = MODES.map((mode) => {
       const unsupported =
-        mode.needs.length > 0 && installModes.length > 0 && !mode.needs.some((needed) => installModes.includes(needed));
+        areKnown && mode.needs.length > 0 && !mode.needs.some((needed) => installModes.includes(needed));
       return unsupported
         ? { ...mode, disabled: true, help: 'The operator does not support this.' }
         : { ...mode, disabled: false };
@@ -100,7 +98,7 @@ export function installForm(first, choices, changed) {
     watch.hidden = choices.mode !== 'some';
     const choose = (/** @type {string} */ mode) => {
       watch.hidden = mode !== 'some';
-      if (mode === 'own') namespace.value ||= suggestedNamespace || tile.name;
+      if (mode === 'own') namespace.value ||= ownNamespace || suggestedNamespace || tile.name;
       set({ mode, namespace: namespace.value.trim() });
     };
     fill(modes, radios('Install mode', options, choices.mode, choose), watch);
@@ -120,8 +118,17 @@ export function installForm(first, choices, changed) {
     ),
     versions,
     modes,
-    field('Namespace', namespace, 'Where the operator runs. It is created if need be.'),
+    field('Namespace', namespace, `Where the operator runs.${ownNamespace ? '' : ' It is created if need be.'}`),
     radios('Approval', APPROVALS, choices.approval, (approval) => set({ approval })),
+    choice(
+      {
+        type: 'checkbox',
+        checked: Boolean(choices.rollback),
+        onchange: () => set({ rollback: choices.rollback ? '' : 'yes' }),
+      },
+      'Roll back an upgrade that fails',
+      'The version before it then runs again.',
+    ),
   ];
   return { node, setPackage };
 }

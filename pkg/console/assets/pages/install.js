@@ -1,25 +1,15 @@
 // The choices of an install, beside a preview of what they would do.
 /** @import { InstallRequest, Page, Transaction } from '../lib/types.js' */
-import { api } from '../lib/api.js';
+import { api, isUnanswered, ownNamespace } from '../lib/api.js';
 import { rememberConfirmed } from '../lib/confirmed.js';
 import { fill, h } from '../lib/dom.js';
 import { allowed } from '../lib/k8s.js';
 import { accessTo, titleOf } from '../lib/operator.js';
-import { go, href, packageRef, pick, remember } from '../lib/route.js';
+import { go, href, packageRef, pick, ref, remember } from '../lib/route.js';
 import { deprecationNotices } from '../ui/package-parts.js';
-import { errorNotice, forbiddenNotice, loading, notice, partialNotice } from '../ui/states.js';
-import {
-  avatar,
-  badge,
-  card,
-  changeList,
-  codeBlock,
-  facts,
-  linkButton,
-  muted,
-  pageHeader,
-  table,
-} from '../ui/widgets.js';
+import { changeList, previewSummary } from '../ui/preview.js';
+import { errorNotice, forbiddenNotice, loading, notice } from '../ui/states.js';
+import { card, codeBlock, facts, linkButton, muted, pageHeader, tileAvatar } from '../ui/widgets.js';
 import { installForm, readChoices, toRequest } from './install-form.js';
 
 const TYPING_PAUSE_MS = 250;
@@ -32,28 +22,39 @@ function manifestsFold({ manifests }) {
       (texts) => fill(body, codeBlock(texts.join('---\n'))),
       (error) => fill(body, errorNotice(error)),
     );
-  const summary = h('summary', {}, 'Objects to create', h('span', { class: 'count' }, manifests.length));
+  const summary = h('summary', {}, 'Manifests to apply', h('span', { class: 'count' }, manifests.length));
   return h('details', { class: 'fold', ontoggle }, summary, body);
 }
 
 /** @param {Transaction} transaction */
 function transactionView(transaction) {
-  const rows = transaction.packages.map((planned) => [
-    [h('b', {}, planned.package), planned.dependency && [' ', badge('plain', 'Dependency')]],
-    planned.version,
-    planned.channel,
-    planned.catalog,
-  ]);
   return [
     facts([
       ['Installs into', transaction.namespace],
       ['Watches', transaction.watch.join(', ') || 'All namespaces'],
+      ['Managed by', `${transaction.api === 'v1' ? 'ClusterExtension' : 'Subscription'} ${transaction.name}`],
     ]),
-    table(['Package', 'Version', 'Channel', 'Catalog'], rows),
-    transaction.warnings.length > 0 && notice('warn', 'Values are at stake', ...transaction.warnings),
-    partialNotice(transaction.partial),
-    h('div', {}, changeList(transaction.changes), manifestsFold(transaction)),
+    previewSummary(transaction),
+    h('div', {}, changeList(transaction.changes, false), manifestsFold(transaction)),
   ];
+}
+
+/** @param {Transaction} transaction */
+const existingNotice = (transaction) =>
+  notice(
+    'info',
+    `This install exists already in namespace ${transaction.namespace}`,
+    linkButton('See how it is doing', href('progress', ref(transaction)), 'small'),
+  );
+
+/** Asks again if the reply is lost. The server then finishes the same install, or finds it. @param {InstallRequest} request */
+async function sendInstall(request) {
+  try {
+    return await api.install(request);
+  } catch (error) {
+    if (!isUnanswered(error)) throw error;
+    return api.install(request);
+  }
 }
 
 /** @type {Page} */
@@ -62,13 +63,14 @@ export default async function install(params, signal) {
   const wanted = pick(params, 'name', 'catalog', 'catalogNamespace');
   let pkg = await api.package(wanted, choices.channel);
   const back = href('package', { ...packageRef(pkg.tile), channel: choices.channel });
-  const form = installForm(pkg, choices, changed);
-  const preview = h('div', { class: 'stack preview' }, loading('Working out the transaction…'));
+  const form = installForm(pkg, choices, await ownNamespace(), changed);
+  const preview = h('div', { class: 'stack preview' }, loading('Working out what will happen…'));
   const messages = h('div');
   const submit = h('button', { class: 'button primary', type: 'button', disabled: true, onclick: confirm }, 'Install');
   /** What the preview on the page is of. @type {{request: InstallRequest, transaction: Transaction} | null} */
   let previewed = null;
-  let [turn, timer] = [0, 0];
+  let turn = 0;
+  let timer = 0;
 
   function changed() {
     remember(choices);
@@ -96,14 +98,19 @@ export default async function install(params, signal) {
         fill(preview, muted(request));
       } else {
         const transaction = await api.previewInstall(request);
-        const needs = accessTo('create', { api: 'v0', namespace: transaction.namespace, name: '' });
+        const needs = accessTo('create', { ...ref(transaction), name: '' });
         const permitted = await allowed(needs);
         if (outdated()) return;
-        const version = transaction.packages.find((planned) => !planned.dependency)?.version ?? '';
-        fill(preview, deprecationNotices(pkg, version), transactionView(transaction));
-        fill(messages, !permitted && forbiddenNotice(needs));
-        previewed = { request, transaction };
-        submit.disabled = !permitted;
+
+        if (transaction.resumes) {
+          fill(preview, existingNotice(transaction));
+        } else {
+          const version = transaction.packages.find((planned) => planned.package === pkg.tile.name)?.version ?? '';
+          fill(preview, deprecationNotices(pkg, version), transactionView(transaction));
+          fill(messages, !permitted && forbiddenNotice(needs));
+          previewed = { request, transaction };
+          submit.disabled = !permitted;
+        }
       }
     } catch (error) {
       if (outdated()) return;
@@ -116,14 +123,15 @@ export default async function install(params, signal) {
     if (!previewed || submit.ariaBusy) return;
     const { request, transaction } = previewed;
     submit.ariaBusy = 'true';
+    fill(messages);
+
+    // This comes first, so that the install needs no second approval even if no reply arrives.
+    const bundles = transaction.packages.map((planned) => planned.csv);
+    rememberConfirmed(transaction, bundles);
+
     try {
-      const { namespace, name } = await api.install(request);
-      rememberConfirmed(
-        namespace,
-        name,
-        transaction.packages.map((planned) => planned.csv),
-      );
-      if (!signal.aborted) go(href('progress', { namespace, name }));
+      const installed = await sendInstall(request);
+      if (!signal.aborted) go(href('progress', ref(installed)));
     } catch (error) {
       fill(messages, errorNotice(error));
     }
@@ -138,7 +146,7 @@ export default async function install(params, signal) {
         ['Hub', href('hub')],
         [title, back],
       ],
-      picture: avatar(title, pkg.tile),
+      picture: tileAvatar(pkg.tile),
       title: `Install ${title}`,
       subtitle: 'Nothing changes on the cluster until you press Install.',
     }),

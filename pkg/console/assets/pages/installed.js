@@ -1,28 +1,33 @@
 // Every installed operator.
 /** @import { Installed, Page } from '../lib/types.js' */
-import { api } from '../lib/api.js';
+import { api, ownNamespace } from '../lib/api.js';
 import { h } from '../lib/dom.js';
+import { inWords, prose } from '../lib/format.js';
 import { names, NAMESPACES } from '../lib/k8s.js';
 import { titleOf } from '../lib/operator.js';
 import { href, ref, remember } from '../lib/route.js';
 import { field, suggest, textInput } from '../ui/inputs.js';
 import { live, refreshAll } from '../ui/live.js';
-import { approveButton, healthBadge } from '../ui/operator-status.js';
+import { approveButton } from '../ui/operator-approval.js';
+import { runningRemovals } from '../ui/operator-removal.js';
+import { statusBadge } from '../ui/operator-status.js';
 import { empty } from '../ui/states.js';
 import { badge, installAvatar, linkButton, muted, pageHeader, table } from '../ui/widgets.js';
 
 /** @param {Installed} item */
-function upgradeCell({ pending, held, available, ready, catalog }) {
-  if (pending) return [badge('info', 'Waiting for approval'), muted(pending.csvs.join(', '))];
-  if (held) return [badge('plain', 'Held back'), muted(held)];
-  if (available) return badge('info', `${available} available`);
-  // Only a Subscription's version is compared with a catalog.
-  return ready && catalog && muted('Up to date');
+function upgradeCell(item) {
+  const { pending, rejected, held, available, outlook } = item;
+  if (pending) return [item.version && badge('warn', 'Awaiting approval'), muted(inWords(pending.csvs))];
+  if (rejected.length && !available) return [badge('warn', 'Rejected'), muted(inWords(rejected))];
+  if (held) return [badge('plain', 'Held back'), h('p', { class: 'muted summary' }, prose(held))];
+  return [available && badge('info', `${available} available`), outlook && muted(prose(outlook))];
 }
 
 /** @param {Installed} item */
 function row(item) {
   const name = h('a', { class: 'name', href: href('operator', ref(item)) }, titleOf(item));
+  const detail = item.cause || item.activity;
+
   return [
     h(
       'div',
@@ -32,7 +37,7 @@ function row(item) {
     ),
     item.namespace,
     [item.version, muted([item.channel, item.pin && `pinned to ${item.pin}`].filter(Boolean).join(', '))],
-    [healthBadge(item), !item.ready && !item.pending && item.cause && h('p', { class: 'muted summary' }, item.cause)],
+    [statusBadge(item), !item.pending && detail && h('p', { class: 'muted summary' }, prose(detail))],
     upgradeCell(item),
     item.pending && approveButton(item, item.pending, 'small'),
   ];
@@ -40,13 +45,14 @@ function row(item) {
 
 /** @type {Page} */
 export default async function installed(params, signal) {
+  const own = await ownNamespace();
   let namespace = params.get('namespace') ?? '';
   const onchange = () => {
     namespace = input.value.trim();
     remember({ namespace });
     refreshAll();
   };
-  const input = suggest(textInput({ value: namespace, placeholder: 'All namespaces', onchange }), () =>
+  const input = suggest(textInput({ value: namespace, placeholder: own || 'All namespaces', onchange }), () =>
     names(NAMESPACES),
   );
   const { node } = live(
@@ -54,19 +60,20 @@ export default async function installed(params, signal) {
     async () => ({ namespace, items: await api.installed(namespace) }),
     ({ items }) =>
       items.length
-        ? table(['Operator', 'Namespace', 'Version', 'Health', 'Upgrade', ''], items.map(row))
+        ? table(['Operator', 'Namespace', 'Version', 'Status', 'Upgrade', ''], items.map(row))
         : empty(
-            namespace ? `No operators in ${namespace}` : 'No operators installed',
-            'Operators that you install appear here, with their health and upgrades.',
+            namespace || own ? `No operators in ${namespace || own}` : 'No operators installed',
+            'Operators that you install appear here, with their status and upgrades.',
             linkButton('Browse the hub', href('hub'), 'primary'),
           ),
   );
   return [
     pageHeader({
       title: 'Installed operators',
-      subtitle: 'Health, versions and waiting upgrades.',
+      subtitle: 'Their status, versions and upgrades.',
       actions: field('Namespace', input),
     }),
+    runningRemovals(signal),
     node,
   ];
 }

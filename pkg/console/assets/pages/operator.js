@@ -1,9 +1,12 @@
 // One installed operator.
 /** @import { Api, Installed, Page } from '../lib/types.js' */
+import { catalogKey } from '../lib/catalog.js';
 import { h } from '../lib/dom.js';
+import { prose, sentence } from '../lib/format.js';
 import {
   aboutApi,
   distinctApis,
+  followsCatalog,
   instanceHref,
   instancesHref,
   loadInstalled,
@@ -12,11 +15,14 @@ import {
 } from '../lib/operator.js';
 import { href, pick } from '../lib/route.js';
 import { operatorEvents } from '../ui/events.js';
+import { historyPanel } from '../ui/history.js';
 import { icon } from '../ui/icons.js';
 import { instancesPanel } from '../ui/instances.js';
 import { livePage } from '../ui/live.js';
-import { rollbackDialog, uninstallDialog } from '../ui/operator-removal.js';
-import { causeNotice, healthBadge, pendingCard } from '../ui/operator-status.js';
+import { pendingCard } from '../ui/operator-approval.js';
+import { uninstallDialog } from '../ui/operator-removal.js';
+import { causeNotice, statusBadge } from '../ui/operator-status.js';
+import { rejectedNotice, rollbackDialog, upgradeDialog } from '../ui/operator-upgrade.js';
 import { empty, notice } from '../ui/states.js';
 import { tabs } from '../ui/tabs.js';
 import { button, card, facts, installAvatar, muted, pageHeader } from '../ui/widgets.js';
@@ -52,20 +58,25 @@ function apisPanel(item) {
 
 /** @param {Installed} item @param {AbortSignal} signal */
 function view(item, signal) {
+  // An approval and a rejection are explained beside their buttons, and not by the hint of the command line.
+  const hasOwnNotice = Boolean(item.pending) || item.rejected.length > 0;
+
   const details = facts([
     ['Version', item.version],
     ['Available', item.available],
+    ['Upgrade', !hasOwnNotice && !item.held && item.outlook && prose(item.outlook)],
     ['Pinned to', item.pin],
     ['Channel', item.channel],
-    ['Approval', item.catalog && (item.manual ? 'Manual' : 'Automatic')],
+    ['Approval', followsCatalog(item) && (item.manual ? 'Manual' : 'Automatic')],
     ['Package', item.package],
-    ['Catalog', item.catalog],
+    ['Catalog', catalogKey(item)],
     ['Bundle', item.csv],
     ['Managed by', `${ownerKind(item)} ${item.name} (OLM ${item.api})`],
   ]);
   const panels = tabs(signal, [
     { id: 'apis', label: 'Provided APIs', render: () => apisPanel(item) },
     { id: 'instances', label: 'Instances', render: (shown) => instancesPanel(shown, item) },
+    { id: 'history', label: 'History', render: (shown) => historyPanel(shown, item) },
     { id: 'events', label: 'Events', render: (shown) => operatorEvents(shown, item) },
   ]);
   return [
@@ -73,15 +84,19 @@ function view(item, signal) {
       trail: [['Installed', href('installed')]],
       picture: installAvatar(item),
       title: titleOf(item),
-      subtitle: [healthBadge(item), ` ${item.version} in namespace ${item.namespace}`],
+      subtitle: [statusBadge(item), ` ${item.version}`, item.namespace && ` in namespace ${item.namespace}`],
       actions: [
+        followsCatalog(item) && button('Upgrade…', () => upgradeDialog(item)),
         item.previous && button('Roll back…', () => rollbackDialog(item)),
         button('Uninstall…', () => uninstallDialog(item), 'risky'),
       ],
     }),
-    item.phase !== 'RequiresApproval' && causeNotice(item),
+    item.activity && muted(sentence(item.activity)),
+    (item.tone === 'bad' || !hasOwnNotice) && causeNotice(item),
+    item.refusal && notice('warn', 'It cannot be rolled back', item.refusal),
+    rejectedNotice(item),
     item.pending && pendingCard(item, item.pending),
-    item.held && notice('info', 'An upgrade is held back', item.held),
+    item.held && !item.rejected.length && notice('info', 'An upgrade is held back', item.held),
     h('div', { class: 'columns' }, panels, card('', details)),
   ];
 }

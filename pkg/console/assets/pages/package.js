@@ -1,16 +1,19 @@
 // One package, as a channel offers it.
 /** @import { Installed, Package, Page } from '../lib/types.js' */
 import { api } from '../lib/api.js';
+import { catalogKey } from '../lib/catalog.js';
 import { externalLink, fill, h } from '../lib/dom.js';
+import { day } from '../lib/format.js';
 import { markdown } from '../lib/markdown.js';
-import { aboutApi, isInstallOf, titleOf } from '../lib/operator.js';
+import { aboutApi, titleOf } from '../lib/operator.js';
 import { href, packageRef, pick, ref, remember } from '../lib/route.js';
 import { upgradeGraph } from '../ui/graph.js';
 import { field } from '../ui/inputs.js';
+import { statusBadge } from '../ui/operator-status.js';
 import { channelSelect, deprecationNotices } from '../ui/package-parts.js';
-import { empty, errorNotice, notice, partialNotice } from '../ui/states.js';
+import { empty, errorNotice, partialNotice } from '../ui/states.js';
 import { tabs } from '../ui/tabs.js';
-import { avatar, badge, card, facts, lines, linkButton, muted, pageHeader, table } from '../ui/widgets.js';
+import { badge, card, facts, lines, linkButton, muted, pageHeader, table, tileAvatar } from '../ui/widgets.js';
 import { CAPABILITIES, levelOf } from './hub-filter.js';
 
 /** @param {Package} pkg @param {Installed[]} installs */
@@ -43,7 +46,7 @@ function versionsPanel({ channels, channel: name, tile }, installs) {
       `Upgrade graph of ${name}`,
       upgradeGraph(
         channel,
-        installs.map((install) => install.csv),
+        installs.filter((install) => install.runs).map((install) => install.csv),
       ),
     ),
     table(['Version', 'Replaces', 'Skips'], versionRows),
@@ -88,32 +91,59 @@ function capabilityMeter(capability) {
   );
 }
 
+/** @param {Installed} install */
+function installLine(install) {
+  const place = `${install.version || install.name} in namespace ${install.namespace}`;
+  const origin = install.catalog && h('span', { class: 'muted' }, ` from ${catalogKey(install)}`);
+
+  return h(
+    'p',
+    {},
+    statusBadge(install),
+    ' ',
+    h('a', { class: 'alone', href: href('operator', ref(install)) }, place),
+    origin,
+  );
+}
+
+/** A link on a line of its own. @param {string} address @param {string} label */
+function linkLine(address, label) {
+  const link = externalLink(address, label);
+  link.classList.add('alone');
+  return h('div', {}, link);
+}
+
+/** Only an address becomes a link, so that a catalog cannot add recipients or text to the mail. @param {{name: string, email: string}} maintainer */
+function maintainerLine({ name, email }) {
+  return /^[\w.+-]+@[\w.-]+$/.test(email) ? linkLine(`mailto:${email}`, name || email) : h('div', {}, name || email);
+}
+
+/** @param {Package} pkg */
+function sidebar({ tile, version, createdAt, installModes, image, maintainers, links, repository }) {
+  const isLinked = links.some((link) => link.url === repository);
+  const allLinks = repository && !isLinked ? [...links, { name: 'Repository', url: repository }] : links;
+  const catalogKind = tile.api === 'v1' ? 'ClusterCatalog' : 'CatalogSource';
+
+  return card(
+    '',
+    facts([
+      ['Latest version', version],
+      ['Published', day(createdAt)],
+      ['Package', tile.name],
+      ['Catalog', [tile.catalogDisplayName || tile.catalog, muted(`${catalogKind} ${catalogKey(tile)}`)]],
+      ['Capability level', capabilityMeter(tile.capabilities)],
+      ['Install modes', installModes.join(', ')],
+      ['Categories', tile.categories.join(', ')],
+      ['Image', image && h('code', {}, image)],
+      ['Maintainers', maintainers.map(maintainerLine)],
+      ['Links', allLinks.map((link) => linkLine(link.url, link.name || link.url))],
+    ]),
+  );
+}
+
 /** @param {Package} pkg @param {Installed[]} installs @param {(channel: string) => unknown} choose @param {AbortSignal} signal */
 function view(pkg, installs, choose, signal) {
   const { tile } = pkg;
-  const places = installs.map((install) =>
-    h(
-      'p',
-      {},
-      h(
-        'a',
-        { href: href('operator', ref(install)) },
-        `${install.version || install.name} in namespace ${install.namespace}`,
-      ),
-    ),
-  );
-  const sidebar = card(
-    '',
-    facts([
-      ['Latest version', pkg.version],
-      ['Package', tile.name],
-      ['Catalog', tile.catalogDisplayName || tile.catalog],
-      ['Capability level', capabilityMeter(tile.capabilities)],
-      ['Install modes', pkg.installModes.join(', ')],
-      ['Categories', tile.categories.join(', ')],
-      ['Links', pkg.links.map((link) => h('div', {}, externalLink(link.url, link.name || link.url)))],
-    ]),
-  );
   const panels = tabs(signal, [
     {
       id: 'overview',
@@ -128,7 +158,7 @@ function view(pkg, installs, choose, signal) {
   return [
     pageHeader({
       trail: [['Hub', href('hub')]],
-      picture: avatar(titleOf(tile), tile),
+      picture: tileAvatar(tile),
       title: titleOf(tile),
       subtitle: [pkg.version, tile.provider && `provided by ${tile.provider}`].filter(Boolean).join(' · '),
       actions: [
@@ -137,9 +167,9 @@ function view(pkg, installs, choose, signal) {
       ],
     }),
     deprecationNotices(pkg, pkg.version),
-    places.length > 0 && notice('good', 'Installed', places),
+    installs.length > 0 && card('On this cluster', h('div', {}, installs.map(installLine))),
     partialNotice(pkg.partial),
-    h('div', { class: 'columns' }, panels, sidebar),
+    h('div', { class: 'columns' }, panels, sidebar(pkg)),
   ];
 }
 
@@ -151,7 +181,8 @@ export default async function packagePage(params, signal) {
     api.package(wanted, params.get('channel') ?? ''),
     api.installed().catch(() => []),
   ]);
-  const installs = installed.filter((item) => isInstallOf(item, first.tile));
+  // An install from another catalog matters here too, since it may stand in the way of this one.
+  const installs = installed.filter((item) => item.package === first.tile.name);
   const root = h('div', { class: 'stack' }, view(first, installs, choose, signal));
   let turn = 0;
   let shown = first;

@@ -1,76 +1,73 @@
-// An install, followed until it succeeds.
-/** @import { Installed, Page } from '../lib/types.js' */
-import { api } from '../lib/api.js';
+// An install, followed until the operator and all its dependencies run.
+/** @import { Installed, Page, Rollout } from '../lib/types.js' */
+import { api, ApiError } from '../lib/api.js';
 import { forgetConfirmed, isConfirmed } from '../lib/confirmed.js';
 import { h } from '../lib/dom.js';
-import { distinctApis, instanceHref, loadInstalled, titleOf } from '../lib/operator.js';
+import { prose, sentence } from '../lib/format.js';
+import { distinctApis, instanceHref, titleOf } from '../lib/operator.js';
 import { href, pick, ref } from '../lib/route.js';
 import { icon } from '../ui/icons.js';
 import { livePage } from '../ui/live.js';
-import { causeNotice, pendingCard } from '../ui/operator-status.js';
-import { spinner } from '../ui/states.js';
+import { pendingCard } from '../ui/operator-approval.js';
+import { statusBadge, toneOf } from '../ui/operator-status.js';
+import { hintLine, spinner } from '../ui/states.js';
 import { card, installAvatar, linkButton, muted, pageHeader } from '../ui/widgets.js';
 
-const STEPS = [
-  ['Resolving', 'Choosing versions and dependencies'],
-  ['Applying the plan', 'Creating CRDs and rights'],
-  ['Starting', 'Waiting for the operator’s pods'],
-  ['Succeeded', 'The operator is running'],
-];
+/** @param {Installed} item @param {string} role */
+function operatorLine(item, role) {
+  const name = h('a', { class: 'name', href: href('operator', ref(item)) }, titleOf(item));
+  const place = [role, item.version, `namespace ${item.namespace}`].filter(Boolean).join(' · ');
 
-/** @param {Installed} item */
-function stepOf({ ready, phase, csv, pending }) {
-  if (ready) return STEPS.length;
-  if (['Installing', 'InstallReady', 'Succeeded'].includes(phase) || (phase === 'Failed' && csv)) return 2;
-  return pending || csv || phase === 'Pending' ? 1 : 0;
+  return h(
+    'li',
+    { class: toneOf(item) },
+    item.tone === 'busy' ? spinner() : icon(toneOf(item)),
+    h(
+      'div',
+      {},
+      h('div', { class: 'spread' }, name, statusBadge(item)),
+      muted(sentence(place)),
+      item.activity && muted(sentence(item.activity)),
+      item.cause && !item.pending && [h('p', {}, prose(item.cause)), hintLine(item.hint)],
+    ),
+  );
 }
 
-/** @param {Installed} item */
-function steps(item) {
-  const current = stepOf(item);
-  const failed = item.phase === 'Failed';
-  const rows = STEPS.map(([title, text], at) => {
-    const state = at < current ? 'good' : at > current ? 'plain' : failed ? 'bad' : 'active';
-    const mark = state === 'active' ? spinner() : icon(state);
-    return h(
-      'li',
-      { class: state, 'aria-current': at === current && 'step' },
-      mark,
-      h('div', {}, h('b', {}, title), muted(text)),
-    );
-  });
-  return h('ol', { class: 'steps' }, rows);
+/** @param {Rollout} rollout */
+function headline({ operator, dependencies, ready }) {
+  const title = titleOf(operator);
+  if (ready) return `${title} is installed`;
+  if (operator.tone === 'bad' && !operator.runs) return `${title} is not running`;
+  if (dependencies.some((dependency) => dependency.tone === 'bad')) return `A dependency of ${title} is not running`;
+  return `Installing ${title}`;
 }
 
-/** @param {Installed} item */
-function view(item) {
-  const title = titleOf(item);
-  const apis = distinctApis(item.provides);
-  const next =
-    item.ready && apis.length === 1 && linkButton(`Create ${apis[0].kind}`, instanceHref('editor', item, apis[0]));
+/** @param {Rollout} rollout */
+function view(rollout) {
+  const { operator, dependencies, ready } = rollout;
+  const apis = distinctApis(operator.provides);
+  const create =
+    ready && apis.length === 1 && linkButton(`Create ${apis[0].kind}`, instanceHref('editor', operator, apis[0]));
+  const lines = [...dependencies.map((item) => operatorLine(item, 'dependency')), operatorLine(operator, '')];
+
   return [
     pageHeader({
       trail: [['Installed', href('installed')]],
-      picture: installAvatar(item),
-      title: item.ready
-        ? `${title} is installed`
-        : item.phase === 'Failed'
-          ? `${title} did not install`
-          : `Installing ${title}`,
-      subtitle: [item.version, item.channel && `channel ${item.channel}`, `namespace ${item.namespace}`]
+      picture: installAvatar(operator),
+      title: headline(rollout),
+      subtitle: [operator.channel && `Channel ${operator.channel}`, operator.catalog && `catalog ${operator.catalog}`]
         .filter(Boolean)
         .join(' · '),
     }),
-    item.pending && pendingCard(item, item.pending),
+    operator.pending && pendingCard(operator, operator.pending),
     card(
       '',
-      steps(item),
-      !item.ready && !item.pending && causeNotice(item),
+      h('ul', { class: 'rollout', 'aria-label': 'Operators' }, lines),
       h(
         'div',
         { class: 'actions' },
-        next,
-        linkButton('View operator', href('operator', ref(item)), item.ready ? 'primary' : ''),
+        create,
+        linkButton('View operator', href('operator', ref(operator)), ready ? 'primary' : ''),
       ),
     ),
   ];
@@ -78,25 +75,30 @@ function view(item) {
 
 /** @type {Page} */
 export default async function progress(params, signal) {
-  const { namespace, name } = pick(params, 'namespace', 'name');
+  const wanted = pick(params, 'api', 'namespace', 'name');
   const announcement = h('p', { class: 'unseen', role: 'status' });
-  let approved = '';
 
   // The user has just confirmed the first plan, in the preview. A plan that holds anything else waits for them.
   async function load() {
-    const item = await loadInstalled({ api: '', namespace, name });
-    const { pending } = item;
-    if (pending && isConfirmed(namespace, name, pending.csvs)) {
-      forgetConfirmed(namespace, name);
+    let rollout = await api.rollout(wanted);
+    const { name, pending } = rollout.operator;
+
+    // The server takes an install that it cannot find for one that has yet to begin, and gives that no name.
+    if (!name)
+      throw new ApiError(404, { message: `${wanted.name} is not installed in namespace ${wanted.namespace}.` });
+
+    if (pending && isConfirmed(wanted, pending.csvs)) {
+      forgetConfirmed(wanted);
       // If this is refused, the plan stays on the page, and its Approve button says why.
-      approved = await api.approve(namespace, pending).then(
-        () => pending.plan,
-        () => '',
-      );
+      await api.approve(rollout.operator, pending).catch(() => {});
+      rollout = await api.rollout(wanted);
     }
-    if (item.ready) forgetConfirmed(namespace, name);
-    if (announcement.textContent !== `Phase: ${item.phase}`) announcement.textContent = `Phase: ${item.phase}`;
-    return pending?.plan === approved ? { ...item, pending: null, phase: 'Pending', cause: '' } : item;
+    if (rollout.ready) forgetConfirmed(wanted);
+
+    const news = headline(rollout);
+    if (announcement.textContent !== news) announcement.textContent = news;
+    return rollout;
   }
+
   return h('div', { class: 'slim' }, await livePage(signal, load, view, { every: 700 }), announcement);
 }

@@ -1,33 +1,19 @@
 // The instances of an operator's APIs.
 /** @import { Api, Installed, Json } from '../lib/types.js' */
 /** @import { Kind } from '../lib/k8s.js' */
-import { hasStatus, request } from '../lib/api.js';
+import { hasStatus, request, tolerate } from '../lib/api.js';
 import { fill, h } from '../lib/dom.js';
-import { age } from '../lib/format.js';
-import { isObject } from '../lib/json.js';
+import { age, inWords } from '../lib/format.js';
 import { list, pathOf, resolveKind } from '../lib/k8s.js';
 import { apiKey, distinctApis, instanceHref, loadCsv, watchedBy } from '../lib/operator.js';
 import { currentRoute, remember } from '../lib/route.js';
 import { confirmDialog } from './dialog.js';
 import { icon } from './icons.js';
 import { field, select } from './inputs.js';
+import { instanceBadge } from './instance-status.js';
 import { live } from './live.js';
 import { empty } from './states.js';
-import { badge, button, linkButton, muted, table } from './widgets.js';
-
-/** @param {Json} instance @returns {Json[]} */
-export const conditionsOf = ({ status }) =>
-  Array.isArray(status?.conditions) ? status.conditions.filter(isObject) : [];
-
-/** @param {Json} instance */
-export function instanceBadge(instance) {
-  if (instance.metadata.deletionTimestamp) return badge('warn', 'Deleting');
-  const ready = conditionsOf(instance).find((condition) => ['Ready', 'Available'].includes(condition.type));
-  if (ready)
-    return ready.status === 'True' ? badge('good', ready.type) : badge('warn', `Not ${ready.type.toLowerCase()}`);
-  const phase = [instance.status?.phase, instance.status?.state].find((value) => typeof value === 'string');
-  return badge('plain', phase || 'No status');
-}
+import { button, linkButton, muted, table } from './widgets.js';
 
 /** @param {Kind} kind @param {Json} instance @param {() => void} [then] */
 export function deleteDialog(kind, { metadata: { namespace, name, uid } }, then) {
@@ -52,8 +38,12 @@ async function listInstances(item, kind) {
   } catch (error) {
     if (!hasStatus(error, 403) || !kind.namespaced) throw error;
     const watched = watchedBy(await loadCsv(item));
-    const only = watched.length ? watched : [item.namespace];
-    return { instances: (await Promise.all(only.map((namespace) => list(kind, namespace)))).flat(), only };
+    const candidates = watched.length ? watched : [item.namespace];
+    const lists = await Promise.all(candidates.map((namespace) => list(kind, namespace).catch(tolerate(403))));
+
+    const only = candidates.filter((_, at) => lists[at]);
+    if (!only.length) throw error;
+    return { instances: lists.flatMap((instances) => instances ?? []), only };
   }
 }
 
@@ -76,7 +66,7 @@ function instanceTable(signal, item, provided) {
     signal,
     async () => listInstances(item, (kind ??= await resolveKind(provided))),
     ({ instances, only }) => [
-      only.length > 0 && muted(`Listing all namespaces is forbidden, so this shows only ${only.join(', ')}.`),
+      only.length > 0 && muted(`Your rights do not reach all namespaces, so this shows only ${inWords(only)}.`),
       instances.length
         ? table(['Name', 'Namespace', 'Status', 'Created', ''], instances.map(row))
         : empty(`No ${provided.kind} yet`, 'Create one, and the operator takes it from there.'),

@@ -1,10 +1,12 @@
 // Loading, empty and error states, and messages.
-/** @import { Access, Child, Tone } from '../lib/types.js' */
-import { ApiError, hasStatus } from '../lib/api.js';
+/** @import { Access, Child, Refusal, Tone } from '../lib/types.js' */
+import { ApiError, hasStatus, isDaemonDown } from '../lib/api.js';
 import { byId, h } from '../lib/dom.js';
+import { prose } from '../lib/format.js';
 import { icon } from './icons.js';
 
 const TOAST_MS = 5000;
+export const DAEMON_DOWN = 'The OLM daemon is not answering';
 const TITLES = new Map([
   [0, 'The console is not answering'],
   [400, 'That cannot be done'],
@@ -13,6 +15,7 @@ const TITLES = new Map([
   [404, 'Not found'],
   [409, 'Conflict'],
   [422, 'Not accepted'],
+  [502, 'The cluster is not answering'],
 ]);
 
 export const spinner = () => h('span', { class: 'spinner', 'aria-hidden': 'true' });
@@ -25,12 +28,18 @@ export function empty(title, text, action, level = 'h2') {
 }
 
 /** @param {unknown} error */
+function titleOf(error) {
+  if (isDaemonDown(error)) return DAEMON_DOWN;
+  return (error instanceof ApiError && TITLES.get(error.status)) || 'Something went wrong';
+}
+
+/** @param {unknown} error */
 function explain(error) {
   return {
-    title: (error instanceof ApiError && TITLES.get(error.status)) || 'Something went wrong',
+    title: titleOf(error),
     message: error instanceof Error ? error.message : String(error),
     advice: hasStatus(error, 401)
-      ? 'Open the address that kubectl olm console printed, token included, and check that kubectl can reach the cluster.'
+      ? 'It holds the token that signs you in. This page is kept until then.'
       : hasStatus(error, 403) && 'The console acts with your own credentials, and they do not allow this.',
   };
 }
@@ -43,7 +52,7 @@ export function failure(error, retry, level = 'h2') {
     { class: 'state', role: 'alert' },
     icon(hasStatus(error, 401, 403) ? 'lock' : 'warn'),
     h(level, {}, title),
-    h('p', {}, message),
+    h('p', {}, prose(message)),
     advice && h('p', {}, advice),
     h('button', { class: 'button', type: 'button', onclick: () => retry() }, 'Try again'),
   );
@@ -51,17 +60,32 @@ export function failure(error, retry, level = 'h2') {
 
 /** @param {Tone} tone @param {Child} title @param {Child[]} details */
 export function notice(tone, title, ...details) {
-  const body = details.filter(Boolean).map((detail) => (typeof detail === 'string' ? h('p', {}, detail) : detail));
+  const body = details
+    .filter(Boolean)
+    .map((detail) => (typeof detail === 'string' ? h('p', {}, prose(detail)) : detail));
   return h(
     'div',
     { class: `notice ${tone}`, role: tone === 'bad' && 'alert' },
-    icon(tone),
+    icon(tone === 'plain' ? 'info' : tone),
     h('div', {}, h('strong', {}, title), body),
   );
 }
 
+/** @param {string | null} hint */
+export const hintLine = (hint) => hint && h('p', {}, h('b', {}, 'Hint: '), prose(hint));
+
+/** @param {Refusal} refusal */
+function refusalNotice({ causes }) {
+  const reasons = causes.map(({ cause, hint }) =>
+    h('div', { class: 'cause' }, h('p', {}, prose(cause)), hintLine(hint)),
+  );
+  return notice('bad', 'This cannot succeed', reasons);
+}
+
 /** An error beside the thing that failed. @param {unknown} error */
 export function errorNotice(error) {
+  if (error instanceof ApiError && error.refusal) return refusalNotice(error.refusal);
+
   const { title, message, advice } = explain(error);
   return notice('bad', title, message, advice);
 }
@@ -77,7 +101,7 @@ export function forbiddenNotice({ verb, resource, namespace }) {
 
 /** @param {string[]} reasons */
 export const partialNotice = (reasons) =>
-  reasons.length > 0 && notice('info', 'Some details are not known', ...reasons);
+  reasons.length > 0 && notice('plain', 'Some details are not known', ...reasons);
 
 /** @param {string} text */
 export function toast(text) {

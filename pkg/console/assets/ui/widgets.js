@@ -1,8 +1,8 @@
 // Small parts that several pages use.
-/** @import { Change, Child, Installed, PackageRef, Tone } from '../lib/types.js' */
+/** @import { Child, Installed, PackageRef, Tile, Tone } from '../lib/types.js' */
 import { api } from '../lib/api.js';
 import { h } from '../lib/dom.js';
-import { titleOf } from '../lib/operator.js';
+import { offerOf, titleOf } from '../lib/operator.js';
 import { icon } from './icons.js';
 
 const HUES = 6;
@@ -18,12 +18,22 @@ export const button = (label, onclick, style = '', name) =>
 /** @param {Child} label @param {string} address */
 export const linkButton = (label, address, style = '') => h('a', { class: `button ${style}`, href: address }, label);
 
-/** A package's icon, or its initial. As an `img`, an SVG icon can run no script. @param {string} title @param {PackageRef} [tile] */
-export function avatar(title, tile) {
-  const letters = [...title];
-  const hue = letters.reduce((sum, letter) => sum + letter.charCodeAt(0), 0) % HUES;
-  const initial = letters.find((letter) => /[\p{L}\d]/u.test(letter))?.toUpperCase();
-  const node = h('span', { class: `avatar hue-${hue}`, 'aria-hidden': 'true', 'data-initial': initial });
+/** The first letters of the first two words, such as `CM` of `cert-manager`. @param {string} title */
+function initialsOf(title) {
+  const words = title.match(/[\p{L}\d]+/gu) ?? [];
+  // Nearly every title has this word, so it tells none apart.
+  const telling = words.filter((word, at) => at === 0 || word.toLowerCase() !== 'operator');
+
+  return telling
+    .slice(0, 2)
+    .map(([letter]) => letter.toUpperCase())
+    .join('');
+}
+
+/** A package's icon, or its initials. As an `img`, an SVG icon can run no script. @param {string} title @param {PackageRef} [tile] */
+function avatar(title, tile) {
+  const hue = [...title].reduce((sum, letter) => sum + letter.charCodeAt(0), 0) % HUES;
+  const node = h('span', { class: `avatar hue-${hue}`, 'aria-hidden': 'true', 'data-initials': initialsOf(title) });
   if (tile) {
     const onload = () => node.classList.add('pictured');
     node.append(
@@ -33,9 +43,11 @@ export function avatar(title, tile) {
   return node;
 }
 
-/** An install does not name its catalog's namespace, and the server does without. @param {Installed} item */
-export const installAvatar = (item) =>
-  avatar(titleOf(item), { name: item.package, catalog: item.catalog, catalogNamespace: '' });
+/** @param {Tile} tile */
+export const tileAvatar = (tile) => avatar(titleOf(tile), tile.hasIcon ? tile : undefined);
+
+/** @param {Installed} item */
+export const installAvatar = (item) => avatar(titleOf(item), offerOf(item));
 
 /** @param {{title: string, trail?: [string, string][], picture?: Child, subtitle?: Child, actions?: Child}} parts */
 export function pageHeader({ title, trail, picture, subtitle, actions }) {
@@ -99,17 +111,6 @@ export const lines = (items) =>
 export function foldedList(title, items, open = items.length <= LONG_LIST) {
   const summary = h('summary', {}, title, h('span', { class: 'count' }, items.length));
   return items.length > 0 && h('details', { class: 'fold', open }, summary, lines(items));
-}
-
-/** What a plan changes, by topic, in the order given. @param {Change[]} changes */
-export function changeList(changes) {
-  const topics = [...new Set(changes.map((change) => change.topic))];
-  return topics.map((topic) =>
-    foldedList(
-      topic,
-      changes.filter((change) => change.topic === topic).map((change) => change.text),
-    ),
-  );
 }
 
 /** @param {string} text */

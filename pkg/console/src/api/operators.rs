@@ -1,31 +1,82 @@
-//! Lists, installs, approves, rolls back and removes operators.
+//! Lists, installs, upgrades, approves and rolls back operators.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use axum::{
     Json,
     extract::{Query, State},
 };
 use olm_api::json;
 use olm_client::{
+    Failure,
     install::{Order, Transaction},
-    installed::{Pending, Rollback},
-    uninstall::Extent,
+    installed::{Installed, Pending, Rollback},
+    packages::Listed,
+    upgrade::{Edit, Target},
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    Answer, Console, Named, Shared,
+    Answer, Confirmed, Console, Named, Shared,
     packages::{PackageRef, RECENT},
     reply,
 };
 
-/// A request to do what a dialog showed, which is refused if that is no longer what would happen.
 #[derive(Deserialize)]
-pub(super) struct Confirmed<Shown> {
+pub(super) struct Upgrade {
     #[serde(flatten)]
     named: Named,
-    shown: Shown,
+    target: WantedTarget,
+    /// The bundles that the preview showed.
+    #[serde(default)]
+    shown: Vec<String>,
+}
+
+/// A setting that is left out stays as it is, and empty text removes it.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct WantedTarget {
+    version: Option<String>,
+    channel: Option<String>,
+    retry: bool,
+}
+
+impl From<WantedTarget> for Target {
+    fn from(WantedTarget { version, channel, retry }: WantedTarget) -> Self {
+        Self { version: version.map(Edit::from_flag), channel: channel.map(Edit::from_flag), retry }
+    }
+}
+
+impl Console {
+    pub(super) async fn install(&self, named: &Named) -> Result<Installed> {
+        self.session.exactly(named.api()?, &named.key()).await
+    }
+
+    /// Fills in what only the catalog knows, and what a waiting plan changes where the plan does not say that itself.
+    async fn complete(&self, install: &mut Installed, offered: &[Listed]) -> Result<()> {
+        install.find_newer_version(offered);
+
+        // An extension has no CSV to take its title from, and neither has a Subscription at first.
+        if install.display_name.is_none() {
+            let offer =
+                offered.iter().find(|offer| offer.package_name == install.package && offer.api() == install.api);
+            install.display_name = offer.map(|offer| offer.tile().display_name);
+        }
+
+        if let Some(pending) = install.pending.take() {
+            let review = self.session.review(install, &pending).await?;
+            install.pending = Some(Pending { changes: review.changes, ..pending });
+        }
+        Ok(())
+    }
+
+    async fn plan_install(&self, body: &Value) -> Result<Transaction> {
+        let wanted: PackageRef = json::decode(body)?;
+        let listed = self.package(&wanted, RECENT).await?;
+        let order: Order = json::decode(body)?;
+
+        self.session.plan_install(&listed, &order).await
+    }
 }
 
 pub(super) async fn list(State(console): Shared, Query(named): Query<Named>) -> Answer {
@@ -33,68 +84,63 @@ pub(super) async fn list(State(console): Shared, Query(named): Query<Named>) -> 
     let offered = console.packages(RECENT).await.unwrap_or_default();
 
     for install in &mut installs {
-        install.find_newer_version(&offered);
-
-        if let Some(pending) = install.pending.take() {
-            let review = console.session.review(install, &pending).await?;
-            install.pending = Some(Pending { changes: review.changes, ..pending });
-        }
+        console.complete(install, &offered).await?;
     }
     reply(installs)
 }
 
-async fn plan_install(console: &Console, body: &Value) -> Result<Transaction> {
-    let wanted: PackageRef = json::decode(body)?;
-    let listed = console.package(&wanted, RECENT).await?;
+pub(super) async fn rollout(State(console): Shared, Query(named): Query<Named>) -> Answer {
+    let mut rollout = console.session.rollout(named.api()?, &named.key()).await?;
+    let offered = console.packages(RECENT).await.unwrap_or_default();
 
-    let order: Order = json::decode(body)?;
-    let transaction = console.session.plan_install(&listed, &order).await?;
-    ensure!(
-        !transaction.resumes,
-        "{} is installed in namespace {} already",
-        listed.package_name,
-        transaction.namespace
-    );
+    console.complete(&mut rollout.operator, &offered).await?;
+    reply(rollout)
+}
 
-    Ok(transaction)
+pub(super) async fn history(State(console): Shared, Query(named): Query<Named>) -> Answer {
+    let install = console.install(&named).await?;
+    reply(console.session.history(&install).await?)
 }
 
 pub(super) async fn preview_install(State(console): Shared, Json(body): Json<Value>) -> Answer {
-    reply(plan_install(&console, &body).await?)
+    reply(console.plan_install(&body).await?)
 }
 
+/// A page that got no reply asks again. The same request then leads to the same install.
 pub(super) async fn install(State(console): Shared, Json(body): Json<Value>) -> Answer {
-    let transaction = plan_install(&console, &body).await?;
-    console.session.commit(&transaction).await?;
-    reply(transaction)
+    let transaction = console.plan_install(&body).await?;
+
+    // It is a task of its own, so that a page that is closed does not stop it halfway.
+    let commit = tokio::spawn(async move { console.session.commit(&transaction).await.map(|()| transaction) });
+    reply(commit.await??)
+}
+
+pub(super) async fn preview_upgrade(State(console): Shared, Json(request): Json<Upgrade>) -> Answer {
+    let install = console.install(&request.named).await?;
+    reply(console.session.plan_upgrade(&install, &request.target.into()).await?)
+}
+
+pub(super) async fn upgrade(State(console): Shared, Json(request): Json<Upgrade>) -> Answer {
+    let install = console.install(&request.named).await?;
+    let target = Target::from(request.target);
+
+    let preview = console.session.plan_upgrade(&install, &target).await?;
+    if preview.csvs() != request.shown {
+        let refusal = "the upgrade is no longer as it was shown, so nothing was changed; check it again";
+        return Err(Failure::Undecided(refusal.into()).into());
+    }
+
+    console.session.retarget(&install, &target).await?;
+    reply(json!({}))
 }
 
 /// What was shown is the plan's fingerprint.
 pub(super) async fn approve(State(console): Shared, Json(request): Json<Confirmed<String>>) -> Answer {
-    console.session.approve(&request.named.key(), &request.shown).await?;
+    console.session.approve_shown(request.named.api()?, &request.named.key(), &request.shown).await?;
     reply(json!({}))
 }
 
 pub(super) async fn roll_back(State(console): Shared, Json(request): Json<Confirmed<Rollback>>) -> Answer {
     console.session.roll_back(request.named.api()?, &request.named.key(), &request.shown).await?;
     reply(json!({}))
-}
-
-pub(super) async fn preview_uninstall(State(console): Shared, Json(body): Json<Value>) -> Answer {
-    let named: Named = json::decode(&body)?;
-    let install = console.session.exactly(named.api()?, &named.key()).await?;
-
-    let extent: Extent = json::decode(&body)?;
-    reply(console.session.plan_uninstall(&install, extent).await?)
-}
-
-/// What was shown is the removal's fingerprint.
-pub(super) async fn uninstall(State(console): Shared, Json(body): Json<Value>) -> Answer {
-    let Confirmed::<String> { named, shown } = json::decode(&body)?;
-    let extent: Extent = json::decode(&body)?;
-    let api = named.api()?;
-
-    // It is a task of its own, so that a page that is closed does not stop it halfway.
-    let removal = tokio::spawn(async move { console.session.uninstall(api, &named.key(), extent, &shown).await });
-    reply(removal.await??)
 }

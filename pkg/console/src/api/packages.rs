@@ -10,7 +10,7 @@ use axum::{
     extract::{Query, State},
     response::IntoResponse,
 };
-use olm_api::{Key, field, field::non_empty};
+use olm_api::{Key, field::non_empty};
 use olm_client::{
     Failure,
     packages::{self, Listed, Tile},
@@ -37,7 +37,9 @@ pub(super) struct Listing {
 pub(super) struct PackageRef {
     #[serde(alias = "package")]
     name: String,
+    /// Empty for an install that does not name its catalog. Any catalog's offer is then taken.
     catalog: String,
+    /// Empty for a ClusterCatalog.
     catalog_namespace: String,
     #[serde(deserialize_with = "non_empty")]
     channel: Option<String>,
@@ -54,17 +56,19 @@ impl Console {
         }
 
         let read_at = Instant::now();
-        let packages = Arc::new(self.session.packages("").await?);
+        let packages = Arc::new(self.session.offered("", None).await?);
         *last = Some(Listing { read_at, packages: packages.clone() });
         Ok(packages)
     }
 
     pub(super) async fn package(&self, wanted: &PackageRef, max_age: Duration) -> Result<Listed> {
         let all = self.packages(max_age).await?;
-        let catalog: Option<String> = field::optional(Key::new(&wanted.catalog_namespace, &wanted.catalog).to_string());
+        if wanted.catalog.is_empty() {
+            return Ok(packages::offers(&all, &wanted.name, None)?[0].clone());
+        }
 
-        let offers = packages::offers(&all, &wanted.name, catalog.as_deref())?;
-        Ok(offers[0].clone())
+        let catalog = Key::new(&wanted.catalog_namespace, &wanted.catalog);
+        Ok(packages::find(&all, &wanted.name, &catalog)?.clone())
     }
 }
 
@@ -85,18 +89,14 @@ pub(super) async fn describe(State(console): Shared, Query(wanted): Query<Packag
 
 pub(super) async fn icon(State(console): Shared, Query(wanted): Query<PackageRef>) -> Answer {
     let listed = console.package(&wanted, Duration::MAX).await?;
-    let answer = console.session.client.exchange("GET", &listed.path("/icon"), None).await?;
-
-    let content_type = answer.headers().get("content-type").and_then(|value| value.to_str().ok());
-    let content_type = content_type.unwrap_or_default().to_owned();
-    if !answer.status().is_success() || !content_type.starts_with("image/") {
+    let Some(icon) = console.session.icon(&listed).await? else {
         return Err(Failure::NotFound("the package has no icon".into()).into());
-    }
+    };
 
     let headers = [
-        ("content-type", content_type.as_str()),
+        ("content-type", icon.media_type.as_str()),
         ("content-security-policy", ICON_POLICY),
         ("cache-control", "private, max-age=600"),
     ];
-    Ok((headers, answer.into_body()).into_response())
+    Ok((headers, icon.bytes).into_response())
 }
