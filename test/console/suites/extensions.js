@@ -2,30 +2,31 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { audit } from '../support/browser.js';
 import { eventually } from '../support/cluster.js';
-import { button, cluster, confirm, field, heading, link, open, see, visit } from '../support/harness.js';
+import { button, cluster, confirm, field, heading, link, open, see, seeStatus, visit } from '../support/harness.js';
 
 const apiVersion = 'olm.operatorframework.io/v1';
 const running = async () => (await cluster.get('clusterextension extension')).status.install.bundle.version;
 
-test('a ClusterExtension is listed, given an instance, rolled back and uninstalled', async (t) => {
+test('beside Subscriptions, a ClusterExtension is listed, given an instance, rolled back and uninstalled', async (t) => {
   const { image } = (await cluster.get('catalogsource samples -n olm')).spec;
   const metadata = { name: 'extension' };
   const source = { sourceType: 'Catalog', catalog: { packageName: 'extension', version: '1.0.0' } };
+  const page = await open(t, 'catalogs');
+  await button(page, 'Add catalog').click();
+  await field(page, 'Name').fill('modern');
+  await field(page, 'Image').fill(image);
+  await page.getByRole('radio', { name: 'ClusterCatalog' }).check();
+  await confirm(page, 'Add');
+
   await cluster.apply(
     { apiVersion: 'v1', kind: 'Namespace', metadata },
-    {
-      apiVersion,
-      kind: 'ClusterCatalog',
-      metadata: { name: 'modern' },
-      spec: { source: { type: 'Image', image: { ref: image } } },
-    },
     { apiVersion, kind: 'ClusterExtension', metadata, spec: { namespace: 'extension', source } },
   );
-  const page = await open(t, 'installed');
+  await visit(page, 'installed');
   const row = page.getByRole('row', { name: 'extension · OLM v1' });
-  await see(row, 'Succeeded');
+  await see(row, /^Ready$/);
   await see(row, 'pinned to 1.0.0');
-  assert.doesNotMatch(await row.textContent(), /Up to date/);
+  await see(row, 'Held back');
   await link(row, 'extension').click();
   await see(page, 'ClusterExtension extension');
   assert.equal(await button(page, 'Roll back…').count(), 0);
@@ -33,11 +34,11 @@ test('a ClusterExtension is listed, given an instance, rolled back and uninstall
   await cluster.kubectl(
     'patch clusterextension extension --type=merge --patch={"spec":{"source":{"catalog":{"version":"1.1.0"}}}}',
   );
-  await see(page, /Succeeded\s+1\.1\.0 in namespace/);
+  await seeStatus(page, 'Ready', '1.1.0');
   await audit(page, 'extension');
   await button(page, 'Roll back…').click();
   await confirm(page, 'Roll back');
-  await see(page, /Succeeded\s+1\.0\.0 in namespace/);
+  await seeStatus(page, '(Ready|Rolled back)', '1.0.0');
   assert.equal(await running(), '1.0.0');
 
   await link(page, 'Create instance of Widget').click();

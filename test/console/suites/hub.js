@@ -12,6 +12,7 @@ import {
   sample,
   see,
   tab,
+  tile,
   visit,
   THREESCALE,
 } from '../support/harness.js';
@@ -100,4 +101,63 @@ test('the chosen theme outlasts a reload', async (t) => {
   await button(page, 'Dark theme').click();
   await page.reload();
   await page.locator('html[data-theme=dark]').waitFor();
+});
+
+test('a package with no icon has initials, and its page has maintainers, links, image and date', async (t) => {
+  const page = await open(t, 'hub?q=well-documented');
+  const avatar = tile(page, 'well-documented').locator('.avatar');
+  assert.equal(await avatar.evaluate((node) => getComputedStyle(node, '::before').content), '"WD"');
+  assert.equal(await avatar.locator('img').count(), 0);
+
+  await link(page, 'well-documented').click();
+  assert.equal(await link(page, 'Ada').getAttribute('href'), 'mailto:ada@example.com');
+  assert.equal(await link(page, 'Manual').getAttribute('href'), 'https://example.com/manual');
+  assert.equal(await link(page, 'Repository').getAttribute('href'), 'https://example.com/source');
+  await see(page, 'example.com/well-documented:1.0.0');
+  await see(page, 'Mar 9, 2024');
+});
+
+test('the hub calls no install Installed that failed or never began', async (t) => {
+  await cluster.subscribe('failed');
+  await cluster.subscribe('unstarted', { installPlanApproval: 'Manual' });
+  const page = await open(t, 'installed');
+  await see(page.getByRole('row', { name: 'failed · OLM' }), 'Failing');
+  await see(page.getByRole('row', { name: 'unstarted · OLM' }), 'Awaiting approval');
+
+  await visit(page, 'hub?installed=unready');
+  assert.deepEqual(await tile(page, 'failed').locator('.badge.bad').textContent(), 'Failing');
+  assert.deepEqual(await tile(page, 'unstarted').locator('.badge').textContent(), 'Awaiting approval');
+  await audit(page, 'hub-not-running');
+
+  await link(page, 'failed').click();
+  await see(page.locator('.badge.bad'), 'Failing');
+  assert.equal(await page.locator('main .good').count(), 0);
+});
+
+test('Back keeps the hub’s scroll position, and a link starts at the top', async (t) => {
+  const page = await open(t);
+  const scrolled = () => page.evaluate(() => scrollY);
+  await link(page, 'watched').scrollIntoViewIfNeeded();
+  await link(page, 'watched').hover();
+  const position = await scrolled();
+  assert.ok(position > 2000, 'the tile must be beyond those that are drawn first');
+
+  await link(page, 'watched').click();
+  await link(page, 'Install…').waitFor();
+  await page.goBack();
+  await eventually(async () => assert.equal(await scrolled(), position));
+
+  await visit(page, 'hub?catalog=olm/samples');
+  await see(page, / of \d+ packages/);
+  assert.equal(await scrolled(), 0);
+});
+
+test('filters with no hits sink below those that have some', async (t) => {
+  const page = await open(t);
+  const providers = page.getByRole('group', { name: 'Provider' }).locator('label:visible');
+  await providers.first().waitFor();
+  assert.doesNotMatch((await providers.allTextContents()).join(), /Kong/);
+
+  await page.getByRole('searchbox').fill('kong');
+  await see(providers.first(), 'Kong');
 });

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { audit } from '../support/browser.js';
-import { button, cluster, field, heading, link, open, sample, see, THREESCALE } from '../support/harness.js';
+import { button, cluster, field, heading, link, open, sample, see, THREESCALE, unfold } from '../support/harness.js';
 
 async function installInto(page, namespace) {
   await field(page, 'Namespace').fill(namespace);
@@ -21,14 +21,15 @@ test('3scale is found, installed from channel threescale-2.7, and given an insta
   await link(page, 'Install…').click();
 
   await page.getByRole('row', { name: /3scale-community-operator 0\.4\.0 threescale-2\.7/ }).waitFor();
+  await unfold(page, 'CRDs');
   await see(page, 'apimanagers.apps.3scale.net');
   assert.ok(await page.getByRole('radio', { name: 'All namespaces' }).isDisabled());
   await audit(page, 'install');
-  await page.getByText('Objects to create').click();
+  await page.getByText('Manifests to apply').click();
   await see(page, 'kind: Subscription');
   await installInto(page, 'threescale');
   await heading(page, '3scale is installed').waitFor();
-  await see(page.locator('.steps .good'), 'Succeeded');
+  await see(page.locator('.rollout .good'), 'Ready');
   await audit(page, 'progress');
   assert.equal((await cluster.get('csv 3scale-community-operator.v0.4.0 -n threescale')).status.phase, 'Succeeded');
 
@@ -76,4 +77,40 @@ test('an install that cannot start shows the cause and a hint', async (t) => {
   await see(page, /ImagePullBackOff|no such image/);
   await see(page, 'Hint:');
   await audit(page, 'progress-stuck');
+});
+
+test('an install is not done while its dependency does not run', async (t) => {
+  const page = await open(t, `install?${sample('leaning')}`);
+  await page.getByRole('row', { name: 'rotten Dependency' }).waitFor();
+  await installInto(page, 'leaning');
+
+  await see(page.locator('.rollout .bad').filter({ has: link(page, 'rotten') }), /ImagePullBackOff|no such image/);
+  assert.equal(await heading(page, 'leaning is installed').count(), 0);
+  await audit(page, 'progress-dependency');
+});
+
+test('an install that is bound to fail is refused with its cause', async (t) => {
+  const page = await open(t, `install?${sample('futuristic')}`);
+  await see(page.getByRole('alert'), 'This cannot succeed');
+  await see(page.getByRole('alert'), '99.0.0');
+  assert.ok(await button(page, 'Install').isDisabled());
+  await audit(page, 'install-refused');
+});
+
+test('a lost reply to Install leads to that install', async (t) => {
+  const page = await open(t, `install?${sample('unanswered')}`);
+  const loseReply = async (route) => {
+    await route.fetch();
+    await route.abort('connectionreset');
+  };
+  await page.route('**/api/install', loseReply, { times: 1 });
+
+  await page.getByRole('radio', { name: 'Manual' }).check();
+  await installInto(page, 'unanswered');
+  await heading(page, 'unanswered is installed').waitFor();
+
+  // The page that was left knows of it too.
+  await page.goBack();
+  await link(page, 'See how it is doing').click();
+  await heading(page, 'unanswered is installed').waitFor();
 });

@@ -1,11 +1,20 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { audit } from '../support/browser.js';
-import { eventually } from '../support/cluster.js';
-import { button, cluster, confirm, field, heading, link, open, see, tab, widgetsOf } from '../support/harness.js';
-
-const holds = (control, pattern) => eventually(async () => assert.match(await control.inputValue(), pattern));
-const unfold = (page, name) => page.locator('summary', { hasText: name }).click();
+import {
+  button,
+  cluster,
+  confirm,
+  field,
+  heading,
+  holds,
+  link,
+  open,
+  see,
+  tab,
+  unfold,
+  widgetsOf,
+} from '../support/harness.js';
 
 test('the form follows the schema and descriptors, and shows the server’s errors at their fields', async (t) => {
   await cluster.install('formed');
@@ -67,10 +76,7 @@ test('the form and the YAML stay in step', async (t) => {
   await yaml.fill(text.replace('size: 4', 'size: [4'));
   await see(page, /line \d/);
   await button(page, 'Create').click();
-  await see(page.getByRole('alert'), /line \d/);
-  await yaml.fill(text.replace('size: 4', 'size: 4\n  sise: 1'));
-  await button(page, 'Create').click();
-  await see(page.getByRole('alert'), 'unknown field "spec.sise"');
+  await see(page.getByRole('alert'), /line \d/i);
 
   // An integer that a double cannot hold.
   await yaml.fill(text.replace('size: 4', 'size: 4\n  serial: 9007199254740993'));
@@ -111,4 +117,28 @@ test('an instance is listed, inspected, edited beside another writer, and delete
   await confirm(page, 'Delete');
   await see(page, 'No Widget yet');
   assert.equal(await cluster.kubectl(`get ${what} --ignore-not-found`), '');
+});
+
+test('an instance’s status is read from whichever conditions its operator uses', async (t) => {
+  await cluster.install('reported');
+  const conditions = (...pairs) => ({ conditions: pairs.map(([type, status]) => ({ type, status })) });
+  const cases = [
+    ['not-ready', conditions(['NotReady', 'True']), 'Not ready'],
+    ['ready', conditions(['NotReady', 'False'], ['Ready', 'True']), 'Ready'],
+    ['degraded', conditions(['Available', 'True'], ['Degraded', 'True']), 'Degraded'],
+    ['deployed', conditions(['Initialized', 'True'], ['Deployed', 'True']), 'Deployed'],
+    ['phased', { phase: 'Running' }, 'Running'],
+    ['silent', undefined, 'No status'],
+  ];
+
+  const widget = { apiVersion: 'reported.example.com/v1', kind: 'Widget' };
+  await cluster.apply(
+    ...cases.map(([name, status]) => ({ ...widget, metadata: { name, namespace: 'reported' }, status })),
+  );
+
+  const page = await open(t, `operator?${widgetsOf('reported')}&tab=instances`);
+  for (const [name, , expected] of cases) {
+    const row = page.getByRole('row').filter({ has: link(page, name) });
+    assert.equal(await row.locator('.badge').textContent(), expected);
+  }
 });

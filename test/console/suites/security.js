@@ -15,6 +15,7 @@ import {
   link,
   open,
   sample,
+  section,
   see,
   tab,
   THREESCALE,
@@ -101,7 +102,7 @@ test('markup in every text field of a package stays text', async (t) => {
   await inert(page.locator('[data-path="spec.size"]'));
   await button(page, 'Create').click();
   await inert(page.getByRole('tabpanel'));
-  await link(page.getByRole('navigation', { name: 'Main' }), 'Installed').click();
+  await section(page, 'Installed').click();
   await inert(page.getByRole('table'));
 
   // Opened as a document of its own, the icon still runs no script. The browser reports that it stopped one.
@@ -130,6 +131,21 @@ test('a tab signs in when another answers it late', async (t) => {
   await heading(page, 'Not signed in').waitFor();
   await page.evaluate((token) => new BroadcastChannel('token').postMessage(token), tokenOf(admin));
   await heading(page, 'Operator hub').waitFor();
+});
+
+test('a link that was opened before signing in is kept', async (t) => {
+  const url = `${admin.origin}/#/package?${sample('toured')}`;
+
+  const sameTab = await open(t, '', { ...admin, url });
+  await heading(sameTab, 'Not signed in').waitFor();
+  await audit(sameTab, 'signed-out');
+  await sameTab.goto(admin.url);
+  await heading(sameTab, 'toured').waitFor();
+
+  const waiting = await open(t, '', { ...admin, url });
+  await heading(waiting, 'Not signed in').waitFor();
+  await (await waiting.context().newPage()).goto(admin.url);
+  await heading(waiting, 'toured').waitFor();
 });
 
 test('the server answers only its own host and origin, with the token', async () => {

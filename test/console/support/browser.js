@@ -41,6 +41,23 @@ async function assertAccessible(page, rules) {
   assert.deepEqual(problems, []);
 }
 
+/** Runs in the page. Describes each control in sight that is too small for a finger. */
+function smallTargets() {
+  const LEAST = 44;
+  const small = [];
+
+  for (const control of document.querySelectorAll('a, button, input, select, textarea, summary')) {
+    // A link in running text cannot grow, and only the keyboard reaches the one that skips to the content.
+    if (!control.checkVisibility() || control.matches('.prose a, .skip')) continue;
+
+    // The whole of a tile or a label can be touched.
+    const { width, height } = (control.closest('.tile, label') ?? control).getBoundingClientRect();
+    if (Math.round(Math.min(width, height)) < LEAST)
+      small.push(`${width} by ${height}: ${control.outerHTML.slice(0, 150)}`);
+  }
+  return small;
+}
+
 async function useTheme(page, colorScheme) {
   await page.emulateMedia({ colorScheme });
   await page.locator(`html[data-theme=${colorScheme}]`).waitFor();
@@ -52,7 +69,7 @@ async function photograph(page, name) {
 }
 
 /**
- * Runs axe-core on the page as it stands, and its contrast rule in the dark, and checks that it fits a phone.
+ * Runs axe-core on the page as it stands, and its contrast rule in the dark, and checks that it suits a phone.
  * With OLM_SCREENSHOTS set to a folder, it leaves a picture of each there.
  */
 export async function audit(page, name) {
@@ -71,5 +88,6 @@ export async function audit(page, name) {
   await photograph(page, `${name}-phone`);
   const fits = await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth);
   assert.ok(fits, `${name} is wider than a phone`);
+  assert.deepEqual(await page.evaluate(smallTargets), [], `${name} has targets that are too small to touch`);
   await page.setViewportSize(DESKTOP);
 }

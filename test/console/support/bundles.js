@@ -12,6 +12,8 @@ const SPEC_SCHEMA = {
   properties: {
     size: { type: 'integer', minimum: 1, maximum: 9 },
     colour: { type: 'string', enum: ['red', 'green'] },
+    tier: { type: 'string', enum: ['silver', 'gold'] },
+    certificate: { type: 'string' },
     secure: { type: 'boolean' },
     password: { type: 'string' },
     serial: { type: 'integer', format: 'int64' },
@@ -39,11 +41,14 @@ const crdName = (name) => `widgets.${apiGroup(name)}`;
  * @param {object} [options]
  * @param {string[]} [options.versions] Oldest first. Every one after the first asks for a cluster-wide right.
  * @param {object} [options.edges] More fields for a version's entry in the channel, by version.
- * @param {string} [options.icon] The body of an SVG picture.
+ * @param {string | null} [options.icon] The body of an SVG picture, or null for none.
  * @param {string} [options.text] Fills every field that people read.
  * @param {string} [options.description] The long description, in Markdown.
  * @param {object[]} [options.links]
  * @param {string} [options.image] The image of the operator's pod.
+ * @param {string} [options.reads] The resource that it may get in the namespaces that it watches.
+ * @param {object} [options.annotations] More annotations for each CSV.
+ * @param {object} [options.spec] More fields for each CSV's spec.
  * @param {string} [options.needs] A package that it depends on.
  */
 export function operator(name, options = {}) {
@@ -65,7 +70,7 @@ export function operator(name, options = {}) {
       schema: 'olm.package',
       name,
       defaultChannel: channel,
-      icon: { base64data: base64(picture), mediatype: 'image/svg+xml' },
+      icon: icon ? { base64data: base64(picture), mediatype: 'image/svg+xml' } : undefined,
     },
     { schema: 'olm.channel', package: name, name: channel, entries },
     ...bundles,
@@ -93,7 +98,8 @@ function crdManifest(name, text) {
     spec.description = text;
     spec.properties.note = { type: 'string', description: text, enum: [text] };
   }
-  const schema = { openAPIV3Schema: { type: 'object', properties: { spec } } };
+  const status = { type: 'object', 'x-kubernetes-preserve-unknown-fields': true };
+  const schema = { openAPIV3Schema: { type: 'object', properties: { spec, status } } };
 
   return {
     apiVersion: 'apiextensions.k8s.io/v1',
@@ -108,7 +114,12 @@ function crdManifest(name, text) {
   };
 }
 
-function csvManifest(name, version, replaces, { text, description, links, image }) {
+function csvManifest(
+  name,
+  version,
+  replaces,
+  { text, description, links, image, reads = 'configmaps', annotations, spec },
+) {
   const example = {
     apiVersion: `${apiGroup(name)}/v1`,
     kind: 'Widget',
@@ -126,6 +137,7 @@ function csvManifest(name, version, replaces, { text, description, links, image 
         capabilities: text ?? 'Basic Install',
         categories: text ?? 'Samples',
         description: text ?? `Runs ${name}.`,
+        ...annotations,
       },
     },
     spec: {
@@ -136,13 +148,14 @@ function csvManifest(name, version, replaces, { text, description, links, image 
       provider: { name: text ?? 'Example' },
       keywords: [text ?? 'sample'],
       links,
+      ...spec,
       installModes: ['OwnNamespace', 'SingleNamespace', 'AllNamespaces'].map((type) => ({ type, supported: true })),
       customresourcedefinitions: { owned: [ownedCrd(name, text)] },
       install: {
         strategy: 'deployment',
         spec: {
           deployments: [deployment(name, image ?? `example.com/${name}:${version}`)],
-          permissions: rightToGet(name, text ?? 'configmaps'),
+          permissions: rightToGet(name, text ?? reads),
           clusterPermissions: replaces ? rightToGet(name, 'nodes') : undefined,
         },
       },

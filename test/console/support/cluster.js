@@ -25,7 +25,7 @@ export async function eventually(check) {
 /**
  * Starts one of the project's binaries, and waits for a line of its output that matches `ready`.
  * `end` ends the child process, and is also called if this process exits first.
- * Returns that line, and a function that ends the child and waits for it.
+ * Returns that line, the child's input, and a function that ends the child and waits for it.
  */
 async function start(binary, args, { env, ready, end }) {
   const child = spawn(join(process.env.OLM_BIN, binary), args, {
@@ -49,7 +49,7 @@ async function start(binary, args, { env, ready, end }) {
     endChild();
     await exited;
   }
-  return { line, stop };
+  return { line, input: child.stdin, stop };
 }
 
 export async function startConsole(kubeconfig) {
@@ -61,9 +61,9 @@ export async function startConsole(kubeconfig) {
   return { url, origin: new URL(url).origin, stop };
 }
 
-/** Each folder becomes a CatalogSource of its name, in namespace olm. */
-export async function startCluster(scratch, folders) {
-  const { line, stop } = await start('olm-local-cluster', folders, {
+/** `args` are those of olm-local-cluster. Each folder among them becomes a global catalog of its name. */
+export async function startCluster(scratch, args) {
+  const { line, input, stop } = await start('olm-local-cluster', args, {
     // A debug build takes far longer to load the corpus than any page takes.
     env: { OLM_TEST_PATIENCE: String((5 * PATIENCE_MS) / 1000) },
     ready: /^\{/,
@@ -72,9 +72,9 @@ export async function startCluster(scratch, folders) {
   });
   const { kubeconfig, registry } = JSON.parse(line);
 
-  async function kubectl(args, input) {
-    const running = promisify(execFile)('kubectl', ['--kubeconfig', kubeconfig, ...args], { maxBuffer: Infinity });
-    running.child.stdin.end(input);
+  async function kubectl(words, text) {
+    const running = promisify(execFile)('kubectl', ['--kubeconfig', kubeconfig, ...words], { maxBuffer: Infinity });
+    running.child.stdin.end(text);
     return (await running).stdout.trim();
   }
 
@@ -82,6 +82,7 @@ export async function startCluster(scratch, folders) {
     kubeconfig,
     registry,
     stop,
+    stopDaemon: () => input.write('stop-daemon\n'),
     kubectl: (command) => kubectl(command.split(' ')),
     get: async (what) => JSON.parse(await kubectl(['get', ...what.split(' '), '--output=json'])),
     apply: (...items) => kubectl(['apply', '--filename=-'], JSON.stringify({ apiVersion: 'v1', kind: 'List', items })),
@@ -93,26 +94,53 @@ export async function startCluster(scratch, folders) {
         { apiVersion: 'rbac.authorization.k8s.io/v1', kind: 'ClusterRole', metadata: { name }, rules },
       );
       await this.kubectl(`create clusterrolebinding ${name} --clusterrole=${name} --serviceaccount=default:${name}`);
+      return this.kubeconfigOf('default', name);
+    },
+
+    /** The kubeconfig of one who has Kubernetes' `admin` role in a new namespace, which has an OperatorGroup, and no more. */
+    async namespaceAdmin(namespace) {
+      await this.makeNamespace(namespace);
+      await this.kubectl(`create serviceaccount owner -n ${namespace}`);
+      await this.kubectl(
+        `create rolebinding owner -n ${namespace} --clusterrole=admin --serviceaccount=${namespace}:owner`,
+      );
+      return this.kubeconfigOf(namespace, 'owner');
+    },
+
+    /** A kubeconfig for a service account, whose context is in its namespace. */
+    async kubeconfigOf(namespace, name) {
       const config = JSON.parse(await this.kubectl('config view --minify --flatten --output=json'));
-      config.users[0].user = { token: await this.kubectl(`create token ${name} --namespace=default`) };
-      const path = join(scratch, `${name}.kubeconfig`);
+      config.users[0].user = { token: await this.kubectl(`create token ${name} --namespace=${namespace}`) };
+      config.contexts[0].context.namespace = namespace;
+
+      const path = join(scratch, `${namespace}-${name}.kubeconfig`);
       writeFileSync(path, JSON.stringify(config));
       return path;
     },
 
-    /** Installs a sample package in a namespace of its name, without the console, and approves its first plan. */
-    async install(name, spec = {}) {
+    /** Makes a namespace with an OperatorGroup that targets it. */
+    makeNamespace(name) {
       const metadata = { name, namespace: name };
-      await this.apply(
+      return this.apply(
         { apiVersion: 'v1', kind: 'Namespace', metadata: { name } },
         { apiVersion: 'operators.coreos.com/v1', kind: 'OperatorGroup', metadata, spec: { targetNamespaces: [name] } },
-        {
-          apiVersion: 'operators.coreos.com/v1alpha1',
-          kind: 'Subscription',
-          metadata,
-          spec: { name, source: 'samples', sourceNamespace: 'olm', ...spec },
-        },
       );
+    },
+
+    /** Subscribes to a sample package in a namespace of its name, without the console. */
+    async subscribe(name, spec = {}) {
+      await this.makeNamespace(name);
+      await this.apply({
+        apiVersion: 'operators.coreos.com/v1alpha1',
+        kind: 'Subscription',
+        metadata: { name, namespace: name },
+        spec: { name, source: 'samples', sourceNamespace: 'olm', ...spec },
+      });
+    },
+
+    /** Subscribes, approves the first plan, and waits until version 1.0.0 runs. */
+    async install(name, spec = {}) {
+      await this.subscribe(name, spec);
       if (spec.installPlanApproval === 'Manual') {
         const plan = await eventually(async () => (await this.get(`installplans -n ${name}`)).items[0].metadata.name);
         await this.kubectl(`patch installplan ${plan} -n ${name} --type=merge --patch={"spec":{"approved":true}}`);

@@ -37,12 +37,34 @@ function markupOperator() {
   ];
 }
 
+/** Its first version reads Secrets, which a preview must mark. */
+export const journeyOperator = (name) => operator(name, { versions: ['1.0.0', '1.1.0'], reads: 'secrets' });
+
+function documentedOperator() {
+  return operator('well-documented', {
+    icon: null,
+    links: [{ name: 'Manual', url: 'https://example.com/manual' }],
+    annotations: {
+      containerImage: 'example.com/well-documented:1.0.0',
+      createdAt: '2024-03-09T10:00:00Z',
+      repository: 'https://example.com/source',
+    },
+    spec: { maintainers: [{ name: 'Ada', email: 'ada@example.com' }] },
+  });
+}
+
 /** A package for each test, so that none depends on another. */
 export function samples() {
   const versions = ['1.0.0', '1.1.0'];
   return [
     ...['upgraded', 'pinned', 'watched', 'extension', 'refused'].map((name) => operator(name, { versions })),
     ...['manual', 'library', 'formed', 'typed', 'edited', 'contested', 'toured'].map((name) => operator(name)),
+    ...['drafted', 'reported', 'unanswered', 'purged', 'unstarted', 'twin'].map((name) => operator(name)),
+    ...['classic', 'tenant'].map(journeyOperator),
+    documentedOperator(),
+    operator('futuristic', { spec: { minKubeVersion: '99.0.0' } }),
+    operator('leaning', { needs: 'rotten' }),
+    ...['rotten', 'failed'].map((name) => operator(name, { image: 'example.com/unpullable:1' })),
     operator('dependent', { needs: 'library' }),
     operator('skipping', {
       versions: ['1.0.0', '1.1.0', '1.2.0', '2.0.0'],

@@ -5,11 +5,11 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { after, before } from 'node:test';
 import { DESKTOP, launch, watchForFaults } from './browser.js';
-import { PATIENCE_MS, startCluster, startConsole } from './cluster.js';
+import { eventually, PATIENCE_MS, startCluster, startConsole } from './cluster.js';
 import { samples, writeCatalog } from './fixtures.js';
 
 const corpus = (folder) => join(process.env.OLM_SHARED, 'corpus', folder);
-const scratch = mkdtempSync(join(tmpdir(), 'olm-console-'));
+export const scratch = mkdtempSync(join(tmpdir(), 'olm-console-'));
 let browser;
 
 export let cluster;
@@ -66,6 +66,18 @@ export const tab = (scope, name) => scope.getByRole('tab', named(name));
 export const heading = (scope, name) => scope.getByRole('heading', named(name));
 export const field = (scope, name) =>
   scope.getByLabel(name, { exact: true }).and(scope.locator('input, select, textarea'));
+
+/** A link of the top bar. */
+export const section = (page, name) => link(page.getByRole('navigation', { name: 'Main' }), name);
+export const tile = (page, title) => page.locator('.tile').filter({ has: link(page, title) });
+export const unfold = (page, name) => page.locator('summary', { hasText: name }).click();
+
+/** Waits until a control's value matches. */
+export const holds = (control, pattern) => eventually(async () => assert.match(await control.inputValue(), pattern));
+
+/** Waits until an operator's page has this status and version under its title. */
+export const seeStatus = (page, status, version) =>
+  see(page.locator('.subtitle'), new RegExp(`^${status}\\s+${version} in namespace`));
 
 /** Waits until the text is in sight. */
 export const see = (scope, text) => scope.getByText(text).filter({ visible: true }).first().waitFor();

@@ -1,6 +1,6 @@
 //! Starts a local cluster for `make demo`, and for the tests that are not written in Rust.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::Parser;
 use olm_api::kind;
@@ -11,7 +11,8 @@ use serde_json::{Value, json};
 /// Starts a control plane, a simulated node, an image registry and the daemon, all on loopback.
 ///
 /// Once they serve, it prints one line of JSON with the path of an admin's `kubeconfig` and the address of the
-/// `registry`. When its standard input ends, it stops them and deletes their files.
+/// `registry`. The line `stop-daemon` on its standard input stops the daemon alone. When that input ends, it stops
+/// them all and deletes their files.
 #[derive(Parser)]
 struct Arguments {
     /// Leave out the daemon
@@ -21,6 +22,10 @@ struct Arguments {
     /// Start only the registry
     #[arg(long, conflicts_with_all = ["no_daemon", "catalogs"])]
     registry_only: bool,
+
+    /// Offer the folders as ClusterCatalogs, and not as CatalogSources
+    #[arg(long, requires = "catalogs")]
+    cluster_catalogs: bool,
 
     /// Folders to offer as global catalogs, each under its own name
     catalogs: Vec<PathBuf>,
@@ -42,20 +47,36 @@ fn main() {
         return;
     }
 
-    let _daemon = cluster.daemon(&["--advertise-address=127.0.0.1"]);
+    let mut daemon = cluster.daemon(&["--advertise-address=127.0.0.1"]);
     for folder in &arguments.catalogs {
-        offer_catalog(&cluster, folder);
+        let name = folder.file_name().expect("a folder's name").to_string_lossy();
+        let image = cluster.registry.push_folder(&name, read_tree(folder));
+
+        if arguments.cluster_catalogs {
+            offer_cluster_catalog(&cluster, &name, &image);
+        } else {
+            offer_catalog_source(&cluster, &name, &image);
+        }
     }
     cluster.wait_packages();
 
-    announce_and_wait(announcement);
+    println!("{announcement}");
+    for line in std::io::stdin().lines().map_while(Result::ok) {
+        if line == "stop-daemon" {
+            daemon.terminate();
+        }
+    }
 }
 
-/// Publishes a folder as a CatalogSource in the global namespace, and waits until it is ready.
-fn offer_catalog(cluster: &ControlPlane, folder: &Path) {
-    let name = folder.file_name().expect("a folder's name").to_string_lossy();
-    let image = cluster.registry.push_folder(&name, read_tree(folder));
+/// Makes a ClusterCatalog, and waits until it serves.
+fn offer_cluster_catalog(cluster: &ControlPlane, name: &str, image: &str) {
+    let spec = json!({"source": {"type": "Image", "image": {"ref": image}}});
+    cluster.apply(&kind::CLUSTER_CATALOG, name, json!({"spec": spec}));
+    cluster.wait_condition(&kind::CLUSTER_CATALOG, name, "Serving", "");
+}
 
+/// Makes a CatalogSource in the global namespace, and waits until it is ready.
+fn offer_catalog_source(cluster: &ControlPlane, name: &str, image: &str) {
     let source = format!("olm/{name}");
     let spec = json!({"sourceType": "grpc", "image": image, "displayName": name});
     cluster.apply(&kind::CATALOG_SOURCE, &source, json!({"spec": spec}));
