@@ -161,6 +161,7 @@
  * @property {string[]} keeps
  * @property {string[]} unneeded
  * @property {string[]} neededBy
+ * @property {string | null} caveat Why `neededBy` may be incomplete.
  * @property {number} instances
  * @property {number} purgedInstances How many of the instances are deleted.
  * @property {string} fingerprint Changes whenever anything else would be deleted.

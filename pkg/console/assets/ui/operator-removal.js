@@ -56,11 +56,12 @@ async function watchRemovals(signal, show) {
 }
 
 /** @param {Removal} removal */
-function removalSummary({ removes, keeps, neededBy, instances, purgedInstances }) {
+function removalSummary({ removes, keeps, neededBy, caveat, instances, purgedInstances }) {
   const staying = instances - purgedInstances;
   const need = neededBy.length === 1 ? 'Another operator needs it' : 'Other operators need it';
   return [
     neededBy.length > 0 && notice('warn', need, `This would break ${inWords(neededBy)}.`),
+    caveat && notice('plain', 'Others may need it', caveat),
     purgedInstances > 0 && notice('warn', `${count(purgedInstances, 'instance')} will be deleted for good`),
     staying > 0 && notice('info', `${count(staying, 'instance')} will stay`),
     h('div', {}, foldedList('Removes', removes, true), foldedList('Keeps', keeps)),
