@@ -55,7 +55,7 @@ impl Session {
     pub(super) async fn plan_extension(&self, listed: &Listed, order: &Order) -> Result<Transaction> {
         let package = &listed.package_name;
         let view = self.view(order.namespace.as_ref().unwrap_or(&self.namespace)).await?;
-        let Draft { manifest, watch, scene } = self.draft(listed, order, &view).await?;
+        let Draft { mut manifest, watch, scene } = self.draft(listed, order, &view).await?;
         let namespace = scene.extension.spec.namespace.clone();
 
         if let Some(same) = view.extension_of(package).or(view.extension(package)) {
@@ -71,11 +71,16 @@ impl Session {
         }
         self.check_not_in_v0(package, &view).await?;
 
-        // The daemon makes the namespace only for an extension that names none.
         let mut needed = watch.clone();
         needed.push(namespace.clone());
         let mut manifests = self.missing_namespaces(&needed).await?;
-        manifests.retain(|missing| order.namespace.is_some() || Key::of(missing).name != namespace);
+
+        // The daemon makes the namespace of an extension that names none. One that exists has to be named.
+        let missing_home = manifests.iter().position(|missing| Key::of(missing).name == namespace);
+        match missing_home {
+            Some(position) if order.namespace.is_none() => drop(manifests.remove(position)),
+            _ => manifest["spec"]["namespace"] = namespace.as_str().into(),
+        }
         manifests.push(manifest);
 
         let choices = scene.with_dependencies(&scene.choose(None)?, &view)?;

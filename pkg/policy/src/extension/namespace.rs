@@ -11,6 +11,9 @@ const SUGGESTED: &str = "operatorframework.io/suggested-namespace";
 /// On a CSV: a Namespace as JSON, which can also ask for labels and annotations.
 const TEMPLATE: &str = "operatorframework.io/suggested-namespace-template";
 
+/// On a Namespace that the daemon made: the package that it was made for.
+const MADE_FOR: &str = "olm.operatorframework.io/made-for";
+
 const MAX_NAME_LENGTH: usize = 63;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -47,10 +50,17 @@ fn named_as(package: &str) -> String {
     shortened.replace('.', "-").trim_end_matches('-').to_owned()
 }
 
+/// Whether an existing namespace may be used although no admin named it. Whoever can create pods in an operator's
+/// namespace gets the operator's rights, so it must be one that was made for this package.
+pub fn is_made_for(package: &str, namespace: &Meta) -> bool {
+    namespace.annotation(MADE_FOR) == package
+}
+
 impl Suggested {
     /// The Namespace has no owner, so that garbage collection can never take it along with what users put there.
-    pub fn manifest(&self) -> Value {
-        let Self { name, labels, annotations } = self.clone();
+    pub fn manifest(&self, package: &str) -> Value {
+        let Self { name, labels, mut annotations } = self.clone();
+        annotations.insert(MADE_FOR.into(), package.into());
         let metadata = Meta { name, labels, annotations, ..Meta::default() };
 
         json!({"apiVersion": kind::NAMESPACE.api_version, "kind": kind::NAMESPACE.kind, "metadata": metadata})
@@ -82,14 +92,24 @@ mod tests {
     }
 
     #[test]
+    fn a_namespace_is_made_for_one_package() {
+        let made = Meta::of(&suggestion("db", "shared", "").manifest("db"));
+
+        assert!(is_made_for("db", &made));
+        assert!(!is_made_for("queue", &made));
+        assert!(!is_made_for("db", &Meta::default()));
+    }
+
+    #[test]
     fn a_template_gives_only_its_name_labels_and_annotations() {
-        let kept = json!({"name": "db", "labels": {"tier": "data"}, "annotations": {"note": "hello"}});
+        let mut kept = json!({"name": "db", "labels": {"tier": "data"}, "annotations": {"note": "hello"}});
         let mut metadata = kept.clone();
         metadata["finalizers"] = json!(["example.com/hold"]);
         metadata["ownerReferences"] = json!([{"kind": "Node", "name": "one"}]);
         let template = json!({"kind": "Secret", "metadata": metadata}).to_string();
 
-        let manifest = suggestion("db", "", &template).manifest();
+        let manifest = suggestion("db", "", &template).manifest("db");
+        kept["annotations"][MADE_FOR] = "db".into();
 
         assert_eq!(manifest, json!({"apiVersion": "v1", "kind": "Namespace", "metadata": kept}));
     }

@@ -42,7 +42,7 @@ fn the_suggested_namespace_is_made_once_and_outlives_the_extension() {
     uninstall(cluster, "xhome");
     assert_eq!(cluster.get(&CONFIG_MAP, "xhome-system/notes"), users_own);
 
-    // A namespace that exists is used as it is.
+    // The namespace that was made for the package is used again, as it is.
     apply("1.x");
     wait_state(cluster, "xhome", "Ready", "Installed");
     assert_eq!(cluster.get(&NAMESPACE, "xhome-system").text("/metadata/labels/tier"), "edited");
@@ -58,6 +58,22 @@ fn the_suggested_namespace_is_made_once_and_outlives_the_extension() {
     cluster.patch(&widgets, "xhome-system/one", json!({"metadata": {"finalizers": null}}));
     cluster.wait_gone(&CLUSTER_EXTENSION, "xhome");
     assert_eq!(cluster.get(&CONFIG_MAP, "xhome-system/notes"), users_own);
+}
+
+#[test]
+fn a_namespace_of_someone_else_is_used_only_if_it_is_named() {
+    let cluster = shared_cluster();
+    let [first] = versions("xsquat");
+    publish(cluster, "xsquat", &[&first]);
+    cluster.apply(&NAMESPACE, "xsquat", json!({}));
+
+    extensions::apply(cluster, "xsquat", json!({}), json!({"namespace": null}));
+    let held = wait_state(cluster, "xsquat", "Stalled", "InvalidConfiguration");
+    assert!(ready_message(&held).contains("was not made for it"), "{held}");
+    assert!(cluster.get(&DEPLOYMENT, "xsquat/xsquat").is_null());
+
+    cluster.patch(&CLUSTER_EXTENSION, "xsquat", json!({"spec": {"namespace": "xsquat"}}));
+    extensions::wait_installed(cluster, "xsquat", "1.0.0");
 }
 
 #[test]

@@ -11,9 +11,10 @@ use serde_json::json;
 
 use super::Context;
 
-/// A namespace that exists already is used as it is. The change to the spec queues the extension again.
+/// The change to the spec queues the extension again.
 pub(super) async fn assign(context: &Context, extension: &ClusterExtension, csv: &Csv) -> Result<()> {
-    let suggested = namespace::suggested(extension.package(), &csv.metadata.annotations);
+    let package = extension.package();
+    let suggested = namespace::suggested(package, &csv.metadata.annotations);
     let name = &suggested.name;
 
     match context.namespaces.find("", name) {
@@ -21,9 +22,16 @@ pub(super) async fn assign(context: &Context, extension: &ClusterExtension, csv:
             let message = format!("its namespace {name:?} is being deleted; wait for that, or set spec.namespace");
             bail!(Setback::new(Reason::NamespaceNotFound, message));
         }
-        Some(_) => {}
+        Some(existing) if namespace::is_made_for(package, &existing.metadata) => {}
+        Some(_) => {
+            let message = format!(
+                "the namespace {name:?}, which its bundle suggests, was not made for it; \
+                 set spec.namespace to that one or to another"
+            );
+            bail!(Setback::new(Reason::InvalidConfiguration, message));
+        }
         None => {
-            let outcome = context.client.create(&kind::NAMESPACE, &suggested.manifest()).await;
+            let outcome = context.client.create(&kind::NAMESPACE, &suggested.manifest(package)).await;
             outcome.with_context(|| format!("cannot make its namespace {name:?}, so set spec.namespace"))?;
 
             let message = format!("made namespace {name}");
