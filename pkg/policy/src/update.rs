@@ -130,8 +130,8 @@ pub fn has_same_content(live: &Value, wanted: &Value) -> bool {
     drop_zero_values(&mut wanted);
 
     // In these fields, which have no defaults, anything extra changes the meaning.
-    let exact_fields = ["/aggregationRule", "/webhooks/0/namespaceSelector", "/spec/selector"];
-    let exact_lists = ["/subjects", "/spec/ingress", "/spec/egress"];
+    let exact_fields = ["/aggregationRule", "/webhooks/0/namespaceSelector", "/spec/selector", "/spec/podSelector"];
+    let exact_lists = ["/subjects", "/spec/ingress", "/spec/ingress/0/from", "/spec/egress"];
     let rules = |object: &Value| json::decode::<Vec<Rule>>(&object["rules"]).unwrap_or_default();
 
     content(&wanted).all(|(name, field)| json::covers(&live[name], field))

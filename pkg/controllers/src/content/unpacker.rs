@@ -107,9 +107,17 @@ impl Unpacker {
             return Err(failed(pod.startup_problem().unwrap_or_else(|| format!("pod {} has ended", self.key))));
         }
 
-        // Most namespaces let the daemon in without the policy, so failing to write it stops nothing.
         let policy_outcome = self.keep_policy(access, &pod).await;
 
+        // Without the policy, any pod could read the content that needed a login.
+        if let Err(cause) = &policy_outcome
+            && !source.spec.secrets.is_empty()
+        {
+            let _ = access.client.delete(&kind::POD, &pod.metadata).await;
+            return Err(failed(format!("cannot write NetworkPolicy {}: {cause}", self.key)));
+        }
+
+        // Most namespaces let the daemon in without the policy, so public content is read all the same.
         match (self.load(access, &pod).await, policy_outcome) {
             (Err(error), Err(cause)) if error.fault == Fault::Unreachable => {
                 Err(failed(format!("{error}; cannot write NetworkPolicy {}: {cause}", self.key)))

@@ -145,7 +145,8 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue, Failure> 
         && !live.metadata.label(labels::OWNER).is_empty()
     {
         let removed = json!({labels::OWNER: null, labels::OWNER_KIND: null, labels::OWNER_NAMESPACE: null});
-        context.client.patch(&kind::API_SERVICE, &key, &json!({"metadata": {"labels": removed}})).await?;
+        let patch = json!({"metadata": {"labels": removed}});
+        apply::amend(&context.client, &kind::API_SERVICE, &live.metadata, patch, apply::Precondition::None).await?;
     }
 
     apply::ensure(&context.client, &context.api_services, &api_service(&context.front, &reach)).await?;

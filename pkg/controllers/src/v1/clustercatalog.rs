@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Context as _;
 use jiff::Timestamp;
 use olm_api::{
-    ClusterCatalog, Key,
+    ClusterCatalog, Key, Meta,
     clustercatalog::{NAME_LABEL, Status},
     kind, labels,
 };
@@ -20,6 +20,7 @@ use serde_json::json;
 
 use crate::{
     Shared,
+    apply::{self, Precondition},
     content::{Catalogs, State, left_out},
     servers::{
         catalogapi,
@@ -134,10 +135,14 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue, Failure> 
 
     let label = labels::shortened(&key.name);
     if catalog.metadata.label(NAME_LABEL) != label {
-        // The patch wakes this controller again, which then writes the status.
         let patch = json!({"metadata": {"labels": {NAME_LABEL: label}}});
-        context.client.patch(&kind::CLUSTER_CATALOG, &key, &patch).await?;
-        return Ok(Requeue::OnChange);
+        let patched =
+            apply::amend(&context.client, &kind::CLUSTER_CATALOG, &catalog.metadata, patch, Precondition::None).await?;
+
+        // A patch that was stored wakes this controller again, which then writes the status.
+        if patched.is_some_and(|stored| Meta::of(&stored).label(NAME_LABEL) == label) {
+            return Ok(Requeue::OnChange);
+        }
     }
 
     let loading = observe(&catalog, &context.contents.state_of(&catalog.as_source()));

@@ -128,6 +128,13 @@ impl Walk<'_> {
         if managers.is_empty() || field.live.is_null() {
             return !field.sent.is_null();
         }
+
+        // Nor does whoever removes an item from a list that is compared as a whole.
+        let length = |list: &Value| list.list("").len();
+        if length(field.live) < length(field.sent).min(length(field.would_be_stored)) {
+            return true;
+        }
+
         self.last_write == LastWrite::Unknown
     }
 }
@@ -248,6 +255,16 @@ mod tests {
 
         let found = differences(Versions { live: &live, sent: &sent, would_be_stored: &sent }, LastWrite::AsWanted);
         assert_eq!(found, [FieldPath::of(&["steps"])]);
+    }
+
+    #[test]
+    fn an_item_that_is_missing_from_a_list_without_keys_is_a_difference() {
+        let managed_fields = json!([{"manager": FIELD_MANAGER, "fieldsV1": {"f:env": {}}}]);
+        let live = json!({"metadata": {"managedFields": managed_fields}, "env": ["A", "A"]});
+        let sent = json!({"env": ["A", "A", "B"]});
+
+        let found = differences(Versions { live: &live, sent: &sent, would_be_stored: &sent }, LastWrite::AsWanted);
+        assert_eq!(found, [FieldPath::of(&["env"])]);
     }
 
     #[test]

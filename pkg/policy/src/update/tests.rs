@@ -152,6 +152,8 @@ fn what_was_added_is_a_difference_where_there_are_no_defaults() {
         (json!({"spec": {"ingress": [{}]}}), json!({"spec": {}}), false),
         (json!({"subjects": [{"name": "intruder"}]}), json!({}), false),
         (json!({"rules": [{"verbs": ["*"]}]}), json!({}), false),
+        (json!({"spec": {"podSelector": {"matchLabels": {"a": "b"}}}}), json!({"spec": {"podSelector": {}}}), false),
+        (json!({"spec": {"ingress": [{"from": [{}]}]}}), json!({"spec": {"ingress": [{}]}}), false),
         (json!({"data": {"extra": ""}}), json!({}), false),
         (json!({"metadata": {}}), json!({"metadata": {"labels": {"empty": ""}}}), false),
     ];
