@@ -133,15 +133,20 @@ impl Elector {
 
     /// Lets a standby take over at once. The controllers must have stopped.
     pub async fn release(&self) -> client::Result<()> {
+        // One Lease that stays held keeps the standbys out, so a failure does not stop the others' release.
         let mut has_led = false;
+        let mut outcome = Ok(());
         for lock in &self.election.locks {
-            has_led |= lock.release(&self.election.candidate).await?;
+            match lock.release(&self.election.candidate).await {
+                Ok(was_held) => has_led |= was_held,
+                Err(error) => outcome = Err(error),
+            }
         }
 
         if has_led {
             self.announce("stopped leading").await;
         }
-        Ok(())
+        outcome
     }
 
     fn lock_names(&self) -> String {

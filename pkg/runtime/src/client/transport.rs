@@ -55,8 +55,30 @@ struct Server {
     url: Uri,
     credentials: Arc<Credentials>,
     impersonation: ExtraHeadersLayer,
-    /// Since when every attempt to list or watch has gone unanswered.
-    watches_unanswered_since: Mutex<Option<Instant>>,
+    silence: Mutex<Option<Silence>>,
+}
+
+/// A run of attempts to list or watch that have all gone unanswered.
+#[derive(Clone, Copy)]
+struct Silence {
+    first_failure: Instant,
+    last_failure: Instant,
+}
+
+impl Silence {
+    /// A watch that still tries fails again within this time. One that has been dropped says nothing of the server.
+    const LONGEST_PAUSE: Duration = Duration::from_secs(110);
+
+    fn extended(earlier: Option<Self>) -> Self {
+        let now = Instant::now();
+        let ongoing = earlier.filter(Self::goes_on);
+
+        Self { first_failure: ongoing.map_or(now, |silence| silence.first_failure), last_failure: now }
+    }
+
+    fn goes_on(&self) -> bool {
+        self.last_failure.elapsed() < Self::LONGEST_PAUSE
+    }
 }
 
 impl Transport {
@@ -69,7 +91,7 @@ impl Transport {
             url: config.cluster_url.clone(),
             credentials,
             impersonation: impersonation.map_err(|_| anyhow!("the user to act as cannot be sent in a header"))?,
-            watches_unanswered_since: Mutex::default(),
+            silence: Mutex::default(),
         };
 
         Ok(Self { server: Arc::new(server), dialer, requests, watch_connections: Mutex::default() })
@@ -106,7 +128,9 @@ impl Transport {
 
     /// For how long the watches have tried in vain to get an answer.
     pub fn watches_unanswered_for(&self) -> Duration {
-        self.server.watches_unanswered_since.lock().map_or(Duration::ZERO, |since| since.elapsed())
+        let ongoing = self.server.silence.lock().filter(Silence::goes_on);
+
+        ongoing.map_or(Duration::ZERO, |silence| silence.first_failure.elapsed())
     }
 
     fn new_watch_connection(&self) -> kube::Client {
@@ -155,10 +179,10 @@ impl Server {
             self.fetch(&pool, request).await.map(|response| response.map(Body::from))
         };
 
-        let mut unanswered_since = self.watches_unanswered_since.lock();
+        let mut silence = self.silence.lock();
         match &answer {
-            Ok(_) => *unanswered_since = None,
-            Err(_) => *unanswered_since = unanswered_since.or(Some(Instant::now())),
+            Ok(_) => *silence = None,
+            Err(_) => *silence = Some(Silence::extended(*silence)),
         }
 
         // kube shows only the outermost message of an error.
