@@ -76,9 +76,14 @@ pub async fn roll_back(global: &Global, args: RollBack) -> Result<()> {
 
     let now = session.exactly(install.api, &key).await?;
     if let Some(refusal) = &now.refusal {
-        session.withdraw_rollback(install.api, &key, rollback).await?;
-
         let refused = ui::line(format!("{} cannot be rolled back: {refusal}", install.package));
+
+        // A rejection that was there before this command is the user's own.
+        if install.rejects_in_spec(&rollback.from) {
+            bail!(Failure::NotReady(refused));
+        }
+
+        session.withdraw_rollback(install.api, &key, rollback).await?;
         bail!(Failure::NotReady(format!("{refused}\nThe request is withdrawn, and {} stays.", rollback.from)));
     }
     followed?;

@@ -32,7 +32,7 @@ pub async fn run(global: &Global, args: Migrate) -> Result<()> {
 
     let migrations = plan(global, &session, args.package.as_deref(), destination).await?;
     let manifests = migrate::distinct_manifests(&migrations)?;
-    if args.dry_run || global.output.is_some() {
+    if args.dry_run || ui::wants_data(global) {
         return ui::manifests(global, &manifests);
     }
     if migrations.is_empty() {

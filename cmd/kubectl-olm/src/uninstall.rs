@@ -34,7 +34,7 @@ pub struct Uninstall {
 
 pub async fn run(global: &Global, args: Uninstall) -> Result<()> {
     let session = global.session().await?;
-    let install = session.find(global.namespace(), &args.package).await?;
+    let install = session.find_through(global.api(), global.namespace(), &args.package).await?;
 
     let mut extent = Extent { purge: args.purge, dependencies: args.dependencies };
     let mut removal = session.plan_uninstall(&install, extent).await?;

@@ -1,9 +1,10 @@
 //! `upgrade`: shows what moving an operator would bring, asks, and follows it.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use olm_client::{
     Session,
     installed::Installed,
+    preview::Refusal,
     progress::{Approvals, Goal},
     upgrade::{Edit, Target},
 };
@@ -55,6 +56,10 @@ pub async fn run(global: &Global, args: Upgrade) -> Result<()> {
         return progress::propose_approval(global, &session, &install, pending, args.dry_run).await.map(drop);
     }
 
+    if ui::wants_data(global) {
+        return print_all(global, &session, &[]).await;
+    }
+
     let is_at_rest = install.is_ready() && install.pending.is_none();
     if is_at_rest || args.dry_run.only_shows(global) {
         ui::note(explain::in_full(&install));
@@ -71,7 +76,13 @@ async fn retarget(
     target: &Target,
     dry_run: ui::DryRun,
 ) -> Result<()> {
-    let data = ui::Data::Manifests(vec![session.retargeting(install, target).await?]);
+    // A manifest that goes into Git is printed even if this cluster cannot take the upgrade yet.
+    let manifests = vec![session.retargeting(install, target).await?];
+    if ui::wants_data(global) {
+        return ui::manifests(global, &manifests);
+    }
+
+    let data = ui::Data::Manifests(manifests);
     let outlook = session.plan_upgrade(install, target).await?;
 
     let mut heading = heading(install, target);
@@ -100,19 +111,36 @@ async fn upgrade_all(global: &Global, session: &Session, installs: Vec<Installed
 
     // The operators of a namespace share a plan, which is shown once.
     let mut shown = Vec::new();
+    let mut refused = 0;
     for install in &installs {
-        match &install.pending {
-            Some(pending) if shown.contains(&&pending.fingerprint) => {}
-            Some(pending) if dry_run.only_shows(global) => {
-                shown.push(&pending.fingerprint);
-                progress::propose_approval(global, session, install, pending, dry_run).await.map(drop)?;
+        let Some(pending) = &install.pending else {
+            if install.available.is_some() {
+                ui::note(explain::in_full(install));
             }
-            Some(_) => follow(global, session, install, Approvals::Ask).await?,
-            None if install.available.is_some() => ui::note(explain::in_full(install)),
-            None => {}
+            continue;
+        };
+        if shown.contains(&&pending.fingerprint) {
+            continue;
+        }
+
+        let outcome = if dry_run.only_shows(global) {
+            shown.push(&pending.fingerprint);
+            progress::propose_approval(global, session, install, pending, dry_run).await.map(drop)
+        } else {
+            follow(global, session, install, Approvals::Ask).await
+        };
+
+        // One operator that cannot move is no reason to leave the others behind.
+        match outcome {
+            Err(error) if error.is::<Refusal>() => {
+                ui::error(error);
+                refused += 1;
+            }
+            other => other?,
         }
     }
 
+    ensure!(refused == 0, "{} cannot be upgraded", ui::count(refused, "operator"));
     if shown.is_empty() {
         ui::note("No upgrade awaits approval.");
     }

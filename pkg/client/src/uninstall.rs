@@ -110,8 +110,10 @@ fn request_of(install: &Installed) -> Option<&Meta> {
 
 /// The operators that were installed as dependencies, and that nothing needs once `target` has gone.
 fn unneeded_after(target: &Installed, others: &[Installed]) -> Vec<Installed> {
+    // A provider in another namespace came with some other operator, and may have users of its own.
     let is_dependency = |install: &Installed| {
-        request_of(install).is_some_and(|request| request.annotations.contains_key(labels::GENERATED_BY))
+        install.namespace == target.namespace
+            && request_of(install).is_some_and(|request| request.annotations.contains_key(labels::GENERATED_BY))
     };
 
     let mut staying = others.to_vec();

@@ -46,12 +46,12 @@ fn purposes(path: &[&str]) -> &'static [Purpose] {
 
         ["version"] => &[Connection, Output],
         ["console"] => &[Connection, Namespace],
-        ["why" | "status" | "dev"] => &[Connection, Namespace, Output],
-        ["search" | "list" | "info" | "provides" | "history"] | ["catalog", "list"] => {
+        ["status" | "dev"] => &[Connection, Namespace, Output],
+        ["search" | "list" | "info" | "provides" | "history" | "why"] | ["catalog", "list"] => {
             &[Connection, Namespace, Api, Output]
         }
         ["install"] => &[Connection, Namespace, Api, Output, Change, Registries],
-        ["catalog", _] => &[Connection, Namespace, Api, Output, Change],
+        ["catalog", _] | ["uninstall"] => &[Connection, Namespace, Api, Output, Change],
         ["takeover"] => &[Connection, Output, Change],
         _ => &[Connection, Namespace, Output, Change],
     }

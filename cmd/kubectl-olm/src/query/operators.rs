@@ -124,7 +124,9 @@ pub async fn history(global: &Global, package: Option<&str>) -> Result<()> {
     let session = global.session().await?;
 
     let mut entries = match package {
-        Some(package) => session.history(&session.find(global.namespace(), package).await?).await?,
+        Some(package) => {
+            session.history(&session.find_through(global.api(), global.namespace(), package).await?).await?
+        }
         None => session.histories(global.namespace()).await?,
     };
     entries.retain(|entry| global.api().is_none_or(|api| entry.api == api));
@@ -167,7 +169,7 @@ fn show_history(global: &Global, entries: &[Entry]) -> Result<()> {
 
 pub async fn why(global: &Global, package: &str) -> Result<()> {
     let session = global.session().await?;
-    let mut install = session.find(global.namespace(), package).await?;
+    let mut install = session.find_through(global.api(), global.namespace(), package).await?;
 
     let namespace = install.namespace.clone();
     session.find_newer_versions(&namespace, std::slice::from_mut(&mut install)).await;

@@ -127,7 +127,10 @@ pub(super) fn declare(
     spec: &csv::Spec,
     existing: &[OperatorGroup],
 ) -> Result<Declaration, Refused> {
-    let watch = choose_targets(namespace, requested, None, spec)?;
+    // OLM comes with a group there that watches all namespaces.
+    let stock_group = (namespace == "operators").then(|| group_with_targets(namespace, &[]));
+    let watch = choose_targets(namespace, requested, stock_group.as_ref(), spec)?;
+
     let mut declaration = Declaration { manifests: Vec::new(), warnings: Vec::new() };
     let Some(namespace_manifest) = declared_namespace(namespace) else {
         return Ok(declaration);

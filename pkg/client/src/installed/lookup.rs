@@ -89,6 +89,14 @@ impl Session {
         self.find_among(&self.installed(namespace).await?, namespace, name).await
     }
 
+    /// As [`Self::find`], within one API if one is given. A Subscription and an extension can have the same name.
+    pub async fn find_through(&self, api: Option<OlmApi>, namespace: &str, name: &str) -> Result<Installed> {
+        let mut installs = self.installed(namespace).await?;
+        installs.retain(|install| api.is_none_or(|api| install.api == api));
+
+        self.find_among(&installs, namespace, name).await
+    }
+
     /// As [`Self::find`], among installs that have been read from this namespace.
     pub async fn find_among(&self, installs: &[Installed], namespace: &str, name: &str) -> Result<Installed> {
         match only_named(installs, namespace, name) {

@@ -20,6 +20,12 @@ fn rejected_in_spec(install: &Installed) -> BTreeSet<&str> {
     of_extension.chain(of_subscription).map(String::as_str).collect()
 }
 
+impl Installed {
+    pub fn rejects_in_spec(&self, bundle: &str) -> bool {
+        rejected_in_spec(self).contains(bundle)
+    }
+}
+
 fn rejecting<'a>(install: &'a Installed, rejected: &BTreeSet<&str>) -> Result<Patch<'a>> {
     let list = if rejected.is_empty() { Value::Null } else { json!(rejected) };
     Patch::of(install, json!({"spec": {"rejectedCSVs": list}}))
