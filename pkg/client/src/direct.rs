@@ -1,12 +1,16 @@
 //! Installs a bundle that is in no catalog, by writing its InstallPlan.
 
+mod edit;
+
+use std::sync::Arc;
+
 use anyhow::{Result, bail};
 use olm_api::{
     Csv, Key, ObjectRef, Subscription,
     installplan::{self, Approval, BundleLookup, NO_CATALOG},
-    json, kind,
+    json, kind, labels,
 };
-use olm_catalog::{bundle::Directory, property};
+use olm_catalog::{Property, bundle::Directory, property};
 use olm_policy::providers;
 use olm_render::{hash, steps};
 use olm_resolver::Outsider;
@@ -21,6 +25,10 @@ use crate::{
 
 /// The most bytes of steps in a plan. etcd takes 1.5 MiB, and the daemon adds to it.
 const MAX_PLAN_SIZE: usize = 1 << 20;
+
+/// A property with a digest of the bundle's manifests, by which a later install sees that they were edited. A CSV's
+/// properties are on its pods too, so any edit restarts the operator.
+const MANIFESTS_DIGEST: &str = "olm.manifests.digest";
 
 const SUGGESTED_NAMESPACE: &str = "operatorframework.io/suggested-namespace";
 
@@ -39,13 +47,15 @@ impl Session {
         image: Option<&str>,
         order: &Order,
     ) -> Result<Transaction> {
-        let Directory { content, package, properties, .. } = bundle;
+        let Directory { content, package, .. } = bundle;
         let name = content.name();
         let suggested = default_namespace(package, content.csv.metadata.annotation(SUGGESTED_NAMESPACE));
         let namespace = self.namespace_for(order, suggested).await?;
 
         let csvs = self.csvs(&namespace).await?;
-        if csvs.iter().any(|csv| csv.metadata.name == name) {
+        let properties = properties_annotation(bundle);
+        let same_name = csvs.iter().find(|csv| csv.metadata.name == name);
+        if same_name.is_some_and(|csv| csv.metadata.annotation(labels::PROPERTIES) == properties) {
             return Ok(Transaction::resuming(OlmApi::V0, Key::new(&namespace, name)));
         }
 
@@ -58,7 +68,10 @@ impl Session {
         view.check_only_copy(package, &namespace)?;
 
         let placement = self.plan_placement(&namespace, order.watch.as_deref(), &content.csv.spec).await?;
-        let replaced = view.newest_of_package(package, &namespace).cloned();
+        let replaced = match same_name {
+            Some(edited) => Some(Arc::new(edited.clone())),
+            None => view.newest_of_package(package, &namespace).cloned(),
+        };
         let planned = Planned {
             package: package.clone(),
             csv: name.into(),
@@ -70,7 +83,7 @@ impl Session {
         let arrival = Arrival {
             package: package.clone(),
             content: content.clone(),
-            properties: property::annotation(properties),
+            properties,
             replaced,
             related_images: Vec::new(),
             route: Route::Plan(placement.group),
@@ -84,7 +97,13 @@ impl Session {
         let fetched = Fetched { arrivals: vec![arrival], ..Fetched::default() };
         self.examine(&mut preview, &view, &fetched, Checks::Enforced).await?;
 
+        let mut forbidden = Vec::new();
+        if same_name.is_some() {
+            forbidden.extend(self.refusal_to_edit(&namespace).await?);
+        }
+
         Ok(Transaction {
+            forbidden,
             namespace,
             name: name.into(),
             watch: placement.watch,
@@ -94,15 +113,29 @@ impl Session {
         })
     }
 
-    /// Creates an InstallPlan with its status, which holds the steps.
+    /// Creates an InstallPlan with its status, which holds the steps. If its CSV exists, that is brought up to date.
     pub(crate) async fn start_plan(&self, plan: &Value) -> Result<()> {
+        let edit = self.edit_made_by(&json::decode(plan)?).await?;
+
         // A plan of the same name is left from an earlier install of the same version.
         self.client.delete(&kind::INSTALL_PLAN, &json::decode(&plan["metadata"])?).await?;
 
         self.create_if_absent(plan).await?;
         self.client.patch_status(&kind::INSTALL_PLAN, &Key::of(plan), &json!({"status": plan["status"]})).await?;
-        Ok(())
+
+        match edit {
+            Some(edit) => self.roll_out(&edit).await,
+            None => Ok(()),
+        }
     }
+}
+
+fn properties_annotation(bundle: &Directory) -> String {
+    let digest = hash::sha256(&Value::from(bundle.content.manifests()).to_string());
+
+    let mut properties = bundle.properties.clone();
+    properties.push(Property::new(MANIFESTS_DIGEST, &digest.into()));
+    property::annotation(&properties)
 }
 
 fn unmet_dependencies(bundle: &Directory, csvs: &[Csv], serving: &[Outsider]) -> Vec<String> {
@@ -132,7 +165,11 @@ fn plan_manifest(arrival: &Arrival, namespace: &str, image: Option<&str>) -> Res
 /// A status with the bundle's objects as its steps. If they do not fit, it has the daemon pull the image instead.
 fn plan_status(arrival: &Arrival, namespace: &str, image: Option<&str>) -> Result<installplan::Status> {
     let csv_name = arrival.content.name();
-    let replaces = arrival.replaced.as_ref().map_or("", |csv| &csv.metadata.name);
+    let edited = arrival.replaced.as_ref().filter(|csv| csv.metadata.name == csv_name);
+    let replaces = match edited {
+        Some(csv) => csv.spec.replaces.as_deref().unwrap_or_default(),
+        None => arrival.replaced.as_ref().map_or("", |csv| &csv.metadata.name),
+    };
     let catalog = Key::new(namespace, NO_CATALOG);
 
     let mut objects = steps::objects(&arrival.content, namespace);
@@ -150,6 +187,11 @@ fn plan_status(arrival: &Arrival, namespace: &str, image: Option<&str>) -> Resul
     let size = json::of(&status).to_string().len();
     if size <= MAX_PLAN_SIZE {
         return Ok(status);
+    }
+
+    if edited.is_some() {
+        let cause = format!("{csv_name} is installed with other manifests, and is too large to be changed in place");
+        bail!(Refused::new(cause, "give the bundle a new version, or uninstall it first"));
     }
 
     let Some(image) = image else {
