@@ -2,6 +2,8 @@
 //!
 //! A hidden flag is one that the original tool has and that existing scripts pass. It has no effect.
 
+mod opm;
+
 use std::{env, path::PathBuf};
 
 use anyhow::{Context as _, Result, bail};
@@ -9,13 +11,7 @@ use clap::{ArgAction, Parser};
 use olm_catalog::{legacy, sqlite};
 use tokio::net::TcpStream;
 
-use crate::{
-    bundle::report,
-    catalog::authoring::{Listen, Render, Serve, Sources},
-    cli,
-    images::Flags,
-    ui::{self, Encoding},
-};
+use crate::{catalog::authoring::Listen, cli, ui};
 
 /// Runs the tool whose name this program was called by. `None` under any other name.
 pub async fn run() -> Option<Result<()>> {
@@ -24,7 +20,7 @@ pub async fn run() -> Option<Result<()>> {
     let outcome = match program.file_name()?.to_str()? {
         "initializer" => Initializer::parse().run(),
         "registry-server" => RegistryServer::parse().run().await,
-        "opm" => Opm::parse().run().await,
+        "opm" => opm::Opm::parse().run().await,
         "grpc_health_probe" => probe().await,
         "kubectl_complete-olm" => cli::complete(&env::args().skip(1).collect::<Vec<_>>()),
         _ => return None,
@@ -81,41 +77,6 @@ impl RegistryServer {
     async fn run(self) -> Result<()> {
         let catalog = sqlite::load(&self.database, &env::temp_dir()).map_err(anyhow::Error::from);
         self.listen.serve(catalog).await
-    }
-}
-
-/// Serves, renders and validates catalogs
-#[derive(Parser)]
-#[command(name = "opm")]
-struct Opm {
-    #[command(flatten)]
-    flags: Flags,
-    #[arg(short, long, global = true)]
-    output: Option<Encoding>,
-    #[command(subcommand)]
-    command: OpmCommand,
-}
-
-#[derive(clap::Subcommand)]
-enum OpmCommand {
-    Serve(Serve),
-    Render(Render),
-    Validate(Sources),
-}
-
-impl Opm {
-    async fn run(self) -> Result<()> {
-        match self.command {
-            OpmCommand::Serve(serve) => serve.run(&self.flags).await,
-            OpmCommand::Render(render) => render.run(&self.flags, self.output.unwrap_or(Encoding::Json)).await,
-            OpmCommand::Validate(sources) => {
-                let report = sources.check(&self.flags).await?;
-                if let Some(encoding) = self.output {
-                    ui::raw(ui::encode(&report::to_json(&report), encoding)?.as_bytes())?;
-                }
-                report::conclude_in_text(&report)
-            }
-        }
     }
 }
 

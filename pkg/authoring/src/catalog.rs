@@ -2,13 +2,16 @@
 
 mod reader;
 
-use std::{collections::BTreeSet, path::Path};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Result, bail, ensure};
 use base64::prelude::*;
 use olm_api::{Json, json, meta::is_dns_label};
 use olm_catalog::{
-    Builder, Catalog, Filter, Format, Icon,
+    Builder, Catalog, Filter, Format, Icon, Precedence,
     bundle::{Directory, is_csv},
     document, fbc, property,
 };
@@ -27,13 +30,20 @@ pub struct Documents {
 }
 
 impl Documents {
-    /// Gives a package and channels to the bundles that have none.
-    pub fn link(&mut self, mode: Mode) {
+    /// Puts each loose bundle in its channels, and makes the packages and channels that are missing.
+    pub fn link(&mut self, mode: Mode) -> Result<()> {
         let declared: BTreeSet<&str> =
             self.all.iter().filter(|document| is_package(document)).map(package_of).collect();
-        let unlinked = self.loose_bundles.iter().filter(|bundle| !declared.contains(bundle.package.as_str())).collect();
+        let (mut of_declared, of_new): (Vec<_>, Vec<_>) =
+            self.loose_bundles.iter().partition(|bundle| declared.contains(bundle.package.as_str()));
 
-        self.all.extend(loose::documents(unlinked, mode));
+        of_declared.sort_by_key(|bundle| bundle.precedence());
+        for bundle in of_declared {
+            loose::join(&mut self.all, bundle, mode)?;
+        }
+
+        self.all.extend(loose::documents(of_new, mode));
+        Ok(())
     }
 
     pub fn load(&self, scratch: &Path) -> Result<Catalog> {
@@ -84,7 +94,7 @@ struct RelatedImage<'a> {
 fn related_images(csv: &Value, bundle_image: &str) -> Value {
     let mut related = Vec::new();
     for listed in csv.list("/spec/relatedImages") {
-        related.push(RelatedImage { image: listed.text("/image"), name: listed.text("/name") });
+        related.push(RelatedImage { image: without_scheme(listed.text("/image")), name: listed.text("/name") });
     }
 
     let mut unnamed = vec![bundle_image];
@@ -102,6 +112,11 @@ fn related_images(csv: &Value, bundle_image: &str) -> Value {
 
     related.sort();
     json::of(&related)
+}
+
+/// Some operators take an image as a URL, and their CSVs list it that way. `opm` refuses a catalog that does.
+fn without_scheme(image: &str) -> &str {
+    image.strip_prefix("oci://").or_else(|| image.strip_prefix("docker://")).unwrap_or(image)
 }
 
 /// A field whose name may be in any case, as Go reads JSON. It is null if it is absent.
@@ -123,6 +138,31 @@ fn is_package(document: &Value) -> bool {
 
 pub fn package_of(document: &Value) -> &str {
     if is_package(document) { text_field(document, "name") } else { text_field(document, "package") }
+}
+
+/// `None` if the document of a bundle has no version that can be read.
+pub(crate) fn precedence_of(bundle: &Value) -> Option<Precedence> {
+    let identity = field(bundle, "properties").list("").iter().find(|stated| stated["type"] == property::PACKAGE)?;
+    Precedence::parse(text_field(bundle, "name"), identity.text("/value/version"))
+}
+
+/// The documents that go in one file of a catalog's folder.
+pub struct PackageFile<'a> {
+    /// Relative to the catalog's folder, and with no extension.
+    pub stem: PathBuf,
+    pub documents: &'a [Value],
+}
+
+/// One file for each package. `documents` are in the order of [`sort`].
+pub fn package_files(documents: &[Value]) -> Result<Vec<PackageFile<'_>>> {
+    let mut files = Vec::new();
+    for of_package in documents.chunk_by(|left, right| package_of(left) == package_of(right)) {
+        let package = package_of(&of_package[0]);
+        ensure!(package.is_empty() || is_dns_label(package), "{package:?} is no package name");
+
+        files.push(PackageFile { stem: Path::new(package).join("catalog"), documents: of_package });
+    }
+    Ok(files)
 }
 
 pub(crate) fn check_package_name(name: &str) -> Result<()> {

@@ -2,7 +2,7 @@
 //!
 //! Names appear only in labels. Ids are made of positions: `p0c1b2` is bundle 2 of channel 1 of package 0.
 
-use olm_catalog::{Catalog, Channel, Entry, Package, Version};
+use olm_catalog::{Catalog, Channel, Entry, Package, Precedence, Version};
 
 struct Node<'a> {
     entry: &'a Entry,
@@ -40,7 +40,7 @@ fn nodes<'a>(package: &'a Package, channel: &'a Channel, oldest: Option<&Version
         }
     }
 
-    nodes.sort_by_key(|node| node.version);
+    nodes.sort_by_cached_key(|node| Precedence::of(&node.entry.name, node.version));
     nodes
 }
 

@@ -5,14 +5,14 @@ mod server;
 
 use std::{fs::File, path::Path};
 
-use anyhow::{Result, ensure};
-use olm_api::{StringMap, meta::is_dns_label};
+use anyhow::Result;
+use olm_api::StringMap;
 use olm_catalog::document;
 use olm_oci::{Compression, Image, ImageConfig, Layer, Node, Platform, Tree, archive};
 use olm_registry::Reference;
 use serde_json::{Value, json};
 
-use crate::{bundle, catalog::package_of, files::Output};
+use crate::{bundle, catalog::package_files, files::Output};
 
 /// What a catalog's image holds beneath the catalog.
 pub enum Base<'a> {
@@ -75,12 +75,9 @@ pub fn of_catalog(documents: &[Value], base: Base, mut labels: StringMap) -> Res
 /// One file for each package, with one document to a line.
 fn catalog_files(documents: &[Value]) -> Result<Tree> {
     let mut tree = Tree::default();
-    for of_package in documents.chunk_by(|left, right| package_of(left) == package_of(right)) {
-        let package = package_of(&of_package[0]);
-        ensure!(package.is_empty() || is_dns_label(package), "{package:?} is no package name");
-
-        let text: String = of_package.iter().map(|document| format!("{document}\n")).collect();
-        tree.insert(Path::new("configs").join(package).join("catalog.json"), Node::File(text.into()));
+    for file in package_files(documents)? {
+        let text: String = file.documents.iter().map(|document| format!("{document}\n")).collect();
+        tree.insert(Path::new("configs").join(file.stem).with_extension("json"), Node::File(text.into()));
     }
     Ok(tree)
 }

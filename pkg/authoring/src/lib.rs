@@ -3,6 +3,7 @@
 pub mod bundle;
 pub mod catalog;
 pub mod csv;
+pub mod dockerfile;
 pub mod files;
 pub mod graph;
 pub mod image;

@@ -1,8 +1,11 @@
 //! Makes packages and channels for loose bundles, which are those that come in no catalog.
 
+mod joining;
+
 use std::collections::BTreeSet;
 
-use olm_catalog::{Entry, Icon, Version, fbc};
+pub(crate) use joining::join;
+use olm_catalog::{Entry, Icon, Precedence, Version, fbc};
 use serde_json::Value;
 
 /// Where the edges of the upgrade graph come from.
@@ -27,9 +30,15 @@ pub(crate) struct LooseBundle {
     pub icon: Option<Icon>,
 }
 
+impl LooseBundle {
+    pub(crate) fn precedence(&self) -> Precedence {
+        Precedence::of(&self.entry.name, &self.version)
+    }
+}
+
 /// The documents of each package and of its channels.
 pub(crate) fn documents(mut bundles: Vec<&LooseBundle>, mode: Mode) -> Vec<Value> {
-    bundles.sort_by_key(|bundle| (&bundle.package, &bundle.version));
+    bundles.sort_by_key(|bundle| (&bundle.package, bundle.precedence()));
 
     let mut documents = Vec::new();
     for of_package in bundles.chunk_by(|left, right| left.package == right.package) {

@@ -4,11 +4,13 @@ mod semver;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use olm_api::Json;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::catalog::{field, text_field};
+
+const BASIC: &str = "olm.template.basic";
 
 pub enum Template {
     /// The documents of a catalog, in which each bundle has nothing but an image.
@@ -21,11 +23,7 @@ impl Template {
     /// `None` for a document that is no template.
     pub fn of(document: &Value) -> Result<Option<Self>> {
         match text_field(document, "schema") {
-            "olm.template.basic" => {
-                let entries = field(document, "entries").list("");
-                check_bundles_are_bare(entries)?;
-                Ok(Some(Self::Basic(entries.to_vec())))
-            }
+            BASIC => Self::basic(field(document, "entries").list("").to_vec()).map(Some),
             "olm.semver" => {
                 semver::check_fields(document)?;
                 Ok(Some(Self::Semver(document.clone())))
@@ -33,6 +31,11 @@ impl Template {
             "olm.template.substitutes" => bail!("substitutes templates are not supported; use a basic template"),
             _ => Ok(None),
         }
+    }
+
+    pub fn basic(entries: Vec<Value>) -> Result<Self> {
+        check_bundles_are_bare(&entries)?;
+        Ok(Self::Basic(entries))
     }
 
     pub fn images(&self) -> BTreeSet<&str> {
@@ -54,6 +57,20 @@ impl Template {
             Self::Semver(template) => semver::expand(template, rendered),
         }
     }
+}
+
+/// The basic template that expands to these documents of a catalog.
+pub fn of_catalog(mut documents: Vec<Value>) -> Result<Value> {
+    for document in &mut documents {
+        if text_field(document, "schema") == "olm.bundle" {
+            let image = text_field(document, "image");
+            let name = text_field(document, "name");
+            ensure!(!image.is_empty(), "bundle {name} has no image, which is all that a template keeps of a bundle");
+
+            *document = json!({"schema": "olm.bundle", "image": image});
+        }
+    }
+    Ok(json!({"schema": BASIC, "entries": documents}))
 }
 
 fn is_bundle(entry: &Value) -> bool {

@@ -3,8 +3,8 @@
 //! Each document goes to disk as it is. What the index needs of it is added to the [`Draft`] of its package, since a
 //! package's documents can come in any order and from any file. [`Builder::finish`] then checks each draft as a whole.
 
-mod bundle;
-mod fields;
+pub(crate) mod bundle;
+pub(crate) mod fields;
 mod index;
 mod limits;
 

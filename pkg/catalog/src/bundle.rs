@@ -52,6 +52,11 @@ impl Content {
         }
     }
 
+    /// The CSV's `spec.release`, as it was written.
+    pub fn release(&self) -> Option<&str> {
+        self.csv.spec.rest.get("release")?.as_str().filter(|release| !release.is_empty())
+    }
+
     /// About how many bytes it takes.
     pub fn memory(&self) -> usize {
         let objects: usize = self.objects.iter().map(budget::memory).sum();
@@ -95,7 +100,7 @@ impl Content {
     /// The properties that follow from the manifests alone.
     pub fn properties(&self, package: &str) -> BTreeSet<Property> {
         let mut properties = BTreeSet::from_iter(property::of_spec(&self.csv.spec));
-        properties.insert(Property::package(package, &self.version()));
+        properties.insert(Property::package_release(package, &self.version(), self.release()));
 
         for crd in self.crds() {
             // No real name is cut short. A long one would be copied for each version.
@@ -129,7 +134,7 @@ fn decode_csv(mut csv: Value) -> Result<Csv, String> {
     json::drop_nulls(&mut csv);
 
     // YAML reads a version such as 1.16 as a number.
-    for pointer in ["/spec/version", "/spec/minKubeVersion"] {
+    for pointer in ["/spec/version", "/spec/release", "/spec/minKubeVersion"] {
         if let Some(version) = csv.pointer_mut(pointer) {
             stringify(version);
         }

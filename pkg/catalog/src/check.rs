@@ -1,12 +1,16 @@
 //! Finds every problem of a file-based catalog in one pass, each with its place and its fix.
 
+mod strict;
+
 use std::{
+    borrow::Cow,
     collections::{BTreeMap, BTreeSet},
     fmt,
     path::Path,
 };
 
 use serde::Serialize;
+pub use strict::ImageCheck;
 
 use crate::{
     Builder, Bundle, Format, Property, Result,
@@ -36,9 +40,11 @@ impl fmt::Display for Problem {
     }
 }
 
-/// Applies the rules by which a catalog is loaded, but goes on past each fault and remembers where it was.
+/// Applies the rules by which a catalog is loaded, and `opm`'s further ones. It goes on past each fault, and remembers
+/// where it was.
 pub struct Checker {
     builder: Builder,
+    image_fault: ImageCheck,
     places: BTreeMap<DocumentId, String>,
     /// The names of the documents that were refused, by package.
     refused: BTreeMap<String, BTreeSet<String>>,
@@ -46,18 +52,26 @@ pub struct Checker {
 }
 
 impl Checker {
-    pub fn new(scratch: &Path) -> Result<Self> {
+    pub fn new(scratch: &Path, image_fault: ImageCheck) -> Result<Self> {
         let builder = Builder::for_checking(scratch)?;
-        Ok(Self { builder, places: BTreeMap::new(), refused: BTreeMap::new(), problems: Vec::new() })
+        Ok(Self { builder, image_fault, places: BTreeMap::new(), refused: BTreeMap::new(), problems: Vec::new() })
     }
 
     pub fn add(&mut self, document: Document, place: String) {
-        let outcome = self.builder.add_document(document);
+        let text = match document {
+            Document::Json(text) => Cow::Borrowed(text),
+            Document::Yaml(value) => Cow::Owned(value.to_string()),
+        };
+        let outcome = self.builder.add_document(Document::Json(&text));
         let id = std::mem::take(&mut self.builder.last_document);
 
         if let Err(refusal) = outcome {
             self.problems.push(Problem::new(&place, refusal.cause, refusal.fix.unwrap_or("correct that field")));
             self.refused.entry(id.package.clone()).or_default().insert(id.name.clone());
+        } else {
+            for flaw in strict::flaws(&id, &text, self.image_fault) {
+                self.problems.push(Problem::new(&place, format!("{}: {}", subject(&id), flaw.cause), &flaw.fix));
+            }
         }
         self.places.insert(id, place);
     }
@@ -99,11 +113,10 @@ impl Checker {
         has_packages || is_broken_catalog
     }
 
-    /// `image_fault` says what is wrong with an image reference.
-    pub fn finish(mut self, image_fault: impl Fn(&str) -> Option<String>) -> Vec<Problem> {
+    pub fn finish(mut self) -> Vec<Problem> {
         for (package, draft) in std::mem::take(&mut self.builder.drafts) {
             for bundle in &draft.bundles {
-                self.check_bundle(bundle, &image_fault);
+                self.check_bundle(bundle);
             }
             self.check_package(&package, draft);
         }
@@ -111,10 +124,10 @@ impl Checker {
     }
 
     /// Finds faults that do not keep a catalog from loading, but would show when the bundle is installed.
-    fn check_bundle(&mut self, bundle: &Bundle, image_fault: &impl Fn(&str) -> Option<String>) {
+    fn check_bundle(&mut self, bundle: &Bundle) {
         let mut causes: Vec<_> = bundle.properties.iter().filter_map(Property::fault).collect();
         if !bundle.image.is_empty()
-            && let Some(cause) = image_fault(&bundle.image)
+            && let Some(cause) = (self.image_fault)(&bundle.image)
         {
             causes.push(cause);
         }
@@ -155,6 +168,16 @@ impl Checker {
     }
 }
 
+/// How a problem names its document.
+fn subject(id: &DocumentId) -> String {
+    match id.schema {
+        Some(Schema::Bundle) if !id.name.is_empty() => format!("bundle {}", id.name),
+        Some(Schema::Bundle) => format!("a bundle of package {}", id.package),
+        Some(Schema::Channel) => format!("a channel of package {}", id.package),
+        _ => format!("package {}", id.package),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::{Value, json};
@@ -162,13 +185,17 @@ mod tests {
     use super::*;
     use crate::Entry;
 
+    fn image_fault(image: &str) -> Option<String> {
+        image.contains("://").then(|| format!("{image} is no image"))
+    }
+
     /// Each document's place is its number, from 1.
     fn problems(documents: Vec<Value>) -> Vec<String> {
-        let mut checker = Checker::new(&std::env::temp_dir()).unwrap();
+        let mut checker = Checker::new(&std::env::temp_dir(), image_fault).unwrap();
         for (number, document) in (1..).zip(documents) {
             checker.add(Document::Yaml(document), format!("#{number}"));
         }
-        checker.finish(|_| None).iter().map(Problem::to_string).collect()
+        checker.finish().iter().map(Problem::to_string).collect()
     }
 
     #[test]
@@ -187,6 +214,56 @@ mod tests {
                 r#"#3: package p: its default channel "stable" does not exist; fix: set defaultChannel to one of its channels"#,
             ]
         );
+    }
+
+    /// A package whose one bundle has this name, version and release.
+    fn released(name: &str, version: &str, release: Value) -> Vec<Value> {
+        let identity = json!({"packageName": "p", "version": version, "release": release});
+        vec![
+            fbc::package("p", "stable"),
+            fbc::channel("p", "stable", &[Entry::without_edges(name)]),
+            fbc::bundle("p", name, "image", &[Property::new("olm.package", &identity)], &[]),
+        ]
+    }
+
+    #[test]
+    fn what_only_opm_refuses_is_reported_and_still_loads() {
+        let valid = || released("p-v1.0.0-2", "1.0.0", json!("2"));
+        let edited = |index: usize, fields: Value| {
+            let mut documents = valid();
+            olm_api::json::merge(&mut documents[index], &fields);
+            documents
+        };
+        let with_property = |kind: &str, value: Value| {
+            let mut documents = valid();
+            documents[2]["properties"].as_array_mut().unwrap().push(json!({"type": kind, "value": value}));
+            documents
+        };
+        let nameless_channel = fbc::channel("p", "", &[Entry::without_edges("p-v1.0.0-2")]);
+
+        let cases = [
+            (released("a", "1.0.0", json!("!!!")), r#"bundle a: "!!!" is no release"#),
+            (released("a", "1.0.0", json!(2)), "its release is no string"),
+            (released("a", "1.0.0", json!("2")), "name it p-v1.0.0-2"),
+            (released("p-v1.0.0+b-2", "1.0.0+b", json!("2")), "both a release and build metadata"),
+            ([valid(), vec![nameless_channel]].concat(), "a channel of package p: it has no name"),
+            (edited(0, json!({"icon": {"base64data": "no!"}})), "package p: its icon is not base64"),
+            (edited(0, json!({"description": ["text"]})), "description: invalid type"),
+            (edited(2, json!({"relatedImages": [{"image": ""}, {"image": "oci://a"}]})), "oci://a is no image"),
+            (edited(2, json!({"relatedImages": ["a"]})), "relatedimages: invalid type"),
+            (with_property("olm.bundle.object", json!({"data": "{}"})), "a manifest is not base64"),
+            (with_property("olm.csv.metadata", json!({"labels": {"a": true}})), "olm.csv.metadata: invalid type"),
+        ];
+
+        assert_eq!(problems(valid()), [""; 0]);
+        for (documents, expected) in cases {
+            let found = problems(documents.clone());
+            assert!(matches!(&found[..], [only] if only.contains(expected)), "{expected}: {found:?}");
+
+            let mut builder = Builder::new(&std::env::temp_dir(), Format::FileBased).unwrap();
+            builder.add_package("p", Ok(documents));
+            assert!(builder.finish().unwrap().problems.is_empty(), "{expected}");
+        }
     }
 
     #[test]

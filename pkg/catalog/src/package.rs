@@ -5,7 +5,7 @@ use std::sync::Arc;
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
-use crate::{Property, Range, property, spill::Span};
+use crate::{Precedence, Property, Range, property, spill::Span};
 
 #[derive(Debug, Default)]
 pub struct Package {
@@ -139,6 +139,10 @@ pub struct Bundle {
 }
 
 impl Bundle {
+    pub fn precedence(&self) -> Precedence {
+        Precedence::of(&self.name, &self.version)
+    }
+
     /// Whether it has the property that bars it from being installed.
     pub fn is_withdrawn(&self) -> bool {
         self.properties.iter().any(|property| property.is(property::DEPRECATED))

@@ -44,6 +44,14 @@ impl Property {
         Self::new(PACKAGE, &json!({"packageName": name, "version": version}))
     }
 
+    /// As [`Self::package`], for a bundle that may be one of several releases of its version.
+    pub fn package_release(name: &str, version: &str, release: Option<&str>) -> Self {
+        match release {
+            Some(release) => Self::new(PACKAGE, &json!({"packageName": name, "version": version, "release": release})),
+            None => Self::package(name, version),
+        }
+    }
+
     /// `kind` is [`GVK`] or [`GVK_REQUIRED`].
     pub fn gvk(kind: &str, gvk: &Gvk) -> Self {
         Self::new(kind, &json::of(gvk))

@@ -5,15 +5,18 @@ mod sources;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context as _, Result, bail};
+use anyhow::{Context as _, Result, bail, ensure};
 use olm_api::StringMap;
 use olm_authoring::{
-    catalog, graph,
+    catalog,
+    files::Output,
+    graph,
     image::{self, Base},
 };
 use olm_catalog::document;
+use serde_json::Value;
 pub use serve::{Listen, Serve};
-pub use sources::Sources;
+pub use sources::{ModeFlag, Sources, expand};
 
 use crate::{
     bundle::report,
@@ -52,15 +55,32 @@ fn read_icon(path: &Path) -> Result<Vec<u8>> {
 pub struct Render {
     #[command(flatten)]
     sources: Sources,
+    #[command(flatten)]
+    migration: Migration,
+    /// Also write a package and channels for loose bundles
+    #[arg(long)]
+    link: bool,
+    /// Write a file for each package in this new or empty folder, and print nothing
+    #[arg(long, value_name = "FOLDER")]
+    output_dir: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
+pub struct Migration {
     /// Other than none, replaces the manifests of each bundle that has an image by its CSV's metadata
     #[arg(long, default_value = "none")]
     migrate_level: MigrateLevel,
     /// The same as --migrate-level all
     #[arg(long)]
     migrate: bool,
-    /// Also write a package and channels for loose bundles
-    #[arg(long)]
-    link: bool,
+}
+
+impl Migration {
+    pub fn apply(&self, documents: &mut [Value]) {
+        if self.migrate || self.migrate_level != MigrateLevel::None {
+            documents.iter_mut().for_each(catalog::keep_only_csv_metadata);
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -71,19 +91,47 @@ enum MigrateLevel {
 }
 
 impl Render {
-    pub async fn run(self, flags: &Flags, encoding: Encoding) -> Result<()> {
-        let documents =
-            if self.link { self.sources.read_linked(flags).await? } else { self.sources.read_as_is(flags).await? };
-        let migrates = self.migrate || self.migrate_level != MigrateLevel::None;
-
-        for mut document in documents.all {
-            if migrates {
-                catalog::keep_only_csv_metadata(&mut document);
-            }
-            ui::raw(ui::encode(&document, encoding)?.as_bytes())?;
-        }
-        Ok(())
+    pub fn into_folder(sources: Sources, migration: Migration, folder: PathBuf) -> Self {
+        Self { sources, migration, link: true, output_dir: Some(folder) }
     }
+
+    pub async fn run(self, flags: &Flags, encoding: Encoding) -> Result<()> {
+        let mut documents =
+            if self.link { self.sources.read_linked(flags).await? } else { self.sources.read_as_is(flags).await? };
+        self.migration.apply(&mut documents.all);
+
+        match &self.output_dir {
+            Some(folder) => write_folder(&documents.all, folder, encoding),
+            None => print(&documents.all, encoding),
+        }
+    }
+}
+
+pub fn print(documents: &[Value], encoding: Encoding) -> Result<()> {
+    for document in documents {
+        ui::raw(ui::encode(document, encoding)?.as_bytes())?;
+    }
+    Ok(())
+}
+
+/// Writes sorted documents as a catalog's folder.
+pub fn write_folder(documents: &[Value], folder: &Path, encoding: Encoding) -> Result<()> {
+    // Any file that is there already would become a part of the catalog.
+    let has_files = folder.read_dir().is_ok_and(|mut entries| entries.next().is_some());
+    ensure!(!has_files, "{} is not empty; name a new folder", folder.display());
+    ensure!(!documents.is_empty(), "there is no catalog to write; name a catalog, a bundle or an image");
+
+    let extension = match encoding {
+        Encoding::Json => "json",
+        Encoding::Yaml => "yaml",
+    };
+
+    let mut output = Output::default();
+    for file in catalog::package_files(documents)? {
+        let text: Result<String> = file.documents.iter().map(|document| ui::encode(document, encoding)).collect();
+        output.add(folder.join(file.stem).with_extension(extension), text?);
+    }
+    output.write()
 }
 
 #[derive(clap::Args)]
@@ -131,9 +179,8 @@ pub struct Build {
     /// A static Linux kubectl-olm to serve the catalog, in place of this one
     #[arg(long, value_name = "FILE", conflicts_with = "base_image")]
     server_binary: Option<PathBuf>,
-    /// Further labels, as KEY=VALUE
-    #[arg(short = 'l', long, value_delimiter = ',')]
-    extra_labels: Vec<String>,
+    #[command(flatten)]
+    labels: Labels,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -149,8 +196,7 @@ impl Build {
             report::conclude_in_text(&self.sources.check(flags).await?)?;
         }
 
-        let mut documents = self.sources.read_linked(flags).await?;
-        report::conclude_in_text(&self.sources.check_documents(&documents)?)?;
+        let mut documents = self.sources.read_valid(flags).await?;
 
         // A bundle that has an image is installed from it, and needs no manifests here.
         // A catalog's folder is packed as its author wrote it all the same.
@@ -164,10 +210,19 @@ impl Build {
             Some(BaseImage::Scratch) => Base::Scratch,
             None => Base::Server(self.server_binary.as_deref()),
         };
-        self.destination.keep(&image::of_catalog(&documents.all, base, self.labels()?)?)
+        self.destination.keep(&image::of_catalog(&documents.all, base, self.labels.parse()?)?)
     }
+}
 
-    fn labels(&self) -> Result<StringMap> {
+#[derive(clap::Args)]
+pub struct Labels {
+    /// Further labels, as KEY=VALUE
+    #[arg(short = 'l', long, value_delimiter = ',')]
+    extra_labels: Vec<String>,
+}
+
+impl Labels {
+    pub fn parse(&self) -> Result<StringMap> {
         let mut labels = StringMap::default();
         for label in &self.extra_labels {
             let Some((key, value)) = label.split_once('=') else {

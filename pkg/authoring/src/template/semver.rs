@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Context as _, Result, bail};
 use base64::prelude::*;
 use olm_api::{Json, json};
-use olm_catalog::{Entry, Version, bundle::is_csv, fbc, property};
+use olm_catalog::{Entry, Precedence, Version, bundle::is_csv, fbc};
 use serde_json::{Value, json};
 
-use crate::catalog::{field, text_field};
+use crate::catalog::{field, precedence_of, text_field};
 
 /// From the least stable to the most.
 const TIERS: [&str; 3] = ["candidate", "fast", "stable"];
@@ -33,6 +33,12 @@ struct Settings {
 struct Member<'a> {
     name: &'a str,
     version: Version,
+}
+
+impl Member<'_> {
+    fn precedence(&self) -> Precedence {
+        Precedence::of(self.name, &self.version)
+    }
 }
 
 struct Channel {
@@ -140,14 +146,14 @@ fn members_of_tier<'a>(template: &Value, tier: &str, rendered: &'a BTreeMap<Stri
     let mut members = Vec::new();
     for image in images_of_tier(template, tier) {
         let bundle = rendered.get(image).context("a bundle was not rendered")?;
-        let package = bundle.list("/properties").iter().find(|stated| stated["type"] == property::PACKAGE);
-        let version = package.map_or("", |package| package.text("/value/version"));
-        members.push(Member { name: bundle.text("/name"), version: version.parse()? });
+        let precedence = precedence_of(bundle).with_context(|| format!("{image} has no semantic version"))?;
+        members.push(Member { name: bundle.text("/name"), version: precedence.version });
     }
-    members.sort_by(|left, right| left.version.cmp(&right.version));
+    members.sort_by_cached_key(Member::precedence);
 
     for (lower, higher) in members.iter().zip(members.iter().skip(1)) {
-        if lower.version.cmp_precedence(&higher.version).is_eq() {
+        let is_same_release = lower.precedence().release == higher.precedence().release;
+        if is_same_release && lower.version.cmp_precedence(&higher.version).is_eq() {
             bail!("{} and {} have the same version in tier {tier}; remove one", lower.name, higher.name);
         }
     }
@@ -226,6 +232,8 @@ fn csv_of(bundle: &Value) -> Option<Value> {
 
 #[cfg(test)]
 mod tests {
+    use olm_catalog::property;
+
     use super::*;
 
     const VERSIONS: [&str; 5] = ["1.0.0", "1.0.1", "1.1.0", "1.1.1", "2.0.0"];

@@ -17,11 +17,11 @@ use crate::{Bundle, Property, budget, document::lower_keys, property};
 
 /// A property whose value is still text.
 #[derive(Deserialize)]
-struct RawProperty<'a> {
+pub(crate) struct RawProperty<'a> {
     #[serde(rename = "type", alias = "Type", alias = "TYPE")]
-    kind: String,
+    pub kind: String,
     #[serde(borrow, alias = "Value", alias = "VALUE")]
-    value: Option<&'a RawValue>,
+    pub value: Option<&'a RawValue>,
 }
 
 /// What a bundle's properties come to.

@@ -12,10 +12,10 @@ use super::Refusal;
 use crate::error::without_position;
 
 /// The keys are in lower case, because Go matches field names whatever their case.
-pub(super) struct Fields<'a>(BTreeMap<String, &'a RawValue>);
+pub(crate) struct Fields<'a>(BTreeMap<String, &'a RawValue>);
 
 impl<'a> Fields<'a> {
-    pub(super) fn parse(text: &'a str) -> Result<Self, Refusal> {
+    pub(crate) fn parse(text: &'a str) -> Result<Self, Refusal> {
         let as_written: BTreeMap<String, &RawValue> = serde_json::from_str(text).map_err(|_| Refusal::no_schema())?;
 
         let mut fields = BTreeMap::new();
@@ -27,12 +27,12 @@ impl<'a> Fields<'a> {
         Ok(Self(fields))
     }
 
-    pub(super) fn has(&self, key: &str) -> bool {
+    pub(crate) fn has(&self, key: &str) -> bool {
         self.0.contains_key(key)
     }
 
     /// A field that is absent or null reads as the default, as it does in Go.
-    pub(super) fn get<T: Deserialize<'a> + Default>(&self, key: &str) -> Result<T, String> {
+    pub(crate) fn get<T: Deserialize<'a> + Default>(&self, key: &str) -> Result<T, String> {
         let Some(raw) = self.0.get(key) else { return Ok(T::default()) };
 
         match serde_json::from_str::<Option<T>>(raw.get()) {

@@ -129,7 +129,8 @@ impl Converter {
             properties.extend(content.properties(package));
         }
         properties.retain(|stated| !stated.is(property::PACKAGE));
-        properties.insert(Property::package(package, &version(&row, content.as_ref())));
+        let release = content.as_ref().and_then(Content::release);
+        properties.insert(Property::package_release(package, &version(&row, content.as_ref()), release));
 
         let properties = Vec::from_iter(properties);
         let manifests = content.as_ref().map(Content::manifests).unwrap_or_default();

@@ -39,7 +39,7 @@ pub struct Sources {
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum ModeFlag {
+pub enum ModeFlag {
     Replaces,
     Semver,
     #[value(name = "semver-skippatch")]
@@ -57,6 +57,10 @@ impl From<ModeFlag> for Mode {
 }
 
 impl Sources {
+    pub fn new(sources: Vec<String>, mode: ModeFlag) -> Self {
+        Self { sources, mode, image_ref_template: None, reuse: Vec::new() }
+    }
+
     /// The path of the only source, if that is a manifest or a folder with no bundles, and so can be streamed.
     pub(super) fn catalog_path(&self) -> Option<&Path> {
         let [source] = self.sources.as_slice() else {
@@ -73,7 +77,7 @@ impl Sources {
     }
 
     /// The sorted documents, in which loose bundles have no package or channel.
-    pub(super) async fn read_as_is(&self, flags: &Flags) -> Result<Documents> {
+    pub async fn read_as_is(&self, flags: &Flags) -> Result<Documents> {
         let mut documents = self.read_and_expand(flags).await?;
         catalog::sort(&mut documents.all);
         Ok(documents)
@@ -82,8 +86,15 @@ impl Sources {
     /// The sorted documents of a whole catalog.
     pub(super) async fn read_linked(&self, flags: &Flags) -> Result<Documents> {
         let mut documents = self.read_and_expand(flags).await?;
-        documents.link(self.mode.into());
+        documents.link(self.mode.into())?;
         catalog::sort(&mut documents.all);
+        Ok(documents)
+    }
+
+    /// The sorted documents of a whole catalog. If it has problems, it prints them and fails.
+    pub async fn read_valid(&self, flags: &Flags) -> Result<Documents> {
+        let documents = self.read_linked(flags).await?;
+        report::conclude_in_text(&self.check_documents(&documents)?)?;
         Ok(documents)
     }
 
@@ -103,10 +114,10 @@ impl Sources {
 
     pub async fn check(&self, flags: &Flags) -> Result<Report> {
         if let Some(path) = self.catalog_path() {
-            let mut checker = Checker::new(&env::temp_dir())?;
+            let mut checker = Checker::new(&env::temp_dir(), image_fault)?;
             let is_file_based = checker.add_folder(path)?;
             if is_file_based {
-                return Ok(Report::of_errors(checker.finish(image_fault)));
+                return Ok(Report::of_errors(checker.finish()));
             }
 
             // Package manifests with problems of their own cannot be converted for the remaining checks.
@@ -119,15 +130,15 @@ impl Sources {
         self.check_documents(&self.read_linked(flags).await?)
     }
 
-    pub(super) fn check_documents(&self, documents: &Documents) -> Result<Report> {
+    fn check_documents(&self, documents: &Documents) -> Result<Report> {
         let place = self.sources.join(", ");
 
-        let mut checker = Checker::new(&env::temp_dir())?;
+        let mut checker = Checker::new(&env::temp_dir(), image_fault)?;
         for document in &documents.all {
             checker.add(Document::Yaml(document.clone()), place.clone());
         }
 
-        let mut errors = checker.finish(image_fault);
+        let mut errors = checker.finish();
         if documents.all.is_empty() {
             errors.push(Problem::new(place, "there is no catalog here", "name a folder of packages or bundles"));
         }
@@ -175,7 +186,7 @@ fn refuse_errors(report: &Report) -> Result<()> {
 }
 
 /// Renders a template's bundles, from among `reusable` or else from their images, and expands it.
-async fn expand(template: &Template, reusable: &[Value], registries: &Registries) -> Result<Vec<Value>> {
+pub async fn expand(template: &Template, reusable: &[Value], registries: &Registries) -> Result<Vec<Value>> {
     let mut rendered = BTreeMap::new();
 
     for image in template.images() {
