@@ -1,5 +1,6 @@
 //! Catalogs, bundles and charts from images.
 
+mod inspect;
 mod location;
 mod session;
 
@@ -9,6 +10,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+pub use inspect::BundleFiles;
 pub use location::CONFIGS_LABEL;
 use location::Location;
 use olm_api::Json;
@@ -154,14 +156,10 @@ impl Images {
     }
 
     pub async fn bundle(&self, image: &Reference, credentials: &Credentials) -> Result<PulledBundle> {
-        let session = self.session(image, credentials)?;
-        let manifest = session.resolve(&image.target).await?;
-
-        let wanted = vec!["manifests".into(), "metadata".into()];
-        let root = session.unpack(&manifest, wanted, BUNDLE_LIMITS, Size::Small).await?;
+        let BundleFiles { digest, root } = self.bundle_files(image, credentials).await?;
         let directory = work::run(Size::Small, move || Ok(Directory::read(root.path())?)).await?;
 
-        Ok(PulledBundle { digest: manifest.digest, directory })
+        Ok(PulledBundle { digest, directory })
     }
 
     /// `None` if the image is not a Helm chart.
