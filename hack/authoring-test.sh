@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Tests the client's authoring commands as a user runs them. It needs no cluster, and reaches only loopback.
+# Tests the client's authoring commands as a user runs them. It reaches only loopback, where it starts its own cluster.
 #
 #   hack/authoring-test.sh [UNITTEST ARGUMENT...]     such as -k template
 #
@@ -12,7 +12,8 @@ for folder in corpus recordings/sqlite; do
   [[ -d $OLM_SHARED/$folder ]] ||
     die "$OLM_SHARED/$folder is missing." "Set OLM_SHARED to the folder that holds corpus/ and recordings/."
 done
-use_tools grpcurl kubectl
+use_control_plane_tools
+use_tools grpcurl
 OLM_CLIENT=$(client_binary)
 OLM_LOCAL_CLUSTER=$(local_cluster_binary)
 

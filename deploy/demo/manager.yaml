@@ -64,7 +64,7 @@ spec:
       volumes:
         - {name: store, emptyDir: {}}
 ---
-# The Service that the webhook configurations and the CRD name. OLM makes its own in this one's place.
+# The Service that the webhook configurations and the CRD name. OLM makes its own for the webhooks.
 apiVersion: v1
 kind: Service
 metadata:

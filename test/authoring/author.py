@@ -39,7 +39,7 @@ class Author(unittest.TestCase):
         self.work.mkdir()
 
         (self.home / "bin").mkdir()
-        for name in ("kubectl-olm", "opm", "initializer", "registry-server"):
+        for name in ("kubectl-olm", "opm", "operator-sdk", "initializer", "registry-server"):
             (self.home / "bin" / name).symlink_to(os.environ["OLM_CLIENT"])
 
         # This port is bound and never listens. As the proxy, it refuses a pull of any image that the corpus names.

@@ -67,6 +67,7 @@ metadata: {name: example}
 """
 
 CRD_FILE = "lathes.workshop.example.com.crd.yaml"
+BUNDLED_CRD_FILE = "workshop.example.com_lathes.yaml"
 
 
 class Project(Author):

@@ -1,6 +1,8 @@
 """bundle generate and bundle validate."""
 
-from samples import CRD_FILE, Project
+import json
+
+from samples import BUNDLED_CRD_FILE, CRD, DEPLOYMENT, Project
 
 CSV = "bundle/manifests/lathe.clusterserviceversion.yaml"
 ANNOTATIONS = "bundle/metadata/annotations.yaml"
@@ -57,14 +59,21 @@ class Generate(Project):
         self.edit("deploy/crds/crd.yaml", "first", "second")
         self.olm("bundle generate --package lathe --version 1.0.0")
         self.assertEqual(len(self.read(CSV)["spec"]["customresourcedefinitions"]["owned"]), 1)
-        self.assertEqual(self.read(f"bundle/manifests/{CRD_FILE}"), self.read("deploy/crds/crd.yaml"))
+        self.assertEqual(self.read(f"bundle/manifests/{BUNDLED_CRD_FILE}"), self.read("deploy/crds/crd.yaml"))
 
-    def test_what_is_left_out_or_left_over_is_named(self) -> None:
-        self.write("deploy/job.yaml", "apiVersion: batch/v1\nkind: Job\nmetadata: {name: once}\n")
+    def test_a_release_is_part_of_the_name(self) -> None:
+        self.olm("bundle generate --package lathe --version 1.0.0")
+        self.edit(CSV, "\nspec:\n", "\nspec:\n  release: '2'\n")
+        self.olm("bundle generate --package lathe")
+
+        self.assertEqual(self.read(CSV)["metadata"]["name"], "lathe-v1.0.0-2")
+        self.olm("bundle validate")
+
+    def test_what_is_left_over_is_named(self) -> None:
         self.write("bundle/manifests/old.yaml", "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: old}\n")
         self.olm("bundle generate --package lathe --version 1.1.0 --replaces lathe.v1.0.0")
         warnings = self.olm("bundle generate --package lathe --version 1.2.0").stderr
-        for part in ("Job once", "bundle/manifests/old.yaml", "--replaces lathe.v1.1.0"):
+        for part in ("bundle/manifests/old.yaml", "--replaces lathe.v1.1.0"):
             self.assertIn(part, warnings)
 
 
@@ -102,7 +111,7 @@ class Validate(Project):
         return f"{CSV}:{(self.work / CSV).read_text().splitlines().index(text) + 1}"
 
     def test_an_owned_kind_must_be_the_crds(self) -> None:
-        self.edit(f"bundle/manifests/{CRD_FILE}", "kind: Lathe", "kind: Drill")
+        self.edit(f"bundle/manifests/{BUNDLED_CRD_FILE}", "kind: Lathe", "kind: Drill")
         self.assert_problems("bundle validate", [(self.line_of("    owned:"), "Drill")])
 
     def test_a_listing_is_checked_only_when_asked(self) -> None:
@@ -110,3 +119,48 @@ class Validate(Project):
         self.olm("bundle validate")
         expected = [(self.line_of("    capabilities: Magic"), "Magic"), (self.line_of("spec:"), "provider")]
         self.assert_problems("bundle validate --operatorhub", expected)
+
+    def assert_one_error(self, cause: str) -> None:
+        (error,) = json.loads(self.olm("bundle validate -o json", code=1).stdout)["errors"]
+        self.assertIn(cause, error["cause"])
+
+    def test_a_deployment_that_the_api_server_would_refuse_is_an_error(self) -> None:
+        variable = "- {name: WATCH_NAMESPACE, value: default}"
+        cases = [
+            (variable, "- {name: DEBUG, value: true}", "containers[0].env[0].value"),
+            ("spec:\n  selector:", 'spec:\n  replicas: "1"\n  selector:', "spec.replicas"),
+            ("matchLabels: {app: lathe}", "matchLabels: {app: saw}", "does not select its pods"),
+        ]
+        for old, new, cause in cases:
+            with self.subTest(cause):
+                self.write("deploy/operator.yaml", DEPLOYMENT.replace(old, new))
+                self.olm("bundle generate --package lathe")
+                self.assert_one_error(cause)
+
+    def test_a_crd_that_the_api_server_would_refuse_is_an_error(self) -> None:
+        again = "    - {name: v1, served: true, storage: false, schema: {openAPIV3Schema: {type: object}}}\n"
+        conversion = "  conversion: {strategy: Webhook, webhook: {clientConfig: {service: {name: a, namespace: b}}}}\n"
+        for addition, cause in ((again, "v1 is listed twice"), (conversion, "no review version")):
+            with self.subTest(cause):
+                self.write(f"bundle/manifests/{BUNDLED_CRD_FILE}", CRD + addition)
+                self.assert_one_error(cause)
+
+    def test_a_description_of_the_wrong_type_is_an_error(self) -> None:
+        self.edit(CSV, "\nspec:\n", "\nspec:\n  maintainers: me\n")
+        self.assert_one_error("spec.maintainers")
+
+    def test_a_second_copy_is_an_error_only_if_it_differs(self) -> None:
+        secret = "apiVersion: v1\nkind: Secret\nmetadata: {name: s}\n"
+        self.write("bundle/manifests/a.yaml", secret)
+        self.write("bundle/manifests/b.yaml", secret)
+        self.assertIn("twice", self.olm("bundle validate").stderr)
+
+        self.write("bundle/manifests/b.yaml", f"{secret}type: Other\n")
+        self.assert_one_error("twice")
+
+    def test_empty_examples_and_every_category_of_operatorhub_pass(self) -> None:
+        csv = self.read(CSV)
+        csv["metadata"]["annotations"] = {"alm-examples": "", "categories": "Drivers and plugins, Storage"}
+        csv["spec"]["provider"] = {"name": "Workshop"}
+        self.write(CSV, [csv])
+        self.assertIn("has no example", self.olm("bundle validate --operatorhub").stderr)

@@ -123,12 +123,12 @@ class Images(samples.Project):
         self.assertFalse((self.work / "c.tar").exists())
         self.assertIn("has not been built", self.olm(f"catalog push {image}", code=3).stderr)
 
-    def test_a_bundle_with_errors_is_built_with_a_warning(self) -> None:
+    def test_a_bundle_with_errors_is_not_built(self) -> None:
         folder = self.bundle("1.0.0")
         self.write(f"{folder}/manifests/job.yaml", "apiVersion: batch/v1\nkind: Job\nmetadata: {name: once}\n")
-        self.assertRegex(
-            self.olm(f"bundle build -t {self.closed}/lathe:1", folder).stderr, r"^Warning: .*job\.yaml:2: "
-        )
+        refusal = self.olm(f"bundle build -t {self.closed}/lathe:1 --archive b.tar", folder, code=1)
+        self.assertIn("job.yaml:2: ", refusal.stderr)
+        self.assertFalse((self.work / "b.tar").exists())
 
     def test_a_registry_that_is_down_is_named(self) -> None:
         image = f"{self.closed}/lathe:1"

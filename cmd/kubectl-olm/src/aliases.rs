@@ -2,6 +2,7 @@
 //!
 //! A hidden flag is one that the original tool has and that existing scripts pass. It has no effect.
 
+mod operator_sdk;
 mod opm;
 
 use std::{env, path::PathBuf};
@@ -21,6 +22,7 @@ pub async fn run() -> Option<Result<()>> {
         "initializer" => Initializer::parse().run(),
         "registry-server" => RegistryServer::parse().run().await,
         "opm" => opm::Opm::parse().run().await,
+        "operator-sdk" => Box::pin(operator_sdk::OperatorSdk::parse().run()).await,
         "grpc_health_probe" => probe().await,
         "kubectl_complete-olm" => cli::complete(&env::args().skip(1).collect::<Vec<_>>()),
         _ => return None,

@@ -1,23 +1,29 @@
 //! `gen-csv` and `bundle`.
 
 pub mod report;
+pub mod source;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result};
 use olm_authoring::{
-    bundle::Recipe,
-    csv::Release,
+    bundle::{
+        Recipe,
+        metadata::Metadata,
+        sdk_project::{self, KUSTOMIZE_DIR},
+    },
+    csv::{Generated, Release},
     files::{self, Draft},
     image,
-    lint::{self, Purpose},
+    lint::{self, Optional, Report},
 };
 use olm_catalog::bundle::Directory;
 use olm_registry::Reference;
+use serde_json::Value;
 
 use crate::{
-    cli::Global,
-    images::{Destination, Registries},
+    cli::{Global, given},
+    images::{Destination, Flags, Registries},
     ui,
 };
 
@@ -47,13 +53,72 @@ pub struct GenCsv {
     /// The folder of packages. The default is olm-catalog, in the folder of manifests
     #[arg(long)]
     output_dir: Option<PathBuf>,
+    /// Manifests to pass over, each as KIND or KIND/NAME
+    #[arg(long, value_delimiter = ',', value_name = "OBJECTS")]
+    leave_out: Vec<String>,
+}
+
+/// The flags that `bundle generate` shares with `operator-sdk generate bundle`.
+#[derive(clap::Args)]
+pub struct Contents {
+    /// The default is the name in the file PROJECT
+    #[arg(long)]
+    package: Option<String>,
+    /// The folder whose bases/ has the CSV to start from, if the manifests hold none
+    #[arg(long, default_value = KUSTOMIZE_DIR)]
+    kustomize_dir: PathBuf,
+    /// ServiceAccounts besides the Deployments' whose roles go into the CSV
+    #[arg(long, value_delimiter = ',', value_name = "NAMES")]
+    extra_service_accounts: Vec<String>,
+    /// Name each image by the digest that its tag has now
+    #[arg(long, action = clap::ArgAction::Set, num_args = 0..=1, require_equals = true)]
+    #[arg(default_value = "false", default_missing_value = "true")]
+    use_image_digests: bool,
+    /// Manifests to pass over, each as KIND or KIND/NAME
+    #[arg(long, value_delimiter = ',', value_name = "OBJECTS")]
+    leave_out: Vec<String>,
+}
+
+impl Contents {
+    pub fn package(&self) -> Result<String> {
+        match given(&self.package) {
+            Some(package) => Ok(package.into()),
+            None => sdk_project::name()?.context("give --package, since no file PROJECT has a projectName"),
+        }
+    }
+
+    pub fn recipe<'a>(&'a self, package: &'a str, version: Option<&'a str>) -> Recipe<'a> {
+        Recipe {
+            package,
+            version,
+            replaces: None,
+            kustomize_dir: &self.kustomize_dir,
+            extra_accounts: &self.extra_service_accounts,
+        }
+    }
+
+    pub async fn generate(
+        &self,
+        recipe: &Recipe<'_>,
+        mut objects: Vec<Value>,
+        root: &Path,
+        registries: &Flags,
+    ) -> Result<Generated> {
+        files::leave_out(&mut objects, &self.leave_out);
+
+        let mut generated = recipe.generate(&objects, root)?;
+        if self.use_image_digests {
+            source::pin_images(&mut generated.csv, registries).await?;
+        }
+        Ok(generated)
+    }
 }
 
 #[derive(clap::Args)]
 pub struct Generate {
-    #[arg(long)]
-    package: String,
-    /// Needed unless the manifests hold a ClusterServiceVersion
+    #[command(flatten)]
+    contents: Contents,
+    /// Needed unless there is a ClusterServiceVersion to start from
     #[arg(long)]
     version: Option<String>,
     /// The default is the bundle's channels so far, or alpha
@@ -75,10 +140,10 @@ pub struct Generate {
 pub enum Command {
     /// Write a bundle's folder from a project's manifests
     Generate(Generate),
-    /// Report every problem of a bundle's folder
+    /// Report every problem of a bundle's folder or image
     Validate {
         #[arg(default_value = "bundle")]
-        folder: PathBuf,
+        bundle: PathBuf,
         /// Also check what OperatorHub asks of a listing
         #[arg(long)]
         operatorhub: bool,
@@ -96,10 +161,10 @@ pub enum Command {
 
 pub async fn run(global: &Global, command: Command) -> Result<()> {
     match command {
-        Command::Generate(args) => generate(&args),
-        Command::Validate { folder, operatorhub } => {
-            let purpose = if operatorhub { Purpose::OperatorHub } else { Purpose::Install };
-            report::conclude(global, &lint::bundle(&folder, purpose))
+        Command::Generate(args) => generate(&args, &global.registries).await,
+        Command::Validate { bundle, operatorhub } => {
+            let optional = if operatorhub { Optional::operatorhub() } else { Optional::default() };
+            report::conclude(global, &source::check(&bundle, &optional, &global.registries).await?)
         }
         Command::Build { folder, destination } => build(&folder, &destination),
         Command::Push { image } => Registries::new(&global.registries)?.push(&image).await,
@@ -125,47 +190,52 @@ pub fn gen_csv(args: GenCsv) -> Result<()> {
         is_default_channel: args.default_channel,
         update_crds: args.update_crds,
     };
-    let objects = files::objects(&args.deploy_dir, &root)?;
+    let mut objects = files::objects(&args.deploy_dir, &root)?;
+    files::leave_out(&mut objects, &args.leave_out);
     write(&release.draft(&objects, &root)?)
 }
 
-fn generate(args: &Generate) -> Result<()> {
-    let recipe = Recipe {
-        package: &args.package,
-        version: args.version.as_deref(),
-        channels: &args.channels,
-        default_channel: args.default_channel.as_deref(),
-        replaces: args.replaces.as_deref(),
-    };
-    let objects = files::objects(&args.deploy_dir, &args.output_dir)?;
-    write(&recipe.draft(&objects, &args.output_dir)?)
+async fn generate(args: &Generate, registries: &Flags) -> Result<()> {
+    let package = args.contents.package()?;
+    let root = &args.output_dir;
+    let recipe =
+        Recipe { replaces: args.replaces.as_deref(), ..args.contents.recipe(&package, args.version.as_deref()) };
+
+    let objects = files::objects(&args.deploy_dir, root)?;
+    let generated = args.contents.generate(&recipe, objects.clone(), root, registries).await?;
+    let mut draft = recipe.draft(generated, &objects, root)?;
+
+    let metadata =
+        Metadata { package: &package, channels: &args.channels, default_channel: args.default_channel.as_deref() };
+    metadata.update(root, &mut draft)?;
+    write(&draft)
 }
 
-/// Only a bundle that cannot be read at all is refused. Its other errors are shown as warnings.
 fn build(folder: &Path, destination: &Destination) -> Result<()> {
-    Directory::read(folder).with_context(|| {
-        format!("{} is no bundle; `kubectl olm bundle validate` lists all problems", folder.display())
-    })?;
+    let errors = lint::bundle(folder, &Optional::default()).errors;
+    report::conclude_in_text(&Report::of_errors(errors)).context("no image was built")?;
 
-    for problem in lint::bundle(folder, Purpose::Install).errors {
-        ui::warn(ui::line(problem));
-    }
+    Directory::read(folder).with_context(|| format!("{} is no bundle", folder.display()))?;
     destination.keep(&image::of_bundle(folder)?)
 }
 
 /// Prints a draft's warnings, writes its files, and lists them.
 pub fn write(draft: &Draft) -> Result<()> {
-    for warning in &draft.warnings {
-        ui::warn(warning);
-    }
-
-    ui::leaves("Every file is whole, old or new.");
-    draft.files.write()?;
+    write_quietly(draft)?;
 
     for path in draft.files.paths() {
         ui::say(path.display())?;
     }
     Ok(())
+}
+
+pub fn write_quietly(draft: &Draft) -> Result<()> {
+    for warning in &draft.warnings {
+        ui::warn(warning);
+    }
+
+    ui::leaves("Every file is whole, old or new.");
+    draft.files.write()
 }
 
 /// The name of the current folder, in lower case.

@@ -1,21 +1,24 @@
 //! Makes the folder of a `registry+v1` bundle from a project's manifests.
 
+mod layout;
+pub mod metadata;
+pub mod sdk_project;
+
 use std::path::Path;
 
 use anyhow::{Result, ensure};
+use layout::Layout;
 use olm_api::{Json, StringMap, json};
-use olm_catalog::{
-    bundle::{annotation_key, is_csv},
-    document,
-};
-use serde_json::{Value, json};
+use olm_catalog::bundle::is_csv;
+use serde_json::Value;
 
 use crate::{
-    csv::{self, Generated},
-    files::{self, Draft, Output},
+    csv::{self, Generated, Input},
+    files::{self, Draft},
 };
 
 pub(crate) const ANNOTATIONS_FILE: &str = "metadata/annotations.yaml";
+const SCORECARD_FILE: &str = "tests/scorecard/config.yaml";
 
 pub fn is_bundle(path: &Path) -> bool {
     path.join("manifests").is_dir() && path.join("metadata").is_dir()
@@ -30,47 +33,27 @@ pub fn annotations(root: &Path) -> Result<StringMap> {
     Ok(annotations.iter().map(|(key, value)| (key.clone(), json::scalar_text(value))).collect())
 }
 
-/// What the author says of a bundle, apart from its manifests.
+/// What the author says of a bundle, apart from its manifests and its metadata.
 pub struct Recipe<'a> {
     pub package: &'a str,
-    /// Needed unless the manifests hold a CSV.
+    /// Needed unless the CSV's base has one.
     pub version: Option<&'a str>,
-    /// With none, the bundle keeps the channels that it has.
-    pub channels: &'a [String],
-    pub default_channel: Option<&'a str>,
     pub replaces: Option<&'a str>,
+    /// The folder whose `bases/` may hold the CSV's base.
+    pub kustomize_dir: &'a Path,
+    pub extra_accounts: &'a [String],
 }
 
 impl Recipe<'_> {
-    /// The files of the bundle at `root`.
-    pub fn draft(&self, objects: &[Value], root: &Path) -> Result<Draft> {
-        let manifests = root.join("manifests");
-        let csv_path = manifests.join(format!("{}.clusterserviceversion.yaml", self.package));
-        let Generated { csv, others, mut warnings } = self.generate_csv(objects, &csv_path)?;
-
-        let mut files = Output::default();
-        files.add_yaml(csv_path, &csv)?;
-        for object in &others {
-            files.add_yaml(manifests.join(csv::file_name(object)), object)?;
-        }
-
-        for path in document::visible_files(&manifests).unwrap_or_default() {
-            if files.get(&path).is_none() {
-                warnings.push(format!("{} is not from these manifests; delete it if it is stale", path.display()));
-            }
-        }
-
-        let annotations = self.annotate(annotations(root)?);
-        files.add_yaml(root.join(ANNOTATIONS_FILE), &json!({"annotations": annotations}))?;
-        Ok(Draft { files, warnings })
-    }
-
-    /// The base is a CSV among the manifests, or else the one that the last run wrote.
-    fn generate_csv(&self, objects: &[Value], csv_path: &Path) -> Result<Generated> {
-        let in_manifests = objects.iter().find(|object| is_csv(object));
-        let base = match in_manifests {
-            Some(csv) => csv.clone(),
-            None => files::existing(csv_path)?,
+    /// The manifests of the bundle at `root`.
+    ///
+    /// The base is a CSV among the objects, or else the one in `bases/`, or else the one that the last run wrote.
+    pub fn generate(&self, objects: &[Value], root: &Path) -> Result<Generated> {
+        let authored = self.authored_base(objects)?;
+        let is_from_last_run = authored.is_none();
+        let base = match authored {
+            Some(csv) => csv,
+            None => Layout::read(root, self.package)?.csv(),
         };
         let base_name = base.text("/metadata/name").to_owned();
 
@@ -80,14 +63,15 @@ impl Recipe<'_> {
         };
         ensure!(!version.is_empty(), "give --version, since the manifests hold no ClusterServiceVersion");
 
-        let mut generated = csv::generate(self.package, &version, objects, base)?;
+        let input = Input { package: self.package, version: &version, objects, extra_accounts: self.extra_accounts };
+        let mut generated = csv::generate(&input, base)?;
         if let Some(replaces) = self.replaces {
             *generated.csv.slot(&["spec", "replaces"]) = replaces.into();
             return Ok(generated);
         }
 
         let inherited = generated.csv.text("/spec/replaces");
-        let is_new_version = in_manifests.is_none() && base_name != generated.csv.text("/metadata/name");
+        let is_new_version = is_from_last_run && base_name != generated.csv.text("/metadata/name");
         if is_new_version && !inherited.is_empty() {
             generated.warnings.push(format!(
                 "it still replaces {inherited}; give --replaces {base_name} to upgrade from the last version"
@@ -96,22 +80,32 @@ impl Recipe<'_> {
         Ok(generated)
     }
 
-    /// Sets the annotations that OLM reads, and keeps the author's own.
-    fn annotate(&self, mut annotations: StringMap) -> StringMap {
-        let channels = if self.channels.is_empty() {
-            annotations.get(&annotation_key("channels")).cloned().unwrap_or_else(|| "alpha".into())
-        } else {
-            self.channels.join(",")
-        };
+    fn authored_base(&self, objects: &[Value]) -> Result<Option<Value>> {
+        let is_of_package = |csv: &&Value| csv.text("/metadata/name").split('.').next() == Some(self.package);
+        let csvs: Vec<&Value> = objects.iter().filter(|object| is_csv(object)).collect();
 
-        annotations.insert(annotation_key("mediatype"), "registry+v1".into());
-        annotations.insert(annotation_key("manifests"), "manifests/".into());
-        annotations.insert(annotation_key("metadata"), "metadata/".into());
-        annotations.insert(annotation_key("package"), self.package.into());
-        annotations.insert(annotation_key("channels"), channels);
-        if let Some(default_channel) = self.default_channel {
-            annotations.insert(annotation_key("channel.default"), default_channel.into());
+        match csvs.iter().copied().find(is_of_package).or(csvs.first().copied()) {
+            Some(csv) => Ok(Some(csv.clone())),
+            None => sdk_project::read_base(self.kustomize_dir, self.package),
         }
-        annotations
+    }
+
+    /// The files of those manifests, and of the scorecard's configuration if there is one among the objects.
+    pub fn draft(&self, generated: Generated, objects: &[Value], root: &Path) -> Result<Draft> {
+        let Generated { csv, others, warnings } = generated;
+        let mut draft = Draft { warnings, ..Draft::default() };
+
+        let layout = Layout::read(root, self.package)?;
+        for object in std::iter::once(&csv).chain(&others) {
+            layout.place(object, &mut draft.files)?;
+        }
+        for path in layout.paths().filter(|path| draft.files.get(path).is_none()) {
+            draft.warnings.push(format!("{} is not from these manifests; delete it if it is stale", path.display()));
+        }
+
+        if let Some(scorecard) = objects.iter().find(|object| csv::is_scorecard(object)) {
+            layout::update(root.join(SCORECARD_FILE), scorecard, &mut draft.files)?;
+        }
+        Ok(draft)
     }
 }

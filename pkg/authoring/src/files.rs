@@ -1,5 +1,6 @@
 //! Reading a project's manifests, and writing files whole or not at all.
 
+mod kustomize;
 mod output;
 
 use std::{
@@ -88,11 +89,28 @@ pub fn objects(root: &Path, output: &Path) -> Result<Vec<Value>> {
     ensure!(faults.is_empty(), "{}", faults.join("\n"));
 
     let values = manifests.into_iter().map(|manifest| manifest.value);
-    Ok(values.filter(|value| value["kind"].is_string()).collect())
+    let mut objects = Vec::new();
+    for value in values.filter(|value| value["kind"].is_string()) {
+        if !objects.contains(&value) {
+            objects.push(value);
+        }
+    }
+    Ok(objects)
+}
+
+/// Removes the objects that the author names, each as `KIND` or `KIND/NAME`.
+pub fn leave_out(objects: &mut Vec<Value>, unwanted: &[String]) {
+    objects.retain(|object| {
+        let kind = object.text("/kind");
+        let kind_and_name = format!("{kind}/{}", object.text("/metadata/name"));
+        !unwanted.iter().any(|named| named.eq_ignore_ascii_case(kind) || named.eq_ignore_ascii_case(&kind_and_name))
+    });
 }
 
 fn source_files(root: &Path, output: &Path) -> Result<Vec<PathBuf>> {
     ensure!(root.exists(), "{} does not exist; name the folder of the project's manifests", root.display());
+    kustomize::ensure_plain(root)?;
+
     let root = std::path::absolute(root)?;
     let output = std::path::absolute(output)?;
 
@@ -111,7 +129,7 @@ fn is_generated(path: &Path, root: &Path) -> bool {
     below_root.any(|folder| folder.ends_with("olm-catalog") || is_bundle(folder))
 }
 
-/// Finds objects with no name, and Deployments and CRDs that are there twice, as a kustomize patch makes them.
+/// Finds objects with no name, and those that are there twice, of which a bundle would keep one.
 fn naming_faults(manifests: &[Manifest]) -> Vec<String> {
     let mut faults = Vec::new();
     let mut seen = BTreeMap::new();
@@ -119,12 +137,20 @@ fn naming_faults(manifests: &[Manifest]) -> Vec<String> {
     for manifest in manifests {
         let kind = manifest.value.text("/kind");
         let name = manifest.value.text("/metadata/name");
+        let namespace = manifest.value.text("/metadata/namespace");
         let place = manifest.place();
+        if kind != "Deployment" && steps::allowed(kind).is_none() {
+            continue;
+        }
 
-        if name.is_empty() && (kind == "Deployment" || steps::allowed(kind).is_some()) {
+        // A CSV knows these by their names alone. An exact copy of any other kind loses nothing.
+        let must_be_single = matches!(kind, "Deployment" | "CustomResourceDefinition");
+        let identity = (kind, name, if must_be_single { "" } else { namespace });
+
+        if name.is_empty() {
             faults.push(format!("{place}: this {kind} has no name; set metadata.name"));
-        } else if matches!(kind, "Deployment" | "CustomResourceDefinition")
-            && let Some(earlier) = seen.insert((kind, name), manifest)
+        } else if let Some(earlier) = seen.insert(identity, manifest)
+            && (must_be_single || earlier.value != manifest.value)
         {
             let fix = "remove one, or pipe `kustomize build` to --deploy-dir -";
             faults.push(format!("{place}: {kind} {name} is also at {}; {fix}", earlier.place()));

@@ -2,10 +2,12 @@
 
 mod annotations;
 mod csv;
+mod deployments;
 mod findings;
 mod metadata;
 mod objects;
 mod operatorhub;
+mod removed_apis;
 
 use std::{
     fs::File,
@@ -15,7 +17,8 @@ use std::{
 
 use findings::Findings;
 use flate2::{Compression, write::GzEncoder};
-use olm_catalog::{Problem, bundle::is_csv, document};
+use olm_catalog::{Problem, Version, bundle::is_csv, document};
+pub use operatorhub::standard_categories;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -39,15 +42,28 @@ impl Report {
     }
 }
 
-/// What a bundle is checked for.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Purpose {
-    Install,
-    /// An install, and a listing on OperatorHub too.
-    OperatorHub,
+/// The checks that are made only when they are asked for.
+#[derive(Default)]
+pub struct Optional {
+    /// The provider, maintainers, links and icon that OperatorHub shows.
+    pub listing: bool,
+    pub capabilities: bool,
+    /// The categories that a CSV may choose from.
+    pub categories: Option<Vec<String>>,
+    /// Whether to look for APIs that Kubernetes no longer serves.
+    pub removed_apis: bool,
+    /// A version of Kubernetes that must serve the bundle's APIs, as the CSV's `minKubeVersion` must.
+    pub kubernetes: Option<Version>,
 }
 
-pub fn bundle(root: &Path, purpose: Purpose) -> Report {
+impl Optional {
+    /// What OperatorHub asks of a listing.
+    pub fn operatorhub() -> Self {
+        Self { listing: true, capabilities: true, categories: Some(standard_categories()), ..Self::default() }
+    }
+}
+
+pub fn bundle(root: &Path, optional: &Optional) -> Report {
     if !root.is_dir() {
         let fix = "name a bundle's folder, or run `kubectl olm bundle generate`";
         return Report::of_errors(vec![Problem::new(root.display(), "there is no such folder", fix)]);
@@ -73,9 +89,10 @@ pub fn bundle(root: &Path, purpose: Purpose) -> Report {
 
         if is_csv(&manifest.value) {
             csv::check(&mut findings, &values, &package);
-            if purpose == Purpose::OperatorHub {
-                operatorhub::check(&mut findings);
-            }
+            operatorhub::check(&mut findings, optional);
+        }
+        if optional.removed_apis {
+            removed_apis::check(&mut findings, first_csv, optional.kubernetes.as_ref());
         }
     }
 
@@ -175,7 +192,7 @@ metadata: {name: j}
         files.add(root.join("metadata/annotations.yaml"), "annotations: {}\n");
         files.write().unwrap();
 
-        let errors = bundle(root, Purpose::Install).errors;
+        let errors = bundle(root, &Optional::default()).errors;
 
         for place in ["torn.yaml:2", "annotations.yaml:1", "csv.yaml:4", "csv.yaml:8", "csv.yaml:11", "job.yaml:4"] {
             assert!(errors.iter().any(|error| error.place.ends_with(place)), "{place} is not among {errors:#?}");

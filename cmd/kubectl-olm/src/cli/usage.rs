@@ -39,9 +39,9 @@ fn purposes(path: &[&str]) -> &'static [Purpose] {
 
     match path {
         ["init" | "create" | "gen-csv" | "completion", ..] | ["catalog" | "bundle"] => &[],
-        ["catalog", "init"] | ["bundle", "validate"] => &[Output],
-        ["catalog", "render" | "validate"] => &[Output, Registries],
-        ["catalog", "graph" | "serve" | "build" | "push"] | ["bundle", "push"] => &[Registries],
+        ["catalog", "init"] => &[Output],
+        ["catalog", "render" | "validate"] | ["bundle", "validate"] => &[Output, Registries],
+        ["catalog", "graph" | "serve" | "build" | "push"] | ["bundle", "generate" | "push"] => &[Registries],
         ["bundle", _] => &[],
 
         ["version"] => &[Connection, Output],

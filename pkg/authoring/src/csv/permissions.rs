@@ -1,11 +1,14 @@
-//! A CSV's permissions, from the roles that a project binds to its Deployments' ServiceAccounts.
+//! Gives each of a project's ServiceAccounts the rights that it has there, in whichever namespace it is installed.
+//!
+//! A ClusterRoleBinding must name its subject's namespace, so its rules move into the CSV. A RoleBinding need not, so
+//! one that the CSV does not stand for is shipped without it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use olm_api::Json;
 use serde_json::{Value, json};
 
-use super::{name, of_kind};
+use super::{Losses, Project, name, of_kind, roles};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Scope {
@@ -29,53 +32,142 @@ impl Scope {
 
 /// Who gets a role's rules, and where.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Grantee<'a> {
+struct Grantee {
     scope: Scope,
-    account: &'a str,
+    account: String,
 }
 
-/// Adds the rights of these ServiceAccounts to an install strategy, and returns the objects that it absorbs.
-pub(super) fn add_to<'a>(strategy: &mut Value, objects: &'a [Value], accounts: &BTreeSet<&str>) -> Vec<&'a Value> {
-    let bindings: Vec<&Value> = of_kind(objects, "RoleBinding").chain(of_kind(objects, "ClusterRoleBinding")).collect();
-    let mut rules: BTreeMap<Grantee, Vec<Value>> = BTreeMap::new();
-    let mut absorbed = Vec::new();
+#[derive(Default)]
+pub(super) struct Permissions<'a> {
+    rules: BTreeMap<Grantee, Vec<Value>>,
+    pub absorbed: Vec<&'a Value>,
+    /// The bindings to ship, with the subjects that the CSV does not stand for.
+    pub bindings: Vec<Value>,
+}
 
-    for role in of_kind(objects, "Role").chain(of_kind(objects, "ClusterRole")) {
-        let mut grantees = Vec::new();
+impl<'a> Permissions<'a> {
+    pub(super) fn find(project: &Project<'a>, losses: &mut Losses) -> Self {
+        let objects = project.objects;
+        let bindings: Vec<&Value> =
+            of_kind(objects, "RoleBinding").chain(of_kind(objects, "ClusterRoleBinding")).collect();
+
+        let mut permissions = Self::default();
         for &binding in &bindings {
-            for account in accounts_bound_to(role, binding, accounts) {
-                grantees.push(Grantee { scope: Scope::of(binding), account });
-                absorbed.push(binding);
+            permissions.carry_over(project, binding, losses);
+        }
+
+        for role in of_kind(objects, "Role").chain(of_kind(objects, "ClusterRole")) {
+            if bindings.is_empty() {
+                // A project with no bindings at all means its roles for its operator.
+                for account in &project.operator_accounts {
+                    permissions.grant(Scope::of(role), account, roles::rules(project, role, losses));
+                }
+                permissions.absorbed.push(role);
+            } else if is_only_the_operators(project, role, &bindings) {
+                permissions.absorbed.push(role);
             }
         }
 
-        // A project with no bindings at all means its roles for its operator.
-        if bindings.is_empty() {
-            grantees.extend(accounts.iter().map(|account| Grantee { scope: Scope::of(role), account }));
+        // OLM creates only the accounts that the permissions name.
+        for account in &project.operator_accounts {
+            let is_named = permissions.rules.keys().any(|grantee| grantee.account == *account);
+            if !is_named && project.find("ServiceAccount", account).is_some() {
+                permissions.grant(Scope::Namespace, account, Vec::new());
+            }
         }
+        permissions
+    }
 
-        for grantee in grantees {
-            rules.entry(grantee).or_default().extend_from_slice(role.list("/rules"));
-            absorbed.push(role);
+    pub(super) fn add_to(&self, strategy: &mut Value) {
+        for (grantee, rules) in &self.rules {
+            let permissions = strategy.slot(&[grantee.scope.strategy_field()]).items();
+            permissions.push(json!({"serviceAccountName": grantee.account, "rules": rules}));
         }
     }
 
-    for (grantee, rules) in rules {
-        let permissions = strategy.slot(&[grantee.scope.strategy_field()]).items();
-        permissions.push(json!({"serviceAccountName": grantee.account, "rules": rules}));
+    fn grant(&mut self, scope: Scope, account: &str, rules: Vec<Value>) {
+        self.rules.entry(Grantee { scope, account: account.into() }).or_default().extend(rules);
     }
 
-    absorbed.extend(of_kind(objects, "ServiceAccount").filter(|account| accounts.contains(name(account))));
-    absorbed
+    fn carry_over(&mut self, project: &Project, binding: &'a Value, losses: &mut Losses) {
+        let mut remaining = Vec::new();
+
+        for subject in binding.list("/subjects") {
+            let Some(account) = project.own_account(subject) else {
+                check_group(project, binding, subject, losses);
+                remaining.push(subject.clone());
+                continue;
+            };
+
+            if Scope::of(binding) == Scope::Cluster {
+                self.grant(Scope::Cluster, account, cluster_rules(project, binding, losses));
+            } else if let Some(rules) = roles::authentication_reader_rules(binding) {
+                self.grant(Scope::Cluster, account, rules);
+            } else if let Some(role) = bound_role(project, binding)
+                && project.operator_accounts.contains(account)
+                && !project.is_elsewhere(binding)
+            {
+                self.grant(Scope::Namespace, account, roles::rules(project, role, losses));
+            } else {
+                remaining.push(json!({"kind": "ServiceAccount", "name": account}));
+            }
+        }
+
+        self.absorbed.push(binding);
+        if !remaining.is_empty() {
+            let mut shipped = binding.clone();
+            *shipped.slot(&["subjects"]) = remaining.into();
+            self.bindings.push(shipped);
+        }
+    }
 }
 
-/// Those of `accounts` to which a binding gives this role.
-fn accounts_bound_to<'a>(role: &Value, binding: &Value, accounts: &BTreeSet<&'a str>) -> Vec<&'a str> {
-    let role_ref = &binding["roleRef"];
-    if role_ref["kind"] != role["kind"] || role_ref["name"] != name(role) {
-        return Vec::new();
+/// `None` if the role is not among the manifests.
+fn bound_role<'a>(project: &Project<'a>, binding: &Value) -> Option<&'a Value> {
+    project.find(binding.text("/roleRef/kind"), binding.text("/roleRef/name"))
+}
+
+fn cluster_rules(project: &Project, binding: &Value, losses: &mut Losses) -> Vec<Value> {
+    if let Some(role) = bound_role(project, binding) {
+        return roles::rules(project, role, losses);
     }
 
-    let subjects = binding.list("/subjects").iter().filter(|subject| subject["kind"] == "ServiceAccount");
-    subjects.filter_map(|subject| accounts.get(subject.text("/name")).copied()).collect()
+    let role = binding.text("/roleRef/name");
+    roles::built_in_rules(role).unwrap_or_else(|| {
+        let cause = format!(
+            "ClusterRoleBinding {} gives ClusterRole {role}, whose rules a CSV must list and the manifests do not",
+            name(binding)
+        );
+        losses.refuse(cause, "bind a ClusterRole of the project's own, with the rules that are needed");
+        Vec::new()
+    })
+}
+
+/// The group of all accounts of a namespace has that namespace in its name.
+fn check_group(project: &Project, binding: &Value, subject: &Value, losses: &mut Losses) {
+    if let Some(namespace) = subject.text("/name").strip_prefix("system:serviceaccounts:")
+        && project.has_namespace(namespace)
+    {
+        let cause = format!(
+            "{} {} is for all accounts of namespace {namespace}, and a bundle may be installed into any namespace",
+            binding.text("/kind"),
+            name(binding)
+        );
+        losses.refuse(cause, "list the ServiceAccounts as its subjects");
+    }
+}
+
+/// Whether the CSV stands for all that a role does. Any other role is shipped.
+fn is_only_the_operators(project: &Project, role: &Value, bindings: &[&Value]) -> bool {
+    let mut subjects = Vec::new();
+    for binding in bindings {
+        if bound_role(project, binding) == Some(role) {
+            subjects.extend(binding.list("/subjects"));
+        }
+    }
+
+    let is_operator = |subject: &&Value| {
+        project.own_account(subject).is_some_and(|account| project.operator_accounts.contains(account))
+    };
+    !subjects.is_empty() && subjects.iter().all(is_operator) && !roles::is_aggregated_into_another(project, role)
 }

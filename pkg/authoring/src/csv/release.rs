@@ -11,7 +11,7 @@ use anyhow::{Result, ensure};
 use olm_api::{Json, json};
 use serde_json::{Value, json};
 
-use super::{Generated, file_name, generate, name};
+use super::{Generated, Input, file_name, generate, name};
 use crate::files::{self, Draft, Output};
 
 pub struct Release<'a> {
@@ -63,9 +63,10 @@ impl Release<'_> {
 
     /// The base is this version's own CSV if it has been written before, or else that of the earlier version.
     fn generate_csv(&self, objects: &[Value], folder: &Path) -> Result<Generated> {
+        let input = Input { package: self.package, version: self.version, objects, extra_accounts: &[] };
         let mut base = files::existing(&self.csv_path(folder, self.version))?;
         let Some(from_version) = self.from_version else {
-            return generate(self.package, self.version, objects, base);
+            return generate(&input, base);
         };
         ensure!(from_version != self.version, "--from-version must differ from --csv-version");
 
@@ -79,7 +80,7 @@ impl Release<'_> {
             base.slot(&["spec"]).unset("skips");
         }
 
-        let mut generated = generate(self.package, self.version, objects, base)?;
+        let mut generated = generate(&input, base)?;
         *generated.csv.slot(&["spec", "replaces"]) = replaces.into();
         Ok(generated)
     }

@@ -51,7 +51,8 @@ fn project() -> Vec<Value> {
 }
 
 fn generated() -> Generated {
-    generate("op", "1.0.0", &project(), Value::Null).unwrap()
+    let input = Input { package: "op", version: "1.0.0", objects: &project(), extra_accounts: &[] };
+    generate(&input, Value::Null).unwrap()
 }
 
 #[test]
@@ -79,7 +80,7 @@ fn a_webhook_finds_its_deployment_and_takes_out_its_certificate() {
 fn only_what_the_csv_does_not_stand_for_is_shipped() {
     let Generated { csv, others, .. } = generated();
 
-    assert_eq!(others.iter().map(name).collect::<Vec<_>>(), ["viewer", "ws.a.io"]);
+    assert_eq!(others.iter().map(name).collect::<Vec<_>>(), ["viewer", "hooks", "ws.a.io"]);
     assert!(csv.text("/metadata/annotations/alm-examples").contains("a.io/v1"));
 }
 

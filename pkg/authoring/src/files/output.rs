@@ -10,7 +10,6 @@ use std::{
 };
 
 use anyhow::{Context as _, Result};
-use olm_catalog::document;
 use serde_json::Value;
 use tempfile::TempPath;
 
@@ -34,8 +33,10 @@ impl Output {
         self.contents.insert(path, bytes.into());
     }
 
+    /// A long value stays on its key's line, since Makefiles edit images and icons with `sed`.
     pub fn add_yaml(&mut self, path: PathBuf, value: &Value) -> Result<()> {
-        self.add(path, document::to_yaml(value)?);
+        let options = serde_saphyr::ser_options! { folded_wrap_chars: usize::MAX };
+        self.add(path, serde_saphyr::to_string_with_options(value, options)?);
         Ok(())
     }
 

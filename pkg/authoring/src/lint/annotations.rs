@@ -54,8 +54,10 @@ pub(super) fn check(findings: &mut Findings, csv: &Csv) {
 /// The examples should show all the APIs that the CSV owns, and no others.
 fn check_examples(findings: &mut Findings, csv: &Csv, key: &str) {
     let pointer = pointer_to(key);
-    let examples: Vec<Value> = match serde_json::from_str(&csv.metadata.annotations[key]) {
-        Ok(examples) => examples,
+    let text = &csv.metadata.annotations[key];
+    let examples: Vec<Value> = match serde_json::from_str::<Option<Vec<Value>>>(text) {
+        Ok(examples) => examples.unwrap_or_default(),
+        Err(_) if text.is_empty() => Vec::new(),
         Err(error) => {
             findings.error(&pointer, format!("{key} is no JSON list: {error}"), "mend its syntax");
             return;

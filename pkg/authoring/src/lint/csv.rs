@@ -1,15 +1,15 @@
 //! The checks on a ClusterServiceVersion.
 
-use olm_api::{Csv, Json, field, json, kind, meta::is_dns_label};
+use olm_api::{Csv, Json, StringMap, field, json, kind, meta::is_dns_label};
 use olm_catalog::{
-    Content, Version,
+    Content, Release, Version,
     bundle::{crd_versions, is_crd},
 };
 use olm_registry::Reference;
 use olm_render::serving;
 use serde_json::{Value, json};
 
-use super::{Findings, annotations};
+use super::{Findings, annotations, deployments};
 
 /// A CSV's name is used as the value of labels.
 const MAX_NAME: usize = 63;
@@ -31,6 +31,7 @@ pub(super) fn check(findings: &mut Findings, objects: &[&Value], package: &str) 
     }
 
     check_install(findings, &csv);
+    deployments::check(findings, &csv);
     check_owned_crds(findings, &csv, objects);
     check_webhooks(findings, &csv);
     check_related_images(findings);
@@ -52,6 +53,10 @@ fn decode(findings: &mut Findings) -> Option<Csv> {
                 let cause = format!("{section}.{key}: {}", without_subject(&cause));
                 findings.error(&format!("/{section}/{key}"), cause, FIX_TYPE);
                 readable.slot(&[section]).unset(key);
+            } else if section == "spec"
+                && let Some(cause) = description_fault(key, value)
+            {
+                findings.error(&format!("/spec/{key}"), format!("spec.{key}: {cause}"), FIX_TYPE);
             }
         }
     }
@@ -62,6 +67,20 @@ fn decode(findings: &mut Findings) -> Option<Csv> {
             findings.error("", cause, FIX_TYPE);
             None
         }
+    }
+}
+
+/// Installing passes over the fields that only describe an operator, but the API server still checks their types.
+fn description_fault(key: &str, value: &Value) -> Option<serde_json::Error> {
+    match key {
+        _ if value.is_null() => None,
+        "description" | "maturity" => json::decode::<String>(value).err(),
+        "keywords" => json::decode::<Vec<String>>(value).err(),
+        "provider" => json::decode::<StringMap>(value).err(),
+        "icon" | "links" | "maintainers" | "nativeAPIs" | "relatedImages" => {
+            json::decode::<Vec<StringMap>>(value).err()
+        }
+        _ => None,
     }
 }
 
@@ -80,14 +99,22 @@ fn check_name(findings: &mut Findings, pointer: &str, name: &str) {
 
 fn check_version(findings: &mut Findings, csv: &Csv, package: &str) {
     let version = field::text(&csv.spec.version);
-    if version.parse::<Version>().is_err() {
-        findings.error("/spec/version", format!("{version:?} is no semantic version"), "write it like 1.2.3");
-    }
+    let Ok(version) = version.parse::<Version>() else {
+        return findings.error("/spec/version", format!("{version:?} is no semantic version"), "write it like 1.2.3");
+    };
 
     let release = json::scalar_text(&findings.object()["spec"]["release"]);
-    let fixed_name = format!("{package}-v{version}-{release}");
-    if !release.is_empty() && csv.metadata.name != fixed_name {
-        findings.error("/spec/release", "a bundle with a release has a fixed name", &format!("name it {fixed_name}"));
+    if release.is_empty() {
+        return;
+    }
+
+    match release.parse::<Release>().map(|release| release.bundle_name(package, &version)) {
+        Ok(fixed_name) if fixed_name == csv.metadata.name => {}
+        Ok(fixed_name) => {
+            let fix = format!("name it {fixed_name}");
+            findings.error("/spec/release", "a bundle with a release has a fixed name", &fix);
+        }
+        Err(error) => findings.error("/spec/release", error.to_string(), "write it like 1 or 2.beta"),
     }
 }
 

@@ -1,7 +1,9 @@
 //! The checks on each object of a bundle. A CSV has more of its own.
 
-use olm_api::{Json, json};
-use olm_catalog::bundle::is_csv;
+use std::collections::BTreeSet;
+
+use olm_api::{Json, json, meta::is_dns_label};
+use olm_catalog::bundle::{is_crd, is_csv};
 use olm_render::steps;
 use serde_json::Value;
 
@@ -49,8 +51,16 @@ fn check_identity(findings: &mut Findings, earlier: &[&Value]) {
 
     // A second CSV is one too many, whatever its name.
     let clashes = |other: &&Value| other["kind"] == kind && (is_csv(other) || other.text("/metadata/name") == name);
-    if earlier.iter().any(clashes) {
-        findings.error("/metadata/name", format!("the bundle has this {kind} twice"), "remove one");
+    let Some(first) = earlier.iter().copied().find(clashes) else {
+        return;
+    };
+
+    // Only one is installed, which does no harm if they are alike. Upstream's validator still refuses these two kinds.
+    let cause = format!("the bundle has this {kind} twice");
+    if first == object && !is_csv(object) && !is_crd(object) {
+        findings.warn("/metadata/name", cause, "remove one");
+    } else {
+        findings.error("/metadata/name", cause, "remove one");
     }
 }
 
@@ -71,11 +81,53 @@ fn check_crd(findings: &mut Findings, csv: Option<&Value>) {
         check_v1_crd(findings);
     }
 
+    check_version_names(findings);
+    check_conversion(findings);
+
     if let Some(csv) = csv
         && !csv.list("/spec/customresourcedefinitions/owned").iter().any(|owned| owned["name"] == name)
     {
         let fix = "list it under spec.customresourcedefinitions.owned, or remove it";
         findings.error("/metadata/name", format!("the CSV does not own CRD {name}"), fix);
+    }
+}
+
+fn check_version_names(findings: &mut Findings) {
+    let mut seen = BTreeSet::new();
+    for version in findings.object().list("/spec/versions") {
+        let name = version.text("/name");
+        if !is_dns_label(name) {
+            findings.error("/spec/versions", format!("{name:?} is no name for a version"), "write it like v1beta1");
+        } else if !seen.insert(name) {
+            findings.error("/spec/versions", format!("version {name} is listed twice"), "remove one");
+        }
+    }
+}
+
+fn check_conversion(findings: &mut Findings) {
+    const POINTER: &str = "/spec/conversion";
+
+    let crd = findings.object();
+    let conversion = &crd["spec"]["conversion"];
+    match conversion.text("/strategy") {
+        "Webhook" => {}
+        "" | "None" => return,
+        other => return findings.error(POINTER, format!("{other:?} is no strategy"), "use None or Webhook"),
+    }
+
+    // In v1beta1 these fields lie elsewhere, and the review versions have a default.
+    if crd.text("/apiVersion").ends_with("v1beta1") {
+        return;
+    }
+
+    let webhook = &conversion["webhook"];
+    if !webhook.list("/conversionReviewVersions").iter().any(|version| is_one_of(version, &["v1", "v1beta1"])) {
+        let cause = "the conversion webhook lists no review version that Kubernetes knows";
+        findings.error(POINTER, cause, "set webhook.conversionReviewVersions to [v1]");
+    }
+    if webhook["clientConfig"]["service"].is_null() == webhook["clientConfig"]["url"].is_null() {
+        let cause = "the conversion webhook needs either a Service or a URL";
+        findings.error(POINTER, cause, "set webhook.clientConfig.service");
     }
 }
 

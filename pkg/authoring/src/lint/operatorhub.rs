@@ -3,17 +3,18 @@
 use olm_api::Json;
 use serde_json::Value;
 
-use super::{Findings, annotations::pointer_to};
+use super::{Findings, Optional, annotations::pointer_to};
 
 const ICON_TYPES: [&str; 4] = ["image/gif", "image/jpeg", "image/png", "image/svg+xml"];
 const CAPABILITIES: [&str; 5] = ["Basic Install", "Seamless Upgrades", "Full Lifecycle", "Deep Insights", "Auto Pilot"];
-const CATEGORIES: [&str; 16] = [
+const CATEGORIES: [&str; 17] = [
     "AI/Machine Learning",
     "Application Runtime",
     "Big Data",
     "Cloud Provider",
     "Database",
     "Developer Tools",
+    "Drivers and plugins",
     "Integration & Delivery",
     "Logging & Tracing",
     "Modernization & Migration",
@@ -26,7 +27,25 @@ const CATEGORIES: [&str; 16] = [
     "Streaming & Messaging",
 ];
 
-pub(super) fn check(findings: &mut Findings) {
+/// The categories of operatorhub.io.
+pub fn standard_categories() -> Vec<String> {
+    CATEGORIES.map(String::from).into()
+}
+
+pub(super) fn check(findings: &mut Findings, optional: &Optional) {
+    if optional.listing {
+        check_listing(findings);
+    }
+    if optional.capabilities {
+        check_choices(findings, "capabilities", &CAPABILITIES);
+    }
+    if let Some(categories) = &optional.categories {
+        let known: Vec<&str> = categories.iter().map(String::as_str).collect();
+        check_choices(findings, "categories", &known);
+    }
+}
+
+fn check_listing(findings: &mut Findings) {
     let csv = findings.object();
 
     if csv.text("/spec/provider/name").is_empty() {
@@ -40,8 +59,6 @@ pub(super) fn check(findings: &mut Findings) {
     }
 
     check_icon(findings);
-    check_choices(findings, "capabilities", &CAPABILITIES);
-    check_choices(findings, "categories", &CATEGORIES);
 }
 
 fn is_complete_maintainer(maintainer: &Value) -> bool {
