@@ -1,4 +1,4 @@
-"""`make dev`, `make run`, `make undev` and `kubectl olm dev`, with Demo's webhooks. No project is compiled."""
+"""`make dev`, `make run`, `make undev` and `kubectl olm dev`, with Demo's webhooks and a sample operator. No project is compiled."""
 
 import json
 import shlex
@@ -7,6 +7,7 @@ import subprocess
 import unittest
 
 from desk import ROOT, Desk, listens
+from support import bundles
 from support.demo_webhooks import CRD, DIGEST, UNMANAGED, V1, Demos
 from support.objects import CONFIGURATIONS, Object, manifest
 from support.waiting import eventually
@@ -153,3 +154,80 @@ class DaemonInTheCluster(DemoDesk):
         self.sh(f"{DEV} --detach")
         self.sh("kubectl olm dev --restore")
         self.assert_restored()
+
+
+class InstalledOperators(Desk):
+    """Each API installs a package that is named after it."""
+
+    def write_bundle(self, package: str, version: str, **spec: str) -> str:
+        webhook = {
+            "type": "ValidatingAdmissionWebhook",
+            "generateName": f"check.{package}.example.com",
+            "deploymentName": package,
+            "sideEffects": "None",
+            "admissionReviewVersions": ["v1"],
+            "timeoutSeconds": 5,
+        }
+        container = {"name": "manager", "image": f"example.com/{package}:{version}"}
+        deployment = {**bundles.deployment_spec(package, container), "replicas": 2}
+        modes = bundles.install_modes("AllNamespaces")
+        csv = bundles.csv(package, version, deployment, {}, installModes=modes, webhookdefinitions=[webhook], **spec)
+
+        folder = f"{package}-{version}"
+        for name, text in bundles.bundle_files(package, {"csv": csv}).items():
+            self.path(f"{folder}/{name}").parent.mkdir(parents=True, exist_ok=True)
+            self.path(f"{folder}/{name}").write_text(text)
+        return folder
+
+    def install(self, api: str, package: str) -> None:
+        first = self.write_bundle(package, "1.0.0")
+        second = self.write_bundle(package, "1.1.0", replaces=f"{package}.v1.0.0")
+        self.sh(f"""
+            kubectl olm catalog build {first} {second} -t "$REGISTRY/{package}:latest"
+            kubectl olm catalog push "$REGISTRY/{package}:latest"
+            kubectl olm catalog add {package} "$REGISTRY/{package}:latest" --api {api} -y
+            kubectl olm install {package} --api {api} -n {package} --version 1.0.0 -y --timeout 3m
+            kubectl olm set {package} --drift Repair -y
+        """)
+
+    def replicas_and_timeouts(self, package: str) -> tuple[int, list[int]]:
+        webhooks = [webhook for each in self.get(CONFIGURATIONS)["items"] for webhook in each["webhooks"]]
+        timeouts = [webhook["timeoutSeconds"] for webhook in webhooks if package in webhook["name"]]
+        return self.get(f"-n {package} deployment/{package}")["spec"]["replicas"], timeouts
+
+    def test_the_clusters_copy_is_stopped_and_restored_without_an_alarm(self) -> None:
+        self.start_cluster()
+        self.env["XDG_CACHE_HOME"] = str(self.root / "cache")
+
+        for api, package in (("v0", "subscribed"), ("v1", "extended")):
+            with self.subTest(api):
+                self.install(api, package)
+                self.check_dev(package)
+
+    def check_dev(self, package: str) -> None:
+        dev = DEV.replace("--service olm/olm-webhook", f"--deployment {package}/{package}")
+        self.sh(f"{dev} --detach --keep-running")
+        self.assertEqual(self.replicas_and_timeouts(package), (2, [30]))
+
+        self.start(dev, lambda: self.assertIn("Ctrl-C restores", self.log()))
+        self.stop(signal.SIGKILL)
+        eventually(lambda: self.assertEqual(self.get(f"-n {package} pods")["items"], []))
+        self.assertEqual(self.replicas_and_timeouts(package), (0, [30]))
+        for command in ("status", f"why {package}"):
+            shown = " ".join(self.sh(f"kubectl olm {command}").split())
+            self.assertIn("is ready", shown)
+            self.assertIn(f"Redirected: Deployment {package} is stopped, and its webhooks point at https://", shown)
+
+        self.sh("kubectl olm dev --restore")
+        self.assertEqual(self.replicas_and_timeouts(package), (2, [5]))
+        self.assertNotIn("Redirected", self.sh(f"kubectl olm why {package}"))
+        reasons = {event["reason"] for event in self.get("events --all-namespaces")["items"]}
+        self.assertEqual(reasons & {"ComponentUnhealthy", "DriftRepaired"}, set())
+
+        # An upgrade goes through, and starts no pod.
+        self.sh(f"{dev} --detach && kubectl olm upgrade {package} --version 1.1.0 -y --timeout 3m")
+        upgraded = self.get(f"-n {package} deployment/{package}")["spec"]
+        self.assertEqual(upgraded["template"]["spec"]["containers"][0]["image"], f"example.com/{package}:1.1.0")
+        self.assertEqual(upgraded["replicas"], 0)
+        self.sh("kubectl olm dev --restore")
+        self.assertEqual(self.replicas_and_timeouts(package), (2, [5]))

@@ -187,7 +187,7 @@ pub enum Command {
     /// Add an API or a webhook to the project
     #[command(subcommand)]
     Create(scaffold::Create),
-    /// Point an operator's webhooks at this machine
+    /// Point an operator's webhooks at this machine, and stop its pods
     Dev(dev::Dev),
     /// Write a ClusterServiceVersion and package file from a project's manifests
     GenCsv(bundle::GenCsv),

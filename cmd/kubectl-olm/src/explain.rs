@@ -26,5 +26,8 @@ pub fn in_full(install: &Installed) -> String {
             text += &format!("\n  {label}: {}", ui::line(detail));
         }
     }
+    if let Some(redirect) = &install.redirect {
+        text += &format!("\n  Redirected: {}. `kubectl olm dev --restore` undoes that.", ui::line(redirect));
+    }
     text
 }

@@ -94,6 +94,9 @@ pub struct Installed {
     /// Why the rollback that was asked for cannot be done.
     #[serde(serialize_with = "or_empty")]
     pub refusal: Option<String>,
+    /// How `kubectl olm dev` stands in for it. [`crate::Session::find_redirects`] sets it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub redirect: Option<String>,
     /// The bundle that a rollback returns to.
     #[serde(serialize_with = "or_empty")]
     pub previous: Option<String>,

@@ -34,7 +34,7 @@ pub fn available_since(earliest: Timestamp, deployments: &[Arc<Deployment>]) -> 
     let mut since = earliest;
 
     for deployment in deployments {
-        if deployment.waiting_for().is_some() {
+        if olm_render::deployment::waiting_for(deployment).is_some() {
             return None;
         }
 

@@ -1,13 +1,23 @@
 //! An operator's Deployments, from the install strategy of its CSV.
 
 use k8s_openapi::api::core::v1::{EnvVar, KeyToPath, SecretVolumeSource, Volume, VolumeMount};
-use olm_api::{Csv, Json, Meta, csv::StrategyDeployment, json, kind, labels, subscription::Config};
+use olm_api::{
+    Csv, Json, Meta, builtin::Deployment, csv::StrategyDeployment, json, kind, labels, subscription::Config,
+};
 use serde_json::{Value, json};
 
 use crate::{beside, config, hash, object, owned_labels, serving};
 
 /// Where webhook servers look for their certificate.
 pub const WEBHOOK_CERTS: &str = "/tmp/k8s-webhook-server/serving-certs";
+
+/// What an operator's Deployment has yet to reach. One that `kubectl olm dev` stands in for is not judged.
+pub fn waiting_for(deployment: &Deployment) -> Option<String> {
+    if deployment.metadata.annotations.contains_key(labels::REDIRECTED) {
+        return None;
+    }
+    deployment.waiting_for()
+}
 
 /// One place in a pod where its serving certificate appears.
 struct CertificateMount {

@@ -98,7 +98,9 @@ fn show_installs(global: &Global, installs: &[Installed]) -> Result<()> {
 
     ui::table(global, installs, columns, |install| {
         let mut status = install.status.to_string();
-        if install.is_ready() && install.pending.is_some() {
+        if install.redirect.is_some() {
+            status += ", redirected";
+        } else if install.is_ready() && install.pending.is_some() {
             status += ", upgrade awaits approval";
         } else if install.is_ready() && install.refusal.is_some() {
             status += ", rollback refused";
@@ -173,17 +175,19 @@ pub async fn why(global: &Global, package: &str) -> Result<()> {
 
     let namespace = install.namespace.clone();
     session.find_newer_versions(&namespace, std::slice::from_mut(&mut install)).await;
+    session.find_redirects(&namespace, std::slice::from_mut(&mut install)).await?;
 
     if ui::structured(global, &install)? { Ok(()) } else { ui::prose(explain::in_full(&install)) }
 }
 
 pub async fn status(global: &Global) -> Result<()> {
     let session = global.session().await?;
-    let (daemon_problem, catalogs, installs) = tokio::try_join!(
+    let (daemon_problem, catalogs, mut installs) = tokio::try_join!(
         session.daemon_problem(),
         session.catalogs(global.namespace()),
         installed_with_upgrades(global, &session),
     )?;
+    session.find_redirects(global.namespace(), &mut installs).await?;
     let unready_installs: Vec<&Installed> = installs.iter().filter(|install| !install.is_ready()).collect();
 
     if !ui::structured(global, &json!({"daemon": daemon_problem, "catalogs": catalogs, "operators": installs}))? {
@@ -191,7 +195,7 @@ pub async fn status(global: &Global) -> Result<()> {
         ui::say("")?;
         show_installs(global, &installs)?;
 
-        for install in &unready_installs {
+        for install in installs.iter().filter(|install| !install.is_ready() || install.redirect.is_some()) {
             ui::prose(format!("\n{}", explain::in_full(install)))?;
         }
     }

@@ -137,8 +137,10 @@ impl Installer {
             (_, Purpose::Repair) => return Ok(Written::unchanged(live)),
         };
 
-        // A plan does replace a redirected CRD, but keeps its conversion.
-        if apply::is_redirected(&metadata) && (self.claimant.is_extension() || wanted.kind != kind::CRD) {
+        // A plan does replace a redirected CRD, but keeps its conversion. A Deployment is upgraded, but stays stopped.
+        let keeps_redirection = (wanted.kind == kind::CRD && !self.claimant.is_extension())
+            || (wanted.kind == kind::DEPLOYMENT && purpose == Purpose::Install);
+        if apply::is_redirected(&metadata) && !keeps_redirection {
             return Ok(Written::unchanged(live));
         }
 

@@ -1,6 +1,6 @@
 //! The fields of an operator's object that belong to Kubernetes or to another controller, and so outlive a write.
 
-use olm_api::{Json, Kind, kind};
+use olm_api::{Json, Kind, kind, labels};
 use serde_json::Value;
 
 use super::writers;
@@ -55,6 +55,11 @@ pub(super) fn keep_all(kind: &Kind, object: &mut Value, live: &Value, replicas: 
 /// Copies only what others may set in the place of a stated value. A server-side apply keeps the rest by itself.
 pub(super) fn keep_overrides(kind: &Kind, object: &mut Value, live: &Value, replicas: Replicas) {
     if replicas == Replicas::AsBefore && !object["spec"]["replicas"].is_null() && writers::is_autoscaled(live) {
+        keep(object, live, &REPLICAS);
+    }
+
+    // An upgrade must not start the pods that `kubectl olm dev` has stopped.
+    if *kind == kind::DEPLOYMENT && live["metadata"]["annotations"][labels::REDIRECTED].is_string() {
         keep(object, live, &REPLICAS);
     }
 

@@ -7,6 +7,8 @@ use olm_api::{
 };
 use serde_json::Value;
 
+use crate::deployment;
+
 /// The name of each phase, with its kinds. Any other kind is in `deploy`.
 pub const PHASES: [(&str, &[&str]); 13] = [
     ("namespaces", &["Namespace"]),
@@ -58,7 +60,7 @@ fn listed_phase(kind: &str) -> Option<usize> {
 /// What a live object has yet to reach, in words. Most kinds only have to exist.
 pub fn waiting_for(kind: &Kind, live: &Value) -> Option<String> {
     let missing_state = match (kind.group(), &*kind.kind) {
-        ("apps", "Deployment") => return json::decode::<Deployment>(live).ok()?.waiting_for(),
+        ("apps", "Deployment") => return deployment::waiting_for(&json::decode::<Deployment>(live).ok()?),
         ("apps", "StatefulSet") if !is_stateful_set_ready(live) => "ready",
         ("apiextensions.k8s.io", _) if !is_established(live) => "established",
         ("apiregistration.k8s.io", _) if !has_true_condition(live, "Available") => "available",

@@ -68,7 +68,7 @@ pub(super) async fn check_readiness(
     recheck: &mut Recheck,
 ) -> Health {
     for deployment in deployments {
-        if let Some(waiting_for) = deployment.waiting_for() {
+        if let Some(waiting_for) = olm_render::deployment::waiting_for(deployment) {
             return Health::Unhealthy(Problem::DeploymentNotReady {
                 name: deployment.metadata.name.clone(),
                 waiting_for,

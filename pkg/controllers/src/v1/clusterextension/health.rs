@@ -11,6 +11,7 @@ use olm_policy::{
     },
     trial::{self, Verdict},
 };
+use olm_render::deployment::waiting_for;
 
 use super::Context;
 use crate::{diagnosis, trial::Limits};
@@ -25,7 +26,7 @@ fn deployments(context: &Context, state: &State) -> Vec<Arc<Deployment>> {
 pub(super) async fn find_trouble(context: &Context, extension: &ClusterExtension, state: &State) -> Option<Trouble> {
     let key = extension.metadata.key();
     let deployments = deployments(context, state);
-    let Some(unready) = deployments.iter().find(|deployment| deployment.waiting_for().is_some()) else {
+    let Some(unready) = deployments.iter().find(|deployment| waiting_for(deployment).is_some()) else {
         context.diagnoses.forget(&key);
         return None;
     };
