@@ -79,6 +79,9 @@ class Commands(Desk):
                 f"kubectl olm create api {DEMO} --resource=false --controller=false": "give --resource, --controller",
                 f"kubectl olm create webhook {DEMO}": "--defaulting",
                 f"{WEBHOOKS} --group fleet --version v1 --kind Ship": "run `kubectl olm create api` first",
+                f"{API} --group operator --version v2 --kind Demo --namespaced=false": "leave out --namespaced",
+                f"{WEBHOOKS} --group core --version v1 --kind Pod": "leave out --conversion",
+                f"{WEBHOOKS} --group apps --version v1 --kind Pod": "own kinds in that group are in v1: .*Deployment",
                 "make dev -o manifests": "Run: kubectl olm create webhook",
             }
         )
@@ -104,6 +107,33 @@ class Commands(Desk):
                 lines = iter(self.path(name).read_bytes().splitlines())
                 self.assertTrue(all(line in lines for line in content.splitlines()), name)
         self.assertEqual(self.path("config/default/kustomization.yaml").read_text().count("- ../webhook"), 1)
+
+    def test_scopes_and_built_in_kinds_reach_the_code(self) -> None:
+        deployment = "--group apps --version v1 --kind Deployment"
+        self.sh(f"""
+            kubectl olm init
+            {API} {DEMO} --namespaced=false
+            {API} --group operator --version v2 --kind Demo
+            kubectl olm create api {deployment} --resource=false --controller
+            kubectl olm create webhook --group networking.k8s.io --version v1 --kind Ingress --defaulting
+        """)
+        for version in ("v1", "v2"):
+            self.assertNotIn("namespaced", self.path(f"src/api/operator_{version}_demo.rs").read_text())
+        self.assertIn('"apiGroups": ["apps"]', self.path("src/controller/apps_v1_deployment.rs").read_text())
+        webhook = self.path("src/webhook/networking_v1_ingress_defaulting.rs").read_text()
+        self.assertIn("k8s_openapi::api::networking::v1::Ingress", webhook)
+        self.assert_each_is_refused({f"{API} {deployment}": "give --resource=false, or another group"})
+
+    def test_a_project_of_the_first_layout_is_given_commands_that_make_it_anew(self) -> None:
+        self.sh(f"""kubectl olm init --owner "O'Neill" && {API} {DEMO} && {WEBHOOKS} {DEMO}""")
+        project = self.path("PROJECT").read_text()
+        self.edit("PROJECT", "operatorframework.io/v2", "operatorframework.io/v1")
+        self.assert_each_is_refused({f"{WEBHOOKS} {DEMO}": "made by an earlier release"})
+
+        advice = self.attempt(f"{API} {DEMO}").stderr.splitlines()
+        commands = [line for line in advice if line.lstrip().startswith("kubectl olm")]
+        self.sh("\n".join(["mkdir ../anew && cd ../anew", *commands]))
+        self.assertEqual(self.path("PROJECT").read_text(), project)
 
     def test_a_group_that_ends_another_groups_name_gets_its_own_rights(self) -> None:
         self.sh("kubectl olm init")

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Result, bail};
 use olm_authoring::files::Draft;
 use olm_client::Failure;
-use olm_scaffold::{ApiParts, Project, Resource, Webhooks};
+use olm_scaffold::{ApiParts, Project, Resource, Scope, Webhooks};
 
 use crate::{
     bundle::{folder_name, write},
@@ -29,7 +29,7 @@ pub struct Init {
 
 #[derive(clap::Args)]
 pub struct Names {
-    /// The API group, without the domain
+    /// The API group, without the domain; or one of Kubernetes' own, such as core or apps
     #[arg(long)]
     group: String,
     /// Such as v1 or v1alpha1
@@ -55,6 +55,9 @@ pub enum Create {
         /// Write its controller, without asking
         #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
         controller: Option<bool>,
+        /// With =false, its objects are cluster-scoped
+        #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+        namespaced: Option<bool>,
     },
     /// Add webhooks to a kind
     #[command(group = any_webhook())]
@@ -109,11 +112,12 @@ pub async fn create(command: Create) -> Result<()> {
     let mut project = Project::read(root)?;
 
     let files = match command {
-        Create::Api { names, resource, controller } => {
+        Create::Api { names, resource, controller, namespaced } => {
             let api = names.into_resource()?;
             let parts = ApiParts {
                 types: flag_or_answer(resource, "Resource").await?,
                 controller: flag_or_answer(controller, "Controller").await?,
+                scope: namespaced.map(|namespaced| if namespaced { Scope::Namespaced } else { Scope::Cluster }),
             };
             project.add_api(root, api, parts)?
         }

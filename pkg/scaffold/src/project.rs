@@ -7,11 +7,13 @@ use olm_api::{json, meta::is_dns_label};
 use olm_authoring::files::{self, Output};
 use serde::{Deserialize, Serialize};
 
-use crate::{Resource, Webhooks, render::Renderer, resource::is_lower_case_word};
+use crate::{Resource, Scope, Webhooks, built_in, render::Renderer, resource::is_lower_case_word};
 
 const PROJECT_FILE: &str = "PROJECT";
 /// Tells our projects from kubebuilder's, which have a file of the same name.
-const LAYOUT: &str = "rust.olm.operatorframework.io/v1";
+const LAYOUT: &str = "rust.olm.operatorframework.io/v2";
+/// The code of such a project lacks what the templates call, so nothing can be added to it.
+const FIRST_LAYOUT: &str = "rust.olm.operatorframework.io/v1";
 
 /// Names in the manifests add up to 35 characters to the project's, and may have 63.
 const MAX_NAME: usize = 28;
@@ -35,6 +37,8 @@ pub struct Project {
 pub struct ApiParts {
     pub types: bool,
     pub controller: bool,
+    /// The default is that of the kind's other versions, or else namespaced.
+    pub scope: Option<Scope>,
 }
 
 impl Project {
@@ -51,12 +55,33 @@ impl Project {
         }
 
         let project: Self = json::decode(&file).context("PROJECT is malformed")?;
+        if project.layout == [FIRST_LAYOUT] {
+            bail!(project.how_to_move());
+        }
         if project.layout != [LAYOUT] {
             bail!("this project was not made by `kubectl olm init`; its layout is {:?}", project.layout);
         }
 
         project.check()?;
         Ok(project)
+    }
+
+    fn how_to_move(&self) -> String {
+        let Self { project_name, domain, license, .. } = self;
+        let owner = self.owner.replace('\'', r"'\''");
+
+        let mut commands = vec![format!(
+            "kubectl olm init --project-name {project_name} --domain {domain} --license {license} --owner '{owner}'"
+        )];
+        commands.extend(self.resources.iter().flat_map(Resource::commands));
+
+        format!(
+            "this project was made by an earlier release, and lacks the code that new controllers and webhooks call.\n\
+             It still builds as it is. To add to it, run these in an empty folder:\n  {}\n\
+             Then move over your fields in src/api, the bodies of your functions in src/controller and src/webhook, \
+             and your edits to config and Cargo.toml",
+            commands.join("\n  ")
+        )
     }
 
     fn check(&self) -> Result<()> {
@@ -91,36 +116,36 @@ impl Project {
 
     pub fn add_api(&mut self, root: &Path, mut resource: Resource, parts: ApiParts) -> Result<Output> {
         ensure!(parts.types || parts.controller, "there is nothing to create; give --resource, --controller or both");
-        let known_at = self.position(&resource);
-        if !parts.types && known_at.is_none() {
-            bail!("the project has no {} {} for a controller; give --resource too", resource.kind, resource.version);
-        }
-        resource.plural = self.plural_for(&resource)?;
+        let index = if parts.types {
+            resource.plural = self.plural_for(&resource)?;
+            resource.scope = Some(self.scope_for(&resource, parts.scope)?);
+            self.record(resource)
+        } else {
+            self.existing(&resource, "give --resource too")?
+        };
 
-        // One controller serves every version of a kind.
-        let adds_controller = parts.controller && !self.other_versions(&resource).any(|other| other.controller);
-
-        let index = known_at.unwrap_or(self.resources.len());
-        if known_at.is_none() {
-            self.resources.push(resource);
-        }
-
+        let resource = &self.resources[index];
         let mut template_sets = Vec::new();
         if parts.types {
             template_sets.push("api");
         }
-        if adds_controller {
-            self.resources[index].controller = true;
+
+        // One controller serves every version of a kind.
+        if parts.controller && !self.other_versions(resource).any(|other| other.controller) {
             template_sets.push("controller");
+            template_sets.push(if resource.built_in { "built-in-controller" } else { "own-controller" });
+            self.resources[index].controller = true;
         }
         self.render(root, &template_sets, Some(&self.resources[index]))
     }
 
     pub fn add_webhooks(&mut self, root: &Path, resource: &Resource, wanted: Webhooks) -> Result<Output> {
-        let Resource { group, version, kind, .. } = resource;
-        let Some(index) = self.position(resource) else {
-            bail!("the project has no {kind} {version} in group {group}; run `kubectl olm create api` first");
-        };
+        let index = self.existing(resource, "run `kubectl olm create api` first")?;
+        let kind = &resource.kind;
+
+        if wanted.conversion && self.resources[index].built_in {
+            bail!("Kubernetes converts its own {kind}; leave out --conversion");
+        }
         if wanted.conversion
             && let Some(hub) = self.other_versions(resource).find(|other| other.webhooks.conversion)
         {
@@ -142,6 +167,43 @@ impl Project {
             template_sets.push("conversion");
         }
         self.render(root, &template_sets, Some(&self.resources[index]))
+    }
+
+    /// The position of a kind that the project defines, or else of Kubernetes' own, which is recorded on first use.
+    fn existing(&mut self, resource: &Resource, advice: &str) -> Result<usize> {
+        if let Some(index) = self.position(resource) {
+            return Ok(index);
+        }
+
+        let Some(built_in) = built_in::find(resource) else {
+            let Resource { group, version, kind, .. } = resource;
+            bail!("the project has no {kind} {version} in group {group}; {advice}{}", built_in::advice(resource));
+        };
+        Ok(self.record(built_in))
+    }
+
+    /// The position of a resource, which is added unless it is there.
+    fn record(&mut self, resource: Resource) -> usize {
+        self.position(&resource).unwrap_or_else(|| {
+            self.resources.push(resource);
+            self.resources.len() - 1
+        })
+    }
+
+    /// All versions of a kind have one scope.
+    fn scope_for(&self, resource: &Resource, wanted: Option<Scope>) -> Result<Scope> {
+        let Some(known) = self.resources.iter().find(|known| known.is_same_kind(resource)) else {
+            return Ok(wanted.unwrap_or(Scope::Namespaced));
+        };
+        let Resource { group, version, kind, .. } = known;
+
+        let Some(scope) = known.scope else {
+            bail!("the project uses Kubernetes' own {kind} of group {group}; give --resource=false, or another group");
+        };
+        if wanted.is_some_and(|wanted| wanted != scope) {
+            bail!("{kind} {version} has the scope {scope:?}, and all its versions must; leave out --namespaced");
+        }
+        Ok(scope)
     }
 
     fn position(&self, resource: &Resource) -> Option<usize> {
@@ -185,7 +247,7 @@ mod tests {
 
     fn add_api(root: &Path, kind: &str) -> Result<Output> {
         let resource = Resource::new("operator".into(), "v1".into(), kind.into(), None)?;
-        Project::read(root)?.add_api(root, resource, ApiParts { types: true, controller: true })
+        Project::read(root)?.add_api(root, resource, ApiParts { types: true, controller: true, scope: None })
     }
 
     fn project_with_demo() -> TempDir {

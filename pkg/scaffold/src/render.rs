@@ -2,6 +2,7 @@
 //!
 //! `__NAME__` is a placeholder, in paths and contents. `dot-` starts a hidden name, and `.tmpl` is dropped. A template
 //! named `FILE.+MARKER` is put above the line of FILE that has `+scaffold:MARKER`, unless it is there already.
+//! A line that starts with `?WORD ` is only for kinds that are `own`, `built-in`, `namespaced` or `cluster`.
 
 use std::path::Path;
 
@@ -11,7 +12,7 @@ use jiff::Timestamp;
 use olm_authoring::files::Output;
 use olm_catalog::document;
 
-use crate::{Project, Resource};
+use crate::{Project, Resource, Scope, built_in};
 
 static TEMPLATES: Dir = include_dir!("$CARGO_MANIFEST_DIR/templates");
 
@@ -19,12 +20,19 @@ pub(crate) struct Renderer<'a> {
     project: &'a Project,
     root: &'a Path,
     placeholders: Placeholders,
+    /// The words after `?` that fit the kind.
+    traits: &'static [&'static str],
     output: Output,
 }
 
 impl<'a> Renderer<'a> {
     pub(crate) fn new(project: &'a Project, resource: Option<&Resource>, root: &'a Path) -> Self {
-        Self { project, root, placeholders: Placeholders::new(project, resource), output: Output::default() }
+        let traits: &[&str] = match resource.and_then(|resource| resource.scope) {
+            Some(Scope::Namespaced) => &["own", "namespaced"],
+            Some(Scope::Cluster) => &["own", "cluster"],
+            None => &["built-in"],
+        };
+        Self { project, root, placeholders: Placeholders::new(project, resource), traits, output: Output::default() }
     }
 
     /// Each set is a folder of `templates/`.
@@ -32,7 +40,8 @@ impl<'a> Renderer<'a> {
         for folder in template_sets.iter().filter_map(|set| TEMPLATES.get_dir(set)) {
             for template in files_below(folder) {
                 let name = self.file_name(template.path().strip_prefix(folder.path())?);
-                let text = self.placeholders.fill(template.contents_utf8().unwrap_or_default());
+                let text = select_lines(template.contents_utf8().unwrap_or_default(), self.traits);
+                let text = self.placeholders.fill(&text);
 
                 match name.split_once(".+") {
                     Some((file, marker)) => self.add_to_file(file, marker, &text)?,
@@ -93,12 +102,23 @@ impl Placeholders {
             ("YEAR", Timestamp::now().strftime("%Y").to_string()),
         ];
 
-        if let Some(Resource { group, version, kind, plural, .. }) = resource {
-            let full_group = format!("{group}.{}", project.domain);
+        if let Some(Resource { group, version, kind, plural, built_in, .. }) = resource {
             let lower_kind = kind.to_lowercase();
+            let module = format!("{group}_{version}_{lower_kind}").replace(['.', '-'], "_");
+
+            let mut full_group = format!("{group}.{}", project.domain);
+            let mut group_in_path = full_group.replace('.', "-");
+            let mut rust_type = format!("crate::api::{module}::{kind}");
+            if *built_in {
+                full_group = built_in::api_group(group).into();
+                group_in_path = group.clone();
+                rust_type = format!("k8s_openapi::api::{group}::{version}::{kind}");
+            }
+
             values.extend([
-                ("MODULE", format!("{group}_{version}_{lower_kind}").replace(['.', '-'], "_")),
-                ("HOOKPATH", format!("{}-{version}-{lower_kind}", full_group.replace('.', "-"))),
+                ("MODULE", module),
+                ("TYPE", rust_type),
+                ("HOOKPATH", format!("{group_in_path}-{version}-{lower_kind}")),
                 ("SHORTGROUP", group.clone()),
                 ("GROUP", full_group),
                 ("VERSION", version.clone()),
@@ -120,6 +140,19 @@ impl Placeholders {
         }
         text
     }
+}
+
+fn select_lines(template: &str, traits: &[&str]) -> String {
+    let mut text = String::new();
+
+    for line in template.split_inclusive('\n') {
+        match line.strip_prefix('?').and_then(|rest| rest.split_once(' ')) {
+            Some((word, rest)) if traits.contains(&word) => text += rest,
+            Some(_) => {}
+            None => text += line,
+        }
+    }
+    text
 }
 
 fn files_below<'a>(folder: &'a Dir) -> Vec<&'a File<'a>> {

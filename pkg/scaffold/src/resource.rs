@@ -12,15 +12,26 @@ const MAX_KIND: usize = 59;
 const RESERVED_BY_RUST: [&str; 6] = ["Self", "String", "Vec", "Option", "Result", "Default"];
 
 #[derive(Clone, Default, Deserialize, Serialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Resource {
     /// Without the project's domain.
     pub(crate) group: String,
     pub(crate) version: String,
     pub(crate) kind: String,
     pub(crate) plural: String,
+    /// Whether it is one of Kubernetes' own kinds.
+    pub(crate) built_in: bool,
+    /// A built-in kind has none here, because its type knows.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) scope: Option<Scope>,
     pub(crate) controller: bool,
     pub(crate) webhooks: Webhooks,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+pub enum Scope {
+    Namespaced,
+    Cluster,
 }
 
 #[derive(Clone, Copy, Default, Deserialize, Serialize)]
@@ -43,6 +54,25 @@ impl Resource {
         ensure!(is_lower_case_word(&plural), "{plural:?} is no plural; use lower-case letters");
 
         Ok(Self { group, version, kind, plural, ..Self::default() })
+    }
+
+    /// The commands that add it to a project.
+    pub(crate) fn commands(&self) -> Vec<String> {
+        let Self { group, version, kind, plural, controller, webhooks, .. } = self;
+        let names = format!("--group {group} --version {version} --kind {kind}");
+        let mut commands =
+            vec![format!("kubectl olm create api {names} --plural {plural} --resource --controller={controller}")];
+
+        let flags = [
+            (webhooks.defaulting, "--defaulting"),
+            (webhooks.validation, "--programmatic-validation"),
+            (webhooks.conversion, "--conversion"),
+        ];
+        let given: Vec<&str> = flags.into_iter().filter_map(|(is_given, flag)| is_given.then_some(flag)).collect();
+        if !given.is_empty() {
+            commands.push(format!("kubectl olm create webhook {names} {}", given.join(" ")));
+        }
+        commands
     }
 
     pub(crate) fn is_same_kind(&self, other: &Self) -> bool {

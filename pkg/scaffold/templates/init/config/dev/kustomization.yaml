@@ -10,7 +10,6 @@ labels:
 
 resources:
   - ../crd
-  - settings.yaml
 components:
   - ../webhook
 
@@ -23,10 +22,3 @@ patches:
         name: any
         annotations:
           config.kubernetes.io/local-config: "true"
-
-replacements:
-  - source: {kind: Settings, fieldPath: timeoutSeconds}
-    targets:
-      - select: {group: admissionregistration.k8s.io}
-        fieldPaths: [webhooks.*.timeoutSeconds]
-        options: {create: true}

@@ -37,7 +37,7 @@ spec:
           args:
             - --leader-elect
             - --health-probe-bind-address=:8081
-            - --metrics-bind-address=:8080
+            - --metrics-bind-address=:8443
           env:
             - name: POD_NAMESPACE
               valueFrom:
@@ -45,7 +45,7 @@ spec:
                   fieldPath: metadata.namespace
           ports:
             - name: metrics
-              containerPort: 8080
+              containerPort: 8443
             - name: health
               containerPort: 8081
           livenessProbe:

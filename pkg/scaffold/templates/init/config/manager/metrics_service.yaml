@@ -1,4 +1,4 @@
-# Plain HTTP, with no authentication.
+# HTTPS. A client needs a token whose account is bound to the role in ../rbac/metrics_reader_role.yaml.
 apiVersion: v1
 kind: Service
 metadata:
@@ -12,5 +12,5 @@ spec:
     control-plane: controller-manager
   ports:
     - name: metrics
-      port: 8080
+      port: 8443
       targetPort: metrics

@@ -11,3 +11,9 @@ spec:
   endpoints:
     - port: metrics
       path: /metrics
+      scheme: https
+      # Bind Prometheus's ServiceAccount to the role in ../rbac/metrics_reader_role.yaml.
+      bearerTokenFile: /var/run/secrets/kubernetes.io/serviceaccount/token
+      tlsConfig:
+        # The manager signs its own certificate.
+        insecureSkipVerify: true
