@@ -38,8 +38,12 @@ class Terminal(samples.Project):
     def test_problems_of_a_project_a_bundle_and_a_package(self) -> None:
         stranger = [{"apiVersion": "v1", "kind": TEXT, "metadata": {"name": "x"}}]
         self.write("deploy/stranger.json", stranger)
-        self.assert_harmless(self.olm("gen-csv --csv-version 1.0.0 --output-dir manifests"))
-        self.assert_harmless(self.olm("bundle generate --package lathe --version 1.0.0"))
+        self.assert_harmless(self.olm("gen-csv --csv-version 1.0.0 --output-dir manifests", code=1))
+        self.assert_harmless(self.olm("bundle generate --package lathe --version 1.0.0", code=1))
+
+        (self.work / "deploy/stranger.json").unlink()
+        self.olm("gen-csv --csv-version 1.0.0 --output-dir manifests")
+        self.olm("bundle generate --package lathe --version 1.0.0")
         self.write("bundle/manifests/stranger.json", stranger)
         self.assert_harmless(self.olm("bundle validate", code=1))
         self.edit("manifests/lathe/lathe.package.yaml", "lathe.v1.0.0", json.dumps(TEXT))
