@@ -12,6 +12,7 @@ mod coexistence;
 mod corpus;
 mod cross;
 mod demo;
+mod edited_bundles;
 mod extension_status;
 mod extensions;
 mod faults;
