@@ -4,7 +4,7 @@
 //! twice changes nothing, and no later step can return to that version until the rejection is withdrawn.
 
 use olm_api::extension::{BundleName, Installed};
-use olm_catalog::lenient_version;
+use olm_catalog::Precedence;
 
 /// The bundles that a ClusterExtension has records of.
 #[derive(Clone, Debug, Default)]
@@ -65,7 +65,8 @@ impl History {
 
         // A previous bundle that is the newer of the two was left on purpose, whether or not it is still rejected.
         let previous = self.previous.as_ref()?;
-        let is_newer = lenient_version(&previous.version) > lenient_version(&installed.version);
+        let is_newer = Precedence::parse(&previous.name, &previous.version)
+            > Precedence::parse(&installed.name, &installed.version);
         if is_newer || rejected.contains(&previous.name) {
             return None;
         }

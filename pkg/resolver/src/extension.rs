@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use olm_catalog::{Bundle, Channel, Entry, Package, Range, Version};
+use olm_catalog::{Bundle, Channel, Entry, Package, Precedence, Range, Version};
 
 use crate::Source;
 
@@ -23,6 +23,12 @@ pub struct Query<'a> {
 pub struct Release<'a> {
     pub name: &'a str,
     pub version: &'a Version,
+}
+
+impl Release<'_> {
+    pub fn precedence(&self) -> Precedence {
+        Precedence::of(self.name, self.version)
+    }
 }
 
 /// A bundle that answers a query, and the catalog that has it.
@@ -87,7 +93,7 @@ impl Query<'_> {
                 allowed.push(bundle);
             }
         }
-        allowed.into_iter().max_by_key(|bundle| (bundle.deprecation.is_none(), &bundle.version, &bundle.name))
+        allowed.into_iter().max_by_key(|bundle| (bundle.deprecation.is_none(), bundle.precedence(), &bundle.name))
     }
 
     fn allows_channel(&self, channel: &Channel) -> bool {
@@ -98,7 +104,7 @@ impl Query<'_> {
     fn can_move_to(&self, entry: &Entry, bundle: &Bundle) -> bool {
         let Some(installed) = self.installed else { return true };
 
-        bundle.version == *installed.version || entry.upgrades(installed.name, Some(installed.version))
+        bundle.precedence() == installed.precedence() || entry.upgrades(installed.name, Some(installed.version))
     }
 
     /// Puts the query into words around an outcome, as upstream does.
@@ -192,6 +198,28 @@ mod tests {
 
         for (asked, expected) in cases {
             assert_eq!(outcome(&sources, &asked), expected, "{asked:?}");
+        }
+    }
+
+    #[test]
+    fn the_releases_of_one_version_are_ordered_and_follow_edges() {
+        let entries = [entry("p.v1.0.0", ""), entry("p-v1.0.0-2", "p.v1.0.0"), entry("p-v1.0.0-10", "p-v1.0.0-2")];
+        let mut documents = vec![fbc::package("p", "stable"), fbc::channel("p", "stable", &entries)];
+        for (entry, release) in entries.iter().zip([None, Some("2"), Some("10")]) {
+            let identity = Property::package_release("p", "1.0.0", release);
+            documents.push(fbc::bundle("p", &entry.name, "image", &[identity], &[]));
+        }
+
+        let mut builder = Builder::new(&std::env::temp_dir(), Format::FileBased).unwrap();
+        builder.add_package("p", Ok(documents));
+        let sources = [Source { key: Key::cluster("a"), priority: 0, catalog: builder.finish().unwrap().into() }];
+
+        let version = Version::new(1, 0, 0);
+        let cases = [(None, "p-v1.0.0-10"), (Some("p.v1.0.0"), "p-v1.0.0-2"), (Some("p-v1.0.0-10"), "p-v1.0.0-10")];
+        for (installed, expected) in cases {
+            let installed = installed.map(|name| Release { name, version: &version });
+            let query = Query { package: "p", installed, ..Query::default() };
+            assert_eq!(query.choose(&sources, &|_| true).unwrap().bundle.name, expected);
         }
     }
 

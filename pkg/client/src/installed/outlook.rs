@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use olm_api::field;
-use olm_catalog::lenient_version;
+use olm_catalog::{Precedence, lenient_version};
 
 use super::{Installed, Status, csv_version};
 use crate::{Session, packages::Listed, words};
@@ -66,12 +66,12 @@ impl Installed {
 
     /// The newest version that is above the one that runs, and is not rejected. Each is given after its bundle's name.
     fn newest_allowed(&self, versions: Vec<(&String, &String)>) -> Option<String> {
-        let running = lenient_version(self.version.as_ref()?);
+        let running = Precedence::parse(self.csv.as_deref().unwrap_or_default(), self.version.as_ref()?);
 
         let allowed = versions.into_iter().filter(|(name, _)| !self.rejected.contains(name));
-        let newest = allowed.map(|(_, version)| version).max_by_key(|version| lenient_version(version))?;
+        let (name, version) = allowed.max_by_key(|(name, version)| Precedence::parse(name, version))?;
 
-        if lenient_version(newest) > running { Some(newest.clone()) } else { None }
+        if Precedence::parse(name, version) > running { Some(version.clone()) } else { None }
     }
 
     fn set_outlook_unknown(&mut self, why: &str) {

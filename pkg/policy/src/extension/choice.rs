@@ -64,10 +64,9 @@ pub fn from_catalogs<'a>(
     }
 
     // An approval stays good when the catalog gains a newer version, so one manifest gives every cluster the same.
-    let current_version = state.current().and_then(|revision| lenient_version(&revision.version));
-    let is_approved_step = |bundle: &Bundle| {
-        approved.contains(&bundle.name) && Some(&bundle.version) > current_version.as_ref() && admits(bundle)
-    };
+    let current = state.current().and_then(Revision::precedence);
+    let is_approved_step =
+        |bundle: &Bundle| approved.contains(&bundle.name) && Some(bundle.precedence()) > current && admits(bundle);
     Ok(best_of(&query, slice::from_ref(best.source), &rejected, &is_approved_step).unwrap_or(best))
 }
 
@@ -136,7 +135,7 @@ fn past_rejected<'a>(
     let mut origin = query.installed?;
 
     loop {
-        let is_newer = |bundle: &Bundle| bundle.version > *origin.version;
+        let is_newer = |bundle: &Bundle| bundle.precedence() > origin.precedence();
 
         let unpinned = Query { version: "", installed: Some(origin), ..*query };
         let passed = unpinned.choose(sources, &|bundle| is_newer(bundle) && rejected.contains(&bundle.name)).ok()?;

@@ -28,7 +28,7 @@ pub fn of(extension: &ClusterExtension, state: &State, source: &Source, stranded
         return Outlook::default();
     };
     let sources = slice::from_ref(source);
-    let is_newer = |bundle: &Bundle| bundle.version > installed_version;
+    let is_newer = |bundle: &Bundle| Some(bundle.precedence()) > state.installed_precedence();
     let may_run = |bundle: &Bundle| is_newer(bundle) && !state.rejects(extension, &bundle.name);
 
     let query = choice::query(extension, state, Some(&installed_version));

@@ -13,7 +13,7 @@ use olm_api::{
     extension::{BundleName, CatalogFilter, HistoryEntry},
     field, json, kind, time,
 };
-use olm_catalog::{Version, bundle::is_csv, lenient_version};
+use olm_catalog::{Precedence, Version, bundle::is_csv, lenient_version};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -173,6 +173,10 @@ impl Item {
 }
 
 impl Revision {
+    pub fn precedence(&self) -> Option<Precedence> {
+        Precedence::parse(&self.name, &self.version)
+    }
+
     pub fn bundle_name(&self) -> BundleName {
         BundleName { name: self.name.clone(), version: self.version.clone() }
     }
@@ -236,6 +240,10 @@ impl State {
 
     pub fn installed_version(&self) -> Option<Version> {
         lenient_version(&self.installed.as_ref()?.version)
+    }
+
+    pub fn installed_precedence(&self) -> Option<Precedence> {
+        self.installed.as_ref()?.precedence()
     }
 
     pub fn note_rollback(&mut self, extension: &ClusterExtension, to: String) {

@@ -12,7 +12,7 @@ use olm_api::{
     condition::ReadinessType,
     extension::{BundleName, ConditionType, Installed, Reason, Status, Waiting},
 };
-use olm_catalog::lenient_version;
+use olm_catalog::Precedence;
 
 use super::{
     attempt::{Attempt, Probes, Remedy, Setback, Trouble},
@@ -243,7 +243,8 @@ impl<'a> Draft<'a> {
 
         // The catalogs were not consulted, so what they had is kept for as long as it could be an upgrade.
         status.available.take_if(|bundle| {
-            lenient_version(&bundle.version) <= state.installed_version() || state.rejects(self.extension, &bundle.name)
+            Precedence::parse(&bundle.name, &bundle.version) <= state.installed_precedence()
+                || state.rejects(self.extension, &bundle.name)
         });
     }
 

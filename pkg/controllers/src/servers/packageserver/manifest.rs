@@ -109,7 +109,7 @@ fn describe_channel(package: &Package, head: &Head) -> Value {
 
     let mut bundles: Vec<_> = channel.entries.iter().filter_map(|entry| package.bundle(&entry.name)).collect();
     bundles.retain(|bundle| !bundle.is_withdrawn());
-    bundles.sort_by(|left, right| right.version.cmp(&left.version));
+    bundles.sort_by_cached_key(|bundle| std::cmp::Reverse(bundle.precedence()));
 
     let mut entries = Vec::new();
     for bundle in bundles {

@@ -2,7 +2,7 @@
 
 use anyhow::{Context as _, Result, bail};
 use olm_api::{ClusterExtension, Json, Key, extension::Reason, kind, time};
-use olm_catalog::{Content, lenient_version, property};
+use olm_catalog::{Content, property};
 use olm_policy::extension::{
     downgrade,
     state::{Record, Revision, State},
@@ -116,7 +116,7 @@ async fn keep_newer_crds(
     let Some(current) = state.current() else {
         return Ok(());
     };
-    if lenient_version(&current.version) <= lenient_version(&revision.version) {
+    if current.precedence() <= revision.precedence() {
         return Ok(());
     }
 

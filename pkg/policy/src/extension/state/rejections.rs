@@ -5,7 +5,6 @@
 
 use jiff::Timestamp;
 use olm_api::{ClusterExtension, field, labels};
-use olm_catalog::lenient_version;
 use serde::{Deserialize, Serialize};
 
 use super::{Revision, State};
@@ -74,7 +73,7 @@ impl State {
         if let Some(installed) = &self.installed
             && extension.spec.rolls_back()
             && !self.rejects(extension, &installed.name)
-            && lenient_version(&revision.version) > self.installed_version()
+            && revision.precedence() > self.installed_precedence()
         {
             self.trial = Some(Trial { bundle: revision.name.clone(), started: now });
         }
