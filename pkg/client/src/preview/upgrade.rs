@@ -13,9 +13,10 @@ use olm_resolver::Choice;
 
 use super::{Action, Checks, Line, Planned, Preview, Refused, View, contents, refusing, subscriptions::Resolved};
 use crate::{
-    Session,
+    DaemonDown, Session,
     graph::Precision,
     installed::{Installed, Pending, csv_stem, csv_version},
+    session::is_not_found,
     upgrade::Target,
 };
 
@@ -57,7 +58,15 @@ fn check_within_pin(install: &Installed, subscription: &Subscription, resolved: 
 impl Session {
     /// What moving to a target would bring. With no target, that is what awaits approval. Writes nothing.
     pub async fn plan_upgrade(&self, install: &Installed, target: &Target) -> Result<Preview> {
-        let outcome = self.preview_upgrade(install, target).await;
+        let mut outcome = self.preview_upgrade(install, target).await;
+
+        // What waits can be approved while the package server is off or out of reach.
+        if let Some(pending) = install.pending.as_ref().filter(|_| is_unchanged(target))
+            && outcome.as_ref().is_err_and(|error| is_not_found(error) || error.is::<DaemonDown>())
+        {
+            outcome = self.preview_as_recorded(install, pending).await;
+        }
+
         let action = if install.csv.is_some() { Action::Upgrade } else { Action::Install };
 
         outcome.map_err(|error| refusing(action, &install.package, error))
