@@ -4,7 +4,14 @@ from cluster import kubectl
 from support.waiting import eventually
 
 # These come and go by themselves, or are not stored.
-TRANSIENT = {"componentstatuses", "events", "events.events.k8s.io", "packagemanifests.packages.operators.coreos.com"}
+TRANSIENT = {
+    "componentstatuses",
+    "events",
+    "events.events.k8s.io",
+    "clusterpackagemanifests.packages.operators.coreos.com",
+    "packagecatalogs.packages.operators.coreos.com",
+    "packagemanifests.packages.operators.coreos.com",
+}
 # No uninstall removes these, here or upstream.
 LASTING = {"namespaces", "operators.operators.coreos.com"}
 

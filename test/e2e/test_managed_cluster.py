@@ -7,9 +7,10 @@ from support.objects import manifest
 from support.waiting import TIMEOUT_SECONDS, eventually
 
 # The API server runs on the node, and may open only 443 and 10250. The kubelet probes 10261, and pulls from 5000.
+# The API server's own port is 6443.
 FIREWALL = (
     "OUTPUT --protocol tcp --syn --destination 10.244.0.0/16 "
-    "--match multiport ! --destination-ports 443,10250,10261,5000 --jump REJECT"
+    "--match multiport ! --destination-ports 443,10250,10261,5000,6443 --jump REJECT"
 ).split()
 
 

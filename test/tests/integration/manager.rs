@@ -88,7 +88,10 @@ fn only_the_demo_runs_while_upstream_does() {
 
     offer(&cluster, "patient", &[&sample]);
     cluster.subscribe("patient", "patient", json!({}));
-    cluster.apply(&DEMO, "patient/demo", json!({"spec": {}}));
+
+    // An earlier test's daemon may still be registered as Demo's webhook.
+    let demo = json!({"metadata": {"namespace": "patient", "name": "demo"}, "spec": {}});
+    eventually(|| block_on(cluster.0.create(&DEMO, &demo)).map_err(|error| error.to_string()));
 
     cluster.wait_event("olm", "UpstreamOLMRunning", "scale the Deployments");
     cluster.wait_condition(&DEMO, "patient/demo", "Available", "");

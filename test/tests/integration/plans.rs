@@ -11,7 +11,7 @@ use crate::support::bundles::{
     with_config_map, with_webhook,
 };
 use crate::support::clusters::shared_cluster;
-use crate::support::objects::{image_of, make_admin, widget_kind};
+use crate::support::objects::{NOT_COPIED, image_of, make_admin, widget_kind};
 use crate::support::subscriptions::{install, offer};
 
 #[test]
@@ -110,7 +110,7 @@ fn a_kind_that_bundles_may_not_ship_fails_the_plan_before_anything_is_written() 
     cluster.subscribe("greedy", "greedy", json!({}));
 
     cluster.wait_condition(&SUBSCRIPTION, "greedy/greedy", "InstallPlanFailed", "may not hold a Namespace");
-    assert!(cluster.list(&CSV, "greedy", "").is_empty());
+    assert!(cluster.list(&CSV, "greedy", NOT_COPIED).is_empty());
     assert!(cluster.get(&CRD, "widgets.greedy.example.com").is_null());
 }
 

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::support::bundles::versions;
 use crate::support::clusters::shared_cluster;
-use crate::support::objects::{REVISION, image_of};
+use crate::support::objects::{NOT_COPIED, REVISION, image_of};
 use crate::support::subscriptions::{approve, install, manual_approval, offer};
 
 #[test]
@@ -20,7 +20,7 @@ fn walks_a_channel_from_its_starting_version_with_one_plan_for_each() {
     let head = cluster.wait_succeeded("walk/walk.v3.0.0");
     assert_eq!(head["spec"]["replaces"], second.name());
     cluster.wait_gone(&CSV, "walk/walk.v2.0.0");
-    assert_eq!(cluster.list(&CSV, "walk", "").len(), 1);
+    assert_eq!(cluster.list(&CSV, "walk", NOT_COPIED).len(), 1);
 
     let describe =
         |plan: &Value| format!("{} {}", plan["spec"]["generation"], plan.text("/spec/clusterServiceVersionNames/0"));
@@ -63,7 +63,7 @@ fn an_approval_installs_the_digest_that_was_planned_and_a_deleted_plan_comes_bac
     cluster.delete(&INSTALL_PLAN, &wait_plan(1));
 
     assert_eq!(cluster.get(&INSTALL_PLAN, &wait_plan(2))["status"]["phase"], "RequiresApproval");
-    assert!(cluster.list(&CSV, "manual", "").is_empty());
+    assert!(cluster.list(&CSV, "manual", NOT_COPIED).is_empty());
 
     // Other content is pushed under the bundle's tag before the approval.
     let swapped = sample.with(json!({"displayName": "swapped"}));

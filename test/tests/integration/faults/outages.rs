@@ -72,7 +72,7 @@ fn a_store_that_is_corrupted_or_wiped_is_filled_again() {
     cluster.olm_ok("approve wiped -y");
 
     assert_eq!(image_of(&cluster, "wiped/wiped"), "example.com/wiped:1.0.0");
-    cluster.wait_condition(&CATALOG_SOURCE, "wiped/catalog", "Serving", "1 packages");
+    cluster.wait_condition(&CATALOG_SOURCE, "wiped/catalog", "Serving", "1 package");
 
     // The removal fails if the daemon adds a file meanwhile.
     cluster.subscribe("wiped", "wiped", json!({}));
