@@ -1,4 +1,5 @@
-//! The CRDs keep every field, version and rule of the last release's. They may only gain optional fields.
+//! The CRDs keep every field, version and rule of the last release's. They may gain optional fields and columns, and
+//! require less.
 
 use std::collections::BTreeSet;
 
@@ -7,6 +8,10 @@ use olm_test::QUICKSTART;
 use serde_json::{Value, json};
 
 use super::stage::released_manifests;
+
+/// New rules that every object of the release meets, because it required an extension's namespace.
+const RULES_MET_BEFORE: [&str; 2] =
+    ["has(self.__namespace__) || !has(oldSelf.__namespace__)", "has(self.__namespace__) || !has(self.serviceAccount)"];
 
 /// The path of each difference, other than a description or a new field. A new field that is required shows as a
 /// difference in `required`.
@@ -22,7 +27,9 @@ fn differences(path: &str, released: &Value, current: &Value) -> Vec<String> {
                     // It only tells tools that a new object has not been looked at yet.
                     "default" if path.ends_with(".status") && released[key].is_null() => {}
                     "properties" => found.extend(field_differences(path, &released[key], &current[key])),
-                    "required" if names(&released[key]) == names(&current[key]) => {}
+                    "required" if names(&current[key]).is_subset(&names(&released[key])) => {}
+                    "additionalPrinterColumns" if keeps_items(&released[key], &current[key]) => {}
+                    "x-kubernetes-validations" if released[key].is_null() && were_met_before(&current[key]) => {}
                     _ => found.extend(differences(&below, &released[key], &current[key])),
                 }
             }
@@ -36,6 +43,14 @@ fn differences(path: &str, released: &Value, current: &Value) -> Vec<String> {
         _ => found.push(path.into()),
     }
     found
+}
+
+fn keeps_items(released: &Value, current: &Value) -> bool {
+    released.list("").iter().all(|item| current.list("").contains(item))
+}
+
+fn were_met_before(rules: &Value) -> bool {
+    rules.list("").iter().all(|rule| RULES_MET_BEFORE.contains(&rule.text("/rule")))
 }
 
 /// The names in a list whose order has no meaning.
@@ -57,6 +72,8 @@ fn only_descriptions_and_new_optional_fields_are_no_difference() {
         (json!({"description": "reworded"}), None),
         (json!({"properties": {"added": text}}), None),
         (json!({"properties": {"added": text}, "required": ["size", "added"]}), Some(".required")),
+        (json!({"required": []}), None),
+        (json!({"x-kubernetes-validations": [{"rule": "self.size > 1"}]}), Some(".x-kubernetes-validations")),
         (json!({"properties": {"description": null}}), Some(".description")),
         (json!({"properties": {"size": {"maximum": 4}}}), Some(".size.maximum")),
         (json!({"properties": {"size": {"maximum": null}}}), Some(".size.maximum")),
