@@ -34,7 +34,10 @@ pub fn has_become_automatic(namespace: &Namespace, plan: &InstallPlan, say: Say)
     let exists = |uid: &String| subscriptions.iter().any(|subscription| subscription.metadata.uid == *uid);
     let moves_only_subscribed = plan.csvs_by_subscription().keys().all(exists);
 
-    is_awaited && !is_manual && moves_only_subscribed
+    // A person who has edited the plan itself, as to make it Manual, is not overruled.
+    let is_as_made = plan.metadata.generation <= 1;
+
+    is_awaited && !is_manual && moves_only_subscribed && is_as_made
 }
 
 /// Whether dependencies link the chosen bundles to a version that is being rolled back. Whether they can do with the
@@ -78,6 +81,7 @@ mod tests {
             (json!({"subscriptions": {"db": manual}}), [false, false]),
             (json!({"subscriptions": {"app": moved_on, "db": moved_on}}), [false, false]),
             (with_plan(moves_deleted), [false, false]),
+            (with_plan(json!({"metadata": {"generation": 2}})), [false, false]),
         ];
 
         for (change, expected) in cases {
