@@ -76,11 +76,14 @@ impl Session {
         let mut manifests = self.missing_namespaces(&needed).await?;
 
         // The daemon makes the namespace of an extension that names none. One that exists has to be named.
-        let missing_home = manifests.iter().position(|missing| Key::of(missing).name == namespace);
-        match missing_home {
-            Some(position) if order.namespace.is_none() => drop(manifests.remove(position)),
-            _ => manifest["spec"]["namespace"] = namespace.as_str().into(),
+        let is_own_namespace = |missing: &Value| Key::of(missing).name == namespace;
+        let is_left_to_daemon = order.namespace.is_none() && manifests.iter().any(is_own_namespace);
+        if is_left_to_daemon {
+            manifests.retain(|missing| !is_own_namespace(missing));
+        } else {
+            manifest["spec"]["namespace"] = namespace.as_str().into();
         }
+
         manifests.push(manifest);
 
         let choices = scene.with_dependencies(&scene.choose(None)?, &view)?;

@@ -18,8 +18,11 @@ use serde_json::{Value, json};
 use super::{Declaration, Order};
 use crate::{GLOBAL_NAMESPACE, Session, manifest, obstacles::for_install_modes, preview::Refused};
 
+/// The stock namespace whose OperatorGroup targets all namespaces.
+const OPERATORS_NAMESPACE: &str = "operators";
+
 /// The namespaces that come with OLM itself, each with an OperatorGroup.
-const STOCK_NAMESPACES: [&str; 2] = [GLOBAL_NAMESPACE, "operators"];
+const STOCK_NAMESPACES: [&str; 2] = [GLOBAL_NAMESPACE, OPERATORS_NAMESPACE];
 
 pub(crate) struct Placement {
     /// An empty list means all namespaces.
@@ -49,7 +52,7 @@ fn group_manifest(namespace: &str, watch: &[String]) -> Value {
     manifest(&kind::OPERATOR_GROUP, Key::new(namespace, namespace), spec)
 }
 
-/// The namespaces that an operator is to watch, in order. None means all. `group` has its targets in its status.
+/// The namespaces that an operator is to watch, in order. An empty list means all. `group` has its targets in its status.
 pub(super) fn choose_targets(
     namespace: &str,
     requested: Option<&[String]>,
@@ -127,8 +130,7 @@ pub(super) fn declare(
     spec: &csv::Spec,
     existing: &[OperatorGroup],
 ) -> Result<Declaration, Refused> {
-    // OLM comes with a group there that watches all namespaces.
-    let stock_group = (namespace == "operators").then(|| group_with_targets(namespace, &[]));
+    let stock_group = if namespace == OPERATORS_NAMESPACE { Some(group_with_targets(namespace, &[])) } else { None };
     let watch = choose_targets(namespace, requested, stock_group.as_ref(), spec)?;
 
     let mut declaration = Declaration { manifests: Vec::new(), warnings: Vec::new() };

@@ -86,7 +86,7 @@ impl Session {
 
     /// The one install that the name of a package, Subscription, extension or CSV stands for.
     pub async fn find(&self, namespace: &str, name: &str) -> Result<Installed> {
-        self.find_among(&self.installed(namespace).await?, namespace, name).await
+        self.find_through(None, namespace, name).await
     }
 
     /// As [`Self::find`], within one API if one is given. A Subscription and an extension can have the same name.
