@@ -1,8 +1,10 @@
 //! ClusterExtension: a package installed by OLM v1.
 
+mod chart;
 mod spec;
 mod status;
 
+pub use chart::*;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 pub use spec::*;
@@ -47,7 +49,17 @@ impl ClusterExtension {
     }
 
     pub fn package(&self) -> &str {
-        &self.spec.source.catalog.package_name
+        self.chart().map_or(&self.spec.source.catalog.package_name, |chart| &chart.name)
+    }
+
+    /// The chart that it names directly, if it does.
+    pub fn chart(&self) -> Option<&ChartSource> {
+        self.spec.source.chart.as_ref()
+    }
+
+    /// What a chart sees as `.Release.Name`.
+    pub fn release_name(&self) -> &str {
+        self.spec.release_name.as_ref().unwrap_or(&self.metadata.name)
     }
 
     /// `spec.config.inline`, or `null`.

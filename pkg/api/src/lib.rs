@@ -25,6 +25,7 @@ pub mod operatorgroup;
 mod round_trip_tests;
 pub mod subscription;
 pub mod takeover;
+pub mod upgrades;
 
 pub use catalogsource::CatalogSource;
 pub use clustercatalog::ClusterCatalog;
@@ -39,8 +40,11 @@ pub use operatorcondition::OperatorCondition;
 pub use operatorgroup::OperatorGroup;
 pub use subscription::Subscription;
 
-/// The name under which the API server records the writes of the daemon and of its client.
+/// The name under which the API server records the daemon's writes.
 pub const FIELD_MANAGER: &str = "olm-controller-manager";
+
+/// The same for the writes of `kubectl olm` and of its console.
+pub const CLIENT_FIELD_MANAGER: &str = "kubectl-olm";
 
 /// How the name of each CA that OLM makes begins, as upstream's does.
 pub const CA_NAME_PREFIX: &str = "olm-selfsigned";

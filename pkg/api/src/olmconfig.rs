@@ -10,6 +10,7 @@ use crate::{
     crd::Derived,
     field::{is_default, non_empty},
     impl_resource, open_enum,
+    upgrades::Upgrades,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -38,6 +39,14 @@ pub(crate) fn crd() -> Value {
 pub struct Spec {
     #[serde(skip_serializing_if = "is_default")]
     pub features: Option<Features>,
+
+    /// Holds every upgrade in the cluster until it is unset.
+    #[serde(skip_serializing_if = "is_default")]
+    pub suspend: bool,
+
+    /// Deny windows here hold every operator. The rest are defaults, for operators that do not set their own.
+    #[serde(skip_serializing_if = "is_default")]
+    pub upgrades: Option<Upgrades>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

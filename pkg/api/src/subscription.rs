@@ -16,6 +16,7 @@ use crate::{
     impl_resource,
     installplan::Approval,
     open_enum,
+    upgrades::Upgrades,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -96,6 +97,13 @@ pub struct Spec {
     #[schemars(extend("enum" = Drift::NAMES))]
     #[serde(deserialize_with = "non_empty", skip_serializing_if = "is_default")]
     pub drift: Option<Drift>,
+
+    /// Holds every upgrade until it is unset.
+    #[serde(skip_serializing_if = "is_default")]
+    pub suspend: bool,
+
+    #[serde(skip_serializing_if = "is_default")]
+    pub upgrades: Option<Upgrades>,
 }
 
 open_enum! {

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Status;
+use super::{ChartSource, Status, ValuesReference};
 use crate::{
     crd::rules,
     field::{is_default, non_empty},
@@ -13,6 +13,7 @@ use crate::{
     open_enum,
     selector::Selector,
     subscription::{Drift, OnFailure, Rollback},
+    upgrades::Upgrades,
 };
 
 /// The package to install, and where.
@@ -45,7 +46,7 @@ use crate::{
     json_path = r#".status.conditions[?(@.type=="Ready")].message"#
 ))]
 #[schemars(extend("required" = ["source"]))]
-#[x_kube(validation = namespace_stays(), validation = account_has_namespace())]
+#[x_kube(validation = namespace_stays(), validation = account_has_namespace(), validation = release_name_stays())]
 pub struct Spec {
     /// Where the operator runs. A namespace that is named must exist. If none is, the daemon makes the one that the
     /// bundle suggests, and writes its name here.
@@ -66,6 +67,11 @@ pub struct Spec {
 
     #[serde(skip_serializing_if = "is_default")]
     pub config: Option<Config>,
+
+    /// For a chart, the name of its release. The default is the extension's own name.
+    #[schemars(pattern(r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"), length(max = 53))]
+    #[serde(deserialize_with = "non_empty", skip_serializing_if = "is_default")]
+    pub release_name: Option<String>,
 
     /// A rollout that takes longer is reported as failed.
     #[schemars(range(min = 10, max = 720))]
@@ -97,6 +103,13 @@ pub struct Spec {
     #[schemars(extend("enum" = Drift::NAMES))]
     #[serde(deserialize_with = "non_empty", skip_serializing_if = "is_default")]
     pub drift: Option<Drift>,
+
+    /// Holds every upgrade until it is unset.
+    #[serde(skip_serializing_if = "is_default")]
+    pub suspend: bool,
+
+    #[serde(skip_serializing_if = "is_default")]
+    pub upgrades: Option<Upgrades>,
 }
 
 /// The field's own rule applies only while it is there. CEL reserves the word `namespace`, so it has to be escaped.
@@ -109,6 +122,12 @@ fn namespace_stays() -> Rule {
 fn account_has_namespace() -> Rule {
     Rule::new("has(self.__namespace__) || !has(self.serviceAccount)")
         .message("serviceAccount needs namespace, which says where the account is")
+}
+
+/// A chart makes its objects' names from it.
+fn release_name_stays() -> Rule {
+    Rule::new("has(self.releaseName) ? has(oldSelf.releaseName) && self.releaseName == oldSelf.releaseName : !has(oldSelf.releaseName)")
+        .message("releaseName is immutable")
 }
 
 impl Spec {
@@ -131,22 +150,37 @@ pub struct Account {
     pub name: String,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase")]
-#[schemars(extend("required" = ["catalog", "sourceType"]))]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
+#[serde(default = "Source::default", rename_all = "camelCase")]
+#[schemars(extend("required" = ["sourceType"]))]
+#[x_kube(validation = source_fits_its_type(), validation = source_type_stays())]
 pub struct Source {
-    /// Always `Catalog`.
+    /// `Catalog` or `Chart`.
     #[schemars(extend("enum" = SourceType::NAMES))]
     #[serde(skip_serializing_if = "is_default")]
     pub source_type: SourceType,
 
     #[serde(skip_serializing_if = "is_default")]
     pub catalog: CatalogFilter,
+
+    #[serde(skip_serializing_if = "is_default")]
+    pub chart: Option<ChartSource>,
+}
+
+fn source_fits_its_type() -> Rule {
+    Rule::new("has(self.catalog) == (self.sourceType == 'Catalog') && has(self.chart) == (self.sourceType == 'Chart')")
+        .message("sourceType Catalog needs catalog, sourceType Chart needs chart, and neither takes the other")
+}
+
+/// Otherwise an extension could change its package, whose name is immutable within each kind of source.
+fn source_type_stays() -> Rule {
+    Rule::new("self.sourceType == oldSelf.sourceType").message("source.sourceType is immutable")
 }
 
 open_enum! {
     pub enum SourceType {
         Catalog,
+        Chart,
     }
 }
 
@@ -239,7 +273,7 @@ open_enum! {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
-#[schemars(extend("required" = ["configType", "inline"]))]
+#[schemars(extend("required" = ["configType"]))]
 pub struct Config {
     /// Always `Inline`.
     #[schemars(extend("enum" = ConfigType::NAMES))]
@@ -250,6 +284,16 @@ pub struct Config {
     #[schemars(transform = rules::free_form_object, extend("minProperties" = 1))]
     #[serde(skip_serializing_if = "is_default")]
     pub inline: Value,
+
+    /// For a chart: values that are kept elsewhere. Each is merged over those before it, and `inline` over them all.
+    #[schemars(length(max = 16))]
+    #[serde(skip_serializing_if = "is_default")]
+    pub values_from: Vec<ValuesReference>,
+
+    /// For a chart: overrides of its Deployments, with the fields of a bundle's `inline.deploymentConfig`.
+    #[schemars(transform = rules::free_form_object)]
+    #[serde(skip_serializing_if = "is_default")]
+    pub deployment_config: Value,
 }
 
 open_enum! {
