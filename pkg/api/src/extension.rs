@@ -24,6 +24,10 @@ pub const ADOPTS: &str = "olm.operatorframework.io/adopts";
 pub const ADOPTED: &str = "olm.operatorframework.io/adopted";
 /// `true` stops an extension, and lets a Subscription take over its running operator.
 pub const HANDS_OVER: &str = "olm.operatorframework.io/hands-over";
+/// `true` makes an extension run none of its chart's hooks, as Helm's `--no-hooks` does.
+pub const SKIP_HOOKS: &str = "olm.operatorframework.io/skip-hooks";
+/// An annotation on the object of a chart's hook, which says what run of the hooks it was made for.
+pub const HOOK_RUN: &str = "olm.operatorframework.io/hook-run";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

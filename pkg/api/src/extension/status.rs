@@ -123,6 +123,7 @@ open_enum! {
         PackageConflict,
         Held,
         UnsafeCrdChange = "UnsafeCRDChange",
+        HookFailed,
 
         // Of a waiting bundle alone, which may also have the reason of a condition.
         Pinned,
