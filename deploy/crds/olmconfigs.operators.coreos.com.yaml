@@ -36,6 +36,60 @@ spec:
                     description: "Accepted, and without effect: packages are listed as soon as their catalog changes."
                     type: string
                 type: object
+              suspend:
+                description: Holds every upgrade in the cluster until it is unset.
+                type: boolean
+              upgrades:
+                description: >-
+                  Deny windows here hold every operator. The rest are defaults, for operators
+                  that do not set their own.
+                properties:
+                  holdNewRights:
+                    description: An upgrade that would gain a right or a webhook waits for approval.
+                    type: boolean
+                  minimumAge:
+                    description: How long a bundle must have been on offer, such as `72h`.
+                    maxLength: 32
+                    pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                    type: string
+                  windows:
+                    description: >-
+                      An upgrade begins only outside every Deny window and, if there are Allow
+                      windows, inside one of them.
+                    items:
+                      description: A span of time that comes round again.
+                      properties:
+                        duration:
+                          description: How long it stays open, such as `4h`.
+                          maxLength: 32
+                          pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                          type: string
+                        kind:
+                          description: "`Allow` or `Deny`."
+                          enum:
+                          - Allow
+                          - Deny
+                          type: string
+                        schedule:
+                          description: When the window opens, in cron's five fields, such as `0 2 * * SAT`.
+                          maxLength: 128
+                          pattern: ^ *(@[a-z]+|[-0-9A-Za-z*,/#?]+( +[-0-9A-Za-z*,/#?]+){4}) *$
+                          type: string
+                        timeZone:
+                          description: >-
+                            The zone in which the schedule is read, such as `Europe/Berlin`. The default is
+                            UTC.
+                          maxLength: 64
+                          pattern: ^[-+/_0-9A-Za-z]*$
+                          type: string
+                      required:
+                      - duration
+                      - kind
+                      - schedule
+                      type: object
+                    maxItems: 32
+                    type: array
+                type: object
             type: object
           status:
             properties:

@@ -176,6 +176,60 @@ spec:
               startingCSV:
                 description: The version to install first, in place of the channel's head.
                 type: string
+              suspend:
+                description: Holds every upgrade until it is unset.
+                type: boolean
+              upgrades:
+                description: >-
+                  When upgrades may begin. A first install and a rollback never wait for any of
+                  this.
+                properties:
+                  holdNewRights:
+                    description: An upgrade that would gain a right or a webhook waits for approval.
+                    type: boolean
+                  minimumAge:
+                    description: How long a bundle must have been on offer, such as `72h`.
+                    maxLength: 32
+                    pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                    type: string
+                  windows:
+                    description: >-
+                      An upgrade begins only outside every Deny window and, if there are Allow
+                      windows, inside one of them.
+                    items:
+                      description: A span of time that comes round again.
+                      properties:
+                        duration:
+                          description: How long it stays open, such as `4h`.
+                          maxLength: 32
+                          pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                          type: string
+                        kind:
+                          description: "`Allow` or `Deny`."
+                          enum:
+                          - Allow
+                          - Deny
+                          type: string
+                        schedule:
+                          description: When the window opens, in cron's five fields, such as `0 2 * * SAT`.
+                          maxLength: 128
+                          pattern: ^ *(@[a-z]+|[-0-9A-Za-z*,/#?]+( +[-0-9A-Za-z*,/#?]+){4}) *$
+                          type: string
+                        timeZone:
+                          description: >-
+                            The zone in which the schedule is read, such as `Europe/Berlin`. The default is
+                            UTC.
+                          maxLength: 64
+                          pattern: ^[-+/_0-9A-Za-z]*$
+                          type: string
+                      required:
+                      - duration
+                      - kind
+                      - schedule
+                      type: object
+                    maxItems: 32
+                    type: array
+                type: object
               version:
                 description: >-
                   An exact version, or a range such as `~1.4` or `>=1.2 <2`. Upgrades stop at its

@@ -460,14 +460,49 @@ spec:
                     enum:
                     - Inline
                     type: string
+                  deploymentConfig:
+                    description: "For a chart: overrides of its Deployments, with the fields of a bundle's `inline.deploymentConfig`."
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
                   inline:
                     description: "For a bundle: `watchNamespace` or `watchNamespaces`, and `deploymentConfig`. For a chart: its values."
                     minProperties: 1
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
+                  valuesFrom:
+                    description: "For a chart: values that are kept elsewhere. Each is merged over those before it, and `inline` over them all."
+                    items:
+                      description: Values that a Secret or a ConfigMap in the extension's namespace holds.
+                      properties:
+                        key:
+                          description: The key that holds the values, as YAML. The default is `values.yaml`.
+                          maxLength: 253
+                          type: string
+                        kind:
+                          description: "`Secret` or `ConfigMap`."
+                          enum:
+                          - Secret
+                          - ConfigMap
+                          type: string
+                        name:
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                          type: string
+                        optional:
+                          description: The object or its key may be missing.
+                          type: boolean
+                        targetPath:
+                          description: Makes the key's text one value, at a path such as `auth.password`.
+                          maxLength: 253
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      type: object
+                    maxItems: 16
+                    type: array
                 required:
                 - configType
-                - inline
                 type: object
               drift:
                 description: "`Repair` (the default) puts back bundle objects that are edited or deleted. `Ignore` leaves them."
@@ -529,6 +564,11 @@ spec:
                 items:
                   type: string
                 type: array
+              releaseName:
+                description: For a chart, the name of its release. The default is the extension's own name.
+                maxLength: 53
+                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                type: string
               rollback:
                 description: "When `onFailure: Rollback` gives up on an upgrade."
                 properties:
@@ -624,14 +664,124 @@ spec:
                     required:
                     - packageName
                     type: object
+                  chart:
+                    description: A chart that is in no catalog.
+                    properties:
+                      name:
+                        description: The chart's name in the repository.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                        type: string
+                        x-kubernetes-validations:
+                        - message: source.chart.name is immutable
+                          rule: self == oldSelf
+                      pollIntervalMinutes:
+                        description: How often the repository is asked for new versions. The default is 60.
+                        format: int32
+                        minimum: 1
+                        type: integer
+                      repository:
+                        description: |-
+                          The folder of an OCI registry that holds the chart, as `oci://HOST/PATH`, or the URL of the folder that holds a
+                          repository's `index.yaml`.
+                        maxLength: 1024
+                        pattern: ^(oci|https?)://[^\s@]+$
+                        type: string
+                      secretName:
+                        description: |-
+                          A Secret in the extension's namespace with the repository's login. It is a pull secret, or has the keys
+                          `username` and `password`.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                        type: string
+                      version:
+                        description: >-
+                          An exact version, or a range such as `~1.4`. With none, the newest that is no
+                          prerelease is taken.
+                        maxLength: 64
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a version or a range, such as 1.4.2, ~1.4 or >=1.2 <2
+                          rule: >-
+                            self.matches(r'^ *((=|!=|>|<|>=|=>|<=|=<|~|~>|\^)?
+                            *v?([0-9]+|[xX*])(\.([0-9]+|[xX*])){0,2}(-[0-9A-Za-z.-]+)?(\+[0-9A-Za-z.-]+)?(( +| *, *| *\|\|
+                            *)(=|!=|>|<|>=|=>|<=|=<|~|~>|\^)?
+                            *v?([0-9]+|[xX*])(\.([0-9]+|[xX*])){0,2}(-[0-9A-Za-z.-]+)?(\+[0-9A-Za-z.-]+)?)*)? *$')
+                    required:
+                    - name
+                    - repository
+                    type: object
                   sourceType:
-                    description: Always `Catalog`.
+                    description: "`Catalog` or `Chart`."
                     enum:
                     - Catalog
+                    - Chart
                     type: string
                 required:
-                - catalog
                 - sourceType
+                type: object
+                x-kubernetes-validations:
+                - message: >-
+                    sourceType Catalog needs catalog, sourceType Chart needs chart, and neither
+                    takes the other
+                  rule: >-
+                    has(self.catalog) == (self.sourceType == 'Catalog') && has(self.chart) ==
+                    (self.sourceType == 'Chart')
+                - message: source.sourceType is immutable
+                  rule: self.sourceType == oldSelf.sourceType
+              suspend:
+                description: Holds every upgrade until it is unset.
+                type: boolean
+              upgrades:
+                description: >-
+                  When upgrades may begin. A first install and a rollback never wait for any of
+                  this.
+                properties:
+                  holdNewRights:
+                    description: An upgrade that would gain a right or a webhook waits for approval.
+                    type: boolean
+                  minimumAge:
+                    description: How long a bundle must have been on offer, such as `72h`.
+                    maxLength: 32
+                    pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                    type: string
+                  windows:
+                    description: >-
+                      An upgrade begins only outside every Deny window and, if there are Allow
+                      windows, inside one of them.
+                    items:
+                      description: A span of time that comes round again.
+                      properties:
+                        duration:
+                          description: How long it stays open, such as `4h`.
+                          maxLength: 32
+                          pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                          type: string
+                        kind:
+                          description: "`Allow` or `Deny`."
+                          enum:
+                          - Allow
+                          - Deny
+                          type: string
+                        schedule:
+                          description: When the window opens, in cron's five fields, such as `0 2 * * SAT`.
+                          maxLength: 128
+                          pattern: ^ *(@[a-z]+|[-0-9A-Za-z*,/#?]+( +[-0-9A-Za-z*,/#?]+){4}) *$
+                          type: string
+                        timeZone:
+                          description: >-
+                            The zone in which the schedule is read, such as `Europe/Berlin`. The default is
+                            UTC.
+                          maxLength: 64
+                          pattern: ^[-+/_0-9A-Za-z]*$
+                          type: string
+                      required:
+                      - duration
+                      - kind
+                      - schedule
+                      type: object
+                    maxItems: 32
+                    type: array
                 type: object
             required:
             - source
@@ -641,6 +791,8 @@ spec:
               rule: has(self.__namespace__) || !has(oldSelf.__namespace__)
             - message: serviceAccount needs namespace, which says where the account is
               rule: has(self.__namespace__) || !has(self.serviceAccount)
+            - message: releaseName is immutable
+              rule: "has(self.releaseName) ? has(oldSelf.releaseName) && self.releaseName == oldSelf.releaseName : !has(oldSelf.releaseName)"
           status:
             default:
               observedGeneration: 0
@@ -1852,6 +2004,60 @@ spec:
                     description: "Accepted, and without effect: packages are listed as soon as their catalog changes."
                     type: string
                 type: object
+              suspend:
+                description: Holds every upgrade in the cluster until it is unset.
+                type: boolean
+              upgrades:
+                description: >-
+                  Deny windows here hold every operator. The rest are defaults, for operators
+                  that do not set their own.
+                properties:
+                  holdNewRights:
+                    description: An upgrade that would gain a right or a webhook waits for approval.
+                    type: boolean
+                  minimumAge:
+                    description: How long a bundle must have been on offer, such as `72h`.
+                    maxLength: 32
+                    pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                    type: string
+                  windows:
+                    description: >-
+                      An upgrade begins only outside every Deny window and, if there are Allow
+                      windows, inside one of them.
+                    items:
+                      description: A span of time that comes round again.
+                      properties:
+                        duration:
+                          description: How long it stays open, such as `4h`.
+                          maxLength: 32
+                          pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                          type: string
+                        kind:
+                          description: "`Allow` or `Deny`."
+                          enum:
+                          - Allow
+                          - Deny
+                          type: string
+                        schedule:
+                          description: When the window opens, in cron's five fields, such as `0 2 * * SAT`.
+                          maxLength: 128
+                          pattern: ^ *(@[a-z]+|[-0-9A-Za-z*,/#?]+( +[-0-9A-Za-z*,/#?]+){4}) *$
+                          type: string
+                        timeZone:
+                          description: >-
+                            The zone in which the schedule is read, such as `Europe/Berlin`. The default is
+                            UTC.
+                          maxLength: 64
+                          pattern: ^[-+/_0-9A-Za-z]*$
+                          type: string
+                      required:
+                      - duration
+                      - kind
+                      - schedule
+                      type: object
+                    maxItems: 32
+                    type: array
+                type: object
             type: object
           status:
             properties:
@@ -2692,6 +2898,60 @@ spec:
               startingCSV:
                 description: The version to install first, in place of the channel's head.
                 type: string
+              suspend:
+                description: Holds every upgrade until it is unset.
+                type: boolean
+              upgrades:
+                description: >-
+                  When upgrades may begin. A first install and a rollback never wait for any of
+                  this.
+                properties:
+                  holdNewRights:
+                    description: An upgrade that would gain a right or a webhook waits for approval.
+                    type: boolean
+                  minimumAge:
+                    description: How long a bundle must have been on offer, such as `72h`.
+                    maxLength: 32
+                    pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                    type: string
+                  windows:
+                    description: >-
+                      An upgrade begins only outside every Deny window and, if there are Allow
+                      windows, inside one of them.
+                    items:
+                      description: A span of time that comes round again.
+                      properties:
+                        duration:
+                          description: How long it stays open, such as `4h`.
+                          maxLength: 32
+                          pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                          type: string
+                        kind:
+                          description: "`Allow` or `Deny`."
+                          enum:
+                          - Allow
+                          - Deny
+                          type: string
+                        schedule:
+                          description: When the window opens, in cron's five fields, such as `0 2 * * SAT`.
+                          maxLength: 128
+                          pattern: ^ *(@[a-z]+|[-0-9A-Za-z*,/#?]+( +[-0-9A-Za-z*,/#?]+){4}) *$
+                          type: string
+                        timeZone:
+                          description: >-
+                            The zone in which the schedule is read, such as `Europe/Berlin`. The default is
+                            UTC.
+                          maxLength: 64
+                          pattern: ^[-+/_0-9A-Za-z]*$
+                          type: string
+                      required:
+                      - duration
+                      - kind
+                      - schedule
+                      type: object
+                    maxItems: 32
+                    type: array
+                type: object
               version:
                 description: >-
                   An exact version, or a range such as `~1.4` or `>=1.2 <2`. Upgrades stop at its
