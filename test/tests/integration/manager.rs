@@ -88,10 +88,7 @@ fn only_the_demo_runs_while_upstream_does() {
 
     offer(&cluster, "patient", &[&sample]);
     cluster.subscribe("patient", "patient", json!({}));
-
-    // An earlier test's daemon may still be registered as Demo's webhook.
-    let demo = json!({"metadata": {"namespace": "patient", "name": "demo"}, "spec": {}});
-    eventually(|| block_on(cluster.0.create(&DEMO, &demo)).map_err(|error| error.to_string()));
+    cluster.apply(&DEMO, "patient/demo", json!({"spec": {}}));
 
     cluster.wait_event("olm", "UpstreamOLMRunning", "scale the Deployments");
     cluster.wait_condition(&DEMO, "patient/demo", "Available", "");

@@ -1,10 +1,9 @@
 //! The two control planes that tests share, because each takes seconds to start.
 
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Mutex, MutexGuard};
 
-use olm_api::{Key, kind};
+use olm_api::{Key, Meta, kind, labels};
 use olm_test::{ControlPlane, Daemon};
-use parking_lot::{Mutex, MutexGuard};
 
 /// The Lease that daemons compete for.
 pub const LEADER_LEASE: &str = "olm/olm-controller-manager";
@@ -41,9 +40,17 @@ pub fn shared_daemon() -> &'static Daemon {
 
 /// A cluster with no daemon, for one test at a time.
 pub fn spare_cluster() -> MutexGuard<'static, ControlPlane> {
-    let cluster = SPARE.lock();
+    // A test that failed has not tidied up, and what it left must not fail the tests after it.
+    let cluster = SPARE.lock().unwrap_or_else(|poisoned| {
+        let mut cluster = poisoned.into_inner();
+        *cluster = ControlPlane::start();
+        SPARE.clear_poison();
+        cluster
+    });
+
     cluster.delete(&kind::LEASE, LEADER_LEASE);
     cluster.delete(&kind::LEASE, SYSTEM_LEASE);
+    delete_registrations(&cluster);
 
     // An earlier test's catalog may poll for ever, and a test that waits for quiet would wait as long.
     for catalog in cluster.list(&kind::CATALOG_SOURCE, "", "") {
@@ -53,6 +60,20 @@ pub fn spare_cluster() -> MutexGuard<'static, ControlPlane> {
         }
     }
     cluster
+}
+
+/// A daemon that was killed is still registered with the API server, which would go on calling its dead ports.
+fn delete_registrations(cluster: &ControlPlane) {
+    for kind in [kind::MUTATING_WEBHOOK, kind::VALIDATING_WEBHOOK, kind::API_SERVICE] {
+        for registration in cluster.list(&kind, "", &format!("{}=true", labels::MANAGED)) {
+            let metadata = Meta::of(&registration);
+
+            // An operator's registrations have no such owner.
+            if !metadata.owners(&kind::CLUSTER_ROLE).is_empty() {
+                cluster.delete(&kind, &metadata.name);
+            }
+        }
+    }
 }
 
 /// Runs a `kubectl olm` command that is expected to refuse, and returns what it wrote to stderr.
