@@ -11,8 +11,8 @@ mod review_cache;
 use std::{ops::ControlFlow, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
-pub use authenticate::Authentication;
 use authenticate::Authenticator;
+pub use authenticate::{Authentication, User};
 use authorize::Authorizer;
 pub use authorize::{Access, Authorization, non_resource};
 use axum::{
@@ -75,7 +75,9 @@ impl Guard {
     }
 
     /// Hands a request back if its sender may make it, or else gives the answer that refuses it.
-    pub async fn admit(&self, request: Request, describe: Describe) -> ControlFlow<Response, Request> {
+    ///
+    /// The sender is added to the request's extensions, as a [`User`].
+    pub async fn admit(&self, mut request: Request, describe: Describe) -> ControlFlow<Response, Request> {
         let access = describe(&request);
         let peer = request.extensions().get::<Peer>().cloned().unwrap_or_default();
 
@@ -84,7 +86,10 @@ impl Guard {
         };
 
         match self.authorizer.allows(&user, &access).await {
-            Ok(true) => ControlFlow::Continue(request),
+            Ok(true) => {
+                request.extensions_mut().insert(user);
+                ControlFlow::Continue(request)
+            }
             Ok(false) => {
                 let message = format!("forbidden: User {:?} cannot {access}", user.name);
                 ControlFlow::Break(status(StatusCode::FORBIDDEN, message))

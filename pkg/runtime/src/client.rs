@@ -31,7 +31,7 @@ use tokio::sync::Semaphore;
 pub(crate) use transport::Transport;
 pub use url::{escape, path};
 
-use crate::cache::Sinks;
+use crate::{auth::User, cache::Sinks};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -65,7 +65,9 @@ pub struct Client {
     /// One permit for each connection that requests may keep open.
     connections: Arc<Semaphore>,
     token: Option<Arc<AccountToken>>,
-    impersonated_user: Option<String>,
+    impersonated_user: Option<Arc<User>>,
+    /// A second user, who must also be allowed each read.
+    reader: Option<Arc<User>>,
     write_mode: WriteMode,
     warnings: Option<Warnings>,
     known_kinds: &'static [Kind],
@@ -82,6 +84,7 @@ impl Client {
             connections: Arc::new(Semaphore::new(request::MAX_KEPT_CONNECTIONS)),
             token: None,
             impersonated_user: None,
+            reader: None,
             write_mode: WriteMode::Logged,
             warnings: None,
             known_kinds: &[],
@@ -105,7 +108,17 @@ impl Client {
 
     /// The same client, with only the rights of `user`.
     pub fn impersonating(&self, user: String) -> Self {
-        Self { impersonated_user: Some(user), ..self.clone() }
+        self.acting_as(User { name: user, ..User::default() })
+    }
+
+    /// As [`Self::impersonating`], for a user whose groups count too.
+    pub fn acting_as(&self, user: User) -> Self {
+        Self { impersonated_user: Some(Arc::new(user)), ..self.clone() }
+    }
+
+    /// The same client, which reads only what `user` may read too, and writes nothing.
+    pub fn reading_for(&self, user: User) -> Self {
+        Self { reader: Some(Arc::new(user)), ..self.clone() }
     }
 
     /// The same client, whose writes the server checks and then forgets. Their answers stay out of the cache.

@@ -51,7 +51,7 @@ crate::options! {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct User {
+pub struct User {
     pub name: String,
     pub uid: Option<String>,
     pub groups: Vec<String>,

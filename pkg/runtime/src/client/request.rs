@@ -8,8 +8,8 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::{ApiError, Client, Result, decode_answer};
-use crate::metrics;
+use super::{ApiError, Client, Result, decode_answer, escape};
+use crate::{auth::User, metrics};
 
 /// The pool keeps every connection that a burst opened, with its buffers. So requests take turns on this many.
 pub(super) const MAX_KEPT_CONNECTIONS: usize = 16;
@@ -93,8 +93,33 @@ impl Client {
 
     /// One request, and whatever the server answers.
     pub async fn exchange(&self, method: &str, path: &str, body: Option<Body<'_>>) -> Result<http::Response<Vec<u8>>> {
+        if let Some(reader) = &self.reader {
+            if method != "GET" {
+                return Err(ApiError::unanswered(anyhow!("nothing is written on behalf of {}", reader.name)));
+            }
+
+            let answer = self.exchange_as(Some(reader), method, path, None).await?;
+            if !answer.status().is_success() {
+                return Ok(answer);
+            }
+        }
+
+        self.exchange_as(self.impersonated_user.as_deref(), method, path, body).await
+    }
+
+    async fn exchange_as(
+        &self,
+        user: Option<&User>,
+        method: &str,
+        path: &str,
+        body: Option<Body<'_>>,
+    ) -> Result<http::Response<Vec<u8>>> {
         self.await_rate_limit(method).await;
+
         let mut request = self.add_credentials(http::Request::builder().method(method).uri(path)).await?;
+        if let Some(user) = user {
+            request = impersonate(request, user);
+        }
 
         // The permit is held until the whole answer has been read.
         let permit = tokio::time::timeout(CONNECTION_WAIT, self.connections.acquire()).await;
@@ -137,9 +162,6 @@ impl Client {
         if let Some(token) = &self.token {
             request = request.header(header::AUTHORIZATION, format!("Bearer {}", token.get().await?));
         }
-        if let Some(user) = &self.impersonated_user {
-            request = request.header("Impersonate-User", user);
-        }
 
         Ok(request)
     }
@@ -160,6 +182,24 @@ impl Client {
         let values = headers.get_all(header::WARNING).into_iter().filter_map(|value| value.to_str().ok());
         warnings.lock().extend(values.map(warning_text));
     }
+}
+
+fn impersonate(mut request: http::request::Builder, user: &User) -> http::request::Builder {
+    request = request.header("Impersonate-User", &user.name);
+
+    if let Some(uid) = user.uid.as_ref().filter(|uid| !uid.is_empty()) {
+        request = request.header("Impersonate-Uid", uid);
+    }
+    for group in &user.groups {
+        request = request.header("Impersonate-Group", group);
+    }
+    for (key, values) in &user.extra {
+        for value in values {
+            request = request.header(format!("Impersonate-Extra-{}", escape(key)), value);
+        }
+    }
+
+    request
 }
 
 /// Copies the bytes only if they are not UTF-8.

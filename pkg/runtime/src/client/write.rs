@@ -12,6 +12,7 @@ use super::{
 };
 
 const MERGE_PATCH: &str = "application/merge-patch+json";
+const JSON_PATCH: &str = "application/json-patch+json";
 const APPLY_PATCH: &str = "application/apply-patch+yaml";
 
 /// The ways to store an object.
@@ -23,6 +24,7 @@ enum Verb {
     Apply,
     Patch,
     PatchStatus,
+    JsonPatch,
 }
 
 impl Verb {
@@ -30,7 +32,7 @@ impl Verb {
         match self {
             Self::Create => "POST",
             Self::Replace | Self::ReplaceStatus => "PUT",
-            Self::Apply | Self::Patch | Self::PatchStatus => "PATCH",
+            Self::Apply | Self::Patch | Self::PatchStatus | Self::JsonPatch => "PATCH",
         }
     }
 
@@ -39,13 +41,14 @@ impl Verb {
             Self::Create | Self::Replace | Self::ReplaceStatus => Body::json(value),
             Self::Apply => Body { content_type: APPLY_PATCH, value },
             Self::Patch | Self::PatchStatus => Body { content_type: MERGE_PATCH, value },
+            Self::JsonPatch => Body { content_type: JSON_PATCH, value },
         }
     }
 
     /// What follows the object's path, up to where the next parameter can be added.
     fn path_suffix(self) -> &'static str {
         match self {
-            Self::Create | Self::Replace | Self::Patch => "?",
+            Self::Create | Self::Replace | Self::Patch | Self::JsonPatch => "?",
             Self::ReplaceStatus | Self::PatchStatus => "/status?",
             Self::Apply => "?force=true&",
         }
@@ -57,7 +60,7 @@ impl Verb {
             Self::Replace => "Updated",
             Self::ReplaceStatus | Self::PatchStatus => "Updated status",
             Self::Apply => "Applied",
-            Self::Patch => "Patched",
+            Self::Patch | Self::JsonPatch => "Patched",
         }
     }
 }
@@ -85,6 +88,11 @@ impl Client {
     /// A JSON merge patch.
     pub async fn patch(&self, kind: &Kind, key: &Key, patch: &Value) -> Result<Value> {
         self.update(Verb::Patch, kind, key, patch).await
+    }
+
+    /// A JSON patch, which is a list of operations. Unlike a merge patch, it can store a `null`.
+    pub async fn json_patch(&self, kind: &Kind, key: &Key, operations: &Value) -> Result<Value> {
+        self.update(Verb::JsonPatch, kind, key, operations).await
     }
 
     /// A merge patch that fails with a conflict if the object has changed since `seen`.
