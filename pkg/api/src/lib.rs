@@ -9,6 +9,7 @@
 #![allow(clippy::duplicated_attributes)]
 
 pub mod catalogsource;
+pub mod chartpreview;
 pub mod clustercatalog;
 pub mod crd;
 pub mod csv;

@@ -223,6 +223,10 @@ pub struct Installed {
     /// What the bundle provides and needs, as JSON.
     #[serde(skip_serializing_if = "is_default")]
     pub properties: String,
+
+    /// Whether the bundle is a Helm chart.
+    #[serde(skip_serializing_if = "is_default")]
+    pub chart: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -282,6 +282,7 @@ impl<'a> Draft<'a> {
             rolling_out: self.next_bundle(state, attempt, is_rereading).filter(|next| next.name != installed.name),
             catalog: state.catalog.clone(),
             properties: installed.properties.clone(),
+            chart: installed.is_chart(),
         });
 
         let bundle = if installed.image.is_empty() { &installed.name } else { &installed.image };
