@@ -68,6 +68,7 @@ pub struct Client {
     impersonated_user: Option<Arc<User>>,
     /// A second user, who must also be allowed each read.
     reader: Option<Arc<User>>,
+    accepted_media_types: Option<&'static str>,
     write_mode: WriteMode,
     warnings: Option<Warnings>,
     known_kinds: &'static [Kind],
@@ -85,6 +86,7 @@ impl Client {
             token: None,
             impersonated_user: None,
             reader: None,
+            accepted_media_types: None,
             write_mode: WriteMode::Logged,
             warnings: None,
             known_kinds: &[],
@@ -119,6 +121,11 @@ impl Client {
     /// The same client, which reads only what `user` may read too, and writes nothing.
     pub fn reading_for(&self, user: User) -> Self {
         Self { reader: Some(Arc::new(user)), ..self.clone() }
+    }
+
+    /// The same client, which asks for its answers in one of these media types.
+    pub fn accepting(&self, media_types: &'static str) -> Self {
+        Self { accepted_media_types: Some(media_types), ..self.clone() }
     }
 
     /// The same client, whose writes the server checks and then forgets. Their answers stay out of the cache.

@@ -120,6 +120,9 @@ impl Client {
         if let Some(user) = user {
             request = impersonate(request, user);
         }
+        if let Some(media_types) = self.accepted_media_types {
+            request = request.header(header::ACCEPT, media_types);
+        }
 
         // The permit is held until the whole answer has been read.
         let permit = tokio::time::timeout(CONNECTION_WAIT, self.connections.acquire()).await;
