@@ -107,7 +107,7 @@ mod tests {
         ];
 
         for (case, live, expected) in cases {
-            let mut older = Record { manifests: vec![old.clone()], rendered: Vec::new() };
+            let mut older = Record { manifests: vec![old.clone()], ..Record::default() };
 
             let outcome = keep_live_crds(&mut older, &[live]);
 

@@ -86,6 +86,12 @@ pub struct Revision {
     pub record: String,
     /// For a chart, a digest of the values that it was rendered with.
     pub values: Option<String>,
+    /// For a chart, its `.Release.Revision`. One that an earlier release rendered has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub release: Option<u32>,
+    /// For a chart that a rollback restored, a digest of the values that the spec had then. They wait until they change.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub declined_values: Option<String>,
     /// The pods of each Deployment that was taken over from OLM v0, by the Deployment's name.
     pub adopted: BTreeMap<String, AdoptedPods>,
 }
@@ -119,6 +125,12 @@ pub struct Record {
     pub manifests: Vec<Value>,
     /// What a chart rendered to.
     pub rendered: Vec<Value>,
+    /// A chart's hooks, as it rendered them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub hooks: Vec<Value>,
+    /// The secret texts that a chart was given or looked up, which no message may show.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub secrets: Vec<String>,
 }
 
 impl Record {

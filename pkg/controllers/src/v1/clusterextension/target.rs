@@ -20,7 +20,7 @@ pub(super) async fn from_catalog(
     Offer { source, bundle }: Offer<'_>,
     content: &Content,
 ) -> Result<()> {
-    let record = Record { manifests: content.manifests(), rendered: Vec::new() };
+    let record = Record { manifests: content.manifests(), ..Record::default() };
     let revision = Revision {
         name: bundle.name.clone(),
         version: bundle.version.to_string(),
