@@ -237,6 +237,11 @@ impl InstallPlan {
         serde_json::from_str(self.metadata.annotation(labels::PASSES_OVER)).unwrap_or_default()
     }
 
+    /// The CSVs for whose new rights the plan needs approval.
+    pub fn csvs_with_new_rights(&self) -> Vec<String> {
+        serde_json::from_str(self.metadata.annotation(labels::NEW_RIGHTS)).unwrap_or_default()
+    }
+
     /// The CSV that the plan takes back, if it is a rollback.
     pub fn rolled_back_csv(&self) -> Option<&str> {
         let name = self.metadata.annotation(labels::ROLLS_BACK);

@@ -59,6 +59,12 @@ pub const REJECTED: &str = "olm.operatorframework.io/rejected";
 pub const ROLLED_BACK: &str = "olm.operatorframework.io/rolled-back";
 /// On a Subscription: any new value lets rejected versions be tried again.
 pub const RETRY: &str = "olm.operatorframework.io/retry";
+/// On a Subscription or ClusterExtension: a version, up to which upgrades pass every hold but the cluster's freeze.
+pub const UPGRADE_NOW: &str = "olm.operatorframework.io/upgrade-now";
+/// On a Subscription or ClusterExtension that has a minimum age: when each newer bundle was first seen, as JSON.
+pub const FIRST_SEEN: &str = "olm.operatorframework.io/first-seen";
+/// On a plan: a JSON list of the CSVs for whose new rights it needs approval.
+pub const NEW_RIGHTS: &str = "olm.operatorframework.io/new-rights";
 /// On a webhook configuration or CRD that is pointed at a developer's machine: what it was before.
 pub const REDIRECTED: &str = "olm.operatorframework.io/redirected";
 

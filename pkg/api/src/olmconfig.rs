@@ -13,6 +13,9 @@ use crate::{
     upgrades::Upgrades,
 };
 
+/// The name of the only OLMConfig that is read.
+pub const NAME: &str = "cluster";
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct OlmConfig {

@@ -1,12 +1,14 @@
 //! What may hold an upgrade. Subscriptions, ClusterExtensions and the OLMConfig all have these fields.
 
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
     crd::rules,
+    extension::BundleName,
     field::{is_default, non_empty},
-    open_enum,
+    open_enum, time,
 };
 
 /// When upgrades may begin. A first install and a rollback never wait for any of this.
@@ -39,7 +41,7 @@ pub struct Window {
     pub kind: WindowKind,
 
     /// When the window opens, in cron's five fields, such as `0 2 * * SAT`.
-    #[schemars(length(max = 128), pattern(r"^ *(@[a-z]+|[-0-9A-Za-z*,/#?]+( +[-0-9A-Za-z*,/#?]+){4}) *$"))]
+    #[schemars(length(max = 128), transform = rules::cron)]
     #[serde(skip_serializing_if = "is_default")]
     pub schedule: String,
 
@@ -49,7 +51,7 @@ pub struct Window {
     pub duration: String,
 
     /// The zone in which the schedule is read, such as `Europe/Berlin`. The default is UTC.
-    #[schemars(length(max = 64), pattern("^[-+/_0-9A-Za-z]*$"))]
+    #[schemars(length(max = 64), pattern("^([A-Za-z][-+_0-9A-Za-z]*(/[A-Za-z][-+_0-9A-Za-z]*){0,2})?$"))]
     #[serde(deserialize_with = "non_empty", skip_serializing_if = "is_default")]
     pub time_zone: Option<String>,
 }
@@ -58,5 +60,60 @@ open_enum! {
     pub enum WindowKind {
         Allow,
         Deny,
+    }
+}
+
+/// An upgrade that is on offer, and what keeps it from beginning.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Held {
+    #[serde(skip_serializing_if = "is_default")]
+    pub bundle: BundleName,
+
+    /// `Suspended`, `DenyWindow`, `OutsideAllowWindow`, `MinimumAge`, `InvalidUpgradeRules` or `NewRights`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub reason: HoldReason,
+
+    /// `Operator`, `ClusterDefault` or `ClusterFreeze`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub by: HeldBy,
+
+    /// When the upgrade may begin. It is absent if no such time is in sight.
+    #[serde(with = "time::optional", skip_serializing_if = "is_default")]
+    #[schemars(with = "String")]
+    pub until: Option<Timestamp>,
+
+    /// Since when an upgrade has been held without a break, whichever bundle and reason it was.
+    #[serde(with = "time::optional", skip_serializing_if = "is_default")]
+    #[schemars(with = "String")]
+    pub since: Option<Timestamp>,
+
+    #[serde(skip_serializing_if = "is_default")]
+    pub message: String,
+}
+
+open_enum! {
+    /// These are also reasons of the condition `UpgradeHeld`, in both APIs.
+    pub enum HoldReason {
+        Suspended,
+        DenyWindow,
+        OutsideAllowWindow,
+        MinimumAge,
+        /// A schedule, a zone or a duration cannot be read.
+        InvalidUpgradeRules,
+        /// The upgrade gains a right or a webhook, and awaits approval.
+        NewRights,
+    }
+}
+
+open_enum! {
+    /// Whose rule holds an upgrade.
+    pub enum HeldBy {
+        /// The Subscription's or the ClusterExtension's own.
+        Operator,
+        /// The OLMConfig's, where the operator has none of its own.
+        ClusterDefault,
+        /// The OLMConfig's `suspend` or one of its Deny windows, which no operator can pass.
+        ClusterFreeze,
     }
 }

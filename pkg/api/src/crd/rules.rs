@@ -27,6 +27,27 @@ pub fn duration(schema: &mut Schema) {
     schema.insert("maxLength".into(), 32.into());
 }
 
+/// A schedule in cron's five fields, each within its range, or a nickname such as `@daily`.
+pub fn cron(schema: &mut Schema) {
+    let field = |value: &str, special: &str| {
+        let item = format!(r"((\*|({value})(-({value}))?)(/0?[1-9][0-9]?)?{special})");
+        format!("{item}(,{item})*")
+    };
+    let day = "0?[1-9]|[12][0-9]|3[01]";
+    let weekday = "[0-7]|sun|mon|tue|wed|thu|fri|sat";
+
+    let fields = [
+        field("[0-5]?[0-9]", ""),
+        field("[01]?[0-9]|2[0-3]", ""),
+        field(day, &format!(r"|\?|lw?|({day})w")),
+        field("0?[1-9]|1[0-2]|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", ""),
+        field(weekday, &format!(r"|\?|({weekday})(#[1-5]|#?l)")),
+    ];
+    let nickname = "@(yearly|annually|monthly|weekly|daily|hourly)";
+
+    schema.insert("pattern".into(), format!("^ *(?i:{nickname}|{}) *$", fields.join(" +")).into());
+}
+
 /// A list of conditions, in which each must have a type. A list can be keyed only by fields that are required.
 pub fn conditions_have_types(schema: &mut Schema) {
     if let Some(condition) = schema.get_mut("items") {

@@ -11,6 +11,7 @@ use crate::{
     field::{is_default, non_empty},
     installplan::Change,
     open_enum, time,
+    upgrades::Held,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
@@ -39,6 +40,9 @@ pub struct Status {
     #[serde(skip_serializing_if = "is_default")]
     pub waiting: Option<Waiting>,
 
+    #[serde(skip_serializing_if = "is_default")]
+    pub held: Option<Held>,
+
     /// An upgrade that is rolled back unless it becomes stable.
     #[serde(rename = "trialCSV", deserialize_with = "non_empty", skip_serializing_if = "is_default")]
     pub trial_csv: Option<String>,
@@ -63,6 +67,8 @@ open_enum! {
         /// It stays true after a rollout has succeeded. It is false when the extension needs someone's help.
         Progressing,
         Available,
+        /// A newer bundle is held back by the pin, by a dependent, or as `status.held` says.
+        UpgradeHeld,
         Deprecated,
         PackageDeprecated,
         ChannelDeprecated,
@@ -95,6 +101,7 @@ open_enum! {
         // Of `Ready`, while the operator runs as it should.
         Installed,
         UpgradeAwaitsApproval,
+        UpgradeHeld,
 
         // Of `Reconciling`, while all goes well.
         Resolving,

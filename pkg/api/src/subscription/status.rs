@@ -8,6 +8,7 @@ use crate::{
     Cause, Condition, ObjectRef,
     field::{is_default, non_empty, without_defaults},
     open_enum, time,
+    upgrades::Held,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -53,6 +54,9 @@ pub struct Status {
     #[serde(skip_serializing_if = "is_default")]
     pub observed_generation: i64,
 
+    #[serde(skip_serializing_if = "is_default")]
+    pub held: Option<Held>,
+
     /// The version that the last upgrade started from.
     #[serde(rename = "previousCSV", deserialize_with = "non_empty", skip_serializing_if = "is_default")]
     pub previous_csv: Option<String>,
@@ -92,7 +96,7 @@ open_enum! {
         InstallPlanFailed,
         InstallPlanMissing,
         OperatorUnhealthy,
-        /// A newer version is held back by `spec.version`.
+        /// A newer version is held back by `spec.version`, by a dependent, or as `status.held` says.
         UpgradeHeld,
         /// No version within `spec.version` can be reached.
         PinNotSatisfiable,
@@ -149,6 +153,7 @@ open_enum! {
         CatalogUnavailable,
         RequiresApproval,
         UpgradeAwaitsApproval,
+        UpgradeHeld,
         RollingBack,
         RolledBack,
         RollbackRefused,
