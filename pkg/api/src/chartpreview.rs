@@ -65,8 +65,28 @@ pub struct Chart {
 pub struct Rendering {
     pub objects: Vec<Value>,
     pub hooks: Vec<Value>,
-    /// The objects that the extension has now. Each has only its type, its namespace and its name.
-    pub present: Vec<Value>,
+    /// The objects that the extension's chart has rendered so far.
+    pub present: Vec<Present>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Present {
+    pub api_version: String,
+    pub kind: String,
+    /// As the chart states it, so it may be empty for an object of the extension's own namespace.
+    pub namespace: String,
+    pub name: String,
+    pub fate: Fate,
+}
+
+open_enum! {
+    /// What a new rendering does to an object of the one before.
+    pub enum Fate {
+        Unchanged,
+        Changed,
+        Removed,
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
