@@ -22,8 +22,11 @@ pub const PURGE: &str = "olm.operatorframework.io/purge";
 pub const ADOPTS: &str = "olm.operatorframework.io/adopts";
 /// A label on a CSV that an extension is taking over.
 pub const ADOPTED: &str = "olm.operatorframework.io/adopted";
-/// `true` stops an extension, and lets a Subscription take over its running operator.
+/// Holds the number of the revision at which the extension takes over the Helm release of its release name.
+pub const ADOPTS_RELEASE: &str = "olm.operatorframework.io/adopts-release";
+/// `true` stops an extension, and lets a Subscription take over its running operator. [`TO_HELM`] makes a Helm release of it.
 pub const HANDS_OVER: &str = "olm.operatorframework.io/hands-over";
+pub const TO_HELM: &str = "Helm";
 /// `true` makes an extension run none of its chart's hooks, as Helm's `--no-hooks` does.
 pub const SKIP_HOOKS: &str = "olm.operatorframework.io/skip-hooks";
 /// An annotation on the object of a chart's hook, which says what run of the hooks it was made for.
@@ -89,6 +92,11 @@ impl ClusterExtension {
     /// Whether it is letting a Subscription take over its operator.
     pub fn hands_over(&self) -> bool {
         self.metadata.annotation(HANDS_OVER) == "true"
+    }
+
+    /// Whether it is giving its running chart to Helm.
+    pub fn hands_over_to_helm(&self) -> bool {
+        self.metadata.annotation(HANDS_OVER) == TO_HELM
     }
 
     /// The namespaces that it is told to watch. An empty list means all.

@@ -132,6 +132,10 @@ open_enum! {
         UnsafeCrdChange = "UnsafeCRDChange",
         HookFailed,
 
+        // Of `Stalled`, once the extension has been asked to give its chart to Helm.
+        HandedOver,
+        HandoverRefused,
+
         // Of a waiting bundle alone, which may also have the reason of a condition.
         Pinned,
     }
