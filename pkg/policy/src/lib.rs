@@ -13,6 +13,7 @@ pub mod drift;
 pub mod extension;
 pub mod fitness;
 pub mod footprint;
+pub mod holds;
 mod obstacle;
 pub mod operatorgroup;
 pub mod ownership;
