@@ -4,6 +4,8 @@ mod chart;
 mod spec;
 mod status;
 
+use std::borrow::Cow;
+
 pub use chart::*;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -62,6 +64,30 @@ impl ClusterExtension {
     /// The chart that it names directly, if it does.
     pub fn chart(&self) -> Option<&ChartSource> {
         self.spec.source.chart.as_ref()
+    }
+
+    /// The version, or the range of versions, that it asks for.
+    pub fn pin(&self) -> Option<&str> {
+        self.chart().map_or(&self.spec.source.catalog.version, |chart| &chart.version).as_deref()
+    }
+
+    /// What it asks of its source. A chart has no channels and no upgrade edges, so it may go straight to any version.
+    pub fn filter(&self) -> Cow<'_, CatalogFilter> {
+        let Some(chart) = self.chart() else {
+            return Cow::Borrowed(&self.spec.source.catalog);
+        };
+
+        Cow::Owned(CatalogFilter {
+            package_name: chart.name.clone(),
+            version: chart.version.clone(),
+            upgrade_constraint_policy: Some(UpgradeConstraintPolicy::SelfCertified),
+            ..CatalogFilter::default()
+        })
+    }
+
+    /// The field of `spec.source` that it uses.
+    pub fn source_field(&self) -> &'static str {
+        if self.chart().is_some() { "chart" } else { "catalog" }
     }
 
     /// What a chart sees as `.Release.Name`.

@@ -139,6 +139,11 @@ impl Budget {
         Self::new(Limits { text: 4 << 30, held: 512 << 20 })
     }
 
+    /// For the index of a chart repository, of which only the versions of one chart are held.
+    pub(crate) fn chart_index() -> Self {
+        Self::new(Limits { text: crate::chart::index::MAX_BYTES, held: 4 << 20 })
+    }
+
     /// For the channel heads of one package, of which only the CSVs are held.
     pub fn package() -> Self {
         Self::new(Limits { text: 1 << 30, held: MAX_VALUES })

@@ -30,7 +30,12 @@ use crate::{
 };
 use limits::{ITEM_BYTES, IndexMeter};
 
-static NEXT_SERIAL: AtomicU64 = AtomicU64::new(0);
+/// A number that no other catalog of this process has.
+pub(crate) fn next_serial() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+
+    NEXT.fetch_add(1, Ordering::Relaxed)
+}
 
 /// Takes the documents of a package one by one.
 pub(crate) type Sink<'a> = dyn FnMut(Value) -> Result<(), String> + 'a;
@@ -223,7 +228,7 @@ impl Builder {
             return Err(first.clone());
         }
         Ok(Catalog {
-            serial: NEXT_SERIAL.fetch_add(1, Ordering::Relaxed),
+            serial: next_serial(),
             packages,
             problems: self.problems,
             format: self.format,

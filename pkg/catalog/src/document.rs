@@ -1,4 +1,5 @@
-//! Reads files of JSON or YAML documents. All YAML comes in through here, as JSON values, the way Go reads it.
+//! Reads files of JSON or YAML documents. All YAML but a chart repository's index comes in here, as JSON
+//! values, the way Go reads it.
 //!
 //! Only one document is in memory at a time. An input of several files passes one [`Budget`] to the functions whose
 //! names end in `_within`; the others give a file a budget of its own. Errors call the file by its `name`.
@@ -130,14 +131,14 @@ pub(crate) fn lower_keys(value: Value) -> Value {
 }
 
 /// Drops a byte order mark, and converts UTF-16. Other bytes pass as they are, so that an error can name their line.
-fn as_utf8(reader: impl Read) -> impl Read {
+pub(crate) fn as_utf8(reader: impl Read) -> impl Read {
     DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(reader)
 }
 
 /// Charges a budget for what is read.
-struct ChargedReader<'a, R> {
-    reader: R,
-    budget: &'a Budget,
+pub(crate) struct ChargedReader<'a, R> {
+    pub reader: R,
+    pub budget: &'a Budget,
 }
 
 impl<R: Read> Read for ChargedReader<'_, R> {

@@ -23,6 +23,27 @@ impl Icon {
         Some(Self { media_type: media_type.into(), bytes })
     }
 
+    /// The picture in a URL of the form `data:image/png;base64,…`.
+    pub fn of_data_url(url: &str) -> Option<Self> {
+        let (media_type, base64) = url.strip_prefix("data:")?.split_once(";base64,")?;
+
+        Self::decode(&json!({"base64data": base64, "mediatype": media_type}))
+    }
+
+    /// Tells the kind of a picture by its content, since servers often call an SVG plain text.
+    pub fn of_file(bytes: Vec<u8>) -> Option<Self> {
+        let has = |text: &str| memchr::memmem::find(&bytes, text.as_bytes()).is_some();
+
+        let media_type = match bytes.as_slice() {
+            [0x89, b'P', b'N', b'G', ..] => "image/png",
+            [0xff, 0xd8, 0xff, ..] => "image/jpeg",
+            [b'G', b'I', b'F', b'8', ..] => "image/gif",
+            _ if has("<svg") && !has("<html") => "image/svg+xml",
+            _ => return None,
+        };
+        Some(Self { media_type: media_type.into(), bytes })
+    }
+
     pub fn of_csv(csv: &Value) -> Option<Self> {
         Self::decode(&csv["spec"]["icon"][0])
     }

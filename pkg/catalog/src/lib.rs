@@ -12,6 +12,7 @@ pub mod budget;
 mod builder;
 pub mod bundle;
 mod catalog;
+pub mod chart;
 pub mod check;
 pub mod document;
 mod error;

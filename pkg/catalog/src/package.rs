@@ -143,6 +143,10 @@ impl Bundle {
         Precedence::of(&self.name, &self.version)
     }
 
+    pub fn is_chart(&self) -> bool {
+        self.properties.iter().any(|property| property.is(property::CHART))
+    }
+
     /// Whether it has the property that bars it from being installed.
     pub fn is_withdrawn(&self) -> bool {
         self.properties.iter().any(|property| property.is(property::DEPRECATED))

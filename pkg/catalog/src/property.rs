@@ -24,6 +24,8 @@ pub const CONSTRAINT: &str = "olm.constraint";
 pub const DEPRECATED: &str = "olm.deprecated";
 /// One of the bundle's manifests, in base64.
 pub const OBJECT: &str = "olm.bundle.object";
+/// The bundle is a Helm chart, which only a ClusterExtension can install.
+pub const CHART: &str = "olm.chart";
 /// What a user interface shows of the bundle's CSV.
 pub const CSV_METADATA: &str = "olm.csv.metadata";
 
@@ -42,6 +44,10 @@ impl Property {
 
     pub fn package(name: &str, version: &str) -> Self {
         Self::new(PACKAGE, &json!({"packageName": name, "version": version}))
+    }
+
+    pub fn chart() -> Self {
+        Self::new(CHART, &json!({}))
     }
 
     /// As [`Self::package`], for a bundle that may be one of several releases of its version.

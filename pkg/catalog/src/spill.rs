@@ -9,21 +9,22 @@ pub(crate) struct Span {
     pub length: usize,
 }
 
-#[derive(Debug)]
+/// The default one has no file, and is for a catalog that has no documents.
+#[derive(Debug, Default)]
 pub(crate) struct Spill {
-    file: File,
+    file: Option<File>,
     end: u64,
 }
 
 impl Spill {
     pub(crate) fn new(folder: &Path) -> io::Result<Self> {
-        Ok(Self { file: tempfile::tempfile_in(folder)?, end: 0 })
+        Ok(Self { file: Some(tempfile::tempfile_in(folder)?), end: 0 })
     }
 
     pub(crate) fn append(&mut self, text: &str) -> io::Result<Span> {
         let span = Span { offset: self.end, length: text.len() };
 
-        self.file.write_all_at(text.as_bytes(), self.end)?;
+        self.file()?.write_all_at(text.as_bytes(), self.end)?;
         self.end += text.len() as u64;
         Ok(span)
     }
@@ -31,7 +32,11 @@ impl Spill {
     pub(crate) fn read(&self, span: Span) -> io::Result<Vec<u8>> {
         let mut bytes = vec![0; span.length];
 
-        self.file.read_exact_at(&mut bytes, span.offset)?;
+        self.file()?.read_exact_at(&mut bytes, span.offset)?;
         Ok(bytes)
+    }
+
+    fn file(&self) -> io::Result<&File> {
+        self.file.as_ref().ok_or_else(|| io::Error::other("the catalog has no documents"))
     }
 }

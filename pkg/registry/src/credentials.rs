@@ -66,6 +66,11 @@ impl Credentials {
         Ok(())
     }
 
+    /// Adds a login for one host, which is written with its port if it has one.
+    pub fn add_password(&mut self, host: &str, user: &str, password: &str) {
+        self.entries.push(Entry { pattern: Pattern::new(host), login: Login::password(user, password) });
+    }
+
     /// Adds what a program such as a cloud's credential provider has lent, which is nothing if it failed.
     ///
     /// Content is cached under the lender's name, so it outlasts both a new password and an outage of the lender.
@@ -83,7 +88,12 @@ impl Credentials {
 
     /// The logins to try, the most specific first.
     pub(crate) fn for_image(&self, image: &Reference) -> Vec<&Login> {
-        let mut matching: Vec<&Entry> = self.entries.iter().filter(|entry| entry.pattern.matches(image)).collect();
+        self.for_path(&image.host, &image.repository)
+    }
+
+    /// As [`Self::for_image`], for any path on a host.
+    pub(crate) fn for_path(&self, host: &str, path: &str) -> Vec<&Login> {
+        let mut matching: Vec<&Entry> = self.entries.iter().filter(|entry| entry.pattern.covers(host, path)).collect();
         matching.sort_by_key(|entry| Reverse(entry.pattern.0.len()));
         matching.into_iter().map(|entry| &entry.login).collect()
     }
@@ -138,10 +148,14 @@ impl Pattern {
     }
 
     pub fn matches(&self, image: &Reference) -> bool {
-        let (host, path) = self.0.split_once('/').unwrap_or((&self.0, ""));
-        let is_below_path = path.is_empty() || format!("{}/", image.repository).starts_with(&format!("{path}/"));
+        self.covers(&image.host, &image.repository)
+    }
 
-        host_matches(host, &image.host) && is_below_path
+    fn covers(&self, host: &str, path: &str) -> bool {
+        let (own_host, own_path) = self.0.split_once('/').unwrap_or((&self.0, ""));
+        let is_below = own_path.is_empty() || format!("{}/", path.to_lowercase()).starts_with(&format!("{own_path}/"));
+
+        host_matches(own_host, host) && is_below
     }
 }
 

@@ -1,19 +1,19 @@
 //! Catalogs, bundles and charts from images.
 
+mod chart;
 mod inspect;
 mod location;
 mod session;
 
 use std::{
-    io::Read,
     sync::{Arc, atomic::AtomicBool},
     time::{Duration, SystemTime},
 };
 
+pub use chart::PulledChart;
 pub use inspect::BundleFiles;
 pub use location::CONFIGS_LABEL;
 use location::Location;
-use olm_api::Json;
 use olm_catalog::{Catalog, bundle::Directory};
 use olm_oci::Image;
 use rustls::pki_types::CertificateDer;
@@ -23,7 +23,7 @@ use crate::{
     Credentials, Fault, Reference, Result, blocking, digest,
     guard::{self, Allowed},
     http::{Http, Trust},
-    mirrors::{Endpoint, Mirrors},
+    mirrors::Mirrors,
     repository::{Access, Repository, Scheme, Tokens},
     store::Store,
     unpack::Limits,
@@ -32,8 +32,6 @@ use crate::{
 
 const CATALOG_LIMITS: Limits = Limits { download_mib: 4096, expanded_mib: 16_384, files: 500_000 };
 const BUNDLE_LIMITS: Limits = Limits { download_mib: 512, expanded_mib: 1024, files: 100_000 };
-const MAX_CHART: u64 = 16 << 20;
-const CHART_LAYER: &str = "application/vnd.cncf.helm.chart.content.v1.tar+gzip";
 
 #[derive(Default)]
 pub struct Config {
@@ -79,13 +77,6 @@ pub struct PulledBundle {
     /// The digest of the image.
     pub digest: String,
     pub directory: Directory,
-}
-
-pub struct PulledChart {
-    /// The digest of the image.
-    pub digest: String,
-    /// The chart as Helm packs it.
-    pub archive: Vec<u8>,
 }
 
 /// What an image turned out to hold.
@@ -162,24 +153,6 @@ impl Images {
         Ok(PulledBundle { digest, directory })
     }
 
-    /// `None` if the image is not a Helm chart.
-    pub async fn chart(&self, image: &Reference, credentials: &Credentials) -> Result<Option<PulledChart>> {
-        let session = self.session(image, credentials)?;
-        let manifest = session.resolve(&image.target).await?;
-
-        let Some(layer) = manifest.document.list("/layers").iter().find(|layer| layer["mediaType"] == CHART_LAYER)
-        else {
-            return Ok(None);
-        };
-        if layer["size"].as_u64().is_some_and(|size| size > MAX_CHART) {
-            return Err(Fault::Invalid.because(format!("the chart is past the limit of {} MiB", MAX_CHART >> 20)));
-        }
-
-        let mut archive = Vec::new();
-        session.blob(layer).await?.read_to_end(&mut archive)?;
-        Ok(Some(PulledChart { digest: manifest.digest, archive }))
-    }
-
     /// A catalog if the image says where it keeps one, and otherwise a bundle.
     pub async fn catalog_or_bundle(&self, image: &Reference, credentials: &Credentials) -> Result<Pulled> {
         match self.catalog(image, "", credentials, None).await {
@@ -232,7 +205,7 @@ impl Images {
     fn session<'a>(&'a self, image: &Reference, credentials: &'a Credentials) -> Result<Session<'a>> {
         let mut repositories = Vec::new();
         for endpoint in self.mirrors.endpoints(image)? {
-            let is_insecure = self.is_insecure(&endpoint);
+            let is_insecure = endpoint.insecure || self.is_insecure_host(&endpoint.image.host);
             let trust = if is_insecure || self.skip_tls_verify { Trust::Unverified } else { Trust::Verified };
 
             // Even unverified, HTTPS keeps a login from whoever only listens.
@@ -263,11 +236,8 @@ impl Images {
         Ok(Session { store: &self.store, repositories, scope: digest(askers) })
     }
 
-    fn is_insecure(&self, endpoint: &Endpoint) -> bool {
-        let host = &endpoint.image.host;
-
-        endpoint.insecure
-            || (self.personal && guard::is_loopback(host))
+    fn is_insecure_host(&self, host: &str) -> bool {
+        (self.personal && guard::is_loopback(host))
             || self.insecure.iter().any(|insecure| insecure.eq_ignore_ascii_case(host))
     }
 }

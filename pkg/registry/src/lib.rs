@@ -7,6 +7,7 @@
 //! has `unpack` take out the files that are wanted. [`grpc`] reads and serves catalogs by upstream's API. Both hand
 //! their heavy parts to [`work`].
 
+pub mod charts;
 pub mod credentials;
 mod error;
 pub mod grpc;

@@ -51,6 +51,12 @@ pub(crate) struct Endpoint {
     pub insecure: bool,
 }
 
+/// One place to look for an image or a file, as `HOST/PATH`.
+pub(crate) struct Place {
+    pub name: String,
+    pub insecure: bool,
+}
+
 /// The rule that applies to an image.
 struct Match<'a> {
     registry: &'a Registry,
@@ -95,27 +101,40 @@ impl Mirrors {
     /// The places to try in order: the mirrors, and then the registry unless it is blocked.
     pub(crate) fn endpoints(&self, image: &Reference) -> Result<Vec<Endpoint>> {
         let name = image.to_string();
-        let Some(Match { registry, remainder }) = self.longest_match(&name) else {
-            return Ok(vec![Endpoint { image: image.clone(), insecure: false }]);
-        };
-        let image_at = |location: &str| -> Result<Reference> {
-            if location.is_empty() { Ok(image.clone()) } else { format!("{location}{remainder}").parse() }
-        };
-
         let mut endpoints = Vec::new();
+
+        for place in self.places(&name, image.is_pinned())? {
+            let image = if place.name == name { image.clone() } else { place.name.parse()? };
+            endpoints.push(Endpoint { image, insecure: place.insecure });
+        }
+        Ok(endpoints)
+    }
+
+    /// As [`Self::endpoints`], for the file of a chart repository at `HOST/PATH`.
+    pub(crate) fn places_of_file(&self, name: &str) -> Result<Vec<Place>> {
+        self.places(name, false)
+    }
+
+    fn places(&self, name: &str, is_pinned: bool) -> Result<Vec<Place>> {
+        let Some(Match { registry, remainder }) = self.longest_match(name) else {
+            return Ok(vec![Place { name: name.into(), insecure: false }]);
+        };
+        let name_at = |location: &str| if location.is_empty() { name.into() } else { format!("{location}{remainder}") };
+
+        let mut places = Vec::new();
         for mirror in &registry.mirrors {
-            if registry.may_use(mirror, image) {
-                endpoints.push(Endpoint { image: image_at(&mirror.location)?, insecure: mirror.insecure });
+            if registry.may_use(mirror, is_pinned) {
+                places.push(Place { name: name_at(&mirror.location), insecure: mirror.insecure });
             }
         }
         if !registry.blocked {
-            endpoints.push(Endpoint { image: image_at(&registry.location)?, insecure: registry.insecure });
+            places.push(Place { name: name_at(&registry.location), insecure: registry.insecure });
         }
 
-        if endpoints.is_empty() {
+        if places.is_empty() {
             return Err(Fault::Refused.because(format!("{} is blocked by --registries-conf", registry.prefix())));
         }
-        Ok(endpoints)
+        Ok(places)
     }
 
     fn longest_match<'a>(&'a self, image: &'a str) -> Option<Match<'a>> {
@@ -147,11 +166,11 @@ impl Registry {
         if remainder.is_empty() || remainder.starts_with(['/', '@']) || is_tag { Some(remainder) } else { None }
     }
 
-    fn may_use(&self, mirror: &Mirror, image: &Reference) -> bool {
+    fn may_use(&self, mirror: &Mirror, is_pinned: bool) -> bool {
         match mirror.pull_from_mirror {
-            PullFromMirror::DigestOnly => image.is_pinned(),
-            PullFromMirror::TagOnly => !image.is_pinned(),
-            PullFromMirror::All => image.is_pinned() || !self.mirror_by_digest_only,
+            PullFromMirror::DigestOnly => is_pinned,
+            PullFromMirror::TagOnly => !is_pinned,
+            PullFromMirror::All => is_pinned || !self.mirror_by_digest_only,
         }
     }
 }

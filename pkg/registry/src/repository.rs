@@ -5,12 +5,15 @@
 mod auth;
 mod download;
 mod rejection;
+mod tags;
 mod tokens;
 mod upload;
 
 use std::sync::atomic::AtomicBool;
 
+pub(crate) use auth::basic_authorization;
 pub(crate) use download::{Descriptor, has_digest};
+pub(crate) use rejection::login_hint;
 use reqwest::{
     Method, Response, Url,
     header::{ACCEPT, HeaderValue},
@@ -48,6 +51,8 @@ impl Scheme {
 #[derive(Clone, Copy)]
 pub(crate) enum Access {
     Pull,
+    /// A pull of a chart that is in no catalog. No pod can make it in this process's place.
+    PullChart,
     Push,
 }
 
@@ -113,7 +118,8 @@ impl Repository<'_> {
         let url = self.base_url()?;
         let port = url.port_or_known_default().unwrap_or_default();
 
-        if url.host_str() == Some(LOCALHOST) && !self.http.allowed.has(LOCALHOST, port) {
+        let may_be_nodes = url.host_str() == Some(LOCALHOST) && !matches!(self.access, Access::PullChart);
+        if may_be_nodes && !self.http.allowed.has(LOCALHOST, port) {
             return Err(Fault::LeftToNode.because(format!("only a node can pull from {}", self.image.host)));
         }
         Ok(())

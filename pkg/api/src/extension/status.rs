@@ -114,6 +114,7 @@ open_enum! {
         // Of `Reconciling`, while the daemon keeps trying. `Retrying` stands for any other error.
         OperatorUnhealthy,
         CatalogUnavailable,
+        RepositoryUnavailable,
         BundleUnpackFailed,
         NamespaceNotFound,
         ServiceAccountNotFound,
@@ -142,6 +143,11 @@ open_enum! {
 }
 
 impl Reason {
+    /// Whether it says that a catalog or a chart's repository cannot be read, which does not harm what runs.
+    pub fn is_source_outage(&self) -> bool {
+        matches!(self, Self::CatalogUnavailable | Self::RepositoryUnavailable)
+    }
+
     /// Whether it only says how far an extension has come, and so is no cause for alarm.
     pub fn is_normal_progress(&self) -> bool {
         matches!(

@@ -134,7 +134,7 @@ impl Installed {
 
     fn extension_outlook(&self, extension: &ClusterExtension) -> Option<String> {
         match current(extension, ReadinessType::Ready) {
-            Some(readiness) if readiness.is_true() && readiness.reason == Reason::CatalogUnavailable => {
+            Some(readiness) if readiness.is_true() && Reason::from(readiness.reason.as_str()).is_source_outage() => {
                 Some(readiness.message.clone())
             }
             Some(_) => self.outlook_by_catalog(),

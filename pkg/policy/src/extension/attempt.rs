@@ -23,9 +23,9 @@ pub struct Attempt {
 }
 
 impl Attempt {
-    /// Only one setback is shown. That is the first, unless it is the mildest: a catalog that is away.
+    /// Only one setback is shown. That is the first, unless it is the mildest: a source that is away.
     pub fn note(&mut self, setback: Setback) {
-        if self.setback.as_ref().is_none_or(|first| first.reason == Reason::CatalogUnavailable) {
+        if self.setback.as_ref().is_none_or(|first| first.reason.is_source_outage()) {
             self.setback = Some(setback);
         }
     }

@@ -66,7 +66,7 @@ impl Observed<'_> {
     }
 
     fn is_within_pin(&self) -> bool {
-        let Some(pin) = &self.extension.spec.source.catalog.version else {
+        let Some(pin) = self.extension.pin() else {
             return true;
         };
 
@@ -91,7 +91,7 @@ impl Observed<'_> {
     fn after(&self, setback: &Setback) -> Readiness {
         let unaffected = match setback.reason {
             Reason::RollbackRefused => self.running(),
-            Reason::CatalogUnavailable => {
+            Reason::CatalogUnavailable | Reason::RepositoryUnavailable => {
                 if let Some(graver) = self.rollout().or_else(|| self.trial()) {
                     return graver;
                 }

@@ -259,7 +259,7 @@ impl State {
     }
 
     pub fn note_rollback(&mut self, extension: &ClusterExtension, to: String) {
-        self.rolled_back = Some(RolledBack { to, filter: extension.spec.source.catalog.clone() });
+        self.rolled_back = Some(RolledBack { to, filter: extension.filter().into_owned() });
     }
 
     /// A rollback stands until the extension moves on, or its admin asks for something else.
@@ -271,7 +271,7 @@ impl State {
         let rejected = self.rejections(extension);
         let is_still_there = self.current().is_some_and(|revision| revision.name == rollback.to);
         let is_still_wanted = !rejected.is_empty() && !rejected.contains(&rollback.to);
-        let has_same_filter = rollback.filter == extension.spec.source.catalog;
+        let has_same_filter = rollback.filter == *extension.filter();
 
         if !(is_still_there && is_still_wanted && has_same_filter) {
             self.rolled_back = None;

@@ -1,4 +1,4 @@
-//! Finds the logins that Docker and Podman keep for the user who runs this program.
+//! Finds the logins that Docker, Podman and Helm keep for the user who runs this program.
 
 use std::path::PathBuf;
 
@@ -11,7 +11,7 @@ use crate::{Reference, reference::DOCKER_HUB};
 const DOCKER_HUB_KEY: &str = "https://index.docker.io/v1/";
 
 impl Credentials {
-    /// The logins that Docker and Podman have for an image. A file that is missing or broken is passed over.
+    /// The logins that Docker, Podman and Helm have for an image. A file that is missing or broken is passed over.
     pub fn of_current_user(image: &Reference) -> Self {
         let docker_key = if image.host == DOCKER_HUB { DOCKER_HUB_KEY } else { &image.host };
 
@@ -20,6 +20,7 @@ impl Credentials {
         for path in podman_files() {
             credentials.add_file(path, &image.host, image);
         }
+        credentials.add_file(helm_file(), docker_key, image);
         credentials
     }
 
@@ -58,9 +59,19 @@ fn docker_file() -> Option<PathBuf> {
 /// In the order in which Podman reads them.
 fn podman_files() -> [Option<PathBuf>; 3] {
     let auth_file = |folder: PathBuf| folder.join("containers/auth.json");
-    let config_folder = path_in("XDG_CONFIG_HOME").or_else(|| in_home(".config"));
 
-    [path_in("REGISTRY_AUTH_FILE"), path_in("XDG_RUNTIME_DIR").map(auth_file), config_folder.map(auth_file)]
+    [path_in("REGISTRY_AUTH_FILE"), path_in("XDG_RUNTIME_DIR").map(auth_file), config_folder().map(auth_file)]
+}
+
+/// Where `helm registry login` writes.
+fn helm_file() -> Option<PathBuf> {
+    let folder = path_in("HELM_CONFIG_HOME").or_else(|| Some(config_folder()?.join("helm")));
+
+    path_in("HELM_REGISTRY_CONFIG").or_else(|| Some(folder?.join("registry/config.json")))
+}
+
+fn config_folder() -> Option<PathBuf> {
+    path_in("XDG_CONFIG_HOME").or_else(|| in_home(".config"))
 }
 
 fn in_home(name: &str) -> Option<PathBuf> {

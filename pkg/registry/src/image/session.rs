@@ -194,7 +194,7 @@ where
 }
 
 /// One error for all repositories. A refusal or bad content outranks other failures, so that it never leads to a pod.
-fn combine(mut failures: Vec<Error>) -> Error {
+pub(super) fn combine(mut failures: Vec<Error>) -> Error {
     let decisive = failures.iter().find(|failure| !failure.suits_a_pod()).or(failures.first());
     let fault = decisive.map_or(Fault::Unreachable, |failure| failure.fault);
 

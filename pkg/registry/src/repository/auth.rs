@@ -211,7 +211,7 @@ impl Repository<'_> {
 
     fn token_scope(&self) -> String {
         let actions = match self.access {
-            Access::Pull => "pull",
+            Access::Pull | Access::PullChart => "pull",
             Access::Push => "pull,push",
         };
         format!("repository:{}:{actions}", self.image.repository)
@@ -224,7 +224,7 @@ impl Repository<'_> {
     }
 }
 
-fn basic_authorization(login: &Login) -> Result<HeaderValue> {
+pub(crate) fn basic_authorization(login: &Login) -> Result<HeaderValue> {
     let encoded = BASE64_STANDARD.encode(format!("{}:{}", login.user, login.password));
     secret_header(format!("Basic {encoded}"))
 }

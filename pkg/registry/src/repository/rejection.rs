@@ -9,7 +9,7 @@ use reqwest::{
     header::{AUTHORIZATION, WWW_AUTHENTICATE},
 };
 
-use super::Repository;
+use super::{Access, Repository};
 use crate::{
     Error, Fault,
     http::{self, Request},
@@ -78,6 +78,7 @@ impl Repository<'_> {
         let explanation = rejection.explanation.as_ref().map(|text| format!(" ({text})")).unwrap_or_default();
         let hint = match status.as_u16() {
             401 | 403 if self.http.is_personal() => "; check the name, and log in with docker or podman",
+            401 | 403 if matches!(self.access, Access::PullChart) => login_hint(false),
             401 | 403 => "; check the name, and the catalog's pull secrets",
             404 => "; check the name and tag",
             _ => "",
@@ -88,6 +89,15 @@ impl Repository<'_> {
         let fault = if may_want_tls { Fault::Unreachable } else { Fault::Denied };
 
         fault.because(format!("{server} answered {status}{explanation}{hint}"))
+    }
+}
+
+/// What to do when a chart's repository does not accept who is asking.
+pub(crate) fn login_hint(is_personal: bool) -> &'static str {
+    if is_personal {
+        "; check the name, and the login"
+    } else {
+        "; check the name, and the login in the Secret of spec.source.chart.secretName"
     }
 }
 
