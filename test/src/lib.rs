@@ -7,6 +7,7 @@
 
 mod api;
 pub mod catalog;
+pub mod chart;
 mod client;
 mod control_plane;
 mod daemon;

@@ -8,7 +8,10 @@
 //! | `stalling/…`   | never ends its first answer                                                                |
 //! | `charts/…`     | holds Helm charts                                                                          |
 //! | `moved/PORT/…` | redirects to another port of `localhost`                                                   |
+//!
+//! Tags are listed two to a page. The chart repositories below `/helm/` know `basic/…` and `moved/PORT/…` too.
 
+mod charts;
 mod server;
 
 use std::collections::{BTreeMap, HashMap};

@@ -6,9 +6,10 @@ use axum::body::{Body, Bytes};
 use axum::extract::{Request, State};
 use axum::http::request::Parts;
 use axum::http::{Method, StatusCode};
-use axum::response::{IntoResponse, Redirect, Response};
+use axum::response::{AppendHeaders, IntoResponse, Redirect, Response};
 use futures::{StreamExt, stream};
 use olm_oci::digest;
+use serde_json::{Value, json};
 
 use super::{Registry, Storage};
 
@@ -38,6 +39,8 @@ pub async fn answer(State(registry): State<Registry>, request: Request) -> Respo
         (StatusCode::ACCEPTED, [("location", format!("{path}session?state=1"))]).into_response()
     } else if head.method == Method::PUT {
         upload(&head, body, &mut storage).into_response()
+    } else if let Some(repository) = path.strip_suffix("/tags/list") {
+        list_tags(&head, repository, &storage)
     } else {
         download(&head, &storage)
     }
@@ -54,7 +57,7 @@ fn authenticate(head: &Parts, host: &str) -> Option<Response> {
 
     let challenge = if path.starts_with("/v2/private/") && authorization != "Bearer granted" {
         format!(r#"Bearer realm="http://{host}/token",service="test""#)
-    } else if path.starts_with("/v2/basic/") && authorization != LOGIN {
+    } else if (path.starts_with("/v2/basic/") || path.starts_with("/helm/basic/")) && authorization != LOGIN {
         r#"Basic realm="test""#.into()
     } else {
         return None;
@@ -75,8 +78,9 @@ fn misbehave(path: &str, storage: &Storage) -> Option<Response> {
         return Some(Body::from_stream(stream::pending::<io::Result<Bytes>>()).into_response());
     }
 
-    let (port, rest) = path.strip_prefix("/v2/moved/")?.split_once('/')?;
-    Some(Redirect::temporary(&format!("http://localhost:{port}/v2/{rest}")).into_response())
+    let (root, moved) = path.split_once("/moved/").filter(|(root, _)| matches!(*root, "/v2" | "/helm"))?;
+    let (port, rest) = moved.split_once('/')?;
+    Some(Redirect::temporary(&format!("http://localhost:{port}{root}/{rest}")).into_response())
 }
 
 /// Stores a blob under its digest, or a manifest under its tag and its digest.
@@ -99,6 +103,25 @@ fn upload(head: &Parts, body: Bytes, storage: &mut Storage) -> StatusCode {
     StatusCode::CREATED
 }
 
+fn list_tags(head: &Parts, repository: &str, storage: &Storage) -> Response {
+    let manifests = format!("{repository}/manifests/");
+    let last = head.uri.query().and_then(|query| query.strip_prefix("last=")).unwrap_or_default();
+
+    let targets = storage.contents.keys().filter_map(|path| path.strip_prefix(&manifests));
+    let mut tags: Vec<&str> = targets.filter(|target| !target.contains(':') && *target > last).collect();
+    tags.sort_unstable();
+
+    let page = |tags: &[&str]| json!({"tags": tags}).to_string();
+    match tags[..] {
+        [] => (StatusCode::NOT_FOUND, PRIVATE_BODY).into_response(),
+        [first, second, _, ..] => {
+            let link = format!("<{}?last={second}>; rel=\"next\"", head.uri.path());
+            ([("link", link)], page(&[first, second])).into_response()
+        }
+        _ => page(&tags).into_response(),
+    }
+}
+
 fn download(head: &Parts, storage: &Storage) -> Response {
     let path = head.uri.path();
     let Some(content) = storage.contents.get(path) else {
@@ -112,7 +135,18 @@ fn download(head: &Parts, storage: &Storage) -> Response {
         return broken_halfway(content).into_response();
     }
 
-    ([("docker-content-digest", digest(content))], content.clone()).into_response()
+    let etag = format!("\"{}\"", digest(content));
+    if header(head, "if-none-match") == etag {
+        return StatusCode::NOT_MODIFIED.into_response();
+    }
+
+    let mut headers = vec![("docker-content-digest", digest(content)), ("etag", etag)];
+    if path.contains("/manifests/") {
+        // Helm's own client goes by the type.
+        let manifest: Value = serde_json::from_slice(content).unwrap_or_default();
+        headers.extend(manifest["mediaType"].as_str().map(|media_type| ("content-type", media_type.into())));
+    }
+    (AppendHeaders(headers), Body::from(content.clone())).into_response()
 }
 
 /// Where a request with the header `Range: bytes=START-` resumes.

@@ -63,6 +63,14 @@ pub fn apply(cluster: &ControlPlane, name: &str, filter: Value, more_spec: Value
     cluster.apply(&kind::CLUSTER_EXTENSION, name, json!({"spec": spec}));
 }
 
+/// Makes or changes an extension whose `spec.source.chart` is `chart`. `more_spec` is merged into `spec`.
+pub fn apply_chart(cluster: &ControlPlane, name: &str, chart: Value, more_spec: Value) {
+    let mut spec = json!({"namespace": name, "source": {"sourceType": "Chart", "chart": chart}});
+    json::merge(&mut spec, &more_spec);
+
+    cluster.apply(&kind::CLUSTER_EXTENSION, name, json!({"spec": spec}));
+}
+
 /// Waits until `Progressing` has this reason and these words for the present generation, and returns the extension.
 #[track_caller]
 pub fn wait_progressing(cluster: &ControlPlane, name: &str, reason: &str, words: &str) -> Value {
