@@ -8,7 +8,7 @@ use std::{
 };
 
 use olm_api::{
-    Cause, CauseReason, Conditions, Key,
+    Cause, CauseReason, Conditions, Key, StringMap,
     builtin::{Deployment, Pod, deployment::ConditionType},
     json, kind,
 };
@@ -56,23 +56,21 @@ impl Diagnoses {
             return self.last(&owner);
         }
 
-        let cause = ask_about_pods(client, deployment).await;
+        let cause = ask_about_pods(client, &deployment.metadata.namespace, &deployment.match_labels()).await;
         self.0.lock().insert(owner, Diagnosis { made_at: Instant::now(), cause: cause.clone() });
         cause
     }
 }
 
-/// A request that fails only leaves the cause unknown.
-async fn ask_about_pods(client: &Client, deployment: &Deployment) -> Option<Cause> {
-    let labels = deployment.match_labels();
-
+/// What is wrong with the pods that have these labels. A request that fails only leaves the cause unknown.
+pub async fn ask_about_pods(client: &Client, namespace: &str, labels: &StringMap) -> Option<Cause> {
     // An empty selector would find every pod of the namespace.
     if labels.is_empty() {
         return None;
     }
 
     let selector: Vec<_> = labels.iter().map(|(label, value)| format!("{label}={value}")).collect();
-    let pods = client.list(&kind::POD, &deployment.metadata.namespace, &selector.join(",")).await.ok()?;
+    let pods = client.list(&kind::POD, namespace, &selector.join(",")).await.ok()?;
 
     pods.iter().find_map(|pod| json::decode::<Pod>(pod).ok()?.cause())
 }

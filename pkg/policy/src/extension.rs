@@ -9,6 +9,7 @@
 //! | [`outlook`] | Which newer bundles there are, and what keeps the extension from them. |
 //! | [`namespace`] | Where an extension that names no namespace is installed. |
 //! | [`downgrade`] | Which CRDs stay when an extension goes back to an older bundle. |
+//! | [`hooks`] | Which of a chart's hooks run, and what each needs next. |
 //! | [`status`] | What the extension's status says after a reconcile. |
 //! | [`events`] | Which changes of that status are worth an Event. |
 
@@ -17,6 +18,7 @@ pub mod choice;
 pub mod downgrade;
 pub mod events;
 pub mod gate;
+pub mod hooks;
 pub mod namespace;
 pub mod outlook;
 mod readiness;

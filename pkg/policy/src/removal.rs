@@ -33,7 +33,7 @@ pub enum Fate {
 
 /// Whether an object asks, as Helm's do, to outlive its release.
 pub fn asks_to_be_kept(object: &Meta) -> bool {
-    object.annotation("helm.sh/resource-policy") == "keep"
+    object.annotation("helm.sh/resource-policy").trim().eq_ignore_ascii_case("keep")
 }
 
 /// The fate of anything but a CRD.
@@ -145,10 +145,19 @@ pub struct CrdRemoval {
     pub kept_because: Option<Reason>,
 }
 
+/// Whether Helm's marks name a release, other than that of the extension which has the object.
+fn is_of_other_release(object: &Meta, census: &Census) -> bool {
+    let Some(release) = object.annotations.get("meta.helm.sh/release-name") else {
+        return false;
+    };
+    let namespace = object.annotation("meta.helm.sh/release-namespace");
+
+    let owner = census.extension_of(object);
+    !owner.is_some_and(|extension| extension.release_name() == release && extension.spec.namespace == namespace)
+}
+
 fn is_the_operators(leaving: &Claimant, crd: &Meta, census: &Census) -> bool {
-    let is_managed_elsewhere = ["meta.helm.sh/release-name", labels::LAST_APPLIED]
-        .iter()
-        .any(|annotation| crd.annotations.contains_key(*annotation));
+    let is_managed_elsewhere = is_of_other_release(crd, census) || crd.annotations.contains_key(labels::LAST_APPLIED);
 
     // An earlier version that shipped it may be gone by now, but it was in the same namespace.
     let was_brought = |csv: &Key| {

@@ -9,6 +9,7 @@ mod dependents;
 mod gate;
 mod health;
 mod helm;
+mod hooks;
 mod namespace;
 mod objects;
 mod preflight;
@@ -23,7 +24,7 @@ mod target;
 mod triggers;
 mod watches;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use olm_api::{
@@ -41,7 +42,7 @@ use olm_policy::{
     },
 };
 use olm_registry::mirrors::Mirrors;
-use olm_runtime::{Client, Controller, Failure, Priority, Queue, Recorder, Requeue, Store, manager::Setup};
+use olm_runtime::{Client, Controller, Failure, GoDuration, Priority, Queue, Recorder, Requeue, Store, manager::Setup};
 use serde_json::json;
 
 use self::{
@@ -67,6 +68,8 @@ olm_runtime::options! {
     struct Options("clusterExtensionController", "ClusterExtension controller") {
         /// How many ClusterExtensions are reconciled at once.
         "concurrent-clusterextension-syncs" concurrent_syncs: usize = 5,
+        /// How long a chart's hook may run, unless its extension sets progressDeadlineMinutes.
+        "hook-timeout" hook_timeout: GoDuration = GoDuration::secs(300),
         /// The helm program that renders charts, with the gate HelmChartSupport.
         "helm-binary" helm_binary: String = "helm".into(),
     }
@@ -93,6 +96,8 @@ struct Context {
     watches: Watches,
     uninstalls: Uninstalls,
     diagnoses: Diagnoses,
+    hook_waits: hooks::Waits,
+    hook_timeout: Duration,
 
     catalogs: Arc<Catalogs>,
     bundles: Arc<Bundles>,
@@ -153,6 +158,8 @@ pub fn build(shared: &Shared, setup: Setup) -> anyhow::Result<Controller> {
         watches: Watches::new(shared.cache.clone(), stores.extensions(), wiring.queue()),
         uninstalls: Uninstalls::default(),
         diagnoses: Diagnoses::default(),
+        hook_waits: hooks::Waits::new(shared.cache.clone(), wiring.queue()),
+        hook_timeout: options.hook_timeout.0,
 
         catalogs: wiring.catalogs(),
         bundles: shared.bundles(),
@@ -182,6 +189,7 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue, Failure> 
         context.solver.forget(&key);
         context.uninstalls.forget(&key);
         context.diagnoses.forget(&key);
+        context.hook_waits.forget(&key);
         return Ok(records::abandon(&context, &key).await?);
     };
 
@@ -247,6 +255,9 @@ async fn converge(
         Ok(Advance::Chosen) => {}
         Ok(Advance::Reading(source)) => attempt.reading = Some(source),
         Err(error) => attempt.note(as_setback(error)?),
+    }
+    if let Some(setback) = stored.state.hook_setback() {
+        attempt.note(setback);
     }
     match rollout {
         Ok(probes) => attempt.probes = Some(probes),

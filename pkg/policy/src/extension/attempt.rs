@@ -110,7 +110,9 @@ impl Setback {
 
     pub fn remedy(&self) -> Remedy {
         match self.reason {
-            Reason::Blocked | Reason::InvalidConfiguration | Reason::RollbackRefused => Remedy::NewSpec,
+            Reason::Blocked | Reason::InvalidConfiguration | Reason::RollbackRefused | Reason::HookFailed => {
+                Remedy::NewSpec
+            }
             Reason::UnsafeCrdChange | Reason::ResolutionFailed | Reason::VersionRejected => Remedy::WatchedChange,
             Reason::Held | Reason::NeededByDependent | Reason::PackageConflict => Remedy::Person,
             _ => Remedy::Time,

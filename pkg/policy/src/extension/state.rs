@@ -2,6 +2,7 @@
 //!
 //! These types are a stored format. The daemon keeps them in Secrets, and later releases must go on reading them.
 
+mod hook_run;
 mod rejections;
 mod rollouts;
 
@@ -17,7 +18,10 @@ use olm_catalog::{Precedence, Version, bundle::is_csv, lenient_version};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub use self::rejections::{FailedTrial, Trial};
+pub use self::{
+    hook_run::{HookFailure, HookRun, Operation, Stage, how_to_skip_hooks},
+    rejections::{FailedTrial, Trial},
+};
 use crate::rollback::{History, Recorded};
 
 /// The small record that names an extension's revisions. It is rewritten as they change.
@@ -67,6 +71,18 @@ pub struct State {
     /// The latest rollouts, the newest first. [`State::entries`] reads them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub rollouts: Vec<HistoryEntry>,
+
+    /// How far the hooks of the target, or of the uninstall, have come.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hooks: Option<HookRun>,
+
+    /// How many runs of hooks have begun.
+    #[serde(skip_serializing_if = "field::is_default")]
+    pub hook_runs: u32,
+
+    /// The objects of hooks that may exist. They are neither repaired, nor removed by an upgrade.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub hook_objects: BTreeSet<Item>,
 }
 
 /// One bundle, as it was made ready for an extension.

@@ -84,6 +84,12 @@ pub fn report_unreadable(extension: &ClusterExtension, setback: &Setback, now: T
 pub fn report_removal(extension: &ClusterExtension, setback: &Setback, now: Timestamp) -> Report {
     let mut draft = Draft::new(extension, now);
 
+    // A failed delete hook waits for a person, who changes the extension.
+    if setback.reason == Reason::HookFailed {
+        draft.set_readiness(readiness::of_setback(setback));
+        return draft.report;
+    }
+
     draft.set_readiness(Readiness::reconciling(&setback.reason, &setback.message));
     Report { recheck: Recheck::WithBackoff, ..draft.report }
 }

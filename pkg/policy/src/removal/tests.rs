@@ -71,3 +71,22 @@ fn a_purge_takes_only_the_operators_crd_and_the_resources_that_it_watches() {
         assert_eq!(kept_when_empty.is_none(), leaving.is_extension());
     }
 }
+
+#[test]
+fn the_marks_of_an_extensions_own_release_do_not_keep_its_crd() {
+    let extension = samples::extension("own");
+    let census = census(&[], &[&extension]);
+
+    for (release, expected) in [("own", None), ("other", Some(Reason::NotTheOperators))] {
+        let helm = json!({"annotations": {
+            "meta.helm.sh/release-name": release,
+            "meta.helm.sh/release-namespace": extension.spec.namespace,
+        }});
+        let crd = with_metadata(with_metadata(samples::crd(&["v1"], &[]), &labelled_for_extension(&extension)), &helm);
+        let crd = json::decode(&crd).unwrap();
+
+        let removal = of_crd(&extension_claimant(&extension), &crd, Some(&[]), &Depth::KeepResources, &census);
+
+        assert_eq!(removal.kept_because, expected, "{release}");
+    }
+}

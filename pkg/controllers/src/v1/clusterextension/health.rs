@@ -24,6 +24,10 @@ fn deployments(context: &Context, state: &State) -> Vec<Arc<Deployment>> {
 
 /// Asks about the first Deployment that is not ready, and queues the extension to ask again.
 pub(super) async fn find_trouble(context: &Context, extension: &ClusterExtension, state: &State) -> Option<Trouble> {
+    if let Some(cause) = state.hook_failure().and_then(|failure| failure.cause.clone()) {
+        return Some(Trouble::Pods(cause));
+    }
+
     let key = extension.metadata.key();
     let deployments = deployments(context, state);
     let Some(unready) = deployments.iter().find(|deployment| waiting_for(deployment).is_some()) else {
@@ -64,6 +68,10 @@ pub(super) fn judge_trial(context: &Context, extension: &ClusterExtension, state
     let Some(on_trial) = state.trial.clone() else {
         return;
     };
+
+    if let Some(failure) = state.hook_failure() {
+        return state.fail_trial(format!("{}: {}", on_trial.bundle, failure.message));
+    }
 
     let mut available_since = None;
     if state.target.is_none() && attempt.probes == Some(Probes::Passed) {

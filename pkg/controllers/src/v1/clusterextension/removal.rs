@@ -13,7 +13,10 @@ use olm_api::{
     json, kind,
 };
 use olm_policy::{
-    extension::state::{Item, Revision, State},
+    extension::{
+        hooks,
+        state::{Item, Revision},
+    },
     removal::{Depth, Scope},
     update,
 };
@@ -24,6 +27,7 @@ use serde_json::Value;
 
 use super::{
     Context,
+    hooks::DeleteHooks,
     objects::locate,
     records::{self, StoredState},
 };
@@ -164,6 +168,77 @@ impl Remover<'_> {
         }
         Ok(left)
     }
+
+    /// Removes all that is left of an inventory. Returns what it is waiting for.
+    async fn remove_all(&self, inventory: &BTreeSet<Item>) -> Result<Option<String>> {
+        let remaining = self.context.uninstalls.begin(&self.extension.metadata, inventory);
+        let left = self.remove(remaining).await?;
+
+        Ok(left.iter().min_by_key(|item| item.kind != kind::CRD.kind).map(waiting_for_deletion))
+    }
+
+    /// Describes the first of the items that has been deleted, and that a finalizer or a grace period holds back.
+    async fn first_lingering(&self, items: &BTreeSet<Item>) -> Result<Option<String>> {
+        for item in items {
+            if self.find(item).await?.is_some_and(|(_, live)| Meta::of(&live).is_deleting()) {
+                return Ok(Some(waiting_for_deletion(item)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Deletes what hooks have left behind if it holds no data, and lets go of the rest.
+    async fn remove_leftovers(&self, items: impl IntoIterator<Item = Item>) -> Result<()> {
+        for item in items {
+            let Some((kind, live)) = self.find(&item).await? else {
+                continue;
+            };
+
+            if hooks::is_disposable(&item.kind) && !self.extension.hands_over() {
+                self.installer.remove(&kind, &Meta::of(&live)).await?;
+            } else {
+                self.installer.disown(&kind, &Meta::of(&live)).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Removes an extension's objects between its delete hooks. Returns what it is waiting for.
+    async fn uninstall(&self, stored: StoredState) -> Result<Option<String>> {
+        let inventory = stored.state.inventory.clone();
+        let mut hooks = DeleteHooks::begin(self.context, self.extension, self.installer, stored).await?;
+
+        if let Some(hook) = hooks.run_first().await? {
+            return Ok(Some(hook));
+        }
+
+        if !hooks.are_objects_gone() {
+            if let Some(object) = self.remove_all(&inventory).await? {
+                return Ok(Some(object));
+            }
+
+            if hooks.has_last() {
+                // A volume claim does not go while a pod has it, even one that has ended.
+                let mut with_pods = hooks.leftovers().await;
+                with_pods.retain(|item| item.kind == "Job" || item.kind == kind::POD.kind);
+                self.remove_leftovers(with_pods).await?;
+
+                if let Some(object) = self.first_lingering(&inventory).await? {
+                    return Ok(Some(format!("{object} before the post-delete hooks")));
+                }
+            }
+        }
+
+        if let Some(hook) = hooks.run_last().await? {
+            return Ok(Some(hook));
+        }
+        self.remove_leftovers(hooks.leftovers().await).await?;
+        Ok(None)
+    }
+}
+
+fn waiting_for_deletion(item: &Item) -> String {
+    format!("waiting for {} {} to be deleted", item.kind, item.key())
 }
 
 /// Removes what the inventory has beyond the current items, and returns the new inventory.
@@ -204,25 +279,24 @@ pub(super) async fn finalize(context: &Context, extension: &ClusterExtension) ->
         return Ok(Progress::Done);
     }
 
-    // With a damaged record, garbage collection still removes all but the CRDs.
-    let state = match StoredState::load(context, extension).await {
-        Ok(stored) => stored.state,
-        Err(error) if ApiError::of(&error).is_some() => return Err(error),
-        Err(_) => State::default(),
-    };
-    if let Some(csv) = &state.adopting
-        && !extension.hands_over()
-    {
-        context.adoption.finish(extension, csv).await?;
-    }
-
     let installer = context.installer(extension, &Revision::default());
     let depth = depth(context, extension, &installer);
     let remover = Remover { context, extension, installer: &installer, depth };
 
-    let remaining = context.uninstalls.begin(&extension.metadata, &state.inventory);
-    if let Some(left) = remover.remove(remaining).await?.iter().min_by_key(|item| item.kind != kind::CRD.kind) {
-        return Ok(Progress::WaitingFor(format!("waiting for {} {} to be deleted", left.kind, left.key())));
+    match StoredState::load(context, extension).await {
+        Ok(stored) => {
+            if let Some(csv) = &stored.state.adopting
+                && !extension.hands_over()
+            {
+                context.adoption.finish(extension, csv).await?;
+            }
+            if let Some(what) = remover.uninstall(stored).await? {
+                return Ok(Progress::WaitingFor(what));
+            }
+        }
+        Err(error) if ApiError::of(&error).is_some() => return Err(error),
+        // With a damaged record, garbage collection still removes all but the CRDs.
+        Err(_) => {}
     }
 
     records::delete_all(context, &extension.metadata.key()).await?;

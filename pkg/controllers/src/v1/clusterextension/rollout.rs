@@ -17,8 +17,10 @@ use crate::{
 /// What a pass over an extension's objects is for.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Pass {
-    /// A new revision. Each phase waits for the one before it.
+    /// A new revision. Each phase of a bundle waits for the one before it, and those of a chart wait for its CRDs.
     NewRevision,
+    /// A new revision whose last hooks are due. No phase waits, so that all objects exist before those run.
+    NewRevisionAtOnce,
     /// The installed revision, which is kept to its last phase whatever is not ready.
     Installed(Rollout),
 }
@@ -34,7 +36,7 @@ impl Writer<'_> {
     fn purpose(&self) -> Purpose {
         match self.pass {
             Pass::Installed(Rollout::Complete) if self.extension.repairs_drift() => Purpose::Repair,
-            Pass::Installed(_) | Pass::NewRevision => Purpose::Install,
+            Pass::Installed(_) | Pass::NewRevision | Pass::NewRevisionAtOnce => Purpose::Install,
         }
     }
 
@@ -120,7 +122,10 @@ pub(super) async fn run(
                 first_unready.get_or_insert(format!("phase {phase_name}: {what}"));
             }
         }
-        if pass == Pass::NewRevision && first_unready.is_some() {
+
+        // Helm waits only for CRDs, and charts rely on that: some operators become ready only once their webhooks exist.
+        let holds_back_next = of_phase[0].origin != Origin::Chart || of_phase[0].kind == kind::CRD;
+        if pass == Pass::NewRevision && holds_back_next && first_unready.is_some() {
             break;
         }
     }

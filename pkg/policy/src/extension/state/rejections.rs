@@ -53,13 +53,14 @@ impl State {
         Some(format!("{}; it is rejected, and to try it again, {way_out}", failed.message))
     }
 
-    /// Drops the failed trials if the retry annotation has a new value, and a trial that is no longer asked for.
+    /// Drops the failed trials and hooks if the retry annotation has a new value, and a trial that is no longer asked for.
     pub fn forget_stale_trials(&mut self, extension: &ClusterExtension) {
         let retry = field::optional(extension.metadata.annotation(labels::RETRY));
 
         if retry != self.observed_retry {
             self.observed_retry = retry;
             self.failed.clear();
+            self.retry_failed_hooks();
         }
         if !extension.spec.rolls_back() {
             self.trial = None;

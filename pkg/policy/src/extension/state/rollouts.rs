@@ -23,6 +23,7 @@ impl State {
             self.begin_trial(extension, &revision, now);
         }
 
+        self.begin_hooks(extension, &revision);
         self.target = Some(revision);
         self.started = Some(now);
     }
@@ -31,6 +32,7 @@ impl State {
     pub fn finish_rollout(&mut self, extension: &ClusterExtension, now: Timestamp) {
         self.started = None;
         self.adopting = None;
+        self.hooks = None;
 
         let Some(target) = self.target.take() else {
             return;
