@@ -6,22 +6,23 @@ use anyhow::{Context as _, Result, bail, ensure};
 use olm_api::subscription::OnFailure;
 use olm_catalog::bundle::Directory;
 use olm_client::{
-    OlmApi, Session,
-    install::{Order, Transaction},
+    OlmApi, Session, charts,
+    install::{ChartOptions, Order, Transaction},
     packages::Listed,
     progress::{Approvals, Goal},
+    upgrade::ValuesChange,
 };
 use olm_registry::{Credentials, Reference};
 
 use crate::{
     cli::{Global, given},
     images::Registries,
-    preview, progress, query, ui,
+    preview, progress, query, ui, values,
 };
 
 #[derive(clap::Args)]
 pub struct Install {
-    /// A package, a bundle's folder (./bundle), or a bundle's image (registry.example.com/name:tag)
+    /// A package, a Helm chart (oci://HOST/PATH/CHART), a bundle's folder (./bundle), or a bundle's image (HOST/NAME:TAG)
     target: String,
     /// The catalog, as NAME or NAMESPACE/NAME
     #[arg(long)]
@@ -41,6 +42,23 @@ pub struct Install {
     /// Check each upgrade first, and retry or roll back one that fails
     #[arg(long, value_parser = ["Retry", "Rollback"])]
     on_failure: Option<String>,
+    /// Install with only the rights of this ServiceAccount of the operator's namespace
+    #[arg(long, value_name = "NAME")]
+    service_account: Option<String>,
+    /// The URL of the Helm repository that has the chart
+    #[arg(long, value_name = "URL")]
+    repo: Option<String>,
+    /// For a chart: a Secret in its namespace with the repository's login
+    #[arg(long, value_name = "NAME")]
+    repo_secret: Option<String>,
+    /// For a chart: the name of the ClusterExtension and of the release, in place of the chart's
+    #[arg(long)]
+    name: Option<String>,
+    /// For a chart: the name of the release, in place of the ClusterExtension's
+    #[arg(long, value_name = "NAME")]
+    release_name: Option<String>,
+    #[command(flatten)]
+    values: values::Flags,
     #[command(flatten)]
     dry_run: ui::DryRun,
 }
@@ -48,37 +66,60 @@ pub struct Install {
 /// What the argument of `install` names.
 enum Source {
     Package,
+    Chart(charts::Reference),
     Folder,
     Image,
 }
 
-impl Source {
-    fn of(target: &str) -> Self {
-        if !target.contains(['/', ':']) && !target.starts_with('.') {
-            Self::Package
-        } else if target.starts_with(['.', '/']) || Path::new(target).exists() {
-            Self::Folder
-        } else {
-            Self::Image
-        }
-    }
-}
-
 impl Install {
-    fn order(&self, global: &Global) -> Order {
+    fn source(&self, global: &Global) -> Result<Source> {
+        let target = self.target.as_str();
+
+        if let Some(chart) = charts::Reference::parse(target, given(&self.repo))? {
+            ensure!(self.catalog.is_none(), "a chart that is named by its repository takes no --catalog");
+            ensure!(global.api() != Some(OlmApi::V0), "only a ClusterExtension installs a chart; leave out --api");
+            return Ok(Source::Chart(chart));
+        }
+        if !target.contains(['/', ':']) && !target.starts_with('.') {
+            return Ok(Source::Package);
+        }
+
+        let path = Path::new(target);
+        ensure!(
+            !path.join("Chart.yaml").exists() && !target.ends_with(".tgz"),
+            "the cluster cannot fetch a chart from this machine; `helm push` it to a registry, and install it from there"
+        );
+        Ok(if target.starts_with(['.', '/']) || path.exists() { Source::Folder } else { Source::Image })
+    }
+
+    /// It reads the files of values, which may be standard input, so it is called only once.
+    fn order(&self, global: &Global) -> Result<Order> {
+        let mut values = ValuesChange::default();
+        self.values.apply(&mut values)?;
+
+        let chart = ChartOptions {
+            name: given(&self.name).map(String::from),
+            release_name: given(&self.release_name).map(String::from),
+            values: values.inline,
+            values_from: values.values_from,
+            secret_name: given(&self.repo_secret).map(String::from),
+        };
         let watch = match &self.watch {
             Some(names) if *names == ["all"] => Some(Vec::new()),
             other => other.clone(),
         };
 
-        Order {
+        Ok(Order {
             channel: given(&self.channel).map(String::from),
             version: given(&self.version).map(String::from),
             manual: self.approval.as_ref().is_some_and(|approval| approval.eq_ignore_ascii_case("Manual")),
             on_failure: self.on_failure.as_deref().map(OnFailure::from),
             namespace: global.given_namespace(),
             watch,
-        }
+            upgrades: None,
+            service_account: given(&self.service_account).map(String::from),
+            chart,
+        })
     }
 
     fn has_flags_for_catalogs(&self) -> bool {
@@ -87,12 +128,14 @@ impl Install {
 }
 
 pub async fn run(global: &Global, args: Install) -> Result<()> {
-    let session = global.session().await?;
+    let source = args.source(global)?;
+    let order = args.order(global)?;
     if ui::wants_data(global) {
-        return print_manifests(global, &session, &args).await;
+        return print_manifests(global, &args, source, &order).await;
     }
 
-    let transaction = plan(global, &session, &args).await?;
+    let session = global.session().await?;
+    let transaction = plan(global, &session, &args, source, &order).await?;
     let key = transaction.key();
     let only_shows = args.dry_run.only_shows(global);
 
@@ -121,15 +164,20 @@ pub async fn run(global: &Global, args: Install) -> Result<()> {
     progress::follow_through(global, &session, transaction.api, &key, approvals, Goal::AnyVersion).await
 }
 
-async fn print_manifests(global: &Global, session: &Session, args: &Install) -> Result<()> {
-    // Such a plan has its steps in its status, which `kubectl apply` does not write.
-    ensure!(
-        matches!(Source::of(&args.target), Source::Package),
-        "a bundle's InstallPlan cannot be applied from a file; put the bundle in a catalog to install it from Git"
-    );
-
-    let listed = choose(global, session, args).await?;
-    let declaration = session.declare_install(&listed, &args.order(global)).await?;
+async fn print_manifests(global: &Global, args: &Install, source: Source, order: &Order) -> Result<()> {
+    let declaration = match source {
+        Source::Chart(chart) => charts::declare(&chart, order)?,
+        Source::Package => {
+            let session = global.session().await?;
+            session.declare_install(&choose(global, &session, args).await?, order).await?
+        }
+        // Such a plan has its steps in its status, which `kubectl apply` does not write.
+        Source::Folder | Source::Image => {
+            bail!(
+                "a bundle's InstallPlan cannot be applied from a file; put the bundle in a catalog to install it from Git"
+            )
+        }
+    };
 
     for warning in &declaration.warnings {
         ui::warn(ui::line(warning));
@@ -147,12 +195,21 @@ async fn choose(global: &Global, session: &Session, args: &Install) -> Result<Li
     Ok(listed)
 }
 
-async fn plan(global: &Global, session: &Session, args: &Install) -> Result<Transaction> {
-    let order = args.order(global);
+async fn plan(
+    global: &Global,
+    session: &Session,
+    args: &Install,
+    source: Source,
+    order: &Order,
+) -> Result<Transaction> {
     let target = args.target.as_str();
+    if matches!(source, Source::Folder | Source::Image) {
+        order.chart.check_unused(target)?;
+    }
 
-    match Source::of(target) {
-        Source::Package => session.plan_install(&choose(global, session, args).await?, &order).await,
+    match source {
+        Source::Package => session.plan_install(&choose(global, session, args).await?, order).await,
+        Source::Chart(chart) => session.plan_chart(&chart, order).await,
         _ if args.has_flags_for_catalogs() => {
             bail!("a bundle has no catalog, so of the flags only --watch applies to it")
         }
@@ -161,7 +218,7 @@ async fn plan(global: &Global, session: &Session, args: &Install) -> Result<Tran
         }
         Source::Folder => {
             let bundle = Directory::read(target.as_ref()).with_context(|| format!("{target} is no bundle"))?;
-            session.plan_bundle(&bundle, None, &order).await
+            session.plan_bundle(&bundle, None, order).await
         }
         Source::Image => {
             let image: Reference = target.parse()?;
@@ -170,13 +227,17 @@ async fn plan(global: &Global, session: &Session, args: &Install) -> Result<Tran
 
             let pulled = registries.images.bundle(&image, &credentials).await;
             let pulled = pulled.with_context(|| format!("cannot read {image}"))?;
-            session.plan_bundle(&pulled.directory, Some(&image.pinned(&pulled.digest).to_string()), &order).await
+            session.plan_bundle(&pulled.directory, Some(&image.pinned(&pulled.digest).to_string()), order).await
         }
     }
 }
 
 fn heading(transaction: &Transaction) -> String {
-    let Transaction { namespace, watch, .. } = transaction;
+    let Transaction { namespace, watch, chart, .. } = transaction;
+    if *chart {
+        return format!("Installing a Helm chart into namespace {namespace}");
+    }
+
     let watching = if watch.is_empty() { "all namespaces".into() } else { ui::list(watch) };
 
     format!("Installing into namespace {namespace}, watching {watching}")

@@ -20,6 +20,7 @@ mod takeover;
 mod ui;
 mod uninstall;
 mod upgrade;
+mod values;
 mod version;
 
 use std::process::ExitCode;

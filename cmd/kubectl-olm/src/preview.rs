@@ -1,7 +1,7 @@
 //! Puts the preview of an install or an upgrade into words: a short summary, and with `-o wide` every change.
 
 use olm_api::{Json, Key};
-use olm_client::preview::{Line, Planned, Preview, Provider, RiskSummary};
+use olm_client::preview::{HOOKS, Line, Planned, Preview, Provider, REMOVALS, RiskSummary};
 use serde_json::Value;
 
 use crate::{
@@ -11,19 +11,31 @@ use crate::{
 
 /// `creations` are the objects that the client itself will create.
 pub fn describe(global: &Global, heading: &str, preview: &Preview, creations: &[Value]) -> String {
+    let packages = packages(heading, &preview.packages);
+    let details = details(global, preview, creations);
+
+    if details.is_empty() { packages } else { format!("{packages}\n{details}") }
+}
+
+/// All that follows the heading and the packages.
+pub fn details(global: &Global, preview: &Preview, creations: &[Value]) -> String {
     // What a plan records of itself has no totals, so it can only be shown whole.
     let shows_all = ui::is_wide(global) || preview.totals.is_empty();
 
-    let mut paragraphs = vec![packages(heading, &preview.packages), facts(preview, creations)];
+    let mut paragraphs = vec![facts(preview, creations)];
     if shows_all {
         paragraphs.push(changes(&preview.changes));
     } else {
         let losses = preview.changes.iter().filter(|line| line.takes_away);
         paragraphs.push(ui::section("CRDs that lose something", losses.map(marked)));
+
+        for topic in [REMOVALS, HOOKS] {
+            paragraphs.push(ui::section(topic, preview.changes.iter().filter(|line| line.topic == topic).map(marked)));
+        }
     }
 
     let risks = preview.risks.chunk_by(|left, right| left.cluster_wide == right.cluster_wide);
-    paragraphs.push(risks.map(|of_one_scope| risks_section(of_one_scope, preview.packages.len())).collect());
+    paragraphs.push(risks.map(|of_one_scope| risks_section(of_one_scope, preview.packages.len().max(1))).collect());
     paragraphs.push(ui::section("Warnings", preview.warnings.iter().map(|warning| format!("{MARK} {warning}"))));
     paragraphs.push(ui::section("Limits of this preview", &preview.partial));
 

@@ -2,15 +2,23 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use olm_api::Json;
-use olm_client::{OlmApi, Session, installed::Installed, upgrade::FieldChange};
+use olm_client::{
+    OlmApi, Session, charts,
+    installed::Installed,
+    progress::{Approvals, Goal},
+    upgrade::{Edit, FieldChange, Settings, ValuesChange},
+};
 use serde_json::{Value, json};
 
-use crate::{cli::Global, ui};
+use crate::{cli::Global, preview, progress, ui, values};
+
+/// A longer value, such as the text of a file, is cut to this many characters in the list of changes.
+const MAX_SHOWN: usize = 200;
 
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("settings").required(true).multiple(true))]
+#[command(group = clap::ArgGroup::new("settings").required(true).multiple(true).args(values::Flags::IDS))]
 pub struct Set {
     package: String,
     /// Whether upgrades wait for `kubectl olm approve`
@@ -38,10 +46,60 @@ pub struct Set {
     #[arg(long, group = "settings", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     mirror_images: Option<bool>,
     #[command(flatten)]
+    values: values::Flags,
+    /// For a chart: remove a value that was set, so that the chart's default counts again
+    #[arg(long, group = "settings", value_name = "KEY")]
+    unset: Vec<String>,
+    /// For a chart: stop taking values from this Secret or ConfigMap
+    #[arg(long, group = "settings", value_name = "KIND/NAME[:KEY]")]
+    remove_values_from: Vec<String>,
+    /// For a chart: drop all its present values first, so that only those of this command count
+    #[arg(long, group = "settings")]
+    reset_values: bool,
+    /// For a chart: a Secret in its namespace with the repository's login; "" removes it
+    #[arg(long, group = "settings", value_name = "NAME")]
+    repo_secret: Option<String>,
+    #[command(flatten)]
     dry_run: ui::DryRun,
 }
 
 impl Set {
+    fn settings(self, install: &Installed) -> Result<Settings> {
+        let values = self.values(install)?;
+        let secret_name = self.repo_secret.clone().map(Edit::from_flag);
+
+        Ok(Settings { spec: self.patch(), values, secret_name })
+    }
+
+    /// All the values that a chart is to have, if any flag changes them.
+    fn values(&self, install: &Installed) -> Result<Option<ValuesChange>> {
+        let removes = self.reset_values || !self.unset.is_empty() || !self.remove_values_from.is_empty();
+        if !removes && !self.values.are_given() {
+            return Ok(None);
+        }
+
+        let mut change = match &install.extension {
+            Some(extension) if !self.reset_values => ValuesChange::of(extension),
+            _ => ValuesChange::default(),
+        };
+
+        for path in &self.unset {
+            let references = change.values_from.len();
+            change.values_from.retain(|reference| reference.target_path.as_ref() != Some(path));
+
+            let was_set = charts::values::unset(&mut change.inline, path)? || change.values_from.len() < references;
+            if !was_set {
+                ui::warn(ui::line(format!("{path} is not set; --set {path}=null drops a default of the chart")));
+            }
+        }
+        for text in &self.remove_values_from {
+            remove_values_from(&mut change, text)?;
+        }
+
+        self.values.apply(&mut change)?;
+        Ok(Some(change))
+    }
+
     /// A merge patch of a Subscription's spec.
     fn patch(self) -> Value {
         let mut patch = json!({});
@@ -64,6 +122,18 @@ impl Set {
     }
 }
 
+/// Without a key, it removes every reference to the object.
+fn remove_values_from(change: &mut ValuesChange, text: &str) -> Result<()> {
+    let named = values::reference(text)?;
+
+    let removed = change.values_from.extract_if(.., |reference| {
+        let has_key = named.key.is_none() || named.key == reference.key;
+        reference.kind == named.kind && reference.name == named.name && has_key
+    });
+    ensure!(removed.count() > 0, "no values are taken from {text}");
+    Ok(())
+}
+
 fn without_empty(mut values: Vec<String>) -> Vec<String> {
     values.retain(|value| !value.is_empty());
     values
@@ -82,7 +152,7 @@ pub async fn run(global: &Global, args: Set) -> Result<()> {
     let install = session.find(global.namespace(), &args.package).await?;
 
     let dry_run = args.dry_run;
-    let settings = args.patch();
+    let settings = args.settings(&install)?;
     let planned = session.plan_settings(&install, settings.clone()).await?;
 
     if planned.changes.is_empty() && !ui::wants_data(global) {
@@ -92,8 +162,14 @@ pub async fn run(global: &Global, args: Set) -> Result<()> {
 
     let mut summary =
         ui::section(&ui::line(format!("Changes {}", install.title())), planned.changes.iter().map(describe));
-    if settings["installPlanApproval"] == "Automatic" && install.manual {
+    if settings.spec["installPlanApproval"] == "Automatic" && install.manual {
         summary += &effect_of_automatic(&session, &install).await?;
+    }
+
+    // A manifest that goes into Git is printed even if this cluster cannot take it yet.
+    let rollout = if ui::wants_data(global) { None } else { session.preview_settings(&install, &settings).await? };
+    if let Some(rollout) = &rollout {
+        summary += &format!("\n{}", preview::details(global, rollout, &[]));
     }
 
     let proposal = ui::Proposal { summary, question: "Change?", data: ui::Data::Manifests(vec![planned.manifest]) };
@@ -102,12 +178,22 @@ pub async fn run(global: &Global, args: Set) -> Result<()> {
     }
 
     session.configure(&install, settings).await?;
+    if rollout.is_some() && !session.timeout.is_zero() {
+        let key = install.key();
+        return progress::follow_through(global, &session, install.api, &key, Approvals::Leave, Goal::AnyVersion).await;
+    }
+
     ui::done(ui::line(format!("{} has its new settings", install.package)));
     Ok(())
 }
 
+fn shown(value: &Value) -> String {
+    let text = value.as_str().map_or_else(|| value.to_string(), String::from);
+
+    if text.chars().count() > MAX_SHOWN { format!("{text:.MAX_SHOWN$}…") } else { text }
+}
+
 fn describe(change: &FieldChange) -> String {
-    let shown = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
     let FieldChange { path, old, new } = change;
 
     match (old, new) {

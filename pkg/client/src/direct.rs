@@ -87,6 +87,7 @@ impl Session {
             replaced,
             related_images: Vec::new(),
             route: Route::Plan(placement.group),
+            chart: None,
         };
 
         let mut manifests = placement.manifests;

@@ -2,7 +2,9 @@
 //!
 //! Planning writes nothing, and gives a [`Transaction`] to show to the user. [`Session::commit`] carries it out. A package
 //! of a CatalogSource gets a `subscription`, and one of a ClusterCatalog an `extension`. `placement` says where it goes.
+//! A Helm `chart` is an extension too, with or without a catalog.
 
+mod chart;
 mod extension;
 mod placement;
 mod subscription;
@@ -10,7 +12,10 @@ mod subscription;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow, bail};
-use olm_api::{Json, Key, csv, field::non_empty, kind, subscription::OnFailure};
+pub use chart::{ChartOptions, declare_chart};
+use olm_api::{
+    Json, Key, chartpreview::Rendering, csv, field::non_empty, kind, subscription::OnFailure, upgrades::Upgrades,
+};
 use olm_catalog::{Bundle, Range};
 use olm_resolver::{Choice, Request, extension::Query};
 pub(crate) use placement::default_namespace;
@@ -48,6 +53,12 @@ pub struct Order {
     /// An empty list means all namespaces. `None` takes those of the namespace's group, or else the widest that the
     /// package supports.
     pub watch: Option<Vec<String>>,
+    /// When upgrades may start.
+    pub upgrades: Option<Upgrades>,
+    /// The account in the operator's namespace with whose rights it is installed.
+    #[serde(deserialize_with = "non_empty")]
+    pub service_account: Option<String>,
+    pub chart: ChartOptions,
 }
 
 /// All that an install would do.
@@ -63,6 +74,11 @@ pub struct Transaction {
     pub manifests: Vec<Value>,
     /// The same install exists, so there is only its progress to follow.
     pub resumes: bool,
+    /// Whether it installs a Helm chart, whose values say what it watches.
+    pub chart: bool,
+    /// What the chart renders to, unless the daemon could not be asked.
+    #[serde(skip)]
+    pub rendering: Option<Rendering>,
     #[serde(flatten)]
     pub preview: Preview,
     /// What the user may not create. They may still see the preview.
@@ -96,9 +112,9 @@ pub struct Declaration {
 }
 
 /// The bundle that an order starts with, by its catalog alone.
-struct Start {
-    channel: String,
-    bundle: Arc<Bundle>,
+pub(crate) struct Start {
+    pub channel: String,
+    pub bundle: Arc<Bundle>,
     precision: Precision,
 }
 
@@ -171,10 +187,13 @@ impl Session {
         Ok(transaction)
     }
 
-    async fn start(&self, listed: &Listed, order: &Order) -> Result<Start> {
+    pub(crate) async fn start(&self, listed: &Listed, order: &Order) -> Result<Start> {
         let package = &listed.package_name;
         let channel = listed.channel(order.channel.as_deref())?;
         let pin = order.version.as_deref().unwrap_or_default();
+        if listed.api() == OlmApi::V0 {
+            order.chart.check_unused(package)?;
+        }
         if order.version.is_some() {
             check_pin(pin)?;
         }

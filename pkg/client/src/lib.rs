@@ -7,6 +7,7 @@
 //! functions beside those methods, which are tested without a cluster.
 
 pub mod catalogs;
+pub mod charts;
 pub mod daemon;
 pub mod direct;
 mod graph;

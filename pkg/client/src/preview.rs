@@ -2,9 +2,11 @@
 //!
 //! A [`View`] holds what the user may see of the cluster. `subscriptions` and `extensions` ask the daemon's resolver which
 //! bundles would come, and fetch each as an [`Arrival`]. `crate::obstacles` runs the daemon's checks on those. The outcome
-//! is a [`Preview`], which `contents` and `crds` put into words, or else a [`Refusal`].
+//! is a [`Preview`], which `contents` and `crds` put into words, or else a [`Refusal`]. One of the
+//! `charts` arrives in the same way, once the daemon has rendered it.
 
 mod arrival;
+pub(crate) mod charts;
 mod contents;
 pub(crate) mod crds;
 pub(crate) mod extensions;
@@ -17,6 +19,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
 pub(crate) use arrival::{Arrival, Fetched, Route};
+pub use charts::{HOOKS, REMOVALS};
 use olm_render::changes::Risk;
 use olm_resolver::{Choice, Installed, Outsider, Place};
 pub(crate) use refusal::{Action, refusing};

@@ -12,7 +12,7 @@ pub use approval::Review;
 use jiff::Timestamp;
 use olm_api::{Json, Subscription, field, labels};
 use serde_json::{Value, json};
-pub use settings::{FieldChange, Reconfiguration};
+pub use settings::{FieldChange, Reconfiguration, Settings, ValuesChange};
 
 use self::patch::Patch;
 use crate::{Check, OlmApi, Session, install::check_pin, installed::Installed, packages};

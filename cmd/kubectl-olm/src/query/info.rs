@@ -1,10 +1,14 @@
-//! `info`: describes one package.
+//! `info`: describes one package, or a Helm `chart` that is in no catalog.
+
+mod chart;
 
 use std::collections::BTreeSet;
 
-use anyhow::Result;
+use anyhow::{Context as _, Result, ensure};
 use olm_client::{
-    OlmApi,
+    OlmApi, Session,
+    charts::{ChartInfo, Reference},
+    install::{ChartOptions, Order},
     packages::{self, Maintainer, RightScope},
 };
 
@@ -16,6 +20,7 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Info {
+    /// A package, or a Helm chart (oci://HOST/PATH/CHART)
     package: String,
     /// Describe this channel's newest version
     #[arg(long)]
@@ -23,11 +28,77 @@ pub struct Info {
     /// The catalog, as NAME or NAMESPACE/NAME
     #[arg(long)]
     catalog: Option<String>,
+    /// The URL of the Helm repository that has the chart
+    #[arg(long, value_name = "URL", conflicts_with_all = ["channel", "catalog"])]
+    repo: Option<String>,
+    /// For a chart: a Secret of the namespace with the repository's login
+    #[arg(long, value_name = "NAME")]
+    repo_secret: Option<String>,
+    /// For a chart: describe this version, or the newest in this range
+    #[arg(long)]
+    version: Option<String>,
+    /// For a chart: print only its default values
+    #[arg(long)]
+    values: bool,
+}
+
+impl Info {
+    fn order(&self, global: &Global) -> Order {
+        Order {
+            channel: given(&self.channel).map(String::from),
+            version: given(&self.version).map(String::from),
+            namespace: global.given_namespace(),
+            chart: ChartOptions { secret_name: given(&self.repo_secret).map(String::from), ..ChartOptions::default() },
+            ..Order::default()
+        }
+    }
+}
+
+/// A chart of this name that is installed straight from its repository.
+async fn installed_chart(global: &Global, session: &Session, args: &Info) -> Result<Option<ChartInfo>> {
+    let Ok(install) = session.find(global.namespace(), &args.package).await else { return Ok(None) };
+    let Some(source) = install.extension.as_ref().and_then(|extension| extension.chart()) else { return Ok(None) };
+
+    let mut order = args.order(global);
+    if order.version.is_none() {
+        return session.describe_installed_chart(&install).await;
+    }
+
+    order.namespace = Some(install.namespace.clone());
+    order.chart.secret_name = order.chart.secret_name.or(source.secret_name.clone());
+
+    let reference = Reference { repository: source.repository.clone(), name: source.name.clone(), version: None };
+    session.describe_chart(&reference, &order).await.map(Some)
 }
 
 pub async fn info(global: &Global, args: Info) -> Result<()> {
     let session = global.session().await?;
+    let order = args.order(global);
+
+    if let Some(reference) = Reference::parse(&args.package, given(&args.repo))? {
+        ensure!(args.channel.is_none() && args.catalog.is_none(), "a repository has no --channel and no --catalog");
+        return chart::print(global, &session.describe_chart(&reference, &order).await?, args.values);
+    }
+
+    // What runs is the likelier meaning, if a catalog has a package of the same name too.
+    if args.catalog.is_none()
+        && args.channel.is_none()
+        && let Some(info) = installed_chart(global, &session, &args).await?
+    {
+        return chart::print(global, &info, args.values);
+    }
+
     let listed = choose(global, &session, &args.package, given(&args.catalog)).await?;
+    ensure!(args.repo_secret.is_none(), "a package of a catalog takes no --repo-secret");
+
+    if args.values || args.version.is_some() {
+        let info = session.describe_listed_chart(&listed, &order).await?;
+        let info = info.with_context(|| {
+            format!("{} is a bundle, and only a Helm chart takes --values and --version", args.package)
+        })?;
+        return chart::print(global, &info, args.values);
+    }
+
     let info = session.info(&listed, given(&args.channel)).await?;
 
     for why in &info.partial {
@@ -76,13 +147,14 @@ fn facts(info: &packages::Info) -> String {
         ("Install modes", &info.install_modes.join(", ")),
     ];
 
-    let mut rows = Vec::new();
-    for (label, value) in facts {
-        if !value.is_empty() {
-            rows.push(vec![format!("{label}:"), value.clone()]);
-        }
-    }
-    ui::columns(rows)
+    labelled(facts.map(|(label, value)| (label, value.as_str())))
+}
+
+/// A row for each fact that is not empty.
+fn labelled<'a>(facts: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
+    let stated = facts.into_iter().filter(|(_, value)| !value.is_empty());
+
+    ui::columns(stated.map(|(label, value)| vec![format!("{label}:"), value.into()]))
 }
 
 fn maintainer(Maintainer { name, email }: &Maintainer) -> String {

@@ -1,4 +1,4 @@
-//! Installs a package of a ClusterCatalog, with a ClusterExtension.
+//! Installs a package of a ClusterCatalog with a ClusterExtension, and has what any new extension needs.
 
 use anyhow::{Result, bail};
 use olm_api::{
@@ -11,7 +11,7 @@ use olm_api::{
 use olm_resolver::Installed;
 use serde_json::{Value, json};
 
-use super::{Declaration, Order, Start, Transaction, placement};
+use super::{Declaration, Order, Start, Transaction, chart, placement};
 use crate::{
     OlmApi, Session, manifest,
     packages::Listed,
@@ -33,33 +33,111 @@ fn extension_manifest(listed: &Listed, start: &Start, order: &Order, watch: &[St
     };
 
     let spec = json!({
-        "namespace": order.namespace,
         "source": {"sourceType": SourceType::Catalog, "catalog": filter},
         "install": {"dependencies": Dependencies::Install},
         "config": inline.map(|inline| json!({"configType": ConfigType::Inline, "inline": inline})),
+    });
+    manifest_with(spec, &listed.package_name, order)
+}
+
+/// An extension with this spec, and with what an order says of any extension.
+pub(super) fn manifest_with(mut spec: Value, package: &str, order: &Order) -> Value {
+    let ordered = json!({
+        "namespace": order.namespace,
+        "serviceAccount": order.service_account.as_ref().map(|name| json!({"name": name})),
+        "releaseName": order.chart.release_name,
         "approval": order.manual.then_some(Approval::Manual),
         "onFailure": order.on_failure,
+        "upgrades": order.upgrades,
     });
-    manifest(&kind::CLUSTER_EXTENSION, Key::cluster(&listed.package_name), spec)
+    json::merge(&mut spec, &ordered);
+
+    let name = order.chart.name.as_deref().unwrap_or(package);
+    let mut extension = manifest(&kind::CLUSTER_EXTENSION, Key::cluster(name), spec);
+
+    // This comes last, since `manifest` drops every null, and among a chart's values one means something.
+    if let Some(config) = order.chart.config() {
+        extension["spec"]["config"] = json::of(&config);
+    }
+    extension
+}
+
+/// Whether the daemon may make the namespace. It makes an empty one, so not if the order names something in it.
+fn leaves_namespace_open(order: &Order) -> bool {
+    let names_objects =
+        order.service_account.is_some() || order.chart.secret_name.is_some() || !order.chart.values_from.is_empty();
+
+    order.namespace.is_none() && !names_objects
+}
+
+/// `namespace` is the one that the extension will have.
+pub(super) fn declaration(mut extension: Value, namespace: &str, order: &Order) -> Declaration {
+    let mut manifests = Vec::new();
+
+    if !leaves_namespace_open(order) {
+        extension["spec"]["namespace"] = namespace.into();
+        manifests.extend(placement::declared_namespace(namespace));
+    }
+
+    manifests.push(extension);
+    Declaration { manifests, warnings: Vec::new() }
+}
+
+/// Whether an extension has all that a manifest asks for. A chart's values must be the same, with none to spare.
+fn has_settings_of(extension: &ClusterExtension, manifest: &Value, order: &Order) -> bool {
+    let has_same_values = order.chart.config().is_none_or(|config| config.inline == *extension.inline_config());
+    let has_same_name = order.chart.name.as_ref().is_none_or(|name| *name == extension.metadata.name);
+
+    has_same_values && has_same_name && json::covers(&json::of(&extension.spec), &manifest["spec"])
 }
 
 /// An extension as an order asks for it.
 struct Draft {
     manifest: Value,
     watch: Vec<String>,
+    is_chart: bool,
     /// Its extension has a namespace, even where the manifest leaves that to the daemon.
     scene: Scene,
 }
 
 impl Session {
     pub(super) async fn plan_extension(&self, listed: &Listed, order: &Order) -> Result<Transaction> {
-        let package = &listed.package_name;
         let view = self.view(order.namespace.as_ref().unwrap_or(&self.namespace)).await?;
-        let Draft { mut manifest, watch, scene } = self.draft(listed, order, &view).await?;
-        let namespace = scene.extension.spec.namespace.clone();
+        let Draft { manifest, watch, is_chart, scene } = self.draft(listed, order, &view).await?;
 
-        if let Some(same) = view.extension_of(package).or(view.extension(package)) {
-            if !json::covers(&json::of(&same.spec), &manifest["spec"]) {
+        let mut transaction = self.place_extension(manifest, &scene.extension, watch, order, &view).await?;
+        transaction.chart = is_chart;
+        if transaction.resumes {
+            return Ok(transaction);
+        }
+
+        let choices = scene.with_dependencies(&scene.choose(None)?, &view)?;
+        let mut preview = scene.outline(&choices, &view);
+        let fetched = self.fetch_for_extension(&scene, &choices, &view).await?;
+        self.examine(&mut preview, &view, &fetched, Checks::Enforced).await?;
+
+        Ok(Transaction { preview, rendering: fetched.into_rendering(&listed.package_name), ..transaction })
+    }
+
+    /// The transaction that creates an extension, without its preview. `extension` is the manifest with a namespace.
+    pub(super) async fn place_extension(
+        &self,
+        mut manifest: Value,
+        extension: &ClusterExtension,
+        watch: Vec<String>,
+        order: &Order,
+        view: &View,
+    ) -> Result<Transaction> {
+        let package = extension.package();
+        let name = extension.metadata.name.clone();
+        let namespace = extension.spec.namespace.clone();
+
+        if let Some(same) = view.extension_of(package).or(view.extension(&name)) {
+            if same.package() != package {
+                let cause = format!("ClusterExtension {name} exists, and installs {}", same.package());
+                bail!(Refused::new(cause, "uninstall that, or for a chart choose another name (--name)"));
+            }
+            if !has_settings_of(same, &manifest, order) {
                 bail!(Refused::new(
                     format!("ClusterExtension {} exists with other settings", same.metadata.name),
                     "change it with `kubectl olm upgrade` or `kubectl olm set`",
@@ -69,7 +147,7 @@ impl Session {
             let home = if same.spec.namespace.is_empty() { &namespace } else { &same.spec.namespace };
             return Ok(Transaction::resuming(OlmApi::V1, Key::new(home, &same.metadata.name)));
         }
-        self.check_not_in_v0(package, &view).await?;
+        self.check_not_in_v0(package, view).await?;
 
         let mut needed = watch.clone();
         needed.push(namespace.clone());
@@ -77,37 +155,20 @@ impl Session {
 
         // The daemon makes the namespace of an extension that names none. One that exists has to be named.
         let is_own_namespace = |missing: &Value| Key::of(missing).name == namespace;
-        let is_left_to_daemon = order.namespace.is_none() && manifests.iter().any(is_own_namespace);
-        if is_left_to_daemon {
+        if leaves_namespace_open(order) && manifests.iter().any(is_own_namespace) {
             manifests.retain(|missing| !is_own_namespace(missing));
         } else {
             manifest["spec"]["namespace"] = namespace.as_str().into();
         }
 
         manifests.push(manifest);
-
-        let choices = scene.with_dependencies(&scene.choose(None)?, &view)?;
-        let mut preview = scene.outline(&choices, &view);
-        let fetched = self.fetch_for_extension(&scene, &choices, &view).await?;
-        self.examine(&mut preview, &view, &fetched, Checks::Enforced).await?;
-
-        Ok(Transaction {
-            api: OlmApi::V1,
-            namespace,
-            name: package.clone(),
-            watch,
-            manifests,
-            preview,
-            ..Transaction::default()
-        })
+        Ok(Transaction { api: OlmApi::V1, namespace, name, watch, manifests, ..Transaction::default() })
     }
 
     pub(super) async fn declare_extension(&self, listed: &Listed, order: &Order) -> Result<Declaration> {
         let draft = self.draft(listed, order, &View::default()).await?;
 
-        let mut manifests = Vec::from_iter(order.namespace.as_deref().and_then(placement::declared_namespace));
-        manifests.push(draft.manifest);
-        Ok(Declaration { manifests, warnings: Vec::new() })
+        Ok(declaration(draft.manifest, &draft.scene.extension.spec.namespace, order))
     }
 
     async fn draft(&self, listed: &Listed, order: &Order, view: &View) -> Result<Draft> {
@@ -117,12 +178,20 @@ impl Session {
         let mut scene = self.extension_scene(unplaced, view).await?;
         self.settle_namespace(&mut scene, &start.as_choice(listed)).await?;
 
+        if self.offers_chart(listed, &start.bundle).await? {
+            chart::check_order(order, true)?;
+
+            let manifest = extension_manifest(listed, &start, order, &[]);
+            return Ok(Draft { manifest, watch: Vec::new(), is_chart: true, scene });
+        }
+        order.chart.check_unused(&listed.package_name)?;
+
         let modes = self.install_modes(listed, &start.channel, &start.bundle.name).await?;
         let watch = placement::choose_targets(&scene.extension.spec.namespace, order.watch.as_deref(), None, &modes)?;
 
         let manifest = extension_manifest(listed, &start, order, &watch);
         scene.extension.spec.config = json::decode(&manifest["spec"]["config"])?;
-        Ok(Draft { manifest, watch, scene })
+        Ok(Draft { manifest, watch, is_chart: false, scene })
     }
 
     /// A package that OLM v0 installs, in any namespace, cannot also be an extension.

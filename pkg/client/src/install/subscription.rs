@@ -24,10 +24,12 @@ fn subscription_manifest(listed: &Listed, start: &Start, namespace: &str, order:
         "version": order.version,
         "installPlanApproval": order.manual.then_some(Approval::Manual),
         "onFailure": order.on_failure,
+        "upgrades": order.upgrades,
     });
 
     if start.precision == Precision::Approximate {
         ensure!(order.on_failure.is_none(), "upstream OLM has no onFailure");
+        ensure!(order.upgrades.is_none(), "upstream OLM has no upgrade windows or other holds");
 
         // Upstream OLM has no pins. The nearest thing is to start at the chosen version, and to approve no upgrade.
         if order.version.is_some() {

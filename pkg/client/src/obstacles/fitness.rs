@@ -75,6 +75,10 @@ impl Session {
     }
 
     pub(super) async fn unfitness(&self, site: &Site<'_>, arrival: &Arrival) -> Result<Findings> {
+        // Helm has checked a chart's `kubeVersion`, and its CSV is only an outline.
+        if arrival.chart.is_some() {
+            return Ok(Findings::default());
+        }
         let csv = arrival.csv();
 
         let mut missing_apis = Vec::new();

@@ -23,7 +23,7 @@ use serde_json::Value;
 use super::{Effect, Findings, Outcome, Site, ways_out::ASK_THE_PUBLISHER};
 use crate::{
     Session,
-    preview::{Arrival, Refused, Route, crds},
+    preview::{Arrival, Refused, Route, charts::live_key, crds},
 };
 
 /// The check of one object.
@@ -39,6 +39,9 @@ struct Inspection<'a> {
 fn wanted_objects(arrival: &Arrival) -> Result<Vec<Value>, Refused> {
     let unusable = |fault: String| Refused::new(format!("{}: {fault}", arrival.content.name()), ASK_THE_PUBLISHER);
 
+    if let Some(rendering) = &arrival.chart {
+        return Ok(rendering.objects.iter().filter(|object| !arrival.leaves_unchanged(object)).cloned().collect());
+    }
     if let Route::Extension(extension) = &arrival.route {
         let settings = arrival.settings(extension);
         let settings =
@@ -79,7 +82,9 @@ fn wanted_objects(arrival: &Arrival) -> Result<Vec<Value>, Refused> {
 fn is_shown(arrival: &Arrival, object: &Value) -> bool {
     let is_this = |shipped: &Value| shipped["kind"] == object["kind"] && Key::of(shipped).name == Key::of(object).name;
 
-    matches!(object.text("/kind"), "Deployment" | "APIService") || arrival.content.objects.iter().any(is_this)
+    arrival.chart.is_some()
+        || matches!(object.text("/kind"), "Deployment" | "APIService")
+        || arrival.content.objects.iter().any(is_this)
 }
 
 impl Session {
@@ -120,7 +125,7 @@ impl Inspection<'_> {
 
             self.findings.effects.push(Effect {
                 kind: wanted.text("/kind").into(),
-                name: Key::of(wanted).name,
+                name: self.arrival.name_of(Key::of(wanted)),
                 versions: versions.into_iter().map(String::from).collect(),
                 outcome,
             });
@@ -143,7 +148,11 @@ impl Inspection<'_> {
         if !steps::allowed(kind_name).is_some_and(|allowed| allowed.optional) {
             let bundle = &self.claimant.bundle;
             let cause = format!("{bundle} ships a {kind_name} of {api_version}, which the cluster does not serve");
-            self.findings.refuse(Refused::new(cause, ASK_THE_PUBLISHER));
+            let hint = match self.arrival.chart {
+                Some(_) => format!("first install what provides {group}, or turn that part off in the chart's values"),
+                None => ASK_THE_PUBLISHER.into(),
+            };
+            self.findings.refuse(Refused::new(cause, hint));
         }
         Outcome::LeftOut
     }
@@ -160,8 +169,11 @@ impl Inspection<'_> {
             return Ok(Outcome::Kept);
         }
 
-        let namespace = if kind.namespaced { self.arrival.namespace() } else { "" };
-        let live: Value = match self.session.client.get(kind, &Key::new(namespace, &Key::of(wanted).name)).await {
+        // Only a chart can put an object into another namespace.
+        let stated = Key::of(wanted);
+        let stated = if self.arrival.chart.is_some() { stated } else { Key::cluster(&stated.name) };
+
+        let live: Value = match self.session.client.get(kind, &live_key(kind, stated, self.arrival.namespace())).await {
             Ok(Some(live)) => live,
             Ok(None) => return Ok(Outcome::Added),
             Err(error) if error.is_forbidden() => {

@@ -2,17 +2,15 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context as _, Result};
-use olm_api::{ClusterExtension, Csv, OperatorGroup, labels};
-use olm_catalog::{Content, property};
+use anyhow::{Context as _, Result, bail};
+use olm_api::{ClusterExtension, Csv, OperatorGroup, chartpreview::Rendering, labels};
+use olm_catalog::{Bundle, Content, chart, property};
 use olm_policy::census::Claimant;
 use olm_render::extension::Settings;
 use olm_resolver::Choice;
 
-use crate::{Session, packages::Listed};
-
-/// The kind of the one manifest that the package server gives for a Helm chart.
-const CHART_KIND: &str = "HelmChart";
+use super::Refused;
+use crate::{OlmApi, Session, packages::Listed};
 
 #[derive(Clone)]
 pub(crate) enum Route {
@@ -32,6 +30,8 @@ pub(crate) struct Arrival {
     /// The images that the catalog lists for it.
     pub related_images: Vec<String>,
     pub route: Route,
+    /// What it renders to, if it is a chart. Its content then only outlines that, in the form of a bundle.
+    pub chart: Option<Rendering>,
 }
 
 impl Arrival {
@@ -45,6 +45,7 @@ impl Arrival {
     /// Whether it will watch all namespaces.
     pub fn is_global(&self) -> bool {
         match &self.route {
+            _ if self.chart.is_some() => false,
             Route::Plan(group) => group.is_global(),
             Route::Extension(extension) => self.settings(extension).is_ok_and(|settings| settings.watched.is_empty()),
         }
@@ -108,9 +109,15 @@ impl Fetched {
                 replaced,
                 related_images,
                 route,
+                chart: None,
             }),
             Err(why) => self.missing.push(why),
         }
+    }
+
+    /// What a package renders to, if it is a chart that has arrived.
+    pub fn into_rendering(self, package: &str) -> Option<Rendering> {
+        self.arrivals.into_iter().find(|arrival| arrival.package == package)?.chart
     }
 }
 
@@ -123,14 +130,25 @@ pub(crate) fn listed_for<'a>(visible: &'a [Listed], choice: &Choice) -> Result<&
 }
 
 impl Session {
+    /// Whether a version of a package is a Helm chart. A catalog that was written by hand may not say so itself.
+    pub(crate) async fn offers_chart(&self, listed: &Listed, bundle: &Bundle) -> Result<bool> {
+        if bundle.properties.iter().any(|stated| stated.to_json()["type"] == property::CHART) {
+            return Ok(true);
+        }
+
+        let manifests = self.manifests(listed, &bundle.name).await?;
+        Ok(manifests.is_ok_and(|manifests| chart::is_chart(&manifests.content.objects)))
+    }
+
     /// The inner error says why the manifests cannot be had, which leaves a preview partial.
     pub(crate) async fn manifests(&self, listed: &Listed, bundle: &str) -> Result<Result<Manifests, String>> {
         let graph = self.graph(listed, Some(bundle)).await?;
 
         Ok(match graph.content(bundle) {
-            Some(content) if content.objects.iter().any(|object| object["kind"] == CHART_KIND) => {
-                Err(format!("{bundle} is a Helm chart, so its objects are neither shown nor checked"))
-            }
+            Some(content) if listed.api() == OlmApi::V0 && chart::is_chart(&content.objects) => bail!(Refused::new(
+                format!("{bundle} is a Helm chart, which a Subscription cannot install"),
+                "install it from a ClusterCatalog (--api v1)",
+            )),
             Some(content) => Ok(Manifests { content, related_images: graph.related_images(bundle) }),
             None => Err(graph.why_partial(bundle)),
         })

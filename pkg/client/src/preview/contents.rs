@@ -7,7 +7,7 @@ use olm_render::changes::{
     self, CLUSTER_RIGHTS, CRDS, Grant, IMAGES, OBJECTS, RELATED_IMAGES, RIGHTS, TOPICS, WEBHOOKS,
 };
 
-use super::{Arrival, Line, Preview, RiskSummary};
+use super::{Arrival, HOOKS, Line, Preview, REMOVALS, RiskSummary, charts};
 use crate::{
     obstacles::{Effect, Outcome},
     words::count,
@@ -28,6 +28,7 @@ pub(super) fn describe(preview: &mut Preview, arrivals: &[Arrival], effects: &[E
         lines.extend(changes::added_webhooks(new, old).into_iter().map(Line::from));
         lines.extend(changes::changed_images(new, old).into_iter().map(Line::from));
         lines.extend(related_images(arrival).into_iter().map(|image| Line::new(RELATED_IMAGES, image.into())));
+        lines.extend(charts::lines(arrival));
     }
     lines.extend(effects.iter().map(of_effect));
 
@@ -107,7 +108,8 @@ pub(super) fn arrange(mut lines: Vec<Line>) -> Vec<Line> {
     let mut seen = BTreeSet::new();
     lines.retain(|line| seen.insert((line.topic.clone(), line.text.clone())));
 
-    lines.sort_by_key(|line| TOPICS.iter().position(|topic| *topic == line.topic).unwrap_or(TOPICS.len()));
+    let topics = [TOPICS.as_slice(), &[REMOVALS, HOOKS]].concat();
+    lines.sort_by_key(|line| topics.iter().position(|topic| *topic == line.topic).unwrap_or(topics.len()));
     lines
 }
 
@@ -129,6 +131,8 @@ fn totals(lines: &[Line], effects: &[Effect]) -> Vec<String> {
         (of_topic(WEBHOOKS), "webhook"),
         (deployments, "Deployment"),
         (of_topic(OBJECTS).saturating_sub(deployments), "other object"),
+        (of_topic(HOOKS), "hook"),
+        (of_topic(REMOVALS), "deletion"),
         (of_topic(CLUSTER_RIGHTS) + of_topic(RIGHTS), "RBAC rule"),
         (of_topic(IMAGES), "image"),
         (of_topic(RELATED_IMAGES), "related image"),

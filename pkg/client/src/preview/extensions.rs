@@ -7,7 +7,7 @@ use olm_api::{
     ClusterCatalog, ClusterExtension,
     clustercatalog::NAME_LABEL,
     csv::Phase,
-    extension::{Dependencies, Install},
+    extension::{Dependencies, Install, SourceType},
     kind, labels,
 };
 use olm_catalog::Bundle;
@@ -53,6 +53,11 @@ impl Scene {
             request: Some(self.extension.metadata.name.clone()),
             replaces: installed.map(|operator| operator.name.clone()),
         })
+    }
+
+    /// The package that a choice was made from.
+    pub fn listed(&self, choice: &Choice) -> Result<&Listed> {
+        listed_for(&self.visible, choice)
     }
 
     /// Where the extension ends if the daemon goes on upgrading after this choice.
@@ -165,6 +170,7 @@ impl Scene {
         let mut extension = ClusterExtension::default();
         extension.metadata.name.clone_from(&choice.bundle.package);
         extension.spec.namespace.clone_from(&self.extension.spec.namespace);
+        extension.spec.source.source_type = SourceType::Catalog;
         extension.spec.source.catalog.package_name.clone_from(&choice.bundle.package);
         extension.spec.install = Some(Install { dependencies: Some(Dependencies::Install), ..Install::default() });
         Arc::new(extension)
@@ -230,7 +236,7 @@ impl Session {
             return Ok(());
         }
 
-        let listed = listed_for(&scene.visible, own)?;
+        let listed = scene.listed(own)?;
         scene.extension.spec.namespace = match self.manifests(listed, &own.bundle.name).await? {
             Ok(manifests) => {
                 namespace::suggested(&listed.package_name, &manifests.content.csv.metadata.annotations).name
@@ -245,9 +251,14 @@ impl Session {
         let mut fetched = Fetched::default();
 
         for choice in choices {
-            let listed = listed_for(&scene.visible, choice)?;
+            let listed = scene.listed(choice)?;
             let extension = scene.extension_for(choice, view);
             fetched.accepted_losses.extend(extension.metadata.annotations.get(labels::ACCEPT_DATA_LOSS).cloned());
+
+            if self.offers_chart(listed, &choice.bundle).await? {
+                self.fetch_listed_chart(&mut fetched, extension, choice).await?;
+                continue;
+            }
 
             // An extension has no CSV in the cluster, so the installed one is read from the catalog too.
             let mut replaced = None;

@@ -71,6 +71,7 @@ impl fmt::Display for Refusal {
 pub(crate) enum Action {
     Install,
     Upgrade,
+    Change,
 }
 
 /// Turns what was in the way into a refusal that names the package. Any other error stays as it is.
@@ -86,6 +87,7 @@ pub(crate) fn refusing(action: Action, package: &str, error: anyhow::Error) -> a
     let subject = match action {
         Action::Install => format!("{package} cannot be installed"),
         Action::Upgrade => format!("{package} cannot be upgraded"),
+        Action::Change => format!("{package} cannot take these settings"),
     };
     Refusal { subject, causes }.into()
 }

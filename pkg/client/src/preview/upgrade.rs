@@ -87,7 +87,12 @@ impl Session {
             if !target.retry {
                 extension.spec.rejected_csvs.extend_from_slice(&extension.status.rejected_csvs);
             }
-            self.preview_extension(extension, pending, &view).await?
+
+            if extension.chart().is_some() {
+                self.preview_chart_upgrade(&extension, pending, &view).await?
+            } else {
+                self.preview_extension(extension, pending, &view).await?
+            }
         } else if let Some(subscription) = &install.subscription {
             let mut subscription = subscription.clone();
             if let Some(changed) = &changed {
@@ -199,6 +204,24 @@ impl Session {
             note_first_step(&mut preview, &first);
         }
         Ok(Some(preview))
+    }
+
+    /// A chart of a repository goes straight to any version. `None` if what is pending cannot be rendered here.
+    async fn preview_chart_upgrade(
+        &self,
+        extension: &ClusterExtension,
+        pending: Option<&Pending>,
+        view: &View,
+    ) -> Result<Option<Preview>> {
+        let waiting = pending.and(extension.awaiting_approval()).map(|waiting| waiting.bundle.version.as_str());
+        let (preview, rendering) = self.preview_chart(extension, waiting, view).await?;
+
+        if pending.is_some() && rendering.is_none() {
+            return Ok(None);
+        }
+
+        let stays = preview.packages.iter().any(|planned| planned.replaces.as_ref() == Some(&planned.csv));
+        Ok(Some(if stays { Preview::default() } else { preview }))
     }
 
     /// What a bundle changes, as a plan's own summary would say it. A CRD that cannot be read counts as new.

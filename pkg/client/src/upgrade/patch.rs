@@ -41,7 +41,7 @@ impl<'a> Patch<'a> {
 }
 
 /// An object as it would be kept in Git: without its status, and without what the cluster has added to its metadata.
-fn as_manifest(stored: &Value) -> Value {
+pub(super) fn as_manifest(stored: &Value) -> Value {
     let seen = Meta::of(stored);
     let mut metadata = Meta {
         name: seen.name,

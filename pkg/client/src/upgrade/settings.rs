@@ -1,13 +1,33 @@
 //! Changes how an operator is run and upgraded. Settings have a Subscription's names, whichever API holds them.
 
+mod chart;
+
 use anyhow::{Result, ensure};
+pub use chart::ValuesChange;
 use olm_api::{Json, json};
 use serde_json::{Value, json};
 
-use super::patch::Patch;
+use super::{Edit, patch::Patch};
 use crate::{OlmApi, Session, installed::Installed};
 
 const APPROVAL: &str = "installPlanApproval";
+
+/// What is to change. `None` leaves a setting as it is.
+#[derive(Clone, Default)]
+pub struct Settings {
+    /// A merge patch of a Subscription's spec.
+    pub spec: Value,
+    /// Only a chart has these.
+    pub values: Option<ValuesChange>,
+    /// The Secret with the login of a chart's repository.
+    pub secret_name: Option<Edit>,
+}
+
+impl From<Value> for Settings {
+    fn from(spec: Value) -> Self {
+        Self { spec, ..Self::default() }
+    }
+}
 
 /// What new settings would do.
 pub struct Reconfiguration {
@@ -26,12 +46,18 @@ pub struct FieldChange {
     pub new: Value,
 }
 
+fn with_extension_approval(mut settings: Value) -> Value {
+    if let Some(approval) = settings.fields().remove(APPROVAL) {
+        *settings.slot(&["approval"]) = approval;
+    }
+    settings
+}
+
 /// A merge patch of the object's spec, in the names that its API has.
 fn spec_patch(api: OlmApi, mut settings: Value) -> Value {
     if api == OlmApi::V1 {
-        if let Some(approval) = settings.fields().remove(APPROVAL) {
-            *settings.slot(&["approval"]) = approval;
-        }
+        settings = with_extension_approval(settings);
+
         if let Some(overrides) = settings.get_mut("config") {
             *overrides = json!({"configType": "Inline", "inline": {"deploymentConfig": overrides}});
         }
@@ -61,19 +87,32 @@ fn spec_of(install: &Installed) -> Value {
 
 impl Session {
     /// What [`Self::configure`] would do. The API server checks it, and nothing is written.
-    pub async fn plan_settings(&self, install: &Installed, settings: Value) -> Result<Reconfiguration> {
-        let patch = self.settings_patch(install, settings).await?;
+    pub async fn plan_settings(&self, install: &Installed, settings: impl Into<Settings>) -> Result<Reconfiguration> {
+        let settings = settings.into();
+        if let Some(extension) = self.chart_extension(install).await? {
+            return self.plan_chart_settings(extension, &settings).await;
+        }
 
+        let patch = self.settings_patch(install, settings).await?;
         let manifest = self.rehearse(&patch).await?;
         Ok(Reconfiguration { manifest, changes: changes("spec", &spec_of(install), &patch.body["spec"]) })
     }
 
-    /// `settings` is a merge patch of a Subscription's spec.
-    pub async fn configure(&self, install: &Installed, settings: Value) -> Result<()> {
-        self.write_patch(&self.settings_patch(install, settings).await?).await
+    pub async fn configure(&self, install: &Installed, settings: impl Into<Settings>) -> Result<()> {
+        let settings = settings.into();
+
+        match self.chart_extension(install).await? {
+            Some(extension) => self.configure_chart(extension, &settings).await,
+            None => self.write_patch(&self.settings_patch(install, settings).await?).await,
+        }
     }
 
-    async fn settings_patch<'a>(&self, install: &'a Installed, mut settings: Value) -> Result<Patch<'a>> {
+    async fn settings_patch<'a>(&self, install: &'a Installed, settings: Settings) -> Result<Patch<'a>> {
+        let Settings { spec: mut settings, values, secret_name } = settings;
+        let package = &install.package;
+        ensure!(values.is_none(), "{package} is a bundle, and only a Helm chart takes values (-f, --set)");
+        ensure!(secret_name.is_none(), "{package} is a bundle, and only a Helm chart takes --repo-secret");
+
         let is_only_approval = settings.fields().keys().all(|key| key == APPROVAL);
         ensure!(
             is_only_approval || !self.is_under_upstream(install).await?,
