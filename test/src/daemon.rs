@@ -82,6 +82,9 @@ impl ControlPlane {
             "-v=2",
         ]);
 
+        // The daemon looks for helm there.
+        program.env("PATH", std::env::var_os("PATH").unwrap_or_default());
+
         for flag in flags {
             if flag.starts_with('-') {
                 program.arg(flag);

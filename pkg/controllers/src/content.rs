@@ -8,11 +8,13 @@
 //! | [`Catalogs`] | Every CatalogSource and ClusterCatalog, kept loaded. |
 //! | [`Bundles`] | Bundle images, fetched on demand and cached on disk. |
 //! | [`Revisions`] | Bundles that are recorded in Secrets, so that they outlive their catalog. |
+//! | [`helm::Helm`] | Nothing. It renders charts, and is the one thing here that a reconcile waits for. |
 //! | [`Manifests`] | Nothing of its own. It finds the bundle of an InstallPlan's step in any of the three. |
 
 mod access;
 mod bundles;
 mod catalogs;
+pub mod helm;
 mod logins;
 mod manifests;
 pub mod network_policy;
@@ -22,7 +24,7 @@ mod revisions;
 mod unpacker;
 
 pub use access::{Access, Options};
-pub use bundles::{Bundles, CHART, Fetching};
+pub use bundles::{Bundles, Fetching};
 pub use catalogs::{CATALOG_LABEL, Catalogs, Origin, State, left_out, poll_interval};
 pub use manifests::{Found, Manifests, Pointer, Unavailable, content_id};
 pub use revisions::{Completeness, Revisions, owning_subscription, subscription_owner};

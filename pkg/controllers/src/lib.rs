@@ -94,11 +94,16 @@ const HELM: &str = "HelmChartSupport";
 /// The feature gates that `--feature-gates` takes.
 pub static GATES: &[Gate] = &[
     Gate { name: METAS, stage: Stage::Beta, default: true, needs: &[] },
-    Gate { name: HELM, stage: Stage::Alpha, default: false, needs: &[] },
+    Gate { name: HELM, stage: Stage::Beta, default: true, needs: &[] },
     Gate { name: INDEPENDENT_PLANS, stage: Stage::Alpha, default: false, needs: &[] },
     Gate { name: LEGACY_CONVERSION, stage: Stage::Beta, default: true, needs: &[] },
     Gate { name: PACKAGE_WATCH, stage: Stage::Beta, default: true, needs: &[] },
 ];
+
+/// The flag is the ClusterExtension controller's, but previews need helm on every replica.
+fn helm_binary(manager: &olm_runtime::manager::Manager) -> anyhow::Result<String> {
+    Ok(manager.settings.get::<v1::clusterextension::Options>()?.helm_binary)
+}
 
 /// The options that controllers share, then those of each.
 pub fn sections() -> Vec<Section> {

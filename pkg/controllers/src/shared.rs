@@ -16,7 +16,7 @@ use tokio::sync::watch;
 
 use crate::{
     cluster::Stores,
-    content::{Access, Bundles, Catalogs},
+    content::{Access, Bundles, Catalogs, helm::Helm},
     handover::upstream,
     install::revived,
     metrics,
@@ -56,6 +56,7 @@ pub struct Shared {
     /// The server of ClusterCatalogs' content sets this, if it could bind its port.
     pub(crate) catalog_port: OnceLock<u16>,
     recorder: Recorder,
+    helm: Arc<Helm>,
     catalogs: OnceLock<Arc<Catalogs>>,
     bundles: OnceLock<Arc<Bundles>>,
     cluster_catalogs: OnceLock<Arc<Store<ClusterCatalog>>>,
@@ -70,6 +71,7 @@ impl Shared {
     pub fn new(manager: &Manager) -> Result<Self> {
         let options: Options = manager.settings.get()?;
         let access = Access::new(manager, &options)?;
+        let helm = Helm::new(crate::helm_binary(manager)?, access.images.store.scratch().into());
 
         Ok(Self {
             options,
@@ -80,6 +82,7 @@ impl Shared {
             webhooks: OnceLock::new(),
             catalog_port: OnceLock::new(),
             recorder: manager.recorder.clone(),
+            helm: Arc::new(helm),
             catalogs: OnceLock::new(),
             bundles: OnceLock::new(),
             cluster_catalogs: OnceLock::new(),
@@ -149,6 +152,11 @@ impl Shared {
     /// A folder for temporary files.
     pub(crate) fn scratch(&self) -> &Path {
         self.access.images.store.scratch()
+    }
+
+    /// What renders charts, unless its feature gate is off.
+    pub(crate) fn helm(&self) -> Option<Arc<Helm>> {
+        self.gates.enabled(crate::HELM).then(|| self.helm.clone())
     }
 
     pub(crate) fn mirrors(&self) -> &Mirrors {

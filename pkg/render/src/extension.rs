@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 pub use self::{
     ownership::{forget_v0, forget_v1},
     phases::{PHASES, phase, waiting_for},
-    settings::Settings,
+    settings::{Settings, chart_overrides, refuse_chart_settings},
 };
 use crate::{convert, deployment, meta, object, permissions, serving, steps};
 

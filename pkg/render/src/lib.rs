@@ -13,12 +13,14 @@
 //! | [`permissions`], [`roles`] | The RBAC of an operator, and that of its users and its OperatorGroup. |
 //! | [`serving`] | The Services, webhook configurations and APIServices through which an operator is called. |
 //! | [`extension`] | All of those for a ClusterExtension. |
+//! | [`chart`] | What Helm adds to a chart: its merged values, and the marks of its release. |
 //! | [`copy`], [`crd`], [`group`] | Copied CSVs, the annotations of shared CRDs, and OperatorGroup membership. |
 //! | [`convert`] | Current manifests, from those of API versions that Kubernetes no longer serves. |
 //! | [`changes`], [`schema`] | A summary of what a bundle changes, and a check of a resource against a CRD. |
 //! | [`hash`] | The hashes in upstream's names and labels. |
 
 pub mod changes;
+pub mod chart;
 pub mod config;
 pub mod convert;
 pub mod copy;

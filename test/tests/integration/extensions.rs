@@ -2,6 +2,7 @@
 
 mod catalog_api;
 mod charts;
+mod rendering;
 
 use olm_api::{Json, Key, kind::*};
 use olm_test::block_on;

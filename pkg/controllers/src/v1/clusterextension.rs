@@ -4,11 +4,11 @@
 //! cluster match it, and [`report`] then says how both went. What is installed is decided by the state that
 //! [`records`] keeps, never by the status.
 
+mod chart;
 mod dependencies;
 mod dependents;
 mod gate;
 mod health;
-mod helm;
 mod hooks;
 mod namespace;
 mod objects;
@@ -46,7 +46,7 @@ use olm_runtime::{Client, Controller, Failure, GoDuration, Priority, Queue, Reco
 use serde_json::json;
 
 use self::{
-    helm::Helm,
+    chart::Charts,
     records::StoredState,
     removal::{Progress, Uninstalls},
     report::as_setback,
@@ -56,7 +56,7 @@ use self::{
 use crate::{
     Shared,
     cluster::{Csvs, Extensions, Rbac},
-    content::{Bundles, Catalogs, Revisions},
+    content::{Bundles, Catalogs, Revisions, helm::Helm},
     diagnosis::Diagnoses,
     handover::adoption::Adoption,
     install::{Installer, Installers},
@@ -70,7 +70,7 @@ olm_runtime::options! {
         "concurrent-clusterextension-syncs" concurrent_syncs: usize = 5,
         /// How long a chart's hook may run, unless its extension sets progressDeadlineMinutes.
         "hook-timeout" hook_timeout: GoDuration = GoDuration::secs(300),
-        /// The helm program that renders charts, with the gate HelmChartSupport.
+        /// The helm program that renders charts.
         "helm-binary" helm_binary: String = "helm".into(),
     }
 }
@@ -106,7 +106,8 @@ struct Context {
 
     mirrors: Mirrors,
     /// `None` while its feature gate is off.
-    helm: Option<Helm>,
+    helm: Option<Arc<Helm>>,
+    charts: Charts,
     converts_legacy_manifests: bool,
     /// When this process began.
     started: Timestamp,
@@ -133,7 +134,6 @@ impl Context {
 
 pub fn build(shared: &Shared, setup: Setup) -> anyhow::Result<Controller> {
     let options: Options = setup.settings.get()?;
-    let helm = Helm { program: options.helm_binary, scratch: shared.scratch().into() };
 
     let wiring = Wiring::new(shared, &setup);
     let stores = wiring.stores();
@@ -167,7 +167,8 @@ pub fn build(shared: &Shared, setup: Setup) -> anyhow::Result<Controller> {
         solver: dependencies::Solver::default(),
 
         mirrors: shared.mirrors().clone(),
-        helm: if shared.gates.enabled(crate::HELM) { Some(helm) } else { None },
+        helm: shared.helm(),
+        charts: Charts::new(shared.cache.clone(), wiring.queue()),
         converts_legacy_manifests: shared.gates.enabled(crate::LEGACY_CONVERSION),
         started: Timestamp::now(),
     });
@@ -187,6 +188,7 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue, Failure> 
     let Some(extension) = context.extensions.get(&key) else {
         context.watches.forget(&key);
         context.solver.forget(&key);
+        context.charts.forget(&key);
         context.uninstalls.forget(&key);
         context.diagnoses.forget(&key);
         context.hook_waits.forget(&key);
@@ -240,7 +242,10 @@ async fn converge(
 ) -> Result<Attempt, Failure> {
     let mut attempt = Attempt::default();
 
-    let advance = resolve::advance(context, extension, &mut stored.state, &mut attempt.search).await;
+    let mut advance = resolve::advance(context, extension, &mut stored.state, &mut attempt.search).await;
+    if target::must_stay(extension, &stored.state, &advance, &attempt.search) {
+        advance = target::follow_values(context, extension, &mut stored.state).await.and(advance);
+    }
     if !stored.state.is_empty() {
         add_finalizer(context, extension).await?;
     }
@@ -264,6 +269,7 @@ async fn converge(
         Err(error) => attempt.note(as_setback(error)?),
     }
     attempt.trouble = health::find_trouble(context, extension, &stored.state).await;
+    chart::hide_secrets(context, extension, &stored.state, &mut attempt).await;
 
     if stored.state.trial.is_some() {
         health::judge_trial(context, extension, &mut stored.state, &attempt);

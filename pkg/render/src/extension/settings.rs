@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 use olm_api::{
     OperatorGroup,
     csv::{self, InstallModeType},
-    json,
+    extension, json,
     meta::is_dns_label,
     subscription::Config,
 };
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::group;
 
@@ -50,6 +50,24 @@ impl Settings {
 
         Ok(Self { watched, config: inline.deployment_config, converts: true })
     }
+}
+
+/// A chart's `config.deploymentConfig`, which has the fields of a bundle's. The error is a message for the user.
+pub fn chart_overrides(stated: &Value) -> Result<Option<Config>, String> {
+    Ok(Inline::parse(&json!({"deploymentConfig": stated}))?.deployment_config)
+}
+
+/// A bundle would otherwise pass over, in silence, the parts of `config` that only a chart reads.
+pub fn refuse_chart_settings(config: &extension::Config) -> Result<(), String> {
+    if !config.values_from.is_empty() {
+        return Err("config.valuesFrom is for Helm charts, and this package is a bundle".into());
+    }
+    if !config.deployment_config.is_null() {
+        return Err(
+            "config.deploymentConfig is for Helm charts; for a bundle, set config.inline.deploymentConfig".into()
+        );
+    }
+    Ok(())
 }
 
 impl Inline {
@@ -100,8 +118,6 @@ fn check_install_modes(spec: &csv::Spec, namespace: &str, watched: &[String]) ->
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]

@@ -34,7 +34,7 @@ fn a_chart_is_rendered_once_for_each_revision_and_waits_for_upstream_v1_to_stop(
     cluster.apply(&NAMESPACE, "olmv1-system", json!({}));
     cluster.apply(&NAMESPACE, "vchart", json!({}));
     cluster.apply(&DEPLOYMENT, UPSTREAM_V1, json!({"spec": deployment_spec(&Sample::new("upstream", "1.0.0"))}));
-    let mut daemon = cluster.daemon(&[]);
+    let mut daemon = cluster.daemon(&["--feature-gates=HelmChartSupport=false"]);
 
     // While upstream's v1 runs, Subscriptions are served and extensions are not.
     extensions::apply(&cluster, "vchart", json!({"version": "1.0.0"}), json!({}));
@@ -47,16 +47,16 @@ fn a_chart_is_rendered_once_for_each_revision_and_waits_for_upstream_v1_to_stop(
     wait_progressing(&cluster, "vchart", "Retrying", "needs the feature gate HelmChartSupport");
 
     daemon.terminate();
-    let path_to_helm = format!("PATH={}", std::env::var("PATH").unwrap());
-    let _daemon = cluster.daemon(&["--feature-gates=HelmChartSupport=true", &path_to_helm]);
+    daemon = cluster.daemon(&[]);
     wait_installed(&cluster, "vchart", "1.0.0");
 
     let first_values = cluster.get(&CONFIG_MAP, "vchart/values")["data"].take();
     assert_eq!(first_values["greeting"], "hello");
-    assert!(cluster.get(&CONFIG_MAP, "vchart/hook").is_null());
 
     // One value is random, so it comes back the same only if the chart is not rendered again.
+    daemon.terminate();
     cluster.delete(&CONFIG_MAP, "vchart/values");
+    let _daemon = cluster.daemon(&[]);
     cluster.wait(&CONFIG_MAP, "vchart/values", "/data", first_values);
 
     let greeting = |text: &str| json!({"config": inline_config(json!({"greeting": text}))});

@@ -39,7 +39,11 @@ pub(super) async fn render(
     revision: &Revision,
     record: &Record,
 ) -> Result<Vec<Wanted>> {
-    let rendered = if revision.is_chart() { of_chart(record) } else { of_bundle(context, extension, record).await? };
+    let rendered = if revision.is_chart() {
+        of_chart(context, extension, record)?
+    } else {
+        of_bundle(context, extension, record).await?
+    };
 
     let shipped_crds = crds_among(&rendered);
     if let Some(crd) = shipped_crds.iter().find(|crd| kind::is_olm_group(&crd.spec.group)) {
@@ -133,11 +137,31 @@ fn mark(extension: &ClusterExtension, revision: &Revision, kind: &Kind, mut obje
     object
 }
 
-fn of_chart(record: &Record) -> Vec<Rendered> {
-    record.rendered.iter().map(|object| Rendered { object: object.clone(), origin: Origin::Chart }).collect()
+/// Overrides are laid over the recorded objects, so a change to them does not render the chart again.
+fn of_chart(context: &Context, extension: &ClusterExtension, record: &Record) -> Result<Vec<Rendered>> {
+    let stated = extension.spec.config.as_ref().map_or(&Value::Null, |config| &config.deployment_config);
+    let overrides = extension::chart_overrides(stated).map_err(invalid_configuration)?;
+
+    let mut rendered = Vec::new();
+    for mut object in record.rendered.iter().cloned() {
+        let is_deployment = kind::known(object.text("/apiVersion"), object.text("/kind")) == Some(&kind::DEPLOYMENT);
+
+        if is_deployment && let Some(overrides) = &overrides {
+            if overrides.mirror_images {
+                olm_render::config::rewrite_images(object.slot(&["spec"]), |image| context.mirrors.rewrite(image));
+            }
+            olm_render::config::apply(&mut object, overrides);
+        }
+        rendered.push(Rendered { object, origin: Origin::Chart });
+    }
+    Ok(rendered)
 }
 
 async fn of_bundle(context: &Context, extension: &ClusterExtension, record: &Record) -> Result<Vec<Rendered>> {
+    if let Some(config) = &extension.spec.config {
+        extension::refuse_chart_settings(config).map_err(invalid_configuration)?;
+    }
+
     let namespace = &extension.spec.namespace;
     let mut content = Content::new(record.manifests.clone()).map_err(|cause| anyhow!(cause))?;
 

@@ -12,7 +12,7 @@ use olm_policy::{
 };
 use olm_runtime::ApiError;
 
-use super::{Context, helm};
+use super::Context;
 use crate::install::{self, Installer, Purpose, Wanted};
 
 /// Checks that the extension's namespace exists, and its ServiceAccount if it names one.
@@ -74,7 +74,7 @@ pub(super) async fn check_adoption(installer: &Installer, objects: &[Wanted]) ->
 
 async fn check_fitness(context: &Context, record: &Record) -> Result<()> {
     // A chart's CSV is only a stand-in, and Helm checks its `kubeVersion`.
-    if helm::chart_in(record).is_some() {
+    if olm_catalog::chart::is_chart(&record.manifests) {
         return Ok(());
     }
     let Some(csv) = record.csv() else {

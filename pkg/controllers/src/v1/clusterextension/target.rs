@@ -1,16 +1,18 @@
 //! Makes a bundle an extension's target: renders it, checks it whole, and stores its record.
 
-use anyhow::{Context as _, Result, bail};
-use olm_api::{ClusterExtension, Json, Key, extension::Reason, kind, time};
+use anyhow::{Result, bail};
+use olm_api::{ClusterExtension, Key, extension::Reason, kind, time};
 use olm_catalog::{Content, property};
 use olm_policy::extension::{
-    downgrade,
+    attempt::{Search, Setback},
+    choice, downgrade,
     state::{Record, Revision, State},
 };
 use olm_resolver::extension::Offer;
 use serde_json::Value;
 
-use super::{Context, blocked, helm, objects, preflight, records};
+use super::{Context, blocked, chart, objects, preflight, records, resolve::Advance};
+use crate::install::Wanted;
 
 /// Targets a bundle of a catalog.
 pub(super) async fn from_catalog(
@@ -20,8 +22,8 @@ pub(super) async fn from_catalog(
     Offer { source, bundle }: Offer<'_>,
     content: &Content,
 ) -> Result<()> {
-    let record = Record { manifests: content.manifests(), ..Record::default() };
-    let revision = Revision {
+    let mut record = Record { manifests: content.manifests(), ..Record::default() };
+    let mut revision = Revision {
         name: bundle.name.clone(),
         version: bundle.version.to_string(),
         image: bundle.image.clone(),
@@ -30,6 +32,7 @@ pub(super) async fn from_catalog(
         ..Revision::default()
     };
 
+    chart::render(context, extension, state, &mut revision, &mut record).await?;
     set(context, extension, state, revision, record).await
 }
 
@@ -38,15 +41,47 @@ pub(super) async fn from_record(
     context: &Context,
     extension: &ClusterExtension,
     state: &mut State,
-    revision: Revision,
+    mut revision: Revision,
 ) -> Result<()> {
-    let has_new_values = revision.is_chart() && revision.values != Some(digest_of_values(extension));
+    let leaves_rejected = |current: &Revision| current.name != revision.name && state.rejects(extension, &current.name);
+    let is_rollback = state.current().is_some_and(leaves_rejected);
+
+    let has_new_values = !is_rollback && chart::has_new_values(context, extension, state, &revision).await?;
     if state.current() == Some(&revision) && !has_new_values {
         return Ok(());
     }
 
-    let record = records::load(context, extension, &revision).await?;
+    let mut record = records::load(context, extension, &revision).await?;
+    if is_rollback {
+        chart::decline_new_values(context, extension, &mut revision).await;
+    } else if has_new_values {
+        chart::render(context, extension, state, &mut revision, &mut record).await?;
+    }
     set(context, extension, state, revision, record).await
+}
+
+/// Whether an extension stays on its version for now, because the next is held or its source cannot be read.
+pub(super) fn must_stay(
+    extension: &ClusterExtension,
+    state: &State,
+    advance: &Result<Advance>,
+    search: &Search,
+) -> bool {
+    let Err(error) = advance else {
+        return search.held.is_some() || search.no_upgrade.is_some();
+    };
+    let is_outage = error.downcast_ref::<Setback>().is_some_and(|setback| setback.reason.is_source_outage());
+
+    // Values that came with a new pin are meant for another version.
+    is_outage && choice::from_records(extension, state, &[]).is_some_and(|pinned| state.current() == Some(pinned))
+}
+
+/// Gives the current revision new values, if it is of a chart. A bundle follows its configuration by itself.
+pub(super) async fn follow_values(context: &Context, extension: &ClusterExtension, state: &mut State) -> Result<()> {
+    match state.current().cloned() {
+        Some(current) => from_record(context, extension, state, current).await,
+        None => Ok(()),
+    }
 }
 
 async fn set(
@@ -56,19 +91,13 @@ async fn set(
     mut revision: Revision,
     mut record: Record,
 ) -> Result<()> {
-    render_chart(context, extension, state, &mut revision, &mut record).await?;
     keep_newer_crds(context, extension, state, &revision, &mut record).await?;
 
-    let objects = objects::render(context, extension, &revision, &record).await?;
     let csv_to_adopt = context.csv_to_adopt(extension, state);
-    let installer = context.installer(extension, &revision);
-
-    preflight::check_namespace(context, extension)?;
+    let checked = check(context, extension, &revision, &record, csv_to_adopt.is_some()).await;
+    let objects = checked.map_err(|error| chart::without_secrets(error, &record))?;
     if csv_to_adopt.is_some() {
-        preflight::check_adoption(&installer, &objects).await?;
         revision.adopted = context.adoption.running_pods(&objects);
-    } else {
-        preflight::check_revision(context, extension, &installer, &objects, &record).await?;
     }
 
     revision.record = records::store(context, extension, &record).await?;
@@ -77,32 +106,24 @@ async fn set(
     Ok(())
 }
 
-fn digest_of_values(extension: &ClusterExtension) -> String {
-    olm_registry::digest(extension.inline_config().to_string())
-}
-
-/// A chart is rendered once for each set of values, so that what it makes at random stays the same.
-async fn render_chart(
+/// The revision's objects, if nothing is in their way.
+async fn check(
     context: &Context,
     extension: &ClusterExtension,
-    state: &State,
-    revision: &mut Revision,
-    record: &mut Record,
-) -> Result<()> {
-    let Some(chart) = helm::chart_in(record) else {
-        return Ok(());
-    };
-    let values = Some(digest_of_values(extension));
-    if revision.values == values {
-        return Ok(());
+    revision: &Revision,
+    record: &Record,
+    is_adoption: bool,
+) -> Result<Vec<Wanted>> {
+    let objects = objects::render(context, extension, revision, record).await?;
+    let installer = context.installer(extension, revision);
+
+    preflight::check_namespace(context, extension)?;
+    if is_adoption {
+        preflight::check_adoption(&installer, &objects).await?;
+    } else {
+        preflight::check_revision(context, extension, &installer, &objects, record).await?;
     }
-
-    let helm = context.helm.as_ref().context("it is a Helm chart, which needs the feature gate HelmChartSupport")?;
-    let operation = if state.installed.is_some() { helm::Operation::Upgrade } else { helm::Operation::Install };
-
-    record.rendered = helm.render(context, extension, chart.text("/archive"), operation).await?;
-    revision.values = values;
-    Ok(())
+    Ok(objects)
 }
 
 /// If the revision is older than the current one, gives its record the CRDs that the cluster has.
