@@ -31,7 +31,12 @@ pub async fn approve(global: &Global, args: Approve) -> Result<()> {
     let Some(pending) = &install.pending else {
         // For a user who may not see the plans, this fails and says so.
         session.history(&install).await?;
-        bail!(Failure::NotFound(format!("nothing of {name} awaits approval")));
+
+        let mut absence = format!("nothing of {name} awaits approval");
+        if let Some(hold) = &install.hold {
+            absence += &format!("\n{}.", ui::line(install.explain_hold(hold)));
+        }
+        bail!(Failure::NotFound(absence));
     };
     if progress::propose_approval(global, &session, &install, pending, args.dry_run).await? == ui::Decision::OnlyShown {
         return Ok(());

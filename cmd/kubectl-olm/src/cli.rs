@@ -12,8 +12,8 @@ use olm_runtime::{
 pub use usage::{command, parse};
 
 use crate::{
-    bundle, catalog, change, console, dev, images, install, migrate, query, scaffold, set, takeover, ui, uninstall,
-    upgrade, version,
+    bundle, catalog, change, console, dev, holds, images, install, migrate, query, scaffold, set, takeover, ui,
+    uninstall, upgrade, version,
 };
 
 pub const VERSION: &str = match option_env!("OLM_GIT_VERSION") {
@@ -163,8 +163,12 @@ pub enum Command {
     Approve(change::Approve),
     /// Go back to the version before the last upgrade
     Rollback(change::RollBack),
-    /// Change an operator's approval, failure policy, drift repair or overrides; "" removes a setting
+    /// Change an operator's approval, upgrade rules, failure policy, drift repair or overrides; "" removes a setting
     Set(set::Set),
+    /// Hold the upgrades of an operator, a namespace or the cluster until they are resumed
+    Suspend(holds::Operators),
+    /// Let suspended upgrades go on
+    Resume(holds::Operators),
     /// Remove an operator, keeping its CRDs and data
     Uninstall(uninstall::Uninstall),
     /// List installs, upgrades and rollbacks, the newest last

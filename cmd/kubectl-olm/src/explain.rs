@@ -1,6 +1,9 @@
 //! Says in words how an installed operator is doing, and why it is not upgrading.
 
-use olm_client::installed::{Installed, Status};
+use olm_client::{
+    installed::{Installed, Status},
+    upgrade::describe_rules,
+};
 
 use crate::ui;
 
@@ -26,6 +29,15 @@ pub fn in_full(install: &Installed) -> String {
             text += &format!("\n  {label}: {}", ui::line(detail));
         }
     }
+
+    let mut rules = describe_rules(&install.upgrades);
+    if install.suspended {
+        rules.insert(0, "upgrades are suspended".into());
+    }
+    if !rules.is_empty() {
+        text += &format!("\n  Rules: {}", ui::line(rules.join("; ")));
+    }
+
     if let Some(redirect) = &install.redirect {
         text += &format!("\n  Redirected: {}. `kubectl olm dev --restore` undoes that.", ui::line(redirect));
     }

@@ -16,6 +16,7 @@ use olm_registry::{Credentials, Reference};
 
 use crate::{
     cli::{Global, given},
+    holds,
     images::Registries,
     preview, progress, query, ui, values,
 };
@@ -59,6 +60,8 @@ pub struct Install {
     release_name: Option<String>,
     #[command(flatten)]
     values: values::Flags,
+    #[command(flatten)]
+    holds: holds::Flags,
     #[command(flatten)]
     dry_run: ui::DryRun,
 }
@@ -116,14 +119,16 @@ impl Install {
             on_failure: self.on_failure.as_deref().map(OnFailure::from),
             namespace: global.given_namespace(),
             watch,
-            upgrades: None,
+            upgrades: self.holds.rules(),
             service_account: given(&self.service_account).map(String::from),
             chart,
         })
     }
 
     fn has_flags_for_catalogs(&self) -> bool {
-        [&self.catalog, &self.channel, &self.version, &self.approval, &self.on_failure].into_iter().any(Option::is_some)
+        let flags = [&self.catalog, &self.channel, &self.version, &self.approval, &self.on_failure];
+
+        flags.into_iter().any(Option::is_some) || self.holds.rules().is_some()
     }
 }
 

@@ -8,6 +8,7 @@ mod cli;
 mod console;
 mod dev;
 mod explain;
+mod holds;
 mod images;
 mod install;
 mod migrate;
@@ -71,6 +72,8 @@ async fn run(Cli { global, command }: Cli) -> Result<()> {
         Command::Approve(args) => change::approve(global, args).await,
         Command::Rollback(args) => change::roll_back(global, args).await,
         Command::Set(args) => set::run(global, args).await,
+        Command::Suspend(args) => holds::suspend(global, args).await,
+        Command::Resume(args) => holds::resume(global, args).await,
         Command::Uninstall(args) => uninstall::run(global, args).await,
         Command::Catalog(command) => catalog::run(global, command).await,
         Command::Console(args) => console::run(global, args).await,

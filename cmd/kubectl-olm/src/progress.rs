@@ -56,7 +56,10 @@ pub async fn propose_approval(
         format!("{verb} {operators} in namespace {}", install.namespace)
     };
 
-    let summary = preview::describe(global, &heading, &approval.preview, &[]);
+    let mut summary = preview::describe(global, &heading, &approval.preview, &[]);
+    if let Some(hold) = install.hold_despite_approval() {
+        summary = format!("{}\n\nAn approval does not end this hold: {}.", summary.trim_end(), ui::line(&hold.message));
+    }
     let proposal = ui::Proposal { summary, question: "Approve?", data: ui::Data::report(&approval) };
 
     let decision = ui::propose(global, dry_run, proposal).await?;
@@ -188,5 +191,8 @@ fn report_done(rollout: &Rollout) {
     if let Some(pending) = &install.pending {
         let verb = if pending.csvs.len() == 1 { "awaits" } else { "await" };
         ui::note(ui::line(format!("{} {verb} approval.", ui::list(&pending.csvs))));
+    }
+    if let Some(hold) = install.hold_despite_approval() {
+        ui::note(ui::line(format!("{}.", install.explain_hold(hold))));
     }
 }

@@ -12,15 +12,19 @@ use olm_client::{
 };
 use serde_json::{Value, json};
 
-use crate::{cli::Global, preview, progress, ui, values};
+use crate::{cli::Global, holds, preview, progress, ui, values};
 
 /// A longer value, such as the text of a file, is cut to this many characters in the list of changes.
 const MAX_SHOWN: usize = 200;
 
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("settings").required(true).multiple(true).args(values::Flags::IDS))]
+#[command(group = clap::ArgGroup::new("settings").required(true).multiple(true).args(values::Flags::IDS).args(holds::Flags::IDS))]
 pub struct Set {
-    package: String,
+    #[arg(required_unless_present = "cluster")]
+    package: Option<String>,
+    /// Set the whole cluster's windows, minimum age and rule for new rights, in place of a package's
+    #[arg(long, conflicts_with = "package")]
+    cluster: bool,
     /// Whether upgrades wait for `kubectl olm approve`
     #[arg(long, group = "settings", value_parser = ["Automatic", "Manual"])]
     approval: Option<String>,
@@ -46,6 +50,8 @@ pub struct Set {
     #[arg(long, group = "settings", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     mirror_images: Option<bool>,
     #[command(flatten)]
+    holds: holds::Flags,
+    #[command(flatten)]
     values: values::Flags,
     /// For a chart: remove a value that was set, so that the chart's default counts again
     #[arg(long, group = "settings", value_name = "KEY")]
@@ -67,8 +73,13 @@ impl Set {
     fn settings(self, install: &Installed) -> Result<Settings> {
         let values = self.values(install)?;
         let secret_name = self.repo_secret.clone().map(Edit::from_flag);
+        let rules = self.holds.patch(&install.upgrades)?;
 
-        Ok(Settings { spec: self.patch(), values, secret_name })
+        let mut spec = self.patch();
+        if let Some(rules) = rules {
+            spec["upgrades"] = rules;
+        }
+        Ok(Settings { spec, values, secret_name })
     }
 
     /// All the values that a chart is to have, if any flag changes them.
@@ -148,8 +159,12 @@ fn add_setting(patch: &mut Value, path: &[&str], flag: Option<impl Into<Value>>)
 }
 
 pub async fn run(global: &Global, args: Set) -> Result<()> {
+    let Some(package) = &args.package else {
+        return set_for_cluster(global, args).await;
+    };
+
     let session = global.session().await?;
-    let install = session.find(global.namespace(), &args.package).await?;
+    let install = session.find(global.namespace(), package).await?;
 
     let dry_run = args.dry_run;
     let settings = args.settings(&install)?;
@@ -185,6 +200,18 @@ pub async fn run(global: &Global, args: Set) -> Result<()> {
 
     ui::done(ui::line(format!("{} has its new settings", install.package)));
     Ok(())
+}
+
+async fn set_for_cluster(global: &Global, mut args: Set) -> Result<()> {
+    let rules = std::mem::take(&mut args.holds);
+    let dry_run = args.dry_run;
+
+    let others = args.settings(&Installed::default())?;
+    ensure!(
+        others.spec == json!({}) && others.values.is_none() && others.secret_name.is_none(),
+        "--cluster takes only --allow-window, --deny-window, --minimum-age and --hold-new-rights"
+    );
+    holds::set_for_cluster(global, &rules, dry_run).await
 }
 
 fn shown(value: &Value) -> String {

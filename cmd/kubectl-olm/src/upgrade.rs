@@ -1,12 +1,12 @@
 //! `upgrade`: shows what moving an operator would bring, asks, and follows it.
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use olm_client::{
-    Session,
+    Failure, Session,
     installed::Installed,
     preview::Refusal,
     progress::{Approvals, Goal},
-    upgrade::{Edit, Target},
+    upgrade::{Edit, Target, destination},
 };
 
 use crate::{
@@ -29,6 +29,9 @@ pub struct Upgrade {
     /// Try again the versions that were rolled back
     #[arg(long, requires = "package")]
     retry: bool,
+    /// Pass the operator's suspension, windows and minimum age this once, though never the cluster's freeze
+    #[arg(long, requires = "package")]
+    now: bool,
     #[command(flatten)]
     dry_run: ui::DryRun,
 }
@@ -47,7 +50,10 @@ pub async fn run(global: &Global, args: Upgrade) -> Result<()> {
         retry: args.retry,
     };
 
-    if target.retry || !settings(&target).is_empty() {
+    if args.now && (changes_spec(&target) || install.hold_despite_approval().is_some()) {
+        return upgrade_now(global, &session, &install, &target, args.dry_run).await;
+    }
+    if changes_spec(&target) {
         return retarget(global, &session, &install, &target, args.dry_run).await;
     }
     if let Some(pending) = &install.pending
@@ -100,7 +106,77 @@ async fn retarget(
     if target.retry {
         session.wait_for_retry(install).await?;
     }
-    follow(global, session, install, Approvals::OfThenAsk(outlook.csvs())).await
+    follow(global, session, install, Approvals::OfThenAsk(outlook.csvs())).await?;
+
+    // A script that asked for a version must not go on as if it ran.
+    let after = session.exactly(install.api, &install.key()).await?;
+    if let Some(version) = destination(install, &outlook)
+        && after.hold_despite_approval().is_some()
+        && !after.has_reached(version)
+        && !session.timeout.is_zero()
+    {
+        bail!(Failure::NotReady(ui::line(format!("the change is saved, and {version} follows when the hold ends"))));
+    }
+    Ok(())
+}
+
+/// Lets the upgrade that is shown pass the operator's holds. Later ones are held as before.
+async fn upgrade_now(
+    global: &Global,
+    session: &Session,
+    install: &Installed,
+    target: &Target,
+    dry_run: ui::DryRun,
+) -> Result<()> {
+    session.check_not_frozen(install).await?;
+
+    let outlook = session.plan_upgrade(install, target).await?;
+    let Some(version) = destination(install, &outlook) else {
+        ensure!(changes_spec(target), "its catalog offers no upgrade now\n{}", explain::in_full(install));
+        return retarget(global, session, install, target, dry_run).await;
+    };
+
+    let action = if changes_spec(target) { heading(install, target) } else { format!("Upgrading {}", install.title()) };
+    let summary = preview::describe(global, &format!("{action}, past its holds this once"), &outlook, &[]);
+    let proposal = ui::Proposal { summary, question: "Upgrade now?", data: ui::Data::report(&outlook) };
+    if ui::propose(global, dry_run, proposal).await? == ui::Decision::OnlyShown {
+        return Ok(());
+    }
+
+    if changes_spec(target) {
+        session.retarget(install, target).await?;
+    }
+    session.pass_holds(install, version).await?;
+    if target.retry {
+        session.wait_for_retry(install).await?;
+    }
+
+    // Under Manual approval the preview has only the next version, and the one after that would be held again.
+    let approvals = if install.manual { Approvals::Of(outlook.csvs()) } else { Approvals::OfThenAsk(outlook.csvs()) };
+    let goal = Goal::PastHolds(version);
+    let followed = progress::follow_through(global, session, install.api, &install.key(), approvals, goal).await;
+
+    let is_declined = followed.as_ref().is_err_and(|error| matches!(error.downcast_ref(), Some(Failure::Undecided(_))));
+    if session.timeout.is_zero() || (followed.is_err() && !is_declined) {
+        return followed;
+    }
+
+    let after = session.exactly(install.api, &install.key()).await?;
+    if after.has_reached(version) {
+        return followed;
+    }
+
+    session.withdraw_passage(install).await?;
+    followed?;
+    bail!(Failure::NotReady(format!(
+        "{} did not start, so its holds apply again\n{}",
+        ui::line(version),
+        explain::in_full(&after)
+    )))
+}
+
+fn changes_spec(target: &Target) -> bool {
+    target.retry || !settings(target).is_empty()
 }
 
 /// Shows and approves all that waits. Where there is a newer version and nothing waits, it says why.
@@ -114,7 +190,7 @@ async fn upgrade_all(global: &Global, session: &Session, installs: Vec<Installed
     let mut refused = 0;
     for install in &installs {
         let Some(pending) = &install.pending else {
-            if install.available.is_some() {
+            if install.available.is_some() || install.hold.is_some() {
                 ui::note(explain::in_full(install));
             }
             continue;

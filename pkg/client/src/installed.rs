@@ -2,10 +2,12 @@
 //!
 //! [`Installed`] is one view of an operator, whichever API manages it. `lookup` reads the objects, and `v0` and `v1` work
 //! out the view from them, in the words of `status`. `hint` says what to do about a trouble, `outlook` why the operator
-//! is not upgrading, `pending` what awaits approval, and `rollback` what a rollback would do.
+//! is not upgrading, `holds` what holds it, `pending` what awaits approval,
+//! and `rollback` what a rollback would do.
 
 mod hint;
 pub mod history;
+mod holds;
 mod lookup;
 mod outlook;
 mod pending;
@@ -18,7 +20,14 @@ mod v1;
 
 use hint::Fault;
 pub use hint::Reason;
-use olm_api::{ClusterExtension, Csv, Key, Subscription, csv, field, installplan};
+pub(crate) use holds::SUSPENDED_WITH_NAMESPACE;
+pub use holds::{Suspension, summarize_hold};
+use olm_api::{
+    ClusterExtension, Csv, Key, Subscription, csv,
+    extension::ChartSource,
+    field, installplan,
+    upgrades::{Held, Upgrades},
+};
 pub use pending::Pending;
 pub(crate) use pending::fingerprint;
 pub use rollback::Rollback;
@@ -48,11 +57,18 @@ pub struct Installed {
     pub catalog: Option<String>,
     #[serde(serialize_with = "or_empty")]
     pub catalog_namespace: Option<String>,
+    /// Where its chart is, if that is in no catalog.
+    pub chart: Option<ChartSource>,
+    /// Whether it is a Helm chart, also one from a catalog.
+    pub is_chart: bool,
     /// The version or range that it must stay within.
     #[serde(serialize_with = "or_empty")]
     pub pin: Option<String>,
     /// Whether upgrades wait for approval.
     pub manual: bool,
+    pub suspended: bool,
+    /// Its own rules for when an upgrade may begin.
+    pub upgrades: Upgrades,
     /// The name of the bundle that runs, or that is being started.
     #[serde(serialize_with = "or_empty")]
     pub csv: Option<String>,
@@ -86,6 +102,8 @@ pub struct Installed {
     /// Why an upgrade is held back.
     #[serde(serialize_with = "or_empty")]
     pub held: Option<String>,
+    /// The upgrade that a suspension or a rule holds, with what holds it and until when.
+    pub hold: Option<Held>,
     /// One sentence on why it is or is not upgrading.
     #[serde(serialize_with = "or_empty")]
     pub outlook: Option<String>,

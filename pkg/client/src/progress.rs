@@ -4,7 +4,7 @@ mod rollout;
 
 use std::time::Duration;
 
-use olm_api::Subscription;
+use olm_api::{Subscription, upgrades::HeldBy};
 pub use rollout::Rollout;
 
 use crate::installed::{Installed, Pending, State};
@@ -58,6 +58,8 @@ pub enum Goal<'a> {
     AnyVersion,
     /// The operator is ready before the daemon has begun, so it must also have left this CSV.
     OtherThan(Option<&'a str>),
+    /// The operator has been let past its holds up to this version, which the daemon may have yet to notice.
+    PastHolds(&'a str),
     /// A rollback from this bundle has ended. The spec may go on asking for it, so the operator need not be ready.
     BackFrom(&'a str),
 }
@@ -67,7 +69,21 @@ impl Goal<'_> {
         match self {
             Self::AnyVersion => true,
             Self::OtherThan(csv) => install.csv.as_deref() != csv,
+            Self::PastHolds(version) => install.has_reached(version),
             Self::BackFrom(csv) => !install.has_csv(csv),
+        }
+    }
+
+    /// Whether the daemon says that it will not begin, so that there is no use in waiting.
+    fn is_held(self, install: &Installed) -> bool {
+        match self {
+            Self::AnyVersion | Self::BackFrom(_) => false,
+            Self::OtherThan(_) => install.hold_despite_approval().is_some(),
+            Self::PastHolds(_) if install.pending.is_some() => true,
+            Self::PastHolds(_) => match &install.hold {
+                Some(hold) => hold.by == HeldBy::ClusterFreeze,
+                None => install.held.is_some(),
+            },
         }
     }
 }
@@ -110,7 +126,7 @@ impl<'a> Progress<'a> {
         }
 
         let is_up_to_date = response == Response::Leave;
-        if is_up_to_date && rollout.ready && self.goal.has_begun(operator) {
+        if is_up_to_date && rollout.ready && (self.goal.has_begun(operator) || self.goal.is_held(operator)) {
             return Verdict::Done;
         }
 
@@ -229,6 +245,30 @@ mod tests {
                 expected,
                 "row {row}"
             );
+        }
+    }
+
+    #[test]
+    fn a_hold_ends_the_wait_unless_it_is_about_to_be_passed() {
+        let held = |reason: &str, by: &str| Installed {
+            version: Some("1.0.0".into()),
+            held: Some("db.v2 is held".into()),
+            hold: Some(crate::object(serde_json::json!({"reason": reason, "by": by}))),
+            ..install(Ready)
+        };
+        let approved = Goal::OtherThan(Some("db.v1"));
+        let cases = [
+            (approved, held("DenyWindow", "Operator"), Done),
+            (approved, held("NewRights", "Operator"), KeepWaiting),
+            (Goal::PastHolds("2.0.0"), held("DenyWindow", "Operator"), KeepWaiting),
+            (Goal::PastHolds("2.0.0"), held("MinimumAge", "ClusterDefault"), KeepWaiting),
+            (Goal::PastHolds("2.0.0"), held("DenyWindow", "ClusterFreeze"), Done),
+            (Goal::PastHolds("1.0.0"), held("Suspended", "Operator"), Done),
+        ];
+
+        for (row, (goal, install, expected)) in cases.into_iter().enumerate() {
+            let verdict = Progress::new(goal, TIMEOUT).verdict(&alone(install), Response::Leave, Duration::ZERO);
+            assert_eq!(verdict, expected, "row {row}");
         }
     }
 

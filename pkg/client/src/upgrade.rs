@@ -1,16 +1,23 @@
 //! Moves an install to another pin or channel, and lets its rejected versions be tried again.
 //!
-//! `approval`, `rollback` and `settings` make the other changes to an install, and `patch` is how they are written.
+//! `approval`, `holds`, `rollback` and `settings` make the other changes to an install, and `patch` is how they are
+//! written. `rules` says when upgrades may begin, and `cluster` sets that for all operators.
 
 mod approval;
+mod cluster;
+mod holds;
 mod patch;
 mod rollback;
+mod rules;
 mod settings;
 
 use anyhow::{Result, ensure};
 pub use approval::Review;
+pub use cluster::{ClusterEdit, ClusterHolds};
+pub use holds::destination;
 use jiff::Timestamp;
 use olm_api::{Json, Subscription, field, labels};
+pub use rules::{RuleEdits, check_rules, describe_rules, parse_window, rules_patch};
 use serde_json::{Value, json};
 pub use settings::{FieldChange, Reconfiguration, Settings, ValuesChange};
 
@@ -51,7 +58,7 @@ pub struct Target {
 }
 
 impl Target {
-    fn patch(&self, api: OlmApi, now: Timestamp) -> Value {
+    fn patch(&self, install: &Installed, now: Timestamp) -> Value {
         let mut patch = json!({});
 
         if self.retry {
@@ -61,15 +68,16 @@ impl Target {
         }
 
         if let Some(version) = &self.version {
-            let path: &[&str] = match api {
+            let path: &[&str] = match install.api {
                 OlmApi::V0 => &["spec", "version"],
+                OlmApi::V1 if install.chart.is_some() => &["spec", "source", "chart", "version"],
                 OlmApi::V1 => &["spec", "source", "catalog", "version"],
             };
             *patch.slot(path) = json!(version.value());
         }
 
         if let Some(channel) = self.channel.as_ref().map(Edit::value) {
-            match api {
+            match install.api {
                 OlmApi::V0 => *patch.slot(&["spec", "channel"]) = json!(channel),
                 OlmApi::V1 => {
                     *patch.slot(&["spec", "source", "catalog", "channels"]) = json!(channel.map(|name| [name]))
@@ -109,11 +117,16 @@ impl Session {
                 "upstream OLM has no pins; use Manual approval to stop at a version"
             );
         }
+        ensure!(
+            target.channel.is_none() || install.chart.is_none(),
+            "{} comes from a chart repository, which has no channels; choose with --version",
+            install.package
+        );
         if let (Some(subscription), Some(channel)) = (&install.subscription, &target.channel) {
             self.check_channel(subscription, channel.value()).await?;
         }
 
-        Patch::of(install, target.patch(install.api, Timestamp::now()))
+        Patch::of(install, target.patch(install, Timestamp::now()))
     }
 
     /// Fails unless a Subscription's catalog has the channel, or else a default one.
@@ -149,11 +162,21 @@ mod tests {
     #[test]
     fn a_target_patches_only_what_it_names() {
         let target = Target { version: Some(Edit::Remove), channel: Some(Edit::Set("beta".into())), retry: false };
-        let patch = |api| target.patch(api, Timestamp::UNIX_EPOCH);
+        let patch = |api| target.patch(&Installed { api, ..Installed::default() }, Timestamp::UNIX_EPOCH);
         let catalog = json!({"version": null, "channels": ["beta"]});
 
         assert_eq!(patch(OlmApi::V0), json!({"spec": {"version": null, "channel": "beta"}}));
         assert_eq!(patch(OlmApi::V1), json!({"spec": {"source": {"catalog": catalog}}}));
+    }
+
+    #[test]
+    fn a_charts_pin_is_in_its_own_source() {
+        let install = Installed { api: OlmApi::V1, chart: Some(Default::default()), ..Installed::default() };
+        let target = Target { version: Some(Edit::Set("~1.4".into())), ..Target::default() };
+
+        let patch = target.patch(&install, Timestamp::UNIX_EPOCH);
+
+        assert_eq!(patch, json!({"spec": {"source": {"chart": {"version": "~1.4"}}}}));
     }
 
     #[test]
@@ -162,7 +185,7 @@ mod tests {
         let metadata = json!({"annotations": {labels::RETRY: "1970-01-01T00:00:00Z"}});
 
         for api in [OlmApi::V0, OlmApi::V1] {
-            let patch = target.patch(api, Timestamp::UNIX_EPOCH);
+            let patch = target.patch(&Installed { api, ..Installed::default() }, Timestamp::UNIX_EPOCH);
             assert_eq!(patch, json!({"metadata": metadata, "spec": {"rejectedCSVs": null}}));
         }
     }

@@ -1,7 +1,7 @@
 //! Packages and catalogs through both APIs, as the client shows them to users with all rights and with few.
 
 mod journeys;
-mod one_namespace;
+pub mod one_namespace;
 
 use olm_api::{Json, kind::*};
 use olm_test::{ControlPlane, eventually, sample::Sample};

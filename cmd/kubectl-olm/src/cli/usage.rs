@@ -51,7 +51,7 @@ fn purposes(path: &[&str]) -> &'static [Purpose] {
             &[Connection, Namespace, Api, Output]
         }
         ["install"] => &[Connection, Namespace, Api, Output, Change, Registries],
-        ["catalog", _] | ["uninstall"] => &[Connection, Namespace, Api, Output, Change],
+        ["catalog", _] | ["uninstall" | "suspend" | "resume"] => &[Connection, Namespace, Api, Output, Change],
         ["takeover"] => &[Connection, Output, Change],
         _ => &[Connection, Namespace, Output, Change],
     }
@@ -145,6 +145,8 @@ mod tests {
             "approve",
             "rollback",
             "set",
+            "suspend",
+            "resume",
             "uninstall",
             "migrate",
             "takeover",

@@ -6,14 +6,14 @@ use olm_client::{
     Failure, Session,
     catalogs::CatalogStatus,
     daemon::Problem,
-    installed::{Installed, csv_version, history::Entry},
+    installed::{Installed, csv_version, history::Entry, summarize_hold},
 };
 use serde_json::json;
 
 use crate::{
     catalog,
     cli::Global,
-    explain,
+    explain, holds,
     ui::{self, Column},
 };
 
@@ -45,9 +45,12 @@ pub async fn list(global: &Global, listing: Listing) -> Result<()> {
     }
 
     if listing == Listing::Upgradable {
-        installs.retain(|install| install.available.is_some() || install.pending.is_some());
+        installs.retain(|install| install.available.is_some() || install.pending.is_some() || install.hold.is_some());
     }
     show_installs(global, &installs)?;
+    if !ui::wants_data(global) {
+        holds::note_freeze(&session).await?;
+    }
 
     let shows_rejection =
         |install: &Installed| install.available.is_none() && install.rejected_upgrades().next().is_some();
@@ -71,8 +74,17 @@ pub async fn list(global: &Global, listing: Listing) -> Result<()> {
     Ok(())
 }
 
-/// The newer version that can be had, or else those that are rejected.
+/// The newer version that can be had and what holds it, or else those that are rejected.
 fn availability(install: &Installed) -> String {
+    if let Some(hold) = &install.hold {
+        let held = &hold.bundle.version;
+        let summary = summarize_hold(hold);
+
+        return match &install.available {
+            Some(newest) if newest != held => format!("{newest} ({held} is {summary})"),
+            _ => format!("{held} ({summary})"),
+        };
+    }
     if let Some(available) = &install.available {
         return available.clone();
     }
@@ -105,13 +117,16 @@ fn show_installs(global: &Global, installs: &[Installed]) -> Result<()> {
         } else if install.is_ready() && install.refusal.is_some() {
             status += ", rollback refused";
         }
+        if install.suspended {
+            status += ", suspended";
+        }
 
         let cells = [
             install.namespace.as_str(),
             &install.package,
             field::text(&install.version),
             field::text(&install.channel),
-            field::text(&install.catalog),
+            install.chart.as_ref().map_or(field::text(&install.catalog), |chart| &chart.repository),
             field::text(&install.pin),
             if install.manual { "Manual" } else { "Automatic" },
             install.api.as_str(),
@@ -177,7 +192,15 @@ pub async fn why(global: &Global, package: &str) -> Result<()> {
     session.find_newer_versions(&namespace, std::slice::from_mut(&mut install)).await;
     session.find_redirects(&namespace, std::slice::from_mut(&mut install)).await?;
 
-    if ui::structured(global, &install)? { Ok(()) } else { ui::prose(explain::in_full(&install)) }
+    if ui::structured(global, &install)? {
+        return Ok(());
+    }
+
+    ui::prose(explain::in_full(&install))?;
+    if install.hold.is_none() {
+        holds::note_freeze(&session).await?;
+    }
+    Ok(())
 }
 
 pub async fn status(global: &Global) -> Result<()> {
@@ -194,6 +217,7 @@ pub async fn status(global: &Global) -> Result<()> {
         catalog::show(global, &catalogs)?;
         ui::say("")?;
         show_installs(global, &installs)?;
+        holds::note_freeze(&session).await?;
 
         for install in installs.iter().filter(|install| !install.is_ready() || install.redirect.is_some()) {
             ui::prose(format!("\n{}", explain::in_full(install)))?;

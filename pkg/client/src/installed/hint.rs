@@ -51,6 +51,8 @@ impl From<&Cause> for Fault {
 }
 
 const SEE_CATALOGS: &str = "`kubectl olm catalog list` shows how each catalog is doing";
+const CHECK_REPOSITORY: &str =
+    "check spec.source.chart; a repository that wants a login needs a Secret, which secretName names there";
 const GRANT_RIGHT: &str =
     "grant that right to the ServiceAccount that installs it, or change the policy that denies it";
 const ONE_GROUP: &str = "give the namespace exactly one OperatorGroup, with targets that the operator supports";
@@ -80,7 +82,9 @@ impl Installed {
 
     /// Where its object has the settings of its pods. A CSV that stands alone has none.
     fn pod_settings(&self) -> Option<&'static str> {
-        if self.extension.is_some() {
+        if self.chart.is_some() {
+            Some("spec.config.deploymentConfig")
+        } else if self.extension.is_some() {
             Some("spec.config.inline.deploymentConfig")
         } else if self.subscription.is_some() {
             Some("spec.config")
@@ -148,14 +152,16 @@ impl Installed {
 
     fn hint_for_extension(&self, reason: &extension::Reason) -> Option<String> {
         use extension::Reason::{
-            BundleUnpackFailed, CatalogUnavailable, Forbidden, NotUpgradeable, RequiresApproval, RolledBack,
-            VersionRejected,
+            BundleUnpackFailed, CatalogUnavailable, Forbidden, NotUpgradeable, RepositoryUnavailable, RequiresApproval,
+            RolledBack, VersionRejected,
         };
 
         match reason {
             RequiresApproval => Some(self.approval_hint()),
             RolledBack | VersionRejected => Some(self.retry_hint()),
             CatalogUnavailable => Some(SEE_CATALOGS.into()),
+            RepositoryUnavailable => Some(CHECK_REPOSITORY.into()),
+            BundleUnpackFailed if self.chart.is_some() => Some(CHECK_REPOSITORY.into()),
             BundleUnpackFailed => Some(self.bundle_hint("ClusterCatalog")),
             Forbidden => Some(GRANT_RIGHT.into()),
             NotUpgradeable => Some(AWAIT_OPERATOR.into()),

@@ -89,7 +89,12 @@ impl Installed {
         }
 
         if let Some(pending) = &self.pending {
-            return Some(format!("{}; {}", pending.sentence(), self.approval_hint()));
+            let approval = format!("{}; {}", pending.sentence(), self.approval_hint());
+
+            return Some(match &self.hold {
+                Some(hold) => format!("{approval}; {}", self.explain_hold(hold)),
+                None => approval,
+            });
         }
         if let Some(refusal) = &self.refusal
             && self.is_ready()
@@ -100,7 +105,7 @@ impl Installed {
         if self.subscription.is_none() && self.extension.is_none() {
             return Some("it has no Subscription, so nothing upgrades it".into());
         }
-        self.held.clone()
+        self.hold.as_ref().map(|hold| self.explain_hold(hold)).or_else(|| self.held.clone())
     }
 
     /// The outlook of an operator that nothing is known to hold, once [`Self::available`] is set.

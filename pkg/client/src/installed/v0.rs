@@ -55,6 +55,8 @@ impl Installed {
             catalog_namespace: field::optional(&spec.source_namespace),
             pin: spec.version.clone(),
             manual: spec.is_manual(),
+            suspended: spec.suspend,
+            upgrades: spec.upgrades.clone().unwrap_or_default(),
             held: subscribed.condition(ConditionType::UpgradeHeld).and_then(|hold| field::optional(&hold.message)),
             pending,
             subscription: Some(subscription.clone()),
@@ -157,7 +159,10 @@ impl Installed {
                 self.set_under_way(change, None);
                 self.pending = None;
             }
-            Some(readiness) => self.apply_readiness(subscribed, readiness),
+            Some(readiness) => {
+                self.hold.clone_from(&status.held);
+                self.apply_readiness(subscribed, readiness);
+            }
             None => self.apply_upstream_status(subscribed),
         }
     }

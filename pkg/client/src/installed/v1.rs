@@ -24,8 +24,12 @@ impl Installed {
             package: extension.package().into(),
             channel: field::optional(spec.source.catalog.channels.join(",")),
             catalog: status.install.as_ref().and_then(|install| install.catalog.clone()),
-            pin: spec.source.catalog.version.clone(),
+            chart: spec.source.chart.clone(),
+            is_chart: spec.source.chart.is_some() || status.install.as_ref().is_some_and(|install| install.chart),
+            pin: extension.pin().map(String::from),
             manual: spec.is_manual(),
+            suspended: spec.suspend,
+            upgrades: spec.upgrades.clone().unwrap_or_default(),
             csv: bundle.and_then(|bundle| field::optional(&bundle.name)),
             version: bundle.and_then(|bundle| field::optional(&bundle.version)),
             available: status.available.as_ref().and_then(|bundle| field::optional(&bundle.version)),
@@ -71,6 +75,11 @@ impl Installed {
         // A hold that keeps the extension from being ready is shown as the cause.
         let hold = hold.filter(|hold| readiness.is_true() || readiness.reason != hold.reason);
         self.held = hold.and_then(|hold| field::optional(&hold.message));
+
+        if let Some(hold) = &extension.status.held {
+            self.held = field::optional(&hold.message);
+            self.hold = Some(hold.clone());
+        }
     }
 
     /// Only this daemon writes `Ready`.

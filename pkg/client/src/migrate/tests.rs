@@ -1,6 +1,6 @@
 //! What a migration and a revert would create, and when they refuse.
 
-use olm_api::{CatalogSource, ClusterExtension, OperatorGroup, Subscription, extension::ADOPTS, json};
+use olm_api::{CatalogSource, ClusterExtension, OperatorGroup, Subscription, extension::ADOPTS, json, labels};
 use serde_json::{Value, json};
 
 use super::{
@@ -47,6 +47,8 @@ fn settings_are_translated_and_come_back_as_they_were() {
         (json!({"installPlanApproval": "Manual"}), "/approval", json!("Manual")),
         (json!({"onFailure": "Rollback"}), "/onFailure", json!("Rollback")),
         (json!({"rollback": {"deadline": "9m"}}), "/rollback", json!({"deadline": "9m"})),
+        (json!({"suspend": true}), "/suspend", json!(true)),
+        (json!({"upgrades": {"minimumAge": "72h"}}), "/upgrades", json!({"minimumAge": "72h"})),
         (json!({"rejectedCSVs": ["db.v2"]}), "/rejectedCSVs", json!(["db.v2"])),
         (json!({"config": {"replicas": 2}}), "/config/inline", json!({"deploymentConfig": {"replicas": 2}})),
     ];
@@ -64,6 +66,22 @@ fn settings_are_translated_and_come_back_as_they_were() {
         assert_eq!(reverted["metadata"], json!({"namespace": "ns", "name": "my-db"}));
         assert_eq!(reverted["spec"], json::of(&original.spec), "{settings}");
     }
+}
+
+#[test]
+fn holds_that_were_changed_on_the_extension_go_back_with_it() {
+    let mut original = subscription(&json!({"suspend": true, "upgrades": {"minimumAge": "72h"}}));
+    original.metadata.annotations.insert(labels::FIRST_SEEN.into(), "a record".into());
+    let install = install(&original);
+
+    let mut extension: ClusterExtension = object(translation::extension(&install, &original, &group(&[""]), "main"));
+    extension.spec.suspend = false;
+    extension.spec.upgrades = Some(object(json!({"holdNewRights": true})));
+    let reverted = translation::subscription(&install, &extension, Origin::of(&extension).unwrap()).unwrap();
+
+    assert_eq!(reverted["spec"]["suspend"], Value::Null);
+    assert_eq!(reverted["spec"]["upgrades"], json!({"holdNewRights": true}));
+    assert_eq!(reverted["metadata"]["annotations"], json!({labels::FIRST_SEEN: "a record"}));
 }
 
 #[test]

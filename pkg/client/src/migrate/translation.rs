@@ -4,17 +4,20 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use olm_api::{
-    CatalogSource, ClusterExtension, Json, Key, OperatorGroup, Subscription,
+    CatalogSource, ClusterExtension, Json, Key, Meta, OperatorGroup, Subscription,
     clustercatalog::NAME_LABEL,
     extension::ADOPTS,
     installplan::Approval,
-    json, kind,
+    json, kind, labels,
     subscription::{self, Drift},
 };
 use olm_runtime::GoDuration;
 use serde_json::{Value, json};
 
-use crate::{installed::Installed, manifest};
+use crate::{
+    installed::{Installed, SUSPENDED_WITH_NAMESPACE},
+    manifest,
+};
 
 /// The annotation in which an extension keeps its [`Origin`].
 const MIGRATED_FROM: &str = "olm.operatorframework.io/migrated-from";
@@ -85,6 +88,8 @@ pub(super) fn extension(
         "rollback": spec.rollback,
         "rejectedCSVs": distinct(subscription.rejected_csvs()),
         "drift": drift,
+        "suspend": spec.suspend.then_some(true),
+        "upgrades": spec.upgrades,
         "source": {"sourceType": "Catalog", "catalog": filter},
         "serviceAccount": group.spec.service_account_name.as_ref().map(|name| json!({"name": name})),
         "config": extension_config(spec, group),
@@ -93,7 +98,17 @@ pub(super) fn extension(
     let origin = json!({"name": install.name, "spec": spec});
     let mut extension = manifest(&kind::CLUSTER_EXTENSION, Key::cluster(&spec.name), extension_spec);
     extension["metadata"]["annotations"] = json!({ADOPTS: install.csv, MIGRATED_FROM: origin.to_string()});
+    carry_hold_records(&subscription.metadata, &mut extension);
     extension
+}
+
+/// Keeps how long a bundle has been on offer, and whether the suspension is that of the whole namespace.
+fn carry_hold_records(from: &Meta, to: &mut Value) {
+    for key in [labels::FIRST_SEEN, SUSPENDED_WITH_NAMESPACE] {
+        if let Some(value) = from.annotations.get(key) {
+            *to.slot(&["metadata", "annotations", key]) = value.as_str().into();
+        }
+    }
 }
 
 /// Rejections, of an admin and of failed trials, as the other API's spec lists them. `None` if there are none.
@@ -141,13 +156,14 @@ pub(super) fn subscription(install: &Installed, extension: &ClusterExtension, or
         "channel": filter.channels.first(),
         "config": null,
         "rollback": null,
+        "upgrades": null,
+        "suspend": extension.spec.suspend.then_some(true),
         "onFailure": extension.spec.on_failure,
         "rejectedCSVs": distinct(extension.rejected_csvs()),
     });
     json::merge(&mut spec, &current);
 
-    let overrides =
-        json!({"config": extension.inline_config()["deploymentConfig"], "rollback": extension.spec.rollback});
+    let overrides = json!({"config": extension.inline_config()["deploymentConfig"], "rollback": extension.spec.rollback, "upgrades": extension.spec.upgrades});
     json::merge(&mut spec, &overrides);
 
     if states_approval {
@@ -158,5 +174,8 @@ pub(super) fn subscription(install: &Installed, extension: &ClusterExtension, or
         let drift = if extension.repairs_drift() { Some(Drift::Repair) } else { None };
         json::merge(&mut spec, &json!({"drift": drift}));
     }
-    Ok(manifest(&kind::SUBSCRIPTION, Key::new(&install.namespace, &origin.name), spec))
+
+    let mut subscription = manifest(&kind::SUBSCRIPTION, Key::new(&install.namespace, &origin.name), spec);
+    carry_hold_records(&extension.metadata, &mut subscription);
+    Ok(subscription)
 }

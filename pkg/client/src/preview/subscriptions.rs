@@ -145,7 +145,8 @@ impl Scene {
             let passed_over = next_plan::passed_over(&self.namespace, subscription);
             resolution::pass_over(&mut self.input, subscription, &passed_over);
 
-            if has_held_plan || hold::why_held(&self.namespace, subscription, &surroundings).is_some() {
+            let is_held = has_held_plan || subscription.status.held.is_some();
+            if is_held || hold::why_held(&self.namespace, subscription, &surroundings).is_some() {
                 self.input.set_aside(name);
             }
         }

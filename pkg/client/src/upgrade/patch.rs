@@ -51,7 +51,8 @@ pub(super) fn as_manifest(stored: &Value) -> Value {
         ..Meta::default()
     };
 
-    metadata.annotations.retain(|key, _| key != labels::LAST_APPLIED && key != labels::REJECTED);
+    let passing = [labels::LAST_APPLIED, labels::REJECTED, labels::FIRST_SEEN, labels::UPGRADE_NOW];
+    metadata.annotations.retain(|key, _| !passing.contains(&key.as_str()));
     metadata.labels.remove(&labels::component(stored.text("/spec/name"), &metadata.namespace));
 
     json!({"apiVersion": stored["apiVersion"], "kind": stored["kind"], "metadata": metadata, "spec": stored["spec"]})
