@@ -10,6 +10,7 @@ OLM_SHARED=$(realpath -m "${OLM_SHARED:-../shared}")
 require "${CHROMIUM:=chromium}" "apt-get install chromium"
 CHROMIUM=$(command -v "$CHROMIUM")
 use_control_plane_tools
+use_tools helm
 use_npm_packages
 [[ -n ${OLM_BIN:-} ]] || build_workspace
 OLM_BIN=$(realpath "${OLM_BIN:-$OLM_TARGET_DIR/debug}")

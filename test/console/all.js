@@ -3,6 +3,8 @@ import './suites/hub.js';
 import './suites/install.js';
 import './suites/installed.js';
 import './suites/extensions.js';
+import './suites/holds.js';
+import './suites/charts.js';
 import './suites/instances.js';
 import './suites/drafts.js';
 import './suites/conflicts.js';

@@ -2,6 +2,8 @@
 //! page shows it in a way of its own.
 
 mod catalogs;
+mod charts;
+mod holds;
 mod kubernetes;
 mod operators;
 mod packages;
@@ -41,6 +43,12 @@ pub(crate) fn routes(session: Session) -> Router {
         .route("/api/upgrade/preview", post(operators::preview_upgrade))
         .route("/api/approve", post(operators::approve))
         .route("/api/rollback", post(operators::roll_back))
+        .route("/api/holds", get(holds::of_cluster))
+        .route("/api/holds/suspend", post(holds::suspend))
+        .route("/api/holds/rules", post(holds::set_rules))
+        .route("/api/chart", get(charts::describe_installed).post(charts::describe))
+        .route("/api/values", get(charts::values).post(charts::set_values))
+        .route("/api/values/preview", post(charts::preview_values))
         .route("/api/uninstall", post(removals::uninstall))
         .route("/api/uninstall/preview", post(removals::preview))
         .route("/api/uninstall/running", get(removals::running))

@@ -57,7 +57,7 @@ function documentedOperator() {
 export function samples() {
   const versions = ['1.0.0', '1.1.0'];
   return [
-    ...['upgraded', 'pinned', 'watched', 'extension', 'refused'].map((name) => operator(name, { versions })),
+    ...['upgraded', 'pinned', 'watched', 'extension', 'refused', 'held'].map((name) => operator(name, { versions })),
     ...['manual', 'library', 'formed', 'typed', 'edited', 'contested', 'toured'].map((name) => operator(name)),
     ...['drafted', 'reported', 'unanswered', 'purged', 'unstarted', 'twin'].map((name) => operator(name)),
     ...['classic', 'tenant'].map(journeyOperator),

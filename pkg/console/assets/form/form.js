@@ -1,5 +1,5 @@
-// The form of an instance, and the server's complaints at its fields.
-/** @import { Cause, Json } from '../lib/types.js' */
+// The form of an instance or of a chart's values, and the server's complaints at its fields.
+/** @import { Cause, Child, Json } from '../lib/types.js' */
 /** @import { Kind } from '../lib/k8s.js' */
 /** @import { Draft } from './draft.js' */
 /** @import { Scope } from './fields.js' */
@@ -41,29 +41,44 @@ function unmark(area) {
 
 /** @param {Draft} draft @param {Kind} kind @param {Json[]} specDescriptors @param {boolean} exists */
 export function instanceForm(draft, kind, specDescriptors, exists) {
-  /** @type {Scope} */
-  const scope = { draft, descriptors: new Descriptors(specDescriptors), folds: [], watchers: [] };
-  const node = h('div', { class: 'stack', oninput: (event) => unmark(event.target.parentElement) });
   const properties = kind.schema?.properties ?? {};
 
-  function redraw() {
-    scope.folds = [];
-    scope.watchers = [];
+  return formOf(draft, new Descriptors(specDescriptors), (scope) => {
     /** @param {string} key */
     const identity = (key) =>
       drawField(scope, { path: ['metadata', key], schema: STRING, required: true, readonly: exists });
     const others = [...new Set([...Object.keys(properties), ...Object.keys(draft.value)])].filter(
       (key) => !NOT_SETTINGS.includes(key),
     );
-    fill(
-      node,
+
+    return [
       h('div', { class: 'pair' }, identity('name'), kind.namespaced && identity('namespace')),
       drawField(scope, { path: ['metadata', 'labels'], schema: { type: 'object', additionalProperties: STRING } }),
       h('hr'),
       (properties.spec || !others.length) &&
         objectFields(scope, { path: ['spec'], schema: properties.spec ?? {} }, 'Spec'),
       others.map((key) => drawField(scope, { path: [key], schema: properties[key] ?? {} })),
-    );
+    ];
+  });
+}
+
+/** @param {Draft} draft @param {Json} schema As `formSchema` gives it. */
+export function valuesForm(draft, schema) {
+  return formOf(draft, new Descriptors([]), (scope) => objectFields(scope, { path: [], schema }, 'Values'));
+}
+
+/** @typedef {ReturnType<typeof formOf>} Form */
+
+/** @param {Draft} draft @param {Descriptors} descriptors @param {(scope: Scope) => Child} drawFields */
+function formOf(draft, descriptors, drawFields) {
+  /** @type {Scope} */
+  const scope = { draft, descriptors, folds: [], watchers: [] };
+  const node = h('div', { class: 'stack', oninput: (event) => unmark(event.target.parentElement) });
+
+  function redraw() {
+    scope.folds = [];
+    scope.watchers = [];
+    fill(node, drawFields(scope));
   }
 
   /** Opens the way to a path, and finds its field or the nearest above it. @param {string} path */

@@ -1,24 +1,19 @@
 // The form and the YAML view of one draft, side by side, and the keeping of that draft while it is unsaved.
 /** @import { Json } from '../lib/types.js' */
-/** @import { Kind } from '../lib/k8s.js' */
 /** @import { Draft } from './draft.js' */
+/** @import { Form } from './form.js' */
 /** @import { TextState } from './yaml-view.js' */
 import { h } from '../lib/dom.js';
 import { notice } from '../ui/states.js';
 import { button, card } from '../ui/widgets.js';
-import { instanceForm } from './form.js';
 import { yamlView } from './yaml-view.js';
 
 /**
  * @param {Draft} draft
- * @param {object} options
- * @param {Kind} options.kind
- * @param {Json[]} options.specDescriptors
- * @param {boolean} options.exists Whether the draft is an edit of a stored object.
- * @param {() => void} options.onEdit Called after every edit, even of YAML that does not parse.
+ * @param {Form} form
+ * @param {() => void} onEdit Called after every edit, even of YAML that does not parse.
  */
-export function workspace(draft, { kind, specDescriptors, exists, onEdit }) {
-  const form = instanceForm(draft, kind, specDescriptors, exists);
+export function workspace(draft, form, onEdit) {
   const yaml = yamlView(draft, { onParsed: form.redraw, onState });
 
   const fields = h('fieldset', { class: 'lockable', 'aria-label': 'Fields' }, form.node);
@@ -40,7 +35,6 @@ export function workspace(draft, { kind, specDescriptors, exists, onEdit }) {
 
   return {
     node: h('div', { class: 'columns halves' }, card('Form', lockNotice, fields), yaml.node),
-    form,
     yaml,
     /** Shows another object in both views. @param {Json} value */
     replace(value) {

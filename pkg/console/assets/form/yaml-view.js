@@ -54,7 +54,7 @@ export function yamlView(draft, { onParsed, onState }) {
 
   async function format() {
     const mine = turn;
-    const formatted = await api.formatYaml(draft.value);
+    const formatted = Object.keys(draft.value).length ? await api.formatYaml(draft.value) : '';
     if (mine !== turn) return;
 
     text.value = formatted;
@@ -63,7 +63,7 @@ export function yamlView(draft, { onParsed, onState }) {
 
   async function parse() {
     const mine = turn;
-    const value = await api.parseYaml(text.value);
+    const value = (await api.parseYaml(text.value)) ?? {};
     if (mine !== turn || state === 'in step') return;
     if (!isObject(value)) throw new ApiError(400, { message: 'The YAML must be one object.' });
 
@@ -91,6 +91,8 @@ export function yamlView(draft, { onParsed, onState }) {
   return {
     node: h('section', { class: 'card stack pinned' }, h('h2', {}, 'YAML'), problem, text),
     rewrite,
+    /** Whether the draft holds all that the text does. */
+    isInStep: () => state === 'in step',
     /** The text, if the user wrote it, and null if it only shows the form's edits. */
     typed: () => (state !== 'in step' || draft.source === 'yaml' ? text.value : null),
     /** Takes this text as if it had been typed. @param {string} typed */

@@ -2,6 +2,7 @@
 /** @import { Catalog, Cause, Context, Installed, InstallRequest, Json, Package, PackageRef } from './types.js' */
 /** @import { CatalogUser, HistoryEntry, NewCatalog, Pending, Preview, Ref, Refusal, Removal } from './types.js' */
 /** @import { RemovalRequest, Rollout, RunningRemoval, Target, Tile, Transaction } from './types.js' */
+/** @import { Chart, ClusterHolds, InstallSource, StoredValues, Upgrades, ValuesOutlook } from './types.js' */
 import { parse, stringify } from './json.js';
 import { packageRef, ref, toQuery } from './route.js';
 import { signOut, token } from './token.js';
@@ -97,6 +98,22 @@ export const api = {
   upgrade: (item, target, shown) => post('upgrade', { ...ref(item), target, shown }),
   /** @param {Installed} item The install as it was shown. */
   rollback: (item) => post('rollback', { ...ref(item), shown: item.rollback }),
+  /** @returns {Promise<ClusterHolds | null>} Null for a user who may not read them. */
+  clusterHolds: () => get('holds'),
+  /** @param {Ref | null} item Null for the whole cluster. @param {boolean} suspend */
+  suspend: (item, suspend) => post('holds/suspend', { operator: item && ref(item), suspend }),
+  /** @param {Ref | null} item Null for the whole cluster. @param {Upgrades} shown @param {Upgrades} wanted */
+  setRules: (item, shown, wanted) => post('holds/rules', { operator: item && ref(item), shown, wanted }),
+  /** @param {InstallSource} body @returns {Promise<Chart | null>} Null for a package that is a bundle. */
+  describeChart: (body) => post('chart', body),
+  /** @param {Ref} item @returns {Promise<Chart | null>} */
+  installedChart: (item) => get('chart', ref(item)),
+  /** @param {Ref} item @returns {Promise<StoredValues>} */
+  values: (item) => get('values', ref(item)),
+  /** @param {Ref} item @param {Json} shown The values that it had. @param {Json} values @returns {Promise<ValuesOutlook>} */
+  previewValues: (item, shown, values) => post('values/preview', { ...ref(item), shown, values }),
+  /** @param {Ref} item @param {Json} shown The values that it had. @param {Json} values */
+  setValues: (item, shown, values) => post('values', { ...ref(item), shown, values }),
   /** @param {RemovalRequest} body @returns {Promise<Removal>} */
   previewUninstall: (body) => post('uninstall/preview', body),
   /** @param {RemovalRequest} body @param {string} shown The preview's fingerprint. @returns {Promise<Removal>} */

@@ -9,6 +9,15 @@ const UNITS = [
   ['minute', 60],
 ];
 const relative = new Intl.RelativeTimeFormat('en');
+const localTime = new Intl.DateTimeFormat('en-GB', {
+  weekday: 'short',
+  day: 'numeric',
+  month: 'short',
+  year: 'numeric',
+  hour: '2-digit',
+  minute: '2-digit',
+  timeZoneName: 'short',
+});
 const conjunction = new Intl.ListFormat('en-GB');
 
 /** @param {string} timestamp */
@@ -23,6 +32,9 @@ export function age(timestamp) {
   if (Number.isNaN(Date.parse(timestamp))) return '';
   return h('time', { datetime: timestamp, title: new Date(timestamp).toLocaleString() }, ago(timestamp));
 }
+
+/** A date and a time in the browser's zone, which it names. @param {string} timestamp */
+export const moment = (timestamp) => localTime.format(new Date(timestamp));
 
 export function refreshAges() {
   for (const time of document.querySelectorAll('time')) time.textContent = ago(time.dateTime);

@@ -21,7 +21,10 @@ export async function loadInstalled(wanted) {
 
 /** An install that names no catalog counts for every offer of its API. @param {Installed} item @param {Tile} tile */
 export const isInstallOf = (item, tile) =>
-  item.package === tile.name && item.api === tile.api && (!item.catalog || catalogKey(item) === catalogKey(tile));
+  !item.chart &&
+  item.package === tile.name &&
+  item.api === tile.api &&
+  (!item.catalog || catalogKey(item) === catalogKey(tile));
 
 /** The package that an install follows. @param {Installed} item @returns {PackageRef} */
 export const offerOf = (item) => ({
@@ -58,6 +61,8 @@ export async function loadCsv(item) {
  * @param {Installed} item @returns {Promise<Json>}
  */
 async function loadCatalogCsv(item) {
+  if (item.isChart) return null;
+
   const path = pathOf(CLUSTER_PACKAGES, '', item.package) + toQuery({ catalog: item.catalog });
   const manifest = await request('GET', path).catch(tolerate(403, 404, 503));
   const head = manifest?.status.channels.find((/** @type {Json} */ channel) => channel.currentCSV === item.csv);

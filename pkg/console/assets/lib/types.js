@@ -73,11 +73,20 @@
  */
 
 /**
- * @typedef {object} InstallRequest
- * @property {string} package
- * @property {string} catalog
- * @property {string} catalogNamespace
- * @property {string} channel
+ * @typedef {object} InstallSource A catalog's package, or a chart by its reference.
+ * @property {string} [package]
+ * @property {string} [catalog]
+ * @property {string} [catalogNamespace]
+ * @property {string} [channel]
+ * @property {{chart: string, repository: string}} [reference]
+ * @property {string} [namespace]
+ * @property {{name?: string, releaseName?: string, secretName?: string, values?: Json}} [chart]
+ */
+
+/** @typedef {InstallSource & InstallChoices} InstallRequest */
+
+/**
+ * @typedef {object} InstallChoices
  * @property {string} version A pin: one version or a range.
  * @property {boolean} manual
  * @property {'Rollback' | ''} onFailure
@@ -110,8 +119,28 @@
  * @property {string[]} warnings
  */
 
-/** @typedef {Ref & Preview & {watch: string[], manifests: Json[], resumes: boolean}} Transaction It resumes if the same install exists. */
+/** @typedef {Ref & Preview & {watch: string[], manifests: Json[], resumes: boolean, chart: boolean}} Transaction It resumes if the same install exists. */
 /** @typedef {{subject: string, causes: {cause: string, hint: string | null}[]}} Refusal */
+
+/**
+ * @typedef {object} Chart One version of a Helm chart. All of it is the publisher's.
+ * @property {string} version
+ * @property {string} repository
+ * @property {string[]} versions Newest first.
+ * @property {{name: string, description?: string}} metadata
+ * @property {string} readme Markdown.
+ * @property {string} defaultValues The text of its `values.yaml`.
+ * @property {Json} valuesSchema
+ */
+
+/** @typedef {{kind: string, name: string}} ValuesSource */
+/** @typedef {{values: Json, valuesFrom: ValuesSource[]}} StoredValues */
+/** @typedef {{changed: string[], preview: Preview | null}} ValuesOutlook */
+
+/** @typedef {{kind: string, schedule: string, duration: string, timeZone?: string}} UpgradeWindow */
+/** @typedef {{windows?: UpgradeWindow[], minimumAge?: string, holdNewRights?: boolean}} Upgrades */
+/** @typedef {{suspended: boolean, upgrades: Upgrades}} ClusterHolds */
+/** @typedef {{bundle: {name: string, version: string}, reason: string, by: string, until?: string, message: string}} Hold */
 
 /** @typedef {{plan: string, fingerprint: string, csvs: string[], changes: Change[]}} Pending */
 
@@ -125,8 +154,12 @@
  * @property {string} channel
  * @property {string} catalog
  * @property {string} catalogNamespace
+ * @property {{repository: string, name: string} | null} chart Where its chart is, if that is in no catalog.
+ * @property {boolean} isChart
  * @property {string} pin
  * @property {boolean} manual
+ * @property {boolean} suspended
+ * @property {Upgrades} upgrades Its own rules.
  * @property {string} csv
  * @property {string} version
  * @property {string} status The word for its state, such as `Upgrading`.
@@ -138,6 +171,7 @@
  * @property {string} hint
  * @property {string} available A newer version on offer.
  * @property {string} held Why a version is held back.
+ * @property {Hold | null} hold The upgrade that a suspension or a rule holds.
  * @property {string} outlook Why it is or is not upgrading.
  * @property {string[]} rejected The bundles that were rolled back.
  * @property {string} refusal Why a rollback that was asked for cannot be done.
@@ -148,9 +182,9 @@
  */
 
 /** @typedef {{operator: Installed, dependencies: Installed[], ready: boolean}} Rollout */
-/** @typedef {{version?: string, channel?: string, retry?: boolean}} Target Empty text removes a setting. */
+/** @typedef {{version?: string, channel?: string, retry?: boolean, now?: boolean}} Target Empty text removes a setting. */
 
-/** @typedef {{created: string, bundles: string[], outcome: string, approval: string, backFrom: string}} HistoryEntry */
+/** @typedef {{created: string, bundles: string[], outcome: string, approval: string, approvedBy: string, approvedAt: string, backFrom: string}} HistoryEntry */
 
 /** @typedef {Ref & {waitingFor: string | null}} RunningRemoval */
 /** @typedef {Ref & {purge: boolean, dependencies: boolean}} RemovalRequest */

@@ -5,6 +5,7 @@
 import { causesOf } from '../form/causes.js';
 import { conflictNotice } from '../form/conflict.js';
 import { Draft } from '../form/draft.js';
+import { instanceForm } from '../form/form.js';
 import { create, editable, EditConflict, update } from '../form/save.js';
 import { skeleton } from '../form/schema.js';
 import { Stash } from '../form/stash.js';
@@ -44,9 +45,9 @@ export default async function editor(params, signal) {
   const back = original ? instanceHref('instance', item, provided, original) : instancesHref(item, provided);
 
   const draft = new Draft(stashed?.value ?? (original ? editable(original) : fromExample(0)));
-  const specDescriptors = description.specDescriptors ?? [];
-  const views = workspace(draft, { kind, specDescriptors, exists: Boolean(original), onEdit: keepDraft });
-  const { form, yaml } = views;
+  const form = instanceForm(draft, kind, description.specDescriptors ?? [], Boolean(original));
+  const views = workspace(draft, form, keepDraft);
+  const { yaml } = views;
   const tooLarge = notice(
     'warn',
     'This draft is too large to keep',

@@ -64,6 +64,7 @@ export default async function hub(params, signal) {
   const header = pageHeader({
     title: 'Operator hub',
     subtitle: 'Find and install operators from the catalogs of this cluster.',
+    actions: linkButton('Install a Helm chart…', href('chart')),
   });
   if (!items.length) {
     const text = 'Add a catalog, or check that the ones you have are ready.';

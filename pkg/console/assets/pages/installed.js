@@ -6,6 +6,7 @@ import { inWords, prose } from '../lib/format.js';
 import { names, NAMESPACES } from '../lib/k8s.js';
 import { titleOf } from '../lib/operator.js';
 import { href, ref, remember } from '../lib/route.js';
+import { clusterHolds } from '../ui/cluster-holds.js';
 import { field, suggest, textInput } from '../ui/inputs.js';
 import { live, refreshAll } from '../ui/live.js';
 import { approveButton } from '../ui/operator-approval.js';
@@ -16,8 +17,10 @@ import { badge, installAvatar, linkButton, muted, pageHeader, table } from '../u
 
 /** @param {Installed} item */
 function upgradeCell(item) {
-  const { pending, rejected, held, available, outlook } = item;
+  const { pending, rejected, hold, held, available, outlook } = item;
   if (pending) return [item.version && badge('warn', 'Awaiting approval'), muted(inWords(pending.csvs))];
+  if (hold)
+    return [badge('plain', `${hold.bundle.version} held`), h('p', { class: 'muted summary' }, prose(hold.message))];
   if (rejected.length && !available) return [badge('warn', 'Rejected'), muted(inWords(rejected))];
   if (held) return [badge('plain', 'Held back'), h('p', { class: 'muted summary' }, prose(held))];
   return [available && badge('info', `${available} available`), outlook && muted(prose(outlook))];
@@ -37,7 +40,11 @@ function row(item) {
     ),
     item.namespace,
     [item.version, muted([item.channel, item.pin && `pinned to ${item.pin}`].filter(Boolean).join(', '))],
-    [statusBadge(item), !item.pending && detail && h('p', { class: 'muted summary' }, prose(detail))],
+    [
+      statusBadge(item),
+      item.suspended && muted('Upgrades are suspended'),
+      !item.pending && detail && h('p', { class: 'muted summary' }, prose(detail)),
+    ],
     upgradeCell(item),
     item.pending && approveButton(item, item.pending, 'small'),
   ];
@@ -74,6 +81,7 @@ export default async function installed(params, signal) {
       actions: field('Namespace', input),
     }),
     runningRemovals(signal),
+    await clusterHolds(signal),
     node,
   ];
 }

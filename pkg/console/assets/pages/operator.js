@@ -13,19 +13,20 @@ import {
   ownerKind,
   titleOf,
 } from '../lib/operator.js';
-import { href, pick } from '../lib/route.js';
+import { href, pick, ref } from '../lib/route.js';
 import { operatorEvents } from '../ui/events.js';
 import { historyPanel } from '../ui/history.js';
 import { icon } from '../ui/icons.js';
 import { instancesPanel } from '../ui/instances.js';
 import { livePage } from '../ui/live.js';
 import { pendingCard } from '../ui/operator-approval.js';
+import { holdNotice, holdsCard } from '../ui/operator-holds.js';
 import { uninstallDialog } from '../ui/operator-removal.js';
 import { causeNotice, statusBadge } from '../ui/operator-status.js';
 import { rejectedNotice, rollbackDialog, upgradeDialog } from '../ui/operator-upgrade.js';
 import { empty, notice } from '../ui/states.js';
 import { tabs } from '../ui/tabs.js';
-import { button, card, facts, installAvatar, muted, pageHeader } from '../ui/widgets.js';
+import { button, card, facts, installAvatar, linkButton, muted, pageHeader } from '../ui/widgets.js';
 
 /** @param {Installed} item @param {Api} provided */
 function apiCard(item, provided) {
@@ -69,7 +70,7 @@ function view(item, signal) {
     ['Channel', item.channel],
     ['Approval', followsCatalog(item) && (item.manual ? 'Manual' : 'Automatic')],
     ['Package', item.package],
-    ['Catalog', catalogKey(item)],
+    item.chart ? ['Repository', item.chart.repository] : ['Catalog', catalogKey(item)],
     ['Bundle', item.csv],
     ['Managed by', `${ownerKind(item)} ${item.name} (OLM ${item.api})`],
   ]);
@@ -86,6 +87,7 @@ function view(item, signal) {
       title: titleOf(item),
       subtitle: [statusBadge(item), ` ${item.version}`, item.namespace && ` in namespace ${item.namespace}`],
       actions: [
+        item.isChart && linkButton('Values…', href('values', ref(item))),
         followsCatalog(item) && button('Upgrade…', () => upgradeDialog(item)),
         item.previous && button('Roll back…', () => rollbackDialog(item)),
         button('Uninstall…', () => uninstallDialog(item), 'risky'),
@@ -96,8 +98,14 @@ function view(item, signal) {
     item.refusal && notice('warn', 'It cannot be rolled back', item.refusal),
     rejectedNotice(item),
     item.pending && pendingCard(item, item.pending),
-    item.held && !item.rejected.length && notice('info', 'An upgrade is held back', item.held),
-    h('div', { class: 'columns' }, panels, card('', details)),
+    item.hold && holdNotice(item, item.hold),
+    item.held && !item.hold && !item.rejected.length && notice('info', 'An upgrade is held back', item.held),
+    h(
+      'div',
+      { class: 'columns' },
+      panels,
+      h('div', { class: 'stack' }, card('', details), followsCatalog(item) && holdsCard(item)),
+    ),
   ];
 }
 

@@ -17,15 +17,18 @@ const TONES = new Map([
 ]);
 
 /** @param {HistoryEntry} entry */
-const row = ({ bundles, backFrom, outcome, approval, created }) => [
+const row = ({ bundles, backFrom, outcome, approval, approvedBy, approvedAt, created }) => [
   [h('b', {}, inWords(bundles)), muted(backFrom ? `Back from ${backFrom}` : approval && `${approval} approval`)],
   badge(TONES.get(outcome) ?? 'plain', outcome),
   age(created),
+  approvedBy && [approvedBy, muted(age(approvedAt))],
 ];
 
 /** @param {HistoryEntry[]} entries Oldest first. */
 const historyTable = (entries) =>
-  entries.length ? table(['Bundle', 'Outcome', 'Started'], entries.toReversed().map(row)) : empty('No history yet');
+  entries.length
+    ? table(['Bundle', 'Outcome', 'Started', 'Approved by'], entries.toReversed().map(row))
+    : empty('No history yet');
 
 /** @param {AbortSignal} signal @param {Installed} item */
 export const historyPanel = (signal, item) => live(signal, () => api.history(item), historyTable).node;

@@ -6,7 +6,7 @@ import { inWords } from '../lib/format.js';
 import { accessTo, offerOf, titleOf } from '../lib/operator.js';
 import { confirmDialog } from './dialog.js';
 import { field } from './inputs.js';
-import { channelSelect, pinFields } from './package-parts.js';
+import { channelSelect, chartPinFields, pinFields } from './package-parts.js';
 import { changeList, previewSummary } from './preview.js';
 import { errorNotice, loading, notice } from './states.js';
 import { button, muted } from './widgets.js';
@@ -52,7 +52,9 @@ function targetDialog(item, { title, intro, verb, first }) {
 
       shown = preview.packages.map((planned) => planned.csv);
       const approval = item.manual && muted('The upgrade then awaits your approval.');
-      if (shown.length) fill(outcome, previewSummary(preview), h('div', {}, changeList(preview.changes)), approval);
+      const hold = item.suspended && !asked.now && muted('It is suspended, so the upgrade waits until you resume it.');
+      if (shown.length)
+        fill(outcome, previewSummary(preview), h('div', {}, changeList(preview.changes)), approval, hold);
       else fill(outcome, muted(`With these settings, it stays at ${item.version || 'its present version'}.`));
       setReady(Object.keys(asked).length > 0);
     } catch (error) {
@@ -87,6 +89,14 @@ export async function upgradeDialog(item) {
     });
   }
 
+  if (item.chart) {
+    await api.installedChart(item).then(
+      (chart) => fill(controls, chart && chartPinFields(chart, chosen.version, (version) => choose({ version }))),
+      (error) => fill(controls, errorNotice(error)),
+    );
+    return;
+  }
+
   /** @type {Package} */
   let pkg;
   try {
@@ -111,6 +121,16 @@ export async function upgradeDialog(item) {
 
   drawPins();
   fill(controls, h('div', { class: 'pair' }, field('Channel', channels), pins));
+}
+
+/** @param {Installed} item */
+export function upgradeNowDialog(item) {
+  targetDialog(item, {
+    title: `Upgrade ${titleOf(item)} now?`,
+    intro: h('p', {}, 'This upgrade passes what holds it. Later ones are held as before.'),
+    verb: 'Upgrade now',
+    first: { now: true },
+  });
 }
 
 /** @param {Installed} item */

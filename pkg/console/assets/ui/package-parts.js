@@ -1,5 +1,5 @@
 // A package's channels, versions and deprecations, as several pages show them.
-/** @import { Package } from '../lib/types.js' */
+/** @import { Chart, Package } from '../lib/types.js' */
 import { field, select, textInput } from './inputs.js';
 import { notice } from './states.js';
 
@@ -24,6 +24,18 @@ const currentChannel = (pkg) => pkg.channels.find((channel) => channel.name === 
 /** Chooses no pin, one version of the channel, or a range. @param {Package} pkg @param {string} pin @param {(pin: string) => unknown} choose */
 export function pinFields(pkg, pin, choose) {
   const offered = (currentChannel(pkg)?.entries ?? []).map((entry) => entry.version).filter(Boolean);
+  return versionFields(offered, offered[0] ?? pkg.version, pin, choose);
+}
+
+/** The same for a chart that is in no catalog. @param {Chart} chart @param {string} pin @param {(pin: string) => unknown} choose */
+export function chartPinFields({ versions, version }, pin, choose) {
+  // A prerelease is taken only if the pin asks for it.
+  const latest = versions.find((offered) => !/^[^+]*-/.test(offered)) ?? version;
+  return versionFields(versions, latest, pin, choose);
+}
+
+/** @param {string[]} offered @param {string} latest @param {string} pin @param {(pin: string) => unknown} choose */
+function versionFields(offered, latest, pin, choose) {
   const isRange = pin !== '' && !offered.includes(pin);
 
   /** @type {HTMLInputElement} */
@@ -34,7 +46,7 @@ export function pinFields(pkg, pin, choose) {
   /** @type {[string, string][]} */
   const pins = offered.map((version) => [version, `Pin to ${version}`]);
   const versions = select(
-    [['', `Latest (${offered[0] ?? pkg.version}), then upgrades`], ...pins, [RANGE, 'Pin to a range…']],
+    [['', `Latest (${latest}), then upgrades`], ...pins, [RANGE, 'Pin to a range…']],
     isRange ? RANGE : pin,
     (value) => {
       rangeField.hidden = value !== RANGE;

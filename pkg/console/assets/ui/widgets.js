@@ -47,7 +47,7 @@ function avatar(title, tile) {
 export const tileAvatar = (tile) => avatar(titleOf(tile), tile.hasIcon ? tile : undefined);
 
 /** @param {Installed} item */
-export const installAvatar = (item) => avatar(titleOf(item), offerOf(item));
+export const installAvatar = (item) => avatar(titleOf(item), item.chart ? undefined : offerOf(item));
 
 /** @param {{title: string, trail?: [string, string][], picture?: Child, subtitle?: Child, actions?: Child}} parts */
 export function pageHeader({ title, trail, picture, subtitle, actions }) {

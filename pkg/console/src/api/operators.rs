@@ -11,13 +11,13 @@ use olm_client::{
     install::{Order, Transaction},
     installed::{Installed, Pending, Rollback},
     packages::Listed,
-    upgrade::{Edit, Target},
+    upgrade::{Edit, Target, check_rules, destination},
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    Answer, Confirmed, Console, Named, Shared,
+    Answer, Confirmed, Console, Named, Shared, charts,
     packages::{PackageRef, RECENT},
     reply,
 };
@@ -39,10 +39,12 @@ struct WantedTarget {
     version: Option<String>,
     channel: Option<String>,
     retry: bool,
+    /// Passes the operator's holds this once.
+    now: bool,
 }
 
 impl From<WantedTarget> for Target {
-    fn from(WantedTarget { version, channel, retry }: WantedTarget) -> Self {
+    fn from(WantedTarget { version, channel, retry, .. }: WantedTarget) -> Self {
         Self { version: version.map(Edit::from_flag), channel: channel.map(Edit::from_flag), retry }
     }
 }
@@ -63,6 +65,11 @@ impl Console {
             install.display_name = offer.map(|offer| offer.tile().display_name);
         }
 
+        // A chart whose values kept it from being installed at all must still offer to change them.
+        if install.version.is_none() {
+            install.is_chart = matches!(self.session.chart_extension(install).await, Ok(Some(_)));
+        }
+
         if let Some(pending) = install.pending.take() {
             let review = self.session.review(install, &pending).await?;
             install.pending = Some(Pending { changes: review.changes, ..pending });
@@ -71,10 +78,17 @@ impl Console {
     }
 
     async fn plan_install(&self, body: &Value) -> Result<Transaction> {
+        let order: Order = json::decode(body)?;
+        if let Some(rules) = &order.upgrades {
+            check_rules(rules)?;
+        }
+
+        if let Some(reference) = charts::reference_in(body)? {
+            return self.session.plan_chart(&reference, &order).await;
+        }
+
         let wanted: PackageRef = json::decode(body)?;
         let listed = self.package(&wanted, RECENT).await?;
-        let order: Order = json::decode(body)?;
-
         self.session.plan_install(&listed, &order).await
     }
 }
@@ -122,7 +136,11 @@ pub(super) async fn preview_upgrade(State(console): Shared, Json(request): Json<
 
 pub(super) async fn upgrade(State(console): Shared, Json(request): Json<Upgrade>) -> Answer {
     let install = console.install(&request.named).await?;
+    let passes_holds = request.target.now;
     let target = Target::from(request.target);
+    if passes_holds {
+        console.session.check_not_frozen(&install).await?;
+    }
 
     let preview = console.session.plan_upgrade(&install, &target).await?;
     if preview.csvs() != request.shown {
@@ -131,6 +149,9 @@ pub(super) async fn upgrade(State(console): Shared, Json(request): Json<Upgrade>
     }
 
     console.session.retarget(&install, &target).await?;
+    if passes_holds && let Some(version) = destination(&install, &preview) {
+        console.session.pass_holds(&install, version).await?;
+    }
     reply(json!({}))
 }
 

@@ -9,6 +9,7 @@ use serde_saphyr::options::{DuplicateKeyPolicy, NonFiniteFloatPolicy};
 
 use super::{Answer, reply};
 
+/// Text that is empty, or has only comments, is null.
 fn only_document(text: &str) -> Result<Value> {
     // The parser gives a place as `FILE:NUMBER`. With this name for the file, it becomes "line 3".
     let mut documents = document::all("line", text.as_bytes())
@@ -16,6 +17,7 @@ fn only_document(text: &str) -> Result<Value> {
     refuse_repeated_keys(text)?;
 
     match documents.len() {
+        0 => Ok(Value::Null),
         1 => Ok(documents.remove(0)),
         count => bail!("there must be one document, not {count}"),
     }
@@ -49,6 +51,13 @@ pub(super) async fn format(Json(body): Json<Value>) -> Answer {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn text_with_nothing_in_it_is_null() {
+        for text in ["", "# replicas: 2\n"] {
+            assert_eq!(only_document(text).unwrap(), Value::Null, "{text}");
+        }
+    }
 
     #[test]
     fn a_key_may_be_given_only_once_in_its_map() {
