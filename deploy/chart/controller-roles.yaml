@@ -80,7 +80,7 @@ narrow:
       verbs: [create]
     - apiGroups: [""]
       resources: [endpoints, secrets, services]
-      resourceNames: [olm-packageserver, olm-packageserver-cert]
+      resourceNames: [olm-packageserver, olm-packageserver-cert, olm-attribution-key]
       verbs: [get, update, patch, delete]
     - &front-slices
       apiGroups: [discovery.k8s.io]
@@ -93,6 +93,13 @@ narrow:
       resources: [apiservices]
       resourceNames: [v1.packages.operators.coreos.com]
       verbs: [get, update, patch, delete]
+    - apiGroups: [admissionregistration.k8s.io]
+      resources: [mutatingwebhookconfigurations]
+      verbs: [create]
+    - apiGroups: [admissionregistration.k8s.io]
+      resources: [mutatingwebhookconfigurations]
+      resourceNames: [olm-attribution]
+      verbs: [get, update, delete]
 
   demo:
     - apiGroups: [operator.cloud.com]

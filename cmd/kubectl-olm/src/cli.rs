@@ -90,7 +90,8 @@ pub struct Global {
 impl Global {
     pub async fn session(&self) -> Result<Session> {
         let connector =
-            Connector::for_user(self.kubeconfig.as_deref(), self.context.clone(), olm_api::FIELD_MANAGER).await?;
+            Connector::for_user(self.kubeconfig.as_deref(), self.context.clone(), olm_api::CLIENT_FIELD_MANAGER)
+                .await?;
         let connector = connector.acting_as(Impersonation {
             user: given(&self.as_user).map(String::from),
             uid: given(&self.as_uid).map(String::from),

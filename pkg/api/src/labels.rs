@@ -49,6 +49,8 @@ pub const FINGERPRINT: &str = "olm.operatorframework.io/fingerprint";
 
 /// On a plan: a JSON map from the UID of each Subscription that it moves to the new CSV.
 pub const SUBSCRIPTIONS: &str = "olm.operatorframework.io/subscriptions";
+/// On a plan, a Subscription or an extension: who approved or rejected which bundle, under the daemon's seal.
+pub const ATTRIBUTIONS: &str = "olm.operatorframework.io/attributions";
 /// On a plan: the CSV that it takes back.
 pub const ROLLS_BACK: &str = "olm.operatorframework.io/rolls-back";
 /// On a plan: a JSON list of the failed or held CSVs that it takes a newer version in place of.

@@ -15,6 +15,7 @@ pub mod crd;
 pub mod csv;
 pub mod demo;
 pub mod extension;
+pub mod history;
 pub mod installplan;
 pub mod kind;
 pub mod labels;

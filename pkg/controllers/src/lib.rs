@@ -19,6 +19,7 @@
 //! | `apply` | Writes the daemon's own objects. |
 //! | `pod`, `solver`, `metrics` | Catalog pods, resolutions off the async threads, and OLM's metrics. |
 //! | `diagnosis`, `trial` | Why an operator's pods do not run, and how long an upgrade has to become stable. |
+//! | `notary` | Seals and checks the record of who approved a bundle. |
 //! | `shared`, `wiring` | What one process shares, and how each controller gets its part of that. |
 //!
 //! No module imports a controller, which a test in `imports` checks. What two controllers share is in a library.
@@ -33,6 +34,7 @@ mod handover;
 mod imports;
 mod install;
 mod metrics;
+mod notary;
 mod pod;
 pub mod servers;
 mod shared;

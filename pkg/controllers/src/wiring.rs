@@ -15,6 +15,7 @@ use crate::{
     content::{Catalogs, Manifests, Revisions},
     handover::adoption::Adoption,
     install::{BundleObjects, Installers},
+    notary::Notary,
 };
 
 /// Hands out the parts of one controller's context, and remembers the stores among them.
@@ -101,6 +102,13 @@ impl<'a> Wiring<'a> {
             catalog_namespace: self.shared.options.catalog_namespace.clone(),
             converts_legacy_manifests: self.shared.gates.enabled(crate::LEGACY_CONVERSION),
         }
+    }
+
+    /// What tells who approved or rejected a bundle.
+    pub fn notary(&self) -> Notary {
+        let notary = Notary::new(self.shared);
+        self.stores.include(&notary.secrets);
+        notary
     }
 
     /// What lets a ClusterExtension take over an operator from OLM v0.

@@ -3,6 +3,7 @@
 //! Nothing here does I/O or reads a clock. The daemon observes the cluster, asks this crate what to do, and carries out
 //! the answer. The client's previews ask the same questions, so the two cannot disagree.
 
+pub mod attribution;
 pub mod catalogsource;
 pub mod census;
 pub mod clustercatalog;

@@ -11,8 +11,10 @@
 //! | [`next_plan`] | which versions it gives up on, and whether a choice moves it |
 //! | [`conditions`] | what to say of its plan, its operator and its pin |
 //! | [`readiness`] | whether what it asks for is what runs |
+//! | [`history`] | what has become of each plan that began |
 
 pub mod conditions;
+pub mod history;
 pub mod hold;
 pub mod next_plan;
 pub mod progress;

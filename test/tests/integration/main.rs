@@ -18,6 +18,7 @@ mod extensions;
 mod faults;
 mod flags;
 mod groups;
+mod history;
 mod hold_commands;
 mod kubeconfigs;
 mod managed_clusters;

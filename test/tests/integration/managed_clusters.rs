@@ -161,6 +161,7 @@ fn deleting_the_daemons_namespace_leaves_discovery_whole(cluster: &ControlPlane)
 
     cluster.wait_gone(&NAMESPACE, "olm");
     assert!(cluster.get(&API_SERVICE, olm_api::takeover::API_SERVICE).is_null());
+    assert!(cluster.get(&MUTATING_WEBHOOK, "olm-attribution").is_null());
     assert!(cluster.get(&MUTATING_WEBHOOK, "olm-demo").is_null());
     assert!(cluster.get(&VALIDATING_WEBHOOK, "olm-demo").is_null());
 }

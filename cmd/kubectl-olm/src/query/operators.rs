@@ -162,6 +162,7 @@ fn show_history(global: &Global, entries: &[Entry]) -> Result<()> {
         Column::Wide("API"),
         Column::Wide("APPROVAL"),
         Column::Plain("OUTCOME"),
+        Column::Plain("BY"),
         Column::Plain("INSTALLS"),
     ];
 
@@ -178,6 +179,7 @@ fn show_history(global: &Global, entries: &[Entry]) -> Result<()> {
             entry.api.as_str(),
             field::text(&entry.approval),
             &entry.outcome,
+            entry.approved_by.as_deref().unwrap_or("-"),
             &installs,
         ];
         cells.map(String::from)

@@ -1,6 +1,5 @@
 //! The status of a ClusterExtension: the bundle that runs, those before and after it, and its conditions.
 
-use jiff::Timestamp;
 use kube::KubeSchema;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -9,8 +8,9 @@ use crate::{
     Cause, Condition,
     crd::rules,
     field::{is_default, non_empty},
+    history::HistoryEntry,
     installplan::Change,
-    open_enum, time,
+    open_enum,
     upgrades::Held,
 };
 
@@ -178,45 +178,6 @@ pub struct Waiting {
     /// What a bundle that awaits approval changes, new rights first.
     #[serde(skip_serializing_if = "is_default")]
     pub summary: Vec<Change>,
-}
-
-/// One rollout of a bundle.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase")]
-pub struct HistoryEntry {
-    #[serde(skip_serializing_if = "is_default")]
-    pub bundle: BundleName,
-
-    /// The ClusterCatalog that the bundle came from.
-    #[serde(deserialize_with = "non_empty", skip_serializing_if = "is_default")]
-    pub catalog: Option<String>,
-
-    /// `RollingOut`, `Installed`, `Superseded`, `RolledBack` or `Abandoned`.
-    #[serde(skip_serializing_if = "is_default")]
-    pub outcome: Outcome,
-
-    #[serde(with = "time::optional", skip_serializing_if = "is_default")]
-    #[schemars(with = "String")]
-    pub started_at: Option<Timestamp>,
-
-    /// When the rollout ended, whether or not it succeeded.
-    #[serde(with = "time::optional", skip_serializing_if = "is_default")]
-    #[schemars(with = "String")]
-    pub finished_at: Option<Timestamp>,
-}
-
-open_enum! {
-    pub enum Outcome {
-        RollingOut,
-        /// It is the bundle that runs now.
-        Installed,
-        /// It ran until another bundle took its place.
-        Superseded,
-        /// It was left because it was rejected.
-        RolledBack,
-        /// Another bundle took its place before its rollout had finished.
-        Abandoned,
-    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Cause, Condition, ObjectRef,
     field::{is_default, non_empty, without_defaults},
+    history::HistoryEntry,
     open_enum, time,
     upgrades::Held,
 };
@@ -72,6 +73,10 @@ pub struct Status {
 
     #[serde(deserialize_with = "non_empty", skip_serializing_if = "is_default")]
     pub observed_retry: Option<String>,
+
+    /// The latest installs, upgrades and rollbacks, the newest first.
+    #[serde(skip_serializing_if = "is_default")]
+    pub history: Vec<HistoryEntry>,
 }
 
 open_enum! {

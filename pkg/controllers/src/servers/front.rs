@@ -157,7 +157,7 @@ impl Front {
 }
 
 /// Maps every object to one key.
-fn always<T>(key: Key) -> impl Fn(&T) -> Vec<Key> {
+pub fn always<T>(key: Key) -> impl Fn(&T) -> Vec<Key> {
     move |_| vec![key.clone()]
 }
 

@@ -39,7 +39,7 @@ use olm_runtime::{
 use serde_json::{Value, json};
 
 use super::{
-    PACKAGE_SERVER_SERVICE,
+    PACKAGE_SERVER_SERVICE, attribution,
     front::{self, Front, Reach},
 };
 use crate::{Shared, apply};
@@ -98,7 +98,8 @@ pub async fn serve(manager: &Manager, shared: &Shared, daemon: Daemon) -> Result
 
     let picker = front::picker(shared, &options.service());
     let guard = manager.guard(Some(&shared.client)).await?;
-    let router = guard.protect(api::routes(shared, daemon), access::describe);
+    let packages = guard.clone().protect(api::routes(shared, daemon), access::describe);
+    let router = attribution::routes(shared, guard).merge(packages);
 
     manager.ports.serve(address, options.port, Site { service: None, picker, router })
 }
@@ -108,6 +109,7 @@ struct Context {
     front: Front,
     /// Holds only the APIService of PackageManifests.
     api_services: Arc<Store<ApiService>>,
+    attribution: attribution::Registration,
 }
 
 pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
@@ -121,11 +123,13 @@ pub fn build(shared: &Shared, setup: Setup) -> Result<Controller> {
         client: setup.client,
         front: Front::new(shared, options.service(), options.port),
         api_services: shared.cache.store(Watch::one(kind::API_SERVICE, key.clone())),
+        attribution: attribution::Registration::new(shared),
     });
 
     let controller = Controller::new(setup.queue, 1, context.clone(), reconcile)
         .only_while(shared.upstream_v0_absent())
         .reconciles(&context.api_services);
+    let controller = context.attribution.wakes(controller, key.clone());
     Ok(context.front.wakes(controller, key))
 }
 
@@ -150,6 +154,7 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue, Failure> 
     }
 
     apply::ensure(&context.client, &context.api_services, &api_service(&context.front, &reach)).await?;
+    context.attribution.keep(&context.client, &context.front).await?;
     Ok(Requeue::After(reach.life))
 }
 
@@ -163,6 +168,7 @@ async fn unregister(context: &Context, key: &Key) -> Result<Requeue, Failure> {
     {
         context.client.delete(&kind::API_SERVICE, &live.metadata).await?;
     }
+    context.attribution.withdraw(&context.client).await?;
 
     tracing::warn!(namespace = service.namespace, "Not registering PackageManifests: the namespace is deleted");
     Ok(Requeue::OnChange)

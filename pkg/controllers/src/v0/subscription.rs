@@ -40,6 +40,7 @@ use crate::{
     Shared,
     cluster::{Csvs, Extensions, Groups, Subscriptions, namespace_of},
     content::{Bundles, Catalogs, Revisions, owning_subscription, subscription_owner},
+    notary::Notary,
     solver::Solver,
     wiring::Wiring,
 };
@@ -59,6 +60,7 @@ struct Context {
     catalogs: Arc<Catalogs>,
     bundles: Arc<Bundles>,
     revisions: Revisions,
+    notary: Notary,
 
     subscriptions: Subscriptions,
     plans: Arc<Store<InstallPlan>>,
@@ -89,6 +91,7 @@ pub fn build(shared: &Shared, setup: Setup) -> anyhow::Result<Controller> {
         catalogs: wiring.catalogs(),
         bundles: shared.bundles(),
         revisions: wiring.revisions(),
+        notary: wiring.notary(),
         subscriptions: stores.subscriptions(),
         plans: stores.plans(),
         csvs: stores.csvs(),

@@ -61,6 +61,7 @@ use crate::{
     handover::adoption::Adoption,
     install::{Installer, Installers},
     metrics,
+    notary::Notary,
     wiring::Wiring,
 };
 
@@ -82,6 +83,7 @@ struct Context {
     queue: Arc<Queue>,
     installers: Installers,
     adoption: Adoption,
+    notary: Notary,
 
     extensions: Extensions,
     cluster_catalogs: Arc<Store<ClusterCatalog>>,
@@ -144,6 +146,7 @@ pub fn build(shared: &Shared, setup: Setup) -> anyhow::Result<Controller> {
         queue: wiring.queue(),
         installers: wiring.installers(),
         adoption: wiring.adoption(),
+        notary: wiring.notary(),
 
         extensions: stores.extensions(),
         cluster_catalogs: wiring.cluster_catalogs(),
@@ -246,6 +249,8 @@ async fn converge(
     if target::must_stay(extension, &stored.state, &advance, &attempt.search) {
         advance = target::follow_values(context, extension, &mut stored.state).await.and(advance);
     }
+    stored.state.note_approver(&context.notary.attributions(&kind::CLUSTER_EXTENSION, &extension.metadata));
+
     if !stored.state.is_empty() {
         add_finalizer(context, extension).await?;
     }

@@ -11,8 +11,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use olm_api::{
     ClusterExtension, Csv, Key,
-    extension::{BundleName, CatalogFilter, HistoryEntry},
-    field, json, kind, time,
+    extension::{BundleName, CatalogFilter},
+    field,
+    history::HistoryEntry,
+    json, kind, time,
 };
 use olm_catalog::{Precedence, Version, bundle::is_csv, lenient_version};
 use serde::{Deserialize, Serialize};

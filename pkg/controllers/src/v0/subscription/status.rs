@@ -12,6 +12,7 @@ use olm_policy::{
     plans::Namespace,
     subscriptions::{
         conditions::{self, PIN_TYPES, PLAN_TYPES},
+        history,
         readiness::{self, Observed},
     },
 };
@@ -47,6 +48,14 @@ pub(super) fn describe(context: &Context, namespace: &mut Namespace, outcome: &O
         let hold = hold_by_dependant(subscription, outcome);
         show_pin(&context.catalogs, namespace, subscription, hold);
         show_readiness(context, namespace, subscription, outcome);
+
+        subscription.status.history = history::updated(&history::Observed {
+            namespace,
+            subscription,
+            of_subscription: context.notary.attributions(&kind::SUBSCRIPTION, &subscription.metadata),
+            of_plan: &|plan| context.notary.attributions(&kind::INSTALL_PLAN, &plan.metadata),
+            now: time::now(),
+        });
     }
 
     namespace.subscriptions = subscriptions;

@@ -1,14 +1,13 @@
-//! The beginning and the end of a rollout, and the short history that they leave.
+//! The beginning and the end of a rollout, and the history that they leave.
 
 use jiff::Timestamp;
 use olm_api::{
     ClusterExtension,
-    extension::{HistoryEntry, Outcome},
+    history::{HistoryEntry, MAX_ENTRIES, Outcome},
 };
 
 use super::{Revision, State};
-
-const MAX_ENTRIES: usize = 10;
+use crate::attribution::{Attributions, Decision};
 
 impl State {
     /// Makes a revision the target.
@@ -26,6 +25,23 @@ impl State {
         self.begin_hooks(extension, &revision);
         self.target = Some(revision);
         self.started = Some(now);
+    }
+
+    /// Notes who approved the rollout that is under way or, if it is a rollback, who asked for it.
+    pub fn note_approver(&mut self, attributions: &Attributions) {
+        let [latest, earlier @ ..] = self.rollouts.as_mut_slice() else {
+            return;
+        };
+        if latest.outcome != Outcome::RollingOut || latest.approved.is_some() {
+            return;
+        }
+
+        let is_rollback = self.rolled_back.as_ref().is_some_and(|rollback| rollback.to == latest.bundle.name);
+        let decision = match earlier.first() {
+            Some(left) if is_rollback => Decision::Rejected(left.bundle.name.clone()),
+            _ => Decision::Approved(latest.bundle.name.clone()),
+        };
+        latest.approved = attributions.author_of(&decision);
     }
 
     /// Notes that the target, if there is one, has been rolled out.
