@@ -73,14 +73,16 @@ spec:
                         schedule:
                           description: When the window opens, in cron's five fields, such as `0 2 * * SAT`.
                           maxLength: 128
-                          pattern: ^ *(@[a-z]+|[-0-9A-Za-z*,/#?]+( +[-0-9A-Za-z*,/#?]+){4}) *$
+                          pattern: >-
+                            ^
+                            *(?i:@(yearly|annually|monthly|weekly|daily|hourly)|((\*|([0-5]?[0-9])(-([0-5]?[0-9]))?)(/0?[1-9][0-9]?)?)(,((\*|([0-5]?[0-9])(-([0-5]?[0-9]))?)(/0?[1-9][0-9]?)?))* +((\*|([01]?[0-9]|2[0-3])(-([01]?[0-9]|2[0-3]))?)(/0?[1-9][0-9]?)?)(,((\*|([01]?[0-9]|2[0-3])(-([01]?[0-9]|2[0-3]))?)(/0?[1-9][0-9]?)?))* +((\*|(0?[1-9]|[12][0-9]|3[01])(-(0?[1-9]|[12][0-9]|3[01]))?)(/0?[1-9][0-9]?)?|\?|lw?|(0?[1-9]|[12][0-9]|3[01])w)(,((\*|(0?[1-9]|[12][0-9]|3[01])(-(0?[1-9]|[12][0-9]|3[01]))?)(/0?[1-9][0-9]?)?|\?|lw?|(0?[1-9]|[12][0-9]|3[01])w))* +((\*|(0?[1-9]|1[0-2]|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(-(0?[1-9]|1[0-2]|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))?)(/0?[1-9][0-9]?)?)(,((\*|(0?[1-9]|1[0-2]|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(-(0?[1-9]|1[0-2]|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))?)(/0?[1-9][0-9]?)?))* +((\*|([0-7]|sun|mon|tue|wed|thu|fri|sat)(-([0-7]|sun|mon|tue|wed|thu|fri|sat))?)(/0?[1-9][0-9]?)?|\?|([0-7]|sun|mon|tue|wed|thu|fri|sat)(#[1-5]|#?l))(,((\*|([0-7]|sun|mon|tue|wed|thu|fri|sat)(-([0-7]|sun|mon|tue|wed|thu|fri|sat))?)(/0?[1-9][0-9]?)?|\?|([0-7]|sun|mon|tue|wed|thu|fri|sat)(#[1-5]|#?l)))*) *$
                           type: string
                         timeZone:
                           description: >-
                             The zone in which the schedule is read, such as `Europe/Berlin`. The default is
                             UTC.
                           maxLength: 64
-                          pattern: ^[-+/_0-9A-Za-z]*$
+                          pattern: ^([A-Za-z][-+_0-9A-Za-z]*(/[A-Za-z][-+_0-9A-Za-z]*){0,2})?$
                           type: string
                       required:
                       - duration

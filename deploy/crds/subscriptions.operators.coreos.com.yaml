@@ -213,14 +213,16 @@ spec:
                         schedule:
                           description: When the window opens, in cron's five fields, such as `0 2 * * SAT`.
                           maxLength: 128
-                          pattern: ^ *(@[a-z]+|[-0-9A-Za-z*,/#?]+( +[-0-9A-Za-z*,/#?]+){4}) *$
+                          pattern: >-
+                            ^
+                            *(?i:@(yearly|annually|monthly|weekly|daily|hourly)|((\*|([0-5]?[0-9])(-([0-5]?[0-9]))?)(/0?[1-9][0-9]?)?)(,((\*|([0-5]?[0-9])(-([0-5]?[0-9]))?)(/0?[1-9][0-9]?)?))* +((\*|([01]?[0-9]|2[0-3])(-([01]?[0-9]|2[0-3]))?)(/0?[1-9][0-9]?)?)(,((\*|([01]?[0-9]|2[0-3])(-([01]?[0-9]|2[0-3]))?)(/0?[1-9][0-9]?)?))* +((\*|(0?[1-9]|[12][0-9]|3[01])(-(0?[1-9]|[12][0-9]|3[01]))?)(/0?[1-9][0-9]?)?|\?|lw?|(0?[1-9]|[12][0-9]|3[01])w)(,((\*|(0?[1-9]|[12][0-9]|3[01])(-(0?[1-9]|[12][0-9]|3[01]))?)(/0?[1-9][0-9]?)?|\?|lw?|(0?[1-9]|[12][0-9]|3[01])w))* +((\*|(0?[1-9]|1[0-2]|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(-(0?[1-9]|1[0-2]|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))?)(/0?[1-9][0-9]?)?)(,((\*|(0?[1-9]|1[0-2]|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(-(0?[1-9]|1[0-2]|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))?)(/0?[1-9][0-9]?)?))* +((\*|([0-7]|sun|mon|tue|wed|thu|fri|sat)(-([0-7]|sun|mon|tue|wed|thu|fri|sat))?)(/0?[1-9][0-9]?)?|\?|([0-7]|sun|mon|tue|wed|thu|fri|sat)(#[1-5]|#?l))(,((\*|([0-7]|sun|mon|tue|wed|thu|fri|sat)(-([0-7]|sun|mon|tue|wed|thu|fri|sat))?)(/0?[1-9][0-9]?)?|\?|([0-7]|sun|mon|tue|wed|thu|fri|sat)(#[1-5]|#?l)))*) *$
                           type: string
                         timeZone:
                           description: >-
                             The zone in which the schedule is read, such as `Europe/Berlin`. The default is
                             UTC.
                           maxLength: 64
-                          pattern: ^[-+/_0-9A-Za-z]*$
+                          pattern: ^([A-Za-z][-+_0-9A-Za-z]*(/[A-Za-z][-+_0-9A-Za-z]*){0,2})?$
                           type: string
                       required:
                       - duration
@@ -320,6 +322,75 @@ spec:
               currentCSV:
                 description: The version that the Subscription is at or is moving to.
                 type: string
+              held:
+                description: An upgrade that is on offer, and what keeps it from beginning.
+                properties:
+                  bundle:
+                    properties:
+                      name:
+                        type: string
+                      version:
+                        type: string
+                    type: object
+                  by:
+                    description: "`Operator`, `ClusterDefault` or `ClusterFreeze`."
+                    type: string
+                  message:
+                    type: string
+                  reason:
+                    description: "`Suspended`, `DenyWindow`, `OutsideAllowWindow`, `MinimumAge`, `InvalidUpgradeRules` or `NewRights`."
+                    type: string
+                  since:
+                    description: >-
+                      Since when an upgrade has been held without a break, whichever bundle and
+                      reason it was.
+                    type: string
+                  until:
+                    description: When the upgrade may begin. It is absent if no such time is in sight.
+                    type: string
+                type: object
+              history:
+                description: The latest installs, upgrades and rollbacks, the newest first.
+                items:
+                  description: One rollout of a bundle.
+                  properties:
+                    approved:
+                      description: Who approved the bundle or, for a rollback, who asked for it.
+                      properties:
+                        at:
+                          type: string
+                        by:
+                          description: The user, as the API server authenticated them.
+                          type: string
+                      type: object
+                    bundle:
+                      properties:
+                        name:
+                          type: string
+                        version:
+                          type: string
+                      type: object
+                    catalog:
+                      description: The ClusterCatalog that the bundle came from.
+                      type: string
+                    finishedAt:
+                      description: When the rollout ended, whether or not it succeeded.
+                      type: string
+                    installPlan:
+                      description: The InstallPlan of a Subscription's rollout, which may have been deleted since.
+                      properties:
+                        name:
+                          type: string
+                        uid:
+                          type: string
+                      type: object
+                    outcome:
+                      description: "`RollingOut`, `Installed`, `Superseded`, `RolledBack`, `Abandoned` or `Failed`."
+                      type: string
+                    startedAt:
+                      type: string
+                  type: object
+                type: array
               installPlanGeneration:
                 format: int64
                 type: integer
