@@ -52,6 +52,8 @@ impl Destination {
 
 pub struct Registries {
     pub images: Images,
+    /// Where a source of the form `CHART[:VERSION]` is looked for.
+    pub chart_repository: Option<String>,
 }
 
 impl Registries {
@@ -65,16 +67,21 @@ impl Registries {
             skip_tls_verify: flags.skip_tls_verify,
             ..Config::default()
         };
-        Ok(Self { images: Images::new(store.into(), config)? })
+        Ok(Self { images: Images::new(store.into(), config)?, chart_repository: None })
     }
 
     /// The documents of all these folders, files and images. The template names the images of bundles' folders.
     pub async fn read(&self, sources: &[String], image_template: Option<&str>) -> Result<Documents> {
-        let reader = Reader { images: &self.images, image_template };
+        let reader =
+            Reader { images: &self.images, image_template, chart_repository: self.chart_repository.as_deref() };
 
         let mut documents = Documents::default();
         for source in sources {
             reader.read(source, &mut documents).await?;
+        }
+
+        for warning in &documents.warnings {
+            ui::warn(warning);
         }
         Ok(documents)
     }

@@ -1,13 +1,14 @@
 //! The documents of a file-based catalog, as an author assembles and edits them.
 
+mod chart;
 mod reader;
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     path::{Path, PathBuf},
 };
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context as _, Result, ensure};
 use base64::prelude::*;
 use olm_api::{Json, json, meta::is_dns_label};
 use olm_catalog::{
@@ -15,7 +16,7 @@ use olm_catalog::{
     bundle::{Directory, is_csv},
     document, fbc, property,
 };
-pub use reader::{Reader, bundles_below};
+pub use reader::{Reader, bundles_below, is_chart_folder};
 use serde_json::{Value, json};
 
 use crate::{
@@ -26,7 +27,11 @@ use crate::{
 #[derive(Default)]
 pub struct Documents {
     pub all: Vec<Value>,
+    /// What was left out without harm to the catalog.
+    pub warnings: Vec<String>,
     loose_bundles: Vec<LooseBundle>,
+    /// The icons of charts that have been asked for, by their URLs.
+    icons: BTreeMap<String, Option<Icon>>,
 }
 
 impl Documents {
@@ -252,17 +257,7 @@ pub fn init(name: &str, default_channel: &str, description: Option<String>, icon
         package["description"] = description.into();
     }
     if let Some(icon) = icon {
-        package["icon"] = Icon { media_type: media_type(&icon)?.into(), bytes: icon }.to_json();
+        package["icon"] = Icon::of_file(icon).context("the icon is not a PNG, JPEG, GIF or SVG picture")?.to_json();
     }
     Ok(package)
-}
-
-fn media_type(icon: &[u8]) -> Result<&'static str> {
-    Ok(match icon {
-        [0x89, b'P', b'N', b'G', ..] => "image/png",
-        [0xff, 0xd8, ..] => "image/jpeg",
-        [b'G', b'I', b'F', ..] => "image/gif",
-        text if text.windows(4).any(|window| window == b"<svg") => "image/svg+xml",
-        _ => bail!("the icon is not a PNG, JPEG, GIF or SVG picture"),
-    })
 }

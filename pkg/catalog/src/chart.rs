@@ -25,6 +25,10 @@ pub const KIND: &str = "HelmChart";
 /// `true` on the CSV that a catalog shows for a chart.
 pub const ANNOTATION: &str = "olm.operatorframework.io/chart";
 
+/// What a Subscription to a chart is told.
+pub const NEEDS_EXTENSION: &str = "it is a Helm chart, which a Subscription cannot install; delete the Subscription, \
+    serve the catalog as a ClusterCatalog, and install the package with a ClusterExtension";
+
 /// The name of the bundle that one version of a chart is.
 pub fn bundle_name(chart: &str, version: &Version) -> String {
     format!("{chart}.v{version}")

@@ -7,7 +7,7 @@ use std::{
 };
 
 use olm_api::{Key, Subscription, field};
-use olm_catalog::Catalog;
+use olm_catalog::{Bundle, Catalog};
 
 use crate::{Installed, Outsider};
 
@@ -53,6 +53,13 @@ pub struct Source {
     pub key: Key,
     pub priority: i64,
     pub catalog: Arc<Catalog>,
+}
+
+impl Source {
+    /// Only a ClusterExtension can install a chart, and its catalogs are those that have no namespace.
+    pub(crate) fn can_install(&self, bundle: &Bundle) -> bool {
+        self.key.namespace.is_empty() || !bundle.is_chart()
+    }
 }
 
 /// A catalog never changes once it is loaded, so its serial number stands for its content.

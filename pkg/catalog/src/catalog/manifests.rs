@@ -143,7 +143,7 @@ fn stand_in_csv(bundle: &Bundle, mut spec: Value, related_images: &Value, packag
         "apiservicedefinitions": spec.unset("apiServiceDefinitions"),
         "description": spec.get("description").unwrap_or(&package_document["description"]),
         "version": bundle.version,
-        "icon": icon.map(|icon| [icon]),
+        "icon": icon.map_or(spec["icon"].clone(), |icon| json!([icon])),
         "relatedImages": related_images,
         "install": {"strategy": "deployment"},
     });

@@ -30,7 +30,7 @@ impl<'a> Candidate<'a> {
         channel: &'a Channel,
         bundle: &'a Arc<Bundle>,
     ) -> Option<Self> {
-        if bundle.is_withdrawn() || input.excluded.contains(&bundle.name) {
+        if bundle.is_withdrawn() || !source.can_install(bundle) || input.excluded.contains(&bundle.name) {
             return None;
         }
         Some(Self::Listed { source, channel: &channel.name, bundle })

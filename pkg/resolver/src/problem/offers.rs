@@ -1,6 +1,6 @@
 //! The bundles that a Subscription could move to, or why its catalog has none.
 
-use olm_catalog::{Channel, Package, Range};
+use olm_catalog::{Channel, Package, Range, chart};
 
 use super::{COMPARISONS_PER_LOOKUP, Candidate};
 use crate::{
@@ -41,6 +41,11 @@ pub(crate) fn find<'a>(
 ) -> Result<Vec<Candidate<'a>>, NoOffers> {
     let source = input.source(&request.catalog).ok_or_else(|| no_catalog(request))?;
     let package = source.catalog.packages.get(&request.package).ok_or_else(|| no_package(request, source))?;
+
+    if current.is_none() && !package.bundles.iter().any(|bundle| source.can_install(bundle)) {
+        let looked_for = format!("in {}", describe_package(request));
+        return Err(NoOffers { looked_for, hint: chart::NEEDS_EXTENSION.into() });
+    }
 
     let mut channels: Vec<_> = package.preferred_channels().collect();
     if !request.channel.is_empty() {

@@ -5,7 +5,7 @@
 
 use std::{collections::BTreeMap, env, path::Path};
 
-use anyhow::{Context as _, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use olm_authoring::{
     Mode,
     catalog::{self, Documents},
@@ -14,7 +14,7 @@ use olm_authoring::{
     template::Template,
 };
 use olm_catalog::{Catalog, Filter, Problem, check::Checker, document::Document, fbc, legacy};
-use olm_registry::Reference;
+use olm_registry::{Reference, charts::OCI_SCHEME};
 use serde_json::Value;
 
 use crate::{
@@ -24,7 +24,7 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Sources {
-    /// File-based catalogs, templates, bundles, package manifests, databases or images
+    /// File-based catalogs, templates, bundles, package manifests, databases, images, or charts as oci://HOST/CHART[:VERSION] or CHART.tgz
     #[arg(required = true)]
     sources: Vec<String>,
     /// Where the edges between loose bundles come from
@@ -33,6 +33,9 @@ pub struct Sources {
     /// The image of a bundle's folder, from {{.Package}}, {{.Name}} and {{.Version}}. Without one, its manifests are inline
     #[arg(long, alias = "alpha-image-ref-template")]
     image_ref_template: Option<String>,
+    /// A chart repository, in which a source of the form CHART[:VERSION] is looked for. The version may be a range
+    #[arg(long, value_name = "URL")]
+    repo: Option<String>,
     /// Take a template's bundles from this catalog where it has their images, and pull only the rest
     #[arg(long, value_name = "CATALOG")]
     reuse: Vec<String>,
@@ -58,7 +61,7 @@ impl From<ModeFlag> for Mode {
 
 impl Sources {
     pub fn new(sources: Vec<String>, mode: ModeFlag) -> Self {
-        Self { sources, mode, image_ref_template: None, reuse: Vec::new() }
+        Self { sources, mode, image_ref_template: None, repo: None, reuse: Vec::new() }
     }
 
     /// The path of the only source, if that is a manifest or a folder with no bundles, and so can be streamed.
@@ -69,7 +72,7 @@ impl Sources {
         let path = Path::new(source);
 
         let can_stream = if path.is_dir() {
-            catalog::bundles_below(path).is_empty()
+            catalog::bundles_below(path).is_empty() && !catalog::is_chart_folder(path)
         } else {
             path.is_file() && files::is_manifest(path)
         };
@@ -99,7 +102,7 @@ impl Sources {
     }
 
     async fn read_and_expand(&self, flags: &Flags) -> Result<Documents> {
-        let registries = Registries::new(flags)?;
+        let registries = Registries { chart_repository: self.repo.clone(), ..Registries::new(flags)? };
         let mut documents = registries.read(&self.sources, self.image_ref_template.as_deref()).await?;
         let reusable = registries.read(&self.reuse, None).await?;
 
@@ -192,7 +195,7 @@ pub async fn expand(template: &Template, reusable: &[Value], registries: &Regist
     for image in template.images() {
         ensure!(!image.is_empty(), "a bundle of the template has no image; write it as `- image: IMAGE`");
 
-        let bundle = match reusable.iter().find(|document| document["image"] == image) {
+        let bundle = match reusable.iter().find(|document| document["image"] == image.trim_start_matches(OCI_SCHEME)) {
             Some(bundle) => bundle.clone(),
             None => pull_bundle(image, registries).await?,
         };
@@ -202,9 +205,12 @@ pub async fn expand(template: &Template, reusable: &[Value], registries: &Regist
 }
 
 async fn pull_bundle(image: &str, registries: &Registries) -> Result<Value> {
-    let mut documents = registries.read(&[image.into()], None).await?;
-    let bundle = documents.all.pop().filter(|document| document["image"] == image);
-    bundle.with_context(|| format!("{image} is no bundle"))
+    let documents = registries.read(&[image.into()], None).await?;
+
+    match <[Value; 1]>::try_from(documents.all) {
+        Ok([bundle]) if bundle["schema"] == "olm.bundle" => Ok(bundle),
+        _ => bail!("{image} is no bundle, nor one version of a chart"),
+    }
 }
 
 fn image_fault(image: &str) -> Option<String> {
