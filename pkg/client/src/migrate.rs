@@ -160,6 +160,7 @@ impl Session {
     pub async fn plan_revert(&self, install: &Installed) -> Result<Migration> {
         let Installed { name, package, namespace, .. } = install;
         let extension = install.extension.as_ref().with_context(|| format!("{name} is no ClusterExtension"))?;
+        ensure!(extension.chart().is_none(), "{name} is a Helm chart, which a Subscription cannot install");
         let origin = Origin::of(extension).with_context(|| format!("{name} was not migrated from a Subscription"))?;
 
         ensure!(

@@ -7,13 +7,15 @@
 //! |---|---|
 //! | [`Catalogs`] | Every CatalogSource and ClusterCatalog, kept loaded. |
 //! | [`Bundles`] | Bundle images, fetched on demand and cached on disk. |
+//! | [`ChartRepositories`] | The versions and archives of charts that are in no catalog. |
 //! | [`Revisions`] | Bundles that are recorded in Secrets, so that they outlive their catalog. |
 //! | [`helm::Helm`] | Nothing. It renders charts, and is the one thing here that a reconcile waits for. |
-//! | [`Manifests`] | Nothing of its own. It finds the bundle of an InstallPlan's step in any of the three. |
+//! | [`Manifests`] | Nothing of its own. It finds a plan's bundle in a catalog, an image or a record. |
 
 mod access;
 mod bundles;
 mod catalogs;
+mod charts;
 pub mod helm;
 mod logins;
 mod manifests;
@@ -26,6 +28,7 @@ mod unpacker;
 pub use access::{Access, Options};
 pub use bundles::{Bundles, Fetching};
 pub use catalogs::{CATALOG_LABEL, Catalogs, Origin, State, left_out, poll_interval};
+pub use charts::{ChartRepositories, ChartRequest, Polling};
 pub use manifests::{Found, Manifests, Pointer, Unavailable, content_id};
 pub use revisions::{Completeness, Revisions, owning_subscription, subscription_owner};
 pub use unpacker::unpacks;

@@ -16,7 +16,7 @@ use tokio::sync::watch;
 
 use crate::{
     cluster::Stores,
-    content::{Access, Bundles, Catalogs, helm::Helm},
+    content::{Access, Bundles, Catalogs, ChartRepositories, helm::Helm},
     handover::upstream,
     install::revived,
     metrics,
@@ -59,6 +59,7 @@ pub struct Shared {
     helm: Arc<Helm>,
     catalogs: OnceLock<Arc<Catalogs>>,
     bundles: OnceLock<Arc<Bundles>>,
+    charts: OnceLock<Arc<ChartRepositories>>,
     cluster_catalogs: OnceLock<Arc<Store<ClusterCatalog>>>,
     upstream_v0_absent: OnceLock<watch::Receiver<bool>>,
     upstream_v1_absent: OnceLock<watch::Receiver<bool>>,
@@ -85,6 +86,7 @@ impl Shared {
             helm: Arc::new(helm),
             catalogs: OnceLock::new(),
             bundles: OnceLock::new(),
+            charts: OnceLock::new(),
             cluster_catalogs: OnceLock::new(),
             upstream_v0_absent: OnceLock::new(),
             upstream_v1_absent: OnceLock::new(),
@@ -116,6 +118,10 @@ impl Shared {
 
     pub(crate) fn bundles(&self) -> Arc<Bundles> {
         self.bundles.get_or_init(|| Arc::new(Bundles::new(self.access.clone()))).clone()
+    }
+
+    pub(crate) fn charts(&self) -> Arc<ChartRepositories> {
+        self.charts.get_or_init(|| Arc::new(ChartRepositories::new(self.access.clone()))).clone()
     }
 
     /// A flag that is true while upstream's OLM v0 is known not to be running.

@@ -14,6 +14,7 @@
 //! | [`events`] | Which changes of that status are worth an Event. |
 
 pub mod attempt;
+pub mod chart_source;
 pub mod choice;
 pub mod downgrade;
 pub mod events;

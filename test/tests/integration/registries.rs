@@ -3,6 +3,7 @@
 //! What needs no cluster is tested through the library that both programs pull with.
 
 mod answers;
+mod charts;
 mod cloud_logins;
 mod cluster_catalogs;
 mod localhost;

@@ -34,6 +34,9 @@ impl User {
 ///
 /// `offered` is what the catalog has. If that is nothing, the catalog is not being served, and could have any package.
 fn draws_on(extension: &ClusterExtension, catalog: &ClusterCatalog, offered: &[Listed]) -> bool {
+    if extension.chart().is_some() {
+        return false;
+    }
     if let Some(followed) = extension.status.install.as_ref().and_then(|install| install.catalog.as_ref()) {
         return *followed == catalog.metadata.name;
     }

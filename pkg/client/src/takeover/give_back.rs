@@ -113,9 +113,14 @@ impl Session {
             }
         }
 
-        if !self.has_upstream_v1().await? {
-            for extension in self.list::<ClusterExtension>(&kind::CLUSTER_EXTENSION, "", "").await? {
-                obstacles.push(format!("ClusterExtension {} would have no manager", extension.metadata.name));
+        let has_upstream_v1 = self.has_upstream_v1().await?;
+        for extension in self.list::<ClusterExtension>(&kind::CLUSTER_EXTENSION, "", "").await? {
+            let name = &extension.metadata.name;
+
+            if !has_upstream_v1 {
+                obstacles.push(format!("ClusterExtension {name} would have no manager"));
+            } else if extension.chart().is_some() {
+                obstacles.push(format!("ClusterExtension {name} names a chart, which upstream cannot follow"));
             }
         }
         Ok(obstacles)

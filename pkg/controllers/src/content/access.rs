@@ -73,7 +73,7 @@ pub struct Access {
     pub(super) catalog_namespace: String,
     pub self_image: SelfImage,
     advertise_address: String,
-    global_secret: Option<Key>,
+    pub(super) global_secret: Option<Key>,
     providers: Providers,
 }
 
@@ -138,10 +138,15 @@ impl Access {
         if let Some(global_secret) = &self.global_secret {
             logins.add_secret(&self.client, global_secret).await?;
         }
+        self.add_lent_logins(&mut logins, image).await;
+        Ok(logins)
+    }
+
+    /// Adds what the credential providers have for an image's registry and its mirrors. That is only for an admin.
+    pub(super) async fn add_lent_logins(&self, logins: &mut Logins, image: &Reference) {
         for location in self.images.locations(image) {
             logins.add_from_providers(&self.providers, &self.client, &location).await;
         }
-        Ok(logins)
     }
 
     /// The address at which pods reach this process, and see it come from.

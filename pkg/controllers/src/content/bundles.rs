@@ -9,13 +9,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use base64::prelude::*;
 use olm_api::{CatalogSource, Key, kind};
-use olm_catalog::Content;
+use olm_catalog::{Content, chart};
 use olm_registry::{Error, Fault, Loaded, Reference, Result, work};
 use olm_runtime::{Priority, Queue, Watch};
 use parking_lot::Mutex;
-use serde_json::json;
 use tokio::task::block_in_place;
 
 use super::{
@@ -24,9 +22,6 @@ use super::{
     retry,
     unpacker::{Payload, Unpacker},
 };
-
-/// The kind of the one object of a Helm chart's content, whose `archive` is the chart in base64.
-pub const CHART: &str = "HelmChart";
 
 /// A fetch that nobody has asked about for this long is given up.
 const ABANDON_AFTER: Duration = Duration::from_secs(90);
@@ -285,13 +280,15 @@ impl Bundles {
             });
         }
 
-        // What a ClusterCatalog lists may be a Helm chart and no bundle image.
-        let is_of_cluster_catalog = source.metadata.namespace.is_empty();
+        // What a catalog lists may be a Helm chart and no bundle image.
         if error.fault == Fault::Invalid
-            && is_of_cluster_catalog
-            && let Some(chart) = images.chart(image, &logins.credentials).await?
+            && let Some(pulled) = images.chart(image, &logins.credentials).await?
         {
-            return Ok(Pulled { digest: chart.digest, content: chart_content(&chart.archive) });
+            let is_of_cluster_catalog = source.metadata.namespace.is_empty();
+            if !is_of_cluster_catalog {
+                return Err(Fault::Invalid.because(chart::NEEDS_EXTENSION));
+            }
+            return Ok(Pulled { digest: pulled.digest, content: chart::content(&pulled.archive) });
         }
         Err(error)
     }
@@ -321,9 +318,4 @@ impl Bundles {
 /// A source with no UID is no object. It stands for a ClusterCatalog, or for no catalog at all.
 fn is_stand_in(source: &CatalogSource) -> bool {
     source.metadata.uid.is_empty()
-}
-
-fn chart_content(archive: &[u8]) -> Content {
-    let chart = json!({"kind": CHART, "archive": BASE64_STANDARD.encode(archive)});
-    Content { csv: Default::default(), objects: vec![chart] }
 }

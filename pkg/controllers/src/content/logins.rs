@@ -3,9 +3,9 @@
 //! As for a pod, a missing Secret or a failing credential provider does not stop the pull, since the image may be
 //! public. They are named only if the registry then refuses.
 
-use std::fmt::Display;
+use std::{collections::BTreeMap, fmt::Display};
 
-use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::{ByteString, api::core::v1::Secret};
 use olm_api::{Key, kind};
 use olm_registry::{Credentials, Error, Fault, Reference, Result};
 use olm_runtime::Client;
@@ -15,7 +15,9 @@ use super::providers::Providers;
 /// The keys under which a pull secret holds logins: the current format, and the legacy one.
 const DOCKER_CONFIG_KEYS: [&str; 2] = [".dockerconfigjson", ".dockercfg"];
 
-#[derive(Default)]
+type SecretData = BTreeMap<String, ByteString>;
+
+#[derive(Clone, Default)]
 pub(super) struct Logins {
     pub credentials: Credentials,
     problems: Vec<String>,
@@ -23,20 +25,45 @@ pub(super) struct Logins {
 
 impl Logins {
     pub async fn add_secret(&mut self, client: &Client, key: &Key) -> Result<()> {
-        let unusable = |cause: &dyn Display| Fault::Invalid.because(format!("cannot use pull secret {key}: {cause}"));
+        match self.read_secret(client, key).await? {
+            Some(data) => self.add_docker_configs(key, &data),
+            None => Ok(()),
+        }
+    }
 
-        let secret: Option<Secret> = client.get(&kind::SECRET, key).await.map_err(|error| unusable(&error))?;
-        let Some(secret) = secret else {
-            self.problems.push(format!("pull secret {key} is not found"));
+    /// The Secret of a chart's repository is a pull secret, or has a `username` and a `password` for this one host.
+    pub async fn add_repository_secret(&mut self, client: &Client, key: &Key, host: &str) -> Result<()> {
+        let Some(data) = self.read_secret(client, key).await? else {
             return Ok(());
         };
 
-        let data = secret.data.unwrap_or_default();
+        // A value that was made from a file or with `echo` ends in a line break.
+        let text =
+            |name: &str| Some(String::from_utf8_lossy(&data.get(name)?.0).trim_end_matches(['\r', '\n']).to_owned());
+
+        if let Some(password) = text("password") {
+            self.credentials.add_password(host, &text("username").unwrap_or_default(), &password);
+        } else if !DOCKER_CONFIG_KEYS.iter().any(|name| data.contains_key(*name)) {
+            return Err(unusable(key, "it has neither the keys username and password, nor .dockerconfigjson"));
+        }
+        self.add_docker_configs(key, &data)
+    }
+
+    async fn read_secret(&mut self, client: &Client, key: &Key) -> Result<Option<SecretData>> {
+        let secret: Option<Secret> = client.get(&kind::SECRET, key).await.map_err(|error| unusable(key, error))?;
+
+        if secret.is_none() {
+            self.problems.push(format!("pull secret {key} is not found"));
+        }
+        Ok(secret.map(|secret| secret.data.unwrap_or_default()))
+    }
+
+    fn add_docker_configs(&mut self, key: &Key, data: &SecretData) -> Result<()> {
         for name in DOCKER_CONFIG_KEYS {
             if let Some(file) = data.get(name)
                 && !file.0.is_empty()
             {
-                self.credentials.add(&file.0).map_err(|cause| unusable(&cause))?;
+                self.credentials.add(&file.0).map_err(|cause| unusable(key, cause))?;
             }
         }
         Ok(())
@@ -60,4 +87,8 @@ impl Logins {
         }
         error.fault.because(format!("{error}; {}", self.problems.join("; ")))
     }
+}
+
+fn unusable(secret: &Key, cause: impl Display) -> Error {
+    Fault::Invalid.because(format!("cannot use pull secret {secret}: {cause}"))
 }

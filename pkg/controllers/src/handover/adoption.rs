@@ -43,6 +43,10 @@ impl Adoption {
 
     /// The name of the CSV that an extension with nothing installed is to take over.
     pub fn candidate(&self, extension: &ClusterExtension) -> Option<String> {
+        // No chart renders the objects that a CSV has.
+        if extension.chart().is_some() {
+            return None;
+        }
         let csv = self.csvs.find(&extension.spec.namespace, extension.metadata.annotation(ADOPTS))?;
 
         if !self.is_of_package(&csv, extension.package()) || csv.metadata.is_deleting() {
@@ -57,7 +61,10 @@ impl Adoption {
         let package = extension.package();
         let adopted = self.candidate(extension).map(|name| Key::new(&extension.spec.namespace, &name));
         let conflict = |kind: &str, rival: Key| {
-            let way_out = "uninstall that, or move it with `kubectl olm migrate`";
+            let way_out = match extension.chart() {
+                Some(_) => "uninstall that to use the chart",
+                None => "uninstall that, or move it with `kubectl olm migrate`",
+            };
             let message = format!("package {package:?} is installed by {kind} {rival}; {way_out}");
 
             anyhow!(Setback::new(Reason::PackageConflict, message))

@@ -56,7 +56,7 @@ use self::{
 use crate::{
     Shared,
     cluster::{Csvs, Extensions, Rbac},
-    content::{Bundles, Catalogs, Revisions, helm::Helm},
+    content::{Bundles, Catalogs, ChartRepositories, Revisions, helm::Helm},
     diagnosis::Diagnoses,
     handover::adoption::Adoption,
     install::{Installer, Installers},
@@ -103,6 +103,7 @@ struct Context {
 
     catalogs: Arc<Catalogs>,
     bundles: Arc<Bundles>,
+    repositories: Arc<ChartRepositories>,
     revisions: Revisions,
     solver: dependencies::Solver,
 
@@ -166,6 +167,7 @@ pub fn build(shared: &Shared, setup: Setup) -> anyhow::Result<Controller> {
 
         catalogs: wiring.catalogs(),
         bundles: shared.bundles(),
+        repositories: shared.charts(),
         revisions: wiring.revisions(),
         solver: dependencies::Solver::default(),
 
@@ -192,6 +194,7 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue, Failure> 
         context.watches.forget(&key);
         context.solver.forget(&key);
         context.charts.forget(&key);
+        context.repositories.forget(&key);
         context.uninstalls.forget(&key);
         context.diagnoses.forget(&key);
         context.hook_waits.forget(&key);
@@ -269,6 +272,7 @@ async fn converge(
     if let Some(setback) = stored.state.hook_setback() {
         attempt.note(setback);
     }
+    attempt.note_outage();
     match rollout {
         Ok(probes) => attempt.probes = Some(probes),
         Err(error) => attempt.note(as_setback(error)?),

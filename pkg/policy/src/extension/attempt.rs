@@ -30,6 +30,15 @@ impl Attempt {
         }
     }
 
+    /// A repository that cannot be read is the cause of a failure to find a version in it, and so takes its place.
+    pub fn note_outage(&mut self) {
+        let is_most_telling = self.setback.as_ref().is_none_or(|first| first.reason == Reason::ResolutionFailed);
+
+        if is_most_telling && let Some(outage) = self.search.outage.take() {
+            self.setback = Some(outage);
+        }
+    }
+
     /// The most telling thing that is known against the current revision.
     pub fn what_is_wrong(&self) -> Option<&str> {
         match (&self.trouble, &self.probes) {
@@ -52,6 +61,8 @@ pub struct Search {
     pub held: Option<Waiting>,
     /// Why they offer nothing to an extension that stays where a rollback left it.
     pub no_upgrade: Option<String>,
+    /// Why the repository of its chart could not be read.
+    pub outage: Option<Setback>,
     /// `None` if they were not consulted.
     pub outlook: Option<Outlook>,
 }

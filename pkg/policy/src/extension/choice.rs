@@ -8,7 +8,6 @@ use std::slice;
 use olm_api::{
     ClusterExtension,
     extension::{BundleName, Reason},
-    field,
 };
 use olm_catalog::{Bundle, Range, Version, lenient_version};
 use olm_resolver::{
@@ -18,6 +17,7 @@ use olm_resolver::{
 
 use super::{
     attempt::Setback,
+    chart_source,
     state::{Revision, State},
 };
 
@@ -76,17 +76,16 @@ pub(super) fn query<'a>(
     state: &'a State,
     installed_version: Option<&'a Version>,
 ) -> Query<'a> {
-    let filter = &extension.spec.source.catalog;
     let mut query = Query {
         package: extension.package(),
-        version: field::text(&filter.version),
-        channels: &filter.channels,
+        version: extension.pin().unwrap_or_default(),
+        channels: &extension.spec.source.catalog.channels,
         installed: None,
     };
 
     if let Some(installed) = &state.installed
         && let Some(version) = installed_version
-        && !filter.is_self_certified()
+        && !extension.filter().is_self_certified()
     {
         query.installed = Some(Release { name: &installed.name, version });
     }
@@ -114,13 +113,13 @@ fn lowest_version(extension: &ClusterExtension, state: &State) -> Option<Version
     state.rolled_back.as_ref()?;
     let installed = state.installed_version()?;
 
-    match &extension.spec.source.catalog.version {
+    match extension.pin() {
         Some(pin) if !is_within(pin, &installed) => None,
         _ => Some(installed),
     }
 }
 
-pub(super) fn is_within(pin: &str, version: &Version) -> bool {
+pub fn is_within(pin: &str, version: &Version) -> bool {
     Range::pin(pin).is_ok_and(|range| range.is_none_or(|range| range.contains(version)))
 }
 
@@ -179,6 +178,10 @@ fn explain(
         return Setback::new(objection.reason, format!("{cause}: {}", objection.message));
     }
 
+    if extension.chart().is_some() {
+        return chart_source::no_version(extension, sources);
+    }
+
     // The catalog may only be yet to be applied.
     if sources.is_empty() {
         let way_out = "add a ClusterCatalog, or change spec.source.catalog.selector to match one that is available";
@@ -207,7 +210,7 @@ fn way_out(query: &Query, sources: &[Source]) -> &'static str {
 
 /// A recorded bundle that meets the spec, for when the catalogs offer none.
 pub fn from_records<'a>(extension: &ClusterExtension, state: &'a State, sources: &[Source]) -> Option<&'a Revision> {
-    let filter = &extension.spec.source.catalog;
+    let filter = extension.filter();
     let may_run = |revision: &&Revision| !state.rejects(extension, &revision.name);
 
     // Losing its catalogs does not turn an extension back in the middle of an upgrade.

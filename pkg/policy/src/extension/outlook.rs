@@ -44,7 +44,8 @@ pub fn of(extension: &ClusterExtension, state: &State, source: &Source, stranded
         let setback = choice::objection(extension, state, next.bundle, stranded_by);
         outlook.ruled_out = setback.map(|setback| waiting(next.bundle, setback.reason, setback.message));
     } else if let Ok(next) = unpinned.choose(sources, &may_run) {
-        let message = format!("{} is outside spec.source.catalog.version {:?}", next.bundle.name, query.version);
+        let field = extension.source_field();
+        let message = format!("{} is outside spec.source.{field}.version {:?}", next.bundle.name, query.version);
         outlook.ruled_out = Some(waiting(next.bundle, Reason::Pinned, message));
     }
     outlook

@@ -5,7 +5,7 @@
 
 use std::cmp::Ordering;
 
-use olm_api::extension::Reason;
+use olm_api::extension::{Reason, SourceType};
 use olm_resolver::{Source, extension::Offer};
 
 use super::{attempt::Setback, state::State};
@@ -15,18 +15,28 @@ use super::{attempt::Setback, state::State};
 pub struct Selected {
     pub sources: Vec<Source>,
     pub unread: Vec<Unread>,
+    /// Why a chart's repository cannot be read. What was known of it before is among the sources.
+    pub outage: Option<Setback>,
 }
 
 /// A catalog of which it is not known what it offers.
 #[derive(Debug, PartialEq)]
 pub struct Unread {
     pub name: String,
+    pub source_type: SourceType,
     pub priority: i64,
     /// `None` while its first reading is under way.
     pub failure: Option<String>,
 }
 
 impl Unread {
+    /// Says that its first reading is under way.
+    pub fn describe_reading(&self) -> String {
+        let noun = if self.source_type == SourceType::Chart { "repository" } else { "catalog" };
+
+        format!("{noun} {:?} is being read", self.name)
+    }
+
     /// `None` for a catalog that only needs time.
     pub fn setback(&self) -> Option<Setback> {
         let failure = self.failure.as_ref()?;
@@ -46,7 +56,8 @@ impl Selected {
             && let Some(fault) = source.catalog.why_left_out(package)
         {
             let failure = Some(format!("its package {package:?} is left out: {fault}"));
-            self.unread.push(Unread { name: source.key.name.clone(), priority: source.priority, failure });
+            let name = source.key.name.clone();
+            self.unread.push(Unread { name, source_type: SourceType::Catalog, priority: source.priority, failure });
         }
         self.sources.push(source);
     }
@@ -120,9 +131,14 @@ mod tests {
 
     /// The readable catalog is `catalog`, with priority 0. The other is `other`.
     fn beside(source: Source, priority: i64, failure: Option<&str>) -> Selected {
-        let unread = Unread { name: "other".into(), priority, failure: failure.map(String::from) };
+        let unread = Unread {
+            name: "other".into(),
+            source_type: SourceType::Catalog,
+            priority,
+            failure: failure.map(String::from),
+        };
 
-        Selected { sources: vec![source], unread: vec![unread] }
+        Selected { sources: vec![source], unread: vec![unread], outage: None }
     }
 
     fn following(catalog: &str) -> State {

@@ -126,7 +126,7 @@ async fn request(context: &Context, requester: &ClusterExtension, dependency: &C
         return create_extension(context, requester, dependency).await;
     };
 
-    let pin = existing.spec.source.catalog.version.as_deref().and_then(lenient_version);
+    let pin = existing.pin().and_then(lenient_version);
     let is_pinned_too_low = pin.is_some_and(|pin| pin < dependency.bundle.version);
 
     if dependents::is_generated(existing) && is_pinned_too_low {

@@ -30,7 +30,7 @@ impl Advance {
     pub fn waiting_for(unread: &Unread) -> Result<Self> {
         match unread.setback() {
             Some(setback) => bail!(setback),
-            None => Ok(Self::Reading(format!("catalog {:?} is being read", unread.name))),
+            None => Ok(Self::Reading(unread.describe_reading())),
         }
     }
 }
@@ -93,7 +93,8 @@ async fn follow_catalogs(
     state: &mut State,
     search: &mut Search,
 ) -> Result<Advance> {
-    let selected = sources::select(context, extension);
+    let selected = sources::select(context, extension, state);
+    search.outage.clone_from(&selected.outage);
     let choice = block_in_place(|| choose(context, extension, state, &selected, search));
 
     if let Some(unread) = selected.needed(state, choice.as_ref().ok().copied()) {

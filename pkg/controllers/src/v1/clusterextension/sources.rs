@@ -1,18 +1,44 @@
-//! The catalogs that an extension selects, and the content of their bundles.
+//! The catalogs that an extension selects or the chart that it names, and the content of their bundles.
 
 use anyhow::{Context as _, Result, bail};
-use olm_api::{ClusterExtension, clustercatalog::NAME_LABEL, extension::Reason};
-use olm_catalog::Content;
+use olm_api::{
+    ClusterExtension,
+    clustercatalog::NAME_LABEL,
+    extension::{ChartSource, Reason, SourceType},
+};
+use olm_catalog::{Bundle, Content, chart};
 use olm_policy::extension::{
     attempt::Setback,
+    chart_source,
+    state::State,
     unread::{Selected, Unread},
 };
 use olm_resolver::{Source, extension::Offer};
 
 use super::Context;
-use crate::content::Fetching;
+use crate::content::{ChartRequest, Fetching, Polling};
 
-pub(super) fn select(context: &Context, extension: &ClusterExtension) -> Selected {
+pub(super) fn select(context: &Context, extension: &ClusterExtension, state: &State) -> Selected {
+    match extension.chart() {
+        Some(source) => select_chart(context, extension, source, state),
+        None => select_catalogs(context, extension),
+    }
+}
+
+fn select_chart(context: &Context, extension: &ClusterExtension, source: &ChartSource, state: &State) -> Selected {
+    let request = ChartRequest {
+        source: source.clone(),
+        namespace: extension.spec.namespace.clone(),
+        reader: context.installer(extension, &Default::default()).client().clone(),
+        is_admins: extension.spec.service_account.is_none(),
+    };
+    let polling = if chart_source::needs_repository(source, state) { Polling::On } else { Polling::Off };
+    context.repositories.follow(extension, request, polling, &context.queue);
+
+    chart_source::select(source, state, &context.repositories.listing(extension))
+}
+
+fn select_catalogs(context: &Context, extension: &ClusterExtension) -> Selected {
     let selector = extension.spec.source.catalog.selector.as_ref();
     let mut selected = Selected::default();
 
@@ -34,7 +60,7 @@ pub(super) fn select(context: &Context, extension: &ClusterExtension) -> Selecte
             selected.add(Source { key, priority, catalog: loaded.catalog.clone() }, extension.package());
         } else {
             let failure = state.failure.as_ref().map(ToString::to_string);
-            selected.unread.push(Unread { name: key.name, priority, failure });
+            selected.unread.push(Unread { name: key.name, source_type: SourceType::Catalog, priority, failure });
         }
     }
 
@@ -46,6 +72,9 @@ pub(super) fn select(context: &Context, extension: &ClusterExtension) -> Selecte
 /// The content of an offered bundle, or `None` while it is being pulled. The extension is queued when that ends.
 pub(super) fn fetch(context: &Context, extension: &ClusterExtension, offer: Offer) -> Result<Option<Content>> {
     let Offer { source, bundle } = offer;
+    if extension.chart().is_some() {
+        return fetch_chart(context, extension, bundle);
+    }
     if bundle.image.is_empty() {
         return Ok(Some(tokio::task::block_in_place(|| source.catalog.content(bundle))?));
     }
@@ -54,6 +83,20 @@ pub(super) fn fetch(context: &Context, extension: &ClusterExtension, offer: Offe
     match context.bundles.get(&catalog, &bundle.image, &context.queue, &extension.metadata.key()) {
         Ok(fetched) => Ok(Some(fetched.content)),
         Err(Fetching::Failed(cause)) => bail!(Setback::new(Reason::BundleUnpackFailed, format!("{cause:.2000}"))),
+        Err(Fetching::Since(_)) => Ok(None),
+    }
+}
+
+fn fetch_chart(context: &Context, extension: &ClusterExtension, bundle: &Bundle) -> Result<Option<Content>> {
+    let listing = context.repositories.listing(extension);
+    let published = listing.versions().iter().find(|published| published.version == bundle.version);
+    let published = published.context("its repository does not list it")?;
+
+    match context.repositories.archive(&extension.metadata.key(), published) {
+        Ok(archive) => Ok(Some(chart::content(&archive))),
+        Err(Fetching::Failed(cause)) => {
+            bail!(Setback::new(Reason::BundleUnpackFailed, format!("cannot fetch {}: {cause:.2000}", bundle.image)))
+        }
         Err(Fetching::Since(_)) => Ok(None),
     }
 }

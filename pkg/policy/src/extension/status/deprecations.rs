@@ -16,7 +16,7 @@ impl Draft<'_> {
         };
 
         let of_package = Vec::from_iter(package.deprecation.as_deref());
-        let of_channels = channel_notices(package, &self.extension.spec.source.catalog.channels);
+        let of_channels = channel_notices(package, &self.extension.filter().channels);
         let bundle = installed.and_then(|installed| package.bundle(&installed.name));
         let of_bundle = Vec::from_iter(bundle.and_then(|bundle| bundle.deprecation.as_deref()));
         let all = [of_package.as_slice(), &of_channels, &of_bundle].concat();

@@ -1,0 +1,103 @@
+//! Downloads the version of a chart that an extension has chosen, and keeps it in the disk store for that extension.
+//!
+//! A download that failed is tried again only if a reconcile still asks for it.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use olm_api::{ClusterExtension, Key};
+use olm_catalog::chart::Published;
+use olm_registry::Result;
+use olm_runtime::{Priority, Queue};
+use parking_lot::Mutex;
+use tokio::task::block_in_place;
+
+use super::{ChartRequest, Reader};
+use crate::content::{Fetching, retry};
+
+const LONGEST_RETRY_PAUSE: Duration = Duration::from_secs(30);
+
+pub(super) struct Downloads {
+    reader: Reader,
+    request: ChartRequest,
+    extension: Key,
+    extension_uid: String,
+    queue: Arc<Queue>,
+    latest: Mutex<Option<Download>>,
+}
+
+struct Download {
+    published: Published,
+    outcome: Result<(), Fetching>,
+    failures: u32,
+    /// `None` while an attempt is under way, and after one has succeeded.
+    retry_at: Option<Instant>,
+}
+
+impl Downloads {
+    pub(super) fn new(reader: Reader, request: ChartRequest, extension: &ClusterExtension, queue: Arc<Queue>) -> Self {
+        Self {
+            reader,
+            request,
+            extension: extension.metadata.key(),
+            extension_uid: extension.metadata.uid.clone(),
+            queue,
+            latest: Mutex::default(),
+        }
+    }
+
+    pub(super) fn get(self: Arc<Self>, published: &Published) -> Result<Vec<u8>, Fetching> {
+        let mut latest = self.latest.lock();
+
+        if let Some(download) = latest.as_mut().filter(|download| download.published == *published) {
+            if download.retry_at.take_if(|due| *due <= Instant::now()).is_some() {
+                tokio::spawn(self.clone().attempt(published.clone()));
+            }
+            download.outcome.clone()?;
+
+            // The store may have dropped it since.
+            if let Some(archive) = block_in_place(|| self.reader.access.images.store.read(&self.store_key(published))) {
+                return Ok(archive);
+            }
+        }
+
+        let fetching = Fetching::Since(Instant::now());
+        let outcome = Err(fetching.clone());
+        *latest = Some(Download { published: published.clone(), outcome, failures: 0, retry_at: None });
+
+        tokio::spawn(self.clone().attempt(published.clone()));
+        Err(fetching)
+    }
+
+    async fn attempt(self: Arc<Self>, published: Published) {
+        let started = Instant::now();
+        let outcome = self.fetch_into_store(&published).await;
+
+        let mut latest = self.latest.lock();
+        let Some(download) = latest.as_mut().filter(|download| download.published == published) else {
+            return;
+        };
+
+        if let Err(error) = &outcome {
+            download.failures += 1;
+            let pause = retry::pause(error.fault, download.failures, started.elapsed(), LONGEST_RETRY_PAUSE);
+            download.retry_at = Some(Instant::now() + pause);
+            self.queue.add_after(self.extension.clone(), pause);
+        }
+        download.outcome = outcome.map_err(|error| Fetching::Failed(error.message));
+        self.queue.add(self.extension.clone(), Priority::High);
+    }
+
+    async fn fetch_into_store(&self, published: &Published) -> Result<()> {
+        let archive = self.reader.archive(&self.request, published).await?;
+
+        Ok(block_in_place(|| self.reader.access.images.store.write(&self.store_key(published), &archive))?)
+    }
+
+    /// No other extension has the same UID, so none can be given what this one's login unlocked.
+    fn store_key(&self, published: &Published) -> String {
+        format!("chart/{}/{}", self.extension_uid, published.location)
+    }
+}
