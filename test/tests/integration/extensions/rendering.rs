@@ -20,7 +20,7 @@ data:
   password: {{ if $old }}{{ $old.data.password }}{{ else }}{{ randAlpha 20 | b64enc }}{{ end }}
 "#;
 
-/// Serves the versions of one chart in a catalog of its own, each replacing the one before it.
+/// Makes a namespace and a catalog for the versions of one chart, each replacing the one before it.
 fn publish(cluster: &ControlPlane, versions: &[TestChart]) {
     let name = &versions[0].name;
     let mut documents = vec![fbc::package(name, "stable")];
@@ -37,6 +37,7 @@ fn publish(cluster: &ControlPlane, versions: &[TestChart]) {
     }
     documents.push(json!({"schema": "olm.channel", "package": name, "name": "stable", "entries": entries}));
 
+    cluster.apply(&NAMESPACE, name, json!({}));
     extensions::serve(cluster, name, &documents);
 }
 
