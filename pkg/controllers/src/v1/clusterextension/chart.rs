@@ -18,6 +18,7 @@ use olm_policy::extension::{
 use olm_render::chart::release_name;
 use olm_runtime::{Cache, Client, Queue, Store, Watch};
 use parking_lot::Mutex;
+use serde_json::json;
 
 use super::{Context, invalid_configuration, preflight, records, report::as_setback};
 use crate::content::helm::{self, Request, Secrets, Values};
@@ -59,7 +60,7 @@ struct Versions {
 
 /// The last render that failed by the fault of the chart or its values.
 struct Refusal {
-    /// A digest of the chart, the values and the release's revision.
+    /// A digest of what it was given.
     inputs: String,
     setback: Setback,
     until: Instant,
@@ -202,16 +203,19 @@ pub(super) async fn decline_new_values(context: &Context, extension: &ClusterExt
     }
 }
 
-/// Renders the record's chart, if it has one, with the values that the spec has now.
+/// Renders the record's chart, if it has one, with the values that the spec has now. Returns the name to store it by.
+///
+/// That name is made from the render's inputs, since its output may be random. A daemon that was killed after it stored
+/// the record, and before its state named it, then finds the record and does not start again.
 pub(super) async fn render(
     context: &Context,
     extension: &ClusterExtension,
     state: &State,
     revision: &mut Revision,
     record: &mut Record,
-) -> Result<()> {
+) -> Result<Option<String>> {
     let Some(archive) = olm_catalog::chart::archive_in(&record.manifests).transpose()? else {
-        return Ok(());
+        return Ok(None);
     };
     let helm = context.helm.as_ref().context("it is a Helm chart, which needs the feature gate HelmChartSupport")?;
 
@@ -229,12 +233,16 @@ pub(super) async fn render(
         client: installer.client(),
     };
 
-    let inputs = format!("{} {} {}", olm_registry::digest(&archive), values.digest(), request.revision);
-    context.charts.repeat_refusal(extension, &inputs)?;
-
     revision.release = Some(request.revision);
     revision.values = Some(values.digest());
     revision.declined_values = None;
+
+    let inputs = digest_of_inputs(extension, state, &request);
+    if let Some(stored) = records::find(context, extension, &inputs).await? {
+        *record = stored;
+        return Ok(Some(inputs));
+    }
+    context.charts.repeat_refusal(extension, &inputs)?;
 
     let started = Instant::now();
     match helm.render(request).await {
@@ -246,7 +254,20 @@ pub(super) async fn render(
         }
         Err(other) => return Err(as_error(other)),
     }
-    Ok(())
+    Ok(Some(inputs))
+}
+
+/// The current revision is one of the inputs, since `lookup` finds its objects.
+fn digest_of_inputs(extension: &ClusterExtension, state: &State, request: &Request) -> String {
+    let inputs = json!({
+        "extension": extension.metadata.uid,
+        "chart": olm_registry::digest(request.archive),
+        "values": request.values.digest(),
+        "revision": request.revision,
+        "current": state.current().map(|current| &current.record),
+    });
+
+    olm_registry::digest(inputs.to_string())
 }
 
 /// An error about a record's objects, without the record's secrets.

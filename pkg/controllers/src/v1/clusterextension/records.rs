@@ -1,6 +1,7 @@
 //! Reads and writes an extension's records, which are kept in Secrets as those of Subscriptions are.
 //!
-//! The record named `state` is small and is rewritten. It names the others, which are named by their content.
+//! The record named `state` is small and is rewritten. It names the others, which are named by their content, or
+//! for a chart by what it was rendered from.
 
 use anyhow::{Context as _, Result};
 use olm_api::{ClusterExtension, Key, builtin::Partial, json};
@@ -86,17 +87,30 @@ impl StoredState {
 
 /// The content of a revision.
 pub(super) async fn load(context: &Context, extension: &ClusterExtension, revision: &Revision) -> Result<Record> {
-    let found = context.revisions.load(&owner(&extension.metadata.key()), &revision.record).await?;
-    let record = found.context("its revision record has been deleted")?;
+    find(context, extension, &revision.record).await?.context("its revision record has been deleted")
+}
 
-    Ok(serde_json::from_value(record)?)
+pub(super) async fn find(context: &Context, extension: &ClusterExtension, name: &str) -> Result<Option<Record>> {
+    let found = context.revisions.load(&owner(&extension.metadata.key()), name).await?;
+
+    Ok(found.map(serde_json::from_value).transpose()?)
 }
 
 /// Stores the content of a revision unless it is there already, and returns its name.
 pub(super) async fn store(context: &Context, extension: &ClusterExtension, record: &Record) -> Result<String> {
+    store_as(context, extension, record, None).await
+}
+
+/// As [`store`], by a name of the caller's if it has one.
+pub(super) async fn store_as(
+    context: &Context,
+    extension: &ClusterExtension,
+    record: &Record,
+    name: Option<String>,
+) -> Result<String> {
     let owner = owner(&extension.metadata.key());
     let record = json::of(record);
-    let name = olm_registry::digest(record.to_string());
+    let name = name.unwrap_or_else(|| olm_registry::digest(record.to_string()));
 
     if !context.revisions.has(&owner, &name) {
         context.revisions.save(&context.client, &owner, &name, &record, Completeness::Whole).await?;

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 use olm_api::{ClusterExtension, Key, extension::Reason, kind, time};
-use olm_catalog::{Content, property};
+use olm_catalog::{Content, lenient_version, property};
 use olm_policy::extension::{
     attempt::{Search, Setback},
     choice, downgrade,
@@ -32,8 +32,8 @@ pub(super) async fn from_catalog(
         ..Revision::default()
     };
 
-    chart::render(context, extension, state, &mut revision, &mut record).await?;
-    set(context, extension, state, revision, record).await
+    let record_name = chart::render(context, extension, state, &mut revision, &mut record).await?;
+    set(context, extension, state, revision, record, record_name).await
 }
 
 /// Targets a revision that has a record, unless it is in place already.
@@ -52,12 +52,13 @@ pub(super) async fn from_record(
     }
 
     let mut record = records::load(context, extension, &revision).await?;
+    let mut record_name = None;
     if is_rollback {
         chart::decline_new_values(context, extension, &mut revision).await;
     } else if has_new_values {
-        chart::render(context, extension, state, &mut revision, &mut record).await?;
+        record_name = chart::render(context, extension, state, &mut revision, &mut record).await?;
     }
-    set(context, extension, state, revision, record).await
+    set(context, extension, state, revision, record, record_name).await
 }
 
 /// Whether an extension stays on its version for now, because the next is held or its source cannot be read.
@@ -73,7 +74,10 @@ pub(super) fn must_stay(
     let is_outage = error.downcast_ref::<Setback>().is_some_and(|setback| setback.reason.is_source_outage());
 
     // Values that came with a new pin are meant for another version.
-    is_outage && choice::from_records(extension, state, &[]).is_some_and(|pinned| state.current() == Some(pinned))
+    let version = state.current().and_then(|current| lenient_version(&current.version));
+    let is_within_pin = |pin: &str| version.as_ref().is_some_and(|version| choice::is_within(pin, version));
+
+    is_outage && extension.pin().is_none_or(is_within_pin)
 }
 
 /// Gives the current revision new values, if it is of a chart. A bundle follows its configuration by itself.
@@ -90,6 +94,7 @@ async fn set(
     state: &mut State,
     mut revision: Revision,
     mut record: Record,
+    record_name: Option<String>,
 ) -> Result<()> {
     keep_newer_crds(context, extension, state, &revision, &mut record).await?;
 
@@ -100,7 +105,7 @@ async fn set(
         revision.adopted = context.adoption.running_pods(&objects);
     }
 
-    revision.record = records::store(context, extension, &record).await?;
+    revision.record = records::store_as(context, extension, &record, record_name).await?;
     state.begin_rollout(extension, revision, time::now());
     state.adopting = csv_to_adopt;
     Ok(())
