@@ -108,6 +108,34 @@ rules:
     resources: [clusterpackagemanifests, clusterpackagemanifests/icon, clusterpackagemanifests/graph]
     verbs: [get, list]
 ---
+# Lets every user ask for the preview of a Helm chart, which stores nothing.
+# The daemon answers only one who may create or change that ClusterExtension, and reads nothing that they may not.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: olm-controller-manager:chart-previewer
+  labels:
+    app.kubernetes.io/name: olm-controller-manager
+rules:
+  - apiGroups: [packages.operators.coreos.com]
+    resources: [chartpreviews]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: olm-controller-manager:chart-previewer
+  labels:
+    app.kubernetes.io/name: olm-controller-manager
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: olm-controller-manager:chart-previewer
+subjects:
+  - apiGroup: rbac.authorization.k8s.io
+    kind: Group
+    name: system:authenticated
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -67,6 +67,19 @@ pub struct Rendering {
     pub hooks: Vec<Value>,
     /// The objects that the extension's chart has rendered so far.
     pub present: Vec<Present>,
+    /// What the chart asked for with `lookup`, whether or not it exists.
+    pub lookups: Vec<Lookup>,
+}
+
+/// What one `lookup` asked for, in the terms of an RBAC rule.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Lookup {
+    pub group: String,
+    pub resource: String,
+    /// Empty for the whole cluster.
+    pub namespace: String,
+    /// Empty for a list.
+    pub name: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

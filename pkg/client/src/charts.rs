@@ -10,7 +10,7 @@ use anyhow::{Result, bail};
 use olm_api::{
     ClusterExtension,
     chartpreview::{self, Chart, ChartPreview, Reason, Rendering},
-    extension::SourceType,
+    extension::{Account, SourceType},
     field, json,
 };
 pub use reference::Reference;
@@ -74,6 +74,7 @@ impl Session {
     pub async fn describe_chart(&self, reference: &Reference, order: &Order) -> Result<ChartInfo> {
         let mut extension = ClusterExtension::default();
         extension.spec.namespace = order.namespace.clone().unwrap_or_else(|| self.namespace.clone());
+        extension.spec.service_account = order.service_account.clone().map(|name| Account { name });
         extension.spec.source.source_type = SourceType::Chart;
         extension.spec.source.chart =
             Some(reference.source(order.version.as_deref(), order.chart.secret_name.as_deref())?);

@@ -23,7 +23,8 @@ use olm_runtime::{Client, Recorder, client::Warnings, events::Event};
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use installers::{Cached, scoped_client};
+use installers::Cached;
+pub use installers::scoped_client;
 
 pub use bundle_objects::{BundleObjects, Prepared, Shipped};
 pub use installers::Installers;

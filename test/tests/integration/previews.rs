@@ -31,7 +31,7 @@ fn needing_package(sample: Sample, package: &str, range: &str) -> Sample {
 
 /// Runs a command that must end with this exit code, and show each of these texts. Returns all that it showed.
 #[track_caller]
-fn shows(cluster: &ControlPlane, command: &str, code: i32, texts: &[&str]) -> String {
+pub fn shows(cluster: &ControlPlane, command: &str, code: i32, texts: &[&str]) -> String {
     let (actual_code, output, errors) = cluster.olm(command);
     let shown = output + &errors;
 

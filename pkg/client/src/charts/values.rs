@@ -6,8 +6,8 @@ mod assignments;
 
 use anyhow::{Result, bail};
 pub use assignments::{Typing, assign, unset};
-use olm_api::Json;
 use olm_catalog::document;
+pub use olm_render::chart::merge_values as merge;
 use serde_json::{Value, json};
 
 /// The values of a file, which errors call by its `name`. Its documents are merged in order, and it may have none.
@@ -21,19 +21,6 @@ pub fn parse(name: &str, bytes: &[u8]) -> Result<Value> {
         merge(&mut values, document);
     }
     Ok(values)
-}
-
-/// Maps are merged key by key. Anything else, a list too, takes the place of what was there.
-pub fn merge(values: &mut Value, overlay: Value) {
-    let Value::Object(fields) = overlay else {
-        *values = overlay;
-        return;
-    };
-
-    let merged = values.fields();
-    for (key, field) in fields {
-        merge(merged.entry(key).or_insert(Value::Null), field);
-    }
 }
 
 /// Whether any value is set.

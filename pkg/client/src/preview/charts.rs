@@ -11,7 +11,7 @@ use olm_api::{
     chartpreview::{self, Fate, Present, Rendering},
     labels,
 };
-use olm_render::changes::OBJECTS;
+use olm_policy::extension::hooks::{Event, Hook};
 use serde_json::Value;
 
 use super::{Arrival, Checks, Fetched, Line, Planned, Preview, Route, View};
@@ -23,9 +23,6 @@ use crate::{
 pub const HOOKS: &str = "Hooks";
 /// The topic of the objects that a chart no longer has.
 pub const REMOVALS: &str = "Objects that it deletes";
-
-/// Lists the events at which a hook runs.
-const HOOK: &str = "helm.sh/hook";
 
 /// What tells a rendered object from the others.
 #[derive(PartialEq)]
@@ -53,15 +50,12 @@ fn identity_of(present: &Present) -> Identity<'_> {
     Identity { kind: &present.kind, key: Key::new(&present.namespace, &present.name) }
 }
 
-fn events_of(hook: &Value) -> Vec<&str> {
-    hook["metadata"]["annotations"][HOOK].as_str().unwrap_or_default().split(',').map(str::trim).collect()
-}
-
 /// The hooks that can still run. Those of an install are over once the extension has objects.
-fn coming_hooks(rendering: &Rendering) -> impl Iterator<Item = &Value> {
-    let is_coming = |event: &&str| rendering.present.is_empty() || !event.ends_with("-install");
+fn coming_hooks(rendering: &Rendering) -> impl Iterator<Item = Hook<'_>> {
+    let is_coming =
+        |event: &Event| rendering.present.is_empty() || !matches!(event, Event::PreInstall | Event::PostInstall);
 
-    rendering.hooks.iter().filter(move |hook| events_of(hook).iter().any(is_coming))
+    rendering.hooks.iter().filter_map(Hook::of).filter(move |hook| hook.events.iter().any(is_coming))
 }
 
 /// The lines that only a chart has: its hooks, and the objects that it no longer renders.
@@ -70,7 +64,13 @@ pub(super) fn lines(arrival: &Arrival) -> Vec<Line> {
     let mut lines = Vec::new();
 
     for hook in coming_hooks(rendering) {
-        let text = format!("{}: {} {}", events_of(hook).join(", "), hook.text("/kind"), arrival.name_of(Key::of(hook)));
+        let events: Vec<&str> = hook.events.iter().map(Event::as_str).collect();
+        let name = match hook.name() {
+            "" => format!("{}*", hook.object.text("/metadata/generateName")),
+            _ => arrival.name_of(Key::of(hook.object)),
+        };
+
+        let text = format!("{}: {} {name}", events.join(", "), hook.kind());
         lines.push(Line::new(HOOKS, text));
     }
     for present in rendering.present.iter().filter(|present| present.fate == Fate::Removed) {
@@ -88,20 +88,6 @@ fn placed<'a>(objects: impl Iterator<Item = &'a Value>, namespace: &str) -> Vec<
         *object.slot(&["metadata", "namespace"]) = namespace.into();
     }
     objects
-}
-
-impl Preview {
-    /// Leaves only the lines of what changes, for a chart that stays at its version.
-    pub(crate) fn reduce_to_changes(&mut self) {
-        self.packages.clear();
-        self.totals.clear();
-
-        let changes_objects = self.changes.iter().any(|line| line.topic == OBJECTS || line.topic == REMOVALS);
-        self.changes.retain(|line| line.topic != HOOKS || line.text.contains("-upgrade"));
-        if !changes_objects && self.changes.is_empty() && self.partial.is_empty() {
-            self.warnings.push("the chart renders the same objects as before; check the names of the values".into());
-        }
-    }
 }
 
 impl Session {
@@ -173,7 +159,8 @@ impl Session {
         };
 
         let namespace = &extension.spec.namespace;
-        let coming = placed(rendering.objects.iter().chain(coming_hooks(&rendering)), namespace);
+        let coming =
+            placed(rendering.objects.iter().chain(coming_hooks(&rendering).map(|hook| hook.object)), namespace);
         let mut content = outline::as_bundle(&chart.bundle, &chart.version, &coming);
 
         let mut replaced = None;

@@ -8,7 +8,7 @@ mod follower;
 use std::{collections::HashMap, sync::Arc};
 
 use olm_api::{ClusterExtension, Key, extension::ChartSource};
-use olm_catalog::chart::{self, Published};
+use olm_catalog::chart::Published;
 use olm_policy::extension::chart_source::Listing;
 use olm_registry::{
     Fault, Result,
@@ -35,13 +35,6 @@ pub struct ChartRequest {
     pub is_admins: bool,
 }
 
-pub struct ReadChart {
-    /// The newest first.
-    pub versions: Vec<Published>,
-    pub chosen: Published,
-    pub archive: Vec<u8>,
-}
-
 pub struct ChartRepositories {
     reader: Reader,
     /// By the key of the extension.
@@ -53,21 +46,16 @@ impl ChartRepositories {
         Self { reader: Reader { access }, followers: Mutex::default() }
     }
 
-    /// Asks the repository now. This and [`Self::read`] are for a caller that is no reconcile, and so may wait.
+    /// Asks the repository now. This and [`Self::download`] are for a caller that is no reconcile, and so may wait.
     pub async fn versions(&self, request: &ChartRequest) -> Result<Vec<Published>> {
         let logins = self.reader.logins_in_secrets(request).await?;
 
         self.reader.versions(request, logins).await
     }
 
-    /// Fetches the newest version that the request allows.
-    pub async fn read(&self, request: &ChartRequest) -> Result<ReadChart> {
-        let versions = self.versions(request).await?;
-        let chosen = chart::choose(&versions, request.source.version.as_deref());
-        let chosen = chosen.map_err(|cause| Fault::Invalid.because(cause))?.clone();
-
-        let archive = self.reader.archive(request, &chosen).await?;
-        Ok(ReadChart { versions, chosen, archive })
+    /// Fetches one of [`Self::versions`] now.
+    pub async fn download(&self, request: &ChartRequest, published: &Published) -> Result<Vec<u8>> {
+        self.reader.archive(request, published).await
     }
 
     /// Keeps the versions of an extension's chart listed, and queues the extension when there is news of them.

@@ -24,7 +24,7 @@ use std::{
 };
 
 use anyhow::Context as _;
-use olm_api::{builtin::Crd, json};
+use olm_api::{builtin::Crd, chartpreview::Lookup, json};
 use olm_catalog::bundle::is_crd;
 use olm_policy::extension::state::{Record, State};
 use olm_render::chart;
@@ -33,7 +33,7 @@ use serde_json::{Value, json};
 use tokio::{sync::Semaphore, task::block_in_place};
 
 use self::{archive::Selection, discovery::Discovery, process::Run, proxy::Proxy};
-pub use self::{output::objects, proxy::Lookup, secrets::Secrets, values::Values};
+pub use self::{output::objects, secrets::Secrets, values::Values};
 
 /// Each helm may take [`process::MAX_MEMORY`], out of what the daemon's pod has.
 const RENDERS_AT_ONCE: usize = 2;

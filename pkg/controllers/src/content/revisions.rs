@@ -5,6 +5,7 @@
 //!
 //! The Secrets are in the daemon's namespace, since whoever can write one decides what the daemon applies.
 
+mod extensions;
 mod format;
 
 use std::{sync::Arc, time::Duration};

@@ -81,7 +81,8 @@ impl Installers {
     }
 }
 
-pub(super) fn scoped_client(daemon: &Client, namespace: &str, account: Option<&str>) -> Client {
+/// A client with only the rights of an account, or else with the daemon's.
+pub fn scoped_client(daemon: &Client, namespace: &str, account: Option<&str>) -> Client {
     match account {
         Some(name) => daemon.impersonating(rbac::account_user(namespace, name)),
         None => daemon.clone(),

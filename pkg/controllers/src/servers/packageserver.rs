@@ -11,6 +11,7 @@
 //! | `listing` | One loaded catalog, and its resource version. |
 //! | `manifest`, `graph`, `icon`, `table` | The forms in which a package is served. |
 //! | `catalogs` | Which catalogs serve a namespace. |
+//! | `previews` | Describes and renders a Helm chart for a client. |
 //! | `watch`, `discovery` | The verb `watch`, and the documents that describe the API. |
 
 mod access;
@@ -21,6 +22,7 @@ mod graph;
 mod icon;
 mod listing;
 mod manifest;
+mod previews;
 mod request;
 mod table;
 mod watch;

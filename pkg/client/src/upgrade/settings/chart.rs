@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use anyhow::{Result, bail, ensure};
 use olm_api::{
     ClusterExtension, Json,
+    chartpreview::{Fate, Rendering},
     extension::{ConfigType, ValuesReference},
     json, kind,
 };
@@ -17,6 +18,7 @@ use super::{FieldChange, Reconfiguration, Settings, with_extension_approval};
 use crate::{
     Session,
     charts::{current_version, values},
+    installed::Installed,
     preview::{Action, Preview, refusing},
     upgrade::{Edit, patch::as_manifest},
 };
@@ -124,6 +126,12 @@ async fn write(client: &Client, extension: &ClusterExtension, spec: &Value) -> R
     Err(refusal.into())
 }
 
+fn changes_nothing(rendering: &Rendering) -> bool {
+    let Rendering { objects, present, .. } = rendering;
+
+    objects.len() == present.len() && present.iter().all(|present| present.fate == Fate::Unchanged)
+}
+
 impl Session {
     pub(super) async fn plan_chart_settings(
         &self,
@@ -151,11 +159,7 @@ impl Session {
     /// What new settings would do to a chart's objects. `None` if they are not those of a chart's configuration.
     ///
     /// It fails with a [`crate::preview::Refusal`] if the chart does not render with them.
-    pub async fn preview_settings(
-        &self,
-        install: &crate::installed::Installed,
-        settings: &Settings,
-    ) -> Result<Option<Preview>> {
+    pub async fn preview_settings(&self, install: &Installed, settings: &Settings) -> Result<Option<Preview>> {
         let Some(extension) = self.chart_extension(install).await? else { return Ok(None) };
 
         let changed = ClusterExtension { spec: json::decode(&new_spec(extension, settings)?)?, ..extension.clone() };
@@ -165,9 +169,15 @@ impl Session {
 
         let view = self.view(&self.namespace).await?;
         let outcome = self.preview_chart(&changed, current_version(extension).as_deref(), &view).await;
-        let (mut preview, _) = outcome.map_err(|error| refusing(Action::Change, &install.package, error))?;
+        let (mut preview, rendering) = outcome.map_err(|error| refusing(Action::Change, &install.package, error))?;
 
-        preview.reduce_to_changes();
+        // The version stays, and without totals each change is shown.
+        preview.packages.clear();
+        preview.totals.clear();
+
+        if rendering.is_some_and(|rendering| changes_nothing(&rendering)) {
+            preview.warnings.push("this changes none of the chart's objects; check the names of the values".into());
+        }
         Ok(Some(preview))
     }
 }

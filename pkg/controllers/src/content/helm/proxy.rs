@@ -15,10 +15,10 @@ use axum::{
     routing::get,
 };
 use base64::prelude::*;
+use olm_api::chartpreview::Lookup;
 use olm_api::{Key, Kind, kind, meta::is_dns_label};
 use olm_runtime::{ApiError, Client, client::found};
 use parking_lot::Mutex;
-use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
@@ -32,17 +32,6 @@ pub(super) struct Proxy {
     url: String,
     cluster: Arc<Cluster>,
     _server: AbortOnDropHandle<std::io::Result<()>>,
-}
-
-/// What one `lookup` asked for, in the terms of an RBAC rule.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub struct Lookup {
-    pub group: String,
-    pub resource: String,
-    /// Empty for the whole cluster.
-    pub namespace: String,
-    /// Empty for a list.
-    pub name: String,
 }
 
 /// What a chart's lookups came to.

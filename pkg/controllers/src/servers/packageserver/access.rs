@@ -1,6 +1,9 @@
 //! Says what a request asks for in the terms of RBAC, so that the guard can ask the API server whether it is allowed.
 
-use axum::extract::{Query, Request};
+use axum::{
+    extract::{Query, Request},
+    http::Method,
+};
 use olm_runtime::auth::{self, Access, ResourceAttributes};
 
 use super::{API_VERSION, GROUP, VERSION, request::Parameters};
@@ -29,6 +32,7 @@ fn resource_attributes(request: &Request) -> Option<ResourceAttributes> {
     let name = segment(1);
     let is_watch = Query::<Parameters>::try_from_uri(request.uri()).is_ok_and(|query| query.is_watch());
     let verb = match name {
+        _ if request.method() == Method::POST => "create",
         Some(_) => "get",
         None if is_watch => "watch",
         None => "list",

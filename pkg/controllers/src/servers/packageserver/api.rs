@@ -23,7 +23,7 @@ use tokio::{sync::watch::Receiver, task::block_in_place};
 use super::{
     API_VERSION, CLUSTER_KIND, Daemon, GROUP, KIND, catalogs, discovery, graph, icon,
     listing::{self, Listing},
-    manifest,
+    manifest, previews,
     request::{Format, Parameters, Selection},
     table, watch,
 };
@@ -85,6 +85,7 @@ pub fn routes(shared: &Shared, daemon: Daemon) -> Router {
         .route(&format!("{of_cluster}/{{name}}/{{subresource}}"), get(get_cluster_package))
         .with_state(api)
         .merge(catalogs::routes(shared.catalogs()))
+        .merge(previews::routes(shared))
         .merge(discovery::routes(&verbs, daemon.version))
 }
 

@@ -7,7 +7,7 @@ use axum::{
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{
     APIGroup, APIGroupList, APIResource, APIResourceList, GroupVersionForDiscovery,
 };
-use olm_api::json;
+use olm_api::{chartpreview, json};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -62,6 +62,7 @@ fn resources(verbs: &[&str]) -> APIResourceList {
         cluster_scoped(subresource(CLUSTER_KIND, "icon")),
         cluster_scoped(subresource(CLUSTER_KIND, "graph")),
         resource(CATALOG_KIND, &["list"]),
+        cluster_scoped(resource(chartpreview::KIND, &["create"])),
     ];
     APIResourceList { group_version: API_VERSION.into(), resources }
 }
