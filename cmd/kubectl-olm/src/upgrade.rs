@@ -4,7 +4,7 @@ use anyhow::{Result, bail, ensure};
 use olm_client::{
     Failure, Session,
     installed::Installed,
-    preview::Refusal,
+    preview::{Preview, Refusal},
     progress::{Approvals, Goal},
     upgrade::{Edit, Target, destination},
 };
@@ -50,8 +50,14 @@ pub async fn run(global: &Global, args: Upgrade) -> Result<()> {
         retry: args.retry,
     };
 
-    if args.now && (changes_spec(&target) || install.hold_despite_approval().is_some()) {
-        return upgrade_now(global, &session, &install, &target, args.dry_run).await;
+    // The status may not show the hold yet, so the preview decides whether there is an upgrade to let through.
+    if args.now && install.csv.is_some() && install.is_seen_by_daemon() {
+        let outlook = session.plan_upgrade(&install, &target).await?;
+
+        if let Some(version) = destination(&install, &outlook) {
+            let passage = Passage { target: &target, outlook: &outlook, version };
+            return upgrade_now(global, &session, &install, passage, args.dry_run).await;
+        }
     }
     if changes_spec(&target) {
         return retarget(global, &session, &install, &target, args.dry_run).await;
@@ -120,25 +126,26 @@ async fn retarget(
     Ok(())
 }
 
-/// Lets the upgrade that is shown pass the operator's holds. Later ones are held as before.
+/// An upgrade that is to pass the operator's holds.
+struct Passage<'a> {
+    target: &'a Target,
+    outlook: &'a Preview,
+    /// The version at which it ends. Later ones are held as before.
+    version: &'a str,
+}
+
 async fn upgrade_now(
     global: &Global,
     session: &Session,
     install: &Installed,
-    target: &Target,
+    Passage { target, outlook, version }: Passage<'_>,
     dry_run: ui::DryRun,
 ) -> Result<()> {
     session.check_not_frozen(install).await?;
 
-    let outlook = session.plan_upgrade(install, target).await?;
-    let Some(version) = destination(install, &outlook) else {
-        ensure!(changes_spec(target), "its catalog offers no upgrade now\n{}", explain::in_full(install));
-        return retarget(global, session, install, target, dry_run).await;
-    };
-
     let action = if changes_spec(target) { heading(install, target) } else { format!("Upgrading {}", install.title()) };
-    let summary = preview::describe(global, &format!("{action}, past its holds this once"), &outlook, &[]);
-    let proposal = ui::Proposal { summary, question: "Upgrade now?", data: ui::Data::report(&outlook) };
+    let summary = preview::describe(global, &format!("{action}, past its holds this once"), outlook, &[]);
+    let proposal = ui::Proposal { summary, question: "Upgrade now?", data: ui::Data::report(outlook) };
     if ui::propose(global, dry_run, proposal).await? == ui::Decision::OnlyShown {
         return Ok(());
     }
