@@ -348,6 +348,7 @@ fn what_is_absent_is_empty_text_in_json() {
         "ready": true, "cause": "", "hint": "", "available": "", "held": "", "previous": "", "rollback": null,
         "pending": null, "provides": [], "catalogNamespace": "olm", "state": "ready", "status": "Ready", "tone": "good",
         "runs": true, "activity": "", "reason": "", "outlook": "", "rejected": [], "refusal": "",
+        "chart": null, "isChart": false, "suspended": false, "upgrades": {}, "hold": null,
     });
     assert_eq!(json::of(&install), expected);
 }
