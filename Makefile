@@ -14,13 +14,13 @@ all: ## Build into _output/bin [WHAT= KUBE_BUILD_PLATFORMS= DBG=1 PROFILE=quick]
 build: all ## The same as all
 release: ## Pack tarballs, a krew manifest and checksums into _output/release [KUBE_BUILD_PLATFORMS= RELEASE_URL=]
 	@$(RULES)/release.sh
-image: ## Make the OCI image without an engine [IMG= KUBE_BUILD_PLATFORMS= PUSH=1 INSECURE=1 WITH_HELM=1]
+image: ## Make the OCI image without an engine [IMG= KUBE_BUILD_PLATFORMS= PUSH=1 INSECURE=1]
 	@$(RULES)/image.sh
-docker-build: ## Build the image with Docker [IMG= CONTAINER_TOOL= WITH_HELM=1]
+docker-build: ## Build the image with Docker [IMG= CONTAINER_TOOL=]
 	@$(RULES)/docker.sh build
 docker-push: ## Push the image of docker-build [IMG=]
 	@$(RULES)/docker.sh push
-docker-buildx: ## Build and push a multi-arch image with Docker [IMG= KUBE_BUILD_PLATFORMS= WITH_HELM=1]
+docker-buildx: ## Build and push a multi-arch image with Docker [IMG= KUBE_BUILD_PLATFORMS=]
 	@$(RULES)/docker.sh buildx
 demo-bundle: ## Write Demo's bundle to _output/demo-bundle [IMG= VERSION= REPLACES= BUNDLE_IMG= PUSH=1 INSECURE=1]
 	@$(RULES)/demo-bundle.sh
@@ -55,6 +55,8 @@ test-cross: ## Build the other platforms and test them under qemu [KUBE_BUILD_PL
 test-e2e: image ## Test the image on a real node; needs root [PROFILE=quick]
 	@$(RULES)/build.sh cmd/kubectl-olm
 	@hack/e2e.sh
+test-e2e-kills: image ## Take a chart through its life on a real node, with a kill after each write; needs root [PROFILE=quick]
+	@hack/e2e.sh chart_kills
 test-corpus-node: image ## Install the published operators that have webhooks on a real node; needs root [OLM_SHARED= PROFILE=quick]
 	@hack/corpus-node.sh
 bench: ## Benchmark the release image on a real node; needs root [SCENARIOS= COMPARE=]

@@ -1,7 +1,6 @@
 # The daemon's image, compiled from source by a container engine. From the repository's root:
 #
 #   docker build -f build/Dockerfile .
-#   docker build -f build/Dockerfile --target with-helm .     # for the HelmChartSupport gate
 #
 # `make image` gives an image with the same layout and needs no engine.
 
@@ -37,22 +36,14 @@ RUN KUBE_BUILD_PLATFORMS="linux/$TARGETARCH" hack/build.sh cmd/olm-controller-ma
 
 FROM --platform=$BUILDPLATFORM rust:1.95-bookworm AS helm
 ARG TARGETARCH
-WORKDIR /helm
-COPY hack/tools.sh .
-RUN set -eu; \
-    archive=helm-v$(sed -n 's/^HELM_VERSION=//p' tools.sh)-linux-$TARGETARCH.tar.gz; \
-    curl -fsSL --remote-name-all "https://get.helm.sh/$archive" "https://get.helm.sh/$archive.sha256sum"; \
-    sha256sum --check "$archive.sha256sum"; \
-    tar -xzf "$archive" --no-same-owner --strip-components=1 "linux-$TARGETARCH/helm"
+WORKDIR /src
+COPY hack hack
+RUN install -D "$(hack/tools.sh --helm-for "linux/$TARGETARCH")" /rootfs/usr/local/bin/helm
 
-FROM scratch AS daemon
+# Helm is the first layer, which stays the same from one release of the daemon to the next.
+FROM scratch
+COPY --from=helm /rootfs/ /
 COPY --from=build /rootfs/ /
 ENV PATH=/usr/local/bin
 USER 65532:65532
 ENTRYPOINT ["/usr/local/bin/olm-controller-manager"]
-
-FROM daemon AS with-helm
-COPY --from=helm /helm/helm /usr/local/bin/
-
-# The last stage is the default.
-FROM daemon

@@ -5,6 +5,10 @@
 #
 # A program comes from KUBEBUILDER_ASSETS or PATH, else from conda-forge where a conda client
 # exists, else from its makers' release, checked against their checksum. Nothing needs root.
+#
+#   hack/tools.sh --helm-for linux/arm64
+#
+# prints the path of the helm that goes into that platform's image.
 source "$(dirname "${BASH_SOURCE[0]}")/lib/init.sh"
 
 KUBERNETES_VERSION=${KUBERNETES_VERSION:-1.34.3}
@@ -69,9 +73,9 @@ download() {
     die "could not download $1." "Put the program on PATH or in KUBEBUILDER_ASSETS."
 }
 
+# from_release NAME [PLATFORM]
 from_release() {
-  local name=$1 platform arch version url checksums member='' folder expected actual
-  platform=$(host_platform)
+  local name=$1 platform=${2:-$(host_platform)} arch version url checksums member='' folder expected actual
   arch=${platform#*/}
   case $name in
     kube-apiserver | kube-controller-manager | kube-scheduler | kubectl)
@@ -94,7 +98,7 @@ from_release() {
     *) return 0 ;;
   esac
 
-  folder=$OLM_CACHE/releases/$name-$version
+  folder=$OLM_CACHE/releases/$name-$version-$arch
   if [[ ! -x $folder/$name ]]; then
     require curl "apt-get install curl"
     log "Downloading $url"
@@ -128,6 +132,27 @@ locate() {
   die "$name is not on PATH. Install it with:" "${INSTALL_COMMAND[$name]}"
 }
 
+# The image has no libraries, and must not change with the version of helm that a machine happens to have.
+fits_image() {
+  local headers
+  headers=$(readelf --program-headers "$1" 2>/dev/null) && [[ $headers != *INTERP* ]] &&
+    [[ $("$1" version --template '{{.Version}}') =~ ^v"$HELM_VERSION"($|\+) ]]
+}
+
+helm_for_image() {
+  local platform=$1 origin program
+  if [[ $platform == "$(host_platform)" ]]; then
+    for origin in from_machine from_conda; do
+      program=$("$origin" helm)
+      if [[ -n $program ]] && fits_image "$program"; then
+        realpath "$program"
+        return
+      fi
+    done
+  fi
+  from_release helm "$platform"
+}
+
 # Prints a folder that holds the program and nothing else. Its own folder, /usr/bin say, would
 # shadow unrelated programs at the front of PATH.
 private_folder() {
@@ -144,6 +169,11 @@ private_folder() {
 mkdir -p "$OLM_CACHE"
 exec {lock}>"$OLM_CACHE/lock"
 flock "$lock"
+
+if [[ $1 == --helm-for ]]; then
+  helm_for_image "${2:?--helm-for needs a platform, such as linux/arm64}"
+  exit
+fi
 
 folders=''
 for name; do

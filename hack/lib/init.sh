@@ -12,9 +12,7 @@ OLM_OUTPUT=$OLM_ROOT/_output
 OLM_TARGET_DIR=$(realpath -m "${CARGO_TARGET_DIR:-target}")
 OLM_CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/olm-controller-manager
 OLM_IMAGE_NAME=localhost/olm-controller-manager
-OLM_IMAGE_VARIANT=''
-[[ ${WITH_HELM:-} != 1 ]] || OLM_IMAGE_VARIANT=-helm
-OLM_IMAGE=${IMG:-$OLM_IMAGE_NAME:latest$OLM_IMAGE_VARIANT}
+OLM_IMAGE=${IMG:-$OLM_IMAGE_NAME:latest}
 
 source "$OLM_ROOT/hack/lib/log.sh"
 source "$OLM_ROOT/hack/lib/version.sh"

@@ -9,7 +9,6 @@ command -v "$engine" >/dev/null ||
 # The build context has no .git, so the stamps travel as build arguments.
 load_version
 arguments=(--file build/Dockerfile --tag "$OLM_IMAGE")
-[[ ${WITH_HELM:-} != 1 ]] || arguments+=(--target with-helm)
 while read -r override; do
   arguments+=(--build-arg "$override")
 done < <(version_overrides)

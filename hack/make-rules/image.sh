@@ -1,10 +1,9 @@
 #!/usr/bin/env bash
-# Builds the daemon and writes its image as an OCI archive; PUSH=1 also pushes it as IMG.
-# WITH_HELM=1 adds this machine's helm.
+# Builds the daemon and writes its image, which also has helm, as an OCI archive; PUSH=1 also pushes it as IMG.
 source "$(dirname "${BASH_SOURCE[0]}")/../lib/init.sh"
 
 target=cmd/olm-controller-manager
-archive=$OLM_OUTPUT/images/olm-controller-manager$OLM_IMAGE_VARIANT.tar
+archive=$OLM_OUTPUT/images/olm-controller-manager.tar
 
 # run_tool PROGRAM ARGUMENT...: runs a program of build/image-tools, built for this machine.
 run_tool() {
@@ -19,16 +18,10 @@ if [[ $(build_kind "$target") != static ]]; then
   [[ ${PLATFORMS[*]} == "$(host_platform)" ]] || die "an image of a dynamically linked daemon can be made only for the host."
   arguments+=(--with-host-libraries)
 fi
-if [[ ${WITH_HELM:-} == 1 ]]; then
-  [[ ${PLATFORMS[*]} == "$(host_platform)" ]] ||
-    die "an image with this machine's helm can be made only for the host." "Use: make docker-buildx WITH_HELM=1"
-  use_tools helm
-  helm=$(type -P helm)
-  if ! headers=$(readelf --program-headers "$helm" 2>/dev/null) || [[ $headers == *INTERP* ]]; then
-    die "$(realpath "$helm") is not a static program." "Put Helm's own release first on PATH."
-  fi
-  arguments+=(--program "$helm")
-fi
+for platform in "${PLATFORMS[@]}"; do
+  helm=$(hack/tools.sh --helm-for "$platform")
+  arguments+=(--helm "$platform=$helm")
+done
 build_binaries "$target"
 for platform in "${PLATFORMS[@]}"; do
   arguments+=("$platform=$(bin_dir "$platform")/${target##*/}")

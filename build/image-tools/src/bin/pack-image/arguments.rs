@@ -28,14 +28,14 @@ pub struct Arguments {
     /// Add the libraries that a dynamically linked binary loads on this machine
     #[arg(long)]
     pub with_host_libraries: bool,
-    /// A static program to put on PATH
-    #[arg(long = "program")]
-    pub programs: Vec<PathBuf>,
+    /// A static helm, for each platform
+    #[arg(long, value_name = "OS/ARCH=BINARY")]
+    pub helm: Vec<Binary>,
     #[arg(required = true, value_name = "OS/ARCH=BINARY")]
     pub binaries: Vec<Binary>,
 }
 
-/// The daemon, as built for one platform.
+/// A program, as built for one platform.
 #[derive(Clone)]
 pub struct Binary {
     pub platform: Platform,

@@ -1,4 +1,4 @@
-//! Packs the daemon into a reproducible OCI archive, for `make image`.
+//! Packs the daemon and helm into a reproducible OCI archive, for `make image`.
 
 mod arguments;
 mod libraries;
@@ -77,7 +77,19 @@ fn image_of(binary: &Binary, arguments: &Arguments) -> Result<Image> {
             },
         }),
     };
-    Ok(Image::new(&config, vec![Layer::gzip(&tree, compression)?]))
+    let helm = helm_filesystem(&binary.platform, arguments)?;
+
+    Ok(Image::new(&config, vec![Layer::gzip(&helm, compression)?, Layer::gzip(&tree, compression)?]))
+}
+
+/// It has no time of its own, so that a node which has the layer from one release need not pull it for the next.
+fn helm_filesystem(platform: &Platform, arguments: &Arguments) -> Result<Tree> {
+    let helm = arguments.helm.iter().find(|helm| helm.platform == *platform);
+    let helm = helm.with_context(|| format!("no --helm is given for {}/{}", platform.os, platform.architecture))?;
+
+    let mut tree = Tree::modified_at(0);
+    tree.insert(Path::new(PROGRAMS).join("helm"), Node::Program(read(&helm.path)?));
+    Ok(tree)
 }
 
 fn root_filesystem(daemon: &Path, arguments: &Arguments) -> Result<Tree> {
@@ -88,10 +100,6 @@ fn root_filesystem(daemon: &Path, arguments: &Arguments) -> Result<Tree> {
 
     tree.insert("tmp", Node::WritableFolder);
     tree.insert(Path::new(PROGRAMS).join(DAEMON), Node::Program(read(daemon)?));
-    for program in &arguments.programs {
-        let name = program.file_name().with_context(|| format!("{} is not a file", program.display()))?;
-        tree.insert(Path::new(PROGRAMS).join(name), Node::Program(read(program)?));
-    }
     Ok(tree)
 }
 
