@@ -28,6 +28,9 @@ pub struct Uninstall {
     /// Go ahead although another operator needs it
     #[arg(long)]
     force: bool,
+    /// Run none of its chart's delete hooks
+    #[arg(long)]
+    no_hooks: bool,
     #[command(flatten)]
     dry_run: ui::DryRun,
 }
@@ -36,7 +39,7 @@ pub async fn run(global: &Global, args: Uninstall) -> Result<()> {
     let session = global.session().await?;
     let install = session.find_through(global.api(), global.namespace(), &args.package).await?;
 
-    let mut extent = Extent { purge: args.purge, dependencies: args.dependencies };
+    let mut extent = Extent { purge: args.purge, dependencies: args.dependencies, skip_hooks: args.no_hooks };
     let mut removal = session.plan_uninstall(&install, extent).await?;
 
     let unneeded = ui::line(ui::list(&removal.unneeded));

@@ -3,6 +3,7 @@
 //! A removal is first planned, which writes nothing. `execute` then deletes only what that plan listed.
 
 mod execute;
+mod kept;
 
 use std::collections::BTreeSet;
 
@@ -33,6 +34,9 @@ pub struct Extent {
     pub purge: bool,
     /// Also removes what was installed only for this operator.
     pub dependencies: bool,
+    /// Runs none of a chart's delete hooks.
+    #[serde(rename = "skipHooks")]
+    pub skip_hooks: bool,
 }
 
 /// All that an uninstall would do.
@@ -223,6 +227,12 @@ impl Session {
         let mut crds = Vec::new();
         removal.describe_install(&install);
 
+        if let Some(extension) = &install.extension
+            && extension.status.install.as_ref().map_or(extension.chart().is_some(), |installed| installed.chart)
+        {
+            removal.keeps.extend(self.kept_objects(extension).await);
+        }
+
         // A CRD is listed once for each of its versions.
         let mut names = BTreeSet::new();
         let mut apis: Vec<&Api> = install.provides.iter().filter(|api| names.insert(&api.name)).collect();
@@ -244,9 +254,20 @@ impl Session {
             let listed: Option<Vec<Meta>> = objects.as_ref().map(|objects| objects.iter().map(Meta::of).collect());
 
             let outcome = removal::of_crd(&claimant(&install), &crd, listed.as_deref(), &depth, census);
-            removal.describe_crd(&api.name, listed.as_ref().map(Vec::len), &outcome);
-
             let purged: BTreeSet<&String> = outcome.purged.iter().map(|resource| &resource.uid).collect();
+
+            // A chart may ship resources of its own CRD, which go with its other objects.
+            let is_shipped = |resource: &&Meta| {
+                claimant(&install).is_named_by(resource)
+                    && kept::reason_to_stay(&kind, resource).is_none()
+                    && !purged.contains(&resource.uid)
+            };
+            let shipped: Vec<_> = listed.iter().flatten().filter(is_shipped).collect();
+            for resource in &shipped {
+                removal.removes.push(format!("{} {}, which the chart ships", kind.kind, resource.key()));
+            }
+            removal.describe_crd(&api.name, listed.as_ref().map(|all| all.len() - shipped.len()), &outcome);
+
             let all = objects.into_iter().flatten().map(|object| Purged::new(&kind, object));
             resources.extend(all.filter(|resource| purged.contains(&resource.metadata.uid)));
 

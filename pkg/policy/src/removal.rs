@@ -16,6 +16,7 @@ pub use order::waves;
 
 use crate::{
     census::{Census, Claimant, named_csvs},
+    extension::hooks,
     ownership::Holder,
 };
 
@@ -169,7 +170,7 @@ fn is_the_operators(leaving: &Claimant, crd: &Meta, census: &Census) -> bool {
         installed_alongside(&crd.annotations).iter().any(was_brought)
     };
 
-    is_marked && !is_managed_elsewhere && !asks_to_be_kept(crd)
+    is_marked && !is_managed_elsewhere && !asks_to_be_kept(crd) && !hooks::is_hook(crd)
 }
 
 /// What goes of a CRD and of its `resources`, which are `None` if they could not be listed.

@@ -7,10 +7,11 @@ use std::fmt;
 
 use anyhow::{Result, bail, ensure};
 use olm_api::{
-    Key, Kind, Meta,
-    builtin::{Crd, Partial},
-    extension::PURGE,
-    kind, labels,
+    ClusterExtension, Conditions, Key, Kind, Meta,
+    builtin::Crd,
+    condition::ReadinessType,
+    extension::{PURGE, Reason, SKIP_HOOKS},
+    json, kind, labels,
 };
 use olm_policy::removal;
 use serde::Serialize;
@@ -68,7 +69,7 @@ impl Session {
             ))
         );
 
-        let remover = Remover { session: self, report };
+        let remover = Remover { session: self, report, skips_hooks: extent.skip_hooks };
         let mut spared = Vec::new();
         for part in &removal.parts {
             spared.extend(remover.remove(part).await?);
@@ -86,9 +87,22 @@ fn not_shown(what_stays: String) -> Failure {
     Failure::NotReady(format!("the operator is removed, but {what_stays} resources that were not shown"))
 }
 
+/// Fails if a delete hook has, since waiting would change nothing.
+fn check_delete_hooks(extension: &ClusterExtension) -> Result<()> {
+    // A deletion raises the generation, which tells this failure from that of an earlier upgrade.
+    if let Some(ready) = extension.status.conditions.find(ReadinessType::Ready)
+        && ready.reason == Reason::HookFailed
+        && ready.observed_generation == extension.metadata.generation
+    {
+        bail!(Failure::NotReady(format!("{}, as uninstall --no-hooks does", ready.message)));
+    }
+    Ok(())
+}
+
 struct Remover<'a> {
     session: &'a Session,
     report: Report<'a>,
+    skips_hooks: bool,
 }
 
 impl Remover<'_> {
@@ -135,6 +149,11 @@ impl Remover<'_> {
                 self.session.client.patch(&kind::CLUSTER_EXTENSION, &extension.metadata.key(), &patch).await?;
             }
 
+            if self.skips_hooks {
+                let patch = json!({"metadata": {"annotations": {SKIP_HOOKS: "true"}}});
+                self.session.client.patch(&kind::CLUSTER_EXTENSION, &extension.metadata.key(), &patch).await?;
+            }
+
             return self.delete_and_wait(&kind::CLUSTER_EXTENSION, &extension.metadata).await;
         }
 
@@ -174,12 +193,15 @@ impl Remover<'_> {
         let key = object.key();
 
         let check = || async {
-            let live = self.session.client.get::<Partial>(kind, &key).await?;
-            let Some(Partial { metadata, .. }) = live.filter(|live| live.metadata.uid == object.uid) else {
+            let live = self.session.client.get::<Value>(kind, &key).await?;
+            let Some(live) = live.filter(|live| Meta::of(live).uid == object.uid) else {
                 return Ok(Check::Done(()));
             };
+            if *kind == kind::CLUSTER_EXTENSION && !self.skips_hooks {
+                check_delete_hooks(&json::decode(&live)?)?;
+            }
 
-            let Meta { namespace, name, finalizers, .. } = metadata;
+            let Meta { namespace, name, finalizers, .. } = Meta::of(&live);
             let awaited = Awaited { kind: kind.kind.to_string(), namespace, name, finalizers };
 
             (self.report)(&awaited);
