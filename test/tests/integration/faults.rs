@@ -77,6 +77,15 @@ fn an_extension_and_its_upgrade_survive() {
 
 #[test]
 #[ignore = "long: make test-faults"]
+fn a_chart_with_hooks_survives() {
+    let faults = [Fault::Kill(1), Fault::Kill(2), Fault::Errors, Fault::Watches, Fault::LostReplies];
+    let injections = faults.map(|fault| Injection { fault, seed: 1 });
+
+    assert_survives(&ControlPlane::start(), "run", scenarios::chart, &injections);
+}
+
+#[test]
+#[ignore = "long: make test-faults"]
 fn a_migration_and_its_revert_survive() {
     assert_survives_every_fault(scenarios::migration);
 }

@@ -7,6 +7,7 @@
 mod budgets;
 mod catalogs;
 mod chart_commands;
+mod chart_hooks;
 mod chart_sources;
 mod client;
 mod cluster_packages;

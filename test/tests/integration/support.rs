@@ -3,6 +3,7 @@
 pub mod bundles;
 pub mod clusters;
 pub mod extensions;
+pub mod hooks;
 pub mod objects;
 pub mod subscriptions;
 pub mod waits;

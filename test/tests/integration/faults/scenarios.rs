@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use crate::support::bundles::{unpullable, versions, with_cluster_rules, with_config_map, with_webhook};
 use crate::support::extensions::{self, trust_catalog};
+use crate::support::hooks::{assert_lives_through_changes, running_jobs};
 use crate::support::objects::{identities, widget_kind};
 use crate::support::subscriptions::{install_with_spec, quick_rollback, request_rotation, wait_rotated};
 use crate::support::waits::retry_client;
@@ -102,4 +103,13 @@ pub fn extension(cluster: &ControlPlane, name: &str, begin_faults: &dyn Fn()) {
         cluster.wait(&CLUSTER_EXTENSION, name, "/status/install/bundle/version", version);
         cluster.apply(&widget_kind(cluster, name), &format!("{name}/data"), json!({}));
     }
+}
+
+pub fn chart(cluster: &ControlPlane, name: &str, begin_faults: &dyn Fn()) {
+    begin_faults();
+    assert_lives_through_changes(cluster, name);
+    cluster.apply(&widget_kind(cluster, name), &format!("{name}/data"), json!({}));
+
+    let jobs = running_jobs(cluster, name, || extensions::uninstall(cluster, name));
+    assert_eq!(jobs, ["pre-delete", "post-delete"]);
 }

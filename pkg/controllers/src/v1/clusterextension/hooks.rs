@@ -19,7 +19,7 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result};
 use jiff::Timestamp;
-use olm_api::{ClusterExtension, Meta, extension::SKIP_HOOKS, time};
+use olm_api::{Cause, ClusterExtension, Meta, extension::SKIP_HOOKS, time};
 use olm_policy::extension::{
     hooks::{
         self, DeletePolicy, Event, Hook,
@@ -33,7 +33,7 @@ use serde_json::Value;
 use self::object::HookObject;
 pub(super) use self::{rollout::RolloutHooks, uninstall::DeleteHooks, waits::Waits};
 use super::{Context, objects, records::StoredState};
-use crate::{diagnosis, install::Installer};
+use crate::{content::helm::Secrets, diagnosis, install::Installer};
 
 /// How a stage's hooks stand.
 pub enum Progress {
@@ -67,7 +67,8 @@ async fn run_stage(
     };
     let hooks = hooks_to_run(extension, record, &event);
 
-    let mut runner = Runner { context, extension, installer, stored, event, hooks: &hooks };
+    let secrets = Secrets::of_record(record);
+    let mut runner = Runner { context, extension, installer, stored, secrets, event, hooks: &hooks };
     let progress = runner.run_all().await?;
 
     if !matches!(progress, Progress::WaitingFor(_)) {
@@ -82,6 +83,7 @@ struct Runner<'a> {
     extension: &'a ClusterExtension,
     installer: &'a Installer,
     stored: &'a mut StoredState,
+    secrets: Secrets,
     event: Event,
     hooks: &'a [Hook<'a>],
 }
@@ -198,7 +200,7 @@ impl<'a> Runner<'a> {
         let is_slow = running_for >= diagnosis::GRACE;
         let cause = if is_slow { pods::cause(&self.context.client, live).await } else { None };
         let description = match &cause {
-            Some(cause) => format!("{title} has not finished: {}", cause.message),
+            Some(cause) => format!("{title} has not finished: {}", self.secrets.hide(&cause.message)),
             None => format!("{title} has not finished"),
         };
 
@@ -236,7 +238,10 @@ impl<'a> Runner<'a> {
         if let Some(cause) = &cause {
             message = format!("{message}: {}", cause.message);
         }
-        let message = format!("{message:.2000}");
+
+        // The failure may be shown for longer than the record that knows the secrets is kept.
+        let message = format!("{:.2000}", self.secrets.hide(&message));
+        let cause = cause.map(|cause| Cause { message: self.secrets.hide(&cause.message), ..cause });
 
         self.run()?.failure = Some(HookFailure { message, cause, is_cleaned_up: false });
         Ok(())

@@ -12,7 +12,7 @@ use olm_runtime::ApiError;
 
 use super::{
     super::{
-        Context, objects,
+        Context, chart, objects,
         records::{self, StoredState},
     },
     Progress, has_last_hooks,
@@ -102,6 +102,7 @@ impl<'a> DeleteHooks<'a> {
             bail!(setback);
         }
 
+        let outcome = outcome.map_err(|error| chart::without_secrets(error, &self.record));
         match outcome.with_context(|| format!("a delete hook cannot run ({})", how_to_skip_hooks()))? {
             Progress::WaitingFor(hook) => Ok(Some(hook)),
             Progress::Done | Progress::Failed => Ok(None),
