@@ -2,7 +2,7 @@
 
 mod catalogs;
 
-use olm_api::{Json, kind::*, labels};
+use olm_api::{Json, json, kind::*, labels};
 use olm_test::{ControlPlane, chart::TestChart};
 use serde_json::{Value, json};
 
@@ -25,7 +25,9 @@ fn chart(name: &str, version: &str) -> TestChart {
 }
 
 fn source(repository: &str, name: &str, version: Option<&str>) -> Value {
-    json!({"repository": repository, "name": name, "version": version})
+    let mut source = json!({"repository": repository, "name": name, "version": version});
+    json::drop_nulls(&mut source);
+    source
 }
 
 #[track_caller]
