@@ -3,6 +3,7 @@
 //! Nothing here does I/O or reads a clock. The daemon observes the cluster, asks this crate what to do, and carries out
 //! the answer. The client's previews ask the same questions, so the two cannot disagree.
 
+pub mod access;
 pub mod attribution;
 pub mod catalogsource;
 pub mod census;
@@ -15,6 +16,7 @@ pub mod extension;
 pub mod fitness;
 pub mod footprint;
 pub mod holds;
+pub mod kube_upgrade;
 mod obstacle;
 pub mod operatorgroup;
 pub mod ownership;

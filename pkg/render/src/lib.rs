@@ -17,6 +17,8 @@
 //! | [`copy`], [`crd`], [`group`] | Copied CSVs, the annotations of shared CRDs, and OperatorGroup membership. |
 //! | [`convert`] | Current manifests, from those of API versions that Kubernetes no longer serves. |
 //! | [`changes`], [`schema`] | A summary of what a bundle changes, and a check of a resource against a CRD. |
+//! | [`removed_apis`] | The table of the API versions that Kubernetes removes. |
+//! | [`record`] | The Secrets that hold a revision record. |
 //! | [`hash`] | The hashes in upstream's names and labels. |
 
 pub mod changes;
@@ -30,6 +32,8 @@ pub mod extension;
 pub mod group;
 pub mod hash;
 pub mod permissions;
+pub mod record;
+pub mod removed_apis;
 pub mod roles;
 pub mod schema;
 pub mod serving;

@@ -120,6 +120,13 @@ pub fn stamp(csv: &mut Value, replaces: &str, properties: &str) {
     }
 }
 
+/// The name of the Subscription that a plan makes for a dependency. It is the one that upstream OLM gives.
+pub fn dependency_subscription_name(package: &str, channel: &str, catalog: &Key) -> String {
+    let name = format!("{package}-{channel}-{}-{}", catalog.name, catalog.namespace);
+
+    name.to_lowercase().replace(['_', '+'], "-")
+}
+
 /// The step that installs one object of the CSV named `resolving`.
 pub fn step(resolving: &str, catalog: &Key, object: &Value, manifest: String) -> Step {
     let (group, version) = kind::split_api_version(object.text("/apiVersion"));

@@ -2,23 +2,15 @@
 
 use olm_api::{Json, json};
 use olm_catalog::{Version, lenient_version};
+use olm_render::removed_apis::{self, Removal};
 use serde_json::Value;
 
 use super::Findings;
 
-/// The minor version of Kubernetes 1 that removed an API version, of those whose kinds a bundle may hold.
-fn removed_in(api_version: &str) -> Option<u64> {
-    match api_version {
-        "apiextensions.k8s.io/v1beta1" | "rbac.authorization.k8s.io/v1beta1" | "scheduling.k8s.io/v1beta1" => Some(22),
-        "policy/v1beta1" => Some(25),
-        _ => None,
-    }
-}
-
 /// It is an error if the bundle is meant for a version that lacks the API, and otherwise a warning.
 pub(super) fn check(findings: &mut Findings, csv: Option<&Value>, kubernetes: Option<&Version>) {
     let api_version = findings.object().text("/apiVersion");
-    let Some(minor) = removed_in(api_version) else {
+    let Some(Removal { minor, .. }) = removed_apis::find(api_version, findings.object().text("/kind")) else {
         return;
     };
 

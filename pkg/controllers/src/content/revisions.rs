@@ -1,12 +1,11 @@
 //! Records of bundles, kept in the cluster so that they outlive their catalog and the daemon's disk.
 //!
 //! A record has an owner, which is a Subscription or a ClusterExtension, and a name. It is stored in numbered Secrets,
-//! as `format` describes. The first of them, its head, is written last, so a record that has a head has all its chunks.
+//! as [`olm_render::record`] describes. The first of them, its head, is written last, so a record that has a head has all its chunks.
 //!
 //! The Secrets are in the daemon's namespace, since whoever can write one decides what the daemon applies.
 
 mod extensions;
-mod format;
 
 use std::{sync::Arc, time::Duration};
 
@@ -15,11 +14,10 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Secret;
 use olm_api::{Json, Key, Meta, builtin::Partial, json, kind};
 use olm_catalog::Content;
+pub use olm_render::record::Completeness;
+use olm_render::record::{self as format, Record, SUBSCRIPTION_PREFIX};
 use olm_runtime::{Client, Requeue, Store, Watch};
 use serde_json::Value;
-
-pub use format::Completeness;
-use format::Record;
 
 use super::Access;
 use crate::{
@@ -31,8 +29,6 @@ use crate::{
 const RESTORED_AFTER: SignedDuration = SignedDuration::from_mins(1);
 /// How long a restored record waits for its owner to be restored too.
 const RESTORE_GRACE: SignedDuration = SignedDuration::from_hours(1);
-
-const SUBSCRIPTION_PREFIX: &str = "Subscription/";
 
 /// The owner under which a Subscription's records are kept.
 pub fn subscription_owner(subscription: &Key) -> String {
@@ -126,15 +122,14 @@ impl Revisions {
             packed.extend(secret.and_then(format::into_chunk).unwrap_or_default());
         }
 
-        let digest = head.annotation(format::DIGEST);
         ensure!(
-            olm_registry::digest(&packed) == digest,
+            format::is_intact(head, &packed),
             "the record of {} is damaged; delete Secret {} to have it made again",
             record.name,
             head.key()
         );
 
-        self.cache_on_disk(digest, &packed);
+        self.cache_on_disk(head.annotation(format::DIGEST), &packed);
         Ok(packed)
     }
 

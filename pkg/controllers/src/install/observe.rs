@@ -5,6 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use olm_api::{Csv, Gvk, Key, Kind, Meta, Resource, kind, rbac::Rule};
 use olm_policy::{
+    access::{Actor, Via},
     census::{Census, named_csvs},
     fitness::Server,
 };
@@ -63,10 +64,15 @@ impl Installer {
             || lacks(&rbac.cluster_bindings, kind, key)
     }
 
-    /// A tenant's install reads with its own rights, or a conflict would tell it whether it had guessed a Secret's value.
-    /// Only an admin can make an extension.
+    pub(super) fn client_of(&self, actor: Actor) -> &Client {
+        match actor {
+            Actor::Daemon => &self.daemon,
+            Actor::Account => &self.scoped,
+        }
+    }
+
     pub(super) fn reader(&self, kind: &Kind) -> &Client {
-        if self.claimant.is_extension() || *kind == kind::CRD { &self.daemon } else { &self.scoped }
+        self.client_of(Via::of(&self.claimant).reader(kind))
     }
 
     /// The object that has the wanted one's name. It is asked for once until it is written.

@@ -3,9 +3,11 @@
 use anyhow::{Result, bail};
 use olm_api::{Json, Key, Kind, Meta, Resource, kind, labels};
 use olm_policy::{
+    access::{Method, Via},
     census::Census,
     crd::{self, Change},
     ownership::{self, Claim},
+    removal,
     update::{self, Merge, Rewrite, values},
 };
 use olm_runtime::{ApiError, Client, Store};
@@ -25,15 +27,8 @@ impl Wanted {
         object
     }
 
-    /// A chart may hold any kind, such as a volume claim, whose fields other controllers fill in. Those are applied
-    /// server-side, which keeps what others set. The kinds whose additions matter are replaced as a bundle's are.
     fn is_applied(&self) -> bool {
-        let is_replaced = values::has_values(&self.kind)
-            || self.kind.group() == kind::ROLE.group()
-            || self.kind == kind::DEPLOYMENT
-            || self.kind.kind == "NetworkPolicy";
-
-        self.origin == Origin::Chart && !is_replaced
+        Method::of(&self.kind, self.origin) == Method::Apply
     }
 
     fn premise(&self, claim: Claim, purpose: Purpose) -> Premise {
@@ -116,9 +111,8 @@ impl Installer {
         Ok(())
     }
 
-    /// OLM v0 writes CRDs with the daemon's rights. [`olm_policy::crd::change`] decides how far those are lent.
     pub(super) fn writer(&self, wanted: &Wanted) -> &Client {
-        if wanted.kind == kind::CRD && !self.claimant.is_extension() { &self.daemon } else { &self.scoped }
+        self.client_of(Via::of(&self.claimant).writer(&wanted.kind))
     }
 
     async fn write_over(&self, wanted: &Wanted, live: Option<Value>, purpose: Purpose) -> Result<Written> {
@@ -228,8 +222,9 @@ impl Installer {
 
         let fresh = update::first(&wanted.object, Merge::of(wanted.origin, claim, Purpose::Install));
         let holds_admins_values = values::entries(next) != values::entries(&fresh);
+        let is_kept = removal::asks_to_be_kept(&Meta::of(live));
 
-        if wanted.kind == kind::CRD || claim == Claim::Update || holds_admins_values {
+        if wanted.kind == kind::CRD || claim == Claim::Update || holds_admins_values || is_kept {
             bail!(error);
         }
 

@@ -3,13 +3,12 @@
 use anyhow::Result;
 use olm_api::ClusterExtension;
 use olm_policy::extension::state::{Record, Revision, State};
+use olm_render::record::{EXTENSION_PREFIX, STATE};
 
 use super::Revisions;
 
-const STATE: &str = "state";
-
 fn owner(extension: &ClusterExtension) -> String {
-    format!("ClusterExtension/{}", extension.metadata.key())
+    format!("{EXTENSION_PREFIX}{}", extension.metadata.key())
 }
 
 impl Revisions {

@@ -6,23 +6,21 @@
 use anyhow::{Context as _, Result};
 use olm_api::{ClusterExtension, Key, builtin::Partial, json};
 use olm_policy::extension::state::{Record, Revision, Standing, State};
+use olm_render::record::{EXTENSION_PREFIX, STATE};
 use olm_runtime::Requeue;
 use serde_json::Value;
 
 use super::Context;
 use crate::content::{Completeness, Revisions};
 
-const OWNER_PREFIX: &str = "ClusterExtension/";
-const STATE: &str = "state";
-
 /// The owner under which an extension's records are kept.
 fn owner(extension: &Key) -> String {
-    format!("{OWNER_PREFIX}{extension}")
+    format!("{EXTENSION_PREFIX}{extension}")
 }
 
 /// The extension that a chunk of a record is for.
 pub(super) fn extension_of(chunk: &Partial) -> Option<Key> {
-    Revisions::owner(chunk).strip_prefix(OWNER_PREFIX).map(Key::cluster)
+    Revisions::owner(chunk).strip_prefix(EXTENSION_PREFIX).map(Key::cluster)
 }
 
 /// An extension's state, and what the cluster has of it.

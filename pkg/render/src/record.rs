@@ -1,8 +1,12 @@
-//! How a record is stored: gzipped JSON, cut into chunks that each fit a Secret. Later releases must keep reading this.
+//! How a revision record is stored: gzipped JSON, cut into chunks that each fit a Secret.
+//!
+//! The daemon writes records, and the client reads them too. Later releases must keep reading this format.
 
-use std::{collections::BTreeMap, io::Read};
+use std::{
+    collections::BTreeMap,
+    io::{Read, Result},
+};
 
-use anyhow::Result;
 use flate2::{
     Compression,
     read::{GzDecoder, GzEncoder},
@@ -10,22 +14,31 @@ use flate2::{
 use jiff::Timestamp;
 use k8s_openapi::{ByteString, api::core::v1::Secret, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 use olm_api::{Key, Meta};
-use olm_render::hash;
 use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use crate::hash;
+
+/// Followed by its key, the owner of a Subscription's records. Each is named as its CSV.
+pub const SUBSCRIPTION_PREFIX: &str = "Subscription/";
+/// Followed by its name, the owner of an extension's records.
+pub const EXTENSION_PREFIX: &str = "ClusterExtension/";
+/// The name of the record that names an extension's others.
+pub const STATE: &str = "state";
 
 const SECRET_TYPE: &str = "olm.operatorframework.io/revision.v1";
 const DATA_KEY: &str = "chunk";
 
 /// A label whose value is the number of the chunk.
-pub(super) const CHUNK_LABEL: &str = "olm.operatorframework.io/revision-chunk";
+pub const CHUNK_LABEL: &str = "olm.operatorframework.io/revision-chunk";
 
 // Every chunk has the same annotations.
-pub(super) const OWNER: &str = "olm.operatorframework.io/revision-of";
-pub(super) const NAME: &str = "olm.operatorframework.io/revision";
+pub const OWNER: &str = "olm.operatorframework.io/revision-of";
+pub const NAME: &str = "olm.operatorframework.io/revision";
 /// The digest of all the chunks together.
-pub(super) const DIGEST: &str = "olm.operatorframework.io/digest";
+pub const DIGEST: &str = "olm.operatorframework.io/digest";
 /// When the daemon wrote the record. Unlike a creation time, this survives a backup.
-pub(super) const WRITTEN: &str = "olm.operatorframework.io/written";
+pub const WRITTEN: &str = "olm.operatorframework.io/written";
 const CHUNK_COUNT: &str = "olm.operatorframework.io/chunks";
 /// `true` if the record holds less than the whole bundle, and otherwise empty.
 const PARTIAL: &str = "olm.operatorframework.io/partial";
@@ -43,7 +56,7 @@ pub enum Completeness {
 }
 
 impl Completeness {
-    pub(super) fn of(head: &Meta) -> Self {
+    pub fn of(head: &Meta) -> Self {
         if head.annotation(PARTIAL).is_empty() { Self::Whole } else { Self::Partial }
     }
 
@@ -56,7 +69,7 @@ impl Completeness {
 }
 
 /// Names one record.
-pub(super) struct Record<'a> {
+pub struct Record<'a> {
     pub namespace: &'a str,
     pub owner: &'a str,
     pub name: &'a str,
@@ -83,7 +96,7 @@ impl Record<'_> {
         let annotations = BTreeMap::from([
             (OWNER.into(), self.owner.into()),
             (NAME.into(), self.name.into()),
-            (DIGEST.into(), olm_registry::digest(packed)),
+            (DIGEST.into(), digest(packed)),
             (CHUNK_COUNT.into(), chunks.len().to_string()),
             (WRITTEN.into(), olm_api::time::text(now)),
             (PARTIAL.into(), completeness.annotation().into()),
@@ -105,22 +118,31 @@ impl Record<'_> {
     }
 }
 
-pub(super) fn chunk_count(head: &Meta) -> usize {
+fn digest(packed: &[u8]) -> String {
+    format!("sha256:{:x}", Sha256::digest(packed))
+}
+
+/// Whether these bytes are all of the record that a head describes.
+pub fn is_intact(head: &Meta, packed: &[u8]) -> bool {
+    digest(packed) == head.annotation(DIGEST)
+}
+
+pub fn chunk_count(head: &Meta) -> usize {
     head.annotation(CHUNK_COUNT).parse().unwrap_or(1)
 }
 
-pub(super) fn into_chunk(secret: Secret) -> Option<Vec<u8>> {
+pub fn into_chunk(secret: Secret) -> Option<Vec<u8>> {
     let ByteString(chunk) = secret.data?.remove(DATA_KEY)?;
     Some(chunk)
 }
 
-pub(super) fn pack(content: &Value) -> Result<Vec<u8>> {
+pub fn pack(content: &Value) -> Result<Vec<u8>> {
     let mut packed = Vec::new();
     GzEncoder::new(content.to_string().as_bytes(), Compression::default()).read_to_end(&mut packed)?;
     Ok(packed)
 }
 
-pub(super) fn unpack(packed: &[u8]) -> Result<Value> {
+pub fn unpack(packed: &[u8]) -> Result<Value> {
     let mut text = Vec::new();
     GzDecoder::new(packed).take(MAX_UNPACKED_BYTES).read_to_end(&mut text)?;
     Ok(serde_json::from_slice(&text)?)
