@@ -39,6 +39,7 @@ pub enum Format {
     Yaml,
     Wide,
     Name,
+    Rbac,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -178,6 +179,12 @@ pub enum Command {
     Why { package: String },
     /// Show the health of all catalogs and operators
     Status,
+    /// Print what is installed as pinned manifests, for another cluster
+    Export(crate::export::Export),
+    /// List the images that operators run or may run
+    Images(crate::operator_images::Images),
+    /// List the operators that are not fit for another version of Kubernetes
+    Check(crate::check::Check),
     /// Manage a cluster's catalogs, or make and check one
     #[command(subcommand)]
     Catalog(catalog::Command),

@@ -15,7 +15,7 @@ use olm_client::{
 use olm_registry::{Credentials, Reference};
 
 use crate::{
-    cli::{Global, given},
+    cli::{Format, Global, given},
     holds,
     images::Registries,
     preview, progress, query, ui, values,
@@ -135,6 +135,9 @@ impl Install {
 pub async fn run(global: &Global, args: Install) -> Result<()> {
     let source = args.source(global)?;
     let order = args.order(global)?;
+    if global.output == Some(Format::Rbac) {
+        return print_roles(global, &args, source, &order).await;
+    }
     if ui::wants_data(global) {
         return print_manifests(global, &args, source, &order).await;
     }
@@ -200,6 +203,20 @@ async fn choose(global: &Global, session: &Session, args: &Install) -> Result<Li
     Ok(listed)
 }
 
+async fn print_roles(global: &Global, args: &Install, source: Source, order: &Order) -> Result<()> {
+    let session = global.session().await?;
+
+    let rights = match source {
+        Source::Package => session.rights_for_package(&choose(global, &session, args).await?, order).await?,
+        Source::Chart(chart) => session.rights_for_chart(&chart, order).await?,
+        Source::Folder | Source::Image => {
+            let (bundle, _) = read_bundle(global, args, &source, order).await?;
+            session.rights_for_bundle(&bundle, order).await?
+        }
+    };
+    crate::rbac::print(global, &rights)
+}
+
 async fn plan(
     global: &Global,
     session: &Session,
@@ -207,34 +224,46 @@ async fn plan(
     source: Source,
     order: &Order,
 ) -> Result<Transaction> {
-    let target = args.target.as_str();
-    if matches!(source, Source::Folder | Source::Image) {
-        order.chart.check_unused(target)?;
-    }
-
     match source {
         Source::Package => session.plan_install(&choose(global, session, args).await?, order).await,
         Source::Chart(chart) => session.plan_chart(&chart, order).await,
-        _ if args.has_flags_for_catalogs() => {
-            bail!("a bundle has no catalog, so of the flags only --watch applies to it")
-        }
-        _ if global.api() == Some(OlmApi::V1) => {
-            bail!("a ClusterExtension installs only from a ClusterCatalog; leave out --api, or put the bundle in one")
-        }
-        Source::Folder => {
-            let bundle = Directory::read(target.as_ref()).with_context(|| format!("{target} is no bundle"))?;
-            session.plan_bundle(&bundle, None, order).await
-        }
-        Source::Image => {
-            let image: Reference = target.parse()?;
-            let registries = Registries::new(&global.registries)?;
-            let credentials = Credentials::of_current_user(&image);
-
-            let pulled = registries.images.bundle(&image, &credentials).await;
-            let pulled = pulled.with_context(|| format!("cannot read {image}"))?;
-            session.plan_bundle(&pulled.directory, Some(&image.pinned(&pulled.digest).to_string()), order).await
+        Source::Folder | Source::Image => {
+            let (bundle, image) = read_bundle(global, args, &source, order).await?;
+            session.plan_bundle(&bundle, image.as_deref(), order).await
         }
     }
+}
+
+/// A bundle that is in no catalog, with its image by digest if it came from one.
+async fn read_bundle(
+    global: &Global,
+    args: &Install,
+    source: &Source,
+    order: &Order,
+) -> Result<(Directory, Option<String>)> {
+    let target = args.target.as_str();
+
+    order.chart.check_unused(target)?;
+    ensure!(
+        !args.has_flags_for_catalogs(),
+        "a bundle has no catalog, so of the flags only --watch and --service-account apply to it"
+    );
+    ensure!(
+        global.api() != Some(OlmApi::V1),
+        "a ClusterExtension installs only from a ClusterCatalog; leave out --api, or put the bundle in one"
+    );
+
+    if matches!(source, Source::Folder) {
+        return Ok((Directory::read(target.as_ref()).with_context(|| format!("{target} is no bundle"))?, None));
+    }
+
+    let image: Reference = target.parse()?;
+    let registries = Registries::new(&global.registries)?;
+    let credentials = Credentials::of_current_user(&image);
+
+    let pulled = registries.images.bundle(&image, &credentials).await;
+    let pulled = pulled.with_context(|| format!("cannot read {image}"))?;
+    Ok((pulled.directory, Some(image.pinned(&pulled.digest).to_string())))
 }
 
 fn heading(transaction: &Transaction) -> String {

@@ -4,17 +4,21 @@ mod aliases;
 mod bundle;
 mod catalog;
 mod change;
+mod check;
 mod cli;
 mod console;
 mod dev;
 mod explain;
+mod export;
 mod holds;
 mod images;
 mod install;
 mod migrate;
+mod operator_images;
 mod preview;
 mod progress;
 mod query;
+mod rbac;
 mod scaffold;
 mod set;
 mod takeover;
@@ -75,6 +79,9 @@ async fn run(Cli { global, command }: Cli) -> Result<()> {
         Command::Suspend(args) => holds::suspend(global, args).await,
         Command::Resume(args) => holds::resume(global, args).await,
         Command::Uninstall(args) => uninstall::run(global, args).await,
+        Command::Export(args) => export::run(global, args).await,
+        Command::Images(args) => operator_images::run(global, args).await,
+        Command::Check(args) => check::run(global, args).await,
         Command::Catalog(command) => catalog::run(global, command).await,
         Command::Console(args) => console::run(global, args).await,
         Command::Migrate(args) => migrate::run(global, args).await,

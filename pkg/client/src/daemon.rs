@@ -157,7 +157,7 @@ impl Session {
         }
     }
 
-    async fn get_if_allowed<T: DeserializeOwned>(&self, kind: &Kind, key: &Key) -> Result<Option<T>> {
+    pub(crate) async fn get_if_allowed<T: DeserializeOwned>(&self, kind: &Kind, key: &Key) -> Result<Option<T>> {
         match self.client.get(kind, key).await {
             Err(error) if error.is_forbidden() => Ok(None),
             answer => Ok(answer?),

@@ -30,7 +30,7 @@ const MAX_PLAN_SIZE: usize = 1 << 20;
 /// properties are on its pods too, so any edit restarts the operator.
 const MANIFESTS_DIGEST: &str = "olm.manifests.digest";
 
-const SUGGESTED_NAMESPACE: &str = "operatorframework.io/suggested-namespace";
+pub(crate) const SUGGESTED_NAMESPACE: &str = "operatorframework.io/suggested-namespace";
 
 impl Session {
     /// Writes nothing. `image` is where the bundle came from, by digest, if it came from a registry.
@@ -68,6 +68,7 @@ impl Session {
         view.check_only_copy(package, &namespace)?;
 
         let placement = self.plan_placement(&namespace, order.watch.as_deref(), &content.csv.spec).await?;
+        let placement = self.scope(placement, order).await?;
         let replaced = match same_name {
             Some(edited) => Some(Arc::new(edited.clone())),
             None => view.newest_of_package(package, &namespace).cloned(),

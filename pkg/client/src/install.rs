@@ -18,7 +18,7 @@ use olm_api::{
 };
 use olm_catalog::{Bundle, Range};
 use olm_resolver::{Choice, Request, extension::Query};
-pub(crate) use placement::default_namespace;
+pub(crate) use placement::{default_namespace, is_stock_namespace};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 

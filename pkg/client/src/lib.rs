@@ -8,9 +8,13 @@
 
 pub mod catalogs;
 pub mod charts;
+pub mod check;
+mod contents;
 pub mod daemon;
 pub mod direct;
+pub mod export;
 mod graph;
+pub mod images;
 pub mod install;
 pub mod installed;
 pub mod migrate;
@@ -18,7 +22,9 @@ mod obstacles;
 pub mod packages;
 pub mod preview;
 pub mod progress;
+mod records;
 pub mod redirect;
+pub mod rights;
 mod session;
 pub mod takeover;
 pub mod uninstall;
@@ -27,6 +33,7 @@ pub mod words;
 
 use std::fmt;
 
+pub use contents::Selection;
 use olm_api::{Key, Kind, StringMap, field};
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Value, json};

@@ -30,7 +30,7 @@ pub(crate) use view::View;
 use crate::{OlmApi, Session};
 
 /// More upgrades in a row than any channel has.
-const MAX_HOPS: usize = 200;
+pub(crate) const MAX_HOPS: usize = 200;
 
 #[derive(Default, Serialize)]
 pub struct Preview {

@@ -6,6 +6,7 @@ mod rendering;
 pub mod takeover;
 pub mod through_extensions;
 pub mod through_subscriptions;
+pub mod under_roles;
 
 use olm_catalog::{Catalog, Range, bundle::Directory, sqlite};
 
@@ -94,6 +95,19 @@ fn a_sample_of_old_bundles_installs() {
         let outcome = install_old_bundle(&cluster, &format!("old-{name}"), &package.name, &content);
         assert_eq!(outcome, Ok(()), "{name}");
     }
+}
+
+#[test]
+#[ignore = "needs the corpus: make test-corpus"]
+fn chosen_packages_install_under_their_printed_roles() {
+    let cluster = spare_cluster();
+    let daemon = cluster.daemon(&["--advertise-address=127.0.0.1"]);
+
+    let names = ["keycloak-operator", "rabbitmq-messaging-topology-operator"];
+    let subjects = names.map(|name| under_roles::Subject::of_bundles(&cluster, name));
+
+    let failures = under_roles::install_all(&cluster, &daemon, &subjects);
+    assert!(failures.is_empty(), "{failures:#?}");
 }
 
 /// The number of bundles in a catalog, which must have loaded with no problems.

@@ -1,6 +1,7 @@
 //! Every bundle of the corpus. `make test-whole-corpus ARGS=--nocapture` lists the reason for each that fails.
 
 mod one_cluster;
+mod under_roles;
 
 use std::collections::BTreeMap;
 

@@ -5,7 +5,7 @@
 
 use clap::{Arg, ArgMatches, Command, CommandFactory, FromArgMatches, error::ErrorKind};
 
-use super::Cli;
+use super::{Cli, Format};
 
 /// The shared flags, by what they are for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -50,6 +50,7 @@ fn purposes(path: &[&str]) -> &'static [Purpose] {
         ["search" | "list" | "info" | "provides" | "history" | "why"] | ["catalog", "list"] => {
             &[Connection, Namespace, Api, Output]
         }
+        ["export" | "images" | "check"] => &[Connection, Namespace, Api, Output],
         ["install"] => &[Connection, Namespace, Api, Output, Change, Registries],
         ["catalog", _] | ["uninstall" | "suspend" | "resume"] => &[Connection, Namespace, Api, Output, Change],
         ["takeover"] => &[Connection, Output, Change],
@@ -88,6 +89,12 @@ fn interpret(matches: &ArgMatches) -> Result<Cli, clap::Error> {
 
     if cli.global.api().is_some() && !purposes(&path).contains(&Purpose::Api) {
         return Err(clap::Error::raw(ErrorKind::UnknownArgument, format!("{} takes no --api", path.join(" "))));
+    }
+
+    // Any other command would go ahead and change the cluster, though its user expects it only to print.
+    if cli.global.output == Some(Format::Rbac) && path != ["install"] {
+        let message = "only install takes -o rbac; for an upgrade, run install with the new --version";
+        return Err(clap::Error::raw(ErrorKind::InvalidValue, message));
     }
     Ok(cli)
 }
@@ -169,6 +176,12 @@ mod tests {
         }
 
         assert_eq!(parsed("--timeout 1s install db").unwrap().global.timeout.0.as_secs(), 1);
+    }
+
+    #[test]
+    fn only_install_prints_roles() {
+        assert!(parsed("install db -o rbac").is_ok());
+        assert_eq!(parsed("uninstall db -y -o rbac").err().unwrap().exit_code(), 2);
     }
 
     #[test]

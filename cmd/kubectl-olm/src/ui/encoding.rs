@@ -53,7 +53,7 @@ pub fn structured(global: &Global, value: &impl Serialize) -> Result<bool> {
     let encoding = match global.output {
         Some(Format::Json) => Encoding::Json,
         Some(Format::Yaml) => Encoding::Yaml,
-        Some(Format::Wide | Format::Name) | None => return Ok(false),
+        Some(Format::Wide | Format::Name | Format::Rbac) | None => return Ok(false),
     };
 
     raw(encode(value, encoding)?.trim_start_matches(DOCUMENT_START).as_bytes())?;

@@ -114,13 +114,28 @@ fn check_namespace_name(name: &str) -> Result<(), Refused> {
     Err(Refused::new(format!("{name:?} is no namespace name"), "use lower-case letters, digits and inner dashes"))
 }
 
+pub(crate) fn is_stock_namespace(name: &str) -> bool {
+    STOCK_NAMESPACES.contains(&name)
+}
+
+/// Names an account in the OperatorGroup among these manifests. Returns false if there is none.
+pub(super) fn name_account(manifests: &mut [Value], account: &str) -> bool {
+    let group = manifests.iter_mut().find(|manifest| manifest["kind"] == *kind::OPERATOR_GROUP.kind);
+
+    group.map(|group| group["spec"]["serviceAccountName"] = account.into()).is_some()
+}
+
+/// An OperatorGroup that exists is for all of its namespace's operators, so one install does not change it.
+pub(super) fn other_account(namespace: &str, account: &str) -> Refused {
+    Refused::new(
+        format!("the OperatorGroup of namespace {namespace} does not install as ServiceAccount {account}"),
+        "set its spec.serviceAccountName, or install into another namespace (-n)",
+    )
+}
+
 /// The manifest of a namespace, unless it is one of OLM's own.
 pub(super) fn declared_namespace(name: &str) -> Option<Value> {
-    if STOCK_NAMESPACES.contains(&name) {
-        None
-    } else {
-        Some(manifest(&kind::NAMESPACE, Key::cluster(name), Value::Null))
-    }
+    if is_stock_namespace(name) { None } else { Some(manifest(&kind::NAMESPACE, Key::cluster(name), Value::Null)) }
 }
 
 /// The namespace and the group of an install. The groups that exist change only the warnings.
@@ -190,6 +205,27 @@ impl Session {
         Ok(Placement { watch, group: Arc::new(group), manifests })
     }
 
+    /// Has a placement's group install with the account that an order names, if it names one.
+    pub(crate) async fn scope(&self, mut placement: Placement, order: &Order) -> Result<Placement> {
+        let Some(account) = &order.service_account else {
+            return Ok(placement);
+        };
+        let group = Arc::make_mut(&mut placement.group);
+        let key = Key::new(&group.metadata.namespace, account);
+
+        if name_account(&mut placement.manifests, account) {
+            group.spec.service_account_name = Some(account.clone());
+        } else if group.spec.service_account_name.as_ref() != Some(account) {
+            bail!(other_account(&key.namespace, account));
+        }
+
+        if let Ok(None) = self.client.get::<Partial>(&kind::SERVICE_ACCOUNT, &key).await {
+            let hint = "run the same command with `-o rbac`, and apply what it prints";
+            bail!(Refused::new(format!("ServiceAccount {key} does not exist"), hint));
+        }
+        Ok(placement)
+    }
+
     /// The one group of a namespace, with its targets even if the daemon has not seen it yet.
     async fn group_of(&self, namespace: &str) -> Result<Option<OperatorGroup>> {
         let mut groups: Vec<OperatorGroup> = self.list(&kind::OPERATOR_GROUP, namespace, "").await?;
@@ -211,7 +247,7 @@ impl Session {
     }
 
     /// The manifests of those namespaces that do not exist. It fails for one that is being deleted.
-    pub(super) async fn missing_namespaces(&self, names: &[String]) -> Result<Vec<Value>> {
+    pub(crate) async fn missing_namespaces(&self, names: &[String]) -> Result<Vec<Value>> {
         let mut manifests = Vec::new();
 
         for name in BTreeSet::from_iter(names) {

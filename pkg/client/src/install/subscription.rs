@@ -77,6 +77,7 @@ impl Session {
         let own = choices.first().map_or(&start.bundle.name, |choice| &choice.bundle.name);
         let modes = self.install_modes(listed, &start.channel, own).await?;
         let placement = self.plan_placement(&namespace, order.watch.as_deref(), &modes).await?;
+        let placement = self.scope(placement, order).await?;
 
         let mut preview = scene.outline(&choices, &view);
         preview.warnings.extend(doubts);
@@ -106,6 +107,11 @@ impl Session {
 
         let existing: Vec<OperatorGroup> = self.list_if_allowed(&kind::OPERATOR_GROUP, &namespace, "").await?;
         let mut declaration = placement::declare(&namespace, order.watch.as_deref(), &modes, &existing)?;
+        if let Some(account) = &order.service_account
+            && !placement::name_account(&mut declaration.manifests, account)
+        {
+            bail!(placement::other_account(&namespace, account));
+        }
 
         declaration.manifests.push(subscription_manifest(listed, &start, &namespace, order)?);
         Ok(declaration)

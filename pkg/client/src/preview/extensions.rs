@@ -159,7 +159,7 @@ impl Scene {
     }
 
     /// The extension that would install a bundle. A new one for a dependency is in the same namespace.
-    fn extension_for(&self, choice: &Choice, view: &View) -> Arc<ClusterExtension> {
+    pub fn extension_for(&self, choice: &Choice, view: &View) -> Arc<ClusterExtension> {
         if choice.request.is_some() {
             return Arc::new(self.extension.clone());
         }

@@ -63,9 +63,9 @@ impl Scene {
         choice.request.as_ref() == Some(&self.subject)
     }
 
-    /// Where each operator ends if the daemon goes on upgrading after these choices.
-    pub fn destinations(&self, first: &[Choice]) -> Vec<Choice> {
-        let mut destinations = first.to_vec();
+    /// These choices, and then every later one that the daemon makes for as long as it upgrades the subject.
+    pub fn steps(&self, first: &[Choice]) -> Vec<Choice> {
+        let mut steps = first.to_vec();
         let mut input = self.input.clone();
         let mut latest = first.to_vec();
 
@@ -78,12 +78,19 @@ impl Scene {
             if !latest.iter().any(|choice| self.is_subject(choice)) {
                 break;
             }
+            steps.extend_from_slice(&latest);
+        }
+        steps
+    }
 
-            for choice in &latest {
-                match destinations.iter_mut().find(|earlier| earlier.bundle.package == choice.bundle.package) {
-                    Some(earlier) => earlier.bundle = choice.bundle.clone(),
-                    None => destinations.push(choice.clone()),
-                }
+    /// Where each operator ends if the daemon goes on upgrading after these choices.
+    pub fn destinations(&self, first: &[Choice]) -> Vec<Choice> {
+        let mut destinations: Vec<Choice> = Vec::new();
+
+        for choice in self.steps(first) {
+            match destinations.iter_mut().find(|earlier| earlier.bundle.package == choice.bundle.package) {
+                Some(earlier) => earlier.bundle = choice.bundle,
+                None => destinations.push(choice),
             }
         }
         destinations

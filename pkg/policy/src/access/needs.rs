@@ -95,9 +95,11 @@ impl Needs {
         let method = Method::of(kind, write.origin);
 
         // The API server authorizes a POST before it reads the body, so it does not know the name.
-        match method {
-            Method::Apply => self.allow_on(kind, key, &["create"]),
-            Method::Replace => self.allow_on(kind, &Key::new(&key.namespace, ""), &["create"]),
+        let is_posted = method == Method::Replace || write.is_hook;
+        self.allow_on(kind, &Key::new(&key.namespace, if is_posted { "" } else { &key.name }), &["create"]);
+
+        if write.is_hook {
+            return self.allow_on(kind, key, &["patch", "delete"]);
         }
         if via.reader(kind) == Actor::Account {
             self.allow_on(kind, key, &["get"]);
@@ -114,7 +116,7 @@ impl Needs {
 
         // An object whose immutable part differs in another version is made anew. Webhook configurations have no such part.
         let may_be_remade = span == Span::Upgrade && method == Method::Replace && *kind != kind::CRD;
-        if write.is_hook || (may_be_remade && !key.name.is_empty()) {
+        if may_be_remade && !key.name.is_empty() {
             self.allow_on(kind, key, &["delete"]);
         }
     }
@@ -138,7 +140,8 @@ impl Needs {
         let role_key = Key::new(if role_kind.namespaced { namespace } else { CLUSTER }, &name);
         let is_held = writes.iter().any(|role| role.kind == role_kind && role.key == role_key && !is_aggregated(role));
 
-        if !is_held && !name.is_empty() {
+        // Hooks are made in the order of their weights and names, so the role may not be there yet.
+        if (!is_held || binding.is_hook) && !name.is_empty() {
             self.allow_on(&role_kind, &Key::new(namespace, &name), &["bind"]);
         }
     }

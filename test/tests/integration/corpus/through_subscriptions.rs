@@ -28,13 +28,21 @@ fn prepare_namespace(cluster: &ControlPlane, namespace: &str, content: &Content)
 
 /// Removes a namespace with its operators, and every CRD that a plan made.
 pub fn clean_up(cluster: &ControlPlane, namespace: &str) {
+    remove_operators(cluster, namespace);
+    remove_crds(cluster);
+    cluster.delete(&NAMESPACE, namespace);
+}
+
+pub fn remove_operators(cluster: &ControlPlane, namespace: &str) {
     for kind in [SUBSCRIPTION, INSTALL_PLAN, CSV, CATALOG_SOURCE, OPERATOR_GROUP] {
         for object in cluster.list(&kind, namespace, NOT_COPIED) {
             cluster.delete(&kind, &name_of(&object));
             cluster.wait_gone(&kind, &name_of(&object));
         }
     }
+}
 
+pub fn remove_crds(cluster: &ControlPlane) {
     let crds: Vec<_> = cluster.list(&CRD, "", "olm.managed=true").iter().map(name_of).collect();
     for crd in &crds {
         cluster.delete(&CRD, crd);
@@ -42,8 +50,6 @@ pub fn clean_up(cluster: &ControlPlane, namespace: &str) {
     for crd in &crds {
         cluster.wait_gone(&CRD, crd);
     }
-
-    cluster.delete(&NAMESPACE, namespace);
 }
 
 /// Waits for a CSV to succeed, or for a cause why it will not.
@@ -222,7 +228,7 @@ pub fn install_old_bundle(cluster: &ControlPlane, namespace: &str, package: &str
 }
 
 /// Makes stand-ins for the CRDs that a bundle needs from other operators.
-fn make_required_crds(cluster: &ControlPlane, content: &Content) {
+pub fn make_required_crds(cluster: &ControlPlane, content: &Content) {
     for required in &content.csv.spec.customresourcedefinitions.required {
         let is_shipped = content.objects.iter().any(|object| object["metadata"]["name"] == *required.name);
         if is_shipped {
