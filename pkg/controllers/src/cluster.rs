@@ -6,6 +6,7 @@
 //! Most stores are plain. Those that answer questions of their own have a small type: [`Csvs`], [`Subscriptions`],
 //! [`Groups`], [`Extensions`] and [`Rbac`]. [`index`] lists the keys by which objects can be found.
 
+mod config;
 mod copy;
 mod csvs;
 mod extensions;
@@ -18,6 +19,7 @@ mod subscriptions;
 
 use olm_api::{Key, Meta, Resource, kind, labels};
 
+pub use config::Config;
 pub use copy::{Copy, Digests};
 pub use csvs::Csvs;
 pub use extensions::Extensions;

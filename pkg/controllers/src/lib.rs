@@ -20,6 +20,7 @@
 //! | `pod`, `solver`, `metrics` | Catalog pods, resolutions off the async threads, and OLM's metrics. |
 //! | `diagnosis`, `trial` | Why an operator's pods do not run, and how long an upgrade has to become stable. |
 //! | `notary` | Seals and checks the record of who approved a bundle. |
+//! | `holds` | Notes when upgrades were first on offer, and wakes a controller when a hold ends. |
 //! | `shared`, `wiring` | What one process shares, and how each controller gets its part of that. |
 //!
 //! No module imports a controller, which a test in `imports` checks. What two controllers share is in a library.
@@ -30,6 +31,7 @@ mod content;
 pub mod demo;
 mod diagnosis;
 mod handover;
+mod holds;
 #[cfg(test)]
 mod imports;
 mod install;

@@ -3,6 +3,7 @@
 //! A series about an object is made afresh at each scrape, so that it goes when the object does. A counter cannot be
 //! made that way, so whoever counts for an object also removes its series.
 
+mod holds;
 mod resolutions;
 mod v1;
 
@@ -17,6 +18,7 @@ use olm_runtime::{
 pub use resolutions::{Resolution, resolved};
 pub use v1::{report_cluster_catalogs, report_extensions};
 
+use self::holds::HeldOperator;
 use crate::{
     cluster::{Stores, Subscriptions},
     content::Catalogs,
@@ -87,6 +89,7 @@ pub fn report_operators(stores: &Stores) {
         report_count(scrape, "subscription_count", "Subscriptions", subscriptions.keys().len());
         report_count(scrape, "install_plan_count", "InstallPlans", plans.keys().len());
         report_phases(scrape, &operators);
+        report_holds(scrape, &subscriptions.all());
         resolutions::report(scrape);
     });
 }
@@ -94,6 +97,15 @@ pub fn report_operators(stores: &Stores) {
 fn report_count(scrape: &mut Scrape, name: &str, help: &str, count: usize) {
     let set = scrape.gauge(name, help, &[]);
     set(&[], count as f64);
+}
+
+fn report_holds(scrape: &mut Scrape, subscriptions: &[Arc<Subscription>]) {
+    let held = subscriptions.iter().filter_map(|subscription| {
+        let Subscription { metadata, spec, status } = subscription.as_ref();
+        Some(HeldOperator { metadata, package: &spec.name, held: status.held.as_ref()? })
+    });
+
+    holds::report(scrape, "subscription", held);
 }
 
 fn report_phases(scrape: &mut Scrape, csvs: &[Arc<Csv>]) {

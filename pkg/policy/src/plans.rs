@@ -9,11 +9,13 @@
 //! | [`approval`] | whether an approval is needed, and whether it may take effect |
 //! | [`attempt`] | whether a plan is complete, is tried again, or has failed |
 //! | [`held`] | which Subscriptions must wait with a plan that an obstacle holds |
+//! | [`holds`] | whether a plan waits for a window, a freeze or the approval of new rights |
 //! | [`pruning`] | which old plans are deleted |
 
 pub mod approval;
 pub mod attempt;
 pub mod held;
+pub mod holds;
 mod namespace;
 pub mod pruning;
 pub mod review;

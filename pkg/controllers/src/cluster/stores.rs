@@ -13,8 +13,8 @@ use olm_runtime::{Cache, Store, Watch};
 use tokio::sync::watch;
 
 use super::{
-    Copy, Csvs, Extensions, Groups, Rbac, Subscriptions, copy, csvs, extensions, groups, index::common_keys, plans,
-    rbac, subscriptions,
+    Config, Copy, Csvs, Extensions, Groups, Rbac, Subscriptions, copy, csvs, extensions, groups, index::common_keys,
+    plans, rbac, subscriptions,
 };
 
 /// Selects the objects that OLM manages.
@@ -71,6 +71,10 @@ impl Stores {
     pub fn extensions(&self) -> Extensions {
         let store = self.cache.indexed(Watch::all(kind::CLUSTER_EXTENSION), extensions::index_keys);
         Extensions::new(store, self.crds())
+    }
+
+    pub fn config(&self) -> Config {
+        Config(self.watch(Watch::one(kind::OLM_CONFIG, Config::key())))
     }
 
     pub fn namespaces(&self) -> Arc<Store<Partial>> {

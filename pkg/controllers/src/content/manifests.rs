@@ -73,6 +73,10 @@ impl Pointer {
         Ok(Some(json::decode(manifest)?))
     }
 
+    pub fn is_revision(&self) -> bool {
+        self.kind == REVISION
+    }
+
     fn catalog(&self) -> Key {
         Key::new(&self.catalog_source_namespace, &self.catalog_source_name)
     }

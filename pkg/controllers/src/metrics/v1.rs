@@ -9,7 +9,10 @@ use olm_runtime::{
 };
 use tokio::sync::watch;
 
-use super::{report_content, report_count};
+use super::{
+    holds::{self, HeldOperator},
+    report_content, report_count,
+};
 use crate::{cluster::Extensions, content::Catalogs};
 
 /// Reports ClusterExtensions from now on, while `is_ours` says that upstream's OLM v1 is not running.
@@ -20,6 +23,7 @@ pub fn report_extensions(extensions: Extensions, is_ours: watch::Receiver<bool>)
         report_count(scrape, "cluster_extension_count", "ClusterExtensions", extensions.len());
         report_readiness(scrape, &extensions);
         report_waiting(scrape, &extensions);
+        report_holds(scrape, &extensions);
     });
 }
 
@@ -45,6 +49,15 @@ fn report_waiting(scrape: &mut Scrape, extensions: &[Arc<ClusterExtension>]) {
             set(&[&extension.metadata.name, &waiting.bundle.version, waiting.reason.as_str()], 1.0);
         }
     }
+}
+
+fn report_holds(scrape: &mut Scrape, extensions: &[Arc<ClusterExtension>]) {
+    let held = extensions.iter().filter_map(|extension| {
+        let held = extension.status.held.as_ref()?;
+        Some(HeldOperator { metadata: &extension.metadata, package: extension.package(), held })
+    });
+
+    holds::report(scrape, "clusterextension", held);
 }
 
 /// Reports ClusterCatalogs from now on, while `is_ours` says that upstream's OLM v1 is not running.

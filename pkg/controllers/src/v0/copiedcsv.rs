@@ -10,16 +10,16 @@ mod write;
 
 use std::{collections::HashMap, sync::Arc};
 
-use olm_api::{Key, OlmConfig, OperatorGroup, builtin::Partial, kind};
+use olm_api::{Key, OlmConfig, OperatorGroup, builtin::Partial};
 use olm_runtime::{
-    Client, Controller, Failure, Priority, Queue, Recorder, Requeue, Store, Watch, cache::Change, manager::Setup,
+    Client, Controller, Failure, Priority, Queue, Recorder, Requeue, Store, cache::Change, manager::Setup,
 };
 use parking_lot::Mutex;
 
 use self::{ledger::Ledger, source::Source};
 use crate::{
     Shared,
-    cluster::{Copy, Csvs, Groups},
+    cluster::{Config, Copy, Csvs, Groups},
     wiring::{Wiring, with_context},
 };
 
@@ -41,7 +41,7 @@ struct Context {
     copies: Arc<Store<Copy>>,
     groups: Groups,
     namespaces: Arc<Store<Partial>>,
-    configs: Arc<Store<OlmConfig>>,
+    configs: Config,
     protected_namespaces: Vec<String>,
     ledger: Ledger,
     /// Whether each CSV was running with its copies turned off, when it was last seen.
@@ -61,7 +61,7 @@ pub fn build(shared: &Shared, setup: Setup) -> anyhow::Result<Controller> {
         copies: stores.copies(),
         groups: stores.groups(),
         namespaces: stores.namespaces(),
-        configs: stores.watch(Watch::one(kind::OLM_CONFIG, config::key())),
+        configs: stores.config(),
         protected_namespaces: options.protected_namespaces,
         ledger: Ledger::default(),
         ran_without_copies: Mutex::default(),
@@ -91,7 +91,7 @@ fn members(context: &Context, group: &OperatorGroup) -> Vec<Key> {
 
 fn every_source_and_config(context: &Context, _: &OlmConfig) -> Vec<Key> {
     let mut keys = context.csvs.keys();
-    keys.push(config::key());
+    keys.push(Config::key());
     keys
 }
 
@@ -108,7 +108,7 @@ fn on_copy_change(context: &Context, change: &Change<Copy>) {
 
     // OLMConfig's status says whether any copies remain.
     if change.old.is_none() || change.new.is_none() {
-        context.queue.add(config::key(), Priority::Low);
+        context.queue.add(Config::key(), Priority::Low);
     }
 }
 
@@ -136,7 +136,7 @@ fn priority_of_copies(group: &OperatorGroup) -> Priority {
 }
 
 async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue, Failure> {
-    if key == config::key() {
+    if key == Config::key() {
         config::write_status(&context).await?;
         return Ok(Requeue::OnChange);
     }

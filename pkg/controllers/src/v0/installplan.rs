@@ -5,6 +5,7 @@
 //! [`report`] puts that into the plan's status.
 
 mod attempt;
+mod holds;
 mod manifest;
 mod preflight;
 mod report;
@@ -14,7 +15,7 @@ mod step;
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use olm_api::{
-    InstallPlan, Key, Resource, Subscription,
+    InstallPlan, Key, OlmConfig, Resource, Subscription,
     builtin::{Crd, Partial},
     installplan::{Phase, Status, Step},
     kind,
@@ -26,7 +27,7 @@ use parking_lot::Mutex;
 
 use crate::{
     Shared,
-    cluster::{self, Csvs, Extensions, Groups, Subscriptions},
+    cluster::{self, Config, Csvs, Extensions, Groups, Subscriptions},
     content::Manifests,
     install::{BundleObjects, Installers, Shipped},
     wiring::{Wiring, with_context},
@@ -57,6 +58,7 @@ struct Context {
     extensions: Extensions,
     crds: Arc<Store<Crd>>,
     accounts: Arc<Store<Partial>>,
+    config: Config,
 
     retry_timeout: Duration,
     /// What is remembered of the plans that have work left.
@@ -83,6 +85,7 @@ pub fn build(shared: &Shared, setup: Setup) -> anyhow::Result<Controller> {
         extensions: stores.extensions(),
         crds: stores.crds(),
         accounts: stores.accounts(),
+        config: stores.config(),
         retry_timeout: options.retry_timeout.0,
         histories: Mutex::default(),
     });
@@ -91,6 +94,7 @@ pub fn build(shared: &Shared, setup: Setup) -> anyhow::Result<Controller> {
         .controller(options.concurrent_syncs, context.clone(), reconcile)
         .watches_when(&context.subscriptions, affects_plan, plan_of)
         .watches_when(&context.plans, calls_for_attempt, |plan| vec![plan.metadata.key()])
+        .watches_when(&context.config, Config::changes_holds, with_context(&context, unfinished))
         .watches(&context.crds, with_context(&context, waiting_for_crd))
         .watches(&context.groups, with_context(&context, stuck_beside))
         .watches(&rbac.roles, with_context(&context, stuck_beside))
@@ -117,6 +121,14 @@ fn calls_for_attempt(old: &InstallPlan, new: &InstallPlan) -> bool {
         || old.metadata.annotations != new.metadata.annotations
         || old.status.phase != new.status.phase
         || new.status.message.is_empty()
+}
+
+/// The plans that the cluster's holds may have stopped.
+fn unfinished(context: &Context, _: &OlmConfig) -> Vec<Key> {
+    let mut plans = context.plans.all();
+    plans.retain(|plan| matches!(plan.status.phase, Some(Phase::Installing | Phase::Failed)));
+
+    plans.iter().map(|plan| plan.metadata.key()).collect()
 }
 
 fn waiting_for_crd(context: &Context, crd: &Crd) -> Vec<Key> {

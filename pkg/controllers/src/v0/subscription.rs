@@ -4,18 +4,22 @@
 //! `olm_policy::subscriptions` and `olm_policy::plans`.
 //!
 //! 1. [`rollback`] judges the upgrades that are on trial, and plans the way back from rejected versions.
-//! 2. [`review`] withdraws the waiting plans that no longer stand, and starts those that have been approved.
-//! 3. [`resolve`] chooses what to install next, and [`plan`] writes that down.
-//! 4. [`status`] says where each Subscription stands.
-//! 5. Old plans are deleted.
+//! 2. [`holds`] finds the upgrades that may not begin now.
+//! 3. [`review`] withdraws the waiting plans that no longer stand, and starts those that have been approved.
+//! 4. [`resolve`] chooses what to install next, and [`plan`] writes that down.
+//! 5. [`status`] says where each Subscription stands.
+//! 6. Old plans are deleted.
 
+mod apart;
 mod draft;
 mod fetch;
+mod holds;
 mod pin;
 mod plan;
 mod rejections;
 mod resolve;
 mod review;
+mod rights;
 mod rollback;
 mod round;
 mod status;
@@ -24,7 +28,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use olm_api::{
-    ClusterExtension, InstallPlan, Key, OperatorGroup, Subscription,
+    ClusterExtension, InstallPlan, Key, OlmConfig, OperatorGroup, Subscription,
     builtin::{Crd, Deployment, Partial},
     kind,
 };
@@ -38,11 +42,11 @@ use olm_runtime::{Client, Controller, Failure, Priority, Queue, Recorder, Requeu
 use self::resolve::{Next, Outcome};
 use crate::{
     Shared,
-    cluster::{Csvs, Extensions, Groups, Subscriptions, namespace_of},
+    cluster::{Config, Csvs, Extensions, Groups, Rbac, Subscriptions, namespace_of},
     content::{Bundles, Catalogs, Revisions, owning_subscription, subscription_owner},
     notary::Notary,
     solver::Solver,
-    wiring::Wiring,
+    wiring::{Wiring, with_context},
 };
 
 olm_runtime::options! {
@@ -70,6 +74,8 @@ struct Context {
     namespaces: Arc<Store<Partial>>,
     crds: Arc<Store<Crd>>,
     deployments: Arc<Store<Deployment>>,
+    rbac: Rbac,
+    config: Config,
 
     solver: Solver<Settlement>,
     /// Resolves again for each waiting plan. It is a solver apart, so that its answers do not push out the other's.
@@ -100,6 +106,8 @@ pub fn build(shared: &Shared, setup: Setup) -> anyhow::Result<Controller> {
         namespaces: stores.namespaces(),
         crds: stores.crds(),
         deployments: stores.deployments(),
+        rbac: stores.rbac(),
+        config: stores.config(),
         solver: Solver::default(),
         review_solver: Solver::default(),
         has_independent_plans: shared.gates.enabled(crate::INDEPENDENT_PLANS),
@@ -112,6 +120,7 @@ pub fn build(shared: &Shared, setup: Setup) -> anyhow::Result<Controller> {
         .watches(&context.plans, namespace_of)
         .watches(&context.csvs, namespace_of)
         .watches(&context.groups, namespace_of)
+        .watches_when(&context.config, Config::changes_holds, with_context(&context, subscribed_namespaces))
         .watches(&context.revisions.heads, namespace_of_record);
 
     watch_extensions(&context);
@@ -123,6 +132,10 @@ pub fn build(shared: &Shared, setup: Setup) -> anyhow::Result<Controller> {
 /// The key under which a namespace is reconciled.
 fn namespace_key(namespace: &str) -> Key {
     Key::new(namespace, "")
+}
+
+fn subscribed_namespaces(context: &Context, _: &OlmConfig) -> Vec<Key> {
+    context.subscriptions.keys().iter().map(|subscription| namespace_key(&subscription.namespace)).collect()
 }
 
 /// An upgrade under `onFailure: Rollback` waits for the record of the installed version.
@@ -185,9 +198,10 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue, Failure> 
     let mut namespace = observe(&context, &key.namespace, &stored, group.clone().ok());
 
     let next_trial_verdict = rollback::advance(&context, &mut namespace).await?;
+    let restraints = holds::observe(&context, &mut namespace).await?;
 
-    let outcome = match review::review_plans(&context, &mut namespace).await? {
-        Some(held_plans) => resolve::advance(&context, &mut namespace, group, &held_plans).await?,
+    let outcome = match review::review_plans(&context, &mut namespace, &restraints).await? {
+        Some(held_plans) => resolve::advance(&context, &mut namespace, group, &held_plans, &restraints).await?,
         None => Outcome::SOLVING,
     };
     let requeue = match outcome.next {
@@ -196,7 +210,7 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue, Failure> 
         Next::Quietly(delay) => return Ok(Requeue::After(delay)),
     };
 
-    status::describe(&context, &mut namespace, &outcome);
+    status::describe(&context, &mut namespace, &outcome, &restraints);
     if let Some(delay) = next_trial_verdict {
         context.queue.add_after(key, delay);
     }

@@ -9,6 +9,7 @@ mod dependencies;
 mod dependents;
 mod gate;
 mod health;
+mod holds;
 mod hooks;
 mod namespace;
 mod objects;
@@ -55,7 +56,7 @@ use self::{
 };
 use crate::{
     Shared,
-    cluster::{Csvs, Extensions, Rbac},
+    cluster::{Config, Csvs, Extensions, Rbac},
     content::{Bundles, Catalogs, ChartRepositories, Revisions, helm::Helm},
     diagnosis::Diagnoses,
     handover::adoption::Adoption,
@@ -95,8 +96,10 @@ struct Context {
     deployments: Arc<Store<Deployment>>,
     secrets: Arc<Store<Whole>>,
     rbac: Rbac,
+    config: Config,
     watches: Watches,
     uninstalls: Uninstalls,
+    comparisons: holds::Comparisons,
     diagnoses: Diagnoses,
     hook_waits: hooks::Waits,
     hook_timeout: Duration,
@@ -159,8 +162,10 @@ pub fn build(shared: &Shared, setup: Setup) -> anyhow::Result<Controller> {
         deployments: stores.deployments(),
         secrets: stores.secrets(),
         rbac: stores.rbac(),
+        config: stores.config(),
         watches: Watches::new(shared.cache.clone(), stores.extensions(), wiring.queue()),
         uninstalls: Uninstalls::default(),
+        comparisons: holds::Comparisons::default(),
         diagnoses: Diagnoses::default(),
         hook_waits: hooks::Waits::new(shared.cache.clone(), wiring.queue()),
         hook_timeout: options.hook_timeout.0,
@@ -196,6 +201,7 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue, Failure> 
         context.charts.forget(&key);
         context.repositories.forget(&key);
         context.uninstalls.forget(&key);
+        context.comparisons.forget(&key);
         context.diagnoses.forget(&key);
         context.hook_waits.forget(&key);
         return Ok(records::abandon(&context, &key).await?);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use olm_api::{
     Cause,
     extension::{BundleName, Reason, Waiting},
+    upgrades::Held,
 };
 use olm_catalog::Catalog;
 
@@ -59,6 +60,8 @@ pub struct Search {
     pub chosen: Option<BundleName>,
     /// The chosen bundle, if the [gate](super::gate) holds it although nothing is wrong.
     pub held: Option<Waiting>,
+    /// Which of the extension's or the cluster's rules for upgrades [holds](crate::holds) the chosen bundle.
+    pub held_by_rule: Option<Held>,
     /// Why they offer nothing to an extension that stays where a rollback left it.
     pub no_upgrade: Option<String>,
     /// Why the repository of its chart could not be read.

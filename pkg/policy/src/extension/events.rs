@@ -4,7 +4,10 @@ use olm_api::{
     Condition, Conditions,
     condition::ReadinessType,
     extension::{Reason, Status},
+    upgrades::HoldReason,
 };
+
+use crate::holds;
 
 #[derive(Debug, PartialEq)]
 pub enum Event {
@@ -20,6 +23,16 @@ pub fn between(old: &Status, new: &Status) -> Vec<Event> {
         && old_bundle != Some(&install.bundle)
     {
         events.push(Event::Normal { reason: Reason::Succeeded, message: format!("installed {}", install.bundle.name) });
+    }
+
+    if let Some(held) = holds::report::news(old.held.as_ref(), new.held.as_ref()) {
+        let reason = Reason::UpgradeHeld;
+        let message = held.message.clone();
+
+        events.push(match held.reason {
+            HoldReason::InvalidUpgradeRules => Event::Warning { reason, message },
+            _ => Event::Normal { reason, message },
+        });
     }
 
     if let Some(ready) = new.conditions.find(ReadinessType::Ready)
@@ -44,7 +57,7 @@ fn of_readiness(ready: &Condition) -> Option<Event> {
     let message = ready.message.clone();
 
     match reason {
-        Reason::Resolving => None,
+        Reason::Resolving | Reason::UpgradeHeld => None,
         Reason::RollingBack => Some(Event::Warning { reason, message }),
         Reason::Installed | Reason::RequiresApproval | Reason::UpgradeAwaitsApproval => {
             Some(Event::Normal { reason, message })

@@ -3,7 +3,7 @@
 //! The controller asks here before every first install and every upgrade, so a new kind of hold needs only a variant
 //! and a rule. A rollback does not ask, as nothing may keep an operator on a version that is rejected.
 
-use olm_api::{ClusterExtension, extension::Reason};
+use olm_api::{ClusterExtension, extension::Reason, upgrades::Held};
 
 use super::state::State;
 
@@ -16,6 +16,10 @@ pub struct Step<'a> {
     pub is_adoption: bool,
     /// Why the installed operator says that it must not be upgraded.
     pub objection: Option<String>,
+    /// Whether the extension holds new rights, and this bundle gains some.
+    pub gains_rights: bool,
+    /// What [holds](crate::holds) the upgrade for the time being.
+    pub held: Option<&'a Held>,
 }
 
 /// Why a bundle must wait.
@@ -26,6 +30,8 @@ pub enum Hold {
         installed: String,
     },
     Approval,
+    /// A freeze, a window or the like, in its own words.
+    Held(String),
     NotUpgradeable(String),
 }
 
@@ -39,8 +45,14 @@ pub fn hold(step: Step) -> Option<Hold> {
     if let Some(installed) = step.state.installed_on_trial() {
         return Some(Hold::Trial { installed: installed.into() });
     }
-    if spec.is_manual() && !spec.approved_csvs.iter().any(|approved| approved == step.bundle) {
+
+    // An approval is asked for first, so that it can be given ahead of a window.
+    let needs_approval = spec.is_manual() || step.gains_rights;
+    if needs_approval && !spec.approved_csvs.iter().any(|approved| approved == step.bundle) {
         return Some(Hold::Approval);
+    }
+    if let Some(held) = step.held {
+        return Some(Hold::Held(held.message.clone()));
     }
     step.objection.map(Hold::NotUpgradeable)
 }
@@ -50,6 +62,7 @@ impl Hold {
         match self {
             Self::Trial { .. } => Reason::Stabilizing,
             Self::Approval => Reason::RequiresApproval,
+            Self::Held(_) => Reason::UpgradeHeld,
             Self::NotUpgradeable(_) => Reason::NotUpgradeable,
         }
     }
@@ -58,7 +71,7 @@ impl Hold {
         match self {
             Self::Trial { installed } => format!("{bundle} waits until {installed} has proved stable"),
             Self::Approval => format!("{bundle} awaits approval; to approve it, add it to spec.approvedCSVs"),
-            Self::NotUpgradeable(objection) => objection.clone(),
+            Self::Held(message) | Self::NotUpgradeable(message) => message.clone(),
         }
     }
 }
@@ -69,6 +82,31 @@ mod tests {
 
     use super::*;
     use crate::extension::samples::{installed, on_trial, with_spec};
+
+    fn step<'a>(extension: &'a ClusterExtension, state: &'a State) -> Step<'a> {
+        Step { extension, state, bundle: "3.0.0", is_adoption: false, objection: None, gains_rights: false, held: None }
+    }
+
+    #[test]
+    fn new_rights_are_approved_first_and_an_approval_does_not_pass_a_hold() {
+        let automatic = with_spec(json!({}));
+        let approved = with_spec(json!({"approvedCSVs": ["3.0.0"]}));
+        let state = installed("2.0.0");
+        let held = Held::default();
+
+        let cases = [
+            (&automatic, None, Some(Reason::RequiresApproval)),
+            (&automatic, Some(&held), Some(Reason::RequiresApproval)),
+            (&approved, Some(&held), Some(Reason::UpgradeHeld)),
+            (&approved, None, None),
+        ];
+
+        for (row, (extension, held, expected)) in cases.into_iter().enumerate() {
+            let step = Step { gains_rights: true, held, ..step(extension, &state) };
+
+            assert_eq!(hold(step).map(|hold| hold.reason()), expected, "row {row}");
+        }
+    }
 
     #[test]
     fn a_step_waits_for_a_trial_then_for_approval_then_for_the_operator() {
@@ -96,7 +134,7 @@ mod tests {
 
         for (case, extension, state, objection, expected) in cases {
             let objection = objection.map(String::from);
-            let step = Step { extension, state: &state, bundle: "3.0.0", is_adoption: false, objection };
+            let step = Step { objection, ..step(extension, &state) };
 
             assert_eq!(hold(step).map(|hold| hold.reason()), expected, "{case}");
         }
@@ -107,7 +145,7 @@ mod tests {
         let extension = with_spec(json!({"approval": "Manual"}));
         let state = State::default();
 
-        let step = Step { extension: &extension, state: &state, bundle: "1.0.0", is_adoption: true, objection: None };
+        let step = Step { is_adoption: true, ..step(&extension, &state) };
 
         assert_eq!(hold(step), None);
     }

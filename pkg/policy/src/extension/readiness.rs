@@ -16,6 +16,7 @@ use super::{
     choice,
     state::State,
 };
+use crate::holds;
 
 /// An extension, with all that its readiness depends on.
 pub(super) struct Observed<'a> {
@@ -148,9 +149,16 @@ impl Observed<'_> {
     /// All objects are ready, and the catalogs have been consulted.
     fn at_rest(&self) -> Readiness {
         if let Some(held) = &self.attempt.search.held {
+            // The wait is wanted, also if the pin asks for the upgrade.
+            if held.reason == Reason::UpgradeHeld
+                && let Some(name) = self.running()
+            {
+                return Readiness::ready(Reason::UpgradeHeld, holds::report::running(name, &held.message));
+            }
+
             return match self.acceptable() {
                 Some(name) => {
-                    Readiness::ready(Reason::UpgradeAwaitsApproval, format!("{name} is running, and {}", held.message))
+                    Readiness::ready(Reason::UpgradeAwaitsApproval, holds::report::running(name, &held.message))
                 }
                 None => Readiness::stalled(&held.reason, &held.message),
             };

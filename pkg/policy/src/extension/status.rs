@@ -19,6 +19,7 @@ use super::{
     readiness::{self, Observed},
     state::{Revision, State},
 };
+use crate::holds;
 
 /// The API server refuses a condition with a longer message.
 const MAX_MESSAGE: usize = 32_768;
@@ -57,6 +58,7 @@ pub fn report(extension: &ClusterExtension, state: &State, attempt: &Attempt, no
         draft.show_progress(state, attempt);
         draft.show_deprecations(attempt.search.catalog.as_deref(), state.installed.as_ref());
         draft.show_upgrades(state, attempt);
+        draft.show_hold(state, attempt);
     }
 
     draft.show_install(state, attempt, is_rereading);
@@ -252,6 +254,32 @@ impl<'a> Draft<'a> {
             Precedence::parse(&bundle.name, &bundle.version) <= state.installed_precedence()
                 || state.rejects(self.extension, &bundle.name)
         });
+    }
+
+    /// Sets `status.held` and `UpgradeHeld`, which also tells of a pin or a dependent, as a Subscription's does.
+    fn show_hold(&mut self, state: &State, attempt: &Attempt) {
+        let earlier = &self.extension.status;
+        let was_installed = earlier.install.as_ref().map(|install| &install.bundle.name);
+        let is_same_version = was_installed == state.installed.as_ref().map(|installed| &installed.name);
+
+        // A catalog that is away does not end a hold, nor start its count of time again.
+        if attempt.search.outlook.is_none() && self.earlier_progress().is_some() && is_same_version {
+            return;
+        }
+
+        let status = &mut self.report.status;
+        let earlier_hold = earlier.held.as_ref().filter(|_| is_same_version);
+        status.held = holds::report::status(attempt.search.held_by_rule.clone(), earlier_hold, self.now);
+
+        let condition = match (&status.held, &status.waiting) {
+            (Some(held), _) => holds::report::condition(held),
+            (None, Some(waiting)) if matches!(waiting.reason, Reason::Pinned | Reason::NeededByDependent) => {
+                Condition::new(ConditionType::UpgradeHeld, true, &waiting.reason, shorten(&waiting.message))
+            }
+            _ => return status.conditions.unset(ConditionType::UpgradeHeld),
+        };
+        let observed_generation = self.extension.metadata.generation;
+        status.conditions.set_at(Condition { observed_generation, ..condition }, self.now);
     }
 
     fn show_trials(&mut self, state: &State) {

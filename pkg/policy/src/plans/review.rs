@@ -77,6 +77,10 @@ pub enum Objection {
     OtherCatalog(String),
     #[error("{0} would no longer be chosen as it was planned")]
     NotChosen(String),
+    #[error("some of its upgrades are held, and the others need not wait")]
+    PartlyHeld,
+    #[error("it now needs approval only if it gains rights")]
+    RightsUnchecked,
     #[error("{0} is now needed as well")]
     Lacks(String),
 }
@@ -160,7 +164,7 @@ fn detachable(namespace: &Namespace, plan: &InstallPlan) -> BTreeSet<String> {
 }
 
 /// Whether a Subscription's plan stands still before its start: for an approval, an obstacle, or an error to end.
-fn is_waiting(namespace: &Namespace, plan: &InstallPlan) -> bool {
+pub(super) fn is_waiting(namespace: &Namespace, plan: &InstallPlan) -> bool {
     let is_running = plan.status.phase == Some(Phase::Installing) && plan.status.message.is_empty() && !plan.is_held();
 
     !is_running && namespace.is_for_subscription(plan) && namespace.has_work_left(plan) && !namespace.has_begun(plan)

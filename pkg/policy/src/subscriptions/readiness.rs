@@ -10,7 +10,7 @@ use olm_api::{
 use olm_catalog::{Range, lenient_version};
 
 use super::hold::{self, Record};
-use crate::{csv::Wait, plans::Namespace};
+use crate::{csv::Wait, holds, plans::Namespace};
 
 /// A Subscription, with all that its readiness depends on.
 pub struct Observed<'a> {
@@ -165,6 +165,13 @@ impl Observed<'_> {
         let plan = self.namespace.plan_of(self.subscription)?;
 
         if plan.status.phase != Some(Phase::RequiresApproval) || plan.spec.approved {
+            let status = &self.subscription.status;
+            if status.current_csv != status.installed_csv
+                && let Some(readiness) = self.held()
+            {
+                return Some(readiness);
+            }
+
             // A plan that runs has a message only while it is held up.
             return Some(if pending.message.is_empty() { self.under_way() } else { reconciling(pending) });
         }
@@ -202,6 +209,12 @@ impl Observed<'_> {
             return Some(self.rolled_back(name, self.condition(ConditionType::RolledBack).unwrap_or(pin)));
         }
 
+        if let Some(readiness) = self.held()
+            && self.condition(ConditionType::RolledBack).is_none()
+        {
+            return Some(readiness);
+        }
+
         let is_held = hold::for_rollback(self.namespace, self.subscription, self.record).is_some();
         if is_held || self.acceptable_csv().is_none() {
             return Some(Readiness::reconciling(Reason::Upgrading, format!("{name} is not the last step")));
@@ -214,6 +227,17 @@ impl Observed<'_> {
             return Some(self.rolled_back(name, rollback));
         }
         Some(Readiness::ready(Reason::Installed, format!("{name} is running")))
+    }
+
+    /// An operator whose upgrade is held is ready, also if its pin asks for that upgrade: the wait is wanted.
+    fn held(&self) -> Option<Readiness> {
+        let held = self.subscription.status.held.as_ref()?;
+        let csv = self.namespace.installed_csv(self.subscription)?;
+
+        if !self.is_running(csv) || self.subscription.is_rolling_back() {
+            return None;
+        }
+        Some(Readiness::ready(Reason::UpgradeHeld, holds::report::running(&csv.metadata.name, &held.message)))
     }
 
     /// `PinNotSatisfiable`, if nothing but a rejection keeps the Subscription from its pin.

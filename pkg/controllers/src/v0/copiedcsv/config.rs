@@ -10,18 +10,13 @@ use olm_runtime::Failure;
 
 use super::{Context, Source};
 
-/// The key of the one OLMConfig that counts.
-pub(super) fn key() -> Key {
-    Key::cluster("cluster")
-}
-
 pub(super) fn disables_copies(context: &Context) -> bool {
-    context.configs.get(&key()).is_some_and(|config| config.disables_copies())
+    context.configs.current().is_some_and(|config| config.disables_copies())
 }
 
 /// The condition becomes true once the last of those copies has gone.
 pub(super) async fn write_status(context: &Context) -> Result<(), Failure> {
-    let Some(config) = context.configs.get(&key()) else {
+    let Some(config) = context.configs.current() else {
         return Ok(());
     };
 

@@ -19,7 +19,9 @@ use olm_runtime::{ApiError, Failure, Requeue};
 use serde_json::Value;
 
 use super::{
-    Context, manifest,
+    Context,
+    holds::first_hold,
+    manifest,
     preflight::{self, Depth, Finding},
     report::Report,
     run::Run,
@@ -27,6 +29,7 @@ use super::{
 use crate::{
     cluster::NoUsableGroup,
     content::{Fetching, Unavailable},
+    holds,
 };
 
 const BUNDLE_UNAVAILABLE: olm_runtime::Reason = olm_runtime::Reason::new("BundleUnavailable");
@@ -108,6 +111,11 @@ async fn run_steps(context: &Context, plan: &InstallPlan, report: &mut Report<'_
         }
     };
     let run = Run::new(context, plan, &group, &report.status.plan, &manifests);
+
+    if let Some(hold) = first_hold(&run, &report.status.plan, &manifests) {
+        holds::wake_after(&context.queue, plan.metadata.key(), &hold);
+        return Err(Stop::Blocked(report.upgrade_held(&hold.held)));
+    }
 
     // A complete plan has only the objects of optional APIs left, and each of those is checked as it is written.
     if plan.status.phase != Some(Phase::Complete) {

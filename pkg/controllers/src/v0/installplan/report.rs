@@ -7,6 +7,7 @@ use olm_api::{
     Cause, CauseReason, Condition, Conditions, InstallPlan,
     installplan::{ConditionType, Phase, Reason, Status, StepStatus},
     kind,
+    upgrades::Held,
 };
 use olm_policy::plans::{
     self,
@@ -90,6 +91,17 @@ impl<'a> Report<'a> {
                 step.status = StepStatus::Unknown;
             }
         }
+    }
+
+    /// Says that one of the plan's upgrades may not begin yet. A plan that has failed keeps saying why.
+    pub fn upgrade_held(&mut self, held: &Held) -> Failure {
+        if self.status.phase == Some(Phase::Installing) {
+            self.end_hold();
+            self.status.message.clone_from(&held.message);
+            self.status.start_time = None;
+        }
+
+        Failure::wait(Requeue::OnChange, olm_runtime::Reason::new("UpgradeHeld"), &held.message)
     }
 
     /// Fails the plan. That is final, unless one of its Subscriptions sets `onFailure`.

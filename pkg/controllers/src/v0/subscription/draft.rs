@@ -35,12 +35,16 @@ pub(super) struct Draft<'a> {
     pub rolled_back_csv: Option<&'a str>,
     /// The failed or held CSVs that it takes a newer version in place of.
     pub passed_over_csvs: Vec<String>,
+    /// The CSVs that need approval for the rights that they gain.
+    pub csvs_with_new_rights: Vec<String>,
 }
 
 impl Draft<'_> {
-    /// One Manual owner makes a plan Manual. A rollback never waits for an approval.
+    /// One Manual owner makes a plan Manual, and so do new rights that are held. A rollback never waits for an approval.
     pub fn is_manual(&self) -> bool {
-        self.rolled_back_csv.is_none() && self.owners.iter().any(|owner| owner.spec.is_manual())
+        let has_manual_owner = self.owners.iter().any(|owner| owner.spec.is_manual());
+
+        self.rolled_back_csv.is_none() && (has_manual_owner || !self.csvs_with_new_rights.is_empty())
     }
 
     /// Creates the plan. `status_for` is given its name, and returns its status but for the phase.
@@ -110,6 +114,9 @@ impl Draft<'_> {
         }
         if !self.passed_over_csvs.is_empty() {
             annotations.insert(labels::PASSES_OVER.into(), json::of(&self.passed_over_csvs).to_string());
+        }
+        if !self.csvs_with_new_rights.is_empty() {
+            annotations.insert(labels::NEW_RIGHTS.into(), json::of(&self.csvs_with_new_rights).to_string());
         }
         annotations
     }

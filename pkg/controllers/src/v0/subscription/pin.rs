@@ -32,8 +32,12 @@ pub(super) fn may_offer(catalogs: &Catalogs, subscription: &Subscription, bundle
 
 /// Puts a question to a Subscription's upgrade graph. `None` if the catalog cannot say, or the pin is malformed.
 fn ask<T>(catalogs: &Catalogs, subscription: &Subscription, question: impl FnOnce(&Graph) -> T) -> Option<T> {
+    ask_of(&catalog_of(catalogs, subscription)?, subscription, question)
+}
+
+/// As [`ask`], of a catalog's content that the caller has.
+pub(super) fn ask_of<T>(loaded: &Loaded, subscription: &Subscription, question: impl FnOnce(&Graph) -> T) -> Option<T> {
     let spec = &subscription.spec;
-    let loaded = catalog_of(catalogs, subscription)?;
     let package = loaded.catalog.packages.get(&spec.name)?;
 
     let mut channels: Vec<_> = package.preferred_channels().collect();

@@ -27,6 +27,7 @@ use super::{
     Context,
     draft::{Draft, PlannedCsv},
     fetch::Bundle,
+    rights::Gain,
 };
 use crate::content::{Pointer, content_id};
 
@@ -39,6 +40,8 @@ pub(super) struct Planner<'a> {
     pub namespace: &'a Namespace,
     /// What follows from the plans that an obstacle has stopped.
     pub held_plans: &'a HeldPlans,
+    /// The upgrades that need approval for their new rights.
+    pub gains: &'a [Gain],
 }
 
 impl Planner<'_> {
@@ -69,7 +72,7 @@ impl Planner<'_> {
     ///
     /// A plan *moves* a Subscription if it gives it another CSV, or frees it from a plan that is held only
     /// because of another operator.
-    async fn create(&self, bundles: &[&Bundle], owners: Vec<&Subscription>) -> Result<()> {
+    pub async fn create(&self, bundles: &[&Bundle], owners: Vec<&Subscription>) -> Result<()> {
         let mut csvs_by_subscription = StringMap::new();
         let mut passed_over = BTreeSet::new();
 
@@ -89,14 +92,18 @@ impl Planner<'_> {
             return Ok(());
         }
 
+        let is_planned = |gain: &&Gain| bundles.iter().any(|bundle| bundle.choice.bundle.name == gain.csv);
+        let gains: Vec<&Gain> = self.gains.iter().filter(is_planned).collect();
+
         let draft = Draft {
             csvs: bundles.iter().map(|bundle| planned_csv(&bundle.choice)).collect(),
             csvs_by_subscription,
             owners,
             rolled_back_csv: None,
             passed_over_csvs: Vec::from_iter(passed_over),
+            csvs_with_new_rights: gains.iter().map(|gain| gain.csv.clone()).collect(),
         };
-        let summary = if draft.is_manual() { self.summary(bundles) } else { Vec::new() };
+        let summary = if draft.is_manual() { self.summary(bundles, &gains) } else { Vec::new() };
 
         // A dependency's Subscription is annotated with the plan's name, which is only known once `write` runs.
         let status_for = |plan_name: &str| Ok(Status { summary, ..self.status(plan_name, bundles)? });
@@ -104,10 +111,10 @@ impl Planner<'_> {
     }
 
     /// What the bundles change, for whoever is to approve them.
-    fn summary(&self, bundles: &[&Bundle]) -> Vec<Change> {
+    fn summary(&self, bundles: &[&Bundle], gains: &[&Gain]) -> Vec<Change> {
         let is_global = self.namespace.group.as_ref().is_some_and(|group| group.is_global());
         let find_crd = |name: &str| self.context.crds.find("", name);
-        let mut all_changes = Vec::new();
+        let mut all_changes: Vec<Change> = gains.iter().flat_map(|gain| gain.changes.clone()).collect();
 
         for bundle in bundles {
             let replaced = bundle.choice.replaces.as_ref().and_then(|name| self.namespace.csv(name));

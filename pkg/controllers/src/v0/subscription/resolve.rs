@@ -18,12 +18,12 @@ use olm_resolver::{Choice, Installed, Stranding};
 use super::{
     Context,
     fetch::{self, Bundle, Fetched, Missing},
-    namespace_key, pin,
-    plan::{self, Planner},
+    holds::{Admit, Restraints},
+    namespace_key, pin, plan,
     round::Round,
     status,
 };
-use crate::{cluster::NoUsableGroup, content::Fetching, solver};
+use crate::{cluster::NoUsableGroup, content::Fetching, holds, solver};
 
 /// A pull that ends within this is not worth a status write.
 const QUIET_PERIOD: Duration = Duration::from_secs(1);
@@ -59,8 +59,8 @@ pub(super) enum Next {
 }
 
 /// The bundles of the next plan. There are none unless some Subscription moves.
-struct Decision {
-    bundles: Vec<Bundle>,
+pub(super) struct Decision {
+    pub bundles: Vec<Bundle>,
     next: Next,
 }
 
@@ -70,11 +70,21 @@ impl Decision {
     }
 }
 
+/// All that the rounds of one reconcile are made from.
+pub(super) struct Resolver<'a> {
+    pub context: &'a Context,
+    pub namespace: &'a Namespace,
+    group: &'a OperatorGroup,
+    pub held_plans: &'a HeldPlans,
+    pub restraints: &'a Restraints,
+}
+
 pub(super) async fn advance(
     context: &Context,
     namespace: &mut Namespace,
     group: Result<Arc<OperatorGroup>, NoUsableGroup>,
     held_plans: &HeldPlans,
+    restraints: &Restraints,
 ) -> Result<Outcome> {
     let group = match group {
         Ok(group) => group,
@@ -93,18 +103,26 @@ pub(super) async fn advance(
         return Ok(Outcome::SKIPPED);
     }
 
-    let mut round = next_round(context, namespace, &group, held_plans);
-    let Some(Decision { bundles, mut next }) = decide(context, namespace, held_plans, &mut round).await? else {
+    let resolver = Resolver { context, namespace, group: &group, held_plans, restraints };
+    let mut round = resolver.round(None);
+    let Some(whole) = resolver.decide(&mut round).await? else {
+        return Ok(Outcome::SOLVING);
+    };
+
+    let mut next = whole.next;
+    let Some(Decision { bundles, .. }) = resolver.first_part(whole).await? else {
         return Ok(Outcome::SOLVING);
     };
 
     if !bundles.is_empty() {
-        let planner = Planner { context, namespace, held_plans };
+        let gains = resolver.gains(&bundles);
 
-        if let Err(error) = planner.create_all(&bundles, &round.input.installed).await {
+        if let Err(error) = resolver.planner(&gains).create_all(&bundles, &round.input.installed).await {
             note_unwritten_plan(&mut round, &bundles, &error);
             next = Next::Retry;
         }
+        context.reload_plans(namespace);
+    } else if resolver.plan_ahead().await? {
         context.reload_plans(namespace);
     }
 
@@ -158,30 +176,82 @@ fn note_unwritten_plan(round: &mut Round, bundles: &[Bundle], error: &anyhow::Er
     }
 }
 
-/// The round from which the next plan is made. It leaves out what has failed, and what must wait with a held plan.
-fn next_round(context: &Context, namespace: &Namespace, group: &OperatorGroup, held_plans: &HeldPlans) -> Round {
-    let mut round = Round::new(context, namespace, group);
-    let mut held_packages = held_plans.packages.clone();
+impl Resolver<'_> {
+    /// The round from which the next plan is made. It leaves out what has failed, what must wait with a held plan, and
+    /// the held versions of every Subscription but the one that is `planned_ahead`.
+    pub fn round(&self, planned_ahead: Option<&Subscription>) -> Round {
+        let Self { context, namespace, group, held_plans, restraints } = *self;
 
-    for subscription in &namespace.subscriptions {
-        let name = &subscription.metadata.name;
-        round.pass_over(subscription, &next_plan::passed_over(namespace, subscription));
+        let mut round = Round::new(context, namespace, group);
+        let mut held_packages = held_plans.packages.clone();
 
-        if !next_plan::gives_up(namespace, subscription) {
-            if held_plans.waiting.contains(name) {
-                round.set_aside(name, None);
+        for subscription in &namespace.subscriptions {
+            let name = &subscription.metadata.name;
+            round.pass_over(subscription, &next_plan::passed_over(namespace, subscription));
+
+            if planned_ahead.is_none_or(|ahead| ahead.metadata.name != *name) {
+                restraints.exclude(&mut round.input, subscription, Admit::Free);
             }
-        } else if would_start_from_older(context, namespace, subscription) {
-            round.set_aside(name, None);
-        } else {
-            held_packages.remove(&subscription.spec.name);
+
+            if !next_plan::gives_up(namespace, subscription) {
+                if held_plans.waiting.contains(name) {
+                    round.set_aside(name, None);
+                }
+            } else if would_start_from_older(context, namespace, subscription) {
+                round.set_aside(name, None);
+            } else {
+                held_packages.remove(&subscription.spec.name);
+            }
         }
+
+        for package in &held_packages {
+            round.exclude_package(package);
+        }
+        round
     }
 
-    for package in &held_packages {
-        round.exclude_package(package);
+    /// Resolves until every chosen bundle can be had. `None` while a resolution goes on in the background.
+    pub async fn decide(&self, round: &mut Round) -> Result<Option<Decision>> {
+        let Self { context, namespace, held_plans, .. } = *self;
+        let key = namespace_key(&namespace.name);
+        let mut next = Next::OnChange;
+
+        for _ in 0..solver::MAX_QUESTIONS {
+            let Some(choices) = round.resolve(&context.solver, &context.queue).await? else {
+                return Ok(None);
+            };
+            if round.is_unsure_of(&choices) || !moves_any(namespace, &choices, held_plans) {
+                break;
+            }
+
+            let Fetched { bundles, missing } =
+                tokio::task::block_in_place(|| fetch::fetch_all(context, &key, &choices, &round.input.sources))?;
+            if bundles.iter().any(|bundle| self.has_moved(bundle)) {
+                // The next reconcile sees the new digest, and starts the bundle's age again.
+                return Ok(Some(Decision::no_plan(Next::Quietly(QUIET_PERIOD))));
+            }
+            if missing.is_empty() {
+                return Ok(Some(Decision { bundles, next }));
+            }
+            if missing.iter().any(has_just_begun) {
+                return Ok(Some(Decision::no_plan(Next::Quietly(QUIET_PERIOD))));
+            }
+
+            next = Next::Retry;
+            if !set_aside_waiting(round, &choices, &missing) {
+                break;
+            }
+        }
+        Ok(Some(Decision::no_plan(next)))
     }
-    round
+
+    fn has_moved(&self, bundle: &Bundle) -> bool {
+        let owner = self.namespace.subscriptions.iter().find(|owner| plan::is_for(&bundle.choice, owner));
+        let holds =
+            owner.filter(|owner| !self.restraints.is_held(owner)).and_then(|owner| self.restraints.holds(owner));
+
+        holds.is_some_and(|holds| holds::has_moved(holds, &bundle.choice.bundle, &bundle.content))
+    }
 }
 
 /// Under `onFailure`, only a newer version takes the place of a first install that failed or is held.
@@ -189,41 +259,6 @@ fn would_start_from_older(context: &Context, namespace: &Namespace, subscription
     namespace.installed_csv(subscription).is_none()
         && subscription.spec.has_failure_policy()
         && !pin::has_newer_start(&context.catalogs, subscription)
-}
-
-/// Resolves until every chosen bundle can be had. `None` while a resolution goes on in the background.
-async fn decide(
-    context: &Context,
-    namespace: &Namespace,
-    held_plans: &HeldPlans,
-    round: &mut Round,
-) -> Result<Option<Decision>> {
-    let key = namespace_key(&namespace.name);
-    let mut next = Next::OnChange;
-
-    for _ in 0..solver::MAX_QUESTIONS {
-        let Some(choices) = round.resolve(&context.solver, &context.queue).await? else {
-            return Ok(None);
-        };
-        if round.is_unsure_of(&choices) || !moves_any(namespace, &choices, held_plans) {
-            break;
-        }
-
-        let Fetched { bundles, missing } =
-            tokio::task::block_in_place(|| fetch::fetch_all(context, &key, &choices, &round.input.sources))?;
-        if missing.is_empty() {
-            return Ok(Some(Decision { bundles, next }));
-        }
-        if missing.iter().any(has_just_begun) {
-            return Ok(Some(Decision::no_plan(Next::Quietly(QUIET_PERIOD))));
-        }
-
-        next = Next::Retry;
-        if !set_aside_waiting(round, &choices, &missing) {
-            break;
-        }
-    }
-    Ok(Some(Decision::no_plan(next)))
 }
 
 fn moves_any(namespace: &Namespace, choices: &[Choice], held_plans: &HeldPlans) -> bool {

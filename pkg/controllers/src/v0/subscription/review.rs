@@ -15,15 +15,24 @@ use olm_policy::plans::{
     Namespace,
     approval::{self, Say},
     held::HeldPlans,
+    holds::{self, Effect, NewRights},
     review::{self, Bundle, Objection, Scope, Verdict},
 };
 use olm_resolver::Installed;
 use serde_json::json;
 
-use super::{Context, round::Round};
+use super::{
+    Context,
+    holds::{Admit, Restraints},
+    round::Round,
+};
 
 /// Returns `None` while a resolution goes on in the background, which wakes the namespace when it ends.
-pub(super) async fn review_plans(context: &Context, namespace: &mut Namespace) -> Result<Option<HeldPlans>> {
+pub(super) async fn review_plans(
+    context: &Context,
+    namespace: &mut Namespace,
+    restraints: &Restraints,
+) -> Result<Option<HeldPlans>> {
     let mut held_plans = HeldPlans::default();
 
     for plan in namespace.plans.clone() {
@@ -45,19 +54,40 @@ pub(super) async fn review_plans(context: &Context, namespace: &mut Namespace) -
                 detach(context, namespace, &plan, &csv_names).await?;
                 continue;
             }
-            Verdict::ResolveAgain(outstanding) => match resolve_again(context, namespace, &plan, &outstanding).await? {
-                Resolved::Solving => return Ok(None),
-                Resolved::Unknown => {}
-                Resolved::AsPlanned(bundles) => chosen = bundles,
-                Resolved::Otherwise(objection) => {
-                    withdraw(context, namespace, &plan, &objection).await?;
-                    continue;
+            Verdict::ResolveAgain(outstanding) => {
+                match resolve_again(context, namespace, restraints, &plan, &outstanding).await? {
+                    Resolved::Solving => return Ok(None),
+                    Resolved::Unknown => {}
+                    Resolved::AsPlanned(bundles) => chosen = bundles,
+                    Resolved::Otherwise(objection) => {
+                        withdraw(context, namespace, &plan, &objection).await?;
+                        continue;
+                    }
                 }
-            },
+            }
+        }
+
+        match holds::effect(namespace, &plan, |subscription| restraints.is_held(subscription)) {
+            Effect::Free => {}
+            Effect::Waits if plan.spec.approved => continue,
+            Effect::Waits => {}
+            // The upgrades that are free keep their approval.
+            Effect::Divided(held_csvs) if plan.spec.approved => {
+                detach(context, namespace, &plan, &held_csvs).await?;
+                continue;
+            }
+            Effect::Divided(_) => {
+                withdraw(context, namespace, &plan, &Objection::PartlyHeld).await?;
+                continue;
+            }
         }
 
         if plan.status.phase == Some(Phase::RequiresApproval) {
-            advance_approval(context, namespace, &plan, &chosen).await?;
+            if plan.spec.approved {
+                start(context, namespace, &plan, &chosen).await?;
+            } else {
+                approve_if_automatic(context, namespace, restraints, &plan).await?;
+            }
             context.reload_plan(namespace, &plan.metadata.key());
         } else if plan.is_held() {
             held_plans.add(namespace, &plan, &chosen);
@@ -81,6 +111,7 @@ enum Resolved {
 async fn resolve_again(
     context: &Context,
     namespace: &Namespace,
+    restraints: &Restraints,
     plan: &InstallPlan,
     outstanding: &[Bundle],
 ) -> Result<Resolved> {
@@ -102,6 +133,7 @@ async fn resolve_again(
         let is_on_its_way = status.state == Some(State::UpgradePending)
             && namespace.plan_of(subscription).is_some_and(|its_plan| !its_plan.is_held());
 
+        restraints.exclude(&mut round.input, subscription, Admit::Soonest);
         if is_own {
             round.pass_over(subscription, &plan.passed_over_csvs());
             own_subscriptions.push(&subscription.metadata.name);
@@ -175,23 +207,33 @@ async fn detach(
     Ok(())
 }
 
-/// Moves on a plan in phase `RequiresApproval` that still stands.
-async fn advance_approval(
+/// Approves a plan that still stands, if nothing asks for an approval any more.
+async fn approve_if_automatic(
     context: &Context,
-    namespace: &Namespace,
+    namespace: &mut Namespace,
+    restraints: &Restraints,
     plan: &InstallPlan,
-    chosen: &[Installed],
 ) -> Result<()> {
-    if !plan.spec.approved {
-        let say = if context.has_independent_plans { Say::Owners } else { Say::WholeNamespace };
-
-        if approval::has_become_automatic(namespace, plan, say) && is_snapshot_current(context, namespace).await? {
-            let patch = json!({"spec": {"approval": Approval::Automatic, "approved": true}});
-            context.client.patch_seen(&kind::INSTALL_PLAN, &plan.metadata, patch).await?;
-        }
+    let say = if context.has_independent_plans { Say::Owners } else { Say::WholeNamespace };
+    if !approval::has_become_automatic(namespace, plan, say) {
         return Ok(());
     }
 
+    match holds::new_rights(namespace, plan, |subscription| restraints.holds_new_rights(subscription)) {
+        NewRights::Held => {}
+        NewRights::Unchecked => withdraw(context, namespace, plan, &Objection::RightsUnchecked).await?,
+        NewRights::NotHeld => {
+            if is_snapshot_current(context, namespace).await? {
+                let patch = json!({"spec": {"approval": Approval::Automatic, "approved": true}});
+                context.client.patch_seen(&kind::INSTALL_PLAN, &plan.metadata, patch).await?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Starts an approved plan that still stands.
+async fn start(context: &Context, namespace: &Namespace, plan: &InstallPlan, chosen: &[Installed]) -> Result<()> {
     if !approval::awaits_rollback(namespace, chosen) && is_snapshot_current(context, namespace).await? {
         let status = Status { phase: Some(Phase::Installing), ..plan.status.clone() };
         context.client.set_status(&kind::INSTALL_PLAN, plan, &status).await?;

@@ -160,6 +160,7 @@ async fn plan_rollback(
         owners: vec![subscription],
         rolled_back_csv: Some(rejected_name),
         passed_over_csvs: Vec::new(),
+        csvs_with_new_rights: Vec::new(),
     };
     draft.write(context, namespace, |_| Ok(status)).await?;
 

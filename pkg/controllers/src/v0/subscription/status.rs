@@ -7,8 +7,10 @@ use olm_api::{
     CatalogSource, Condition, Conditions, Key, Subscription, extension, field, kind,
     subscription::{CatalogHealth, ConditionType, Reason},
     time,
+    upgrades::HoldReason,
 };
 use olm_policy::{
+    holds,
     plans::Namespace,
     subscriptions::{
         conditions::{self, PIN_TYPES, PLAN_TYPES},
@@ -18,7 +20,7 @@ use olm_policy::{
 };
 use olm_resolver::{Installed, path::Verdict};
 
-use super::{Context, pin, rejections, resolve::Outcome};
+use super::{Context, holds::Restraints, pin, rejections, resolve::Outcome};
 use crate::{content::Catalogs, metrics};
 
 /// Shows a condition, if there is one, and removes those of the other types on the same topic.
@@ -29,7 +31,7 @@ pub(super) fn show_one_of(subscription: &mut Subscription, types: &[ConditionTyp
     }
 }
 
-pub(super) fn describe(context: &Context, namespace: &mut Namespace, outcome: &Outcome) {
+pub(super) fn describe(context: &Context, namespace: &mut Namespace, outcome: &Outcome, restraints: &Restraints) {
     // They are taken out of the snapshot so that they can be changed. No condition depends on another Subscription.
     let mut subscriptions = std::mem::take(&mut namespace.subscriptions);
 
@@ -45,7 +47,11 @@ pub(super) fn describe(context: &Context, namespace: &mut Namespace, outcome: &O
 
         subscription.status.cause = conditions::cause_of_no_resolution(namespace, subscription);
 
-        let hold = hold_by_dependant(subscription, outcome);
+        let held = restraints.held(namespace, subscription);
+        subscription.status.held = holds::report::status(held, subscription.status.held.as_ref(), time::now());
+
+        let by_rule = subscription.status.held.as_ref().map(holds::report::condition);
+        let hold = by_rule.or_else(|| hold_by_dependant(subscription, outcome));
         show_pin(&context.catalogs, namespace, subscription, hold);
         show_readiness(context, namespace, subscription, outcome);
 
@@ -224,7 +230,21 @@ pub(super) async fn store(context: &Context, old: &Subscription, new: &mut Subsc
     context.client.set_status(&kind::SUBSCRIPTION, &seen, &new.status).await?;
 
     announce_failures(context, old, new);
+    announce_hold(context, old, new);
     Ok(())
+}
+
+fn announce_hold(context: &Context, old: &Subscription, new: &Subscription) {
+    let Some(held) = holds::report::news(old.status.held.as_ref(), new.status.held.as_ref()) else {
+        return;
+    };
+
+    let reason = Reason::UpgradeHeld;
+    if held.reason == HoldReason::InvalidUpgradeRules {
+        context.recorder.warning(&kind::SUBSCRIPTION, &new.metadata, reason.as_str(), &held.message);
+    } else {
+        context.recorder.normal(&kind::SUBSCRIPTION, &new.metadata, reason.as_str(), &held.message);
+    }
 }
 
 /// Records an Event for each failure that is new.

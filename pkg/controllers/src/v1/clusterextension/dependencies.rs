@@ -10,7 +10,7 @@ use olm_api::{
 use olm_catalog::lenient_version;
 use olm_policy::extension::{attempt::Setback, unread::Selected};
 use olm_resolver::{
-    Choice, Failure, Input, Installed, Request, Source,
+    Budget, Choice, Failure, Input, Installed, Request, Source,
     extension::Offer,
     shortfall::{Answer, Question, solve},
 };
@@ -64,6 +64,17 @@ pub(super) async fn meet(
         request(context, extension, dependency).await?;
     }
     bail!(Setback::new(Reason::Installing, format!("{needs}, which is being installed")))
+}
+
+/// The dependencies that would be installed for a bundle. Each completes "an operator …".
+pub(super) fn would_install(context: &Context, extension: &ClusterExtension, offer: Offer) -> Result<Vec<String>> {
+    if !installs_dependencies(extension) {
+        return Ok(Vec::new());
+    }
+
+    let question = Question { input: None, ..question(context, extension, &[], offer) };
+    let answer = tokio::task::block_in_place(|| solve(&question, &Budget::small()));
+    Ok(answer.map_err(|failure| missing(failure.message))?.unmet)
 }
 
 fn missing(message: String) -> Setback {

@@ -3,7 +3,10 @@
 //! A rollback comes first. It is made from the records alone, so it works while every catalog is down.
 
 use anyhow::{Context as _, Result, bail};
-use olm_api::{ClusterExtension, extension::Reason};
+use olm_api::{
+    ClusterExtension,
+    extension::{BundleName, Reason},
+};
 use olm_policy::{
     extension::{
         attempt::{Search, Setback},
@@ -11,12 +14,19 @@ use olm_policy::{
         state::{Revision, State},
         unread::{Selected, Unread},
     },
+    holds::Holds,
     rollback::Verdict,
 };
 use olm_resolver::extension::Offer;
+use olm_runtime::Priority;
 use tokio::task::block_in_place;
 
-use super::{Context, about_bundle, dependencies, dependents::Dependents, gate, namespace, sources, target};
+use super::{
+    Context, about_bundle, dependencies,
+    dependents::Dependents,
+    gate::{self, Restraint},
+    holds, namespace, sources, target,
+};
 
 pub(super) enum Advance {
     /// The state has what the spec asks for, as far as the gate lets it.
@@ -123,11 +133,15 @@ async fn follow_catalogs(
         }
     };
 
+    let mut holds = holds::of(context, extension);
+    holds::note_offers(context, extension, state, &mut holds, offer).await?;
+    let offer = holds::soonest(context, extension, state, &holds, offer);
+
     let bundle = choice::name_of(offer.bundle);
     search.catalog = Some(offer.source.catalog.clone());
     search.chosen = Some(bundle.clone());
 
-    let outcome = take_offer(context, extension, state, &selected, offer, search).await;
+    let outcome = take_offer(context, extension, state, &selected, offer, &holds, search).await;
     if state.active(&bundle.name).is_some() {
         state.catalog = Some(offer.source.key.name.clone());
     }
@@ -178,15 +192,36 @@ async fn take_record(
     revision: Revision,
     search: &mut Search,
 ) -> Result<Advance> {
-    if state.active(&revision.name).is_none()
-        && let Some(waiting) = gate::ask(context, extension, state, revision.bundle_name())?
-    {
-        search.held = Some(waiting);
-        return Ok(Advance::Chosen);
+    if state.active(&revision.name).is_none() {
+        let bundle = revision.bundle_name();
+        let restraint = restrain(context, extension, state, &holds::of(context, extension), &bundle, search);
+
+        if let Some(waiting) = gate::ask(context, extension, state, bundle, &restraint)? {
+            search.held = Some(waiting);
+            return Ok(Advance::Chosen);
+        }
     }
 
     target::from_record(context, extension, state, revision).await?;
     Ok(Advance::Chosen)
+}
+
+/// Finds what holds a bundle for the time being, and has the extension queued when that ends.
+fn restrain(
+    context: &Context,
+    extension: &ClusterExtension,
+    state: &State,
+    holds: &Holds,
+    bundle: &BundleName,
+    search: &mut Search,
+) -> Restraint {
+    let hold = if holds::is_upgrade(state, bundle) { holds.on(bundle) } else { None };
+    if let Some(hold) = &hold {
+        crate::holds::wake_after(&context.queue, extension.metadata.key(), hold);
+    }
+
+    search.held_by_rule = hold.map(|hold| hold.held);
+    Restraint { held: search.held_by_rule.clone(), gains: Vec::new() }
 }
 
 async fn take_offer(
@@ -195,6 +230,7 @@ async fn take_offer(
     state: &mut State,
     selected: &Selected,
     offer: Offer<'_>,
+    holds: &Holds,
     search: &mut Search,
 ) -> Result<Advance> {
     if let Some(revision) = state.active(&offer.bundle.name).cloned() {
@@ -205,12 +241,31 @@ async fn take_offer(
     }
     let pulling = || Advance::Reading(format!("bundle {:?} is being pulled", offer.bundle.image));
 
-    if let Some(mut waiting) = gate::ask(context, extension, state, choice::name_of(offer.bundle))? {
+    let bundle = choice::name_of(offer.bundle);
+    let is_upgrade = holds::is_upgrade(state, &bundle);
+    let mut restraint = restrain(context, extension, state, holds, &bundle, search);
+
+    let is_up_to_person = extension.spec.is_manual() || extension.spec.approved_csvs.contains(&bundle.name);
+    if is_upgrade && holds.holds_new_rights().is_some() && !is_up_to_person {
+        let gains = match sources::fetch(context, extension, offer) {
+            Ok(Some(content)) => holds::gains(context, extension, state, offer, &content).await,
+            Ok(None) => return Ok(pulling()),
+            Err(error) => Err(error),
+        };
+
+        // What is wrong with a bundle that is held anyway is reported when the hold ends.
+        restraint.gains = if restraint.held.is_some() { gains.unwrap_or_default() } else { gains? };
+        if restraint.held.is_none() && !restraint.gains.is_empty() {
+            search.held_by_rule = holds.on_new_rights(&bundle);
+        }
+    }
+
+    if let Some(mut waiting) = gate::ask(context, extension, state, bundle, &restraint)? {
         if waiting.reason == Reason::RequiresApproval {
             let Some(content) = sources::fetch(context, extension, offer)? else {
                 return Ok(pulling());
             };
-            waiting.summary = gate::summarize(context, extension, state, &content).await?;
+            waiting.summary = gate::summarize(context, extension, state, &content, restraint.gains).await?;
         }
         search.held = Some(waiting);
         return Ok(Advance::Chosen);
@@ -235,6 +290,12 @@ async fn take_offer(
     let Some(content) = sources::fetch(context, extension, offer)? else {
         return Ok(pulling());
     };
+    if is_upgrade && crate::holds::has_moved(holds, offer.bundle, &content) {
+        // The next reconcile sees the new digest, and starts the bundle's age again.
+        context.queue.add(extension.metadata.key(), Priority::High);
+        return Ok(pulling());
+    }
+
     target::from_catalog(context, extension, state, offer, &content).await?;
     Ok(Advance::Chosen)
 }

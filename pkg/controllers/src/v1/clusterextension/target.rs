@@ -36,6 +36,21 @@ pub(super) async fn from_catalog(
     set(context, extension, state, revision, record, record_name).await
 }
 
+/// The record that [`from_catalog`] would make of a bundle. Nothing is stored.
+pub(super) async fn preview(
+    context: &Context,
+    extension: &ClusterExtension,
+    state: &State,
+    offer: Offer<'_>,
+    content: &Content,
+) -> Result<Record> {
+    let mut record = Record { manifests: content.manifests(), ..Record::default() };
+    let mut revision = Revision { name: offer.bundle.name.clone(), ..Revision::default() };
+
+    chart::render(context, extension, state, &mut revision, &mut record).await?;
+    Ok(record)
+}
+
 /// Targets a revision that has a record, unless it is in place already.
 pub(super) async fn from_record(
     context: &Context,

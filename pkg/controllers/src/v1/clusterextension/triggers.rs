@@ -11,7 +11,10 @@ use olm_render::steps;
 use olm_runtime::{Controller, Priority};
 
 use super::{Context, records};
-use crate::{cluster::Subscriptions, wiring::with_context};
+use crate::{
+    cluster::{Config, Subscriptions},
+    wiring::with_context,
+};
 
 pub(super) fn add(controller: Controller, context: &Arc<Context>, subscriptions: &Subscriptions) -> Controller {
     wake_all_for_new_content(context);
@@ -21,6 +24,7 @@ pub(super) fn add(controller: Controller, context: &Arc<Context>, subscriptions:
         .watches_when(&context.extensions, has_other_bundle, with_context(context, all))
         .watches_when(&context.revisions.heads, no_update, |chunk| Vec::from_iter(records::extension_of(chunk)))
         .watches_when(&context.cluster_catalogs, may_be_selected_differently, with_context(context, all))
+        .watches_when(&context.config, Config::changes_holds, with_context(context, all))
         .watches_when(&context.csvs, has_new_phase, with_context(context, unsettled))
         .watches_when(subscriptions, has_other_csv, with_context(context, unsettled))
         .watches_when(&context.namespaces, no_update, with_context(context, unsettled))
