@@ -155,3 +155,34 @@ tests:
           - exp_labels: {severity: warning, name: gone}
             exp_annotations:
               summary: ClusterCatalog gone cannot be read and serves its last good copy.
+
+  # The test's clock starts at 0, so a hold that began at -3020400 has an hour left of its five weeks.
+  - name: an upgrade is reported after five weeks across reasons, and a mistake in its rules after an hour
+    interval: 1m
+    input_series:
+      - series: subscription_upgrade_held_since_timestamp_seconds{job="olm-controller-manager", namespace="team", name="db", package="db", reason="DenyWindow"}
+        values: -3020400x89 stale
+      - series: subscription_upgrade_held_since_timestamp_seconds{job="olm-controller-manager", namespace="team", name="db", package="db", reason="Suspended"}
+        values: _x90 -3020400x40
+      - series: clusterextension_upgrade_held_since_timestamp_seconds{job="olm-controller-manager", name="old", package="cache", reason="NewRights"}
+        values: -3020400x130
+      - series: clusterextension_upgrade_held_since_timestamp_seconds{job="olm-controller-manager", name="typo", package="web", reason="InvalidUpgradeRules"}
+        values: 0x130
+    alert_rule_test:
+      - {eval_time: 110m, alertname: OLMUpgradeHeldTooLong}
+      - eval_time: 125m
+        alertname: OLMUpgradeHeldTooLong
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: team, name: db, package: db}
+            exp_annotations:
+              summary: An upgrade of db has been held for more than five weeks.
+          - exp_labels: {severity: warning, name: old, package: cache}
+            exp_annotations:
+              summary: An upgrade of cache has been held for more than five weeks.
+      - {eval_time: 50m, alertname: OLMUpgradeRulesInvalid}
+      - eval_time: 65m
+        alertname: OLMUpgradeRulesInvalid
+        exp_alerts:
+          - exp_labels: {severity: warning, name: typo, package: web}
+            exp_annotations:
+              summary: An upgrade of web is held by a window or a duration that cannot be read.
