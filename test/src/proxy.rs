@@ -87,21 +87,15 @@ impl Proxy {
     /// Waits for a period in which nothing is written.
     #[track_caller]
     pub fn wait_quiet(&self) {
-        let mut write_count = self.writes().len();
-        let mut quiet_since = Instant::now();
+        wait_for_pause(QUIET_PERIOD, || self.writes());
+    }
 
-        eventually(|| {
-            let writes = self.writes();
-            if writes.len() != write_count {
-                write_count = writes.len();
-                quiet_since = Instant::now();
-            }
-
-            if quiet_since.elapsed() > QUIET_PERIOD {
-                Ok(())
-            } else {
-                Err(format!("the daemon still writes: {:?}", writes.last_chunk::<5>()))
-            }
+    /// Waits for a period in which no request that counts is sent, not even a read.
+    #[track_caller]
+    pub fn wait_idle(&self, period: Duration, is_counted: fn(&str) -> bool) {
+        wait_for_pause(period, || {
+            let ledger = self.ledger.lock();
+            ledger.requests.iter().filter(|request| is_counted(request)).cloned().collect()
         });
     }
 
@@ -141,4 +135,25 @@ impl Proxy {
         self.ledger.lock().victim = Some(daemon.pid());
         daemon
     }
+}
+
+/// Waits until a list of requests has not grown for a period.
+#[track_caller]
+fn wait_for_pause(period: Duration, so_far: impl Fn() -> Vec<String>) {
+    let mut count = so_far().len();
+    let mut quiet_since = Instant::now();
+
+    eventually(|| {
+        let requests = so_far();
+        if requests.len() != count {
+            count = requests.len();
+            quiet_since = Instant::now();
+        }
+
+        if quiet_since.elapsed() > period {
+            Ok(())
+        } else {
+            Err(format!("the daemon still sends requests: {:?}", requests.last_chunk::<5>()))
+        }
+    });
 }

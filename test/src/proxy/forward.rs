@@ -30,6 +30,10 @@ pub async fn forward(State(proxy): State<Proxy>, request: Request) -> Result<Res
     let class = classify(&head);
     let is_watch = head.uri.to_string().contains("watch=true");
 
+    if !is_watch {
+        proxy.ledger.lock().requests.push(summary.clone());
+    }
+
     let fate = proxy.ledger.lock().request_fate(class);
     match fate {
         RequestFate::Refuse(code) => return Ok(proxy.injected_error(code)),

@@ -42,6 +42,8 @@ pub struct Ledger {
     pub victim: Option<Pid>,
     /// Every write that was passed on, as `METHOD PATH`.
     pub writes: Vec<String>,
+    /// Every request but the watches, in the same form.
+    pub requests: Vec<String>,
     /// How many faults were injected since the last switch.
     pub injected: usize,
     /// Each stored version of an object. A write that stores nothing new is not worth a crash.

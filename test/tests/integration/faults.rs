@@ -1,6 +1,7 @@
 //! Each scenario must end as it does in a clean run, whatever goes wrong on the way. `make test-faults` runs them all.
 
 mod end_state;
+mod idle;
 mod outages;
 mod races;
 mod runner;

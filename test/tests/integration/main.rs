@@ -24,6 +24,7 @@ mod fleet;
 mod groups;
 mod history;
 mod hold_commands;
+mod holds;
 mod kubeconfigs;
 mod least_privilege;
 mod managed_clusters;
