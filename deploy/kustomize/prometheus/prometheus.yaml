@@ -82,6 +82,31 @@ spec:
             severity: warning
           annotations:
             summary: ClusterCatalog {{ $labels.name }} cannot be read and serves its last good copy.
+  
+        # Five weeks, so that a window on the first Saturday of each month raises no alert.
+        - alert: OLMUpgradeHeldTooLong
+          expr: |
+            time() - min by (namespace, name, package) (
+              subscription_upgrade_held_since_timestamp_seconds{job="olm-controller-manager"}
+              or clusterextension_upgrade_held_since_timestamp_seconds{job="olm-controller-manager"}
+            ) > 35 * 86400
+          for: 1h
+          labels:
+            severity: warning
+          annotations:
+            summary: An upgrade of {{ $labels.package }} has been held for more than five weeks.
+  
+        - alert: OLMUpgradeRulesInvalid
+          expr: |
+            count by (namespace, name, package) (
+              subscription_upgrade_held_since_timestamp_seconds{job="olm-controller-manager", reason="InvalidUpgradeRules"}
+              or clusterextension_upgrade_held_since_timestamp_seconds{job="olm-controller-manager", reason="InvalidUpgradeRules"}
+            )
+          for: 1h
+          labels:
+            severity: warning
+          annotations:
+            summary: An upgrade of {{ $labels.package }} is held by a window or a duration that cannot be read.
 ---
 apiVersion: v1
 kind: ConfigMap
