@@ -263,7 +263,9 @@ impl<'a> Draft<'a> {
         let is_same_version = was_installed == state.installed.as_ref().map(|installed| &installed.name);
 
         // A catalog that is away does not end a hold, nor start its count of time again.
-        if attempt.search.outlook.is_none() && self.earlier_progress().is_some() && is_same_version {
+        let search = &attempt.search;
+        let is_unknown = search.held_by_rule.is_none() && (search.outlook.is_none() || search.outage.is_some());
+        if is_unknown && self.earlier_progress().is_some() && is_same_version {
             return;
         }
 

@@ -1,12 +1,11 @@
 //! The OLMConfig's freeze and defaults, and the ways in which a tenant might try to get past the freeze.
 
 use olm_api::{Json, kind, labels};
-use olm_catalog::{Entry, Property, fbc};
-use olm_test::{ControlPlane, registry::Files};
+use olm_test::{ControlPlane, chart::TestChart, sample::Sample};
 use serde_json::{Value, json};
 
 use super::operator::{APIS, Api, Operator, condition, daily_window, for_each, seconds_now};
-use crate::support::{bundles::versions, clusters::spare_cluster, extensions};
+use crate::support::{bundles::versions, clusters::spare_cluster, extensions, objects::role_ref};
 
 fn configure(cluster: &ControlPlane, spec: Value) {
     cluster.patch(&kind::OLM_CONFIG, "cluster", json!({"spec": spec}));
@@ -39,36 +38,22 @@ fn force_plan(operator: &Operator) {
     cluster.delete(&kind::INSTALL_PLAN, &plan);
 }
 
-/// A chart whose second version binds its ServiceAccount to a ClusterRole.
-fn serve_chart(cluster: &ControlPlane, versions: &[&str]) {
-    let mut documents = vec![fbc::package("hchartv1", "stable")];
-    let mut entries: Vec<Entry> = Vec::new();
+/// Publishes a version of a chart, and returns its repository. After the first, the chart has a RoleBinding.
+fn publish_chart(cluster: &ControlPlane, version: &str) -> String {
+    let map = "{apiVersion: v1, kind: ConfigMap, metadata: {name: values}, data: {word: '{{ .Values.word }}'}}";
+    let mut chart = TestChart::new("hchartv1", version).with("templates/map.yaml", map);
 
-    for version in versions {
-        let map = "{apiVersion: v1, kind: ConfigMap, metadata: {name: values}, data: {word: '{{ .Values.word }}'}}";
+    if version != "1.0.0" {
         let binding = json!({
             "apiVersion": "rbac.authorization.k8s.io/v1",
             "kind": "RoleBinding",
             "metadata": {"name": "viewer"},
-            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "view"},
+            "roleRef": role_ref("ClusterRole", "view"),
             "subjects": [{"kind": "ServiceAccount", "name": "default"}],
         });
-        let texts = [
-            ("Chart.yaml", format!("apiVersion: v2\nname: hchartv1\nversion: {version}\n")),
-            ("templates/map.yaml", map.into()),
-            ("templates/binding.yaml", format!("{{{{ if ne .Chart.Version \"1.0.0\" }}}}\n{binding}\n{{{{ end }}}}")),
-        ];
-        let files = Files::from(texts.map(|(path, text)| (format!("hchartv1/{path}"), text.into())));
-        let image = cluster.registry.push(&format!("charts/hchartv1:{version}"), &files, json!({}));
-
-        let name = format!("hchartv1.v{version}");
-        let replaces = entries.last().map(|entry| entry.name.clone()).unwrap_or_default();
-        documents.push(fbc::bundle("hchartv1", &name, &image, &[Property::package("hchartv1", version)], &[]));
-        entries.push(Entry { name, replaces, ..Entry::default() });
+        chart = chart.with("templates/binding.yaml", binding.to_string());
     }
-
-    documents.push(fbc::channel("hchartv1", "stable", &entries));
-    extensions::serve(cluster, "hchartv1", &documents);
+    cluster.registry.push_chart("hcharts", &chart)
 }
 
 fn hold_chart(chart: &Operator) {
@@ -76,11 +61,14 @@ fn hold_chart(chart: &Operator) {
     let with_word = |word: &str| json!({"config": {"configType": "Inline", "inline": {"word": word}}});
 
     cluster.apply(&kind::NAMESPACE, &chart.name, json!({}));
-    serve_chart(cluster, &["1.0.0"]);
-    extensions::apply(cluster, &chart.name, json!({}), with_word("before"));
+    let [repository, ..] = ["1.0.0", "2.0.0", "3.0.0"].map(|version| publish_chart(cluster, version));
+    let source = json!({"repository": repository, "name": chart.name, "version": "1.0.0"});
+    extensions::apply_chart(cluster, &chart.name, source, with_word("before"));
     chart.wait_running("1.0.0");
 
-    serve_chart(cluster, &["1.0.0", "2.0.0"]);
+    chart.set(json!({"source": {"chart": {"version": ">=1"}}, "upgrades": {"minimumAge": "1h"}}));
+    chart.wait_sightings(2);
+    chart.backdate(&[&Sample::new(&chart.name, "2.0.0")]);
     chart.wait_held("2.0.0", "Suspended");
 
     chart.set(with_word("after"));
@@ -141,6 +129,7 @@ fn a_tenant_can_replace_the_clusters_defaults_but_cannot_lift_its_freeze() {
     chart.wait_held("2.0.0", "NewRights");
     assert!(chart.wait_summary().contains("the rights of ClusterRole view"));
     chart.approve("2.0.0");
+    chart.wait_held("3.0.0", "MinimumAge");
     chart.wait_running("2.0.0");
 
     configure(&cluster, json!({"upgrades": null}));

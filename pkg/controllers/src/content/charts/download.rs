@@ -1,8 +1,9 @@
-//! Downloads the version of a chart that an extension has chosen, and keeps it in the disk store for that extension.
+//! Downloads the versions of a chart that an extension asks for, and keeps them in the disk store for that extension.
 //!
 //! A download that failed is tried again only if a reconcile still asks for it.
 
 use std::{
+    collections::HashMap,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -25,7 +26,8 @@ pub(super) struct Downloads {
     extension: Key,
     extension_uid: String,
     queue: Arc<Queue>,
-    latest: Mutex<Option<Download>>,
+    /// Under a minimum age, an extension asks for every newer version, to learn its digest.
+    by_location: Mutex<HashMap<String, Download>>,
 }
 
 struct Download {
@@ -44,14 +46,16 @@ impl Downloads {
             extension: extension.metadata.key(),
             extension_uid: extension.metadata.uid.clone(),
             queue,
-            latest: Mutex::default(),
+            by_location: Mutex::default(),
         }
     }
 
     pub(super) fn get(self: Arc<Self>, published: &Published) -> Result<Vec<u8>, Fetching> {
-        let mut latest = self.latest.lock();
+        let mut downloads = self.by_location.lock();
 
-        if let Some(download) = latest.as_mut().filter(|download| download.published == *published) {
+        if let Some(download) =
+            downloads.get_mut(&published.location).filter(|download| download.published == *published)
+        {
             if download.retry_at.take_if(|due| *due <= Instant::now()).is_some() {
                 tokio::spawn(self.clone().attempt(published.clone()));
             }
@@ -65,7 +69,8 @@ impl Downloads {
 
         let fetching = Fetching::Since(Instant::now());
         let outcome = Err(fetching.clone());
-        *latest = Some(Download { published: published.clone(), outcome, failures: 0, retry_at: None });
+        let download = Download { published: published.clone(), outcome, failures: 0, retry_at: None };
+        downloads.insert(published.location.clone(), download);
 
         tokio::spawn(self.clone().attempt(published.clone()));
         Err(fetching)
@@ -75,8 +80,9 @@ impl Downloads {
         let started = Instant::now();
         let outcome = self.fetch_into_store(&published).await;
 
-        let mut latest = self.latest.lock();
-        let Some(download) = latest.as_mut().filter(|download| download.published == published) else {
+        let mut downloads = self.by_location.lock();
+        let Some(download) = downloads.get_mut(&published.location).filter(|download| download.published == published)
+        else {
             return;
         };
 

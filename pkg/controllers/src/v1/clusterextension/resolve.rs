@@ -134,7 +134,10 @@ async fn follow_catalogs(
     };
 
     let mut holds = holds::of(context, extension);
-    holds::note_offers(context, extension, state, &mut holds, offer).await?;
+    if selected.outage.is_none() {
+        // What a repository that is away seems to offer must not make the daemon forget what it has seen.
+        holds::note_offers(context, extension, state, &mut holds, offer).await?;
+    }
     let offer = holds::soonest(context, extension, state, &holds, offer);
 
     let bundle = choice::name_of(offer.bundle);
