@@ -38,8 +38,10 @@ impl Reader<'_> {
             return read_stream("standard input", io::stdin().lock(), documents);
         }
 
+        // A folder that happens to be named as a chart must not take that chart's place. `./NAME` still names it.
         let path = Path::new(source);
-        if !path.exists() {
+        let names_chart = self.chart_repository.is_some() && !source.contains('/') && !path.is_file();
+        if names_chart || !path.exists() {
             return self.read_remote(source, documents).await;
         }
         if path.extension().is_some_and(|extension| extension == "tgz") {

@@ -95,6 +95,18 @@ fn a_chart_that_is_in_no_registry_is_held_by_the_catalog() {
 }
 
 #[test]
+fn a_folder_does_not_hide_the_chart_of_its_name() {
+    let cluster = shared_cluster();
+    let repository = cluster.registry.index_chart("hidden", &chart("hidden", "1.0.0"));
+    let folder = write_tree(&Files::from([("hidden/Chart.yaml".into(), "name: hidden".into())]));
+
+    let mut render = cluster.client(&format!("catalog render hidden --repo {repository}"));
+    let output = render.current_dir(folder.path()).output().unwrap();
+
+    assert!(String::from_utf8_lossy(&output.stdout).contains("hidden.v1.0.0"), "{output:?}");
+}
+
+#[test]
 fn templates_name_charts_with_or_without_their_scheme() {
     let cluster = shared_cluster();
     let push = |version| cluster.registry.push_chart("templated", &described("templated", version));

@@ -72,7 +72,7 @@ impl Sources {
         let path = Path::new(source);
 
         let can_stream = if path.is_dir() {
-            catalog::bundles_below(path).is_empty() && !catalog::is_chart_folder(path)
+            self.repo.is_none() && catalog::bundles_below(path).is_empty() && !catalog::is_chart_folder(path)
         } else {
             path.is_file() && files::is_manifest(path)
         };
