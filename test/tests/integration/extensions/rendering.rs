@@ -98,12 +98,14 @@ fn a_chart_sees_the_cluster_and_its_release_as_under_helm() {
         .with("templates/gadget.yaml", "apiVersion: rseen.example.com/v1\nkind: Gadget\nmetadata: {name: first}")
         .with("templates/far.yaml", "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: far, namespace: rseen-other}")
         .with("templates/seen.yaml", seen);
-    publish(cluster, &[chart]);
+    let with_short_name = crd("Gadget", "rseen.example.com").replace(r#""plural""#, r#""shortNames":["rgd"],"plural""#);
+    let next = TestChart::new("rseen", "2.0.0").with("crds/gadget.yaml", with_short_name);
+    publish(cluster, &[chart, next]);
     cluster.apply(&NAMESPACE, "rseen-other", json!({}));
     cluster.apply(&CONFIG_MAP, "rseen-other/planted", json!({}));
 
     let spec = |user: u64| json!({"releaseName": "named", "config": inline_config(json!({"user": user}))});
-    extensions::apply(cluster, "rseen", json!({}), spec(1));
+    extensions::apply(cluster, "rseen", json!({"version": "1.0.0"}), spec(1));
     wait_installed(cluster, "rseen", "1.0.0");
 
     let seen = cluster.get(&CONFIG_MAP, "rseen/seen");
@@ -123,10 +125,15 @@ fn a_chart_sees_the_cluster_and_its_release_as_under_helm() {
     assert!(cluster.get(&CRD, "useds.rseen.example.com").is_object());
     assert!(cluster.get(&CRD, "unuseds.rseen.example.com").is_null());
 
-    extensions::apply(cluster, "rseen", json!({}), spec(1_000_680_000));
+    extensions::apply(cluster, "rseen", json!({"version": "1.0.0"}), spec(1_000_680_000));
 
     let seen = cluster.wait(&CONFIG_MAP, "rseen/seen", "/data/release", "named 2 true");
     assert_eq!(seen["data"]["user"], "1000680000");
+
+    // Helm itself would leave a CRD of `crds/` as it is.
+    extensions::apply(cluster, "rseen", json!({}), spec(1));
+    cluster.wait(&CRD, "gadgets.rseen.example.com", "/spec/names/shortNames/0", "rgd");
+    wait_installed(cluster, "rseen", "2.0.0");
 }
 
 #[test]
