@@ -69,8 +69,6 @@ pub struct Rendered {
     pub objects: Vec<Value>,
     /// Without those that only `helm test` runs.
     pub hooks: Vec<Value>,
-    /// The chart's `NOTES.txt`, which may hold secrets.
-    pub notes: String,
     /// What came from a Secret, as a value or through `lookup`, and went into an object of another kind.
     pub secrets: Secrets,
     /// What the chart asked for with `lookup`, whether or not it exists.
@@ -171,7 +169,7 @@ impl Helm {
 
         let secrets = block_in_place(|| secrets.found_in(release.objects.iter().chain(&release.hooks)));
         objects.append(&mut release.objects);
-        Ok(Rendered { objects, hooks: release.hooks, notes: release.notes, secrets, lookups: lookups.asked })
+        Ok(Rendered { objects, hooks: release.hooks, secrets, lookups: lookups.asked })
     }
 
     /// The objects in `crds/` of the chart, and of the subcharts that its values turn on. Only `helm template` prints

@@ -12,7 +12,6 @@ const TEST: &str = "test";
 pub(super) struct Release {
     pub objects: Vec<Value>,
     pub hooks: Vec<Value>,
-    pub notes: String,
 }
 
 /// A release as helm prints it, in which the objects are YAML.
@@ -21,7 +20,6 @@ pub(super) struct Release {
 struct PrintedRelease {
     manifest: String,
     hooks: Vec<PrintedHook>,
-    info: PrintedInfo,
 }
 
 #[derive(Default, Deserialize)]
@@ -31,12 +29,6 @@ struct PrintedHook {
     path: String,
     manifest: String,
     events: Vec<String>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct PrintedInfo {
-    notes: String,
 }
 
 pub(super) fn release(json: &[u8]) -> Result<Release, Error> {
@@ -50,7 +42,7 @@ pub(super) fn release(json: &[u8]) -> Result<Release, Error> {
     }
 
     let objects = objects("the rendered chart", printed.manifest.as_bytes())?;
-    Ok(Release { objects, hooks, notes: printed.info.notes })
+    Ok(Release { objects, hooks })
 }
 
 /// The objects in some YAML, with lists taken apart, and without the fields that are the API server's to set. Errors
