@@ -1,12 +1,14 @@
-//! The Subscriptions of one namespace are resolved and planned together, but each is held by itself.
+//! Each operator is held by itself, though it may share a namespace or a plan with others, or depend on one.
 
 use olm_api::{Json, kind};
 use olm_test::{ControlPlane, sample::Sample};
 use serde_json::{Value, json};
 
+use super::operator::{Api, Operator, condition};
 use crate::support::{
     bundles::{versions, with_webhook},
     clusters::shared_cluster,
+    extensions,
     objects::role_ref,
     subscriptions::{approve, offer},
 };
@@ -116,4 +118,26 @@ fn a_shared_plan_is_divided_when_one_of_its_upgrades_is_held() {
 
     namespace.set(&db_1, json!({"suspend": false}));
     namespace.wait_running(&db_2);
+}
+
+#[test]
+fn an_extension_stays_ready_while_its_upgrade_waits_for_a_held_dependency() {
+    let cluster = shared_cluster();
+    let db = Operator::new(cluster, Api::Extension, "hxdb");
+    let app = Operator::new(cluster, Api::Extension, "hxapp");
+    let [db_1, db_2] = versions(&db.name);
+    let [app_1, app_2] = versions(&app.name);
+    let app_2 = app_2.needing("olm.package", json!({"packageName": db.name, "version": ">=2.0.0"}));
+
+    db.install(&db_1, json!({"suspend": true}));
+    app.install(&app_1, json!({}));
+    db.offer(&[&db_1, &db_2]);
+    extensions::publish(cluster, &app.name, &[&app_1, &app_2, &db_1, &db_2]);
+
+    let waiting = app.wait_until(|extension| condition(extension, "Ready")["reason"] == "UpgradeHeld");
+    assert_eq!(condition(&waiting, "Ready")["status"], "True");
+    assert!(waiting.text("/status/waiting/message").contains("hxdbv1.v2.0.0 is held by spec.suspend"), "{waiting}");
+
+    db.set(json!({"suspend": false}));
+    app.wait_running("2.0.0");
 }

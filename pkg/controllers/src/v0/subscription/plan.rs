@@ -204,8 +204,7 @@ impl Planner<'_> {
     fn subscription_step(&self, plan_name: &str, choice: &Choice) -> Step {
         let Choice { bundle, catalog, channel, .. } = choice;
 
-        let name = format!("{}-{channel}-{}-{}", bundle.package, catalog.name, catalog.namespace);
-        let name = name.to_lowercase().replace(['_', '+'], "-");
+        let name = steps::dependency_subscription_name(&bundle.package, channel, catalog);
 
         let mut metadata = olm_render::meta(Key::new(&self.namespace.name, &name), labels::managed());
         metadata.annotations.insert(labels::GENERATED_BY.into(), plan_name.into());

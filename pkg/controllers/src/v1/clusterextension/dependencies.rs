@@ -6,6 +6,7 @@ use olm_api::{
     clustercatalog::NAME_LABEL,
     extension::{self, Reason},
     kind, labels,
+    upgrades::Held,
 };
 use olm_catalog::lenient_version;
 use olm_policy::extension::{attempt::Setback, unread::Selected};
@@ -77,6 +78,40 @@ pub(super) fn would_install(context: &Context, extension: &ClusterExtension, off
     Ok(answer.map_err(|failure| missing(failure.message))?.unmet)
 }
 
+/// The hold on another extension, if a different version of that one is all that a bundle lacks.
+pub(super) fn held_provider(
+    context: &Context,
+    extension: &ClusterExtension,
+    sources: &[Source],
+    offer: Offer,
+) -> Option<Held> {
+    let mut others = context.extensions.all();
+    others.retain(|other| other.status.held.is_some() && other.package() != extension.package());
+    if others.is_empty() {
+        return None;
+    }
+
+    let is_met_with = |more: Vec<Installed>| {
+        let mut question = Question { input: None, ..question(context, extension, sources, offer) };
+        question.present.extend(more);
+        tokio::task::block_in_place(|| solve(&question, &Budget::small())).is_ok_and(|answer| answer.unmet.is_empty())
+    };
+    if is_met_with(Vec::new()) {
+        return None;
+    }
+
+    others.sort_by_key(|other| other.metadata.key());
+    let provider = others.iter().find(|other| is_met_with(versions_of(other.package(), sources)))?;
+    provider.status.held.clone()
+}
+
+/// Every version of a package, as it would be once installed.
+fn versions_of(package: &str, sources: &[Source]) -> Vec<Installed> {
+    let packages = sources.iter().filter_map(|source| source.catalog.packages.get(package));
+
+    packages.flat_map(|package| &package.bundles).map(|bundle| Installed::from_bundle(bundle)).collect()
+}
+
 fn missing(message: String) -> Setback {
     Setback::new(Reason::DependenciesMissing, message)
 }
@@ -95,11 +130,7 @@ fn question(context: &Context, extension: &ClusterExtension, sources: &[Source],
 
     // The extension that asked for this one counts as there. Operators that need each other would otherwise both wait.
     if let Some(requester) = dependents::requester(context, extension) {
-        for source in sources {
-            if let Some(package) = source.catalog.packages.get(requester.package()) {
-                present.extend(package.bundles.iter().map(|bundle| Installed::from_bundle(bundle)));
-            }
-        }
+        present.extend(versions_of(requester.package(), sources));
     }
 
     let mut question = Question { bundle: Installed::from_bundle(offer.bundle), present, input: None };

@@ -5,7 +5,7 @@
 use anyhow::{Context as _, Result, bail};
 use olm_api::{
     ClusterExtension,
-    extension::{BundleName, Reason},
+    extension::{BundleName, Reason, Waiting},
 };
 use olm_policy::{
     extension::{
@@ -271,6 +271,15 @@ async fn take_offer(
             waiting.summary = gate::summarize(context, extension, state, &content, restraint.gains).await?;
         }
         search.held = Some(waiting);
+        return Ok(Advance::Chosen);
+    }
+
+    // Nothing is wrong with an operator whose upgrade must wait for that of another.
+    if is_upgrade && let Some(held) = dependencies::held_provider(context, extension, &selected.sources, offer) {
+        let message = format!("{} waits for a dependency: {}", offer.bundle.name, held.message);
+        let bundle = choice::name_of(offer.bundle);
+
+        search.held = Some(Waiting { bundle, reason: Reason::UpgradeHeld, message, summary: Vec::new() });
         return Ok(Advance::Chosen);
     }
 

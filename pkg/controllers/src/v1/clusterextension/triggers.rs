@@ -22,6 +22,7 @@ pub(super) fn add(controller: Controller, context: &Arc<Context>, subscriptions:
     controller
         .watches_when(&context.extensions, has_changed_itself, |extension| vec![extension.metadata.key()])
         .watches_when(&context.extensions, has_other_bundle, with_context(context, all))
+        .watches_when(&context.extensions, has_other_hold, with_context(context, waiting_for_hold))
         .watches_when(&context.revisions.heads, no_update, |chunk| Vec::from_iter(records::extension_of(chunk)))
         .watches_when(&context.cluster_catalogs, may_be_selected_differently, with_context(context, all))
         .watches_when(&context.config, Config::changes_holds, with_context(context, all))
@@ -61,6 +62,18 @@ fn has_changed_itself(old: &ClusterExtension, new: &ClusterExtension) -> bool {
 /// Another bundle may meet, or need, another extension.
 fn has_other_bundle(old: &ClusterExtension, new: &ClusterExtension) -> bool {
     old.status.install != new.status.install
+}
+
+fn has_other_hold(old: &ClusterExtension, new: &ClusterExtension) -> bool {
+    old.status.held != new.status.held
+}
+
+/// The extensions whose upgrade waits for a dependency's hold, as they have none of their own.
+fn waiting_for_hold(context: &Context, _: &ClusterExtension) -> Vec<Key> {
+    let mut waiting = context.extensions.all();
+    waiting.retain(|extension| extension.status.held.is_none() && waits_because(extension, &Reason::UpgradeHeld));
+
+    waiting.iter().map(|extension| extension.metadata.key()).collect()
 }
 
 fn may_be_selected_differently(old: &ClusterCatalog, new: &ClusterCatalog) -> bool {
