@@ -10,7 +10,7 @@ const VERSIONS: [&str; 6] = ["1.0.0", "1.1.0+a", "1.1.0+b", "2.0.0", "3.0.0", "4
 fn extension(pin: Option<&str>) -> ClusterExtension {
     let chart = json!({"repository": "oci://charts.test", "name": "db", "version": pin});
 
-    serde_json::from_value(json!({"spec": {"source": {"sourceType": "Chart", "chart": chart}}})).unwrap()
+    olm_api::json::decode(&json!({"spec": {"source": {"sourceType": "Chart", "chart": chart}}})).unwrap()
 }
 
 fn revision(version: &str) -> Option<Revision> {
