@@ -9,6 +9,7 @@ mod auth_reader;
 mod bundle_objects;
 pub mod certificate;
 mod crd;
+mod custody;
 mod installers;
 mod observe;
 mod removal;

@@ -17,6 +17,7 @@ pub mod fitness;
 pub mod footprint;
 pub mod holds;
 pub mod kube_upgrade;
+pub mod helm;
 mod obstacle;
 pub mod operatorgroup;
 pub mod ownership;

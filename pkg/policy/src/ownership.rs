@@ -123,7 +123,7 @@ fn is_prepared_by_admins(kind: &Kind) -> bool {
 }
 
 /// Whether the object's marks name an install, whether or not that still exists.
-fn names_an_install(object: &Meta) -> bool {
+pub(crate) fn names_an_install(object: &Meta) -> bool {
     // A restore drops owner references, which leaves only the label of the operator's Operator.
     let is_component = object.label(labels::MANAGED) == "true" && !labels::components(object).is_empty();
 
