@@ -12,7 +12,7 @@ use olm_runtime::{
 pub use usage::{command, parse};
 
 use crate::{
-    bundle, catalog, change, console, dev, holds, images, install, migrate, query, scaffold, set, takeover, ui,
+    adopt, bundle, catalog, change, console, dev, holds, images, install, migrate, query, scaffold, set, takeover, ui,
     uninstall, upgrade, version,
 };
 
@@ -192,6 +192,8 @@ pub enum Command {
     Console(console::Console),
     /// Move an operator from a Subscription to a ClusterExtension, with no restart
     Migrate(migrate::Migrate),
+    /// Take over a Helm release, or give one to Helm, with no restart
+    Adopt(adopt::Adopt),
     /// Replace upstream OLM by olm-controller-manager, with no restart of any operator
     Takeover(takeover::Takeover),
     /// Start an operator project in this folder

@@ -1,5 +1,6 @@
 //! `kubectl olm`: yum for operators, from authoring to uninstall.
 
+mod adopt;
 mod aliases;
 mod bundle;
 mod catalog;
@@ -85,6 +86,7 @@ async fn run(Cli { global, command }: Cli) -> Result<()> {
         Command::Catalog(command) => catalog::run(global, command).await,
         Command::Console(args) => console::run(global, args).await,
         Command::Migrate(args) => migrate::run(global, args).await,
+        Command::Adopt(args) => adopt::run(global, args).await,
         Command::Takeover(args) => takeover::run(global, args).await,
         Command::GenCsv(args) => bundle::gen_csv(args),
         Command::Bundle(command) => bundle::run(global, command).await,

@@ -6,6 +6,7 @@
 //! Every request is made by a method of [`Session`]. What follows from the objects that were read is decided by plain
 //! functions beside those methods, which are tested without a cluster.
 
+pub mod adopt;
 pub mod catalogs;
 pub mod charts;
 pub mod check;

@@ -36,6 +36,44 @@ pub fn merge_values(values: &mut Value, later: Value) {
     }
 }
 
+/// The objects in some YAML, with lists taken apart, and without the fields that are the API server's to set. Errors
+/// call the YAML by `name`.
+pub fn objects(name: &str, yaml: &[u8]) -> Result<Vec<Value>, String> {
+    let mut objects = Vec::new();
+
+    for mut document in olm_catalog::document::all(name, yaml).map_err(|error| error.to_string())? {
+        if document.text("/kind").ends_with("List") && document.get("items").is_some() {
+            objects.append(document["items"].items());
+        } else {
+            objects.push(document);
+        }
+    }
+    objects.retain(|object| object.as_object().is_some_and(|fields| !fields.is_empty()));
+
+    for object in &mut objects {
+        check_identity(name, object)?;
+        object.unset("status");
+        object.slot(&["metadata"]).unset("creationTimestamp");
+    }
+    Ok(objects)
+}
+
+fn check_identity(source: &str, object: &Value) -> Result<(), String> {
+    let kind = object.text("/kind");
+    let name = object.text("/metadata/name");
+
+    let fault = if kind.is_empty() {
+        format!("an object {name:?} with no kind")
+    } else if object.text("/apiVersion").is_empty() {
+        format!("a {kind} {name:?} with no apiVersion")
+    } else if name.is_empty() && object.text("/metadata/generateName").is_empty() {
+        format!("a {kind} with no name")
+    } else {
+        return Ok(());
+    };
+    Err(format!("{source} has {fault}"))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

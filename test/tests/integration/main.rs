@@ -22,6 +22,7 @@ mod faults;
 mod flags;
 mod fleet;
 mod groups;
+mod helm_releases;
 mod history;
 mod hold_commands;
 mod holds;

@@ -156,6 +156,7 @@ mod tests {
             "resume",
             "uninstall",
             "migrate",
+            "adopt",
             "takeover",
             "dev",
             "catalog add",

@@ -125,6 +125,30 @@ impl Session {
         Ok((preview, fetched.into_rendering(extension.package())))
     }
 
+    /// What would change if an extension took over a Helm release with these objects and hooks.
+    pub(crate) async fn preview_release(
+        &self,
+        extension: &ClusterExtension,
+        release: RenderedChart,
+    ) -> Result<Preview> {
+        let mut preview = Preview::default();
+        preview.packages.push(Planned {
+            package: extension.package().into(),
+            csv: release.chart.bundle.clone(),
+            version: release.chart.version.clone(),
+            catalog: extension.chart().map(|source| source.repository.clone()).unwrap_or_default(),
+            ..Planned::default()
+        });
+
+        let mut fetched = Fetched::default();
+        self.add_chart(&mut fetched, Arc::new(extension.clone()), Ok(release)).await?;
+
+        // Until the daemon has taken them, the release's own objects would count as being in the way.
+        let view = self.view(&extension.spec.namespace).await?;
+        self.examine(&mut preview, &view, &fetched, Checks::Deferred).await?;
+        Ok(preview)
+    }
+
     /// Renders a chart that a catalog offers, and adds it to what arrives.
     pub(super) async fn fetch_listed_chart(
         &self,

@@ -9,6 +9,7 @@ mod dependencies;
 mod dependents;
 mod gate;
 mod health;
+mod helm_release;
 mod holds;
 mod hooks;
 mod namespace;
@@ -207,6 +208,9 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue, Failure> 
         return Ok(records::abandon(&context, &key).await?);
     };
 
+    if extension.hands_over_to_helm() {
+        return hand_over_to_helm(&context, &extension).await;
+    }
     if extension.metadata.is_deleting() {
         return uninstall(&context, &extension).await;
     }
@@ -234,6 +238,17 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue, Failure> 
 
     let report = status::report(&extension, &stored.state, &attempt, Timestamp::now());
     report::write(&context, &extension, report).await
+}
+
+/// An extension that is deleted meanwhile is let go only once Helm has its objects, so that none of them is removed.
+async fn hand_over_to_helm(context: &Context, extension: &ClusterExtension) -> Result<Requeue, Failure> {
+    let outcome = match Box::pin(helm_release::give_back(context, extension)).await {
+        Ok(()) if extension.metadata.is_deleting() => return uninstall(context, extension).await,
+        Ok(()) => Setback::new(Reason::HandedOver, "Helm has the release, so deleting this extension removes nothing"),
+        Err(error) => as_setback(error)?,
+    };
+
+    report::write(context, extension, status::report_handover(extension, &outcome, Timestamp::now())).await
 }
 
 async fn uninstall(context: &Context, extension: &ClusterExtension) -> Result<Requeue, Failure> {

@@ -129,6 +129,7 @@ impl Setback {
             }
             Reason::UnsafeCrdChange | Reason::ResolutionFailed | Reason::VersionRejected => Remedy::WatchedChange,
             Reason::Held | Reason::NeededByDependent | Reason::PackageConflict => Remedy::Person,
+            Reason::HandedOver | Reason::HandoverRefused => Remedy::WatchedChange,
             _ => Remedy::Time,
         }
     }

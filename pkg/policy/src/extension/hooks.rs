@@ -83,8 +83,8 @@ open_enum! {
 pub struct Hook<'a> {
     pub object: &'a Value,
     pub events: Vec<Event>,
-    weight: i64,
-    delete_policies: Vec<DeletePolicy>,
+    pub weight: i64,
+    pub delete_policies: Vec<DeletePolicy>,
 }
 
 impl<'a> Hook<'a> {

@@ -96,6 +96,15 @@ pub fn report_removal(extension: &ClusterExtension, setback: &Setback, now: Time
     Report { recheck: Recheck::WithBackoff, ..draft.report }
 }
 
+/// The report on an extension that has been asked to give its chart to Helm.
+pub fn report_handover(extension: &ClusterExtension, outcome: &Setback, now: Timestamp) -> Report {
+    let mut draft = Draft::new(extension, now);
+
+    draft.show_setback(outcome);
+    draft.set_readiness(readiness::of_setback(outcome));
+    draft.report
+}
+
 fn shorten(message: &str) -> &str {
     &message[..message.floor_char_boundary(MAX_MESSAGE)]
 }

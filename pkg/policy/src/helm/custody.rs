@@ -10,8 +10,7 @@ use olm_render::{
 };
 use serde_json::{Value, json};
 
-use super::release::HOOK;
-use crate::ownership;
+use crate::{extension::hooks, ownership};
 
 const HELM_MANAGER: &str = "helm";
 
@@ -30,7 +29,7 @@ pub fn belongs_to(release: &Key, kind: &Kind, object: &Meta) -> bool {
     if object.annotations.contains_key(RELEASE_NAME) {
         return is_marked_for(release, object);
     }
-    *kind == kind::CRD || object.annotations.contains_key(HOOK)
+    *kind == kind::CRD || hooks::is_hook(object)
 }
 
 /// Gives a workload the pod template and the number of pods that run now, so that writing it restarts nothing even if
@@ -49,9 +48,8 @@ pub fn keep_running_pods(kind: &Kind, object: &mut Value, live: &Value) {
 /// The merge patch that makes one of Helm's objects an extension's.
 pub fn take(extension: &ClusterExtension, live: &Value) -> Value {
     // A program that has Helm built in writes under a name of its own.
-    let has_set_mark = |entry: &&Value| {
-        entry["fieldsV1"]["f:metadata"]["f:annotations"][format!("f:{RELEASE_NAME}")].is_object()
-    };
+    let has_set_mark =
+        |entry: &&Value| entry["fieldsV1"]["f:metadata"]["f:annotations"][format!("f:{RELEASE_NAME}")].is_object();
     let marking = live.list("/metadata/managedFields").iter().filter(has_set_mark);
     let mut managers: Vec<&str> = marking.map(|entry| entry.text("/manager")).collect();
     managers.push(HELM_MANAGER);
@@ -61,19 +59,34 @@ pub fn take(extension: &ClusterExtension, live: &Value) -> Value {
     patch
 }
 
+/// An object without the marks of its extension.
+pub fn unmarked(mut object: Value) -> Value {
+    forget_v1(&mut object);
+
+    let others =
+        json!({"labels": {labels::MANAGED: null}, "annotations": {labels::FINGERPRINT: null, labels::SHIPPED: null}});
+    json::merge(object.slot(&["metadata"]), &others);
+
+    let is_empty = |field: &Value| *field == json!([]) || *field == json!({});
+    object.slot(&["metadata"]).fields().retain(|_, field| !is_empty(field));
+    object
+}
+
+/// Whether Helm would list one of a chart's objects in the release's manifest. It would delete a CRD of `crds/` that it
+/// found there, at the next upgrade.
+pub fn is_in_manifest(release: &Key, kind: &Kind, rendered: &Meta) -> bool {
+    *kind != kind::CRD || is_marked_for(release, rendered)
+}
+
 /// The merge patch that takes an extension's marks off an object, and makes its fields Helm's.
 ///
 /// `listed_in` is the release, if its manifest lists the object. Helm's marks are then added, should they be missing.
 pub fn give(live: &Value, listed_in: Option<&Key>) -> Value {
     let marked = json!({"metadata": live["metadata"]});
-    let mut unmarked = marked.clone();
-
-    forget_v1(&mut unmarked);
-    let own_keys = json!({"labels": {labels::MANAGED: null}, "annotations": {labels::FINGERPRINT: null, labels::SHIPPED: null}});
-    json::merge(unmarked.slot(&["metadata"]), &own_keys);
+    let mut unmarked = unmarked(marked.clone());
 
     if let Some(release) = listed_in {
-        olm_render::chart::mark(&mut unmarked, release);
+        olm_render::chart::mark(&mut unmarked, &release.name, &release.namespace);
     }
 
     let mut patch = json::diff(&marked, &unmarked);
@@ -120,7 +133,7 @@ mod tests {
             ("another release's", kind::CRD, json!({"annotations": of_release("web")}), false),
             ("a user's", kind::SECRET, json!({}), false),
             ("a CRD of crds/", kind::CRD, json!({}), true),
-            ("a hook", kind::SECRET, json!({"annotations": {HOOK: "pre-install"}}), true),
+            ("a hook", kind::SECRET, json!({"annotations": {"helm.sh/hook": "pre-install"}}), true),
             ("an extension's CRD", kind::CRD, json!({"labels": {OWNER_NAME: "other"}}), false),
         ];
 

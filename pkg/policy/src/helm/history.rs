@@ -81,6 +81,10 @@ fn is_hidden(secret: &Value) -> bool {
     label(secret, OWNER) == OLM
 }
 
+fn is_hidden_by(extension: &ClusterExtension, secret: &Value) -> bool {
+    is_hidden(secret) && label(secret, HIDDEN_BY) == labels::shortened(&extension.metadata.name)
+}
+
 fn is_draft(secret: &Value) -> bool {
     !label(secret, DRAFT).is_empty()
 }
@@ -132,7 +136,7 @@ impl History {
         let name = labels::shortened(&extension.metadata.name);
         let changes = json!({"metadata": {"labels": {OWNER: OLM, HIDDEN_BY: name}}});
 
-        let others = self.secrets.iter().filter(|secret| !is_hidden(secret) || label(secret, HIDDEN_BY) != name);
+        let others = self.secrets.iter().filter(|secret| !is_hidden_by(extension, secret));
         others.map(|secret| Patch { secret: Meta::of(secret), changes: changes.clone() }).collect()
     }
 
@@ -170,22 +174,21 @@ impl History {
         })
     }
 
-    /// The Secrets that the daemon made and Helm has never seen, the placeholder among them.
+    /// The revisions that the daemon wrote and Helm has never seen.
     pub fn drafts(&self) -> Vec<Meta> {
-        self.secrets.iter().filter(|secret| is_draft(secret)).map(Meta::of).collect()
+        self.secrets.iter().filter(|secret| is_draft(secret) && !is_placeholder(secret)).map(Meta::of).collect()
     }
 
-    pub fn existing_placeholder(&self) -> Option<Meta> {
-        self.secrets.iter().find(|secret| is_placeholder(secret)).map(Meta::of)
+    pub fn existing_placeholder(&self, extension: &ClusterExtension) -> Option<Meta> {
+        self.secrets.iter().find(|secret| is_placeholder(secret) && is_hidden_by(extension, secret)).map(Meta::of)
     }
 
     /// The patches that show Helm what an extension has hidden. The latest revision goes first, and supersedes the others.
     pub fn reveal(&self, extension: &ClusterExtension) -> Result<Vec<Patch>, release::Error> {
-        let name = labels::shortened(&extension.metadata.name);
         let newest_first = self.secrets.iter().rev().filter(|secret| !is_placeholder(secret));
         let mut patches = Vec::new();
 
-        for (age, secret) in newest_first.enumerate().filter(|(_, secret)| label(secret, HIDDEN_BY) == name) {
+        for (age, secret) in newest_first.enumerate().filter(|(_, secret)| is_hidden_by(extension, secret)) {
             let mut changes = json!({"metadata": {"labels": {OWNER: HELM, HIDDEN_BY: null, DRAFT: null}}});
 
             if age > 0 && label(secret, STATUS) == Status::Deployed.as_str() {
@@ -282,6 +285,7 @@ mod tests {
 
         assert_eq!(history.latest().unwrap().unwrap().revision, 13);
         assert_eq!(Release::decode(&history.secrets[1]).unwrap().info.status, Status::Superseded);
-        assert_eq!(history.drafts(), [history.existing_placeholder().unwrap()]);
+        assert!(history.drafts().is_empty());
+        assert!(history.existing_placeholder(&extension()).is_some());
     }
 }

@@ -10,10 +10,7 @@ use olm_catalog::{Version, document, lenient_version};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-/// The annotation that makes an object a hook.
-pub const HOOK: &str = "helm.sh/hook";
-const HOOK_WEIGHT: &str = "helm.sh/hook-weight";
-const HOOK_DELETE_POLICY: &str = "helm.sh/hook-delete-policy";
+use crate::extension::hooks::Hook;
 
 /// A Secret holds at most 1 MiB, but gzip can make a gigabyte of that.
 const MAX_UNPACKED: u64 = 64 << 20;
@@ -25,7 +22,7 @@ pub enum Error {
     Damaged(Key),
     #[error("the release in Secret {0} unpacks to more than {limit} MiB", limit = MAX_UNPACKED >> 20)]
     TooLarge(Key),
-    #[error("the manifest of revision {0} of the release is not valid YAML")]
+    #[error("the manifest of revision {0} of the release holds something that is no object")]
     Manifest(u32),
     #[error("revision {0} of the release cannot be encoded")]
     Encoding(u32),
@@ -129,8 +126,8 @@ impl Release {
         }
 
         let mut hooks = Vec::new();
-        for object in running.hooks {
-            hooks.push(stored_hook(object, as_yaml(object)?));
+        for hook in running.hooks.iter().filter_map(Hook::of) {
+            hooks.push(stored_hook(&hook, as_yaml(hook.object)?));
         }
 
         let info = Info {
@@ -186,34 +183,30 @@ impl Release {
     }
 
     fn parse(&self, text: &str) -> Result<Vec<Value>, Error> {
-        let documents = document::all("the release", text.as_bytes()).map_err(|_| Error::Manifest(self.revision))?;
-
-        Ok(olm_render::chart::objects_of(documents))
+        olm_render::chart::objects("the release", text.as_bytes()).map_err(|_| Error::Manifest(self.revision))
     }
 }
 
 /// Helm reads a hook's annotations once, when it renders the chart, and from then on goes by these fields.
-fn stored_hook(object: &Value, manifest: String) -> Value {
-    let annotation = |key: &str| object["metadata"]["annotations"][key].text("");
-    let words = |key: &str| -> Vec<String> {
-        let words = annotation(key).split(',').map(|word| word.trim().to_lowercase());
-        words.filter(|word| !word.is_empty()).collect()
-    };
-
+fn stored_hook(hook: &Hook, manifest: String) -> Value {
     json!({
-        "name": object.text("/metadata/name"),
-        "kind": object.text("/kind"),
-        "path": format!("{}/{}", object.text("/kind"), object.text("/metadata/name")),
+        "name": hook.name(),
+        "kind": hook.kind(),
+        "path": format!("{}/{}", hook.kind(), hook.name()),
         "manifest": manifest,
-        "events": words(HOOK),
-        "weight": annotation(HOOK_WEIGHT).parse::<i64>().unwrap_or(0),
-        "delete_policies": words(HOOK_DELETE_POLICY),
+        "events": hook.events,
+        "weight": hook.weight,
+        "delete_policies": hook.delete_policies,
     })
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn object(api_version: &str, kind: &str, name: &str) -> Value {
+        json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}})
+    }
 
     fn secret(text: &[u8]) -> Value {
         let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
@@ -225,9 +218,7 @@ mod tests {
 
     #[test]
     fn a_release_of_helm_3_is_read_and_rewritten_without_loss() {
-        let hook = |name: &str, event: &str| {
-            json!({"events": [event], "manifest": format!("kind: Job\nmetadata: {{name: {name}}}")})
-        };
+        let hook = |name: &str, event: &str| json!({"events": [event], "manifest": format!("apiVersion: batch/v1\nkind: Job\nmetadata: {{name: {name}}}")});
         let stored = json!({
             "name": "db", "namespace": "shop", "version": 3,
             "info": {
@@ -236,7 +227,7 @@ mod tests {
             },
             "chart": {"metadata": {"name": "postgres", "version": "v1.2.3"}, "lock": null},
             "config": {"resources": null},
-            "manifest": "---\n# Source: empty.yaml\n---\nkind: Service\nmetadata: {name: db}\n",
+            "manifest": "---\n# Source: empty.yaml\n---\napiVersion: v1\nkind: Service\nmetadata: {name: db}\n",
             "hooks": [hook("migrate", "pre-upgrade"), hook("probe", "test")],
         });
 
@@ -244,8 +235,8 @@ mod tests {
 
         assert_eq!(release.chart_version(), Some(Version::new(1, 2, 3)));
         assert_eq!(release.user_values(), json!({"resources": null}));
-        assert_eq!(release.objects().unwrap(), [json!({"kind": "Service", "metadata": {"name": "db"}})]);
-        assert_eq!(release.hook_objects().unwrap(), [json!({"kind": "Job", "metadata": {"name": "migrate"}})]);
+        assert_eq!(release.objects().unwrap(), [object("v1", "Service", "db")]);
+        assert_eq!(release.hook_objects().unwrap(), [object("batch/v1", "Job", "migrate")]);
 
         let rewritten = Release::decode(&json!({"data": release.encode().unwrap()})).unwrap();
         assert_eq!(olm_api::json::of(&rewritten), stored);
@@ -269,9 +260,9 @@ mod tests {
 
     #[test]
     fn a_written_revision_keeps_its_objects_and_says_when_its_hooks_run() {
-        let map = |text: &str| json!({"kind": "ConfigMap", "metadata": {"name": "db"}, "data": {"text": text}});
+        let map = |text: &str| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "db"}, "data": {"text": text}});
         let objects = ["yes", "0123", "a\n---\nb\n", "blank lines\n\n\n", "none\nat the end"].map(map);
-        let annotations = json!({HOOK: "pre-delete, post-upgrade", HOOK_WEIGHT: "-5"});
+        let annotations = json!({"helm.sh/hook": "pre-delete, post-upgrade", "helm.sh/hook-weight": "-5"});
         let running = Running {
             key: &Key::new("shop", "db"),
             revision: 1,

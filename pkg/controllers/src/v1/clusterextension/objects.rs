@@ -109,7 +109,7 @@ fn crds_among(rendered: &[Rendered]) -> Vec<Crd> {
 }
 
 /// Gives an object its namespace, the extension's marks, and the fingerprint of what it was rendered from.
-fn mark(extension: &ClusterExtension, revision: &Revision, kind: &Kind, mut object: Value) -> Value {
+pub(super) fn mark(extension: &ClusterExtension, revision: &Revision, kind: &Kind, mut object: Value) -> Value {
     let stated = Key::of(&object);
     let namespace = match (kind.namespaced, stated.namespace.as_str()) {
         (false, _) => None,

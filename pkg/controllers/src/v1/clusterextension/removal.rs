@@ -26,7 +26,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::{
-    Context,
+    Context, helm_release,
     hooks::DeleteHooks,
     objects::locate,
     records::{self, StoredState},
@@ -299,6 +299,7 @@ pub(super) async fn finalize(context: &Context, extension: &ClusterExtension) ->
         Err(_) => {}
     }
 
+    helm_release::delete_history(context, extension).await?;
     records::delete_all(context, &extension.metadata.key()).await?;
     apply::remove_finalizer(&context.client, &kind::CLUSTER_EXTENSION, &extension.metadata, FINALIZER).await?;
     Ok(Progress::Done)

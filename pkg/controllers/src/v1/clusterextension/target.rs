@@ -11,7 +11,7 @@ use olm_policy::extension::{
 use olm_resolver::extension::Offer;
 use serde_json::Value;
 
-use super::{Context, blocked, chart, objects, preflight, records, resolve::Advance};
+use super::{Context, blocked, chart, helm_release, objects, preflight, records, resolve::Advance};
 use crate::install::Wanted;
 
 /// Targets a bundle of a catalog.
@@ -31,6 +31,10 @@ pub(super) async fn from_catalog(
         properties: property::annotation(&bundle.properties),
         ..Revision::default()
     };
+
+    if let Some(history) = helm_release::to_adopt(context, extension, state).await? {
+        return Box::pin(helm_release::adopt(context, extension, state, &history, revision, record)).await;
+    }
 
     let record_name = chart::render(context, extension, state, &mut revision, &mut record).await?;
     set(context, extension, state, revision, record, record_name).await
