@@ -33,7 +33,7 @@ use serde_json::{Value, json};
 use tokio::{sync::Semaphore, task::block_in_place};
 
 use self::{archive::Selection, discovery::Discovery, process::Run, proxy::Proxy};
-pub use self::{output::objects, secrets::Secrets, values::Values};
+pub use self::{secrets::Secrets, values::Values};
 
 /// Each helm may take [`process::MAX_MEMORY`], out of what the daemon's pod has.
 const RENDERS_AT_ONCE: usize = 2;

@@ -179,6 +179,15 @@ impl History {
         self.secrets.iter().filter(|secret| is_draft(secret) && !is_placeholder(secret)).map(Meta::of).collect()
     }
 
+    /// Whether a revision is among the drafts already, as it is when a handover was interrupted.
+    pub fn has_draft(&self, release: &Release) -> bool {
+        let mut drafts = self.secrets.iter().filter(|secret| is_draft(secret)).flat_map(Release::decode);
+
+        drafts.any(|draft| {
+            draft.revision == release.revision && draft.manifest == release.manifest && draft.values == release.values
+        })
+    }
+
     pub fn existing_placeholder(&self, extension: &ClusterExtension) -> Option<Meta> {
         self.secrets.iter().find(|secret| is_placeholder(secret) && is_hidden_by(extension, secret)).map(Meta::of)
     }
@@ -279,6 +288,7 @@ mod tests {
         history.secrets.insert(0, history.placeholder(&extension()).unwrap());
         history.secrets.push(history.draft(&extension(), &release(13, "deployed")).unwrap());
         assert_eq!(history.latest().unwrap().unwrap().revision, 12);
+        assert!(history.has_draft(&release(13, "deployed")));
 
         let patches = history.reveal(&extension()).unwrap();
         apply(&mut history, patches);

@@ -45,6 +45,6 @@ pub(super) fn release(json: &[u8]) -> Result<Release, Error> {
 }
 
 /// The objects in some YAML, which errors call by `name`.
-pub fn objects(name: &str, yaml: &[u8]) -> Result<Vec<Value>, Error> {
+pub(super) fn objects(name: &str, yaml: &[u8]) -> Result<Vec<Value>, Error> {
     olm_render::chart::objects(name, yaml).map_err(Error::Chart)
 }

@@ -290,6 +290,9 @@ pub(super) async fn finalize(context: &Context, extension: &ClusterExtension) ->
             {
                 context.adoption.finish(extension, csv).await?;
             }
+            if !stored.state.is_empty() {
+                helm_release::delete_history(context, extension).await?;
+            }
             if let Some(what) = remover.uninstall(stored).await? {
                 return Ok(Progress::WaitingFor(what));
             }
@@ -299,7 +302,6 @@ pub(super) async fn finalize(context: &Context, extension: &ClusterExtension) ->
         Err(_) => {}
     }
 
-    helm_release::delete_history(context, extension).await?;
     records::delete_all(context, &extension.metadata.key()).await?;
     apply::remove_finalizer(&context.client, &kind::CLUSTER_EXTENSION, &extension.metadata, FINALIZER).await?;
     Ok(Progress::Done)

@@ -137,6 +137,9 @@ impl Handover<'_> {
         let mut draft = None;
         if adopted.as_ref().is_none_or(|adopted| adopted.revision != number) {
             let release = self.describe(number, adopted.as_ref(), record, listed).await?;
+            if history.has_draft(&release) {
+                return Ok(());
+            }
             draft = Some(history.draft(self.extension, &release)?);
         }
 
