@@ -6,6 +6,7 @@ use olm_api::{ClusterExtension, Csv, Gvk, OperatorGroup, csv, extension::Enforce
 use olm_catalog::lenient_version;
 use olm_render::{group, serving};
 
+use crate::update::Origin;
 use crate::{
     Obstacle, Unfitness,
     census::{Census, Claimant},
@@ -77,11 +78,17 @@ pub fn in_group(
     unfit(&csv.metadata.name, causes)
 }
 
-/// Whether OLM v1's comparison of CRD schemas applies to an extension, as it does unless the spec turns it off.
-pub fn compares_schemas(extension: &ClusterExtension) -> bool {
+/// Whether OLM v1's comparison of CRD schemas applies to an extension. For a bundle it does unless the spec turns it off.
+///
+/// For a chart the spec must turn it on. Charts are not made to pass it, and their ordinary releases often do not, as
+/// when Kubernetes drops a field of pods. The check against the resources that exist applies either way.
+pub fn compares_schemas(extension: &ClusterExtension, origin: Origin) -> bool {
     let preflight = extension.spec.install.as_ref().and_then(|install| install.preflight.as_ref());
 
-    preflight.is_none_or(|preflight| preflight.crd_upgrade_safety.enforcement != Enforcement::None)
+    match preflight {
+        Some(preflight) => preflight.crd_upgrade_safety.enforcement != Enforcement::None,
+        None => origin != Origin::Chart,
+    }
 }
 
 #[cfg(test)]
@@ -101,6 +108,23 @@ mod tests {
         group.metadata.annotations.insert(labels::PROVIDED_APIS.into(), provides.into());
         group.status.namespaces = vec![target.into()];
         group
+    }
+
+    #[test]
+    fn schemas_are_compared_for_a_bundle_by_default_and_for_a_chart_on_request() {
+        let cases = [
+            (None, Origin::Bundle, true),
+            (None, Origin::Chart, false),
+            (Some("None"), Origin::Bundle, false),
+            (Some("Strict"), Origin::Chart, true),
+        ];
+
+        for (enforcement, origin, expected) in cases {
+            let preflight = enforcement.map(|value| serde_json::json!({"crdUpgradeSafety": {"enforcement": value}}));
+            let extension = olm_api::json::decode(&serde_json::json!({"spec": {"install": {"preflight": preflight}}}));
+
+            assert_eq!(compares_schemas(&extension.unwrap(), origin), expected, "{enforcement:?} {origin:?}");
+        }
     }
 
     #[test]

@@ -16,6 +16,7 @@ use olm_policy::{
     fitness::compares_schemas,
     footprint,
     ownership::{self, Claim},
+    update::Origin,
 };
 use olm_render::{changes::served_versions, convert, steps};
 use serde_json::Value;
@@ -202,8 +203,10 @@ impl Inspection<'_> {
         }
 
         self.review_resources(live, wanted).await;
+
+        let origin = if self.arrival.chart.is_some() { Origin::Chart } else { Origin::Bundle };
         if let Route::Extension(extension) = &self.arrival.route
-            && compares_schemas(extension)
+            && compares_schemas(extension, origin)
         {
             self.compare_strictly(live, wanted).await;
         }

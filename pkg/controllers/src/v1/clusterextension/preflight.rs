@@ -49,8 +49,8 @@ pub(super) async fn check_revision(
         installer.check(wanted).await?;
     }
 
-    if fitness::compares_schemas(extension) {
-        for crd in objects.iter().filter(|wanted| wanted.kind == kind::CRD) {
+    for crd in objects.iter().filter(|wanted| wanted.kind == kind::CRD) {
+        if fitness::compares_schemas(extension, crd.origin) {
             installer.check_crd_strictly(crd).await?;
         }
     }
