@@ -1,5 +1,5 @@
-//! The CRDs keep every field, version and rule of the last release's. They may gain optional fields and columns, and
-//! require less.
+//! The CRDs keep every field, version and rule of the last release's. They may gain optional fields, columns and
+//! values of an enum, and require less.
 
 use std::collections::BTreeSet;
 
@@ -9,9 +9,14 @@ use serde_json::{Value, json};
 
 use super::stage::released_manifests;
 
-/// New rules that every object of the release meets, because it required an extension's namespace.
-const RULES_MET_BEFORE: [&str; 2] =
-    ["has(self.__namespace__) || !has(oldSelf.__namespace__)", "has(self.__namespace__) || !has(self.serviceAccount)"];
+/// New rules that every object of the release meets. Each extension had a namespace and a catalog, and no release name.
+const RULES_MET_BEFORE: [&str; 5] = [
+    "has(self.__namespace__) || !has(oldSelf.__namespace__)",
+    "has(self.__namespace__) || !has(self.serviceAccount)",
+    "has(self.releaseName) ? has(oldSelf.releaseName) && self.releaseName == oldSelf.releaseName : !has(oldSelf.releaseName)",
+    "has(self.catalog) == (self.sourceType == 'Catalog') && has(self.chart) == (self.sourceType == 'Chart')",
+    "self.sourceType == oldSelf.sourceType",
+];
 
 /// The path of each difference, other than a description or a new field. A new field that is required shows as a
 /// difference in `required`.
@@ -29,6 +34,7 @@ fn differences(path: &str, released: &Value, current: &Value) -> Vec<String> {
                     "properties" => found.extend(field_differences(path, &released[key], &current[key])),
                     "required" if names(&current[key]).is_subset(&names(&released[key])) => {}
                     "additionalPrinterColumns" if keeps_items(&released[key], &current[key]) => {}
+                    "enum" if released[key].is_array() && keeps_items(&released[key], &current[key]) => {}
                     "x-kubernetes-validations" if released[key].is_null() && were_met_before(&current[key]) => {}
                     _ => found.extend(differences(&below, &released[key], &current[key])),
                 }
@@ -67,12 +73,15 @@ fn field_differences(path: &str, released: &Value, current: &Value) -> Vec<Strin
 #[test]
 fn only_descriptions_and_new_optional_fields_are_no_difference() {
     let text = json!({"type": "string"});
-    let released = json!({"properties": {"description": text, "size": {"maximum": 5}}, "required": ["size"]});
+    let released =
+        json!({"properties": {"description": text, "size": {"maximum": 5, "enum": [1, 2]}}, "required": ["size"]});
     let cases = [
         (json!({"description": "reworded"}), None),
         (json!({"properties": {"added": text}}), None),
         (json!({"properties": {"added": text}, "required": ["size", "added"]}), Some(".required")),
         (json!({"required": []}), None),
+        (json!({"properties": {"size": {"enum": [1, 2, 3]}}}), None),
+        (json!({"properties": {"size": {"enum": [1]}}}), Some(".size.enum")),
         (json!({"x-kubernetes-validations": [{"rule": "self.size > 1"}]}), Some(".x-kubernetes-validations")),
         (json!({"properties": {"description": null}}), Some(".description")),
         (json!({"properties": {"size": {"maximum": 4}}}), Some(".size.maximum")),
