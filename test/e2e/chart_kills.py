@@ -3,6 +3,7 @@
 The daemon runs beside the node and not in a pod, since the kubelet would restart it ever more slowly.
 """
 
+import json
 import os
 import re
 import socket
@@ -10,6 +11,7 @@ import socketserver
 import subprocess
 import threading
 from contextlib import suppress
+from pathlib import Path
 
 import hooked
 from cluster import REGISTRY, STATE, kubectl
@@ -22,6 +24,19 @@ BUFFER_SIZE = 1 << 16
 
 # A daemon that was killed for an Event or a dry run would send the same again, and so never get further.
 WRITE = re.compile(rb"(POST|PUT|PATCH|DELETE) (?!\S*(/events|dryRun=|reviews))\S+ HTTP/1\.1\r\n")
+
+
+def write_kubeconfig() -> Path:
+    """That of a ServiceAccount with every right, since the audit log leaves out the admin's own requests."""
+    kubectl("-n olm create serviceaccount killed-daemon")
+    kubectl("create clusterrolebinding killed-daemon --clusterrole=cluster-admin --serviceaccount=olm:killed-daemon")
+
+    config = json.loads(kubectl("config view --raw --minify -o json"))
+    config["users"][0]["user"] = {"token": kubectl("-n olm create token killed-daemon").strip()}
+
+    path = STATE / "killed-daemon.conf"
+    path.write_text(json.dumps(config))
+    return path
 
 
 class Victim:
@@ -97,9 +112,8 @@ class ChartKills(hooked.Hooked):
         apply_crds("-f deploy/quickstart/crds.yaml")
         kubectl("create namespace olm")
 
-        # The audit log leaves out the admin's own requests.
-        identity = ["--as=killed-daemon", "--as-group=system:masters"]
-        proxy = subprocess.Popen(["kubectl", "proxy", f"--port={API_PORT}", *identity], stdout=subprocess.PIPE)
+        flags = [f"--port={API_PORT}", f"--kubeconfig={write_kubeconfig()}"]
+        proxy = subprocess.Popen(["kubectl", "proxy", *flags], stdout=subprocess.PIPE)
         cls.addClassCleanup(proxy.communicate)
         cls.addClassCleanup(proxy.kill)
         assert proxy.stdout and proxy.stdout.readline(), "kubectl proxy did not start"
