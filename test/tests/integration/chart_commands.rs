@@ -179,7 +179,7 @@ fn an_install_that_is_bound_to_fail_is_refused_and_its_manifests_are_still_print
     cluster.apply(&CONFIG_MAP, "doomed-other/taken", json!({"data": {"whose": "a user's"}}));
 
     let cases = [
-        ("", "ConfigMap doomed-other/taken"),
+        ("", r#"ConfigMap "doomed-other/taken" already exists"#),
         (" --set tls=true", "first install what provides certs.example.com"),
         (" --set size=large", "/size"),
         (" --version 9.x", "the newest are 1.0.0"),
