@@ -2,10 +2,10 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { formSchema } from '../../../pkg/console/assets/form/values-schema.js';
 import { audit } from '../support/browser.js';
-import { packChart, serveChart } from '../support/charts.js';
+import { offerChart, publishChart } from '../support/charts.js';
 import { eventually } from '../support/cluster.js';
 import { MARKUP } from '../support/fixtures.js';
-import { button, cluster, field, heading, holds, link, open, scratch, see, unfold } from '../support/harness.js';
+import { button, cluster, field, heading, holds, link, open, see, unfold } from '../support/harness.js';
 
 const SCHEMA = {
   $ref: '#/$defs/values',
@@ -21,23 +21,15 @@ const SCHEMA = {
 
 const settingsOf = async (namespace) => (await cluster.get(`configmap settings -n ${namespace}`)).data;
 
-/** Opens the install of a new chart, in a namespace of its name. */
-async function openChart(t, name, files) {
-  const metadata = { name, version: '1.0.0', description: MARKUP };
-  const repository = await serveChart(t, metadata, packChart(scratch, metadata, files));
+test('a chart is installed from a form that stays in step with the YAML, and its values are changed', async (t) => {
+  const files = { 'values.schema.json': JSON.stringify(SCHEMA), 'README.md': MARKUP };
+  const reference = await publishChart({ name: 'greeter', version: '1.0.0', description: MARKUP }, files);
 
   const page = await open(t);
   await link(page, 'Install a Helm chart…').click();
-  await field(page, 'Chart').fill(name);
-  await field(page, 'Repository').fill(repository);
-  await field(page, 'Namespace').fill(name);
+  await field(page, 'Chart').fill(reference);
   await button(page, 'Read the chart').click();
-  await heading(page, `${name} 1.0.0`).waitFor();
-  return page;
-}
-
-test('a chart is installed from a form that stays in step with the YAML, and its values are changed', async (t) => {
-  const page = await openChart(t, 'greeter', { 'values.schema.json': JSON.stringify(SCHEMA), 'README.md': MARKUP });
+  await heading(page, 'greeter 1.0.0').waitFor();
 
   assert.equal(await field(page, 'Greeting').getAttribute('placeholder'), 'hello');
   await field(page, 'Greeting').fill('good day');
@@ -66,8 +58,13 @@ test('a chart is installed from a form that stays in step with the YAML, and its
   await eventually(async () => assert.deepEqual(await settingsOf('greeter'), { greeting: 'hello', size: '2' }));
 });
 
-test('a chart without a schema has only the YAML, whose errors stop the install', async (t) => {
-  const page = await openChart(t, 'formless', {});
+test('a chart of the hub that has no schema gets only the YAML, whose errors stop the install', async (t) => {
+  await offerChart(t, 'charts', await publishChart({ name: 'formless', version: '1.0.0' }));
+
+  const page = await open(t);
+  await link(page, 'formless').click();
+  await link(page, 'Install…').click();
+  await heading(page, 'Values').waitFor();
   assert.equal(await heading(page, 'Form').count(), 0);
 
   await field(page, 'YAML').fill('greeting: [');
@@ -75,6 +72,8 @@ test('a chart without a schema has only the YAML, whose errors stop the install'
   assert.ok(await button(page, 'Install').isDisabled());
 
   await field(page, 'YAML').fill('greeting: hi');
+  await see(page, 'ClusterExtension formless');
+  await audit(page, 'install-chart-yaml');
   await button(page, 'Install').click();
   await heading(page, 'formless is installed').waitFor();
   assert.equal((await settingsOf('formless')).greeting, 'hi');

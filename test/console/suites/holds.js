@@ -41,7 +41,7 @@ test('an upgrade is held by a window, a suspension and a freeze, and is then let
   await visit(page, 'installed?namespace=held');
   await button(page, 'Freeze…').click();
   await confirm(page, 'Freeze');
-  await see(page.getByRole('row', { name: 'held' }), /cluster/);
+  await see(page.getByRole('row', { name: 'held' }), 'OLMConfig');
   await audit(page, 'installed-frozen');
   await button(page, 'Lift the freeze…').click();
   await confirm(page, 'Lift');

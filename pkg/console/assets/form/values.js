@@ -11,6 +11,8 @@ import { formSchema } from './values-schema.js';
 import { workspace } from './workspace.js';
 import { yamlView } from './yaml-view.js';
 
+const NOT_SECRET = 'Whoever may read the ClusterExtension can read these values.';
+
 /** A README can be long, so it is drawn when it is opened. @param {string} title @param {() => Node} draw */
 function fold(title, draw) {
   const body = h('div');
@@ -76,7 +78,12 @@ export function valuesEditor(signal, { stash, stored, onEdit }) {
     const advice = schema
       ? 'Set only what should differ from the chart’s defaults, which empty fields show.'
       : 'The chart has no schema to make a form from. Write only what should differ from its defaults.';
-    fill(node, h('div', {}, h('h2', {}, 'Values'), chart && muted(advice)), views.node, chart && documents(chart));
+    fill(
+      node,
+      h('div', {}, h('h2', {}, 'Values'), muted(chart && `${advice} `, NOT_SECRET)),
+      views.node,
+      chart && documents(chart),
+    );
   }
 
   function edited() {

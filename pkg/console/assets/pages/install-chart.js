@@ -24,7 +24,7 @@ function toRequest(source, { version, namespace, extension, release, approval, r
     version,
     manual: approval === 'manual',
     onFailure: rollback ? 'Rollback' : '',
-    namespace: source.namespace || namespace,
+    namespace: source.namespace ?? namespace,
     watch: null,
     chart: { ...source.chart, name: extension || undefined, releaseName: release || undefined },
   };
@@ -55,7 +55,7 @@ function optionsCard({ source, chart, pkg }, choices, set) {
       'div',
       { class: 'pair' },
       pkg ? pinFields(pkg, choices.version, pin) : chartPinFields(chart, choices.version, pin),
-      !source.namespace && field('Namespace', namespace, 'It is created if need be.'),
+      source.namespace === undefined && field('Namespace', namespace, 'It is created if need be.'),
       field('Name', text('extension', source.package ?? chart.metadata.name), 'That of its ClusterExtension.'),
       field('Release name', text('release', 'The same as the name'), 'The chart names its objects after it.'),
     ),

@@ -104,7 +104,7 @@ function view(item, signal) {
       'div',
       { class: 'columns' },
       panels,
-      h('div', { class: 'stack' }, card('', details), followsCatalog(item) && holdsCard(item)),
+      h('div', { class: 'stack' }, followsCatalog(item) && holdsCard(item), card('', details)),
     ),
   ];
 }

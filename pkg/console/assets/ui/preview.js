@@ -46,7 +46,7 @@ export function previewSummary({ packages, uses, risks, totals, changes, warning
   );
 
   return [
-    table(['Package', 'Version', 'Channel', 'Catalog'], packages.map(packageRow)),
+    packages.length > 0 && table(['Package', 'Version', 'Channel', 'Catalog'], packages.map(packageRow)),
     providers.length > 0 && h('p', {}, `It uses what runs already: ${inWords(providers)}.`),
     totals.length > 0 && h('p', {}, `It brings ${inWords(totals)}.`),
     riskNotice(risks, packages.length > 1),
