@@ -2,7 +2,11 @@
 
 use anyhow::{Result, bail, ensure};
 use jiff::Timestamp;
-use olm_api::{labels, upgrades::HeldBy};
+use olm_api::{
+    extension::BundleName,
+    labels,
+    upgrades::{Held, HeldBy},
+};
 use olm_policy::holds::Holds;
 use serde_json::{Value, json};
 
@@ -50,23 +54,22 @@ impl Session {
 
     /// Fails if the cluster's freeze is known to hold an upgrade of this operator now. Nothing passes that.
     pub async fn check_not_frozen(&self, install: &Installed) -> Result<()> {
-        // For someone who may not read the OLMConfig, only the operator's status can tell.
-        let is_frozen = match self.readable_config().await? {
-            Some(config) => Holds::of_freeze(Some(&config), Timestamp::now()).on(&Default::default()).is_some(),
-            None => install.hold.as_ref().is_some_and(|hold| hold.by == HeldBy::ClusterFreeze),
+        let hold = match self.readable_config().await? {
+            Some(config) => {
+                let any_bundle = BundleName { name: "every upgrade".into(), ..BundleName::default() };
+                Holds::of_freeze(Some(&config), Timestamp::now()).on(&any_bundle).map(|hold| hold.held)
+            }
+            // For someone who may not read the OLMConfig, only the operator's status can tell.
+            None => install.hold.clone().filter(|hold| hold.by == HeldBy::ClusterFreeze),
         };
-        if !is_frozen {
-            return Ok(());
-        }
 
-        let cause = match &install.hold {
-            Some(hold) if hold.by == HeldBy::ClusterFreeze => &hold.message,
-            _ => "upgrades are frozen in the whole cluster",
-        };
-        bail!(Failure::NotReady(format!(
-            "{} cannot be upgraded now, as nothing passes a freeze: {cause}",
-            install.package
-        )))
+        if let Some(Held { message, .. }) = hold {
+            let package = &install.package;
+            bail!(Failure::NotReady(format!(
+                "{package} cannot be upgraded now, as nothing passes a freeze: {message}"
+            )));
+        }
+        Ok(())
     }
 
     /// Lets the upgrades up to a version pass the operator's holds, and the cluster's defaults. It is no approval.
