@@ -132,8 +132,7 @@ fn a_chart_installs_under_the_printed_roles_with_its_hooks_lookups_and_values() 
     let settings =
         format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: settings}}, data: {{zone: '{found}'}}}}");
     let annotations = "{helm.sh/hook: pre-install, helm.sh/hook-delete-policy: hook-succeeded}";
-    let hook =
-        format!("{{apiVersion: v1, kind: ServiceAccount, metadata: {{name: setup, annotations: {annotations}}}}}");
+    let hook = format!("{{apiVersion: v1, kind: Secret, metadata: {{name: setup, annotations: {annotations}}}}}");
 
     let chart = TestChart::new("narrow-chart", "1.0.0")
         .with("templates/settings.yaml", settings)
@@ -157,5 +156,5 @@ fn a_chart_installs_under_the_printed_roles_with_its_hooks_lookups_and_values() 
     apply_all(cluster, &roles);
     cluster.olm_ok(&format!("{install} --service-account olm-installer -y"));
     assert_eq!(cluster.get(&CONFIG_MAP, "narrow-chart/settings").text("/data/zone"), "north");
-    cluster.wait_gone(&SERVICE_ACCOUNT, "narrow-chart/setup");
+    cluster.wait_gone(&SECRET, "narrow-chart/setup");
 }

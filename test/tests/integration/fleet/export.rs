@@ -95,7 +95,8 @@ fn one_apply_gives_another_cluster_the_same_versions_and_settings() {
     }
 
     let production = spare_cluster();
-    let _daemon = production.daemon(&["--advertise-address=127.0.0.1"]);
+    let registry = format!("--insecure-registries={}", staging.registry.host);
+    let _daemon = production.daemon(&["--advertise-address=127.0.0.1", &registry]);
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, &exported).unwrap();
     kubectl(&production, &format!("apply -f {}", file.path().display())).unwrap();
