@@ -49,6 +49,19 @@ impl Subject {
         !self.content.csv.spec.apiservicedefinitions.owned.is_empty()
     }
 
+    /// No webhook answers on the simulated node, so one for pods or the like would stop the other installs.
+    fn blocks_others(&self) -> bool {
+        let webhooks = self.content.csv.spec.webhookdefinitions.iter();
+        let required = webhooks.filter(|webhook| webhook.failure_policy.as_deref() != Some("Ignore"));
+        let mut groups = required.flat_map(|webhook| &webhook.rules).flat_map(|rule| rule.list("/apiGroups"));
+
+        groups.any(|group| !group.text("").contains('.') || is_reserved_group(group.text("")))
+    }
+
+    fn goes_with(&self, other: &Self) -> bool {
+        !self.blocks_others() && !other.blocks_others() && self.claims().is_disjoint(&other.claims())
+    }
+
     /// The packages and API groups of its catalog. Two subjects that share any cannot be installed together.
     fn claims(&self) -> BTreeSet<String> {
         let properties = self.documents.iter().flat_map(|document| document.list("/properties"));
@@ -96,9 +109,8 @@ fn batches(subjects: &[Subject]) -> Vec<Vec<&Subject>> {
     let mut batches: Vec<Vec<&Subject>> = Vec::new();
 
     for subject in subjects {
-        let has_room = |batch: &&mut Vec<&Subject>| {
-            batch.len() < AT_ONCE && batch.iter().all(|other| other.claims().is_disjoint(&subject.claims()))
-        };
+        let has_room =
+            |batch: &&mut Vec<&Subject>| batch.len() < AT_ONCE && batch.iter().all(|other| other.goes_with(subject));
         match batches.iter_mut().find(has_room) {
             Some(batch) => batch.push(subject),
             None => batches.push(vec![subject]),
