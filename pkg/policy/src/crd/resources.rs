@@ -25,12 +25,19 @@ pub struct Inspection<'a> {
     pruning_schemas: Vec<&'a Value>,
     /// The new schema of this version, if it changes and stays served.
     validating_schema: Option<&'a Value>,
+    /// Whether resources are stored in this version, before the change or after it.
+    is_storage: bool,
 }
 
 impl Inspection<'_> {
     /// Whether values may be at stake, so that it is not safe to go on without having read the resources.
     pub fn guards_values(&self) -> bool {
         !self.pruning_schemas.is_empty()
+    }
+
+    /// A resource that was written in another version need not be valid in this one, and then the change is not to blame.
+    fn judges(&self, resource: &Value) -> bool {
+        self.is_storage || olm_render::schema::validate(self.old_schema, resource).is_ok()
     }
 }
 
@@ -63,7 +70,9 @@ pub fn inspections<'a>(live: &'a Value, wanted: &'a Value) -> Vec<Inspection<'a>
                 plural: live.text("/spec/names/plural").to_owned().into(),
                 namespaced: false,
             };
-            inspections.push(Inspection { kind, old_schema, pruning_schemas, validating_schema });
+            let is_storage = old["storage"] == true || new_storage.is_some_and(|version| version["name"] == name);
+
+            inspections.push(Inspection { kind, old_schema, pruning_schemas, validating_schema, is_storage });
         }
     }
     inspections
@@ -175,6 +184,7 @@ impl Review {
         if self.first_invalid.is_none()
             && let Some(schema) = inspection.validating_schema
             && let Err(fault) = olm_render::schema::validate(schema, resource)
+            && inspection.judges(resource)
         {
             let kind = format!("{}, Kind={}", inspection.kind.api_version, inspection.kind.kind);
 
@@ -216,5 +226,41 @@ impl Review {
             return None;
         }
         Some(Obstacle::DataLoss { crd: crd.into(), bundle: bundle.into(), resources: named.join(", ") })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// A CRD that stores v1 and also serves v1alpha1, with the fields that each requires.
+    fn crd(required_in_v1: &[&str], required_in_v1alpha1: &[&str]) -> Value {
+        let version = |name: &str, required: &[&str]| {
+            let schema = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true, "required": required});
+            json!({"name": name, "served": true, "storage": name == "v1", "schema": {"openAPIV3Schema": schema}})
+        };
+
+        json!({"spec": {"versions": [version("v1", required_in_v1), version("v1alpha1", required_in_v1alpha1)]}})
+    }
+
+    #[test]
+    fn a_version_that_is_not_stored_judges_only_the_resources_that_were_valid_in_it() {
+        let resource = json!({"size": 1});
+        let cases = [
+            ("it never suited v1alpha1", crd(&[], &["old"]), crd(&[], &["old", "size"]), false),
+            ("v1alpha1 becomes too strict", crd(&[], &[]), crd(&[], &["new"]), true),
+            ("it does not suit the stored version", crd(&["old"], &[]), crd(&["old", "size"], &[]), true),
+        ];
+
+        for (case, live, wanted, is_refused) in cases {
+            let mut review = Review::default();
+            for inspection in inspections(&live, &wanted) {
+                review.examine(&inspection, &resource, Reach::Within);
+            }
+
+            assert_eq!(review.invalid_resource("widgets").is_some(), is_refused, "{case}");
+        }
     }
 }
