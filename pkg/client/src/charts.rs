@@ -60,8 +60,8 @@ fn judge(mut status: chartpreview::Status) -> Result<Answer<chartpreview::Status
     };
 
     let hint = match reason {
-        Reason::NotFound => "check the chart's name and version",
-        Reason::Unreachable => "check the address; a repository that needs a login takes --repo-secret",
+        Reason::NotFound => "choose another version (--version)",
+        Reason::Unreachable => "if the repository needs a login, name its Secret with --repo-secret",
         Reason::Invalid => "correct the values (-f, --set), or choose another version (--version)",
         Reason::TurnedOff => "a cluster admin can turn on the daemon's feature gate HelmChartSupport",
         Reason::Forbidden | Reason::Other(_) => return Ok(Err(message)),
@@ -208,10 +208,11 @@ impl Session {
             Ok(response) => return Ok(judge(json::decode::<ChartPreview>(&response)?.status)?),
             Err(error) if error.is_invalid() => bail!(Refused { cause: error.to_string(), hint: None }),
             Err(error) if error.is_not_found() => "this cluster's package server does not render charts".into(),
-            Err(error) => match self.server().await {
-                Err(down) => down.to_string(),
-                Ok(_) => error.to_string(),
-            },
+            Err(error) => {
+                // This fails if the daemon is down, as the preview of a bundle does.
+                self.server().await?;
+                error.to_string()
+            }
         };
         Ok(Err(why))
     }

@@ -30,5 +30,5 @@ pub use bundles::{Bundles, Fetching};
 pub use catalogs::{CATALOG_LABEL, Catalogs, Origin, State, left_out, poll_interval};
 pub use charts::{ChartRepositories, ChartRequest, Polling};
 pub use manifests::{Found, Manifests, Pointer, Unavailable, content_id};
-pub use revisions::{Completeness, Revisions, owning_subscription, subscription_owner};
+pub use revisions::{Completeness, Revisions, extension_owner, owning_subscription, subscription_owner};
 pub use unpacker::unpacks;

@@ -105,6 +105,9 @@ fn a_chart_is_previewed_installed_changed_upgraded_and_removed_without_a_catalog
     shows(cluster, &format!("{install} -y"), 0, &["is there already"]);
     shows(cluster, &format!("{install},more=1 -y"), 1, &["exists with other settings"]);
 
+    // A second release is refused only for the objects that the two would share.
+    shows(cluster, &format!("{install} --name second -n onecmd-second -y"), 1, &["ClusterRole", "uninstall"]);
+
     // The command ends only when the objects have the new values.
     let changes = ["spec.config.inline.greeting becomes hey; it was hi", "updates ConfigMap settings"];
     shows(cluster, "set onecmd --set greeting=hey --unset size -y", 0, &changes);

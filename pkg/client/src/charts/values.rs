@@ -18,9 +18,25 @@ pub fn parse(name: &str, bytes: &[u8]) -> Result<Value> {
         if !document.is_object() {
             bail!("{name} must map keys to values, as in `replicas: 2`");
         }
+        if let Some(path) = path_to_infinity(&document) {
+            bail!("{name}: the value of {path} reads as a number that is too large; put it in quotes");
+        }
         merge(&mut values, document);
     }
     Ok(values)
+}
+
+/// The YAML reader gives `.inf` for a number that overflows, which a commit's hash such as `123e4567` looks like.
+fn path_to_infinity(value: &Value) -> Option<String> {
+    match value {
+        Value::String(text) if text == ".inf" || text == "-.inf" => Some(String::new()),
+        Value::Array(items) => items.iter().find_map(path_to_infinity),
+        Value::Object(fields) => fields.iter().find_map(|(key, field)| {
+            let rest = path_to_infinity(field)?;
+            Some(if rest.is_empty() { key.clone() } else { format!("{key}.{rest}") })
+        }),
+        _ => None,
+    }
 }
 
 /// Whether any value is set.
@@ -82,6 +98,14 @@ mod tests {
 
         assert_eq!(parsed(text), json!({"a": {"b": 1, "c": 2}, "list": [3], "gone": null}));
         assert_eq!(parsed("# All is commented out.\n"), json!({}));
+    }
+
+    #[test]
+    fn a_hash_that_looks_like_a_huge_number_is_never_changed_in_silence() {
+        let error = parse("values.yaml", b"image: {tag: 123e4567}").unwrap_err().to_string();
+
+        assert!(error.contains("image.tag") && error.contains("quotes"), "{error}");
+        assert_eq!(parsed("tag: '123e4567'"), json!({"tag": "123e4567"}));
     }
 
     #[test]

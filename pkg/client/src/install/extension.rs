@@ -86,9 +86,8 @@ pub(super) fn declaration(mut extension: Value, namespace: &str, order: &Order) 
 /// Whether an extension has all that a manifest asks for. A chart's values must be the same, with none to spare.
 fn has_settings_of(extension: &ClusterExtension, manifest: &Value, order: &Order) -> bool {
     let has_same_values = order.chart.config().is_none_or(|config| config.inline == *extension.inline_config());
-    let has_same_name = order.chart.name.as_ref().is_none_or(|name| *name == extension.metadata.name);
 
-    has_same_values && has_same_name && json::covers(&json::of(&extension.spec), &manifest["spec"])
+    has_same_values && json::covers(&json::of(&extension.spec), &manifest["spec"])
 }
 
 /// An extension as an order asks for it.
@@ -132,7 +131,10 @@ impl Session {
         let name = extension.metadata.name.clone();
         let namespace = extension.spec.namespace.clone();
 
-        if let Some(same) = view.extension_of(package).or(view.extension(&name)) {
+        // A chart can have several releases, but the user must ask for another by its name.
+        let of_package = if order.chart.name.is_some() { None } else { view.extension_of(package) };
+
+        if let Some(same) = view.extension(&name).or(of_package) {
             if same.package() != package {
                 let cause = format!("ClusterExtension {name} exists, and installs {}", same.package());
                 bail!(Refused::new(cause, "uninstall that, or for a chart choose another name (--name)"));

@@ -73,6 +73,8 @@ pub(super) fn lines(arrival: &Arrival) -> Vec<Line> {
         let text = format!("{}: {} {name}", events.join(", "), hook.kind());
         lines.push(Line::new(HOOKS, text));
     }
+    lines.sort_by(|left, right| left.text.cmp(&right.text));
+
     for present in rendering.present.iter().filter(|present| present.fate == Fate::Removed) {
         let Identity { kind, key } = identity_of(present);
         lines.push(Line::new(REMOVALS, format!("{kind} {}", arrival.name_of(key))));

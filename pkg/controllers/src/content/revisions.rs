@@ -10,6 +10,7 @@ mod extensions;
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Result, anyhow, ensure};
+pub use extensions::extension_owner;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Secret;
 use olm_api::{Json, Key, Meta, builtin::Partial, json, kind};

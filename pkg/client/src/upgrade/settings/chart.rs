@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 
 use super::{FieldChange, Reconfiguration, Settings, with_extension_approval};
 use crate::{
-    Session,
+    DaemonDown, Session,
     charts::{current_version, values},
     installed::Installed,
     preview::{Action, Preview, refusing},
@@ -169,7 +169,14 @@ impl Session {
 
         let view = self.view(&self.namespace).await?;
         let outcome = self.preview_chart(&changed, current_version(extension).as_deref(), &view).await;
-        let (mut preview, rendering) = outcome.map_err(|error| refusing(Action::Change, &install.package, error))?;
+        let (mut preview, rendering) = match outcome {
+            // Settings can be changed while the daemon is out of reach, as those of a bundle can.
+            Err(down) if down.is::<DaemonDown>() => {
+                let why = format!("the chart's objects are neither shown nor checked: {down}");
+                (Preview { partial: vec![why], ..Preview::default() }, None)
+            }
+            other => other.map_err(|error| refusing(Action::Change, &install.package, error))?,
+        };
 
         // The version stays, and without totals each change is shown.
         preview.packages.clear();

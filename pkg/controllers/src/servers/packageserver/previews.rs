@@ -190,7 +190,7 @@ impl Previews {
             state.forget_outdated_rollback(&question.extension);
 
             if let Some(current) = state.current() {
-                record = revisions.extension_record(live, current).await?;
+                record = revisions.extension_record(live, &current.record).await?;
             }
         }
         Ok(Subject { question, live, state, record, reader })

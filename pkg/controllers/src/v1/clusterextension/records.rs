@@ -11,12 +11,7 @@ use olm_runtime::Requeue;
 use serde_json::Value;
 
 use super::Context;
-use crate::content::{Completeness, Revisions};
-
-/// The owner under which an extension's records are kept.
-fn owner(extension: &Key) -> String {
-    format!("{EXTENSION_PREFIX}{extension}")
-}
+use crate::content::{Completeness, Revisions, extension_owner as owner};
 
 /// The extension that a chunk of a record is for.
 pub(super) fn extension_of(chunk: &Partial) -> Option<Key> {
@@ -32,13 +27,7 @@ pub(super) struct StoredState {
 
 impl StoredState {
     pub async fn load(context: &Context, extension: &ClusterExtension) -> Result<Self> {
-        let found = context.revisions.load(&owner(&extension.metadata.key()), STATE).await?;
-
-        // The state of another package is that of an earlier extension of this name, which lost its finalizer.
-        let state: State = match found {
-            Some(state) if state["package"] == extension.package() => serde_json::from_value(state)?,
-            _ => State { package: extension.package().into(), ..State::default() },
-        };
+        let state = context.revisions.extension_state(extension).await?;
 
         Ok(Self { as_stored: json::of(&state), standing: state.standing(), state })
     }
@@ -89,9 +78,7 @@ pub(super) async fn load(context: &Context, extension: &ClusterExtension, revisi
 }
 
 pub(super) async fn find(context: &Context, extension: &ClusterExtension, name: &str) -> Result<Option<Record>> {
-    let found = context.revisions.load(&owner(&extension.metadata.key()), name).await?;
-
-    Ok(found.map(serde_json::from_value).transpose()?)
+    context.revisions.extension_record(extension, name).await
 }
 
 /// Stores the content of a revision unless it is there already, and returns its name.
