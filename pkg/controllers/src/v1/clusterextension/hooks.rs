@@ -256,6 +256,11 @@ impl<'a> Runner<'a> {
         for position in (0..ended).rev() {
             let policy = if position < run.succeeded { DeletePolicy::Succeeded } else { DeletePolicy::Failed };
             let object = self.object(position).await?;
+
+            // An earlier attempt has deleted it, or it was never the hook's.
+            if !self.stored.state.hook_objects.contains(&objects::item(&object.wanted)) {
+                continue;
+            }
             self.save().await?;
 
             let outcome = object.clean_up(self.context, self.installer, &policy).await;

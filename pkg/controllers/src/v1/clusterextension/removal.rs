@@ -47,28 +47,41 @@ pub(super) struct Uninstalls(Mutex<HashMap<Key, Uninstall>>);
 struct Uninstall {
     /// Tells the extension from a later one of its name.
     uid: String,
-    /// The items that are gone, or are no longer the extension's.
-    done: BTreeSet<Item>,
+    /// The items that each sweep has seen to.
+    done: HashMap<Sweep, BTreeSet<Item>>,
+}
+
+/// The passes of an uninstall over lists of objects, in their order.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Sweep {
+    /// Removes the inventory.
+    Objects,
+    /// Removes the Jobs and Pods of earlier hooks.
+    HookPods,
+    /// Sees that the inventory has gone.
+    Lingering,
+    /// Removes all that hooks have left.
+    Leftovers,
 }
 
 impl Uninstalls {
-    /// The items of an extension's inventory that have yet to be seen to.
-    fn begin(&self, extension: &Meta, inventory: &BTreeSet<Item>) -> BTreeSet<Item> {
+    /// Those of a sweep's items that have yet to be seen to.
+    fn begin(&self, extension: &Meta, sweep: Sweep, items: &BTreeSet<Item>) -> BTreeSet<Item> {
         let mut uninstalls = self.0.lock();
         let uninstall = uninstalls.entry(extension.key()).or_default();
 
         if uninstall.uid != extension.uid {
-            *uninstall = Uninstall { uid: extension.uid.clone(), done: BTreeSet::new() };
+            *uninstall = Uninstall { uid: extension.uid.clone(), done: HashMap::new() };
         }
-        inventory - &uninstall.done
+        items.difference(uninstall.done.entry(sweep).or_default()).cloned().collect()
     }
 
     /// Does nothing for an extension that is only being upgraded.
-    fn note_done(&self, extension: &Meta, item: Item) {
+    fn note_done(&self, extension: &Meta, sweep: Sweep, item: Item) {
         if let Some(uninstall) = self.0.lock().get_mut(&extension.key())
             && uninstall.uid == extension.uid
         {
-            uninstall.done.insert(item);
+            uninstall.done.entry(sweep).or_default().insert(item);
         }
     }
 
@@ -150,7 +163,7 @@ impl Remover<'_> {
             if self.remove_crd(&crd).await? == CrdProgress::Going {
                 left.insert(crd);
             } else {
-                self.context.uninstalls.note_done(&self.extension.metadata, crd);
+                self.context.uninstalls.note_done(&self.extension.metadata, Sweep::Objects, crd);
             }
         }
         if !left.is_empty() {
@@ -163,7 +176,7 @@ impl Remover<'_> {
             if self.remove_object(&item).await? {
                 left.insert(item);
             } else {
-                self.context.uninstalls.note_done(&self.extension.metadata, item);
+                self.context.uninstalls.note_done(&self.extension.metadata, Sweep::Objects, item);
             }
         }
         Ok(left)
@@ -171,7 +184,7 @@ impl Remover<'_> {
 
     /// Removes all that is left of an inventory. Returns what it is waiting for.
     async fn remove_all(&self, inventory: &BTreeSet<Item>) -> Result<Option<String>> {
-        let remaining = self.context.uninstalls.begin(&self.extension.metadata, inventory);
+        let remaining = self.context.uninstalls.begin(&self.extension.metadata, Sweep::Objects, inventory);
         let left = self.remove(remaining).await?;
 
         Ok(left.iter().min_by_key(|item| item.kind != kind::CRD.kind).map(waiting_for_deletion))
@@ -179,26 +192,30 @@ impl Remover<'_> {
 
     /// Describes the first of the items that has been deleted, and that a finalizer or a grace period holds back.
     async fn first_lingering(&self, items: &BTreeSet<Item>) -> Result<Option<String>> {
-        for item in items {
-            if self.find(item).await?.is_some_and(|(_, live)| Meta::of(&live).is_deleting()) {
-                return Ok(Some(waiting_for_deletion(item)));
+        let uninstalls = &self.context.uninstalls;
+
+        for item in uninstalls.begin(&self.extension.metadata, Sweep::Lingering, items) {
+            if self.find(&item).await?.is_some_and(|(_, live)| Meta::of(&live).is_deleting()) {
+                return Ok(Some(waiting_for_deletion(&item)));
             }
+            uninstalls.note_done(&self.extension.metadata, Sweep::Lingering, item);
         }
         Ok(None)
     }
 
     /// Deletes what hooks have left behind if it holds no data, and lets go of the rest.
-    async fn remove_leftovers(&self, items: impl IntoIterator<Item = Item>) -> Result<()> {
-        for item in items {
-            let Some((kind, live)) = self.find(&item).await? else {
-                continue;
-            };
+    async fn remove_leftovers(&self, sweep: Sweep, items: &BTreeSet<Item>) -> Result<()> {
+        let uninstalls = &self.context.uninstalls;
 
-            if hooks::is_disposable(&item.kind) && !self.extension.hands_over() {
-                self.installer.remove(&kind, &Meta::of(&live)).await?;
-            } else {
-                self.installer.disown(&kind, &Meta::of(&live)).await?;
+        for item in uninstalls.begin(&self.extension.metadata, sweep, items) {
+            if let Some((kind, live)) = self.find(&item).await? {
+                if hooks::is_disposable(&item.kind) && !self.extension.hands_over() {
+                    self.installer.remove(&kind, &Meta::of(&live)).await?;
+                } else {
+                    self.installer.disown(&kind, &Meta::of(&live)).await?;
+                }
             }
+            uninstalls.note_done(&self.extension.metadata, sweep, item);
         }
         Ok(())
     }
@@ -221,7 +238,7 @@ impl Remover<'_> {
                 // A volume claim does not go while a pod has it, even one that has ended.
                 let mut with_pods = hooks.leftovers().await;
                 with_pods.retain(|item| item.kind == "Job" || item.kind == kind::POD.kind);
-                self.remove_leftovers(with_pods).await?;
+                self.remove_leftovers(Sweep::HookPods, &with_pods).await?;
 
                 if let Some(object) = self.first_lingering(&inventory).await? {
                     return Ok(Some(format!("{object} before the post-delete hooks")));
@@ -232,7 +249,7 @@ impl Remover<'_> {
         if let Some(hook) = hooks.run_last().await? {
             return Ok(Some(hook));
         }
-        self.remove_leftovers(hooks.leftovers().await).await?;
+        self.remove_leftovers(Sweep::Leftovers, &hooks.leftovers().await).await?;
         Ok(None)
     }
 }
