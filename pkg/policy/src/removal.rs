@@ -120,6 +120,7 @@ pub enum Reason {
     NotPurged,
     /// The operator did not install it, or another tool manages it too.
     NotTheOperators,
+    AsksToBeKept,
     UsedBy(Holder),
     /// It has resources in namespaces that the operator does not watch.
     HasOthersResources,
@@ -131,6 +132,7 @@ impl fmt::Display for Reason {
         match self {
             Self::NotPurged => formatter.write_str("as only a purge deletes it"),
             Self::NotTheOperators => formatter.write_str("as it is not the operator's"),
+            Self::AsksToBeKept => formatter.write_str("as it has the annotation helm.sh/resource-policy: keep"),
             Self::UsedBy(user) => write!(formatter, "which {user} uses too"),
             Self::HasOthersResources => formatter.write_str("in namespaces that the operator does not watch"),
             Self::ResourcesUnknown => formatter.write_str("which cannot be listed"),
@@ -170,7 +172,7 @@ fn is_the_operators(leaving: &Claimant, crd: &Meta, census: &Census) -> bool {
         installed_alongside(&crd.annotations).iter().any(was_brought)
     };
 
-    is_marked && !is_managed_elsewhere && !asks_to_be_kept(crd) && !hooks::is_hook(crd)
+    is_marked && !is_managed_elsewhere && !hooks::is_hook(crd)
 }
 
 /// What goes of a CRD and of its `resources`, which are `None` if they could not be listed.
@@ -182,6 +184,9 @@ pub fn of_crd(leaving: &Claimant, crd: &Crd, resources: Option<&[Meta]>, depth: 
     }
     if !is_the_operators(leaving, &crd.metadata, census) {
         return keep_all(Reason::NotTheOperators);
+    }
+    if asks_to_be_kept(&crd.metadata) {
+        return keep_all(Reason::AsksToBeKept);
     }
     let Some(resources) = resources else {
         return keep_all(Reason::ResourcesUnknown);
