@@ -163,8 +163,7 @@ async fn upgrade_now(
     let goal = Goal::PastHolds(version);
     let followed = progress::follow_through(global, session, install.api, &install.key(), approvals, goal).await;
 
-    let is_declined = followed.as_ref().is_err_and(|error| matches!(error.downcast_ref(), Some(Failure::Undecided(_))));
-    if session.timeout.is_zero() || (followed.is_err() && !is_declined) {
+    if session.timeout.is_zero() {
         return followed;
     }
 

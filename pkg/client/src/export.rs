@@ -18,7 +18,9 @@ pub use references::Reference;
 use serde_json::Value;
 
 use self::pins::Pinned;
-use crate::{OlmApi, Session, contents::Offers, install::is_stock_namespace, installed::Installed};
+use crate::{
+    OlmApi, Session, contents::Offers, install::is_stock_namespace, installed::Installed, session::is_forbidden,
+};
 
 #[derive(Default)]
 pub struct Export {
@@ -132,6 +134,21 @@ impl Ground {
 }
 
 impl Session {
+    /// All installs or, for a user who may not list those, the ones in the namespaces of the chosen.
+    async fn installs_around(&self, chosen: &[Installed]) -> Result<Vec<Installed>> {
+        match self.installed("").await {
+            Err(error) if is_forbidden(&error) => {}
+            all => return all,
+        }
+
+        let namespaces: BTreeSet<_> = chosen.iter().map(|install| &install.namespace).collect();
+        let mut visible = Vec::new();
+        for namespace in namespaces {
+            visible.extend(self.installed(namespace).await?);
+        }
+        Ok(visible)
+    }
+
     /// The manifests of some installs, and of the operators that they depend on.
     pub async fn export(&self, chosen: &[Installed]) -> Result<Export> {
         let mut export = Export::default();
@@ -139,8 +156,7 @@ impl Session {
             export.warnings.push(format!("{} is left out, as no version of it is installed yet", install.title()));
         }
 
-        // A user who may see only the chosen ones still gets those.
-        let mut everything = self.installed("").await.unwrap_or_default();
+        let mut everything = self.installs_around(chosen).await?;
         everything
             .retain(|other| !chosen.iter().any(|install| install.api == other.api && install.key() == other.key()));
         everything.extend_from_slice(chosen);

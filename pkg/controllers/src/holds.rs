@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use olm_api::{Key, Kind, Meta, extension::BundleName};
 use olm_catalog::{Bundle, Content};
 use olm_policy::{
-    extension::choice::name_of,
+    extension::choice::{is_within, name_of},
     holds::{Hold, Holds, MAX_SIGHTINGS, Offered},
 };
 use olm_runtime::{Client, Queue};
@@ -14,15 +14,27 @@ use serde_json::json;
 
 use crate::content::content_id;
 
-/// Tells the upgrades on offer apart by their digests. If there are too many, the nearest are kept.
+/// What a catalog has beyond an operator's installed version.
+pub struct Upgrades<'a> {
+    pub all: Vec<&'a Bundle>,
+    /// Those that the operator could take next.
+    pub next: &'a [&'a Bundle],
+    pub pin: Option<&'a str>,
+}
+
+/// Tells the upgrades on offer apart by their digests. If there are too many, the next and the nearest are kept.
 ///
 /// `content` reads a bundle that its catalog does not name by digest. It gives `None` while that is being pulled.
 pub fn identify(
     holds: &Holds,
-    mut upgrades: Vec<&Bundle>,
+    Upgrades { all: mut upgrades, next, pin }: Upgrades,
     content: impl Fn(&Bundle) -> Option<Content>,
 ) -> Vec<Offered> {
-    upgrades.sort_by_cached_key(|bundle| (bundle.precedence(), bundle.name.clone()));
+    let is_next = |bundle: &Bundle| next.iter().any(|step| step.name == bundle.name);
+    let admitted = upgrades.iter().filter(|bundle| pin.is_none_or(|pin| is_within(pin, &bundle.version)));
+    let highest_admitted = admitted.map(|bundle| bundle.precedence()).max();
+
+    upgrades.sort_by_cached_key(|bundle| (!is_next(bundle), bundle.precedence(), bundle.name.clone()));
     upgrades.dedup_by(|one, other| one.name == other.name);
     upgrades.truncate(MAX_SIGHTINGS);
 
@@ -31,7 +43,9 @@ pub fn identify(
             return Some(digest.to_owned());
         }
 
-        let is_worth_reading = bundle.image.is_empty() || holds.needs_digest(&name_of(bundle));
+        // What is above the pin will not be installed, so it is not pulled.
+        let may_be_installed = Some(bundle.precedence()) <= highest_admitted;
+        let is_worth_reading = bundle.image.is_empty() || (may_be_installed && holds.needs_digest(&name_of(bundle)));
         if holds.has_minimum_age() && is_worth_reading { content(bundle).as_ref().map(content_id) } else { None }
     };
 

@@ -106,7 +106,11 @@ impl Holds {
 
         let mut holds = Self::of_freeze(cluster, now);
         holds.rules.extend(rule::of_operator(is_suspended, own, defaults, holds.now));
-        holds.has_minimum_age = own.minimum_age.is_some() || defaults.minimum_age.is_some();
+        holds.has_minimum_age = holds.rules.iter().any(|rule| match &rule.limit {
+            Limit::MinimumAge(age) => !age.is_zero(),
+            Limit::Invalid(invalid) => matches!(invalid, Invalid::MinimumAge(_)),
+            _ => false,
+        });
         holds.new_rights = match (own.hold_new_rights, defaults.hold_new_rights) {
             (Some(true), _) => Some(HeldBy::Operator),
             (None, Some(true)) => Some(HeldBy::ClusterDefault),

@@ -142,6 +142,7 @@ impl<'a> Release<'a> {
 #[test]
 fn a_release_is_adopted_upgraded_and_given_back_with_no_restart() {
     let cluster = shared_cluster();
+    cluster.wait_packages();
     let release = Release::new(cluster, "moved");
 
     // Client-side apply is how Helm 3 writes. The short history leaves no revision 1.
@@ -196,6 +197,7 @@ fn a_release_is_adopted_upgraded_and_given_back_with_no_restart() {
 #[test]
 fn helm_4_upgrades_a_chart_that_an_extension_installed_and_an_uninstall_frees_its_name() {
     let cluster = shared_cluster();
+    cluster.wait_packages();
     let release = Release::new(cluster, "given");
     cluster.olm_ok(&format!(
         "install given -n given --repo {} --version 1.0.0 --set greeting=hi --yes",
@@ -223,6 +225,7 @@ fn helm_4_upgrades_a_chart_that_an_extension_installed_and_an_uninstall_frees_it
 #[test]
 fn a_refused_adoption_leaves_the_release_with_helm() {
     let cluster = shared_cluster();
+    cluster.wait_packages();
     let release = Release::new(cluster, "kept");
     let refusal = |command: String| client_errors(cluster, &command);
 

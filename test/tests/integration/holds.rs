@@ -86,6 +86,26 @@ fn a_bundle_that_is_rebuilt_under_its_name_starts_to_age_again() {
 }
 
 #[test]
+fn a_held_operator_whose_csv_is_deleted_comes_back_at_its_version() {
+    let cluster = shared_cluster();
+    let operator = Operator::new(cluster, Api::V0, "hdeleted");
+    let [first, second] = versions(&operator.name);
+    let csv = format!("{}/{}", operator.name, first.name());
+
+    operator.install(&first, json!({"suspend": true}));
+    operator.offer(&[&first, &second]);
+    operator.wait_held("2.0.0", "Suspended");
+
+    let deleted = cluster.get(&kind::CSV, &csv);
+    cluster.delete(&kind::CSV, &csv);
+
+    let is_another = |csv: &Value| csv.is_object() && csv["metadata"]["uid"] != deleted["metadata"]["uid"];
+    cluster.wait_until(&kind::CSV, &csv, is_another);
+    operator.wait_running("1.0.0");
+    operator.wait_held("2.0.0", "Suspended");
+}
+
+#[test]
 fn a_suspended_operator_is_hurried_once_and_can_be_rolled_back() {
     in_both_apis(|api| {
         let operator = Operator::new(shared_cluster(), api, "hhurried");

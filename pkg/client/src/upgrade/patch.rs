@@ -51,7 +51,8 @@ pub(super) fn as_manifest(stored: &Value) -> Value {
         ..Meta::default()
     };
 
-    let passing = [labels::LAST_APPLIED, labels::REJECTED, labels::FIRST_SEEN, labels::UPGRADE_NOW];
+    let passing =
+        [labels::LAST_APPLIED, labels::REJECTED, labels::FIRST_SEEN, labels::UPGRADE_NOW, labels::ATTRIBUTIONS];
     metadata.annotations.retain(|key, _| !passing.contains(&key.as_str()));
     metadata.labels.remove(&labels::component(stored.text("/spec/name"), &metadata.namespace));
 

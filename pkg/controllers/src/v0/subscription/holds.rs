@@ -20,7 +20,7 @@ use olm_resolver::{Input, Installed, path::Graph};
 use tokio::task::block_in_place;
 
 use super::{Context, namespace_key, pin};
-use crate::holds::{self, Operator};
+use crate::holds::{self, Operator, Upgrades};
 
 /// The holds on the Subscriptions of one namespace, by name. One that has no rules, or has nothing installed, is absent.
 #[derive(Default)]
@@ -34,6 +34,8 @@ struct Restraint {
     hold: Option<Hold>,
     /// How long the bundle waits that could be taken soonest.
     shortest_wait: Wait,
+    /// The CSV that was installed until somebody deleted it. To install a later one in its place is an upgrade too.
+    deleted_csv: Option<String>,
 }
 
 /// Which of a Subscription's bundles resolution may choose.
@@ -51,7 +53,7 @@ pub(super) async fn observe(context: &Context, namespace: &mut Namespace) -> Res
 
     for index in 0..namespace.subscriptions.len() {
         let subscription = &namespace.subscriptions[index];
-        let Some(csv) = namespace.installed_csv(subscription).cloned() else {
+        let Some(installed_name) = &subscription.status.installed_csv else {
             continue;
         };
 
@@ -60,6 +62,11 @@ pub(super) async fn observe(context: &Context, namespace: &mut Namespace) -> Res
         if holds.is_empty() && !has_annotation(labels::FIRST_SEEN) && !has_annotation(labels::UPGRADE_NOW) {
             continue;
         }
+
+        let Some(csv) = namespace.csv(installed_name).cloned() else {
+            restraints.0.insert(subscription.metadata.name.clone(), Restraint::of_deleted(holds, installed_name));
+            continue;
+        };
 
         let outlook = look_ahead(context, namespace, subscription, &csv, &holds);
         if let Some(outlook) = &outlook {
@@ -74,8 +81,11 @@ pub(super) async fn observe(context: &Context, namespace: &mut Namespace) -> Res
         }
 
         let subscription = &namespace.subscriptions[index];
+        let next_to_be_freed = outlook.as_ref().and_then(|outlook| outlook.first_hold_to_end(&holds));
         let restraint = Restraint::new(holds, subscription, outlook);
-        if let Some(hold) = &restraint.hold {
+
+        // The step that is free soonest may be one that cannot be resolved.
+        for hold in restraint.hold.iter().chain(&next_to_be_freed) {
             holds::wake_after(&context.queue, namespace_key(&namespace.name), hold);
         }
         restraints.0.insert(subscription.metadata.name.clone(), restraint);
@@ -91,6 +101,14 @@ struct Outlook {
     steps: Vec<BundleName>,
     /// The version that a plan is to install.
     pending: Option<BundleName>,
+}
+
+impl Outlook {
+    fn first_hold_to_end(&self, holds: &Holds) -> Option<Hold> {
+        let held_steps = self.steps.iter().filter(|step| holds.wait(step) != Wait::Free);
+
+        holds.on(held_steps.min_by_key(|step| holds.wait(step))?)
+    }
 }
 
 /// `None` if the catalog cannot say.
@@ -116,8 +134,10 @@ fn look_ahead(
         let mut upgrades: Vec<&Bundle> = entries.filter_map(|entry| installable(package, &entry.name)).collect();
         upgrades.retain(|bundle| Some(&bundle.version) > installed.version.as_ref());
         upgrades.extend(&steps);
+        let upgrades = Upgrades { all: upgrades, next: &steps, pin: subscription.spec.version.as_deref() };
 
-        let pending = subscription.status.current_csv.as_ref().filter(|name| **name != installed.name);
+        let is_rollback = namespace.plan_of(subscription).is_some_and(|plan| plan.rolled_back_csv().is_some());
+        let pending = subscription.status.current_csv.as_ref().filter(|name| **name != installed.name && !is_rollback);
         Outlook {
             offered: holds::identify(holds, upgrades, |bundle| content(context, subscription, &loaded, bundle)),
             steps: steps.into_iter().map(name_of).collect(),
@@ -158,7 +178,20 @@ impl Restraint {
         let shortest_wait = soonest.as_ref().map_or(Wait::Free, |bundle| holds.wait(bundle));
         let next = pending.or(soonest);
 
-        Self { hold: next.as_ref().and_then(|next| holds.on(next)), next, shortest_wait, holds }
+        Self { hold: next.as_ref().and_then(|next| holds.on(next)), next, shortest_wait, holds, deleted_csv: None }
+    }
+
+    fn of_deleted(holds: Holds, csv_name: &str) -> Self {
+        Self { holds, next: None, hold: None, shortest_wait: Wait::Free, deleted_csv: Some(csv_name.into()) }
+    }
+
+    /// Whether the holds apply to a bundle. If the catalog has lost a deleted CSV too, any version is a first install.
+    fn covers(&self, package: &Package, bundle: &Bundle) -> bool {
+        let Some(deleted) = &self.deleted_csv else {
+            return true;
+        };
+
+        package.bundle(deleted).is_some_and(|deleted| bundle.precedence() > deleted.precedence())
     }
 }
 
@@ -168,7 +201,7 @@ impl Restraints {
     }
 
     pub fn holds(&self, subscription: &Subscription) -> Option<&Holds> {
-        Some(&self.of(subscription)?.holds)
+        self.of(subscription).filter(|restraint| restraint.deleted_csv.is_none()).map(|restraint| &restraint.holds)
     }
 
     /// Whether the Subscription has an upgrade that may not begin now.
@@ -190,7 +223,8 @@ impl Restraints {
 
         let source = input.sources.iter().find(|source| source.key == subscription.spec.catalog());
         if let Some(package) = source.and_then(|source| source.catalog.packages.get(&subscription.spec.name)) {
-            let held = package.bundles.iter().filter(|bundle| restraint.holds.wait(&name_of(bundle)) > longest_wait);
+            let covered = package.bundles.iter().filter(|bundle| restraint.covers(package, bundle));
+            let held = covered.filter(|bundle| restraint.holds.wait(&name_of(bundle)) > longest_wait);
             input.excluded.extend(held.map(|bundle| bundle.name.clone()));
         }
     }

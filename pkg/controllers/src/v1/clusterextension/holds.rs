@@ -24,7 +24,7 @@ use tokio::task::block_in_place;
 use super::{Context, dependencies, dependents::Dependents, gate, records, sources, target};
 use crate::{
     content::content_id,
-    holds::{self, Operator},
+    holds::{self, Operator, Upgrades},
 };
 
 pub(super) fn of(context: &Context, extension: &ClusterExtension) -> Holds {
@@ -46,7 +46,7 @@ pub(super) async fn note_offers(
     extension: &ClusterExtension,
     state: &State,
     holds: &mut Holds,
-    Offer { source, .. }: Offer<'_>,
+    Offer { source, bundle: best }: Offer<'_>,
 ) -> Result<()> {
     let has_annotation = |key: &str| extension.metadata.annotations.contains_key(key);
     let has_work = holds.has_minimum_age() || has_annotation(labels::FIRST_SEEN) || has_annotation(labels::UPGRADE_NOW);
@@ -61,13 +61,14 @@ pub(super) async fn note_offers(
     let followed = &extension.filter().channels;
     let channels = package.channels.iter().filter(|channel| followed.is_empty() || followed.contains(&channel.name));
     let listed = channels.flat_map(|channel| &channel.entries).filter_map(|entry| package.bundle(&entry.name));
-    let upgrades = listed.filter(|bundle| Some(bundle.precedence()) > installed.precedence());
+    let later = listed.filter(|bundle| Some(bundle.precedence()) > installed.precedence());
+    let upgrades = Upgrades { all: later.map(AsRef::as_ref).collect(), next: &[best], pin: extension.pin() };
 
     let content = |bundle: &Bundle| {
         let offer = Offer { source, bundle: package.bundle(&bundle.name)? };
         sources::fetch(context, extension, offer).ok().flatten()
     };
-    let offered = holds::identify(holds, upgrades.map(AsRef::as_ref).collect(), content);
+    let offered = holds::identify(holds, upgrades, content);
 
     let installed = installed.bundle_name();
     let operator = Operator { kind: &kind::CLUSTER_EXTENSION, metadata: &extension.metadata, installed: &installed };
@@ -89,6 +90,11 @@ pub(super) fn soonest<'a>(
     };
     if wait(best.bundle) == Wait::Free || extension.spec.approved_csvs.contains(&best.bundle.name) {
         return best;
+    }
+
+    // A version that is free sooner may never run, and then nothing else would wake the extension for this one.
+    if let Some(hold) = holds.on(&name_of(best.bundle)) {
+        holds::wake_after(&context.queue, extension.metadata.key(), &hold);
     }
 
     let dependents = Dependents::of(context, extension, state);

@@ -159,7 +159,14 @@ impl<'a> Runner<'a> {
                 // The object may change before the watch has begun, so it is read once more.
                 self.context.hook_waits.begin(self.extension, &object.wanted).await;
             }
-            Step::AwaitDeletion => return Ok(Some(format!("{title} waits for its earlier object to be deleted"))),
+            Step::AwaitDeletion => {
+                let time_left = self.time_left(Meta::of(&live).deleted_at().unwrap_or_else(time::now));
+                if !time_left.is_zero() {
+                    self.context.queue.add_after(self.extension.metadata.key(), time_left);
+                    return Ok(Some(format!("{title} waits for its earlier object to be deleted")));
+                }
+                self.fail(title, &Fault::Invalid("its earlier object is still being deleted".into()), &live).await?;
+            }
             Step::AwaitEnd => {
                 return Ok(Some(self.look_after(title, &live).await?));
             }

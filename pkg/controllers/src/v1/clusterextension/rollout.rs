@@ -40,7 +40,22 @@ impl Writer<'_> {
         }
     }
 
+    /// Whether it is a chart's Job that has run, and that Kubernetes has deleted for its `ttlSecondsAfterFinished`.
+    async fn has_expired(&self, wanted: &Wanted) -> Result<bool> {
+        let expires = wanted.origin == Origin::Chart
+            && wanted.kind.kind == "Job"
+            && !wanted.object["spec"]["ttlSecondsAfterFinished"].is_null();
+        let was_written = matches!(self.pass, Pass::Installed(_))
+            || self.context.watches.was_written(&self.extension.metadata.key(), wanted);
+
+        Ok(expires && was_written && self.installer.read(wanted).await?.is_none())
+    }
+
     async fn write(&self, wanted: &Wanted) -> Result<Written> {
+        if self.has_expired(wanted).await? {
+            return Ok(Written::unchanged(serde_json::Value::Null));
+        }
+
         if let Pass::Installed(rollout) = self.pass
             && !self.extension.repairs_drift()
             && wanted.origin != Origin::Daemon

@@ -90,6 +90,11 @@ impl Watches {
         self.sighting(extension, wanted).is_some_and(|sighting| sighting.own_watch.is_some())
     }
 
+    /// Whether this process has seen the object in the cluster, as it is wanted now.
+    pub fn was_written(&self, extension: &Key, wanted: &Wanted) -> bool {
+        self.sighting(extension, wanted).is_some_and(|sighting| sighting.fingerprint == wanted.fingerprint())
+    }
+
     /// Wakes the extension when an object that it only uses changes or goes.
     pub fn watch_borrowed(&self, extension: &Key, wanted: &Wanted) -> Arc<Store<Partial>> {
         if let Some(running) = self.sighting(extension, wanted).and_then(|sighting| sighting.own_watch) {

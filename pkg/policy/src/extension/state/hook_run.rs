@@ -109,11 +109,22 @@ impl State {
     }
 
     /// It is called before `revision` becomes the target.
-    pub(super) fn begin_hooks(&mut self, extension: &ClusterExtension, revision: &Revision) {
-        if revision.is_chart() {
-            self.begin_run(self.operation_towards(extension, revision));
-        } else {
+    pub(super) fn begin_hooks(&mut self, extension: &ClusterExtension, revision: &Revision, now: Timestamp) {
+        if !revision.is_chart() {
             self.hooks = None;
+            return;
+        }
+
+        // Pre-install hooks that ran again would replace a password or a volume that the chart's objects use by now.
+        let operation = self.operation_towards(extension, revision);
+        let has_objects = self.hook_stage().is_some_and(|stage| stage != Stage::Before);
+
+        self.begin_run(operation);
+        if operation == Operation::Install
+            && has_objects
+            && let Some(run) = &mut self.hooks
+        {
+            run.finish_stage(now);
         }
     }
 
@@ -148,7 +159,9 @@ impl State {
 
     fn operation_towards(&self, extension: &ClusterExtension, revision: &Revision) -> Operation {
         let Some(installed) = &self.installed else {
-            return Operation::Install;
+            // An install whose hooks have all run is over as Helm sees it, though its pods may never have been ready.
+            let is_over = |run: &HookRun| run.stage == Stage::Done || run.operation == Operation::Upgrade;
+            return if self.hooks.as_ref().is_some_and(is_over) { Operation::Upgrade } else { Operation::Install };
         };
         let is_same_bundle = |other: &Revision| other.name == revision.name;
 
@@ -208,8 +221,8 @@ mod tests {
         Revision { values: Some("digest".into()), ..revision(version) }
     }
 
-    /// The state after these steps. A step is a version whose rollout begins, `written` once its first hooks have
-    /// succeeded, or `done`.
+    /// The state after these steps. A step is a version whose rollout begins, `written` once a stage of its hooks
+    /// has ended, or `done`.
     fn after(steps: &[&str], rejected: &[&str]) -> State {
         let extension = extension(json!({}), rejected);
         let mut state = State::default();
@@ -240,6 +253,20 @@ mod tests {
 
         for (steps, rejected, expected) in cases {
             assert_eq!(after(steps, rejected).hooks.map(|run| run.operation), expected, "{steps:?}");
+        }
+    }
+
+    #[test]
+    fn a_change_during_a_first_install_repeats_no_stage_that_has_ended() {
+        let cases: [(&[&str], _); 4] = [
+            (&["1.0.0", "1.0.0"], (Operation::Install, Stage::Before)),
+            (&["1.0.0", "written", "1.0.0"], (Operation::Install, Stage::Objects)),
+            (&["1.0.0", "written", "written", "written", "1.0.0"], (Operation::Upgrade, Stage::Before)),
+            (&["1.0.0", "written", "written", "written", "1.0.0", "2.0.0"], (Operation::Upgrade, Stage::Before)),
+        ];
+
+        for (steps, expected) in cases {
+            assert_eq!(after(steps, &[]).hooks.map(|run| (run.operation, run.stage)), Some(expected), "{steps:?}");
         }
     }
 

@@ -22,7 +22,7 @@ impl State {
             self.begin_trial(extension, &revision, now);
         }
 
-        self.begin_hooks(extension, &revision);
+        self.begin_hooks(extension, &revision, now);
         self.target = Some(revision);
         self.started = Some(now);
     }

@@ -15,13 +15,14 @@ use super::{
         Context, chart, objects,
         records::{self, StoredState},
     },
-    Progress, has_last_hooks,
+    Progress, elapsed_since, has_last_hooks,
     object::HookObject,
     run_stage,
 };
 use crate::install::Installer;
 
 const HOOKS_SKIPPED: &str = "HooksSkipped";
+const FOREGROUND_DELETION: &str = "foregroundDeletion";
 
 pub struct DeleteHooks<'a> {
     context: &'a Context,
@@ -70,8 +71,28 @@ impl<'a> DeleteHooks<'a> {
         self.stored.state.hooks.is_some() && has_last_hooks(self.extension, Operation::Delete, &self.record)
     }
 
+    /// Whether the post-delete hooks still wait for the objects to go. One may never go, or go only through a hook.
+    pub fn awaits_objects(&self) -> bool {
+        let removal = self.stored.state.hooks.as_ref().filter(|run| run.stage == Stage::Objects);
+
+        removal.and_then(|run| run.since).is_some_and(|since| elapsed_since(since) < self.context.hook_timeout)
+    }
+
     /// Runs the pre-delete hooks. Returns what it is waiting for.
     pub async fn run_first(&mut self) -> Result<Option<String>> {
+        // Garbage collection is then deleting the accounts and the operator that the hooks count on.
+        let is_foreground = self.extension.metadata.finalizers.iter().any(|finalizer| finalizer == FOREGROUND_DELETION);
+
+        if is_foreground
+            && let Some(run) = &mut self.stored.state.hooks
+            && run.stage == Stage::Before
+        {
+            run.finish_stage(time::now());
+            self.stored.save(self.context, self.extension).await?;
+
+            let message = "the chart's pre-delete hooks cannot run, as a foreground deletion removes its objects first";
+            self.context.recorder.warning(&kind::CLUSTER_EXTENSION, &self.extension.metadata, HOOKS_SKIPPED, message);
+        }
         self.run(Stage::Before).await
     }
 
