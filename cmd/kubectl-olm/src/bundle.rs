@@ -23,7 +23,7 @@ use serde_json::Value;
 
 use crate::{
     cli::{Global, given},
-    images::{Destination, Flags, Registries},
+    registries::{Destination, Flags, Registries},
     ui,
 };
 

@@ -10,7 +10,7 @@ use olm_registry::Reference;
 use crate::{
     bundle,
     cli::{Format, Global},
-    images::Registries,
+    registries::Registries,
     ui::Encoding,
 };
 

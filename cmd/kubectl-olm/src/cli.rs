@@ -12,8 +12,8 @@ use olm_runtime::{
 pub use usage::{command, parse};
 
 use crate::{
-    adopt, bundle, catalog, change, console, dev, holds, images, install, migrate, query, scaffold, set, takeover, ui,
-    uninstall, upgrade, version,
+    adopt, bundle, catalog, change, console, dev, holds, install, migrate, query, registries, scaffold, set, takeover,
+    ui, uninstall, upgrade, version,
 };
 
 pub const VERSION: &str = match option_env!("OLM_GIT_VERSION") {
@@ -85,7 +85,7 @@ pub struct Global {
     #[arg(long, global = true, default_value = "10m")]
     timeout: GoDuration,
     #[command(flatten)]
-    pub registries: images::Flags,
+    pub registries: registries::Flags,
 }
 
 impl Global {

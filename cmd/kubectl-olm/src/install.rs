@@ -16,9 +16,9 @@ use olm_registry::{Credentials, Reference};
 
 use crate::{
     cli::{Format, Global, given},
-    holds,
-    images::Registries,
-    preview, progress, query, ui, values,
+    holds, preview, progress, query,
+    registries::Registries,
+    ui, values,
 };
 
 #[derive(clap::Args)]

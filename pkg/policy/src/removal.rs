@@ -9,9 +9,13 @@ use std::{collections::BTreeSet, fmt};
 use olm_api::{
     ClusterExtension, Csv, Key, Meta,
     builtin::{Crd, Deployment},
+    extension::ADOPTS_RELEASE,
     labels,
 };
-use olm_render::crd::installed_alongside;
+use olm_render::{
+    chart::{RELEASE_NAME, RELEASE_NAMESPACE},
+    crd::installed_alongside,
+};
 pub use order::waves;
 
 use crate::{
@@ -150,13 +154,21 @@ pub struct CrdRemoval {
 
 /// Whether Helm's marks name a release, other than that of the extension which has the object.
 fn is_of_other_release(object: &Meta, census: &Census) -> bool {
-    let Some(release) = object.annotations.get("meta.helm.sh/release-name") else {
+    let Some(release) = object.annotations.get(RELEASE_NAME) else {
         return false;
     };
-    let namespace = object.annotation("meta.helm.sh/release-namespace");
+    let namespace = object.annotation(RELEASE_NAMESPACE);
 
     let owner = census.extension_of(object);
     !owner.is_some_and(|extension| extension.release_name() == release && extension.spec.namespace == namespace)
+}
+
+/// Helm does not mark the CRDs of `crds/`, so other releases may use those that an adopted one had.
+fn may_serve_other_releases(crd: &Crd, census: &Census) -> bool {
+    let owner = census.extension_of(&crd.metadata);
+
+    owner.is_some_and(|extension| extension.metadata.annotations.contains_key(ADOPTS_RELEASE))
+        && !crd.metadata.annotations.contains_key(RELEASE_NAME)
 }
 
 fn is_the_operators(leaving: &Claimant, crd: &Meta, census: &Census) -> bool {
@@ -193,7 +205,9 @@ pub fn of_crd(leaving: &Claimant, crd: &Crd, resources: Option<&[Meta]>, depth: 
     };
 
     match depth {
-        Depth::KeepResources if leaving.is_extension() && resources.is_empty() => {
+        Depth::KeepResources
+            if leaving.is_extension() && resources.is_empty() && !may_serve_other_releases(crd, census) =>
+        {
             CrdRemoval { purged: Vec::new(), kept_because: None }
         }
         Depth::KeepResources => keep_all(Reason::NotPurged),

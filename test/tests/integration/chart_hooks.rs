@@ -160,3 +160,26 @@ fn a_last_hook_runs_beside_an_unready_workload_and_one_that_never_ends_is_named(
     wait_installed(&cluster, "hkslow", "1.0.0");
     extensions::uninstall(&cluster, "hkslow");
 }
+
+#[test]
+fn a_job_that_is_no_hook_is_not_run_again_once_it_has_expired() {
+    let cluster = shared_cluster();
+    let mut seed = job("seed", &json!({}));
+    seed["spec"]["ttlSecondsAfterFinished"] = 0.into();
+    let chart = hooked("hkttl", "1.0.0").with("templates/hooks.yaml", seed.to_string());
+
+    install(cluster, &chart, json!({}));
+    wait_installed(cluster, "hkttl", "1.0.0");
+    assert!(cluster.get(&job_kind(cluster), "hkttl/seed").is_object());
+
+    // The repair of the Deployment shows that the daemon has looked, twice, since the Job went.
+    cluster.delete(&job_kind(cluster), "hkttl/seed");
+    cluster.wait_gone(&job_kind(cluster), "hkttl/seed");
+    for _ in 0..2 {
+        cluster.delete(&DEPLOYMENT, "hkttl/hkttl");
+        cluster.wait_until(&DEPLOYMENT, "hkttl/hkttl", Value::is_object);
+    }
+
+    assert!(cluster.get(&job_kind(cluster), "hkttl/seed").is_null());
+    extensions::uninstall(cluster, "hkttl");
+}

@@ -88,7 +88,7 @@ fn a_bundle_that_is_rebuilt_under_its_name_starts_to_age_again() {
 #[test]
 fn a_held_operator_whose_csv_is_deleted_comes_back_at_its_version() {
     let cluster = shared_cluster();
-    let operator = Operator::new(cluster, Api::V0, "hdeleted");
+    let operator = Operator::new(cluster, Api::Subscription, "hdeleted");
     let [first, second] = versions(&operator.name);
     let csv = format!("{}/{}", operator.name, first.name());
 

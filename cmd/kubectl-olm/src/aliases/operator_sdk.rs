@@ -7,7 +7,7 @@ mod validate;
 use anyhow::{Result, bail};
 use clap::{Parser, Subcommand};
 
-use crate::{cli::VERSION, images::Flags, ui};
+use crate::{cli::VERSION, registries::Flags, ui};
 
 /// Makes, checks and tries bundles, with the commands of operator-sdk
 #[derive(Parser)]

@@ -13,7 +13,7 @@ use crate::{
     bundle::report,
     catalog::authoring::{Graph, Init, Migration, ModeFlag, Render, Serve, Sources},
     cli::VERSION,
-    images::Flags,
+    registries::Flags,
     ui::{self, Encoding},
 };
 

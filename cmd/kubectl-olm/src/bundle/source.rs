@@ -10,7 +10,7 @@ use olm_authoring::{
 use olm_registry::{Credentials, Reference};
 use serde_json::Value;
 
-use crate::images::{Flags, Registries};
+use crate::registries::{Flags, Registries};
 
 /// Checks a bundle's folder, or its image if there is no such path and the name has a tag or a digest.
 pub async fn check(target: &Path, optional: &Optional, flags: &Flags) -> Result<Report> {

@@ -20,7 +20,7 @@ pub use sources::{ModeFlag, Sources, expand};
 
 use crate::{
     bundle::report,
-    images::{Destination, Flags},
+    registries::{Destination, Flags},
     ui::{self, Encoding},
 };
 

@@ -5,7 +5,7 @@ use clap::{ArgAction, Args, Parser, Subcommand};
 
 use crate::{
     cli::{Cli, given},
-    images::Flags,
+    registries::Flags,
     ui,
 };
 

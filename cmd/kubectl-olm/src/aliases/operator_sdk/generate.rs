@@ -21,7 +21,7 @@ use serde_json::Value;
 use crate::{
     bundle::{self, Contents},
     cli::given,
-    images::Flags,
+    registries::Flags,
     ui,
 };
 

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use crate::{
     bundle::{report, source},
-    images::Flags,
+    registries::Flags,
     ui::{self, Encoding},
 };
 

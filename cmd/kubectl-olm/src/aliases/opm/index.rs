@@ -11,7 +11,7 @@ use olm_registry::Reference;
 
 use crate::{
     catalog::authoring::{ModeFlag, Sources, write_folder},
-    images::Flags,
+    registries::Flags,
     ui::Encoding,
 };
 

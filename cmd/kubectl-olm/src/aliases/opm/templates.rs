@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::{Output, encoding};
 use crate::{
     catalog::authoring::{Migration, expand, print},
-    images::{Flags, Registries},
+    registries::{Flags, Registries},
     ui::{self, Encoding},
 };
 

@@ -9,7 +9,7 @@ use olm_catalog::Catalog;
 use olm_registry::grpc;
 
 use super::Sources;
-use crate::{images::Flags, ui};
+use crate::{registries::Flags, ui};
 
 #[derive(clap::Args)]
 pub struct Serve {

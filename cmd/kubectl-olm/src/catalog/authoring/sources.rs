@@ -19,7 +19,7 @@ use serde_json::Value;
 
 use crate::{
     bundle::report,
-    images::{Flags, Registries},
+    registries::{Flags, Registries},
 };
 
 #[derive(clap::Args)]

@@ -229,6 +229,11 @@ impl Remover<'_> {
             return Ok(Some(hook));
         }
 
+        // Helm leaves CRDs, so a post-delete hook may count on them. A purge needs the operator, and cannot wait.
+        let crds_go_last = hooks.has_last() && matches!(self.depth, Depth::KeepResources);
+        let (last_crds, inventory): (BTreeSet<_>, BTreeSet<_>) =
+            inventory.into_iter().partition(|item| crds_go_last && item.kind == kind::CRD.kind);
+
         if !hooks.are_objects_gone() {
             if let Some(object) = self.remove_all(&inventory).await? {
                 return Ok(Some(object));
@@ -240,7 +245,9 @@ impl Remover<'_> {
                 with_pods.retain(|item| item.kind == "Job" || item.kind == kind::POD.kind);
                 self.remove_leftovers(Sweep::HookPods, &with_pods).await?;
 
-                if let Some(object) = self.first_lingering(&inventory).await? {
+                if hooks.awaits_objects()
+                    && let Some(object) = self.first_lingering(&inventory).await?
+                {
                     return Ok(Some(format!("{object} before the post-delete hooks")));
                 }
             }
@@ -250,7 +257,7 @@ impl Remover<'_> {
             return Ok(Some(hook));
         }
         self.remove_leftovers(Sweep::Leftovers, &hooks.leftovers().await).await?;
-        Ok(None)
+        self.remove_all(&last_crds).await
     }
 }
 
@@ -307,11 +314,13 @@ pub(super) async fn finalize(context: &Context, extension: &ClusterExtension) ->
             {
                 context.adoption.finish(extension, csv).await?;
             }
-            if !stored.state.is_empty() {
-                helm_release::delete_history(context, extension).await?;
-            }
+
+            let has_history = !stored.state.is_empty();
             if let Some(what) = remover.uninstall(stored).await? {
                 return Ok(Progress::WaitingFor(what));
+            }
+            if has_history {
+                helm_release::delete_history(context, extension).await?;
             }
         }
         Err(error) if ApiError::of(&error).is_some() => return Err(error),
