@@ -96,8 +96,12 @@ fn a_held_operator_whose_csv_is_deleted_comes_back_at_its_version() {
     operator.offer(&[&first, &second]);
     operator.wait_held("2.0.0", "Suspended");
 
+    // It is installed again only once its plan has gone too.
     let deleted = cluster.get(&kind::CSV, &csv);
     cluster.delete(&kind::CSV, &csv);
+    cluster.wait_gone(&kind::CSV, &csv);
+    let plan = format!("{}/{}", operator.name, operator.get().text("/status/installPlanRef/name"));
+    cluster.delete(&kind::INSTALL_PLAN, &plan);
 
     let is_another = |csv: &Value| csv.is_object() && csv["metadata"]["uid"] != deleted["metadata"]["uid"];
     cluster.wait_until(&kind::CSV, &csv, is_another);
