@@ -3,7 +3,7 @@
 from cluster import NODE_ONLY_REGISTRY, REGISTRY, ROOT, STATE, apply, exists, get, kubectl, wait, wait_deleted
 from installation import LEASE, Installed, create_namespace, daemon, wait_serving_packages
 from sample import Operator
-from support.objects import CONFIGURATIONS, manifest
+from support.objects import CONFIGURATION_KINDS, manifest
 from support.waiting import eventually
 
 SHIPPED = ROOT / "deploy/static-pod/olm-controller-manager.yaml"
@@ -60,7 +60,7 @@ class StaticPod(Installed):
 
     def test_editing_the_controllers_flag_changes_what_runs(self) -> None:
         operand = "-n edited deployment/example-operand"
-        webhooks = [f"{kind}/olm-demo" for kind in CONFIGURATIONS.split(",")]
+        webhooks = [f"{kind}/olm-demo" for kind in CONFIGURATION_KINDS.split(",")]
         start(ALL_CONTROLLERS)
         for configuration in webhooks:
             wait(configuration, "create")

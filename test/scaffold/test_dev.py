@@ -9,7 +9,7 @@ import unittest
 from desk import ROOT, Desk, listens
 from support import bundles
 from support.demo_webhooks import CRD, DIGEST, UNMANAGED, V1, Demos
-from support.objects import CONFIGURATIONS, Object, manifest
+from support.objects import CONFIGURATION_KINDS, CONFIGURATIONS, Object, manifest
 from support.waiting import eventually
 
 PATHS = ("/convert", "/mutate-operator-cloud-com-v1-demo", "/validate-operator-cloud-com-v1-demo")
@@ -121,7 +121,7 @@ class DaemonInTheCluster(DemoDesk):
     def assert_restored(self) -> None:
         eventually(lambda: self.assertEqual(self.client_configs(CRD), self.originals))
         self.assert_served()
-        self.assertNotIn("/redirected", self.sh(f"kubectl get {CONFIGURATIONS},crd -o jsonpath={{..annotations}}"))
+        self.assertNotIn("/redirected", self.sh(f"kubectl get {CONFIGURATION_KINDS},crd -o jsonpath={{..annotations}}"))
 
     def test_the_daemon_gives_up_its_webhooks_for_dev_and_takes_them_back(self) -> None:
         self.sh(f"{MAKE} dev")

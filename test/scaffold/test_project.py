@@ -4,7 +4,7 @@ import json
 
 from desk import Desk, listens, read_page
 from support.connections import http_get
-from support.objects import CONFIGURATIONS, Object, client_configs, manifest
+from support.objects import CONFIGURATION_KINDS, Object, client_configs, manifest
 from support.waiting import eventually
 
 DEMO = "--group operator --version v1 --kind Demo"
@@ -204,7 +204,7 @@ class Project(Desk):
         self.assertEqual(["service" in config for config in self.client_configs(CRD)], [True])
         self.sh("make uninstall")
         self.assert_refused("make deploy", "The webhooks need cert-manager. Install it, or use OLM")
-        self.assertNotIn(".cloud.com", self.sh(f"kubectl get {CONFIGURATIONS},crd -o name"))
+        self.assertNotIn(".cloud.com", self.sh(f"kubectl get {CONFIGURATION_KINDS},crd -o name"))
 
     def check_pod_webhooks(self) -> None:
         created = self.attempt("kubectl run kept --image=none --annotations=cloud.com/protected=true")

@@ -4,7 +4,9 @@ from typing import Any
 
 V1ALPHA1 = "operators.coreos.com/v1alpha1"
 # Both kinds of webhook configuration, as kubectl takes them.
-CONFIGURATIONS = "mutatingwebhookconfigurations,validatingwebhookconfigurations"
+CONFIGURATION_KINDS = "mutatingwebhookconfigurations,validatingwebhookconfigurations"
+# For `kubectl get`: all of them but the one through which the daemon notes who approves.
+CONFIGURATIONS = f"{CONFIGURATION_KINDS} --field-selector=metadata.name!=olm-attribution"
 
 Object = dict[str, Any]
 
