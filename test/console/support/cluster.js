@@ -145,10 +145,11 @@ export async function startCluster(scratch, args) {
         const plan = await eventually(async () => (await this.get(`installplans -n ${name}`)).items[0].metadata.name);
         await this.kubectl(`patch installplan ${plan} -n ${name} --type=merge --patch={"spec":{"approved":true}}`);
       }
-      const timeout = `--timeout=${PATIENCE_MS}ms`;
-      await this.kubectl(
-        `wait csv/${name}.v1.0.0 -n ${name} --for=create --for=jsonpath={.status.phase}=Succeeded ${timeout}`,
-      );
+
+      // kubectl heeds only the last `--for`.
+      const wait = `wait csv/${name}.v1.0.0 -n ${name} --timeout=${PATIENCE_MS}ms`;
+      await this.kubectl(`${wait} --for=create`);
+      await this.kubectl(`${wait} --for=jsonpath={.status.phase}=Succeeded`);
     },
   };
 }
