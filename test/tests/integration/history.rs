@@ -4,6 +4,7 @@ use olm_api::{Json, Kind, kind::*, labels::ATTRIBUTIONS};
 use olm_test::{ControlPlane, block_on, eventually};
 use serde_json::{Value, json};
 
+use crate::packages::kubectl;
 use crate::support::bundles::versions;
 use crate::support::clusters::shared_cluster;
 use crate::support::extensions;
@@ -21,14 +22,6 @@ fn add_admin(cluster: &ControlPlane, name: &str) -> String {
 
     cluster.apply(&CLUSTER_ROLE_BINDING, name, binding);
     user
-}
-
-fn kubectl(cluster: &ControlPlane, arguments: &[&str]) -> Result<String, String> {
-    let mut command = std::process::Command::new("kubectl");
-    let output = command.arg("--kubeconfig").arg(&cluster.kubeconfig).args(arguments).output().unwrap();
-
-    let text = |bytes: Vec<u8>| String::from_utf8(bytes).unwrap();
-    if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
 }
 
 /// Waits until the API server calls the webhook, which it does a moment after the daemon has registered it.
@@ -77,14 +70,15 @@ fn a_subscriptions_history_names_who_approved_and_outlives_its_plans() {
 
     offer(cluster, "audited", &[&first, &second]);
     cluster.subscribe("audited", "audited", json!({"installPlanApproval": "Manual", "startingCSV": first.name()}));
-    let waiting = cluster.wait_until(&SUBSCRIPTION, "audited/audited", |it| it["status"]["installPlanRef"].is_object());
+    let has_plan = |subscription: &Value| subscription["status"]["installPlanRef"].is_object();
+    let waiting = cluster.wait_until(&SUBSCRIPTION, "audited/audited", has_plan);
     let plan = waiting.text("/status/installPlanRef/name");
 
     // Ann approves with kubectl, and tries to pass for Bob in each way that a write allows.
     let forged = json!({"attributions": [{"decision": {"approved": first.name()}, "user": bob}]}).to_string();
     let patch = json!({"metadata": {"annotations": {ATTRIBUTIONS: forged}}, "spec": {"approved": true}}).to_string();
-    let patch_plan = ["patch", "-n", "audited", "installplan", plan, "--type=merge", "-p", &patch];
-    kubectl(cluster, &[&patch_plan[..], &["--as", &ann, "--field-manager", &bob]].concat()).unwrap();
+    let patch_plan = format!("patch -n audited installplan {plan} --type=merge -p {patch}");
+    kubectl(cluster, &format!("{patch_plan} --as {ann} --field-manager {bob}")).unwrap();
 
     cluster.wait_condition(&SUBSCRIPTION, "audited/audited", "Ready", second.name());
     cluster.olm_ok(&format!("upgrade audited -n audited --yes --as {bob}"));
@@ -98,7 +92,7 @@ fn a_subscriptions_history_names_who_approved_and_outlives_its_plans() {
     ];
     wait_history(cluster, "audited -n audited", &expected);
 
-    kubectl(cluster, &["delete", "-n", "audited", "installplans", "--all"]).unwrap();
+    kubectl(cluster, "delete -n audited installplans --all").unwrap();
     wait_history(cluster, "-n audited", &expected);
     assert!(cluster.olm_ok("history audited -n audited").contains(&bob));
 }
@@ -110,9 +104,7 @@ fn an_extensions_history_names_who_approved_whoever_writes_later() {
     let cat = add_admin(cluster, "cat");
     let dan = add_admin(cluster, "dan");
     let patch_as = |user: &str, patch: Value| {
-        let patch = patch.to_string();
-        kubectl(cluster, &["patch", "clusterextension", "xaudited", "--type=merge", "-p", &patch, "--as", user])
-            .unwrap();
+        kubectl(cluster, &format!("patch clusterextension xaudited --type=merge -p {patch} --as {user}")).unwrap();
     };
     wait_for_webhook(cluster);
 
@@ -146,10 +138,10 @@ fn only_who_may_act_as_any_user_can_have_a_name_sealed() {
 
     let everything = json!([{"apiGroups": ["packages.operators.coreos.com"], "resources": ["*"], "verbs": ["*"]}]);
     cluster.apply(&CLUSTER_ROLE, "eve", json!({"rules": everything}));
-    kubectl(cluster, &["create", "clusterrolebinding", "eve", "--clusterrole=eve", "--user=eve"]).unwrap();
+    kubectl(cluster, "create clusterrolebinding eve --clusterrole=eve --user=eve").unwrap();
 
     eventually(|| {
-        let refusal = kubectl(cluster, &["create", "--raw", WEBHOOK_PATH, "-f", "/dev/null", "--as=eve"]).unwrap_err();
+        let refusal = kubectl(cluster, &format!("create --raw {WEBHOOK_PATH} -f /dev/null --as=eve")).unwrap_err();
         if refusal.contains("cannot impersonate") { Ok(()) } else { Err(refusal) }
     });
 }
