@@ -173,3 +173,8 @@ pub fn is_crd(object: &Value) -> bool {
 pub fn is_csv(object: &Value) -> bool {
     object["kind"] == *kind::CSV.kind
 }
+
+/// The first CSV among some manifests, if it can be read.
+pub fn csv_among(manifests: &[Value]) -> Option<Csv> {
+    json::decode(manifests.iter().find(|manifest| is_csv(manifest))?).ok()
+}

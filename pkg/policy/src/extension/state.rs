@@ -14,9 +14,9 @@ use olm_api::{
     extension::{BundleName, CatalogFilter},
     field,
     history::HistoryEntry,
-    json, kind, time,
+    kind, time,
 };
-use olm_catalog::{Precedence, Version, bundle::is_csv, lenient_version};
+use olm_catalog::{Precedence, Version, bundle::csv_among, lenient_version};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -154,7 +154,7 @@ pub struct Record {
 impl Record {
     /// The bundle's CSV. A chart's is only a stand-in.
     pub fn csv(&self) -> Option<Csv> {
-        json::decode(self.manifests.iter().find(|manifest| is_csv(manifest))?).ok()
+        csv_among(&self.manifests)
     }
 }
 

@@ -4,12 +4,12 @@
 //! they allow, so renaming a role or a ServiceAccount, or regrouping rules, gains nothing.
 
 use olm_api::{
-    Csv, Json,
+    Json,
     installplan::Change,
     json,
     rbac::{Binding, Role, Rule},
 };
-use olm_catalog::bundle::{is_crd, is_csv};
+use olm_catalog::bundle::{csv_among, is_crd};
 use olm_render::changes::{self, CLUSTER_RIGHTS, RIGHTS, WEBHOOKS, describe_rule};
 use serde_json::Value;
 
@@ -91,10 +91,6 @@ impl Grant {
             Self::Roles(_) => None,
         }
     }
-}
-
-fn csv_among(objects: &[Value]) -> Option<Csv> {
-    json::decode(objects.iter().find(|object| is_csv(object))?).ok()
 }
 
 fn rights(objects: &[Value], home: Home) -> Vec<Right> {
