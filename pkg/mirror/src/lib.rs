@@ -1,0 +1,1 @@
+//! Copies packages, with all that they need, across an air gap.

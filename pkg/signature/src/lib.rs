@@ -1,0 +1,1 @@
+//! Signature policies, and cosign's keys and signatures, with no I/O.
