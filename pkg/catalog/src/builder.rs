@@ -235,6 +235,7 @@ impl Builder {
             spill: self.spill,
             stored: self.stored,
             providers: OnceLock::new(),
+            mentions: OnceLock::new(),
         })
     }
 }

@@ -1,6 +1,7 @@
 //! A catalog: names, versions, edges and properties in memory; descriptions, icons and manifests on disk.
 
 mod manifests;
+mod mentions;
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -32,6 +33,8 @@ pub struct Catalog {
     pub(crate) stored: Vec<StoredDocument>,
     /// The names of the packages that have each API or label. It is made when a dependency first asks.
     pub(crate) providers: OnceLock<HashMap<Property, Vec<String>>>,
+    /// It is made when a CEL constraint first asks.
+    pub(crate) mentions: OnceLock<mentions::Mentions>,
 }
 
 /// Where a catalog's documents come from.

@@ -4,6 +4,7 @@
 //! its loops through the functions of `meter`, which charge for them and fail once the budget is spent. A step is one
 //! node of the tree, one value, or 32 bytes of text.
 
+mod clue;
 mod meter;
 mod pattern;
 mod rewrite;
@@ -16,7 +17,7 @@ use cel::{Context, Env, ExecutionError, IdedExpr};
 use olm_catalog::{Property, lenient_version};
 use serde_json::Value;
 
-use crate::{Budget, Exhausted, Work};
+use crate::{Budget, Exhausted, Work, predicate::Clue};
 use meter::{MAX_STEPS, Meter};
 
 // These bound the parser's stack and time.
@@ -33,6 +34,7 @@ static STANDARD_LIBRARY: LazyLock<Arc<Env>> = LazyLock::new(|| Arc::new(Env::std
 
 pub(crate) struct CelRule {
     pub text: String,
+    pub clue: Clue,
     /// The tree, with its charges added.
     expression: IdedExpr,
     loops: usize,
@@ -64,7 +66,7 @@ impl CelRule {
 
         let mut expression = program.expression().clone();
         rewrite::add_charges(&mut expression);
-        Ok(Self { text: text.into(), expression, loops })
+        Ok(Self { text: text.into(), clue: clue::of(program.expression()), expression, loops })
     }
 
     /// About how many properties its loops visit. Two loops are taken to be nested, and any more to follow them.

@@ -26,7 +26,7 @@ pub(crate) fn explain(problem: &Problem, conflict: &[RuleId]) -> Failure {
     let mut clauses = Vec::new();
     let mut hints = Vec::new();
     let mut requests = Vec::new();
-    for &rule in conflict {
+    for rule in in_chain_order(problem, conflict) {
         let cause = &problem.causes[rule];
         let parties = Parties::of(&problem.rules[rule], &wanted);
 
@@ -41,6 +41,18 @@ pub(crate) fn explain(problem: &Problem, conflict: &[RuleId]) -> Failure {
     let best_hint = hints.iter().min_by_key(|hint| hint.rank).map_or(RIVALS_HINT, |hint| &hint.text);
     let cause = format!("constraints not satisfiable: {chain:.MAX_CHAIN$}");
     Failure { requests, ..Failure::new(Reason::Unsatisfiable, cause, format!("{best_hint:.MAX_QUOTE$}")) }
+}
+
+/// What the namespace asks for comes first, then dependencies in the order in which their bundles were reached, and
+/// last the limits that those run into.
+fn in_chain_order(problem: &Problem, conflict: &[RuleId]) -> Vec<RuleId> {
+    let mut ordered = conflict.to_vec();
+
+    ordered.sort_by_key(|rule| match problem.rules[*rule] {
+        Rule::OneOf { when, .. } => when,
+        Rule::AtMostOne(_) => Some(CandidateId::MAX),
+    });
+    ordered
 }
 
 /// The candidates that some rule of the conflict asks for.

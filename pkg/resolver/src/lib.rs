@@ -79,10 +79,17 @@ pub fn resolve(input: &Input) -> Result<Vec<Choice>, Failure> {
 pub fn resolve_within(input: &Input, budget: &Budget) -> Result<Vec<Choice>, Failure> {
     // An earlier resolution on this budget has dropped its candidates and rules.
     budget.free_memory();
-    let problem = Problem::new(input, budget)?;
+    let mut problem = Problem::new(input, budget)?;
 
-    match solve::solve(problem.candidates.len(), &problem.rules, budget)? {
-        Answer::Picked(picks) => Ok(picks.into_iter().filter_map(|pick| problem.choice(pick)).collect()),
-        Answer::Conflict(rules) => Err(explain::explain(&problem, &rules)),
+    loop {
+        let picks = match solve::solve(problem.candidates.len(), &problem.rules, budget)? {
+            Answer::Picked(picks) => picks,
+            Answer::Conflict(rules) => return Err(explain::explain(&problem, &rules)),
+        };
+
+        if problem.has_explored(&picks) {
+            return Ok(picks.into_iter().filter_map(|pick| problem.choice(pick)).collect());
+        }
+        problem.explore_further()?;
     }
 }

@@ -1,14 +1,16 @@
 //! A dependency, as a test on one candidate bundle.
 
+mod clue;
 mod tester;
 
 use std::fmt;
 
 use olm_api::{Gvk, Json, json};
-use olm_catalog::{Catalog, Package, Property, Range, Version, property};
+use olm_catalog::{Property, Range, Version, property};
 use serde_json::{Value, json};
 
 use crate::{Budget, Exhausted, Work, cel_rule::CelRule};
+pub(crate) use clue::Clue;
 pub(crate) use tester::Tester;
 
 /// The longest dependency, in bytes of JSON.
@@ -131,13 +133,14 @@ impl Predicate {
         compound.list("/constraints").iter().map(|part| Self::constraint(part, budget)).collect()
     }
 
-    /// The only packages that can hold a match, by name, where that is known without testing every bundle.
-    pub(crate) fn narrow<'a>(&self, catalog: &'a Catalog) -> Option<Vec<&'a Package>> {
+    pub(crate) fn clue(&self) -> Clue {
         match self {
-            Self::Api { provided: wanted, .. } | Self::Label(wanted) => Some(catalog.providers(wanted).collect()),
-            Self::Package { name, .. } => Some(Vec::from_iter(catalog.packages.get(name))),
-            Self::All(parts) => parts.iter().find_map(|part| part.narrow(catalog)),
-            Self::Any(_) | Self::Not(_) | Self::Cel { .. } => None,
+            Self::Api { provided: wanted, .. } | Self::Label(wanted) => Clue::Provides(wanted.clone()),
+            Self::Package { name, .. } => Clue::Package(name.clone()),
+            Self::Cel { rule, .. } => rule.clue.clone(),
+            Self::All(parts) => Clue::All(parts.iter().map(Self::clue).collect()),
+            Self::Any(parts) => Clue::Any(parts.iter().map(Self::clue).collect()),
+            Self::Not(_) => Clue::Unknown,
         }
     }
 }

@@ -7,9 +7,11 @@
 //! 3. A candidate that is chosen brings a provider for each of its dependencies.
 //! 4. At most one candidate of each package is chosen, and at most one provider of each API.
 //!
-//! Only the bundles that a rule asks for become candidates, so the size of a catalog hardly matters.
+//! Only the bundles that a rule asks for become candidates, so the size of a catalog hardly matters. Rules of the third
+//! kind are added in rounds: see [`exploration`].
 
 mod candidate;
+mod exploration;
 pub(crate) mod offers;
 mod providers;
 
@@ -58,6 +60,7 @@ pub(crate) enum Cause<'a> {
 pub(crate) struct Problem<'a> {
     /// The installed operators come first, and then those that serve the namespace.
     pub candidates: Vec<Candidate<'a>>,
+    /// Those of the fourth kind come last.
     pub rules: Vec<Rule>,
     /// The cause of each rule, at the same position.
     pub causes: Vec<Cause<'a>>,
@@ -68,6 +71,10 @@ pub(crate) struct Problem<'a> {
     ids: BTreeMap<Identity<'a>, CandidateId>,
     /// The versions of a package mostly have the same dependencies, so each is searched for only once.
     searches: BTreeMap<Search<'a>, Providers<'a>>,
+    /// The candidates whose dependencies have their rules.
+    explored: BTreeSet<CandidateId>,
+    /// How many members of each rule have been explored.
+    breadth: usize,
 }
 
 impl<'a> Problem<'a> {
@@ -81,16 +88,22 @@ impl<'a> Problem<'a> {
             tester: Tester::new(budget),
             ids: BTreeMap::new(),
             searches: BTreeMap::new(),
+            explored: BTreeSet::new(),
+            breadth: 0,
         };
         // Each Subscription is compared with each installed operator and each catalog.
         budget.spend(Work::Comparisons, input.requests.len() * (input.installed.len() + input.sources.len()))?;
 
         problem.add_installed()?;
         problem.add_serving()?;
+        let running = 0..problem.candidates.len();
         problem.add_subscriptions()?;
-        problem.add_dependencies()?;
-        problem.allow_one_per_package();
-        problem.allow_one_per_api();
+
+        // What is installed is likely to stay, though it is a Subscription's last choice.
+        for operator in running {
+            problem.explore(operator)?;
+        }
+        problem.explore_further()?;
         Ok(problem)
     }
 
@@ -180,26 +193,6 @@ impl<'a> Problem<'a> {
             among.push(self.add_candidate(Candidate::Installed(current))?);
         }
         self.require(None, among, Cause::Subscription(request))
-    }
-
-    /// A candidate's dependencies add candidates, which have dependencies in turn.
-    fn add_dependencies(&mut self) -> Result<(), Exhausted> {
-        let mut id = 0;
-
-        while let Some(&candidate) = self.candidates.get(id) {
-            // An outsider's needs are met where it runs.
-            if matches!(candidate, Candidate::Serving(_)) {
-                id += 1;
-                continue;
-            }
-
-            for dependency in candidate.facts().dependencies() {
-                let providers = self.providers(Search { own_catalog: candidate.catalog(), dependency })?;
-                self.require(Some(id), providers.candidates, providers.cause)?;
-            }
-            id += 1;
-        }
-        Ok(())
     }
 
     fn allow_one_per_package(&mut self) {

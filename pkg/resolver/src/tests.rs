@@ -2,6 +2,7 @@
 
 mod budgets;
 mod fixtures;
+mod growth;
 mod outsiders;
 
 use olm_api::Key;

@@ -87,6 +87,7 @@ pub fn catalog(chart: &str, versions: &[Published], deprecation: Option<String>)
         spill: Spill::default(),
         stored: Vec::new(),
         providers: OnceLock::new(),
+        mentions: OnceLock::new(),
     }
 }
 

@@ -100,7 +100,7 @@ fn only_decides(call: &CallExpr) -> bool {
 }
 
 /// Whether this is the hidden variable in which a loop builds its result.
-fn is_accumulator(expression: &IdedExpr) -> bool {
+pub(super) fn is_accumulator(expression: &IdedExpr) -> bool {
     matches!(&expression.expr, Expr::Ident(name) if name.starts_with('@'))
 }
 
@@ -113,7 +113,7 @@ fn is_in_optional_namespace(call: &CallExpr) -> bool {
 }
 
 /// Whether this is a name such as `a.b.c`, which the evaluator looks up as a whole.
-fn is_name(expression: &IdedExpr) -> bool {
+pub(super) fn is_name(expression: &IdedExpr) -> bool {
     match &expression.expr {
         Expr::Ident(_) => true,
         Expr::Select(select) => !select.test && is_name(&select.operand),

@@ -52,6 +52,27 @@ fn charging_does_not_change_what_a_rule_means() {
 }
 
 #[test]
+fn a_clue_names_only_texts_that_a_match_must_hold() {
+    let mentions = |text: &str| Clue::Mentions(text.into());
+    let cases = [
+        ("properties.exists(p, p.type == 'a')", mentions("a")),
+        ("properties.exists(p, p.value.items.exists(item, 'a' == item.name))", mentions("a")),
+        ("properties.exists(p, p.type == 'a' && p.value > 1)", Clue::All(vec![mentions("a"), Clue::Unknown])),
+        ("properties.exists(p, p.type == 'a' || p.type == 'b')", Clue::Any(vec![mentions("a"), mentions("b")])),
+        ("!properties.exists(p, p.type == 'a')", Clue::Unknown),
+        ("properties.all(p, p.type == 'a')", Clue::Unknown),
+        ("properties.exists(p, p.type != 'a')", Clue::Unknown),
+        ("properties.exists(p, p.type + 's' == 'as')", Clue::Unknown),
+        ("properties.exists(p, p.exists(key, key == 'type'))", Clue::Unknown),
+        ("[{'type': 'a'}].exists(p, p.type == 'a')", Clue::Unknown),
+    ];
+
+    for (text, expected) in cases {
+        assert_eq!(CelRule::compile(text, &Budget::full()).unwrap().clue, expected, "{text}");
+    }
+}
+
+#[test]
 fn a_rule_that_blows_up_is_stopped() {
     let list = format!("[{}]", ["0"; 200].join(","));
     let tenfold = ["text"; 10].join("+");

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use olm_api::Key;
-use olm_catalog::{Bundle, Channel};
+use olm_catalog::{Bundle, Channel, Property};
 
 use crate::{Input, Installed, Outsider, Source, predicate::Facts};
 
@@ -58,6 +58,14 @@ impl<'a> Candidate<'a> {
             "" => None,
             package => Some(package),
         }
+    }
+
+    /// An outsider has none here, as its needs are met where it runs.
+    pub(super) fn dependencies(self) -> impl Iterator<Item = &'a Property> {
+        let is_outsider = matches!(self, Self::Serving(_));
+        let facts = if is_outsider { None } else { Some(self.facts()) };
+
+        facts.into_iter().flat_map(Facts::dependencies)
     }
 
     pub(super) fn facts(self) -> Facts<'a> {

@@ -111,11 +111,8 @@ impl<'a> Problem<'a> {
         source: &'a Source,
         predicate: &Predicate,
     ) -> Result<Vec<PackageChannel<'a>>, Exhausted> {
-        let catalog = &source.catalog;
-        let packages = predicate.narrow(catalog).unwrap_or_else(|| catalog.packages.values().collect());
-
         let mut channels = Vec::new();
-        for package in packages {
+        for package in predicate.clue().packages(&source.catalog, self.budget)? {
             channels.extend(package.channels.iter().map(|channel| PackageChannel { package, channel }));
         }
         self.budget.spend(Work::Comparisons, COMPARISONS_PER_LOOKUP + channels.len())?;

@@ -66,7 +66,8 @@ fn many_cheap_dependencies_count_together() {
     let cel_rules = many_constraints(|number| json!({"cel": {"rule": format!("size(properties) > 9{number}")}}));
     assert_spends_all(Work::Cel, &cel_rules);
 
-    let met_by_no_bundle = many_constraints(|number| json!({"any": absent_package(number)}));
+    let met_by_no_bundle =
+        many_constraints(|number| json!({"not": {"constraints": [{"not": absent_package(number)}]}}));
     assert_spends_all(Work::Comparisons, &met_by_no_bundle);
 
     let met_by_every_bundle = many_constraints(|number| json!({"not": absent_package(number)}));
