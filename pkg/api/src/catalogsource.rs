@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Condition, Meta, StringMap,
+    Condition, Meta, StringMap, Verification,
     crd::Derived,
     field::{is_default, non_empty},
     impl_resource, open_enum, time,
@@ -180,6 +180,10 @@ pub struct Status {
     #[schemars(with = "String")]
     pub latest_image_registry_poll: Option<Timestamp>,
 
+    /// How the content that is served met the signature policy.
+    #[serde(skip_serializing_if = "is_default")]
+    pub verification: Option<Verification>,
+
     #[serde(skip_serializing_if = "is_default")]
     pub observed_generation: i64,
 
@@ -205,6 +209,8 @@ open_enum! {
         ConfigMapError,
         RegistryServerError,
         InvalidIntervalError,
+        /// The signature policy does not accept the catalog.
+        SignatureRefused,
         Loading,
         Loaded,
         /// Parts of the catalog are invalid, and are left out.

@@ -121,5 +121,7 @@ open_enum! {
         Forbidden,
         /// The daemon does not install charts.
         TurnedOff,
+        /// The signature policy does not accept the chart.
+        SignatureRefused,
     }
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    CatalogSource, Condition, Meta, catalogsource,
+    CatalogSource, Condition, Meta, Verification, catalogsource,
     crd::{Derived, rules},
     field::{self, is_default, non_empty},
     impl_resource, kind, open_enum, time,
@@ -138,6 +138,10 @@ pub struct Status {
     #[serde(skip_serializing_if = "is_default")]
     pub resolved_source: Option<ResolvedSource>,
 
+    /// How the content that is served met the signature policy.
+    #[serde(skip_serializing_if = "is_default")]
+    pub verification: Option<Verification>,
+
     #[serde(skip_serializing_if = "is_default")]
     pub urls: Option<Urls>,
 
@@ -171,6 +175,8 @@ open_enum! {
         PartlyLoaded,
         /// The image cannot be read, so an earlier copy is served.
         Stale,
+        /// The signature policy does not accept the image.
+        SignatureRefused,
     }
 }
 

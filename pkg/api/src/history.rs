@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    Verification,
     extension::BundleName,
     field::{is_default, non_empty},
     open_enum, time,
@@ -35,6 +36,10 @@ pub struct HistoryEntry {
     /// Who approved the bundle or, for a rollback, who asked for it.
     #[serde(skip_serializing_if = "is_default")]
     pub approved: Option<Approver>,
+
+    /// How the bundle met the signature policy that was in force when it was fetched.
+    #[serde(skip_serializing_if = "is_default")]
+    pub verification: Option<Verification>,
 
     #[serde(with = "time::optional", skip_serializing_if = "is_default")]
     #[schemars(with = "String")]

@@ -1,6 +1,6 @@
 //! InstallPlan: the objects that one resolution of a namespace asks for.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::Timestamp;
 use kube::CustomResource;
@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Cause, Condition, Conditions, Meta, ObjectRef, StringMap,
+    Cause, Condition, Conditions, Meta, ObjectRef, StringMap, Verification,
     crd::Derived,
     field::{is_default, non_empty, without_defaults},
     impl_resource, labels, open_enum, time,
@@ -107,6 +107,10 @@ pub struct Status {
     /// What a Manual plan changes, new rights first.
     #[serde(skip_serializing_if = "is_default")]
     pub summary: Vec<Change>,
+
+    /// How each bundle met the signature policy, by the name of its ClusterServiceVersion.
+    #[serde(skip_serializing_if = "is_default")]
+    pub verifications: BTreeMap<String, Verification>,
 }
 
 open_enum! {
@@ -132,6 +136,8 @@ open_enum! {
         InstallCheckFailed,
         InstallComponentFailed,
         PreflightFailed,
+        /// The signature policy does not accept one of its bundles.
+        SignatureRefused,
     }
 }
 

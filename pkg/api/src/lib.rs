@@ -28,6 +28,7 @@ mod round_trip_tests;
 pub mod subscription;
 pub mod takeover;
 pub mod upgrades;
+pub mod verification;
 
 pub use catalogsource::CatalogSource;
 pub use clustercatalog::ClusterCatalog;
@@ -41,6 +42,7 @@ pub use operator::Operator;
 pub use operatorcondition::OperatorCondition;
 pub use operatorgroup::OperatorGroup;
 pub use subscription::Subscription;
+pub use verification::Verification;
 
 /// The name under which the API server records the daemon's writes.
 pub const FIELD_MANAGER: &str = "olm-controller-manager";

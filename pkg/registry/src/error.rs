@@ -15,6 +15,8 @@ pub enum Fault {
     Opaque,
     /// The address is one that a CatalogSource may not name.
     Refused,
+    /// The signature policy does not accept the content. A signature may yet arrive.
+    Untrusted,
     /// The image is on the node's `localhost`, so only a pod can read it. Nothing has gone wrong yet.
     LeftToNode,
     /// The content is broken, or past a limit.

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Cause, Condition,
+    Cause, Condition, Verification,
     crd::rules,
     field::{is_default, non_empty},
     history::HistoryEntry,
@@ -116,6 +116,7 @@ open_enum! {
         CatalogUnavailable,
         RepositoryUnavailable,
         BundleUnpackFailed,
+        SignatureRefused,
         NamespaceNotFound,
         ServiceAccountNotFound,
         DependenciesMissing,
@@ -205,6 +206,10 @@ pub struct Installed {
     /// Whether the bundle is a Helm chart.
     #[serde(skip_serializing_if = "is_default")]
     pub chart: bool,
+
+    /// How the bundle met the signature policy that was in force when it was fetched.
+    #[serde(skip_serializing_if = "is_default")]
+    pub verification: Option<Verification>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

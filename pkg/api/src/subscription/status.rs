@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Cause, Condition, ObjectRef,
+    Cause, Condition, ObjectRef, Verification,
     field::{is_default, non_empty, without_defaults},
     history::HistoryEntry,
     open_enum, time,
@@ -27,6 +27,10 @@ pub struct Status {
 
     #[serde(rename = "installedCSV", deserialize_with = "non_empty", skip_serializing_if = "is_default")]
     pub installed_csv: Option<String>,
+
+    /// How the installed version met the signature policy that was in force when it was installed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub verification: Option<Verification>,
 
     #[serde(skip_serializing_if = "is_default")]
     pub install_plan_ref: Option<ObjectRef>,
@@ -129,6 +133,8 @@ open_enum! {
         // Of the conditions about bundles and plans.
         UnpackingInProgress,
         BundleUnpackFailed,
+        /// The signature policy does not accept a bundle.
+        SignatureRefused,
         EnsureInstallPlanFailed,
         InstallPlanNotYetReconciled,
         InstallPlanFailed,

@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use olm_api::{
-    ClusterExtension, Csv, Key,
+    ClusterExtension, Csv, Key, Verification,
     extension::{BundleName, CatalogFilter},
     field,
     history::HistoryEntry,
@@ -98,6 +98,9 @@ pub struct Revision {
     /// The name of the ClusterCatalog that it came from.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub catalog: Option<String>,
+    /// How it met the signature policy that was in force when it was fetched.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verification: Option<Verification>,
     /// What the bundle provides and needs, as JSON.
     pub properties: String,
     /// The name of its [`Record`].

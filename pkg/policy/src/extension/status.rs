@@ -328,6 +328,7 @@ impl<'a> Draft<'a> {
             catalog: state.catalog.clone(),
             properties: installed.properties.clone(),
             chart: installed.is_chart(),
+            verification: installed.verification.clone(),
         });
 
         let bundle = if installed.image.is_empty() { &installed.name } else { &installed.image };

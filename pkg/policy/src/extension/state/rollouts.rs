@@ -101,6 +101,7 @@ fn entry(revision: &Revision, outcome: Outcome) -> HistoryEntry {
     HistoryEntry {
         bundle: revision.bundle_name(),
         catalog: revision.catalog.clone(),
+        verification: revision.verification.clone(),
         outcome,
         ..HistoryEntry::default()
     }
