@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{ClusterExtension, open_enum};
+use crate::{ClusterExtension, Verification, open_enum};
 
 pub const KIND: &str = "ChartPreview";
 pub const PLURAL: &str = "chartpreviews";
@@ -57,6 +57,9 @@ pub struct Chart {
     pub default_values: String,
     /// Its `values.schema.json`, or `null`.
     pub values_schema: Value,
+    /// How it met the signature policy, if there is one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verification: Option<Verification>,
 }
 
 /// What a chart renders to. The values of each Secret are empty.

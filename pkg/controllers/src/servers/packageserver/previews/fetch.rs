@@ -43,6 +43,7 @@ impl Fetched {
             readme: chart.readme,
             default_values: chart.values,
             values_schema: chart.schema.unwrap_or_default(),
+            verification: None,
         };
         let versions = self.versions.iter().map(|published| published.version.to_string()).collect();
 
