@@ -5,6 +5,9 @@
 //! | `private/…`    | wants a token, which it gives to `user:secret`                                             |
 //! | `basic/…`      | wants the login `user:secret` itself                                                       |
 //! | `rough/…`      | answers each path once with 429, breaks off each blob halfway, and uses zstd and an index  |
+//! | `flaky/…`      | fails the first request of each method and path                                            |
+//! | `apart/…`      | mounts no blob from another repository                                                     |
+//! | `referrers/…`  | has the referrers API, as has any name with that part, such as `private/referrers/…`       |
 //! | `stalling/…`   | never ends its first answer                                                                |
 //! | `charts/…`     | holds Helm charts                                                                          |
 //! | `moved/PORT/…` | redirects to another port of `localhost`                                                   |
@@ -13,6 +16,7 @@
 
 mod charts;
 mod server;
+mod uploads;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -41,6 +45,8 @@ pub struct Registry {
 struct Storage {
     /// Blobs and manifests, by the path of their URL.
     contents: HashMap<String, Vec<u8>>,
+    /// What has been sent of blobs that come in several requests, by the path of their upload.
+    uploads: HashMap<String, Vec<u8>>,
     /// Every request so far, as `METHOD PATH RANGE`.
     requests: Vec<String>,
 }
@@ -61,6 +67,16 @@ impl Registry {
         self.storage.lock().add(repository, tag, image);
 
         format!("{}/{name}", self.host)
+    }
+
+    /// Publishes an image as it is. `target` is a tag or a digest.
+    pub fn add(&self, repository: &str, target: &str, image: Image) {
+        self.storage.lock().add(repository, target, image);
+    }
+
+    /// What is served at a path below `/v2/`, such as `db/manifests/1.0`.
+    pub fn content(&self, path: &str) -> Option<Vec<u8>> {
+        self.storage.lock().contents.get(&format!("/v2/{path}")).cloned()
     }
 
     /// Lets `keep` change what is served at each path that holds some text. If it returns false, that is removed.

@@ -7,10 +7,11 @@ mod tls;
 use std::{error::Error as _, sync::Arc, time::Duration};
 
 use hyper::body::Bytes;
+pub(crate) use progress::Pieces;
 use progress::Progress;
 use proxy::Proxies;
 use reqwest::{
-    Body, Client, ClientBuilder, Method, Response, Url,
+    Body, Client, ClientBuilder, Method, RequestBuilder, Response, Url,
     dns::{Addrs, Name, Resolve, Resolving},
     header::{AUTHORIZATION, CONTENT_LENGTH, HeaderMap, LOCATION, RETRY_AFTER},
     redirect,
@@ -123,14 +124,25 @@ impl Http {
             match response.status().as_u16() {
                 301..=303 | 307 | 308 => redirect(&mut request, &response)?,
                 429 if waits < MAX_WAITS => {
-                    let seconds: u64 = header(&response, RETRY_AFTER.as_str()).parse().unwrap_or(1 << waits);
-                    tokio::time::sleep(Duration::from_secs(seconds.min(MAX_WAIT_SECONDS))).await;
+                    tokio::time::sleep(retry_after(&response).unwrap_or(Duration::from_secs(1 << waits))).await;
                     waits += 1;
                 }
                 _ => return Ok(response),
             }
         }
         Err(Fault::Denied.because(format!("there are more than {MAX_REDIRECTS} redirects")))
+    }
+
+    /// Sends a request whose body is `size` bytes that are still to come. It is sent once, whatever the answer.
+    pub(crate) async fn send_stream(&self, request: &Request<'_>, size: u64, pieces: Pieces) -> Result<Response> {
+        let progress = Progress::start();
+        let builder =
+            self.builder(request).await?.header(CONTENT_LENGTH, size).body(Body::wrap(progress.stream(pieces)));
+
+        match progress.watch(builder.send(), self.read_timeout * UPLOAD_PATIENCE).await {
+            Some(response) => Ok(response?),
+            None => Err(timed_out(&request.url)),
+        }
     }
 
     /// The next part of a body, or `None` at its end.
@@ -156,10 +168,9 @@ impl Http {
     }
 
     async fn send_once(&self, request: &Request<'_>) -> Result<Response> {
-        let client = self.client_for(request).await?;
+        let mut builder = self.builder(request).await?;
         let progress = Progress::start();
 
-        let mut builder = client.request(request.method.clone(), request.url.clone()).headers(request.headers.clone());
         if !matches!(request.method, Method::GET | Method::HEAD) {
             builder = builder.header(CONTENT_LENGTH, request.body.len()).body(Body::wrap(progress.body(request.body)));
         }
@@ -170,6 +181,11 @@ impl Http {
             Some(response) => Ok(response?),
             None => Err(timed_out(&request.url)),
         }
+    }
+
+    async fn builder(&self, request: &Request<'_>) -> Result<RequestBuilder> {
+        let client = self.client_for(request).await?;
+        Ok(client.request(request.method.clone(), request.url.clone()).headers(request.headers.clone()))
     }
 
     async fn client_for(&self, request: &Request<'_>) -> Result<&Client> {
@@ -215,6 +231,12 @@ fn redirect(request: &mut Request, response: &Response) -> Result<()> {
     }
     request.url = next;
     Ok(())
+}
+
+/// How long an answer asks to be left alone, up to a minute.
+pub(crate) fn retry_after(response: &Response) -> Option<Duration> {
+    let seconds: u64 = header(response, RETRY_AFTER.as_str()).parse().ok()?;
+    Some(Duration::from_secs(seconds.min(MAX_WAIT_SECONDS)))
 }
 
 fn timed_out(url: &Url) -> Error {

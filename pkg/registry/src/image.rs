@@ -236,6 +236,15 @@ impl Images {
         Ok(Session { store: &self.store, repositories, scope: digest(askers) })
     }
 
+    /// The places that may have an image, by each scheme, in the order in which they are tried.
+    pub(crate) fn repositories<'a>(
+        &'a self,
+        image: &Reference,
+        logins: &'a Credentials,
+    ) -> Result<Vec<Repository<'a>>> {
+        Ok(self.session(image, logins)?.repositories)
+    }
+
     fn is_insecure_host(&self, host: &str) -> bool {
         (self.personal && guard::is_loopback(host))
             || self.insecure.iter().any(|insecure| insecure.eq_ignore_ascii_case(host))

@@ -14,8 +14,10 @@ pub mod grpc;
 pub mod guard;
 mod http;
 mod image;
+pub mod manifest;
 pub mod mirrors;
 pub mod reference;
+pub mod remote;
 mod repository;
 pub mod store;
 mod turns;
@@ -27,6 +29,7 @@ pub use error::{Error, Fault, Result};
 pub use image::{BundleFiles, CONFIGS_LABEL, Config, Images, LastGood, Loaded, Pulled, PulledBundle, PulledChart};
 pub use olm_oci::{digest, host_architecture};
 pub use reference::Reference;
+pub use remote::Remote;
 
 /// Runs large work off the async threads, as [`work::run`] does.
 pub async fn blocking<T: Send + 'static>(job: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {

@@ -4,6 +4,7 @@
 
 mod auth;
 mod download;
+mod manifests;
 mod rejection;
 mod tags;
 mod tokens;
@@ -15,7 +16,7 @@ pub(crate) use auth::basic_authorization;
 pub(crate) use download::{Descriptor, has_digest};
 pub(crate) use rejection::login_hint;
 use reqwest::{
-    Method, Response, Url,
+    Method, Response, StatusCode, Url,
     header::{ACCEPT, HeaderValue},
 };
 pub(crate) use tokens::Tokens;
@@ -95,9 +96,25 @@ impl Repository<'_> {
     }
 
     async fn request_manifest(&self, method: Method, target: &str) -> Result<Response> {
+        self.send(self.manifest_request(method, target)?).await
+    }
+
+    fn manifest_request(&self, method: Method, target: &str) -> Result<Request<'static>> {
         let mut request = self.request(method, &format!("manifests/{target}"))?;
         request.headers.insert(ACCEPT, HeaderValue::from_static(MANIFEST_TYPES));
-        self.send(request).await
+        Ok(request)
+    }
+
+    /// Whether the registry answers by this scheme. It is asked with no login, so a refusal is an answer too.
+    pub(crate) async fn ping(&self) -> Result<()> {
+        self.check_not_on_node()?;
+        let response = self.http.send(self.request(Method::GET, "/v2/")?).await?;
+
+        // This is how a TLS server answers plain HTTP.
+        if response.status() == StatusCode::BAD_REQUEST {
+            return Err(Fault::Unreachable.because(format!("{} answered {}", self.image.host, response.status())));
+        }
+        Ok(())
     }
 
     fn base_url(&self) -> Result<Url> {

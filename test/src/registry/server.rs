@@ -8,10 +8,11 @@ use axum::http::request::Parts;
 use axum::http::{Method, StatusCode};
 use axum::response::{AppendHeaders, IntoResponse, Redirect, Response};
 use futures::{StreamExt, stream};
-use olm_oci::digest;
+use olm_oci::{digest, media_type};
+use olm_registry::manifest::Manifest;
 use serde_json::{Value, json};
 
-use super::{Registry, Storage};
+use super::{Registry, Storage, uploads};
 
 /// `user:secret`.
 const LOGIN: &str = "Basic dXNlcjpzZWNyZXQ=";
@@ -30,15 +31,16 @@ pub async fn answer(State(registry): State<Registry>, request: Request) -> Respo
     if let Some(response) = authenticate(&head, &registry.host) {
         return response;
     }
-    if let Some(response) = misbehave(path, &storage) {
+    if let Some(response) = misbehave(&head, &storage) {
         return response;
     }
 
-    if path.ends_with("/blobs/uploads/") {
-        // A client must keep the query, as real registries hold an upload's state there.
-        (StatusCode::ACCEPTED, [("location", format!("{path}session?state=1"))]).into_response()
+    if let Some((repository, _session)) = path.rsplit_once("/blobs/uploads/") {
+        uploads::blob(&head, repository, &body, &mut storage)
     } else if head.method == Method::PUT {
-        upload(&head, body, &mut storage).into_response()
+        uploads::manifest(path, &body, &mut storage).into_response()
+    } else if let Some((repository, subject)) = path.rsplit_once("/referrers/sha256:") {
+        list_referrers(&head, repository, &format!("sha256:{subject}"), &storage)
     } else if let Some(repository) = path.strip_suffix("/tags/list") {
         list_tags(&head, repository, &storage)
     } else {
@@ -67,12 +69,19 @@ fn authenticate(head: &Parts, host: &str) -> Option<Response> {
 }
 
 /// Throttles, stalls or redirects a request. Returns nothing if the request may go on.
-fn misbehave(path: &str, storage: &Storage) -> Option<Response> {
+fn misbehave(head: &Parts, storage: &Storage) -> Option<Response> {
+    let path = head.uri.path();
+
     // The request in hand has been recorded already.
     let is_first_request = |text: &str| storage.requests_with(text).count() == 1;
 
     if path.starts_with("/v2/rough/") && is_first_request(path) {
         return Some((StatusCode::TOO_MANY_REQUESTS, [("retry-after", "0")]).into_response());
+    }
+    if path.starts_with("/v2/flaky/") && is_first_request(&format!("{} {path} ", head.method)) {
+        // To a client, a refused upload looks like a token that has expired on the way.
+        let is_upload = head.method == Method::PUT && path.contains("/blobs/");
+        return Some(if is_upload { StatusCode::UNAUTHORIZED } else { StatusCode::BAD_GATEWAY }.into_response());
     }
     if path.starts_with("/v2/stalling/") && is_first_request("/stalling/") {
         return Some(Body::from_stream(stream::pending::<io::Result<Bytes>>()).into_response());
@@ -81,26 +90,6 @@ fn misbehave(path: &str, storage: &Storage) -> Option<Response> {
     let (root, moved) = path.split_once("/moved/").filter(|(root, _)| matches!(*root, "/v2" | "/helm"))?;
     let (port, rest) = moved.split_once('/')?;
     Some(Redirect::temporary(&format!("http://localhost:{port}{root}/{rest}")).into_response())
-}
-
-/// Stores a blob under its digest, or a manifest under its tag and its digest.
-fn upload(head: &Parts, body: Bytes, storage: &mut Storage) -> StatusCode {
-    let path = head.uri.path();
-    let digest = digest(&body);
-
-    if let Some((repository, _session)) = path.rsplit_once("/blobs/uploads/") {
-        if head.uri.query() != Some(&format!("state=1&digest={digest}")) {
-            return StatusCode::BAD_REQUEST;
-        }
-        storage.contents.insert(format!("{repository}/blobs/{digest}"), body.to_vec());
-    } else if let Some((repository, _tag)) = path.rsplit_once("/manifests/") {
-        storage.contents.insert(format!("{repository}/manifests/{digest}"), body.to_vec());
-        storage.contents.insert(path.into(), body.to_vec());
-    } else {
-        return StatusCode::NOT_FOUND;
-    }
-
-    StatusCode::CREATED
 }
 
 fn list_tags(head: &Parts, repository: &str, storage: &Storage) -> Response {
@@ -120,6 +109,34 @@ fn list_tags(head: &Parts, repository: &str, storage: &Storage) -> Response {
         }
         _ => page(&tags).into_response(),
     }
+}
+
+/// Lists one referrer to a page, in a repository that has the API.
+fn list_referrers(head: &Parts, repository: &str, subject: &str, storage: &Storage) -> Response {
+    if !repository.split('/').any(|part| part == "referrers") {
+        return (StatusCode::NOT_FOUND, PRIVATE_BODY).into_response();
+    }
+
+    let by_digest = format!("{repository}/manifests/sha256:");
+    let last = uploads::parameter(head, "last").unwrap_or_default();
+
+    let stored = storage.contents.iter().filter(|(path, _)| path.starts_with(&by_digest));
+    let manifests = stored.filter_map(|(_, content)| Manifest::parse(content.clone()).ok());
+    let mut referrers: Vec<_> = manifests
+        .filter(|manifest| subject.parse().is_ok_and(|subject| manifest.refers_to(&subject)))
+        .map(|manifest| manifest.descriptor())
+        .filter(|referrer| referrer.digest.as_str() > last.as_str())
+        .collect();
+    referrers.sort_by_key(|referrer| referrer.digest.clone());
+
+    let mut headers = vec![("content-type", media_type::INDEX.to_owned())];
+    if let [first, _, ..] = &referrers[..] {
+        headers.push(("link", format!("<{}?last={}>; rel=\"next\"", head.uri.path(), first.digest)));
+    }
+    referrers.truncate(1);
+
+    let index = json!({"schemaVersion": 2, "mediaType": media_type::INDEX, "manifests": referrers});
+    (AppendHeaders(headers), Body::from(index.to_string())).into_response()
 }
 
 fn download(head: &Parts, storage: &Storage) -> Response {

@@ -6,16 +6,19 @@ use std::{
     convert::Infallible,
     pin::{Pin, pin},
     sync::Arc,
-    task::{Context, Poll},
+    task::{Context, Poll, ready},
     time::Duration,
 };
 
 use hyper::body::{Body, Bytes, Frame};
 use parking_lot::Mutex;
-use tokio::time::Instant;
+use tokio::{sync::mpsc, time::Instant};
 
 /// A body is handed to the connection in pieces of this size.
 pub(super) const PIECE: usize = 64 << 10;
+
+/// The rest of a body that is sent as it comes.
+pub(crate) type Pieces = mpsc::Receiver<Bytes>;
 
 /// When a request last moved.
 #[derive(Clone)]
@@ -28,7 +31,12 @@ impl Progress {
 
     /// A body that counts each piece that the connection takes as progress.
     pub(super) fn body(&self, bytes: &[u8]) -> Upload {
-        Upload { rest: Bytes::copy_from_slice(bytes), progress: self.clone() }
+        Upload { rest: Bytes::copy_from_slice(bytes), later: None, progress: self.clone() }
+    }
+
+    /// As [`Self::body`], for bytes that are still to come.
+    pub(super) fn stream(&self, pieces: Pieces) -> Upload {
+        Upload { rest: Bytes::new(), later: Some(pieces), progress: self.clone() }
     }
 
     /// Awaits a request. `None` if it makes no progress for the time of `patience`.
@@ -52,6 +60,7 @@ impl Progress {
 
 pub(super) struct Upload {
     rest: Bytes,
+    later: Option<Pieces>,
     progress: Progress,
 }
 
@@ -59,9 +68,19 @@ impl Body for Upload {
     type Data = Bytes;
     type Error = Infallible;
 
-    fn poll_frame(mut self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
-        if self.rest.is_empty() {
-            return Poll::Ready(None);
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+        while self.rest.is_empty() {
+            let next = match &mut self.later {
+                Some(pieces) => ready!(pieces.poll_recv(context)),
+                None => None,
+            };
+            let Some(piece) = next else {
+                return Poll::Ready(None);
+            };
+            self.rest = piece;
         }
         *self.progress.0.lock() = Instant::now();
 

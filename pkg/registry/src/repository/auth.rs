@@ -18,7 +18,7 @@ const MAX_TOKEN_ANSWER: usize = 1 << 20;
 const FORM: &str = "application/x-www-form-urlencoded";
 
 /// What a server that was reached has said.
-type Answer = Result<Response, Rejection>;
+pub(super) type Answer = Result<Response, Rejection>;
 
 /// What came of answering a challenge with one login.
 enum Grant {
@@ -48,13 +48,45 @@ impl Challenge {
 impl Repository<'_> {
     /// Sends a request, and logs in if the registry asks for that. Any answer but a success is an error.
     pub(super) async fn send(&self, request: Request<'_>) -> Result<Response> {
+        self.answer(request).await?.map_err(|rejection| self.error_for(&rejection))
+    }
+
+    /// As [`Self::send`], for a caller that tries again if the registry is out of order.
+    pub(super) async fn expect(&self, request: Request<'_>) -> Result<Response> {
+        self.answer(request).await?.map_err(|rejection| self.failure_for(&rejection))
+    }
+
+    /// As [`Self::expect`], but "not found" is `None`.
+    pub(super) async fn find(&self, request: Request<'_>) -> Result<Option<Response>> {
+        match self.answer(request).await? {
+            Ok(response) => Ok(Some(response)),
+            Err(rejection) if rejection.status == StatusCode::NOT_FOUND => Ok(None),
+            Err(rejection) => Err(self.failure_for(&rejection)),
+        }
+    }
+
+    pub(super) async fn answer(&self, request: Request<'_>) -> Result<Answer> {
         self.check_not_on_node()?;
 
-        // Another host, which an upload may be sent to, gets no login.
-        let is_to_registry = request.url.origin() == self.base_url()?.origin();
-        let answer = if is_to_registry { self.ask_registry(request).await? } else { self.ask(request, None).await? };
+        if self.is_to_registry(&request)? { self.ask_registry(request).await } else { self.ask(request, None).await }
+    }
 
-        answer.map_err(|rejection| self.error_for(&rejection))
+    /// The authorization for a request that cannot be sent twice, and so cannot wait to be asked for one.
+    /// It is that of the request just before, which was accepted.
+    pub(super) fn authorization_for(&self, request: &Request<'_>) -> Result<Option<HeaderValue>> {
+        if !self.is_to_registry(request)? {
+            return Ok(None);
+        }
+        Ok(self.tokens.last_accepted(&self.token_key()))
+    }
+
+    pub(super) fn forget_authorization(&self) {
+        self.tokens.forget(&self.token_key());
+    }
+
+    /// Another host, which an upload may be sent to, gets no login.
+    fn is_to_registry(&self, request: &Request<'_>) -> Result<bool> {
+        Ok(request.url.origin() == self.base_url()?.origin())
     }
 
     async fn ask(&self, mut request: Request<'_>, authorization: Option<HeaderValue>) -> Result<Answer> {
@@ -70,7 +102,8 @@ impl Repository<'_> {
     }
 
     async fn ask_registry(&self, request: Request<'_>) -> Result<Answer> {
-        let remembered = self.tokens.get(&self.token_key());
+        // A mount needs a token for two repositories, and some registries ignore it rather than ask for one.
+        let remembered = if mounted_from(&request).is_some() { None } else { self.tokens.get(&self.token_key()) };
         let mut answer = self.ask(request.clone(), remembered.clone()).await?;
 
         // Some registries answer an expired token with 400, or with no challenge. They give one to a stranger.
@@ -97,6 +130,7 @@ impl Repository<'_> {
     /// Repeats a request with each login, until one succeeds. If none does, the most telling answer is returned.
     async fn ask_with_logins(&self, request: Request<'_>, unauthorized: Rejection) -> Result<Answer> {
         let challenge = Challenge(unauthorized.challenge.clone());
+        let scopes = self.token_scopes(&request);
         let mut rejections = Vec::new();
 
         // The last attempt is anonymous, since a public image may need a token too.
@@ -109,7 +143,7 @@ impl Repository<'_> {
                 break;
             }
 
-            let authorization = match self.grant(&challenge, login).await? {
+            let authorization = match self.grant(&challenge, &scopes, login).await? {
                 Grant::Given(authorization) => authorization,
                 Grant::Refused(rejection) => {
                     rejections.push(rejection);
@@ -123,7 +157,13 @@ impl Repository<'_> {
                     self.tokens.remember(self.token_key(), authorization);
                     return Ok(Ok(response));
                 }
-                Err(rejection) => rejections.push(rejection),
+                Err(rejection) => {
+                    // A copy asks for much that is not there, and must not need a new token each time.
+                    if rejection.status == StatusCode::NOT_FOUND && self.logins.len() <= 1 {
+                        self.tokens.remember(self.token_key(), authorization);
+                    }
+                    rejections.push(rejection);
+                }
             }
         }
 
@@ -131,9 +171,9 @@ impl Repository<'_> {
         Ok(Err(rejections.into_iter().min_by_key(Rejection::is_of_login).unwrap_or(unauthorized)))
     }
 
-    async fn grant(&self, challenge: &Challenge, login: Option<&Login>) -> Result<Grant> {
+    async fn grant(&self, challenge: &Challenge, scopes: &[String], login: Option<&Login>) -> Result<Grant> {
         if challenge.wants_token() {
-            return self.token(challenge, login).await;
+            return self.token(challenge, scopes, login).await;
         }
 
         match login {
@@ -145,11 +185,11 @@ impl Repository<'_> {
     }
 
     /// Trades a login for a token. A token server that is out of order is an error, and no verdict on the login.
-    async fn token(&self, challenge: &Challenge, login: Option<&Login>) -> Result<Grant> {
+    async fn token(&self, challenge: &Challenge, scopes: &[String], login: Option<&Login>) -> Result<Grant> {
         let realm = self.realm(challenge)?;
         let server = format!("the token server {}", http::server(&realm));
 
-        let mut rejection = match self.ask_token_server(realm, challenge, login).await? {
+        let mut rejection = match self.ask_token_server(realm, challenge, scopes, login).await? {
             Ok(response) => return self.read_token(response).await,
             Err(rejection) => rejection,
         };
@@ -174,15 +214,21 @@ impl Repository<'_> {
         Ok(Grant::Nothing)
     }
 
-    async fn ask_token_server(&self, mut realm: Url, challenge: &Challenge, login: Option<&Login>) -> Result<Answer> {
-        let scope = self.token_scope();
+    async fn ask_token_server(
+        &self,
+        mut realm: Url,
+        challenge: &Challenge,
+        scopes: &[String],
+        login: Option<&Login>,
+    ) -> Result<Answer> {
         let mut fields = Vec::from_iter(challenge.parameter("service").map(|service| ("service", service)));
-        fields.push(("scope", &scope));
 
         // An identity token is OAuth's refresh token, which is posted in a form.
         if let Some(login) = login
             && login.kind == LoginKind::IdentityToken
         {
+            let scope = scopes.join(" ");
+            fields.push(("scope", &scope));
             fields.push(("grant_type", "refresh_token"));
             fields.push(("refresh_token", &login.password));
             fields.push(("client_id", "olm-controller-manager"));
@@ -195,6 +241,7 @@ impl Repository<'_> {
             return self.ask(request, None).await;
         }
 
+        fields.extend(scopes.iter().map(|scope| ("scope", scope.as_str())));
         realm.query_pairs_mut().extend_pairs(fields);
         let authorization = login.map(basic_authorization).transpose()?;
         self.ask(Request::new(Method::GET, realm, self.trust), authorization).await
@@ -209,12 +256,15 @@ impl Repository<'_> {
             .ok_or_else(|| Fault::Denied.because("the registry names no HTTPS token server"))
     }
 
-    fn token_scope(&self) -> String {
+    fn token_scopes(&self, request: &Request<'_>) -> Vec<String> {
         let actions = match self.access {
             Access::Pull | Access::PullChart => "pull",
             Access::Push => "pull,push",
         };
-        format!("repository:{}:{actions}", self.image.repository)
+
+        let mut scopes = vec![format!("repository:{}:{actions}", self.image.repository)];
+        scopes.extend(mounted_from(request).map(|holder| format!("repository:{holder}:pull")));
+        scopes
     }
 
     /// Unlike [`Self::scope`], this covers lent logins too, so that nobody else is given what they unlocked.
@@ -222,6 +272,12 @@ impl Repository<'_> {
         let logins: Vec<_> = self.logins.iter().map(|login| (&login.user, &login.password)).collect();
         crate::digest(format!("{:?}", (self.image.name(), logins)))
     }
+}
+
+/// The repository that a request asks the registry to take a blob from.
+fn mounted_from(request: &Request<'_>) -> Option<String> {
+    let (_, holder) = request.url.query_pairs().find(|(name, _)| name == "from")?;
+    (request.method == Method::POST).then(|| holder.into_owned())
 }
 
 pub(crate) fn basic_authorization(login: &Login) -> Result<HeaderValue> {

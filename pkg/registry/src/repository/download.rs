@@ -6,7 +6,7 @@ use std::{
 };
 
 use reqwest::{
-    Method, StatusCode,
+    Method, Response, StatusCode,
     header::{HeaderValue, RANGE},
 };
 use sha2::{Digest, Sha256};
@@ -14,6 +14,7 @@ use sha2::{Digest, Sha256};
 use super::Repository;
 use crate::{
     Fault, Result,
+    http::Request,
     store::Store,
     work::{self, Size},
 };
@@ -64,13 +65,7 @@ impl Repository<'_> {
     async fn append_rest(&self, file: &mut File, blob: Descriptor<'_>) -> Result<()> {
         let mut length = file.metadata()?.len();
 
-        let mut request = self.request(Method::GET, &format!("blobs/{}", blob.digest))?;
-        if length > 0
-            && let Ok(range) = HeaderValue::try_from(format!("bytes={length}-"))
-        {
-            request.headers.insert(RANGE, range);
-        }
-        let mut response = self.send(request).await?;
+        let mut response = self.send(self.blob_request(blob.digest, length)?).await?;
 
         // A registry may ignore the range, and send the whole blob.
         if response.status() != StatusCode::PARTIAL_CONTENT {
@@ -86,6 +81,21 @@ impl Repository<'_> {
             file.write_all(&chunk)?;
         }
         Ok(())
+    }
+
+    /// Asks for a blob from `offset` on. Unless the answer is "partial content", it has the whole blob.
+    pub(crate) async fn request_blob(&self, digest: &str, offset: u64) -> Result<Response> {
+        self.expect(self.blob_request(digest, offset)?).await
+    }
+
+    fn blob_request(&self, digest: &str, offset: u64) -> Result<Request<'static>> {
+        let mut request = self.request(Method::GET, &format!("blobs/{digest}"))?;
+        if offset > 0
+            && let Ok(range) = HeaderValue::try_from(format!("bytes={offset}-"))
+        {
+            request.headers.insert(RANGE, range);
+        }
+        Ok(request)
     }
 }
 

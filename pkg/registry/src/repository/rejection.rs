@@ -54,6 +54,11 @@ impl Rejection {
     pub(super) fn is_of_login(&self) -> bool {
         matches!(self.status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN)
     }
+
+    /// Whether the server, or one behind it, is out of order for now.
+    pub(super) fn is_temporary(&self) -> bool {
+        matches!(self.status.as_u16(), 408 | 500 | 502..=504)
+    }
 }
 
 impl Repository<'_> {
@@ -70,6 +75,12 @@ impl Repository<'_> {
         let explanation = explanation(&body, &secrets);
 
         Rejection { status, is_first_hand, challenge, server: self.image.host.clone(), explanation }
+    }
+
+    /// As [`Self::error_for`], but a server that is out of order counts as one that cannot be reached.
+    pub(super) fn failure_for(&self, rejection: &Rejection) -> Error {
+        let error = self.error_for(rejection);
+        if rejection.is_temporary() { Fault::Unreachable.because(error) } else { error }
     }
 
     pub(super) fn error_for(&self, rejection: &Rejection) -> Error {

@@ -38,7 +38,7 @@ impl Repository<'_> {
 }
 
 /// The URL in a header such as `</v2/db/tags/list?last=b>; rel="next"`.
-fn next_page(links: &str) -> Option<&str> {
+pub(super) fn next_page(links: &str) -> Option<&str> {
     let mut links = links.split('<').filter_map(|link| link.split_once('>'));
     let (url, _) = links.find(|(_, parameters)| parameters.contains("next"))?;
 

@@ -46,6 +46,11 @@ impl Tokens {
         Some(current.header.clone())
     }
 
+    /// Even if it is due to be replaced, as it then still has some life left.
+    pub(super) fn last_accepted(&self, key: &str) -> Option<HeaderValue> {
+        self.0.lock().get(key).map(|authorization| authorization.header.clone())
+    }
+
     pub(super) fn remember(&self, key: String, authorization: Authorization) {
         let mut tokens = self.0.lock();
 

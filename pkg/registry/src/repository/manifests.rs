@@ -1,0 +1,135 @@
+//! Reads and writes manifests, and finds those that refer to one.
+
+use std::collections::BTreeSet;
+
+use reqwest::{Method, StatusCode, header::LINK};
+
+use super::{MAX_MANIFEST, Repository, tags::next_page};
+use crate::{
+    Fault, Result, http,
+    manifest::{Descriptor, Digest, Manifest},
+    reference::is_digest,
+};
+
+const MAX_REFERRERS: usize = 256;
+const MAX_PAGES: usize = 64;
+
+impl Repository<'_> {
+    /// `target` is a tag or a digest. Any answer "not found" is `None`, as registries word it in many ways.
+    pub(crate) async fn find_manifest(&self, target: &str) -> Result<Option<Manifest>> {
+        let Some(bytes) = self.find_manifest_bytes(target).await? else {
+            return Ok(None);
+        };
+        Manifest::parse(bytes).map(Some)
+    }
+
+    /// As [`Self::find_manifest`], but it is an error if there is none.
+    pub(crate) async fn require_manifest(&self, target: &str) -> Result<Manifest> {
+        let response = self.expect(self.manifest_request(Method::GET, target)?).await?;
+        let manifest = Manifest::parse(self.http.body(response, MAX_MANIFEST).await?)?;
+
+        check_digest(target, &manifest.digest)?;
+        Ok(manifest)
+    }
+
+    async fn find_manifest_bytes(&self, target: &str) -> Result<Option<Vec<u8>>> {
+        let Some(response) = self.find(self.manifest_request(Method::GET, target)?).await? else {
+            return Ok(None);
+        };
+        let bytes = self.http.body(response, MAX_MANIFEST).await?;
+
+        check_digest(target, &Digest::of(&bytes))?;
+        Ok(Some(bytes))
+    }
+
+    /// The manifest is downloaded only if the registry does not tell its digest.
+    pub(crate) async fn digest_of(&self, target: &str) -> Result<Option<Digest>> {
+        let Some(response) = self.find(self.manifest_request(Method::HEAD, target)?).await? else {
+            return Ok(None);
+        };
+
+        match http::header(&response, "docker-content-digest").parse() {
+            Ok(stated) => Ok(Some(stated)),
+            Err(_) => Ok(self.find_manifest_bytes(target).await?.map(Digest::of)),
+        }
+    }
+
+    /// The manifests whose `subject` is this digest.
+    ///
+    /// The tag is read even where there is an API, since the registry may have been filled before it had one.
+    pub(crate) async fn referrers(&self, subject: &Digest) -> Result<Vec<Manifest>> {
+        let mut listed = self.list_referrers(subject).await?.unwrap_or_default();
+
+        // Other tools give this tag to the image itself.
+        if let Some(index) = self.find_manifest(&subject.referrers_tag()).await?
+            && index.digest != *subject
+        {
+            listed.extend(index.children);
+        }
+
+        let digests: BTreeSet<Digest> = listed.into_iter().map(|entry| entry.digest).collect();
+        if digests.len() > MAX_REFERRERS {
+            return Err(Fault::Invalid.because(format!("{subject} is past the limit of {MAX_REFERRERS} referrers")));
+        }
+
+        // An index does not say reliably what its entries are, and it may outlive them.
+        let mut referrers = Vec::new();
+        for digest in digests {
+            let manifest = self.find_manifest(digest.as_str()).await?;
+            referrers.extend(manifest.filter(|manifest| manifest.refers_to(subject)));
+        }
+        Ok(referrers)
+    }
+
+    /// What the referrers API lists. `None` if the registry has no such API.
+    pub(crate) async fn list_referrers(&self, subject: &Digest) -> Result<Option<Vec<Descriptor>>> {
+        let mut listed = Vec::new();
+        let mut page = self.request(Method::GET, &format!("referrers/{subject}"))?;
+
+        for _ in 0..MAX_PAGES {
+            let response = match self.answer(page.clone()).await? {
+                Ok(response) => response,
+                Err(rejection) if listed.is_empty() && is_for_unknown_path(rejection.status) => return Ok(None),
+                Err(rejection) => return Err(self.failure_for(&rejection)),
+            };
+            let next = next_page(http::header(&response, LINK.as_str())).map(|link| page.url.join(link));
+
+            // Some registries answer every unknown path with their home page.
+            match Manifest::parse(self.http.body(response, MAX_MANIFEST).await?) {
+                Ok(index) => listed.extend(index.children),
+                Err(_) if listed.is_empty() => return Ok(None),
+                Err(error) => return Err(error),
+            }
+
+            match next {
+                Some(Ok(url)) if listed.len() <= MAX_REFERRERS => page.url = url,
+                Some(Err(_)) => return Err(Fault::Invalid.because("the link to more referrers is malformed")),
+                _ => return Ok(Some(listed)),
+            }
+        }
+        Err(Fault::Invalid.because(format!("{subject} is past the limit of {MAX_PAGES} pages of referrers")))
+    }
+
+    /// Reads a small blob into memory, and checks its digest.
+    pub(crate) async fn read_blob(&self, blob: &Descriptor, limit: usize) -> Result<Vec<u8>> {
+        let response = self.expect(self.request(Method::GET, &format!("blobs/{}", blob.digest))?).await?;
+        let bytes = self.http.body(response, limit).await?;
+
+        if Digest::of(&bytes) != blob.digest {
+            return Err(Fault::Invalid.because(format!("blob {} does not match its digest", blob.digest)));
+        }
+        Ok(bytes)
+    }
+}
+
+/// The protocol says 404, but registries and their proxies also answer 400, 401, 403, 405, 406 and 501.
+fn is_for_unknown_path(status: StatusCode) -> bool {
+    matches!(status.as_u16(), 400..=406 | 501)
+}
+
+fn check_digest(target: &str, actual: &Digest) -> Result<()> {
+    if is_digest(target) && actual.as_str() != target {
+        return Err(Fault::Invalid.because(format!("manifest {target} does not match its digest")));
+    }
+    Ok(())
+}
