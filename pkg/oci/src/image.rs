@@ -23,7 +23,7 @@ impl Blob {
         Self { media_type: media_type.into(), bytes }
     }
 
-    fn of_json(media_type: &str, document: &Value) -> Self {
+    pub fn of_json(media_type: &str, document: &Value) -> Self {
         Self::new(media_type, document.to_string().into_bytes())
     }
 
@@ -32,7 +32,7 @@ impl Blob {
     }
 
     /// How a manifest or an index refers to this blob.
-    pub(crate) fn descriptor(&self) -> Value {
+    pub fn descriptor(&self) -> Value {
         json!({"mediaType": self.media_type, "digest": self.digest(), "size": self.bytes.len()})
     }
 }

@@ -6,9 +6,11 @@
 pub mod archive;
 mod image;
 mod layer;
+mod name;
 
 pub use image::{Blob, Image, ImageConfig, Platform, media_type};
 pub use layer::{Compression, Layer, Node, Tree};
+pub use name::{DOCKER_HUB, ImageName, MalformedName, is_digest};
 use sha2::{Digest, Sha256};
 
 /// The name that OCI gives to some content: `sha256:` and its hash.

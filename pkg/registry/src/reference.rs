@@ -1,12 +1,13 @@
-//! Image references, with Docker's rules for short names.
+//! Image references: names that point at one manifest, by a tag or by a digest.
 
 use std::{fmt, str::FromStr};
 
+use olm_oci::ImageName;
+pub(crate) use olm_oci::{DOCKER_HUB, is_digest};
+
 use crate::{Error, Fault};
 
-pub(crate) const DOCKER_HUB: &str = "docker.io";
-const MAX_NAME: usize = 255;
-const MAX_TAG: usize = 128;
+const DEFAULT_TAG: &str = "latest";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Reference {
@@ -37,19 +38,10 @@ impl FromStr for Reference {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        let parts = Parts::split(text.trim());
-        if let Some(part) = parts.first_malformed() {
-            return Err(
-                Fault::Invalid.because(format!("{text:.300} is not an image reference: its {part} is malformed"))
-            );
-        }
+        let name: ImageName = text.parse().map_err(|error| Fault::Invalid.because(error))?;
+        let target = name.digest.or(name.tag).unwrap_or_else(|| DEFAULT_TAG.into());
 
-        let host = if parts.host == "index.docker.io" { DOCKER_HUB.into() } else { parts.host.to_lowercase() };
-        let is_official_image = host == DOCKER_HUB && !parts.repository.contains('/');
-        let repository =
-            if is_official_image { format!("library/{}", parts.repository) } else { parts.repository.into() };
-
-        Ok(Self { host, repository, target: parts.digest.unwrap_or(parts.tag).into() })
+        Ok(Self { host: name.host, repository: name.repository, target })
     }
 }
 
@@ -60,70 +52,13 @@ impl fmt::Display for Reference {
     }
 }
 
-/// The parts of `[HOST/]REPOSITORY[:TAG][@DIGEST]`, not yet checked.
-struct Parts<'a> {
-    /// The host and repository, as they were written.
-    name: &'a str,
-    host: &'a str,
-    repository: &'a str,
-    tag: &'a str,
-    digest: Option<&'a str>,
-}
+impl From<&Reference> for ImageName {
+    fn from(image: &Reference) -> Self {
+        let target = Some(image.target.clone());
+        let (tag, digest) = if image.is_pinned() { (None, target) } else { (target, None) };
 
-impl<'a> Parts<'a> {
-    fn split(text: &'a str) -> Self {
-        let (tagged_name, digest) = match text.split_once('@') {
-            Some((tagged_name, digest)) => (tagged_name, Some(digest)),
-            None => (text, None),
-        };
-        let (name, tag) = match tagged_name.rsplit_once(':') {
-            // A colon that a slash follows is that of a port.
-            Some((name, tag)) if !tag.contains('/') => (name, tag),
-            _ => (tagged_name, "latest"),
-        };
-        let (host, repository) = match name.split_once('/') {
-            Some((host, repository)) if host.contains(['.', ':']) || host == "localhost" => (host, repository),
-            _ => (DOCKER_HUB, name),
-        };
-
-        Self { name, host, repository, tag, digest }
+        Self { host: image.host.clone(), repository: image.repository.clone(), tag, digest }
     }
-
-    fn first_malformed(&self) -> Option<&'static str> {
-        if !is_made_of(self.host, ".-:[]") {
-            return Some("host");
-        }
-
-        let is_lower_case = self.repository == self.repository.to_lowercase();
-        if self.name.len() > MAX_NAME || !self.repository.split('/').all(is_word) || !is_lower_case {
-            return Some("repository");
-        }
-        if !is_word(self.tag) || self.tag.len() > MAX_TAG {
-            return Some("tag");
-        }
-        if self.digest.is_some_and(|digest| !is_digest(digest)) {
-            return Some("digest");
-        }
-        None
-    }
-}
-
-/// Whether the text is not empty, and has only letters, digits and the given punctuation.
-fn is_made_of(text: &str, punctuation: &str) -> bool {
-    !text.is_empty()
-        && text.chars().all(|character| character.is_ascii_alphanumeric() || punctuation.contains(character))
-}
-
-/// A word cannot start with a dot, so it cannot lead out of its place in a URL.
-fn is_word(text: &str) -> bool {
-    is_made_of(text, "._-") && !text.starts_with(['.', '-'])
-}
-
-pub(crate) fn is_digest(text: &str) -> bool {
-    let Some(hash) = text.strip_prefix("sha256:") else {
-        return false;
-    };
-    hash.len() == 64 && hash.bytes().all(|digit| matches!(digit, b'0'..=b'9' | b'a'..=b'f'))
 }
 
 #[cfg(test)]
