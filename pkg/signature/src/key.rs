@@ -24,7 +24,9 @@ pub enum KeyError {
     NotCosigns(String),
     #[error("the key in it is damaged")]
     Damaged,
-    #[error("only ECDSA P-256 and P-384, Ed25519, and RSA of 2048 to 8192 bits can be verified, and it is none of them")]
+    #[error(
+        "only ECDSA P-256 and P-384, Ed25519, and RSA of 2048 to 8192 bits can be verified, and it is none of them"
+    )]
     CannotVerify,
     #[error("only ECDSA P-256 and RSA of 2048 to 4096 bits can sign, and it is neither")]
     CannotSign,

@@ -52,7 +52,8 @@ pub fn with_signatures(
     }
 
     let diff_ids: Vec<&Value> = descriptors.iter().map(|descriptor| &descriptor["digest"]).collect();
-    let config = json!({"architecture": "", "os": "", "config": {}, "rootfs": {"type": "layers", "diff_ids": diff_ids}});
+    let config =
+        json!({"architecture": "", "os": "", "config": {}, "rootfs": {"type": "layers", "diff_ids": diff_ids}});
     let config = Blob::of_json(media_type::CONFIG, &config);
 
     let manifest = json!({

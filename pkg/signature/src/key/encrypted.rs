@@ -121,7 +121,8 @@ pub fn generate_key_pair(password: &[u8]) -> Result<KeyPair, KeyError> {
 
     let params = Strength { cost: USUAL_COST, block_size: BLOCK_SIZE, parallelism: PARALLELISM };
     let kdf = Kdf { name: KDF.into(), params, salt: Base64(salt.into()) };
-    let ciphertext = kdf.secretbox(password)?.encrypt(&nonce.into(), pkcs8.as_slice()).map_err(|_| KeyError::Damaged)?;
+    let ciphertext =
+        kdf.secretbox(password)?.encrypt(&nonce.into(), pkcs8.as_slice()).map_err(|_| KeyError::Damaged)?;
 
     let cipher = Cipher { name: CIPHER.into(), nonce: Base64(nonce.into()) };
     let envelope = Envelope { kdf, cipher, ciphertext: Base64(ciphertext) };

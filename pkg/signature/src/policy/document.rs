@@ -90,7 +90,9 @@ impl Document {
         let mut reader = serde_json::Deserializer::from_slice(json);
 
         let document = serde_path_to_error::deserialize(&mut reader)?;
-        reader.end().map_err(|error| serde_path_to_error::Error::new(serde_path_to_error::Track::new().path(), error))?;
+        reader
+            .end()
+            .map_err(|error| serde_path_to_error::Error::new(serde_path_to_error::Track::new().path(), error))?;
         Ok(document)
     }
 }
@@ -234,7 +236,9 @@ impl WrittenIdentity {
             Self::MatchRepository {} => Ok(Identity::MatchRepository),
             Self::ExactReference { docker_reference: value } => match value.parse::<ImageName>() {
                 Ok(name) if !name.is_bare() => Ok(Identity::ExactReference(name)),
-                _ => Err(Problem::Identity { field: "dockerReference", expected: "a name with a tag or digest", value }),
+                _ => {
+                    Err(Problem::Identity { field: "dockerReference", expected: "a name with a tag or digest", value })
+                }
             },
             Self::ExactRepository { docker_repository: value } => match value.parse() {
                 Ok(name) => Ok(Identity::ExactRepository(name)),

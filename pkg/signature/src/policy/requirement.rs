@@ -32,7 +32,12 @@ impl Requirement {
 
 impl Signed {
     /// The key of the first signature that is good, or what was wrong with the one that came nearest.
-    pub(super) fn met_by(&self, name: &ImageName, digests: &[&str], signatures: &[Signature]) -> Result<KeyName, Cause> {
+    pub(super) fn met_by(
+        &self,
+        name: &ImageName,
+        digests: &[&str],
+        signatures: &[Signature],
+    ) -> Result<KeyName, Cause> {
         let mut nearest = Cause::Unsigned;
 
         for signature in signatures {
