@@ -26,7 +26,7 @@ mod revisions;
 mod unpacker;
 
 pub use access::{Access, Options};
-pub use bundles::{Bundles, Fetching};
+pub use bundles::{Bundles, Fetched, Fetching};
 pub use catalogs::{CATALOG_LABEL, Catalogs, Origin, State, left_out, poll_interval};
 pub use charts::{ChartRepositories, ChartRequest, Polling};
 pub use manifests::{Found, Manifests, Pointer, Unavailable, content_id};

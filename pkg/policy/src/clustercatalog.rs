@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use olm_api::{
-    ClusterCatalog, Condition, Conditions, Key, Readiness,
+    ClusterCatalog, Condition, Conditions, Key, Readiness, Verification,
     clustercatalog::{ConditionType, Reason, ResolvedImage, ResolvedSource, SourceType, Status, Urls},
     condition::ReadinessType,
     time,
@@ -21,10 +21,13 @@ pub struct Content {
     pub image: String,
     /// Names the parts of the catalog that could not be used.
     pub left_out: Option<String>,
+    pub verification: Option<Verification>,
 }
 
 pub enum LoadFailure {
     Retrying(String),
+    /// The signature policy does not accept the image. It is tried again, as a signature may be on its way.
+    Untrusted(String),
     /// No retry can help, so the spec has to change.
     Blocked(String),
 }
@@ -40,6 +43,9 @@ pub fn status(catalog: &ClusterCatalog, loading: &Loading, service: Option<&Key>
 
     if !is_reloading {
         readiness.write_to(&mut status.conditions, generation);
+
+        let served = loading.content.as_ref().filter(|_| catalog.is_available());
+        status.verification = served.and_then(|content| content.verification.clone());
     }
     status
 }
@@ -54,6 +60,7 @@ fn readiness(catalog: &ClusterCatalog, loading: &Loading) -> Readiness {
         return match &loading.failure {
             None => Readiness::reconciling(Reason::Loading, "its image is being read"),
             Some(LoadFailure::Retrying(cause)) => Readiness::reconciling(Reason::Retrying, shortened(cause)),
+            Some(LoadFailure::Untrusted(cause)) => Readiness::reconciling(Reason::SignatureRefused, shortened(cause)),
             Some(LoadFailure::Blocked(cause)) => Readiness::stalled(Reason::Blocked, shortened(cause)),
         };
     };
@@ -65,7 +72,9 @@ fn readiness(catalog: &ClusterCatalog, loading: &Loading) -> Readiness {
         reason = Reason::PartlyLoaded;
         message = format!("{message}; {left_out}");
     }
-    if let Some(LoadFailure::Retrying(cause) | LoadFailure::Blocked(cause)) = &loading.failure {
+    if let Some(LoadFailure::Retrying(cause) | LoadFailure::Untrusted(cause) | LoadFailure::Blocked(cause)) =
+        &loading.failure
+    {
         reason = Reason::Stale;
         message = format!("{}; still {message}", shortened(cause));
     }
@@ -117,7 +126,9 @@ fn upstream_status(catalog: &ClusterCatalog, loading: &Loading, service: Option<
 
     match (&loading.failure, &loading.content) {
         (Some(LoadFailure::Blocked(cause)), _) => set(ConditionType::Progressing, false, Reason::Blocked, cause),
-        (Some(LoadFailure::Retrying(cause)), _) => set(ConditionType::Progressing, true, Reason::Retrying, cause),
+        (Some(LoadFailure::Retrying(cause) | LoadFailure::Untrusted(cause)), _) => {
+            set(ConditionType::Progressing, true, Reason::Retrying, cause)
+        }
         (None, Some(content)) => {
             let success = "Successfully unpacked and stored content from resolved source";
             set(ConditionType::Progressing, true, Reason::Succeeded, content.left_out.as_deref().unwrap_or(success));
@@ -155,7 +166,11 @@ mod tests {
     use super::*;
 
     fn loaded(left_out: Option<&str>) -> Loading {
-        let content = Content { image: "example.com/catalog@sha256:1".into(), left_out: left_out.map(String::from) };
+        let content = Content {
+            image: "example.com/catalog@sha256:1".into(),
+            left_out: left_out.map(String::from),
+            verification: None,
+        };
         Loading { content: Some(content), failure: None }
     }
 

@@ -4,20 +4,25 @@ mod chart;
 mod inspect;
 mod location;
 mod session;
+mod signatures;
+mod verifier;
 
 use std::{
     sync::{Arc, atomic::AtomicBool},
     time::{Duration, SystemTime},
 };
 
-pub use chart::PulledChart;
+pub use chart::{ChartArchive, PulledChart};
 pub use inspect::BundleFiles;
 pub use location::CONFIGS_LABEL;
 use location::Location;
+use olm_api::Verification;
 use olm_catalog::{Catalog, bundle::Directory};
 use olm_oci::Image;
+use olm_signature::Policy;
 use rustls::pki_types::CertificateDer;
 use session::Session;
+pub use verifier::{Demand, Unsignable, Verifier};
 
 use crate::{
     Credentials, Fault, Reference, Result, blocking, digest,
@@ -42,6 +47,8 @@ pub struct Config {
     /// Certificate authorities to trust, as well as the usual ones.
     pub roots: Vec<CertificateDer<'static>>,
     pub mirrors: Mirrors,
+    /// Which images may be read. Without one, any may, and no signature is looked for.
+    pub signature_policy: Option<Policy>,
     /// For a client on its user's own machine: any address may be dialled, and one on loopback is insecure.
     pub personal: bool,
     /// Every registry may be reached by plain HTTP.
@@ -65,6 +72,8 @@ impl Config {
 pub struct Loaded {
     pub digest: String,
     pub catalog: Arc<Catalog>,
+    /// How it met the signature policy, if there is one. Under another name, the same digest may not meet it.
+    pub verification: Option<Verification>,
 }
 
 /// A catalog as it was when its registry last answered.
@@ -77,6 +86,7 @@ pub struct PulledBundle {
     /// The digest of the image.
     pub digest: String,
     pub directory: Directory,
+    pub verification: Option<Verification>,
 }
 
 /// What an image turned out to hold.
@@ -89,6 +99,7 @@ pub enum Pulled {
 pub struct Images {
     pub store: Arc<Store>,
     pub mirrors: Mirrors,
+    pub verifier: Verifier,
     http: Http,
     tokens: Tokens,
     insecure: Vec<String>,
@@ -100,9 +111,20 @@ pub struct Images {
 impl Images {
     pub fn new(store: Arc<Store>, config: Config) -> Result<Self> {
         let http = Http::new(&config, config.allowed())?;
-        let Config { mirrors, insecure, personal, plain_http, skip_tls_verify, .. } = config;
+        let Config { mirrors, insecure, personal, plain_http, skip_tls_verify, signature_policy, .. } = config;
+        let verifier = Verifier::new(signature_policy, store.clone());
 
-        Ok(Self { store, mirrors, http, tokens: Tokens::default(), insecure, personal, plain_http, skip_tls_verify })
+        Ok(Self {
+            store,
+            mirrors,
+            verifier,
+            http,
+            tokens: Tokens::default(),
+            insecure,
+            personal,
+            plain_http,
+            skip_tls_verify,
+        })
     }
 
     pub fn allowed(&self) -> &Allowed {
@@ -147,10 +169,17 @@ impl Images {
     }
 
     pub async fn bundle(&self, image: &Reference, credentials: &Credentials) -> Result<PulledBundle> {
-        let BundleFiles { digest, root } = self.bundle_files(image, credentials).await?;
+        let BundleFiles { digest, root, verification } = self.bundle_files(image, credentials).await?;
         let directory = work::run(Size::Small, move || Ok(Directory::read(root.path())?)).await?;
 
-        Ok(PulledBundle { digest, directory })
+        Ok(PulledBundle { digest, directory, verification })
+    }
+
+    /// Applies the signature policy to an image of any kind, as is done before the layers of each are read.
+    pub async fn verify(&self, image: &Reference, credentials: &Credentials) -> Result<Option<Verification>> {
+        let manifest = self.session(image, credentials)?.resolve(&image.target).await?;
+
+        Ok(manifest.verification)
     }
 
     /// A catalog if the image says where it keeps one, and otherwise a bundle.
@@ -233,7 +262,13 @@ impl Images {
         for lender in credentials.lenders() {
             askers.push_str(&format!(" lent by {lender:?}"));
         }
-        Ok(Session { store: &self.store, repositories, scope: digest(askers) })
+        Ok(Session {
+            store: &self.store,
+            verifier: &self.verifier,
+            image: image.clone(),
+            repositories,
+            scope: digest(askers),
+        })
     }
 
     /// The places that may have an image, by each scheme, in the order in which they are tried.
@@ -259,5 +294,5 @@ async fn read_catalog(session: &Session<'_>, target: &str, folder: &str) -> Resu
     let scratch = session.store.scratch().to_owned();
     let catalog = blocking(move || location.load(root.path(), &scratch)).await?;
 
-    Ok(Loaded { digest: manifest.digest, catalog: Arc::new(catalog) })
+    Ok(Loaded { digest: manifest.digest, catalog: Arc::new(catalog), verification: manifest.verification })
 }

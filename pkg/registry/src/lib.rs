@@ -27,6 +27,7 @@ pub mod work;
 pub use credentials::Credentials;
 pub use error::{Error, Fault, Result};
 pub use image::{BundleFiles, CONFIGS_LABEL, Config, Images, LastGood, Loaded, Pulled, PulledBundle, PulledChart};
+pub use image::{ChartArchive, Demand, Unsignable, Verifier};
 pub use olm_oci::{digest, host_architecture};
 pub use reference::Reference;
 pub use remote::Remote;

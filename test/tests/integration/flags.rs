@@ -8,11 +8,15 @@ struct Exit {
     output: String,
 }
 
-/// Runs the daemon to its end, in a folder that holds a misspelt configuration and a broken certificate.
+/// Runs the daemon to its end, in a folder that holds a misspelt configuration, a broken certificate and a policy.
 fn run_daemon(arguments: &str) -> Exit {
     let folder = write_tree(&Files::from([
         ("typo.yaml".into(), "csvController:\n  concurentSyncs: 3\n".into()),
         ("bad.pem".into(), "nonsense".into()),
+        (
+            "gpg.json".into(),
+            r#"{"default": [{"type": "signedBy", "keyType": "GPGKeys", "keyPath": "bad.pem"}]}"#.into(),
+        ),
     ]));
 
     let mut command = program();
@@ -36,6 +40,9 @@ fn each_wrong_option_is_named_with_the_nearest_right_one() {
         ("--tls-cert-file=bad.pem --tls-private-key-file=bad.pem", "bad.pem"),
         ("--secure-port=0 --registry-ca-file=bad.pem", "cannot use the CA file bad.pem"),
         ("--secure-port=0 --catalog-pods=nevr", r#"(did you mean "never"?)"#),
+        ("--secure-port=0 --signature-policy=absent.json", "absent.json"),
+        ("--secure-port=0 --signature-policy=bad.pem", "cannot use --signature-policy"),
+        ("--secure-port=0 --signature-policy=gpg.json", "signedBy"),
         ("--leader-elect-renew-deadline=20s", "must be greater than the renew deadline"),
         ("--port=8080", "use --secure-port"),
     ];

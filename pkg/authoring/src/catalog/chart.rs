@@ -62,7 +62,7 @@ pub(super) async fn read_repository(
         let logins = image.as_ref().map(Credentials::of_current_user).unwrap_or_default();
 
         let archive = images.chart_archive(&address, published, &logins).await;
-        let packed = Packed::read(archive.with_context(|| format!("version {}", published.version))?)?;
+        let packed = Packed::read(archive.with_context(|| format!("version {}", published.version))?.bytes)?;
         documents.add_chart(images, packed, &image.map(|image| image.to_string()).unwrap_or_default()).await;
     }
     Ok(())

@@ -5,8 +5,9 @@ use std::{env, net::IpAddr, path::PathBuf, sync::Arc};
 use anyhow::{Context, Result, anyhow, bail};
 use olm_api::{CatalogSource, Key};
 use olm_catalog::document;
-use olm_registry::{Config, Error, Fault, Images, Reference, mirrors::Mirrors, store::Store, work::Owner};
+use olm_registry::{Config, Demand, Error, Fault, Images, Reference, mirrors::Mirrors, store::Store, work::Owner};
 use olm_runtime::{Cache, Client, manager::Manager, pki};
+use olm_signature::Policy;
 
 use super::{logins::Logins, providers::Providers};
 use crate::{pod::SelfImage, servers::endpoint, shared};
@@ -25,6 +26,8 @@ olm_runtime::options! {
         "registry-ca-file" registry_ca_file: String = String::new(),
         /// Mirrors, in the registries.conf v2 format.
         "registries-conf" registries_conf: String = String::new(),
+        /// Which catalogs, bundles and charts must be signed, and by whom, in the policy.json format of containers.
+        "signature-policy" signature_policy: String = String::new(),
         /// A pull secret for ClusterCatalogs, the catalogs of --catalog-namespace and their bundles, as NAMESPACE/NAME.
         "global-pull-secret" global_pull_secret: String = String::new(),
         /// A kubelet's CredentialProviderConfig, or a folder of them. Its plugins give logins to the same catalogs.
@@ -68,7 +71,7 @@ pub struct Access {
     pub images: Images,
     pub(super) client: Client,
     pub(super) cache: Arc<Cache>,
-    pub(super) pod_use: PodUse,
+    pod_use: PodUse,
     /// The namespace whose catalogs every namespace can use.
     pub(super) catalog_namespace: String,
     pub self_image: SelfImage,
@@ -154,14 +157,31 @@ impl Access {
         endpoint::own_address(&self.advertise_address, self.client.host()).await
     }
 
-    /// An image that is left to the node cannot be had at all if pods are turned off.
-    pub(super) fn refuse_if_no_pod(&self, error: Error) -> Error {
-        if error.fault != Fault::LeftToNode || self.pod_use != PodUse::Never {
-            return error;
+    /// When a pod may read an image. Nothing checks a pod's pull, so the signature policy must demand nothing of it.
+    pub(super) fn pod_use(&self, image: &Reference) -> PodUse {
+        match self.images.verifier.demand(image) {
+            Ok(Demand::Nothing) => self.pod_use,
+            Ok(Demand::Signature) | Err(_) => PodUse::Never,
         }
+    }
 
+    /// An image that is left to the node cannot be had at all if no pod may read it.
+    pub(super) fn refuse_if_no_pod(&self, image: &Reference, error: Error) -> Error {
         let hint = "if it is the daemon's own localhost, list it in --insecure-registries";
-        Fault::Refused.because(format!("{error}, and --catalog-pods is never; {hint}"))
+        let needs_signature = self.images.verifier.demand(image) == Ok(Demand::Signature);
+
+        match error.fault {
+            Fault::LeftToNode if needs_signature => {
+                Fault::Untrusted.because(format!("{error}, so the daemon cannot check its signature; {hint}"))
+            }
+            Fault::LeftToNode if self.pod_use == PodUse::Never => {
+                Fault::Refused.because(format!("{error}, and --catalog-pods is never; {hint}"))
+            }
+            Fault::Denied | Fault::Opaque if needs_signature => {
+                error.fault.because(format!("{error}; an image that needs a signature is never left to a pod"))
+            }
+            _ => error,
+        }
     }
 }
 
@@ -199,6 +219,11 @@ fn registry_config(options: &Options, root_ca_file: &str) -> Result<Config> {
     let path = &options.registries_conf;
     if !path.is_empty() {
         config.mirrors = read_mirrors(path).with_context(|| format!("cannot use --registries-conf {path}"))?;
+    }
+
+    if !options.signature_policy.is_empty() {
+        let policy = Policy::load(options.signature_policy.as_ref()).context("cannot use --signature-policy")?;
+        config.signature_policy = Some(policy);
     }
     Ok(config)
 }

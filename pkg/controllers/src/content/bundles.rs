@@ -9,9 +9,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use olm_api::{CatalogSource, Key, kind};
+use olm_api::{CatalogSource, Key, Verification, kind};
 use olm_catalog::{Content, chart};
-use olm_registry::{Error, Fault, Loaded, Reference, Result, work};
+use olm_registry::{Demand, Error, Fault, Loaded, PulledBundle, Reference, Result, work};
 use olm_runtime::{Priority, Queue, Watch};
 use parking_lot::Mutex;
 use tokio::task::block_in_place;
@@ -36,6 +36,8 @@ pub struct Fetched {
     /// The image by digest.
     pub pinned: String,
     pub content: Content,
+    /// How it met the signature policy, if there is one.
+    pub verification: Option<Verification>,
 }
 
 /// How the fetch of a bundle that is not here yet is going.
@@ -45,12 +47,38 @@ pub enum Fetching {
     Since(Instant),
     /// The last attempt failed with this message. There will be another.
     Failed(String),
+    /// The signature policy does not accept it, as this message says. A signature may yet arrive.
+    Refused(String),
+}
+
+impl From<Error> for Fetching {
+    fn from(error: Error) -> Self {
+        if error.fault == Fault::Untrusted { Self::Refused(error.message) } else { Self::Failed(error.message) }
+    }
 }
 
 /// What one attempt got.
 struct Pulled {
     digest: String,
     content: Content,
+    verification: Option<Verification>,
+}
+
+/// An image that the signature policy accepts.
+#[derive(Clone)]
+struct Admitted {
+    /// The image by digest.
+    pinned: String,
+    verification: Option<Verification>,
+}
+
+impl Admitted {
+    /// Verified content is kept apart, as what was kept before the policy may have come through a pod.
+    fn content_id(&self) -> String {
+        let is_verified = self.verification.as_ref().is_some_and(|verification| verification.verified);
+
+        if is_verified { format!("verified/{}", self.pinned) } else { self.pinned.clone() }
+    }
 }
 
 /// An image is fetched once for each catalog, since each has its own credentials.
@@ -61,8 +89,8 @@ struct JobId {
 }
 
 struct Job {
-    /// The image by digest, once its content is in the store.
-    outcome: Result<String, Fetching>,
+    /// It is a success once the content is in the store.
+    outcome: Result<Admitted, Fetching>,
     /// The catalog as it was when the bundle was last asked for.
     source: Arc<CatalogSource>,
     last_asked: Instant,
@@ -100,7 +128,23 @@ impl Bundles {
         Self { access, jobs: Mutex::default() }
     }
 
-    /// The content that the disk store has under an ID, which is an image by digest or a digest of manifests.
+    /// An image that is named by its digest, if the disk store has its content and all that the signature policy demands.
+    pub fn kept_image(&self, catalog: &Key, image: &Reference) -> Option<Fetched> {
+        if !image.is_pinned() {
+            return None;
+        }
+        let verification = block_in_place(|| self.access.images.verifier.verify_stored(image)).ok()?;
+
+        self.content_of(catalog, Admitted { pinned: image.to_string(), verification })
+    }
+
+    fn content_of(&self, catalog: &Key, admitted: Admitted) -> Option<Fetched> {
+        let content = self.kept(catalog, &admitted.content_id())?;
+
+        Some(Fetched { pinned: admitted.pinned, content, verification: admitted.verification })
+    }
+
+    /// The content that the disk store has under an ID, such as a digest of manifests. No policy is applied to it.
     pub fn kept(&self, catalog: &Key, id: &str) -> Option<Content> {
         block_in_place(|| {
             let text = self.access.images.store.read(&store_key(catalog, id))?;
@@ -116,6 +160,17 @@ impl Bundles {
         })
     }
 
+    /// Whether an image may be used with no signature.
+    pub fn demands_nothing_of(&self, image: &str) -> bool {
+        let demand = image.parse().and_then(|image| self.access.images.verifier.demand(&image));
+
+        demand == Ok(Demand::Nothing)
+    }
+
+    pub fn has_policy(&self) -> bool {
+        self.access.images.verifier.has_policy()
+    }
+
     /// A bundle image's content, or else how its fetch is going. `key` is queued when that changes.
     pub fn get(
         self: &Arc<Self>,
@@ -128,12 +183,11 @@ impl Bundles {
     }
 
     /// Waits a few seconds for a bundle. This is for a caller that is no reconcile, and so has no queue.
-    pub async fn fetch(self: &Arc<Self>, source: &Arc<CatalogSource>, image: &str) -> Option<Content> {
+    pub async fn fetch(self: &Arc<Self>, source: &Arc<CatalogSource>, image: &str) -> Result<Fetched, Fetching> {
         loop {
             match self.ask(source, image, None) {
-                Ok(fetched) => return Some(fetched.content),
                 Err(Fetching::Since(start)) if start.elapsed() < FETCH_TIMEOUT => tokio::time::sleep(FETCH_POLL).await,
-                Err(_) => return None,
+                outcome => return outcome,
             }
         }
     }
@@ -147,10 +201,11 @@ impl Bundles {
         let reference = image.parse::<Reference>().map_err(|error| Fetching::Failed(error.message))?;
         let id = JobId { catalog: source.metadata.key(), image: reference.to_string() };
 
-        if let Some(pinned) = self.pinned(&id, &reference)
-            && let Some(content) = self.kept(&id.catalog, &pinned)
-        {
-            return Ok(Fetched { pinned, content });
+        // No job is started for an image that no signature could help.
+        self.access.images.verifier.demand(&reference).map_err(|error| error.within(&reference))?;
+
+        if let Some(fetched) = self.kept_image(&id.catalog, &reference).or_else(|| self.just_fetched(&id)) {
+            return Ok(fetched);
         }
 
         let mut jobs = self.jobs.lock();
@@ -174,12 +229,11 @@ impl Bundles {
         }
     }
 
-    /// The image by digest. For a tag, that is known only for a short while after it was fetched.
-    fn pinned(&self, id: &JobId, reference: &Reference) -> Option<String> {
-        if reference.is_pinned() {
-            return Some(id.image.clone());
-        }
-        self.jobs.lock().get(id)?.outcome.clone().ok()
+    /// What a tag stands for is known only for a short while after it was fetched.
+    fn just_fetched(&self, id: &JobId) -> Option<Fetched> {
+        let admitted = self.jobs.lock().get(id)?.outcome.clone().ok()?;
+
+        self.content_of(&id.catalog, admitted)
     }
 
     async fn run_job(self: Arc<Self>, id: JobId, image: Reference) {
@@ -208,13 +262,13 @@ impl Bundles {
             let started = Instant::now();
             let attempt = self.attempt(&source, image, unpacker);
             let error = match work::on_behalf_of(self.access.work_owner(&id.catalog), attempt).await {
-                Ok(pinned) => return self.report(id, Ok(pinned)),
+                Ok(admitted) => return self.report(id, Ok(admitted)),
                 Err(error) => error,
             };
 
             let fetching = match error.fault {
                 Fault::LeftToNode => Fetching::Since(job_started),
-                _ => Fetching::Failed(format!("{image}: {error}")),
+                _ => error.clone().within(image).into(),
             };
             self.report(id, Err(fetching));
             if self.is_abandoned(id) {
@@ -235,7 +289,7 @@ impl Bundles {
         if is_stand_in(&source) { Some(source) } else { None }
     }
 
-    fn report(&self, id: &JobId, outcome: Result<String, Fetching>) {
+    fn report(&self, id: &JobId, outcome: Result<Admitted, Fetching>) {
         if let Some(job) = self.jobs.lock().get_mut(id) {
             job.outcome = outcome;
 
@@ -249,18 +303,18 @@ impl Bundles {
         self.jobs.lock().get(id).is_none_or(|job| job.last_asked.elapsed() >= ABANDON_AFTER)
     }
 
-    /// Fetches the bundle into the store, and returns its image by digest.
+    /// Fetches the bundle into the store.
     async fn attempt(
         &self,
         source: &CatalogSource,
         image: &Reference,
         unpacker: &mut Option<Unpacker>,
-    ) -> Result<String> {
+    ) -> Result<Admitted> {
         let pulled = self.pull(source, image, unpacker).await?;
-        let pinned = image.pinned(&pulled.digest).to_string();
+        let admitted = Admitted { pinned: image.pinned(&pulled.digest).to_string(), verification: pulled.verification };
 
-        self.keep(&source.metadata.key(), &pinned, &pulled.content)?;
-        Ok(pinned)
+        self.keep(&source.metadata.key(), &admitted.content_id(), &pulled.content)?;
+        Ok(admitted)
     }
 
     async fn pull(&self, source: &CatalogSource, image: &Reference, unpacker: &mut Option<Unpacker>) -> Result<Pulled> {
@@ -268,11 +322,13 @@ impl Bundles {
         let logins = self.access.logins(source, image).await?;
 
         let error = match images.bundle(image, &logins.credentials).await {
-            Ok(bundle) => return Ok(Pulled { digest: bundle.digest, content: bundle.directory.content }),
-            Err(error) => self.access.refuse_if_no_pod(logins.explain(error)),
+            Ok(PulledBundle { digest, directory, verification }) => {
+                return Ok(Pulled { digest, content: directory.content, verification });
+            }
+            Err(error) => self.access.refuse_if_no_pod(image, logins.explain(error)),
         };
 
-        if self.may_use_pod(source, &error) {
+        if self.may_use_pod(source, image, &error) {
             return self.unpack(source, image, unpacker).await.map_err(|pod_error| {
                 // If the image was never this process's to pull, only the pod's fault counts.
                 let fault = if error.fault == Fault::LeftToNode { pod_error.fault } else { error.fault };
@@ -288,7 +344,9 @@ impl Bundles {
             if !is_of_cluster_catalog {
                 return Err(Fault::Invalid.because(chart::NEEDS_EXTENSION));
             }
-            return Ok(Pulled { digest: pulled.digest, content: chart::content(&pulled.archive) });
+
+            let content = chart::content(&pulled.archive);
+            return Ok(Pulled { digest: pulled.digest, content, verification: pulled.verification });
         }
         Err(error)
     }
@@ -298,20 +356,20 @@ impl Bundles {
             Some(unpacker) => unpacker,
             None => slot.insert(Unpacker::new(&self.access, source, image, Payload::Bundle).await?),
         };
-        let Loaded { digest, catalog } = unpacker.read(&self.access, source).await?;
+        let Loaded { digest, catalog, .. } = unpacker.read(&self.access, source).await?;
 
         let Some(bundle) = catalog.packages.values().flat_map(|package| &package.bundles).next() else {
             return Err(Fault::Unreachable.because("its pod serves no bundle"));
         };
         let content = block_in_place(|| catalog.content(bundle))?;
-        Ok(Pulled { digest, content })
+        Ok(Pulled { digest, content, verification: self.access.images.verifier.not_required() })
     }
 
     /// Only a CatalogSource falls back on a pod when a pull fails. Others get one if there is no other way.
-    fn may_use_pod(&self, source: &CatalogSource, error: &Error) -> bool {
+    fn may_use_pod(&self, source: &CatalogSource, image: &Reference, error: &Error) -> bool {
         let suits = if is_stand_in(source) { error.fault == Fault::LeftToNode } else { error.suits_a_pod() };
 
-        suits && self.access.pod_use != PodUse::Never
+        suits && self.access.pod_use(image) != PodUse::Never
     }
 }
 

@@ -9,6 +9,7 @@ mod read;
 mod spec;
 mod state;
 mod task;
+mod trust;
 
 use std::{
     collections::{BTreeMap, HashMap},

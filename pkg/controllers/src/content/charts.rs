@@ -11,7 +11,7 @@ use olm_api::{ClusterExtension, Key, extension::ChartSource};
 use olm_catalog::chart::Published;
 use olm_policy::extension::chart_source::Listing;
 use olm_registry::{
-    Fault, Result,
+    ChartArchive, Fault, Result,
     charts::{Address, OCI_SCHEME, image_at},
     work::{self, Owner},
 };
@@ -54,7 +54,7 @@ impl ChartRepositories {
     }
 
     /// Fetches one of [`Self::versions`] now.
-    pub async fn download(&self, request: &ChartRequest, published: &Published) -> Result<Vec<u8>> {
+    pub async fn download(&self, request: &ChartRequest, published: &Published) -> Result<ChartArchive> {
         self.reader.archive(request, published).await
     }
 
@@ -81,7 +81,7 @@ impl ChartRepositories {
     }
 
     /// One version of a followed chart, or else how its download is going. The extension is queued when that changes.
-    pub fn archive(&self, extension: &Key, published: &Published) -> Result<Vec<u8>, Fetching> {
+    pub fn archive(&self, extension: &Key, published: &Published) -> Result<ChartArchive, Fetching> {
         let downloads = self.followers.lock().get(extension).map(|follower| follower.downloads.clone());
 
         downloads.ok_or_else(|| Fetching::Failed("its repository has not been read".into()))?.get(published)
@@ -138,7 +138,7 @@ impl Reader {
         work::on_behalf_of(request.owner(), listing).await.map_err(|error| logins.explain(error))
     }
 
-    async fn archive(&self, request: &ChartRequest, published: &Published) -> Result<Vec<u8>> {
+    async fn archive(&self, request: &ChartRequest, published: &Published) -> Result<ChartArchive> {
         let address = Address::of(&request.source)?;
         let mut logins = self.logins_in_secrets(request).await?;
         if request.is_admins && address.image().is_some() {

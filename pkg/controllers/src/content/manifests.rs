@@ -8,14 +8,14 @@ use std::{io::Read, sync::Arc};
 use anyhow::{Context as _, Result, anyhow};
 use base64::prelude::*;
 use flate2::read::GzDecoder;
-use olm_api::{CatalogSource, Json, Key, StringMap, Subscription, installplan::NO_CATALOG, json, kind};
+use olm_api::{CatalogSource, Json, Key, StringMap, Subscription, Verification, installplan::NO_CATALOG, json, kind};
 use olm_catalog::{Content, budget::Budget, document};
 use olm_runtime::{Client, Queue};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::task::block_in_place;
 
-use super::{Bundles, Catalogs, Fetching, Revisions, subscription_owner};
+use super::{Bundles, Catalogs, Fetched, Fetching, Revisions, subscription_owner};
 
 /// The kind of a pointer to an image, or to manifests within a catalog.
 const BUNDLE: &str = "Bundle";
@@ -33,6 +33,9 @@ pub struct Pointer {
     /// A bundle image, by digest.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub image: String,
+    /// Under a signature policy, the tag by which the catalog lists that image. A scope or a signature may name it.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub tagged_image: String,
     /// The package of a bundle whose manifests the catalog holds. For a revision, the name of the Subscription.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub package: String,
@@ -77,6 +80,11 @@ impl Pointer {
         self.kind == REVISION
     }
 
+    /// Whether it leads to a copy of a bundle that upstream OLM made.
+    pub fn is_config_map(&self) -> bool {
+        self.kind == kind::CONFIG_MAP.kind
+    }
+
     fn catalog(&self) -> Key {
         Key::new(&self.catalog_source_namespace, &self.catalog_source_name)
     }
@@ -92,11 +100,13 @@ pub struct Found {
     pub content: Content,
     /// The image by digest, if the bundle is from one.
     pub image: Option<String>,
+    /// How it met the signature policy. The policy is not applied to a record, which is of a bundle that has run here.
+    pub verification: Option<Verification>,
 }
 
-impl Found {
-    fn without_image(content: Content) -> Self {
-        Self { content, image: None }
+impl From<Fetched> for Found {
+    fn from(Fetched { pinned, content, verification }: Fetched) -> Self {
+        Self { content, image: Some(pinned), verification }
     }
 }
 
@@ -141,15 +151,28 @@ impl Manifests {
 
         if pointer.kind == REVISION {
             let subscription = Key::new(&waiter.namespace, &pointer.package);
-            Ok(Found::without_image(self.recorded(&subscription, name).await?))
-        } else if pointer.kind == kind::CONFIG_MAP.kind {
+            Ok(Found { content: self.recorded(&subscription, name).await?, image: None, verification: None })
+        } else if pointer.is_config_map() {
+            let verification = self.admit_copy(&catalog, &waiter.namespace)?;
             let config_map = Key::new(&catalog.namespace, &pointer.name);
-            Ok(Found::without_image(self.unpacked_by_upstream(&config_map).await?))
+            Ok(Found { content: self.unpacked_by_upstream(&config_map).await?, image: None, verification })
         } else if pointer.image.is_empty() {
-            self.within_catalog(pointer, name).map(Found::without_image)
+            self.within_catalog(&waiter.namespace, pointer, name)
         } else {
             self.in_image(waiter, pointer)
         }
+    }
+
+    /// Applies the signature policy to manifests that a plan holds itself, or that upstream OLM unpacked for it.
+    pub fn admit_copy(&self, catalog: &Key, namespace: &str) -> Result<Option<Verification>, Unavailable> {
+        self.catalogs.admit_copy(catalog, namespace).map_err(|error| {
+            let message = if catalog.name == NO_CATALOG {
+                error.message
+            } else {
+                format!("this plan is older than the signature policy, so delete it for a new one: {error}")
+            };
+            Unavailable::Later(Fetching::Refused(message))
+        })
     }
 
     async fn recorded(&self, subscription: &Key, name: &str) -> Result<Content> {
@@ -164,15 +187,20 @@ impl Manifests {
         block_in_place(|| read_config_map(key, &config_map))
     }
 
-    fn within_catalog(&self, pointer: &Pointer, name: &str) -> Result<Content, Unavailable> {
+    fn within_catalog(&self, namespace: &str, pointer: &Pointer, name: &str) -> Result<Found, Unavailable> {
         let key = pointer.catalog();
-        if let Some(content) = self.bundles.kept(&key, &pointer.digest) {
-            return Ok(content);
+        if let Ok(verification) = self.catalogs.admit_copy(&key, namespace)
+            && let Some(content) = self.bundles.kept(&key, &pointer.digest)
+        {
+            return Ok(Found { content, image: None, verification });
         }
 
         let state = self.catalogs.state(&key);
         let Some(loaded) = &state.loaded else {
-            return Err(Unavailable::catalog_not_ready(&key));
+            return Err(match state.failure.clone().map(Fetching::from) {
+                Some(refusal @ Fetching::Refused(_)) => Unavailable::Later(refusal),
+                _ => Unavailable::catalog_not_ready(&key),
+            });
         };
 
         let as_planned = block_in_place(|| {
@@ -182,13 +210,13 @@ impl Manifests {
         });
         let changed =
             || format!("catalog {key} no longer has {name} as it was planned; delete this plan for a new one");
-        Ok(as_planned.with_context(changed)?)
+        Ok(Found { content: as_planned.with_context(changed)?, image: None, verification: loaded.verification.clone() })
     }
 
     fn in_image(&self, waiter: &Key, pointer: &Pointer) -> Result<Found, Unavailable> {
         let catalog = pointer.catalog();
-        if let Some(content) = self.bundles.kept(&catalog, &pointer.image) {
-            return Ok(Found { content, image: Some(pointer.image.clone()) });
+        if let Some(fetched) = pointer.image.parse().ok().and_then(|image| self.bundles.kept_image(&catalog, &image)) {
+            return Ok(fetched.into());
         }
 
         let source = match self.catalogs.sources.get(&catalog) {
@@ -201,8 +229,17 @@ impl Manifests {
             None => return Err(Unavailable::catalog_not_ready(&catalog)),
         };
 
-        let fetched = self.bundles.get(&source, &pointer.image, &self.queue, waiter).map_err(Unavailable::Later)?;
-        Ok(Found { content: fetched.content, image: Some(fetched.pinned) })
+        let get = |image| self.bundles.get(&source, image, &self.queue, waiter);
+        let mut outcome = get(&pointer.image);
+
+        // The policy may accept the image only by its tag. That will do for as long as the tag has not moved.
+        if matches!(outcome, Err(Fetching::Refused(_))) && !pointer.tagged_image.is_empty() {
+            match get(&pointer.tagged_image) {
+                Ok(fetched) if fetched.pinned != pointer.image => {}
+                by_tag => outcome = by_tag,
+            }
+        }
+        outcome.map(Found::from).map_err(Unavailable::Later)
     }
 }
 

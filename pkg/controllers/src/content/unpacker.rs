@@ -149,7 +149,7 @@ impl Unpacker {
         let served = grpc::load(&address, access.images.allowed(), access.images.store.scratch()).await;
         let served = served.map_err(|error| error.within(format!("pod {}", self.key)))?;
 
-        Ok(Loaded { digest: digest.into(), catalog: served.catalog })
+        Ok(Loaded { digest: digest.into(), ..served })
     }
 
     /// The pod owns its policy, which therefore goes when the pod does.

@@ -173,7 +173,8 @@ fn observe(catalog: &ClusterCatalog, state: &State) -> Loading {
 
     if let (Some(loaded), Some(reference)) = (&state.loaded, &reference) {
         let image = reference.pinned(&loaded.digest).to_string();
-        loading.content = Some(Content { image, left_out: left_out(loaded) });
+        loading.content =
+            Some(Content { image, left_out: left_out(loaded), verification: loaded.verification.clone() });
     }
 
     if let Some(error) = &state.failure {
@@ -181,7 +182,11 @@ fn observe(catalog: &ClusterCatalog, state: &State) -> Loading {
         let is_final = reference.is_none_or(|reference| error.fault == Fault::Opaque && reference.is_pinned());
         let message = error.message.clone();
 
-        loading.failure = Some(if is_final { LoadFailure::Blocked(message) } else { LoadFailure::Retrying(message) });
+        loading.failure = Some(match error.fault {
+            _ if is_final => LoadFailure::Blocked(message),
+            Fault::Untrusted => LoadFailure::Untrusted(message),
+            _ => LoadFailure::Retrying(message),
+        });
     }
     loading
 }

@@ -88,11 +88,11 @@ impl Observed<'_> {
         self.status.conditions.find(ReadinessType::Ready).is_some_and(|ready| ready.reason == waiting.reason)
     }
 
-    /// Neither a refused rollback nor a catalog that is away takes anything from an operator that runs.
+    /// A refused rollback, a refused upgrade and a catalog that is away take nothing from an operator that runs.
     fn after(&self, setback: &Setback) -> Readiness {
         let unaffected = match setback.reason {
             Reason::RollbackRefused => self.running(),
-            Reason::CatalogUnavailable | Reason::RepositoryUnavailable => {
+            Reason::CatalogUnavailable | Reason::RepositoryUnavailable | Reason::SignatureRefused => {
                 if let Some(graver) = self.rollout().or_else(|| self.trial()) {
                     return graver;
                 }

@@ -43,6 +43,9 @@ pub fn of_plan(namespace: &Namespace, subscription: &Subscription) -> Option<Con
             Some(Condition::new(ConditionType::InstallPlanFailed, true, reason, message))
         }
         Some(_) if plan.is_held() => Some(Condition::new(pending, true, installplan::Reason::Held, message)),
+        Some(_) if problem.is_some_and(|problem| problem.reason == installplan::Reason::SignatureRefused) => {
+            Some(Condition::new(pending, true, Reason::SignatureRefused, message))
+        }
         Some(phase) => Some(Condition::new(pending, true, phase, message)),
         None => Some(Condition::new(pending, true, Reason::InstallPlanNotYetReconciled, "")),
     }

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use olm_api::{
-    InstallPlan, Subscription, csv,
+    InstallPlan, Subscription, Verification, csv,
     extension::BundleName,
     field,
     history::{Approver, HistoryEntry, MAX_ENTRIES, Outcome, PlanName},
@@ -50,6 +50,17 @@ pub fn updated(observed: &Observed) -> Vec<HistoryEntry> {
     history
 }
 
+/// How the installed version met the signature policy, by a history that is up to date.
+pub fn verification_of_installed(subscription: &Subscription) -> Option<Verification> {
+    last_verification(subscription, subscription.status.installed_csv.as_ref()?)
+}
+
+fn last_verification(subscription: &Subscription, csv_name: &str) -> Option<Verification> {
+    let entry = subscription.status.history.iter().find(|entry| entry.bundle.name == csv_name)?;
+
+    entry.verification.clone()
+}
+
 /// How far the rollouts after an entry's have come.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Later {
@@ -81,6 +92,7 @@ impl Observed<'_> {
             install_plan: Some(PlanName { name: plan.metadata.name.clone(), uid: plan.metadata.uid.clone() }),
             outcome: Outcome::RollingOut,
             approved: self.approver(plan, &csv_name),
+            verification: self.verification(plan, &csv_name),
             started_at: Some(started_at),
             bundle: BundleName { name: csv_name, version: String::new() },
             ..HistoryEntry::default()
@@ -96,6 +108,14 @@ impl Observed<'_> {
         let current_csv = self.subscription.status.current_csv.clone()?;
         let is_planned = plan.spec.cluster_service_version_names.contains(&current_csv);
         (is_planned && self.namespace.is_plan_of(self.subscription, plan)).then_some(current_csv)
+    }
+
+    /// A rollback puts back a record, which is as verified as it was when it was first installed.
+    fn verification(&self, plan: &InstallPlan, csv_name: &str) -> Option<Verification> {
+        match plan.rolled_back_csv() {
+            Some(_) => last_verification(self.subscription, csv_name),
+            None => plan.status.verifications.get(csv_name).cloned(),
+        }
     }
 
     fn approver(&self, plan: &InstallPlan, csv_name: &str) -> Option<Approver> {
@@ -116,6 +136,11 @@ impl Observed<'_> {
         let is_open =
             entry.outcome == Outcome::RollingOut || (entry.outcome == Outcome::Failed && later == Later::Nothing);
         if is_open {
+            // A plan that is older than the signature policy is verified only once it runs.
+            if let Some(plan) = self.namespace.plans.iter().find(|plan| is_entry_of(entry, plan)) {
+                entry.verification = self.verification(plan, &entry.bundle.name);
+            }
+
             let outcome = self.outcome_of_rollout(entry, later);
 
             if outcome != entry.outcome {

@@ -29,6 +29,7 @@ pub fn judge(observed: &Observed) -> Option<Readiness> {
         .refused_rollback()
         .or_else(|| observed.obstacle())
         .or_else(|| observed.resolution_failure())
+        .or_else(|| observed.refused_upgrade())
         .or_else(|| observed.passing_trouble())
         .or_else(|| observed.pending_plan())
         .or_else(|| observed.installed_version());
@@ -150,6 +151,16 @@ impl Observed<'_> {
             return Some(Readiness::ready(Reason::CatalogUnavailable, message));
         }
         Some(reconciling(failure))
+    }
+
+    /// An upgrade that the signature policy does not accept takes nothing from the operator that runs.
+    fn refused_upgrade(&self) -> Option<Readiness> {
+        let types = [ConditionType::BundleUnpackFailed, ConditionType::InstallPlanPending];
+        let mut conditions = types.into_iter().filter_map(|type_| self.condition(type_));
+        let refusal = conditions.find(|condition| condition.reason == Reason::SignatureRefused)?;
+
+        let name = self.acceptable_csv()?;
+        Some(Readiness::ready(Reason::SignatureRefused, format!("{name} is running, but {}", refusal.message)))
     }
 
     /// What the daemon keeps trying to get past by itself.

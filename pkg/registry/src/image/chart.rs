@@ -4,13 +4,13 @@ mod index;
 
 use std::io::Read;
 
-use olm_api::Json;
+use olm_api::{Json, Verification};
 use olm_catalog::{
     Version,
     chart::{self, Chart, MAX_ARCHIVE, Published},
 };
 
-use super::{Images, session::Session};
+use super::{Images, Unsignable, session::Session};
 use crate::{
     Credentials, Fault, Reference, Result,
     charts::{Address, OCI_SCHEME, Place, image_at},
@@ -26,6 +26,15 @@ pub struct PulledChart {
     pub digest: String,
     /// The chart as Helm packs it.
     pub archive: Vec<u8>,
+    pub verification: Option<Verification>,
+}
+
+/// A chart from a repository of either kind.
+pub struct ChartArchive {
+    /// The chart as Helm packs it.
+    pub bytes: Vec<u8>,
+    /// How it met the signature policy, if there is one.
+    pub verification: Option<Verification>,
 }
 
 impl Images {
@@ -61,10 +70,12 @@ impl Images {
         address: &Address,
         published: &Published,
         credentials: &Credentials,
-    ) -> Result<Vec<u8>> {
+    ) -> Result<ChartArchive> {
         let archive = match &address.place {
             Place::Index(url) if !published.location.starts_with(OCI_SCHEME) => {
-                index::Client::new(self, url, credentials).archive(published).await?
+                let verification = self.verifier.admit_unsignable(Unsignable::ChartIndex(url))?;
+                let bytes = index::Client::new(self, url, credentials).archive(published).await?;
+                ChartArchive { bytes, verification }
             }
             _ => self.archive_in_registry(published, credentials).await?,
         };
@@ -72,7 +83,7 @@ impl Images {
         let name = address.name.clone();
         let version = published.version.clone();
         work::run(Size::Small, move || {
-            check_identity(&Chart::read(&archive)?, &name, &version)?;
+            check_identity(&Chart::read(&archive.bytes)?, &name, &version)?;
             Ok(archive)
         })
         .await
@@ -112,10 +123,10 @@ impl Images {
         Ok(chart::newest_first(versions))
     }
 
-    async fn archive_in_registry(&self, published: &Published, credentials: &Credentials) -> Result<Vec<u8>> {
+    async fn archive_in_registry(&self, published: &Published, credentials: &Credentials) -> Result<ChartArchive> {
         let image = image_at(&published.location)?;
         let pulled = pull(&self.chart_session(&image, credentials)?, &image.target).await?;
-        let Some(PulledChart { digest, archive }) = pulled else {
+        let Some(PulledChart { digest, archive, verification }) = pulled else {
             return Err(Fault::Invalid.because(format!("{image} is an image, and no Helm chart")));
         };
 
@@ -123,7 +134,7 @@ impl Images {
         if published.digest.as_ref() != Some(&digest) {
             index::check_digest(published, &archive)?;
         }
-        Ok(archive)
+        Ok(ChartArchive { bytes: archive, verification })
     }
 
     fn chart_session<'a>(&'a self, image: &Reference, credentials: &'a Credentials) -> Result<Session<'a>> {
@@ -147,7 +158,7 @@ async fn pull(session: &Session<'_>, target: &str) -> Result<Option<PulledChart>
 
     let mut archive = Vec::new();
     session.blob(layer).await?.read_to_end(&mut archive)?;
-    Ok(Some(PulledChart { digest: manifest.digest, archive }))
+    Ok(Some(PulledChart { digest: manifest.digest, archive, verification: manifest.verification }))
 }
 
 /// `None` for a tag that is no whole version, such as `latest` or that of a signature.

@@ -1,5 +1,6 @@
 //! What an author needs to know of an image: its digest, and a bundle's files before they are judged.
 
+use olm_api::Verification;
 use tempfile::TempDir;
 
 use super::{BUNDLE_LIMITS, Images};
@@ -10,6 +11,7 @@ pub struct BundleFiles {
     pub digest: String,
     /// A folder with `manifests` and `metadata`.
     pub root: TempDir,
+    pub verification: Option<Verification>,
 }
 
 impl Images {
@@ -27,6 +29,6 @@ impl Images {
 
         let wanted = vec!["manifests".into(), "metadata".into()];
         let root = session.unpack(&manifest, wanted, BUNDLE_LIMITS, Size::Small).await?;
-        Ok(BundleFiles { digest: manifest.digest, root })
+        Ok(BundleFiles { digest: manifest.digest, root, verification: manifest.verification })
     }
 }

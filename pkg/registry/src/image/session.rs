@@ -3,12 +3,13 @@
 use std::{fs::File, io::Read, path::PathBuf, sync::atomic::Ordering};
 
 use futures::{StreamExt, TryStreamExt, stream};
-use olm_api::Json;
+use olm_api::{Json, Verification};
 use serde_json::Value;
 use tempfile::TempDir;
 
+use super::{Demand, Verifier};
 use crate::{
-    Error, Fault, Result, digest, host_architecture,
+    Error, Fault, Reference, Result, digest, host_architecture,
     http::small_json,
     reference::is_digest,
     repository::{Descriptor, MAX_MANIFEST, Repository, has_digest},
@@ -23,6 +24,9 @@ const PARALLEL_DOWNLOADS: usize = 3;
 
 pub(super) struct Session<'a> {
     pub store: &'a Store,
+    pub verifier: &'a Verifier,
+    /// As it was asked for. The signature policy goes by this name, whichever mirror answers.
+    pub image: Reference,
     /// In the order in which they are tried. With none, only the store is read.
     pub repositories: Vec<Repository<'a>>,
     /// Starts each key in the store, so that what one set of logins fetched is never given to another.
@@ -33,11 +37,18 @@ pub(super) struct Manifest {
     /// The digest that the image goes by. For an image with an index, that is the index's.
     pub digest: String,
     pub document: Value,
+    /// How the image met the signature policy, once [`Session::resolve`] has applied that.
+    pub verification: Option<Verification>,
 }
 
-impl Session<'_> {
+impl<'s> Session<'s> {
     pub(super) fn key(&self, name: &str) -> String {
         format!("{}/{name}", self.scope)
+    }
+
+    /// The mirrors and the registry, each with the schemes by which it may be reached.
+    pub(super) fn places(&self) -> Vec<&[Repository<'s>]> {
+        self.repositories.chunk_by(|one, next| one.image == next.image).collect()
     }
 
     /// Tries each place in turn.
@@ -46,9 +57,8 @@ impl Session<'_> {
         F: Future<Output = Result<T>>,
     {
         let mut failures = Vec::new();
-        let places: Vec<_> = self.repositories.chunk_by(|one, next| one.image == next.image).collect();
 
-        for schemes in places {
+        for schemes in self.places() {
             match first_answer(schemes, &attempt).await {
                 Ok(found) => return Ok(found),
                 Err(error) => failures.push(error),
@@ -68,20 +78,49 @@ impl Session<'_> {
     }
 
     /// The manifest that a tag or digest leads to: that for this platform, or else that for any.
+    ///
+    /// This is the only way to an image's layers, and it fails unless the signature policy accepts the image.
     pub(super) async fn resolve(&self, target: &str) -> Result<Manifest> {
+        let demand = self.verifier.demand(&self.image)?;
+        if demand == Demand::Nothing && self.verifier.has_policy() {
+            self.confirm_repository().await?;
+        }
+
         let mut manifest = self.manifest(target).await?;
+        let mut digests = vec![manifest.digest.clone()];
 
         for _ in 0..MAX_NESTED_INDEXES {
             let Some(chosen) = choose_platform(&manifest.document, host_architecture()) else {
                 break;
             };
-            manifest.document = self.manifest(chosen).await?.document;
+            let child = self.manifest(chosen).await?;
+
+            digests.push(child.digest);
+            manifest.document = child.document;
         }
+
+        manifest.verification = match demand {
+            Demand::Nothing => self.verifier.not_required(),
+            Demand::Signature => self.verify(&self.image.pinned(&manifest.digest), &digests).await?,
+        };
 
         if !manifest.document["layers"].is_array() {
             return Err(Fault::Opaque.because("its manifest lists no layers"));
         }
         Ok(manifest)
+    }
+
+    /// The store knows content by its registry, and not by its repository. Without this, a digest from a repository
+    /// that the policy rejects could be had by asking for it under the name of one that it accepts.
+    async fn confirm_repository(&self) -> Result<()> {
+        let key = self.key(&format!("confirmed/{}", self.image));
+
+        // A tag is always asked of its repository, and so was the last good copy, which is read with none.
+        if self.image.is_pinned() && !self.repositories.is_empty() && self.store.read(&key).is_none() {
+            self.download_manifest(&self.image.target).await?;
+            self.store.write(&key, &[])?;
+        }
+        Ok(())
     }
 
     async fn manifest(&self, target: &str) -> Result<Manifest> {
@@ -92,7 +131,7 @@ impl Session<'_> {
 
         let document = small_json(&bytes)
             .ok_or_else(|| Fault::Invalid.because("its manifest is not JSON, or has too many values"))?;
-        Ok(Manifest { digest: digest(&bytes), document })
+        Ok(Manifest { digest: digest(&bytes), document, verification: None })
     }
 
     async fn download_manifest(&self, target: &str) -> Result<Vec<u8>> {
@@ -166,7 +205,7 @@ impl Session<'_> {
 }
 
 /// Tries one place by each of its schemes, until it answers. That another scheme failed is then no news.
-async fn first_answer<'a, 'b, T, F>(
+pub(super) async fn first_answer<'a, 'b, T, F>(
     schemes: &'a [Repository<'b>],
     attempt: &impl Fn(&'a Repository<'b>) -> F,
 ) -> Result<T>

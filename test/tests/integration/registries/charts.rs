@@ -33,7 +33,7 @@ impl Puller {
         let address = Address::new(repository, "db")?;
         let versions = block_on(self.images.chart_versions(&address, None, logins))?;
 
-        block_on(self.images.chart_archive(&address, &versions[0], logins))
+        block_on(self.images.chart_archive(&address, &versions[0], logins)).map(|archive| archive.bytes)
     }
 }
 

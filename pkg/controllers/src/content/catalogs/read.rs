@@ -9,7 +9,7 @@ use std::{
 
 use olm_api::{CatalogSource, Key, Meta, StringMap, builtin::Pod, json, kind};
 use olm_catalog::legacy;
-use olm_registry::{Error, Fault, Loaded, Reference, Result, grpc, work};
+use olm_registry::{Demand, Error, Fault, Loaded, Reference, Result, grpc, work};
 use serde_json::Value;
 
 use super::{CATALOG_LABEL, Catalogs, Origin, State, spec::catalog_folder};
@@ -33,6 +33,17 @@ enum Login {
 
 impl Catalogs {
     pub(super) async fn read(&self, source: &CatalogSource, state: &mut State) -> Result<Loaded> {
+        // What the policy rejects outright costs no request, however often it is tried.
+        let demand = self.demand_of(source)?;
+
+        let mut loaded = self.read_origin(source, state).await?;
+        if demand == Demand::Nothing {
+            loaded.verification = self.access.images.verifier.not_required();
+        }
+        Ok(loaded)
+    }
+
+    async fn read_origin(&self, source: &CatalogSource, state: &mut State) -> Result<Loaded> {
         let origin = Origin::of(source).map_err(|invalid| Fault::Invalid.because(invalid))?;
 
         match origin {
@@ -51,15 +62,19 @@ impl Catalogs {
             }
             Origin::Address(address) => {
                 // With an image as well, the address may lead to the catalog's own pod.
-                state.wants_pod = source.spec.image.is_some() && self.access.pod_use != PodUse::Never;
+                state.wants_pod = source.spec.image.as_deref().is_some_and(|image| self.may_run(image));
                 self.read_address(source, address).await.map_err(|error| error.within(address))
             }
         }
     }
 
+    fn may_run(&self, image: &str) -> bool {
+        image.parse().is_ok_and(|image| self.access.pod_use(&image) != PodUse::Never)
+    }
+
     /// Pulls the image, unless a pod of it serves. If the pull fails, it may ask for such a pod.
     async fn read_image(&self, source: &CatalogSource, image: &Reference, state: &mut State) -> Result<Loaded> {
-        let pod_use = self.access.pod_use;
+        let pod_use = self.access.pod_use(image);
 
         if pod_use == PodUse::Always {
             state.wants_pod = true;
@@ -127,7 +142,7 @@ impl Catalogs {
                 state.pod = None;
                 return Ok(Pull::Loaded(loaded));
             }
-            Err(error) => self.access.refuse_if_no_pod(logins.explain(error)),
+            Err(error) => self.access.refuse_if_no_pod(image, logins.explain(error)),
         };
 
         if state.loaded.is_none()
@@ -253,7 +268,7 @@ impl Catalogs {
         let scratch = self.access.images.store.scratch().to_owned();
         let catalog = work::run(work::Size::Small, move || Ok(legacy::load_config_map(&data, &scratch)?)).await?;
 
-        Ok(Loaded { digest, catalog: catalog.into() })
+        Ok(Loaded { digest, catalog: catalog.into(), verification: None })
     }
 }
 

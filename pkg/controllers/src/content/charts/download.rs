@@ -8,9 +8,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use olm_api::{ClusterExtension, Key};
+use olm_api::{ClusterExtension, Key, Verification};
 use olm_catalog::chart::Published;
-use olm_registry::Result;
+use olm_registry::{ChartArchive, Result};
 use olm_runtime::{Priority, Queue};
 use parking_lot::Mutex;
 use tokio::task::block_in_place;
@@ -32,7 +32,8 @@ pub(super) struct Downloads {
 
 struct Download {
     published: Published,
-    outcome: Result<(), Fetching>,
+    /// How the archive in the store met the signature policy. One that an earlier process left there is never used.
+    outcome: Result<Option<Verification>, Fetching>,
     failures: u32,
     /// `None` while an attempt is under way, and after one has succeeded.
     retry_at: Option<Instant>,
@@ -50,7 +51,7 @@ impl Downloads {
         }
     }
 
-    pub(super) fn get(self: Arc<Self>, published: &Published) -> Result<Vec<u8>, Fetching> {
+    pub(super) fn get(self: Arc<Self>, published: &Published) -> Result<ChartArchive, Fetching> {
         let mut downloads = self.by_location.lock();
 
         if let Some(download) =
@@ -59,11 +60,11 @@ impl Downloads {
             if download.retry_at.take_if(|due| *due <= Instant::now()).is_some() {
                 tokio::spawn(self.clone().attempt(published.clone()));
             }
-            download.outcome.clone()?;
+            let verification = download.outcome.clone()?;
 
             // The store may have dropped it since.
-            if let Some(archive) = block_in_place(|| self.reader.access.images.store.read(&self.store_key(published))) {
-                return Ok(archive);
+            if let Some(bytes) = block_in_place(|| self.reader.access.images.store.read(&self.store_key(published))) {
+                return Ok(ChartArchive { bytes, verification });
             }
         }
 
@@ -92,14 +93,15 @@ impl Downloads {
             download.retry_at = Some(Instant::now() + pause);
             self.queue.add_after(self.extension.clone(), pause);
         }
-        download.outcome = outcome.map_err(|error| Fetching::Failed(error.message));
+        download.outcome = outcome.map_err(Fetching::from);
         self.queue.add(self.extension.clone(), Priority::High);
     }
 
-    async fn fetch_into_store(&self, published: &Published) -> Result<()> {
+    async fn fetch_into_store(&self, published: &Published) -> Result<Option<Verification>> {
         let archive = self.reader.archive(&self.request, published).await?;
 
-        Ok(block_in_place(|| self.reader.access.images.store.write(&self.store_key(published), &archive))?)
+        block_in_place(|| self.reader.access.images.store.write(&self.store_key(published), &archive.bytes))?;
+        Ok(archive.verification)
     }
 
     /// No other extension has the same UID, so none can be given what this one's login unlocked.

@@ -15,7 +15,7 @@ use axum::{
 };
 use futures::{Stream, StreamExt, stream};
 use olm_api::ClusterCatalog;
-use olm_catalog::{Content, Package};
+use olm_catalog::{Bundle, Package};
 use olm_runtime::{Store, serving::status};
 use serde_json::json;
 use tokio::{sync::watch::Receiver, task::block_in_place};
@@ -29,7 +29,7 @@ use super::{
 };
 use crate::{
     Shared,
-    content::{Bundles, Catalogs},
+    content::{Bundles, Catalogs, Fetched, Fetching},
 };
 
 #[derive(Clone)]
@@ -52,9 +52,17 @@ impl Api {
     }
 
     /// Pulls a bundle as the controllers do, which know a ClusterCatalog by its stand-in.
-    async fn pull(&self, listing: &Listing, image: &str) -> Option<Content> {
+    ///
+    /// `None` if the catalog's own manifests will do. Under a signature policy they do not, if the bundle has an image
+    /// too, since that is what an install reads.
+    async fn pull(&self, listing: &Listing, bundle: &Bundle) -> Option<Result<Fetched, Fetching>> {
+        let must_be_checked = self.bundles.has_policy() && !bundle.image.is_empty();
+        if bundle.inline && !must_be_checked {
+            return None;
+        }
+
         let source = self.catalogs.source(&listing.source.metadata.key())?;
-        self.bundles.fetch(&source, image).await
+        Some(self.bundles.fetch(&source, &bundle.image).await)
     }
 }
 
@@ -202,8 +210,8 @@ async fn serve_package(
     // The catalog may have only the image of the bundle whose manifests the client asks for.
     let detailed = query.text("bundle");
     let pulled = match package.bundle(detailed) {
-        Some(bundle) if !bundle.inline => api.pull(listing, &bundle.image).await,
-        _ => None,
+        Some(bundle) => api.pull(listing, bundle).await,
+        None => None,
     };
 
     // A client that names a resource version and has a cached icon may keep it.

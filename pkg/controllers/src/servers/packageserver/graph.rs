@@ -1,13 +1,19 @@
 //! The subresource `graph`: a package's upgrade edges and bundles, from which a client previews an install.
 
-use olm_catalog::{Bundle, Channel, Content, Entry, Package, Property};
+use olm_catalog::{Bundle, Channel, Entry, Package, Property};
 use serde_json::{Value, json};
 
 use super::{API_VERSION, listing::Listing};
+use crate::content::{Fetched, Fetching};
 
 /// Only the bundle named `detailed` comes with its related images and manifests. The manifests are `pulled`, or else
-/// the catalog's own.
-pub fn of_package(listing: &Listing, package: &Package, detailed: &str, pulled: Option<&Content>) -> Value {
+/// the catalog's own. Under a signature policy it also has a `verification`, or a `refusal` and no manifests.
+pub fn of_package(
+    listing: &Listing,
+    package: &Package,
+    detailed: &str,
+    pulled: Option<&Result<Fetched, Fetching>>,
+) -> Value {
     let channels: Vec<Value> = package.channels.iter().map(describe_channel).collect();
 
     let mut bundles = Vec::new();
@@ -18,12 +24,26 @@ pub fn of_package(listing: &Listing, package: &Package, detailed: &str, pulled: 
             && let Ok(detail) = listing.catalog.detail(bundle)
         {
             description["relatedImages"] = detail.csv["spec"]["relatedImages"].clone();
-            description["manifests"] = pulled.map_or(detail.objects, Content::manifests).into();
+
+            let (manifests, verification) = match pulled {
+                None => (detail.objects, listing.verification.as_ref()),
+                Some(Ok(fetched)) => (fetched.content.manifests(), fetched.verification.as_ref()),
+                Some(Err(Fetching::Refused(cause))) => {
+                    description["refusal"] = format!("{cause:.2000}").into();
+                    (Vec::new(), None)
+                }
+                Some(Err(_)) => (detail.objects, None),
+            };
+
+            description["manifests"] = manifests.into();
+            if let Some(verification) = verification {
+                description["verification"] = json!(verification);
+            }
         }
         bundles.push(description);
     }
 
-    json!({
+    let mut graph = json!({
         "kind": "PackageGraph",
         "apiVersion": API_VERSION,
         "metadata": {"name": package.name},
@@ -34,7 +54,11 @@ pub fn of_package(listing: &Listing, package: &Package, detailed: &str, pulled: 
         "priority": listing.source.spec.priority,
         "channels": channels,
         "bundles": bundles,
-    })
+    });
+    if let Some(verification) = &listing.verification {
+        graph["verification"] = json!(verification);
+    }
+    graph
 }
 
 fn describe_channel(channel: &Channel) -> Value {

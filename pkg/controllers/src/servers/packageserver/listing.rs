@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use olm_api::{CatalogSource, ClusterCatalog, field, kind, labels, meta::OwnerRef};
+use olm_api::{CatalogSource, ClusterCatalog, Verification, field, kind, labels, meta::OwnerRef};
 use olm_catalog::{Catalog, Channel, Package, budget::Budget};
 use olm_runtime::Store;
 use serde_json::Value;
@@ -18,6 +18,8 @@ use crate::content::Catalogs;
 pub struct Listing {
     pub source: Arc<CatalogSource>,
     pub catalog: Arc<Catalog>,
+    /// How it met the signature policy. Its image is left out, as whoever sees packages may not see where they are from.
+    pub verification: Option<Verification>,
     /// Changes when the source or its content does.
     version: u64,
 }
@@ -30,7 +32,9 @@ impl Listing {
         let loaded = state.loaded.as_ref()?;
         let version = stable_hash((&loaded.digest, &metadata.uid, metadata.generation, &metadata.labels));
 
-        Some(Self { source, catalog: loaded.catalog.clone(), version })
+        let verification = loaded.verification.clone().map(|verification| Verification { image: None, ..verification });
+
+        Some(Self { source, catalog: loaded.catalog.clone(), verification, version })
     }
 
     fn is_cluster_catalog(&self) -> bool {

@@ -36,6 +36,7 @@ pub(super) fn update(
 
     status.reason = report.reason;
     status.message = report.message;
+    status.verification = state.loaded.as_ref().and_then(|loaded| loaded.verification.clone());
     status.observed_generation = source.metadata.generation;
     status.conditions.set(report.serving);
     report.readiness.write_to(&mut status.conditions, source.metadata.generation);
@@ -77,7 +78,9 @@ fn report(source: &CatalogSource, state: &State, object_problems: &[String]) -> 
         read_at: state.read_at,
         left_out: left_out(loaded),
     });
+    let is_refused = state.failure.as_ref().is_some_and(|failure| failure.fault == Fault::Untrusted);
     let failure_reason = match Origin::of(source) {
+        _ if is_refused => Reason::SignatureRefused,
         Err(_) => Reason::SpecInvalidError,
         Ok(Origin::ConfigMap(_)) => Reason::ConfigMapError,
         Ok(Origin::Image(_) | Origin::Address(_)) => Reason::RegistryServerError,

@@ -104,6 +104,7 @@ async fn run_steps(context: &Context, plan: &InstallPlan, report: &mut Report<'_
     let manifests = match manifest::load(context, plan, &mut report.status).await {
         Ok(manifests) => manifests,
         Err(Unavailable::Broken(error)) => return Err(Stop::Error(error)),
+        Err(Unavailable::Later(Fetching::Refused(cause))) => return Err(Stop::Blocked(report.refuse(&cause))),
         Err(Unavailable::Later(fetching)) => {
             let failure = bundle_unavailable(&fetching);
             report.status.message.clone_from(&failure.message);
@@ -160,7 +161,7 @@ fn check_group(context: &Context, namespace: &str, status: &mut Status) -> Resul
 
 fn bundle_unavailable(fetching: &Fetching) -> Failure {
     let cause = match fetching {
-        Fetching::Failed(cause) => cause,
+        Fetching::Failed(cause) | Fetching::Refused(cause) => cause,
         Fetching::Since(_) => "it is being fetched",
     };
     Failure::wait(Requeue::WithBackoff, BUNDLE_UNAVAILABLE, format!("waiting for a bundle: {cause:.2000}"))

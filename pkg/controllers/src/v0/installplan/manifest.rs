@@ -34,7 +34,22 @@ pub(super) async fn load(
 
     for step in &status.plan {
         let manifest = parse_manifest(step, &budget)?;
-        let Some(pointer) = Pointer::in_manifest(&manifest)? else {
+
+        // A dependency's Subscription is the daemon's own work, and is in no bundle.
+        if manifest.is_null()
+            || (step.resource.kind == kind::SUBSCRIPTION.kind && manifest["kind"] == *step.resource.kind)
+        {
+            objects.push(manifest);
+            continue;
+        }
+
+        let pointer = match Pointer::in_manifest(&manifest)? {
+            Some(pointer) if !pointer.is_config_map() => Some(pointer),
+            of_copy => image_to_verify(context, plan, step, &status.bundle_lookups).or(of_copy),
+        };
+        let Some(pointer) = pointer else {
+            let verification = context.manifests.admit_copy(&catalog_of(step), &plan.metadata.namespace)?;
+            status.verifications.extend(verification.map(|verification| (step.resolving.clone(), verification)));
             objects.push(manifest);
             continue;
         };
@@ -43,12 +58,44 @@ pub(super) async fn load(
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(unknown) => {
                 let bundle = fetch(context, plan, &pointer, &step.resolving, &budget).await?;
+                status
+                    .verifications
+                    .extend(bundle.verification.map(|verification| (step.resolving.clone(), verification)));
                 unknown.insert(steps::objects(&bundle.content, &plan.metadata.namespace))
             }
         };
         objects.push(pick_object(of_bundle, step, &pointer, &budget)?);
     }
     Ok(objects)
+}
+
+/// The image from which to take a step's object, if the signature policy does not let the plan's own copy be used.
+fn image_to_verify(context: &Context, plan: &InstallPlan, step: &Step, lookups: &[BundleLookup]) -> Option<Pointer> {
+    let manifests = &context.manifests;
+    if !manifests.bundles.has_policy() {
+        return None;
+    }
+    let lookup = lookups.iter().find(|lookup| lookup.identifier == step.resolving && !lookup.path.is_empty())?;
+
+    let is_copy_admitted = manifests.admit_copy(&catalog_of(step), &plan.metadata.namespace).is_ok();
+    if is_copy_admitted && manifests.bundles.demands_nothing_of(&lookup.path) { None } else { Some(pointer_of(lookup)) }
+}
+
+fn catalog_of(step: &Step) -> Key {
+    Key::new(&step.resource.source_namespace, &step.resource.source_name)
+}
+
+fn catalog_of_lookup(lookup: &BundleLookup) -> Key {
+    Key::new(&lookup.catalog_source_ref.namespace, &lookup.catalog_source_ref.name)
+}
+
+fn pointer_of(lookup: &BundleLookup) -> Pointer {
+    Pointer {
+        image: lookup.path.clone(),
+        replaces: lookup.replaces.clone(),
+        properties: lookup.properties.clone(),
+        ..Pointer::new(&catalog_of_lookup(lookup))
+    }
 }
 
 /// Adds the steps of lookups that have none, as in a plan that a client wrote.
@@ -72,15 +119,10 @@ async fn unpack_lookup(
     lookup: &mut BundleLookup,
     budget: &Budget,
 ) -> Result<Vec<Step>, Unavailable> {
-    let catalog = Key::new(&lookup.catalog_source_ref.namespace, &lookup.catalog_source_ref.name);
-    let mut pointer = Pointer {
-        image: lookup.path.clone(),
-        replaces: lookup.replaces.clone(),
-        properties: lookup.properties.clone(),
-        ..Pointer::new(&catalog)
-    };
+    let catalog = catalog_of_lookup(lookup);
+    let mut pointer = pointer_of(lookup);
 
-    let Found { content, image } = fetch(context, plan, &pointer, &lookup.identifier, budget).await?;
+    let Found { content, image, .. } = fetch(context, plan, &pointer, &lookup.identifier, budget).await?;
     lookup.identifier = content.name().into();
     lookup.conditions.clear();
 

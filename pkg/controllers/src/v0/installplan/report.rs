@@ -55,9 +55,32 @@ impl<'a> Report<'a> {
         failure
     }
 
-    /// Takes back what [`Self::check_failed`] said.
+    /// Takes back what [`Self::check_failed`] and [`Self::refuse`] said.
     pub fn check_passed(&mut self) {
-        self.status.conditions.retain(|condition| condition.reason != Reason::InstallCheckFailed);
+        self.status.conditions.retain(|condition| {
+            condition.reason != Reason::InstallCheckFailed && condition.reason != Reason::SignatureRefused
+        });
+    }
+
+    /// Says that the signature policy does not accept one of the plan's bundles. A plan that has ended keeps its phase
+    /// and its conditions.
+    pub fn refuse(&mut self, cause: &str) -> Failure {
+        let failure = waiting(Reason::SignatureRefused, format!("{cause:.2000}"));
+        if self.plan.status.message != failure.message {
+            self.warn(failure.reason.as_str(), &failure.message);
+        }
+
+        if self.status.phase == Some(Phase::Installing) {
+            self.show(&failure);
+
+            // The condition was taken back for this attempt, and must not seem to be new at each.
+            if self.plan.status.message == failure.message {
+                self.status.conditions.clone_from(&self.plan.status.conditions);
+            }
+            self.status.start_time = None;
+        }
+        self.status.message.clone_from(&failure.message);
+        failure
     }
 
     /// Says what the plan waits for, for as long as it takes, and which bundles are the cause.

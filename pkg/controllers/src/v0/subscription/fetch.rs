@@ -1,7 +1,7 @@
 //! Gets the content of the chosen bundles, as far as it is there. Nothing here waits for a pull.
 
 use anyhow::{Context as _, Result};
-use olm_api::Key;
+use olm_api::{Key, Verification};
 use olm_catalog::{
     Content,
     budget::{MAX_PLAN, MAX_VALUES},
@@ -9,7 +9,7 @@ use olm_catalog::{
 use olm_resolver::{Choice, Source};
 
 use super::Context;
-use crate::content::Fetching;
+use crate::content::{self, Fetching};
 
 /// A chosen bundle, with its content.
 pub(super) struct Bundle {
@@ -17,6 +17,8 @@ pub(super) struct Bundle {
     pub content: Content,
     /// The image by digest, unless the catalog holds the manifests.
     pub image: Option<String>,
+    /// How the image, or else the catalog, met the signature policy.
+    pub verification: Option<Verification>,
 }
 
 /// A chosen bundle whose content is not there.
@@ -45,7 +47,8 @@ pub(super) fn fetch_all<'a>(
 
     for choice in choices {
         let is_in_catalog = choice.bundle.image.is_empty();
-        let outcome = if is_in_catalog { from_catalog(choice, sources)? } else { from_image(context, waiter, choice)? };
+        let outcome =
+            if is_in_catalog { from_catalog(context, choice, sources)? } else { from_image(context, waiter, choice)? };
 
         match outcome {
             Ok(bundle) => {
@@ -70,11 +73,12 @@ pub(super) fn fetch_all<'a>(
     Ok(fetched)
 }
 
-fn from_catalog(choice: &Choice, sources: &[Source]) -> Result<Result<Bundle, Fetching>> {
+fn from_catalog(context: &Context, choice: &Choice, sources: &[Source]) -> Result<Result<Bundle, Fetching>> {
     let source = sources.iter().find(|source| source.key == choice.catalog).context("the catalog is gone")?;
+    let verification = context.catalogs.verification_of(&source.key, &source.catalog);
 
     Ok(match source.catalog.content(&choice.bundle) {
-        Ok(content) => Ok(Bundle { choice: choice.clone(), content, image: None }),
+        Ok(content) => Ok(Bundle { choice: choice.clone(), content, image: None, verification }),
         Err(error) => Err(Fetching::Failed(error.to_string())),
     })
 }
@@ -84,8 +88,8 @@ fn from_image(context: &Context, waiter: &Key, choice: &Choice) -> Result<Result
     let listed = &choice.bundle;
 
     Ok(match context.bundles.get(&source, &listed.image, &context.queue, waiter) {
-        Ok(pulled) if pulled.content.name() == listed.name => {
-            Ok(Bundle { choice: choice.clone(), content: pulled.content, image: Some(pulled.pinned) })
+        Ok(content::Fetched { pinned, content, verification }) if content.name() == listed.name => {
+            Ok(Bundle { choice: choice.clone(), content, image: Some(pinned), verification })
         }
         Ok(pulled) => {
             Err(Fetching::Failed(format!("{} holds {}, not {}", listed.image, pulled.content.name(), listed.name)))

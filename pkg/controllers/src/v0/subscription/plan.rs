@@ -143,6 +143,9 @@ impl Planner<'_> {
             if bundle.image.is_some() {
                 status.bundle_lookups.push(bundle_lookup(choice));
             }
+            if let Some(verification) = &bundle.verification {
+                status.verifications.insert(choice.bundle.name.clone(), verification.clone());
+            }
         }
 
         status.catalog_sources = Some(Vec::from_iter(catalog_names));
@@ -152,7 +155,7 @@ impl Planner<'_> {
     /// The steps of a bundle's objects.
     ///
     /// They are inline if the bundle has no image and all its manifests fit into `inline_bytes_left`, which is then
-    /// reduced. Otherwise each holds a pointer.
+    /// reduced. Otherwise each holds a pointer, as it does if the signature policy would not accept a copy.
     fn steps(&self, bundle: &Bundle, inline_bytes_left: &mut usize) -> Result<Vec<Step>> {
         let choice = &bundle.choice;
         let replaces = choice.replaces.clone().unwrap_or_default();
@@ -165,7 +168,7 @@ impl Planner<'_> {
             steps::stamp(csv, &replaces, &properties);
         }
 
-        if bundle.image.is_none() {
+        if bundle.image.is_none() && self.context.catalogs.admit_copy(&choice.catalog, &self.namespace.name).is_ok() {
             let size = objects.iter().map(|object| object.to_string().len()).sum();
 
             if let Some(remainder) = inline_bytes_left.checked_sub(size) {
@@ -190,7 +193,13 @@ impl Planner<'_> {
     fn pointer_to(&self, bundle: &Bundle) -> Result<Pointer> {
         let catalog = &bundle.choice.catalog;
         if let Some(image) = &bundle.image {
-            return Ok(Pointer { image: image.clone(), ..Pointer::new(catalog) });
+            let mut pointer = Pointer { image: image.clone(), ..Pointer::new(catalog) };
+
+            let listed = &bundle.choice.bundle.image;
+            if bundle.verification.is_some() && !listed.contains('@') {
+                pointer.tagged_image.clone_from(listed);
+            }
+            return Ok(pointer);
         }
 
         // The catalog may change while the plan waits, so the manifests are kept as they were planned.

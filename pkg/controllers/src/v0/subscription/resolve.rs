@@ -311,5 +311,8 @@ fn unpacking_condition(missing: &Missing) -> Condition {
             let message = format!("bundle unpacking failed: {cause:.2000}");
             Condition::new(ConditionType::BundleUnpackFailed, true, Reason::BundleUnpackFailed, message)
         }
+        Fetching::Refused(cause) => {
+            Condition::new(ConditionType::BundleUnpackFailed, true, Reason::SignatureRefused, format!("{cause:.2000}"))
+        }
     }
 }

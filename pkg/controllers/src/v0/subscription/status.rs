@@ -62,6 +62,7 @@ pub(super) fn describe(context: &Context, namespace: &mut Namespace, outcome: &O
             of_plan: &|plan| context.notary.attributions(&kind::INSTALL_PLAN, &plan.metadata),
             now: time::now(),
         });
+        subscription.status.verification = history::verification_of_installed(subscription);
     }
 
     namespace.subscriptions = subscriptions;

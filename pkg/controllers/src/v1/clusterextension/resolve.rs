@@ -299,15 +299,15 @@ async fn take_offer(
         return Ok(pending);
     }
 
-    let Some(content) = sources::fetch(context, extension, offer)? else {
+    let Some(delivery) = sources::deliver(context, extension, offer)? else {
         return Ok(pulling());
     };
-    if is_upgrade && crate::holds::has_moved(holds, offer.bundle, &content) {
+    if is_upgrade && crate::holds::has_moved(holds, offer.bundle, &delivery.content) {
         // The next reconcile sees the new digest, and starts the bundle's age again.
         context.queue.add(extension.metadata.key(), Priority::High);
         return Ok(pulling());
     }
 
-    target::from_catalog(context, extension, state, offer, &content).await?;
+    target::from_catalog(context, extension, state, offer, &delivery).await?;
     Ok(Advance::Chosen)
 }

@@ -2,7 +2,7 @@
 
 use anyhow::{Context as _, Result, bail};
 use olm_api::{
-    ClusterExtension,
+    ClusterExtension, Verification,
     clustercatalog::NAME_LABEL,
     extension::{ChartSource, Reason, SourceType},
 };
@@ -69,31 +69,50 @@ fn select_catalogs(context: &Context, extension: &ClusterExtension) -> Selected 
     selected
 }
 
+/// An offered bundle that the signature policy accepts.
+pub(super) struct Delivery {
+    pub content: Content,
+    pub verification: Option<Verification>,
+}
+
 /// The content of an offered bundle, or `None` while it is being pulled. The extension is queued when that ends.
 pub(super) fn fetch(context: &Context, extension: &ClusterExtension, offer: Offer) -> Result<Option<Content>> {
+    Ok(deliver(context, extension, offer)?.map(|delivery| delivery.content))
+}
+
+/// As [`fetch`], for the bundle that is to be installed.
+pub(super) fn deliver(context: &Context, extension: &ClusterExtension, offer: Offer) -> Result<Option<Delivery>> {
     let Offer { source, bundle } = offer;
     if extension.chart().is_some() {
         return fetch_chart(context, extension, bundle);
     }
     if bundle.image.is_empty() {
-        return Ok(Some(tokio::task::block_in_place(|| source.catalog.content(bundle))?));
+        let content = tokio::task::block_in_place(|| source.catalog.content(bundle))?;
+        let verification = context.catalogs.verification_of(&source.key, &source.catalog);
+        return Ok(Some(Delivery { content, verification }));
     }
 
     let catalog = context.catalogs.source(&source.key).context("its catalog is gone")?;
     match context.bundles.get(&catalog, &bundle.image, &context.queue, &extension.metadata.key()) {
-        Ok(fetched) => Ok(Some(fetched.content)),
+        Ok(fetched) => Ok(Some(Delivery { content: fetched.content, verification: fetched.verification })),
+        Err(Fetching::Refused(cause)) => bail!(Setback::new(Reason::SignatureRefused, format!("{cause:.2000}"))),
         Err(Fetching::Failed(cause)) => bail!(Setback::new(Reason::BundleUnpackFailed, format!("{cause:.2000}"))),
         Err(Fetching::Since(_)) => Ok(None),
     }
 }
 
-fn fetch_chart(context: &Context, extension: &ClusterExtension, bundle: &Bundle) -> Result<Option<Content>> {
+fn fetch_chart(context: &Context, extension: &ClusterExtension, bundle: &Bundle) -> Result<Option<Delivery>> {
     let listing = context.repositories.listing(extension);
     let published = listing.versions().iter().find(|published| published.version == bundle.version);
     let published = published.context("its repository does not list it")?;
 
     match context.repositories.archive(&extension.metadata.key(), published) {
-        Ok(archive) => Ok(Some(chart::content(&archive))),
+        Ok(archive) => {
+            Ok(Some(Delivery { content: chart::content(&archive.bytes), verification: archive.verification }))
+        }
+        Err(Fetching::Refused(cause)) => {
+            bail!(Setback::new(Reason::SignatureRefused, format!("{}: {cause:.2000}", bundle.image)))
+        }
         Err(Fetching::Failed(cause)) => {
             bail!(Setback::new(Reason::BundleUnpackFailed, format!("cannot fetch {}: {cause:.2000}", bundle.image)))
         }

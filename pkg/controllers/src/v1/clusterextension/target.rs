@@ -11,7 +11,7 @@ use olm_policy::extension::{
 use olm_resolver::extension::Offer;
 use serde_json::Value;
 
-use super::{Context, blocked, chart, helm_release, objects, preflight, records, resolve::Advance};
+use super::{Context, blocked, chart, helm_release, objects, preflight, records, resolve::Advance, sources::Delivery};
 use crate::install::Wanted;
 
 /// Targets a bundle of a catalog.
@@ -20,7 +20,7 @@ pub(super) async fn from_catalog(
     extension: &ClusterExtension,
     state: &mut State,
     Offer { source, bundle }: Offer<'_>,
-    content: &Content,
+    Delivery { content, verification }: &Delivery,
 ) -> Result<()> {
     let mut record = Record { manifests: content.manifests(), ..Record::default() };
     let mut revision = Revision {
@@ -28,6 +28,7 @@ pub(super) async fn from_catalog(
         version: bundle.version.to_string(),
         image: bundle.image.clone(),
         catalog: Some(source.key.name.clone()),
+        verification: verification.clone(),
         properties: property::annotation(&bundle.properties),
         ..Revision::default()
     };
@@ -80,7 +81,7 @@ pub(super) async fn from_record(
     set(context, extension, state, revision, record, record_name).await
 }
 
-/// Whether an extension stays on its version for now, because the next is held or its source cannot be read.
+/// Whether an extension stays on its version for now, because the next is held or refused, or its source is away.
 pub(super) fn must_stay(
     extension: &ClusterExtension,
     state: &State,
@@ -90,13 +91,15 @@ pub(super) fn must_stay(
     let Err(error) = advance else {
         return search.held.is_some() || search.no_upgrade.is_some();
     };
-    let is_outage = error.downcast_ref::<Setback>().is_some_and(|setback| setback.reason.is_source_outage());
+    let is_out_of_reach = error
+        .downcast_ref::<Setback>()
+        .is_some_and(|setback| setback.reason.is_source_outage() || setback.reason == Reason::SignatureRefused);
 
     // Values that came with a new pin are meant for another version.
     let version = state.current().and_then(|current| lenient_version(&current.version));
     let is_within_pin = |pin: &str| version.as_ref().is_some_and(|version| choice::is_within(pin, version));
 
-    is_outage && extension.pin().is_none_or(is_within_pin)
+    is_out_of_reach && extension.pin().is_none_or(is_within_pin)
 }
 
 /// Gives the current revision new values, if it is of a chart. A bundle follows its configuration by itself.

@@ -85,6 +85,7 @@ fn only_some_setbacks_leave_a_running_operator_ready() {
         (&rejected, failing(Reason::RollbackRefused), "Ready RollbackRefused"),
         (&rejected, while_unready(Reason::RollbackRefused), "Stalled RollbackRefused"),
         (&unpinned, failing(Reason::UnsafeCrdChange), "Stalled UnsafeCRDChange"),
+        (&unpinned, failing(Reason::SignatureRefused), "Ready SignatureRefused"),
         (&unpinned, failing(Reason::BundleUnpackFailed), "Reconciling BundleUnpackFailed"),
     ];
 

@@ -83,6 +83,6 @@ impl Spool {
         })
         .await?;
 
-        Ok(Loaded { digest: crate::digest(self.combined_hash), catalog: Arc::new(catalog) })
+        Ok(Loaded { digest: crate::digest(self.combined_hash), catalog: Arc::new(catalog), verification: None })
     }
 }

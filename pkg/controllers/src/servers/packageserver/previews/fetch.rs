@@ -2,13 +2,12 @@
 
 use anyhow::anyhow;
 use olm_api::{
-    Key,
+    Key, Verification,
     chartpreview::{self, Reason},
     extension::ChartSource,
     json, kind,
 };
 use olm_catalog::{
-    Content,
     chart::{self, Chart, Published},
     lenient_version,
 };
@@ -21,12 +20,13 @@ use serde_json::Value;
 use tokio::task::block_in_place;
 
 use super::{Error, Previews, Subject};
-use crate::content::ChartRequest;
+use crate::content::{ChartRequest, Fetching};
 
 pub(super) struct Fetched {
     pub archive: Vec<u8>,
     bundle: String,
     version: String,
+    verification: Option<Verification>,
     /// Those of its repository, the newest first.
     versions: Vec<Published>,
 }
@@ -43,7 +43,7 @@ impl Fetched {
             readme: chart.readme,
             default_values: chart.values,
             values_schema: chart.schema.unwrap_or_default(),
-            verification: None,
+            verification: self.verification.clone(),
         };
         let versions = self.versions.iter().map(|published| published.version.to_string()).collect();
 
@@ -53,7 +53,11 @@ impl Fetched {
 
 impl From<olm_registry::Error> for Error {
     fn from(error: olm_registry::Error) -> Self {
-        let reason = if error.fault == Fault::Invalid { Reason::Invalid } else { Reason::Unreachable };
+        let reason = match error.fault {
+            Fault::Invalid => Reason::Invalid,
+            Fault::Untrusted => Reason::SignatureRefused,
+            _ => Reason::Unreachable,
+        };
 
         Self::chart(reason, format!("{:.2000}", error.message))
     }
@@ -79,6 +83,7 @@ impl Subject {
             archive,
             bundle: current.name.clone(),
             version: current.version.clone(),
+            verification: current.verification.clone(),
             versions: Vec::new(),
         }))
     }
@@ -157,8 +162,11 @@ impl Previews {
 
         let published =
             chart::choose(&versions, Some(&version)).map_err(|cause| Error::chart(Reason::NotFound, cause))?;
+        let archive = self.repositories.download(&request, published).await?;
+
         Ok(Fetched {
-            archive: self.repositories.download(&request, published).await?,
+            archive: archive.bytes,
+            verification: archive.verification,
             bundle: chart::bundle_name(&source.name, &published.version),
             version: published.version.to_string(),
             versions,
@@ -183,17 +191,23 @@ impl Previews {
         let bundles = &loaded.packages.get(package).ok_or_else(missing)?.bundles;
         let bundle = bundles.iter().find(|bundle| Some(&bundle.version) == wanted.as_ref()).ok_or_else(missing)?;
 
-        let content: Content = if bundle.image.is_empty() {
-            block_in_place(|| loaded.content(bundle)).map_err(|cause| Error::chart(Reason::Invalid, cause))?
+        let (content, verification) = if bundle.image.is_empty() {
+            let content =
+                block_in_place(|| loaded.content(bundle)).map_err(|cause| Error::chart(Reason::Invalid, cause))?;
+            (content, self.catalogs.verification_of(&key, &loaded))
         } else {
-            let pulled = self.bundles.fetch(&source, &bundle.image).await;
-            pulled.ok_or_else(|| anyhow!("{} could not be pulled", bundle.image))?
+            match self.bundles.fetch(&source, &bundle.image).await {
+                Ok(fetched) => (fetched.content, fetched.verification),
+                Err(Fetching::Refused(cause)) => return Err(Error::chart(Reason::SignatureRefused, cause)),
+                Err(_) => return Err(anyhow!("{} could not be pulled", bundle.image).into()),
+            }
         };
 
         Ok(Fetched {
             archive: archive_in(&content.objects, &bundle.name)?,
             bundle: bundle.name.clone(),
             version: bundle.version.to_string(),
+            verification,
             versions: Vec::new(),
         })
     }
