@@ -30,6 +30,10 @@ pub fn in_full(install: &Installed) -> String {
         }
     }
 
+    if let Some(verification) = &install.verification {
+        text += &format!("\n  Signature: {}", ui::line(verification.to_string()));
+    }
+
     let mut rules = describe_rules(&install.upgrades);
     if install.suspended {
         rules.insert(0, "upgrades are suspended".into());

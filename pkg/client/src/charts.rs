@@ -23,7 +23,7 @@ use crate::{
     install::Order,
     installed::Installed,
     packages::Listed,
-    preview::{Refused, View},
+    preview::{Refused, SIGN_OR_ALLOW, View},
     session::PACKAGES_PATH,
 };
 
@@ -64,7 +64,7 @@ fn judge(mut status: chartpreview::Status) -> Result<Answer<chartpreview::Status
         Reason::Unreachable => "if the repository needs a login, name its Secret with --repo-secret",
         Reason::Invalid => "correct the values (-f, --set), or choose another version (--version)",
         Reason::TurnedOff => "a cluster admin can turn on the daemon's feature gate HelmChartSupport",
-        Reason::SignatureRefused => "have it signed, or ask a cluster admin to change the signature policy",
+        Reason::SignatureRefused => SIGN_OR_ALLOW,
         Reason::Forbidden | Reason::Other(_) => return Ok(Err(message)),
     };
     Err(Refused::new(message, hint))

@@ -186,6 +186,16 @@ fn plan_status(arrival: &Arrival, namespace: &str, image: Option<&str>) -> Resul
         ..installplan::Status::default()
     };
 
+    // A daemon with a signature policy takes the objects from the image, and not from the steps.
+    status.bundle_lookups.extend(image.map(|image| BundleLookup {
+        path: image.into(),
+        identifier: csv_name.into(),
+        replaces: replaces.into(),
+        properties: arrival.properties.clone(),
+        catalog_source_ref: ObjectRef { namespace: catalog.namespace, name: catalog.name, ..ObjectRef::default() },
+        conditions: Vec::new(),
+    }));
+
     let size = json::of(&status).to_string().len();
     if size <= MAX_PLAN_SIZE {
         return Ok(status);
@@ -196,23 +206,15 @@ fn plan_status(arrival: &Arrival, namespace: &str, image: Option<&str>) -> Resul
         bail!(Refused::new(cause, "give the bundle a new version, or uninstall it first"));
     }
 
-    let Some(image) = image else {
+    if image.is_none() {
         bail!(
             "the bundle takes {} KiB, and an InstallPlan holds {}; \
              push it to a registry with `kubectl olm bundle build` and `bundle push`, and install the image",
             size / 1024,
             MAX_PLAN_SIZE / 1024
         );
-    };
+    }
 
     status.plan.clear();
-    status.bundle_lookups.push(BundleLookup {
-        path: image.into(),
-        identifier: csv_name.into(),
-        replaces: replaces.into(),
-        properties: arrival.properties.clone(),
-        catalog_source_ref: ObjectRef { namespace: catalog.namespace, name: catalog.name, ..ObjectRef::default() },
-        conditions: Vec::new(),
-    });
     Ok(status)
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail};
 use futures::{StreamExt, TryStreamExt, stream};
-use olm_api::{Json, csv, json};
+use olm_api::{Json, Verification, csv, field, json};
 use olm_catalog::{Builder, Content, Entry, Format, Property, fbc, lenient_version, property};
 use olm_resolver::Source;
 use olm_runtime::client::escape;
@@ -113,8 +113,27 @@ impl Graph {
         images.filter(|image| !image.is_empty() && *image != bundle.text("/image")).map(String::from).collect()
     }
 
+    /// How the catalog met the daemon's signature policy, if there is one.
+    pub fn catalog_verification(&self) -> Option<Verification> {
+        json::decode(self.document.get("verification")?).ok()
+    }
+
+    /// How the bundle that was asked about met it.
+    pub fn verification(&self, bundle: &str) -> Option<Verification> {
+        json::decode(self.bundle(bundle).get("verification")?).ok()
+    }
+
+    /// Why the signature policy does not accept the bundle that was asked about.
+    pub fn refusal(&self, bundle: &str) -> Option<String> {
+        field::optional(self.bundle(bundle).text("/refusal"))
+    }
+
     /// Why there is no [`Self::content`].
     pub fn why_partial(&self, bundle: &str) -> String {
+        if let Some(refusal) = self.refusal(bundle) {
+            return format!("{bundle} cannot be installed or shown: {refusal}");
+        }
+
         match self.precision {
             Precision::Exact => {
                 format!("the rights, CRDs and images of {bundle} are not shown: its bundle could not be pulled")

@@ -23,7 +23,7 @@ pub use hint::Reason;
 pub(crate) use holds::SUSPENDED_WITH_NAMESPACE;
 pub use holds::{Suspension, summarize_hold};
 use olm_api::{
-    ClusterExtension, Csv, Key, Subscription, csv,
+    ClusterExtension, Csv, Key, Subscription, Verification, csv,
     extension::ChartSource,
     field, installplan,
     upgrades::{Held, Upgrades},
@@ -115,6 +115,9 @@ pub struct Installed {
     /// How `kubectl olm dev` stands in for it. [`crate::Session::find_redirects`] sets it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub redirect: Option<String>,
+    /// How the installed version met the daemon's signature policy, if there was one when it was installed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verification: Option<Verification>,
     /// The bundle that a rollback returns to.
     #[serde(serialize_with = "or_empty")]
     pub previous: Option<String>,

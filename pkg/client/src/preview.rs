@@ -18,11 +18,11 @@ mod view;
 use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
-pub(crate) use arrival::{Arrival, Fetched, Route};
+pub(crate) use arrival::{Arrival, Fetched, Manifests, Route};
 pub use charts::{HOOKS, REMOVALS};
 use olm_render::changes::Risk;
 use olm_resolver::{Choice, Installed, Outsider, Place};
-pub(crate) use refusal::{Action, refusing};
+pub(crate) use refusal::{Action, SIGN_OR_ALLOW, refusing};
 pub use refusal::{Refusal, Refused};
 use serde::Serialize;
 pub(crate) use view::View;

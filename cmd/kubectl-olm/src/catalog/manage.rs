@@ -92,10 +92,15 @@ pub fn show(global: &Global, catalogs: &[Health]) -> Result<()> {
 
     ui::table(global, catalogs, columns, |catalog| {
         let is_brief = catalog.status == CatalogStatus::Ready && !ui::is_wide(global);
+        let mut status = catalog.status.to_string();
+        if catalog.verification.as_ref().is_some_and(|verification| verification.verified) {
+            status += ",Verified";
+        }
+
         let cells = [
             or_dash(&catalog.namespace),
             &catalog.name,
-            &catalog.status.to_string(),
+            &status,
             catalog.api.as_str(),
             &catalog.priority.to_string(),
             or_dash(field::text(&catalog.created)),

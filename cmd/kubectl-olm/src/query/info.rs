@@ -5,6 +5,7 @@ mod chart;
 use std::collections::BTreeSet;
 
 use anyhow::{Context as _, Result, ensure};
+use olm_api::Verification;
 use olm_client::{
     OlmApi, Session,
     charts::{ChartInfo, Reference},
@@ -133,6 +134,10 @@ fn facts(info: &packages::Info) -> String {
         OlmApi::V1 => format!("{} (ClusterCatalog)", tile.catalog),
     };
 
+    let catalog_signature = signature(info.catalog_verification.as_ref());
+    let bundle_signature =
+        if info.refusal.is_some() { "refused".into() } else { signature(info.verification.as_ref()) };
+
     let facts = [
         ("Name", &tile.name),
         ("Title", &tile.display_name),
@@ -140,6 +145,8 @@ fn facts(info: &packages::Info) -> String {
         ("Channel", &info.channel),
         ("Provider", &tile.provider),
         ("Catalog", &catalog),
+        ("Catalog signature", &catalog_signature),
+        ("Bundle signature", &bundle_signature),
         ("Image", &info.image),
         ("Created", &info.created_at),
         ("Repository", &info.repository),
@@ -148,6 +155,11 @@ fn facts(info: &packages::Info) -> String {
     ];
 
     labelled(facts.map(|(label, value)| (label, value.as_str())))
+}
+
+/// It is empty if the daemon has no signature policy.
+fn signature(verification: Option<&Verification>) -> String {
+    verification.map(Verification::to_string).unwrap_or_default()
 }
 
 /// A row for each fact that is not empty.

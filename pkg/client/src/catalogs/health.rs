@@ -3,7 +3,7 @@
 use std::fmt;
 
 use olm_api::{
-    CatalogSource, ClusterCatalog, Condition, Conditions, Key, Meta,
+    CatalogSource, ClusterCatalog, Condition, Conditions, Key, Meta, Verification,
     catalogsource::{self, ConnectionState},
     clustercatalog,
     condition::ReadinessType,
@@ -79,6 +79,9 @@ pub struct Health {
     #[serde(serialize_with = "or_empty")]
     pub state: Option<String>,
     pub message: String,
+    /// How its content met the daemon's signature policy, if there is one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verification: Option<Verification>,
     #[serde(serialize_with = "or_empty")]
     pub created: Option<TimeText>,
     /// False for a global catalog that the user may not read, and knows only from the package server.
@@ -125,6 +128,7 @@ impl Health {
             tone: catalog_status.tone(),
             state: status.state().map(ConnectionState::to_string),
             message,
+            verification: status.verification,
             created: metadata.creation_timestamp,
             removable: true,
         }
@@ -154,6 +158,7 @@ impl Health {
             tone: catalog_status.tone(),
             state: serving.and_then(|serving| field::optional(&serving.reason)),
             message: explanation.map(|condition| condition.message.clone()).unwrap_or_default(),
+            verification: status.verification,
             created: metadata.creation_timestamp,
             removable: true,
         }
@@ -242,6 +247,7 @@ impl Summary {
             tone: catalog_status.tone(),
             state: status.connection_state.map(|state| state.to_string()),
             message,
+            verification: None,
             created: metadata.creation_timestamp,
             removable: false,
         }

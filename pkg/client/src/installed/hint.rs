@@ -6,6 +6,7 @@
 use olm_api::{Cause, CauseReason, csv, extension, field, installplan, subscription};
 
 use super::Installed;
+use crate::preview::SIGN_OR_ALLOW;
 
 /// The reason of a trouble, in the terms of the object that reported it.
 #[derive(Clone, Debug, PartialEq)]
@@ -144,6 +145,7 @@ impl Installed {
         match reason {
             RequiresApproval => Some(self.approval_hint()),
             RolledBack => Some(self.retry_hint()),
+            subscription::Reason::SignatureRefused => Some(SIGN_OR_ALLOW.into()),
             ErrorPreventedResolution => Some(SEE_CATALOGS.into()),
             BundleUnpackFailed => Some(self.bundle_hint("CatalogSource")),
             _ => None,
@@ -163,6 +165,7 @@ impl Installed {
             RepositoryUnavailable => Some(CHECK_REPOSITORY.into()),
             BundleUnpackFailed if self.chart.is_some() => Some(CHECK_REPOSITORY.into()),
             BundleUnpackFailed => Some(self.bundle_hint("ClusterCatalog")),
+            extension::Reason::SignatureRefused => Some(SIGN_OR_ALLOW.into()),
             Forbidden => Some(GRANT_RIGHT.into()),
             NotUpgradeable => Some(AWAIT_OPERATOR.into()),
             _ => None,

@@ -59,6 +59,7 @@ impl Installed {
             upgrades: spec.upgrades.clone().unwrap_or_default(),
             held: subscribed.condition(ConditionType::UpgradeHeld).and_then(|hold| field::optional(&hold.message)),
             pending,
+            verification: status.verification.clone(),
             subscription: Some(subscription.clone()),
             ..of_csv
         };
@@ -286,8 +287,10 @@ impl<'a> Subscribed<'a> {
     fn caveat(&self) -> Option<String> {
         let readiness = self.condition(ReadinessType::Ready)?;
 
-        let has_caveat =
-            readiness.reason == Reason::CatalogUnavailable || readiness.reason == Reason::UpgradeAwaitsApproval;
+        let has_caveat = matches!(
+            Reason::from(readiness.reason.as_str()),
+            Reason::CatalogUnavailable | Reason::UpgradeAwaitsApproval | Reason::SignatureRefused
+        );
         has_caveat.then(|| readiness.message.clone())
     }
 

@@ -33,6 +33,7 @@ impl Installed {
             csv: bundle.and_then(|bundle| field::optional(&bundle.name)),
             version: bundle.and_then(|bundle| field::optional(&bundle.version)),
             available: status.available.as_ref().and_then(|bundle| field::optional(&bundle.version)),
+            verification: status.install.as_ref().and_then(|install| install.verification.clone()),
             provides: owned_apis(extension, crds),
             extension: Some(extension.clone()),
             ..Self::default()

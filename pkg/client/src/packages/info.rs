@@ -1,7 +1,7 @@
 //! The full description of a package: its channels, upgrade edges, APIs, dependencies and rights.
 
 use anyhow::Result;
-use olm_api::{Csv, Json, field, json};
+use olm_api::{Csv, Json, Verification, field, json};
 use olm_catalog::{Entry, Icon, Property, Range, lenient_version};
 use olm_render::changes;
 use serde::{Deserialize, Serialize};
@@ -35,6 +35,15 @@ pub struct Info {
     pub image: String,
     /// When this version was made, in whatever form its publisher wrote that.
     pub created_at: String,
+    /// How its catalog met the daemon's signature policy, if there is one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub catalog_verification: Option<Verification>,
+    /// How this version's bundle met it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verification: Option<Verification>,
+    /// Why the policy does not accept that bundle.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub refusal: Option<String>,
     /// Why something could not be shown.
     pub partial: Vec<String>,
 }
@@ -187,6 +196,9 @@ impl Session {
             repository: full_head.text("/annotations/repository").into(),
             image: full_head.text("/annotations/containerImage").into(),
             created_at: full_head.text("/annotations/createdAt").into(),
+            catalog_verification: graph.catalog_verification(),
+            verification: graph.verification(&channel.head_name),
+            refusal: graph.refusal(&channel.head_name),
             partial: Vec::new(),
         };
 

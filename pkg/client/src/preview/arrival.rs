@@ -10,7 +10,7 @@ use olm_render::extension::Settings;
 use olm_resolver::Choice;
 
 use super::Refused;
-use crate::{OlmApi, Session, packages::Listed};
+use crate::{OlmApi, Session, graph::Graph, packages::Listed};
 
 #[derive(Clone)]
 pub(crate) enum Route {
@@ -144,12 +144,19 @@ impl Session {
     pub(crate) async fn manifests(&self, listed: &Listed, bundle: &str) -> Result<Result<Manifests, String>> {
         let graph = self.graph(listed, Some(bundle)).await?;
 
+        Manifests::of(&graph, listed, bundle)
+    }
+}
+
+impl Manifests {
+    /// As [`Session::manifests`], from a graph that was asked about this bundle.
+    pub(crate) fn of(graph: &Graph, listed: &Listed, bundle: &str) -> Result<Result<Self, String>> {
         Ok(match graph.content(bundle) {
             Some(content) if listed.api() == OlmApi::V0 && chart::is_chart(&content.objects) => bail!(Refused::new(
                 format!("{bundle} is a Helm chart, which a Subscription cannot install"),
                 "install it from a ClusterCatalog (--api v1)",
             )),
-            Some(content) => Ok(Manifests { content, related_images: graph.related_images(bundle) }),
+            Some(content) => Ok(Self { content, related_images: graph.related_images(bundle) }),
             None => Err(graph.why_partial(bundle)),
         })
     }

@@ -4,6 +4,9 @@ use std::fmt;
 
 use serde::Serialize;
 
+/// The way out for content that the daemon's signature policy does not accept.
+pub(crate) const SIGN_OR_ALLOW: &str = "have it signed, or ask a cluster admin to change the signature policy";
+
 /// One thing that is in the way.
 #[derive(Clone, Debug, PartialEq, Serialize, thiserror::Error)]
 pub struct Refused {

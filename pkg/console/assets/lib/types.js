@@ -53,6 +53,12 @@
 /** @typedef {{name: string, head: string, deprecated: string, entries: Entry[]}} Channel Entries are newest first. */
 
 /**
+ * @typedef {object} Verification How content met the daemon's signature policy.
+ * @property {boolean} verified
+ * @property {{fingerprint: string, file?: string}[]} [keys]
+ */
+
+/**
  * @typedef {object} Package
  * @property {Tile} tile
  * @property {string} channel
@@ -69,6 +75,9 @@
  * @property {string} repository
  * @property {string} image
  * @property {string} createdAt As the publisher wrote it.
+ * @property {Verification} [catalogVerification]
+ * @property {Verification} [verification] Of its bundle.
+ * @property {string} [refusal] Why the signature policy does not accept its bundle.
  * @property {string[]} partial Why something could not be shown.
  */
 
@@ -172,6 +181,7 @@
  * @property {string} available A newer version on offer.
  * @property {string} held Why a version is held back.
  * @property {Hold | null} hold The upgrade that a suspension or a rule holds.
+ * @property {Verification} [verification]
  * @property {string} outlook Why it is or is not upgrading.
  * @property {string[]} rejected The bundles that were rolled back.
  * @property {string} refusal Why a rollback that was asked for cannot be done.

@@ -14,6 +14,7 @@ import {
   titleOf,
 } from '../lib/operator.js';
 import { href, pick, ref } from '../lib/route.js';
+import { describeSignature } from '../lib/signature.js';
 import { operatorEvents } from '../ui/events.js';
 import { historyPanel } from '../ui/history.js';
 import { icon } from '../ui/icons.js';
@@ -72,6 +73,7 @@ function view(item, signal) {
     ['Package', item.package],
     item.chart ? ['Repository', item.chart.repository] : ['Catalog', catalogKey(item)],
     ['Bundle', item.csv],
+    ['Signature', describeSignature(item.verification)],
     ['Managed by', `${ownerKind(item)} ${item.name} (OLM ${item.api})`],
   ]);
   const panels = tabs(signal, [

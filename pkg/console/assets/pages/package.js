@@ -7,6 +7,7 @@ import { day } from '../lib/format.js';
 import { markdown } from '../lib/markdown.js';
 import { aboutApi, titleOf } from '../lib/operator.js';
 import { href, packageRef, pick, ref, remember } from '../lib/route.js';
+import { describeSignature } from '../lib/signature.js';
 import { upgradeGraph } from '../ui/graph.js';
 import { field } from '../ui/inputs.js';
 import { statusBadge } from '../ui/operator-status.js';
@@ -119,7 +120,8 @@ function maintainerLine({ name, email }) {
 }
 
 /** @param {Package} pkg */
-function sidebar({ tile, version, createdAt, installModes, image, maintainers, links, repository }) {
+function sidebar(pkg) {
+  const { tile, version, createdAt, installModes, image, maintainers, links, repository } = pkg;
   const isLinked = links.some((link) => link.url === repository);
   const allLinks = repository && !isLinked ? [...links, { name: 'Repository', url: repository }] : links;
   const catalogKind = tile.api === 'v1' ? 'ClusterCatalog' : 'CatalogSource';
@@ -131,6 +133,8 @@ function sidebar({ tile, version, createdAt, installModes, image, maintainers, l
       ['Published', day(createdAt)],
       ['Package', tile.name],
       ['Catalog', [tile.catalogDisplayName || tile.catalog, muted(`${catalogKind} ${catalogKey(tile)}`)]],
+      ['Catalog signature', describeSignature(pkg.catalogVerification)],
+      ['Bundle signature', pkg.refusal ? 'Refused' : describeSignature(pkg.verification)],
       ['Capability level', capabilityMeter(tile.capabilities)],
       ['Install modes', installModes.join(', ')],
       ['Categories', tile.categories.join(', ')],

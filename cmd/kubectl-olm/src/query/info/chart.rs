@@ -4,7 +4,7 @@ use anyhow::Result;
 use olm_api::Json;
 use olm_client::charts::ChartInfo;
 
-use super::labelled;
+use super::{labelled, signature};
 use crate::{
     cli::{Format, Global},
     ui,
@@ -38,6 +38,7 @@ pub fn print(global: &Global, info: &ChartInfo, only_values: bool) -> Result<()>
         ("Version", &chart.version),
         ("App version", metadata.text("/appVersion")),
         ("Repository", repository),
+        ("Signature", &signature(chart.verification.as_ref())),
         ("Summary", metadata.text("/description")),
         ("Home", metadata.text("/home")),
         ("Kubernetes", metadata.text("/kubeVersion")),
