@@ -25,6 +25,10 @@ proxy:
 extraCAs: ""
 # Mirrors, as the text of a registries.conf (version 2).
 registriesConf: ""
+# Which catalogs, bundles and charts must be signed, as the text of a policy.json.
+signaturePolicy: ""
+# The PEM public keys that the policy names with keyPath, by file name.
+signatureKeys: {}
 # HOST:PORT of each registry that may be reached over plain HTTP.
 insecureRegistries: []
 # The kubelet's credential provider plugins, for the logins of ECR, Artifact Registry and ACR. Both are paths on the node.

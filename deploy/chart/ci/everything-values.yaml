@@ -11,6 +11,12 @@ extraCAs: |
 registriesConf: |
   [[registry]]
   location = "catalogs.example.com"
+signaturePolicy: |
+  {"default": [{"type": "sigstoreSigned", "keyPath": "cosign.pub"}]}
+signatureKeys:
+  cosign.pub: |
+    -----BEGIN PUBLIC KEY-----
+    -----END PUBLIC KEY-----
 insecureRegistries: ["a.example.com:5000", "b.example.com:5000"]
 credentialProviders: {config: /etc/providers/config.json, binDir: /etc/providers/bin}
 ports: {controlPlane: 4443, catalogs: 8444, metrics: 10262}

@@ -22,6 +22,21 @@ ca.crt: {{ quote . }}
 {{- with .Values.registriesConf }}
 registries.conf: {{ quote . }}
 {{- end }}
+{{- with .Values.signaturePolicy }}
+policy.json: {{ quote . }}
+{{- end }}
+{{- range $name, $key := .Values.signatureKeys }}
+{{- if not $.Values.signaturePolicy }}
+{{- fail "signatureKeys verify nothing without a signaturePolicy that names them" }}
+{{- end }}
+{{- if has $name (list "ca.crt" "registries.conf" "policy.json") }}
+{{- fail (printf "signatureKeys cannot have the name %s, which another file of the daemon has" $name) }}
+{{- end }}
+{{- if contains "PRIVATE KEY" $key }}
+{{- fail (printf "signatureKeys.%s is a private key: give the public one" $name) }}
+{{- end }}
+{{ quote $name }}: {{ quote $key }}
+{{- end }}
 {{- end }}
 
 {{/* The labels of the objects that Prometheus and Grafana select. */}}

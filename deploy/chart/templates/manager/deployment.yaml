@@ -119,6 +119,9 @@ spec:
             {{- if .Values.registriesConf }}
             - --registries-conf=/etc/olm/registries.conf
             {{- end }}
+            {{- if .Values.signaturePolicy }}
+            - --signature-policy=/etc/olm/policy.json
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
