@@ -8,6 +8,7 @@
 //! | `flaky/…`      | fails the first request of each method and path                                            |
 //! | `apart/…`      | mounts no blob from another repository                                                     |
 //! | `referrers/…`  | has the referrers API, as has any name with that part, such as `private/referrers/…`       |
+//! | `index/…`      | puts each image in an index                                                                |
 //! | `stalling/…`   | never ends its first answer                                                                |
 //! | `charts/…`     | holds Helm charts                                                                          |
 //! | `moved/PORT/…` | redirects to another port of `localhost`                                                   |
@@ -127,7 +128,8 @@ fn build_image(repository: &str, files: &Files, container: Value) -> std::io::Re
         layer.blob.media_type = HELM_CHART.into();
     }
 
-    Ok(Image::new(&config, vec![layer]))
+    let image = Image::new(&config, vec![layer]);
+    Ok(if repository.starts_with("index/") { Image::index([(Platform::default(), image)]) } else { image })
 }
 
 fn zstd_layer(tree: &Tree) -> std::io::Result<Layer> {

@@ -40,6 +40,7 @@ mod registries;
 mod release;
 mod rollbacks;
 mod safety;
+mod signature_policy;
 mod subscriptions;
 mod support;
 mod tenants;
