@@ -1,1 +1,4 @@
 //! Copies packages, with all that they need, across an air gap.
+
+pub mod folder;
+pub mod transfer;

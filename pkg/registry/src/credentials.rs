@@ -82,6 +82,12 @@ impl Credentials {
         }
     }
 
+    /// Adds another set's logins, each still for its own images alone.
+    pub fn extend(&mut self, other: Self) {
+        self.entries.extend(other.entries);
+        self.lenders.extend(other.lenders);
+    }
+
     pub(crate) fn lenders(&self) -> &[String] {
         &self.lenders
     }

@@ -231,7 +231,7 @@ impl Images {
         Ok(image.digest())
     }
 
-    fn session<'a>(&'a self, image: &Reference, credentials: &'a Credentials) -> Result<Session<'a>> {
+    fn session(&self, image: &Reference, credentials: &Credentials) -> Result<Session<'_>> {
         let mut repositories = Vec::new();
         for endpoint in self.mirrors.endpoints(image)? {
             let is_insecure = endpoint.insecure || self.is_insecure_host(&endpoint.image.host);
@@ -253,7 +253,7 @@ impl Images {
                     trust,
                     has_wrong_scheme: AtomicBool::new(false),
                     access: Access::Pull,
-                    logins: credentials.for_image(&endpoint.image),
+                    logins: credentials.for_image(&endpoint.image).into_iter().cloned().collect(),
                 });
             }
         }
@@ -272,11 +272,7 @@ impl Images {
     }
 
     /// The places that may have an image, by each scheme, in the order in which they are tried.
-    pub(crate) fn repositories<'a>(
-        &'a self,
-        image: &Reference,
-        logins: &'a Credentials,
-    ) -> Result<Vec<Repository<'a>>> {
+    pub(crate) fn repositories(&self, image: &Reference, logins: &Credentials) -> Result<Vec<Repository<'_>>> {
         Ok(self.session(image, logins)?.repositories)
     }
 

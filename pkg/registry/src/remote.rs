@@ -25,7 +25,7 @@ const WAITING_PIECES: usize = 2;
 
 impl Images {
     /// The repository that a name gives, to push to. It is never a mirror.
-    pub fn remote<'a>(&'a self, name: &Reference, credentials: &'a Credentials) -> Result<Remote<'a>> {
+    pub fn remote(&self, name: &Reference, credentials: &Credentials) -> Result<Remote<'_>> {
         let mut schemes = self.repositories(name, credentials)?;
         schemes.retain(|repository| repository.image == *name);
         for repository in &mut schemes {
@@ -36,11 +36,7 @@ impl Images {
     }
 
     /// An image's manifest, and the place that gave it: the first of its mirrors that has it, or else its registry.
-    pub async fn locate<'a>(
-        &'a self,
-        image: &Reference,
-        credentials: &'a Credentials,
-    ) -> Result<(Remote<'a>, Manifest)> {
+    pub async fn locate(&self, image: &Reference, credentials: &Credentials) -> Result<(Remote<'_>, Manifest)> {
         let mut failures: Vec<Error> = Vec::new();
         let mut rest = self.repositories(image, credentials)?;
 

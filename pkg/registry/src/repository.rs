@@ -68,7 +68,7 @@ pub(crate) struct Repository<'a> {
     pub has_wrong_scheme: AtomicBool,
     pub access: Access,
     /// In the order in which they are tried.
-    pub logins: Vec<&'a Login>,
+    pub logins: Vec<Login>,
 }
 
 impl Repository<'_> {

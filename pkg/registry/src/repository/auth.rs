@@ -134,7 +134,7 @@ impl Repository<'_> {
         let mut rejections = Vec::new();
 
         // The last attempt is anonymous, since a public image may need a token too.
-        let mut attempts: Vec<Option<&Login>> = self.logins.iter().copied().map(Some).collect();
+        let mut attempts: Vec<Option<&Login>> = self.logins.iter().map(Some).collect();
         attempts.push(None);
 
         for login in attempts {
