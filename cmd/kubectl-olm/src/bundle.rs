@@ -18,12 +18,11 @@ use olm_authoring::{
     lint::{self, Optional, Report},
 };
 use olm_catalog::bundle::Directory;
-use olm_registry::Reference;
 use serde_json::Value;
 
 use crate::{
     cli::{Global, given},
-    registries::{Destination, Flags, Registries},
+    registries::{Destination, Flags, Push},
     ui,
 };
 
@@ -156,7 +155,7 @@ pub enum Command {
         destination: Destination,
     },
     /// Push an image that was built here
-    Push { image: Reference },
+    Push(Push),
 }
 
 pub async fn run(global: &Global, command: Command) -> Result<()> {
@@ -167,7 +166,7 @@ pub async fn run(global: &Global, command: Command) -> Result<()> {
             report::conclude(global, &source::check(&bundle, &optional, &global.registries).await?)
         }
         Command::Build { folder, destination } => build(&folder, &destination),
-        Command::Push { image } => Registries::new(&global.registries)?.push(&image).await,
+        Command::Push(args) => args.run(&global.registries).await,
     }
 }
 

@@ -5,12 +5,11 @@ mod manage;
 
 use anyhow::Result;
 pub use manage::show;
-use olm_registry::Reference;
 
 use crate::{
     bundle,
     cli::{Format, Global},
-    registries::Registries,
+    registries::Push,
     ui::Encoding,
 };
 
@@ -35,7 +34,7 @@ pub enum Command {
     /// Make a catalog's image, with no container engine
     Build(authoring::Build),
     /// Push an image that was built here
-    Push { image: Reference },
+    Push(Push),
 }
 
 pub async fn run(global: &Global, command: Command) -> Result<()> {
@@ -52,6 +51,6 @@ pub async fn run(global: &Global, command: Command) -> Result<()> {
         Command::Graph(args) => args.run(flags).await,
         Command::Serve(args) => args.run(flags).await,
         Command::Build(args) => args.run(flags).await,
-        Command::Push { image } => Registries::new(flags)?.push(&image).await,
+        Command::Push(args) => args.run(flags).await,
     }
 }

@@ -22,6 +22,7 @@ mod rbac;
 mod registries;
 mod scaffold;
 mod set;
+mod signing;
 mod takeover;
 mod ui;
 mod uninstall;

@@ -1,6 +1,6 @@
 //! Registries as this user reaches them, and the images that were built here.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, slice};
 
 use anyhow::{Context as _, Result, bail};
 use olm_authoring::{
@@ -11,7 +11,7 @@ use olm_client::Failure;
 use olm_oci::Image;
 use olm_registry::{Config, Credentials, Images, Reference, store::Store};
 
-use crate::ui;
+use crate::{signing::SignArgs, ui};
 
 /// The most that pulled layers may take in the user's cache.
 const STORE_LIMIT: u64 = 2 << 30;
@@ -50,6 +50,43 @@ impl Destination {
     }
 }
 
+#[derive(clap::Args)]
+pub struct Push {
+    image: Reference,
+    #[command(flatten)]
+    signing: SignArgs,
+}
+
+impl Push {
+    pub async fn run(self, flags: &Flags) -> Result<()> {
+        let name = &self.image;
+        let archive = built_archive(name);
+        if !archive.exists() {
+            bail!(Failure::NotFound(format!("{name} has not been built here; build it with -t {name}")));
+        }
+        let key = self.signing.key()?;
+
+        ui::leaves("The registry may have some of the layers; the tag has not moved.");
+        let images = Registries::new(flags)?.images;
+        let credentials = Credentials::of_current_user(name);
+        let image = image::load(&archive)?;
+        let pinned = name.pinned(&image.digest());
+        let cannot = |verb| format!("cannot {verb} {name}");
+
+        // The tag moves last, so that a cluster that follows it never meets the image unsigned.
+        if let Some(key) = &key {
+            images.push(&pinned, &credentials, &image).await.with_context(|| cannot("push"))?;
+            images.sign(&pinned, slice::from_ref(name), key, &credentials).await.with_context(|| cannot("sign"))?;
+        }
+        images.push(name, &credentials, &image).await.with_context(|| cannot("push"))?;
+
+        if let Some(key) = &key {
+            ui::note(format!("Signed with the key {}.", key.public_key().name()));
+        }
+        ui::say(pinned)
+    }
+}
+
 pub struct Registries {
     pub images: Images,
     /// Where a source of the form `CHART[:VERSION]` is looked for.
@@ -84,21 +121,6 @@ impl Registries {
             ui::warn(warning);
         }
         Ok(documents)
-    }
-
-    pub async fn push(&self, name: &Reference) -> Result<()> {
-        let archive = built_archive(name);
-        if !archive.exists() {
-            bail!(Failure::NotFound(format!("{name} has not been built here; build it with -t {name}")));
-        }
-
-        ui::leaves("The registry may have some of the layers; the tag has not moved.");
-        let credentials = Credentials::of_current_user(name);
-        let image = image::load(&archive)?;
-        let digest =
-            self.images.push(name, &credentials, &image).await.with_context(|| format!("cannot push {name}"))?;
-
-        ui::say(name.pinned(&digest))
     }
 }
 

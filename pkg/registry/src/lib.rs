@@ -19,6 +19,7 @@ pub mod mirrors;
 pub mod reference;
 pub mod remote;
 mod repository;
+mod sign;
 pub mod store;
 mod turns;
 mod unpack;

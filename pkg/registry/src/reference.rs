@@ -4,12 +4,15 @@ use std::{fmt, str::FromStr};
 
 use olm_oci::ImageName;
 pub(crate) use olm_oci::{DOCKER_HUB, is_digest};
+use serde::{Deserialize, Serialize};
 
 use crate::{Error, Fault};
 
 const DEFAULT_TAG: &str = "latest";
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// In a document it is its text.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
 pub struct Reference {
     /// With its port, if it has one.
     pub host: String,
@@ -49,6 +52,20 @@ impl fmt::Display for Reference {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let separator = if self.is_pinned() { '@' } else { ':' };
         write!(formatter, "{}{separator}{}", self.name(), self.target)
+    }
+}
+
+impl TryFrom<String> for Reference {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Self, Error> {
+        text.parse()
+    }
+}
+
+impl From<Reference> for String {
+    fn from(image: Reference) -> Self {
+        image.to_string()
     }
 }
 

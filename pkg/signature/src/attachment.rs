@@ -1,55 +1,41 @@
-//! Where a registry keeps an image's signatures, and the manifests that hold them.
+//! The manifests in which signatures are attached to an image.
 //!
-//! Simple signatures are the layers of one manifest, under [`signature_tag`]. Each Sigstore bundle is the layer of a
-//! manifest of its own, which the registry lists among the image's referrers. Where a registry has no referrers API,
-//! signers keep that list themselves, as an index under [`referrers_tag`].
+//! Simple signatures are the layers of one manifest, which a registry keeps under the tag `sha256-HEX.sig`. Each
+//! Sigstore bundle is the layer of a manifest of its own, which is one of the image's referrers.
 
 #[cfg(test)]
 mod tests;
 mod write;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, slice};
 
 use olm_oci::is_digest;
-use serde::{Deserialize, de::IgnoredAny};
-pub use write::{SignError, bundle, merged, with_referrer, with_signatures};
+use serde::Deserialize;
+pub use write::{SignError, bundle, with_signatures};
 
 use crate::{
-    Malformed, Signature,
-    encoding::{Base64, hash_of},
+    Malformed, PublicKey, Signature,
+    encoding::Base64,
     format::{Format, parse, simple},
 };
 
 /// How many signatures of one manifest are read.
 pub const MAX_SIGNATURES: usize = 128;
-/// How many referrers of one image are opened.
-pub const MAX_REFERRERS: usize = 64;
 /// A signature has a few kilobytes at most. What is larger is an attestation, such as a bill of materials.
 pub const MAX_LAYER: u64 = 64 << 10;
 
 const SIMPLE_LAYER: &str = "application/vnd.dev.cosign.simplesigning.v1+json";
 /// What the media type of every version of a bundle begins with.
 const BUNDLE_FAMILY: &str = "application/vnd.dev.sigstore.bundle";
-const EMPTY_CONFIG: &str = "application/vnd.oci.empty.v1+json";
 const SIGNATURE_ANNOTATION: &str = "dev.cosignproject.cosign/signature";
 const RECEIPT_ANNOTATION: &str = "dev.sigstore.cosign/bundle";
 
 const MANIFEST: &str = "the manifest of its signatures";
-const INDEX: &str = "the list of its referrers";
 
-pub fn signature_tag(digest: &str) -> String {
-    format!("{}.sig", referrers_tag(digest))
-}
-
-pub fn referrers_tag(digest: &str) -> String {
-    format!("sha256-{}", hash_of(digest))
-}
-
-/// A manifest or an index. Go writes an empty list as `null`.
+/// Go writes an empty list as `null`.
 #[derive(Deserialize)]
-struct Listing {
+struct Manifest {
     layers: Option<Vec<Descriptor>>,
-    manifests: Option<Vec<Descriptor>>,
 }
 
 #[derive(Deserialize)]
@@ -59,9 +45,7 @@ struct Descriptor {
     media_type: String,
     digest: String,
     size: u64,
-    artifact_type: Option<String>,
     annotations: Option<BTreeMap<String, String>>,
-    platform: Option<IgnoredAny>,
 }
 
 /// A blob that holds a signature, or the payload of one.
@@ -85,7 +69,7 @@ impl Layer {
             return None;
         }
 
-        if media_type.starts_with(BUNDLE_FAMILY) {
+        if is_bundle(&media_type) {
             return Some(Self { digest, size, kind: LayerKind::Bundle });
         }
         if media_type != SIMPLE_LAYER {
@@ -109,34 +93,21 @@ impl Layer {
     }
 }
 
-/// The layers that may be signatures, of the manifest under [`signature_tag`] or of a referrer.
+/// The layers that may be signatures, in a manifest of either kind.
 ///
 /// The newest come first, so it is the oldest that are left out of a list that is too long.
 pub fn layers(manifest: &[u8]) -> Result<Vec<Layer>, Malformed> {
-    let descriptors = parse::<Listing>(manifest, MANIFEST)?.layers.unwrap_or_default();
+    let descriptors = parse::<Manifest>(manifest, MANIFEST)?.layers.unwrap_or_default();
     Ok(descriptors.into_iter().rev().filter_map(Layer::of).take(MAX_SIGNATURES).collect())
 }
 
-/// Whether a referrer holds a Sigstore bundle of any size, be it a signature or an attestation.
-pub fn has_bundle(manifest: &[u8]) -> bool {
-    let descriptors = parse::<Listing>(manifest, MANIFEST).ok().and_then(|listing| listing.layers);
-    descriptors.iter().flatten().any(|layer| layer.media_type.starts_with(BUNDLE_FAMILY))
+/// Whether a layer of this type is a Sigstore bundle, be it a signature or an attestation.
+pub fn is_bundle(media_type: &str) -> bool {
+    media_type.starts_with(BUNDLE_FAMILY)
 }
 
-/// The digests of the referrers that are worth opening, the likeliest first.
-///
-/// A list does not reliably say which are bundles, since cosign gives the type of a bundle's empty config there.
-pub fn referrers(index: &[u8]) -> Result<Vec<String>, Malformed> {
-    let mut entries = parse::<Listing>(index, INDEX)?.manifests.unwrap_or_default();
-
-    // oc-mirror gives the same tag to the image itself, whose children have platforms.
-    entries.retain(|entry| is_digest(&entry.digest) && entry.platform.is_none());
-    entries.reverse();
-    entries.sort_by_key(|entry| match entry.artifact_type.as_deref() {
-        Some(kind) if kind.starts_with(BUNDLE_FAMILY) => 0,
-        Some(EMPTY_CONFIG) | None => 1,
-        Some(_) => 2,
-    });
-
-    Ok(entries.into_iter().take(MAX_REFERRERS).map(|entry| entry.digest).collect())
+/// Whether a Sigstore bundle is this key's signature of this digest.
+pub fn is_bundle_by(json: &[u8], key: &PublicKey, digest: &str) -> bool {
+    let signature = Signature(Format::Bundle(Base64(json.into())));
+    signature.claim(slice::from_ref(key)).is_ok_and(|claim| claim.digests.iter().any(|signed| signed == digest))
 }
