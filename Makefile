@@ -59,13 +59,17 @@ test-e2e-kills: image ## Take a chart through its life on a real node, with a ki
 	@hack/e2e.sh chart_kills
 test-corpus-node: image ## Install the published operators that have webhooks on a real node; needs root [OLM_SHARED= PROFILE=quick]
 	@hack/corpus-node.sh
-bench: ## Benchmark the release image on a real node; needs root [SCENARIOS= COMPARE=]
+bench: ## Benchmark the release image on a real node, against the cluster's own floors; needs root [SCENARIOS= COMPARE= FLOORS=0]
 	@PROFILE=release DBG= $(RULES)/image.sh
 	@hack/bench.sh $(SCENARIOS)
-bench-scale: ## The same at ten times the size, with pods simulated; needs root
-	@$(MAKE) -s bench SCENARIOS='--scale=10 --simulate install burst fanout overtake restart'
-test-soak: ## Churn for 30 minutes on a real node, and check that memory and open files stay flat; needs root
-	@$(MAKE) -s bench SCENARIOS=soak
+bench-shapes: ## The same for published operators, ClusterExtensions and a standby's takeover; needs root [OLM_SHARED=]
+	@$(MAKE) -s bench RESULTS=_output/bench-shapes.jsonl SCENARIOS='corpus extensions takeover'
+bench-scale: ## The same at ten times the size, with pods simulated; needs root [SCENARIOS= FLOORS=0]
+	@$(MAKE) -s bench RESULTS=_output/bench-scale.jsonl \
+	  SCENARIOS='--scale=10 --simulate $(or $(SCENARIOS),install burst fanout overtake restart)'
+test-soak: ## Churn for 30 minutes on a real node, and check that memory and open files level off; needs root
+	@python3 test/bench/test_trend.py --quiet
+	@$(MAKE) -s bench RESULTS=_output/soak.jsonl SCENARIOS=soak
 bench-client: ## Benchmark the release client against jq and kubectl [SCENARIOS=]
 	@PROFILE=release DBG= WHAT= KUBE_BUILD_PLATFORMS= $(RULES)/build.sh
 	@tools=$$(hack/tools.sh etcd kube-apiserver kube-controller-manager kubectl jq time) && \

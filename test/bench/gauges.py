@@ -1,9 +1,9 @@
-"""What the processes of a node-cluster use, from /proc and the API server's audit log."""
+"""What the processes of a node-cluster use, from /proc."""
 
-import json
 import os
 import re
-from collections import Counter
+import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +13,15 @@ TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 PARENT_PID = 1
 USER_TICKS = 11
 SYSTEM_TICKS = 12
+# Written to /proc/PID/clear_refs, this sets the peak of resident memory to its present size.
+RESET_PEAK = "5"
+
+CONTROL_PLANE = ["kube-apiserver", "etcd"]
+# Processes are calm once they use less than this share of a core for this long.
+CALM_CORES = 0.2
+CALM_SECONDS = 0.5
+# A large cluster may never be calm.
+MAX_CALMING_SECONDS = 15
 
 
 @dataclass
@@ -25,17 +34,15 @@ class Usage:
     files: int = 0
     cpu: dict[str, float] = field(default_factory=dict)
 
+    def cpu_since(self, earlier: "Usage") -> float:
+        return sum(seconds - earlier.cpu.get(pid, 0) for pid, seconds in self.cpu.items())
+
 
 class ClusterCpu(NamedTuple):
     """CPU seconds so far."""
 
     api_server_and_etcd: float
     machine: float
-
-
-class Request(NamedTuple):
-    verb: str
-    resource: str
 
 
 def usage(executables: list[str]) -> Usage:
@@ -76,38 +83,32 @@ def add_if_in_cluster(total: Usage, process: Path) -> None:
 def cluster_cpu() -> ClusterCpu:
     user, nice, system, _idle, _iowait, irq, softirq = map(int, Path("/proc/stat").read_text().split()[1:8])
     machine = (user + nice + system + irq + softirq) / TICKS_PER_SECOND
-    return ClusterCpu(sum(usage(["kube-apiserver", "etcd"]).cpu.values()), machine)
+    return ClusterCpu(sum(usage(CONTROL_PLANE).cpu.values()), machine)
 
 
-def audit_log() -> Path:
-    return Path(os.environ["CLUSTER_DIR"], "log/audit.log")
+def cluster_cpu_since(earlier: ClusterCpu) -> dict[str, float]:
+    """The fields of a result that say what the cluster has spent."""
+    now = cluster_cpu()
+    return {
+        "api_cpu_s": round(now.api_server_and_etcd - earlier.api_server_and_etcd, 2),
+        "machine_cpu_s": round(now.machine - earlier.machine, 2),
+    }
 
 
-def audit_offset() -> int:
-    """The present end of the audit log."""
-    return audit_log().stat().st_size
+def reset_peaks(processes: Usage) -> None:
+    for pid in processes.cpu:
+        # The process may have ended.
+        with suppress(FileNotFoundError, ProcessLookupError):
+            Path("/proc", pid, "clear_refs").write_text(RESET_PEAK)
 
 
-def is_work(target: dict[str, str]) -> bool:
-    """Whether a request is for a resource, and no part of an election or of a delegated check."""
-    resource = target.get("resource")
-    if resource == "events" and target.get("name", "").startswith("olm-controller-manager."):
-        return False
-    return resource not in (None, "leases", "subjectaccessreviews", "tokenreviews")
+def wait_calm(executables: list[str]) -> None:
+    """Waits until the control plane and those executables have done the work that they were left with."""
+    watched = [*CONTROL_PLANE, *executables]
+    deadline = time.monotonic() + MAX_CALMING_SECONDS
 
-
-def requests_since(offset: int) -> Counter[Request]:
-    """Counts the requests that are work, from an offset in the audit log on."""
-    requests: Counter[Request] = Counter()
-    with audit_log().open() as log:
-        log.seek(offset)
-        for line in log:
-            # The last line may still be being written.
-            if not line.endswith("\n"):
-                continue
-
-            event = json.loads(line)
-            target = event.get("objectRef", {})
-            if is_work(target):
-                requests[Request(event["verb"], target["resource"])] += 1
-    return requests
+    while time.monotonic() < deadline:
+        before = usage(watched)
+        time.sleep(CALM_SECONDS)
+        if usage(watched).cpu_since(before) < CALM_CORES * CALM_SECONDS:
+            return

@@ -1,4 +1,4 @@
-"""Publishes images in the registry of a node-cluster.
+"""Publishes images in the registry of a node-cluster, and pulls them.
 
 The benchmark writes its own images, so that its input does not depend on the implementation that it measures.
 """
@@ -9,6 +9,7 @@ import http.client
 import io
 import json
 import tarfile
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from typing import Any
 from support.objects import Object
 
 REGISTRY = "10.244.0.1:5000"
+ANSWER_SECONDS = 300
 
 MANIFEST = "application/vnd.oci.image.manifest.v1+json"
 CONFIG = "application/vnd.oci.image.config.v1+json"
@@ -37,7 +39,7 @@ def push(name: str, layers: list[Layer], **config: Any) -> None:
         "rootfs": {"type": "layers", "diff_ids": [digest(tar) for tar in archives]},
     }
 
-    with closing(http.client.HTTPConnection(REGISTRY)) as registry:
+    with closing(http.client.HTTPConnection(REGISTRY, timeout=ANSWER_SECONDS)) as registry:
         manifest = {
             "schemaVersion": 2,
             "mediaType": MANIFEST,
@@ -88,3 +90,36 @@ def send(
     if response.status >= 300:
         raise SystemExit(f"{method} {path}: {response.status} {text.decode()}")
     return response.headers["Location"]
+
+
+def pull(name: str, folder: str, destination: Path) -> None:
+    """Fetches, checks and inflates all layers of an image at once, and writes the files of one folder."""
+    repository, tag = name.split(":")
+
+    def unpack(layer: Object) -> None:
+        blob = download(f"/v2/{repository}/blobs/{layer['digest']}")
+        if digest(blob) != layer["digest"]:
+            raise SystemExit(f"a layer of {name} does not have its digest")
+
+        with tarfile.open(fileobj=io.BytesIO(gzip.decompress(blob))) as tar:
+            for member in tar:
+                content = tar.extractfile(member)
+                if content and member.name.startswith(f"{folder}/"):
+                    path = destination / member.name
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    path.write_bytes(content.read())
+
+    manifest = json.loads(download(f"/v2/{repository}/manifests/{tag}"))
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(unpack, manifest["layers"]))
+
+
+def download(path: str) -> bytes:
+    with closing(http.client.HTTPConnection(REGISTRY, timeout=ANSWER_SECONDS)) as registry:
+        registry.request("GET", path, headers={"Accept": MANIFEST})
+        response = registry.getresponse()
+        content = response.read()
+
+    if response.status >= 300:
+        raise SystemExit(f"GET {path}: {response.status} {content.decode()}")
+    return content

@@ -50,7 +50,7 @@ def bundle_image(package: str, minor: int) -> str:
     return f"bench/{package}:v{version_of(minor)}"
 
 
-def deployment_spec(name: str, version: str = "", **pod_fields: Any) -> Object:
+def deployment_spec(name: str, version: str, **pod_fields: Any) -> Object:
     # The variable differs between versions, so that each upgrade replaces the pod.
     env = [{"name": "VERSION", "value": version}]
     container = {"name": "main", "image": PAUSE, "imagePullPolicy": "IfNotPresent", "env": env}
@@ -69,7 +69,7 @@ def csv_metadata(package: str) -> Object:
 
 
 def csv_manifest(package: str, minor: int, scheduler: str) -> Object:
-    deployment = deployment_spec(package, str(minor), serviceAccountName=package, schedulerName=scheduler)
+    deployment = deployment_spec(package, version_of(minor), serviceAccountName=package, schedulerName=scheduler)
     verbs = ["get", "list", "watch"]
     rights = {
         "permissions": bundles.permissions(package, "", "configmaps", verbs),
@@ -117,7 +117,7 @@ def opm_cache(opm: str, configs: Layer) -> Layer:
             Path(root, name).write_bytes(content)
 
         command = [opm, "serve", "configs", "--cache-dir=tmp/cache", "--cache-only", "--pprof-addr="]
-        subprocess.run(command, cwd=root, check=True, capture_output=True)
+        subprocess.run(command, cwd=root, check=True, capture_output=True, timeout=1800)
 
         files = [path for path in Path(root, "tmp").rglob("*") if path.is_file()]
         return {str(path.relative_to(root)): path.read_bytes() for path in files}
@@ -130,13 +130,17 @@ def push_catalog(packages: int, opm: str | None, tag: str = "latest") -> None:
         versions = UPGRADE_VERSIONS if index == 0 else VERSIONS
         configs[f"configs/{package}/catalog.json"] = package_catalog(package, versions).encode()
 
+    push_catalog_image(f"bench/catalog:{tag}", configs, opm)
+
+
+def push_catalog_image(name: str, configs: Layer, opm: str | None) -> None:
     layers = [configs]
     if opm:
         # As in a published catalog image, the server is below the content, and its prebuilt cache is above.
         layers = [{"bin/opm": Path(opm).read_bytes()}, configs, opm_cache(opm, configs)]
 
     push(
-        f"bench/catalog:{tag}",
+        name,
         layers,
         Labels=bundles.CATALOG_LABELS,
         User="1001",
