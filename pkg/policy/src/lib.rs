@@ -17,6 +17,7 @@ pub mod fitness;
 pub mod footprint;
 pub mod helm;
 pub mod holds;
+pub mod images;
 pub mod kube_upgrade;
 mod obstacle;
 pub mod operatorgroup;
