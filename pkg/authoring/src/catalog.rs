@@ -120,12 +120,12 @@ fn related_images(csv: &Value, bundle_image: &str) -> Value {
 }
 
 /// Some operators take an image as a URL, and their CSVs list it that way. `opm` refuses a catalog that does.
-fn without_scheme(image: &str) -> &str {
+pub fn without_scheme(image: &str) -> &str {
     image.strip_prefix("oci://").or_else(|| image.strip_prefix("docker://")).unwrap_or(image)
 }
 
 /// A field whose name may be in any case, as Go reads JSON. It is null if it is absent.
-pub(crate) fn field<'a>(document: &'a Value, name: &str) -> &'a Value {
+pub fn field<'a>(document: &'a Value, name: &str) -> &'a Value {
     let Some(fields) = document.as_object() else {
         return &Value::Null;
     };
@@ -133,7 +133,7 @@ pub(crate) fn field<'a>(document: &'a Value, name: &str) -> &'a Value {
 }
 
 /// The text of a [`field`], which is empty if it is absent or is no string.
-pub(crate) fn text_field<'a>(document: &'a Value, name: &str) -> &'a str {
+pub fn text_field<'a>(document: &'a Value, name: &str) -> &'a str {
     field(document, name).as_str().unwrap_or_default()
 }
 
@@ -146,7 +146,7 @@ pub fn package_of(document: &Value) -> &str {
 }
 
 /// `None` if the document of a bundle has no version that can be read.
-pub(crate) fn precedence_of(bundle: &Value) -> Option<Precedence> {
+pub fn precedence_of(bundle: &Value) -> Option<Precedence> {
     let identity = field(bundle, "properties").list("").iter().find(|stated| stated["type"] == property::PACKAGE)?;
     Precedence::parse(text_field(bundle, "name"), identity.text("/value/version"))
 }

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, bail};
 pub use info::{ChannelInfo, EntryInfo, Info, Maintainer, Right, RightScope};
-pub use lookup::{find, offers};
+pub use lookup::{find, offers, suggestion};
 use olm_api::{
     Gvk, Key,
     csv::{Definition, Definitions, InstallMode},

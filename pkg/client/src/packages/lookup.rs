@@ -63,16 +63,20 @@ pub fn offers<'a>(all: &'a [Listed], package: &str, catalog: Option<&str>) -> Re
         return Ok(offers);
     }
 
-    let names = candidates.map(|listed| listed.package_name.as_str());
-    let suggestion = match names.clone().find(|name| name.contains(package)) {
-        Some(longer) => format!(" (did you mean {longer:?}?)"),
-        None => olm_runtime::suggest(package, names),
-    };
+    let suggestion = suggestion(package, candidates.map(|listed| listed.package_name.as_str()));
 
     bail!(Failure::NotFound(match catalog {
         Some(catalog) => format!("{}{suggestion}", not_in_catalog(package, catalog)),
         None => format!("no catalog has package {package:?}{suggestion}"),
     }))
+}
+
+/// ` (did you mean "x"?)` for a name that is not among `names`, or nothing if none is like it.
+pub fn suggestion<'a>(wrong: &str, names: impl Iterator<Item = &'a str> + Clone) -> String {
+    match names.clone().find(|name| name.contains(wrong)) {
+        Some(longer) => format!(" (did you mean {longer:?}?)"),
+        None => olm_runtime::suggest(wrong, names),
+    }
 }
 
 /// The offer of exactly this catalog. A key with no namespace is a ClusterCatalog's.
