@@ -9,10 +9,10 @@ mod index;
 mod limits;
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, HashSet},
     path::Path,
     sync::{
-        OnceLock,
+        Arc, OnceLock,
         atomic::{AtomicU64, Ordering},
     },
 };
@@ -99,6 +99,8 @@ pub struct Builder {
     /// The packages that have had documents since the last [`Self::commit`] or [`Self::reject`].
     uncommitted: BTreeSet<String>,
     problems: Vec<Error>,
+    /// The types and values of the properties so far.
+    shared_texts: HashSet<Arc<str>>,
 
     /// The last document that was added or refused, as far as it could be identified.
     pub(crate) last_document: DocumentId,
@@ -122,6 +124,7 @@ impl Builder {
             drafts: BTreeMap::new(),
             uncommitted: BTreeSet::new(),
             problems: Vec::new(),
+            shared_texts: HashSet::new(),
             last_document: DocumentId::default(),
             legacy_signs: LegacySigns::default(),
         })
@@ -227,6 +230,8 @@ impl Builder {
         {
             return Err(first.clone());
         }
+
+        self.stored.shrink_to_fit();
         Ok(Catalog {
             serial: next_serial(),
             packages,

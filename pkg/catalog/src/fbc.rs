@@ -166,6 +166,17 @@ mod tests {
     }
 
     #[test]
+    fn bundles_share_the_text_of_a_property() {
+        let file = package_file("p", json!([{"name": "a"}, {"name": "b", "replaces": "a"}]));
+        let file = file.replace(r#""properties":["#, r#""properties":[{"type":"olm.label","value":{"label":"x"}},"#);
+        let catalog = load_files(&[("p.json", &file)]).unwrap();
+
+        let label_of = |bundle: usize| &catalog.packages["p"].bundles[bundle].properties[0];
+        assert_eq!(&*label_of(0).text, r#"{"label":"x"}"#);
+        assert!(std::sync::Arc::ptr_eq(&label_of(0).text, &label_of(1).text));
+    }
+
+    #[test]
     fn field_names_match_whatever_their_case() {
         let file = package_file("p", json!([{"name": "a"}])).replace("\"schema\"", "\"Schema\"");
         let catalog = load_files(&[("p.json", &file)]).unwrap();

@@ -1,5 +1,7 @@
 //! Properties: what a bundle says it is, provides and needs.
 
+use std::sync::Arc;
+
 use olm_api::{Gvk, Json, csv, json};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -29,12 +31,13 @@ pub const CHART: &str = "olm.chart";
 /// What a user interface shows of the bundle's CSV.
 pub const CSV_METADATA: &str = "olm.csv.metadata";
 
+/// Its strings can be shared, since the versions of a package repeat most of their properties.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Property {
     /// What a catalog calls its `type`.
-    pub kind: Box<str>,
+    pub kind: Arc<str>,
     /// The value as compact JSON text, which is a fraction of the size of a parsed one.
-    pub text: Box<str>,
+    pub text: Arc<str>,
 }
 
 impl Property {

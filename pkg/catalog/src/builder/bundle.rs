@@ -83,14 +83,30 @@ impl Builder {
             properties.memory += budget::memory_of_json(text) + kind.len();
 
             let value: Value = serde_json::from_str(text).map_err(|error| format!("property {kind}: {error}"))?;
-            properties.indexed.push(Property::new(&kind, &value));
+            let mut property = Property::new(&kind, &value);
+            property.kind = self.share(property.kind);
+
+            // No two bundles have the same identity, so there is nothing to share in it.
             if kind == property::PACKAGE {
                 properties.identities.push(lower_keys(value));
+            } else {
+                property.text = self.share(property.text);
             }
+            properties.indexed.push(property);
         }
 
         properties.indexed.shrink_to_fit();
         Ok(properties)
+    }
+
+    /// The catalog's one copy of a text.
+    fn share(&mut self, text: Arc<str>) -> Arc<str> {
+        if let Some(known) = self.shared_texts.get(&text) {
+            return known.clone();
+        }
+
+        self.shared_texts.insert(text.clone());
+        text
     }
 }
 

@@ -98,7 +98,7 @@ fn completed(bundle: api::Bundle) -> Result<api::Bundle, String> {
     let properties = content
         .properties(&bundle.package_name)
         .into_iter()
-        .map(|property| api::Property { r#type: property.kind.into(), value: property.text.into() })
+        .map(|property| api::Property { r#type: property.kind.to_string(), value: property.text.to_string() })
         .collect();
     let Entry { replaces, skips, skip_range, .. } = content.entry();
 

@@ -99,11 +99,9 @@ impl<'a> Listing<'a> {
     }
 
     fn summary(&self, bundle: &Bundle) -> api::Bundle {
-        let dependencies = bundle
-            .properties
-            .iter()
-            .filter_map(Property::as_dependency)
-            .map(|dependency| api::Dependency { r#type: dependency.kind.into(), value: dependency.text.into() });
+        let dependencies = bundle.properties.iter().filter_map(Property::as_dependency).map(|dependency| {
+            api::Dependency { r#type: dependency.kind.to_string(), value: dependency.text.to_string() }
+        });
         let properties = bundle
             .properties
             .iter()
