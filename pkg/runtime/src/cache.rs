@@ -6,6 +6,7 @@
 //! A [`Store`] is fed from two sides: by its watch (`feed`), and by the answers to the client's writes (`sinks`).
 
 mod feed;
+mod packing;
 mod raw;
 mod sinks;
 mod state;
@@ -20,6 +21,8 @@ use std::{
 
 use feed::Feed;
 use olm_objects::{Key, Kind, Resource, kind};
+use packing::Packer;
+pub use packing::Packing;
 use parking_lot::Mutex;
 use sinks::Sink;
 pub(crate) use sinks::Sinks;
@@ -28,7 +31,10 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{Client, Recorder, random};
 
-const PAGE_SIZE: u32 = 500;
+/// At the start every kind is listed at once, and each has a page in memory several times over.
+const PAGE_SIZE: u32 = 250;
+/// For the metadata of large kinds, whose annotations and managed fields are large too.
+const MEDIUM_PAGE_SIZE: u32 = 100;
 /// For kinds whose objects can be a megabyte each.
 const SMALL_PAGE_SIZE: u32 = 25;
 
@@ -88,6 +94,24 @@ impl Cache {
 
     /// As [`Self::store`], with an index. A store keeps the indexer of its first user.
     pub fn indexed<T: Resource>(&self, watch: Watch, indexer: Indexer<T>) -> Arc<Store<T>> {
+        self.find_or_start(watch, indexer, None)
+    }
+
+    /// As [`Self::indexed`], for a store that saves memory by holding its objects as text, and decoding them for each
+    /// reader. A store keeps the packing of its first user.
+    pub fn packed<T>(&self, watch: Watch, indexer: Indexer<T>, packing: Packing<T>) -> Arc<Store<T>>
+    where
+        T: Resource + PartialEq,
+    {
+        self.find_or_start(watch, indexer, Some(packing.into()))
+    }
+
+    fn find_or_start<T: Resource>(
+        &self,
+        watch: Watch,
+        indexer: Indexer<T>,
+        packer: Option<Packer<T>>,
+    ) -> Arc<Store<T>> {
         let id = StoreId { watch: watch.clone(), decoded_as: TypeId::of::<T>() };
         let mut stores = self.stores.lock();
 
@@ -97,21 +121,25 @@ impl Cache {
             return store;
         }
 
-        let store = self.start(watch, indexer);
+        let store = self.start(watch, indexer, packer);
         stores.retain(|_, store| store.strong_count() > 0);
         stores.insert(id, Arc::<Store<T>>::downgrade(&store));
         store
     }
 
-    fn start<T: Resource>(&self, watch: Watch, indexer: Indexer<T>) -> Arc<Store<T>> {
+    fn start<T: Resource>(&self, watch: Watch, indexer: Indexer<T>, packer: Option<Packer<T>>) -> Arc<Store<T>> {
         let stop = CancellationToken::new();
-        let store = Arc::new(Store::new(watch.kind.clone(), indexer, stop.clone().drop_guard()));
+        let store = Arc::new(Store::new(watch.kind.clone(), indexer, packer, stop.clone().drop_guard()));
 
         let sink: Weak<dyn Sink> = Arc::<Store<T>>::downgrade(&store);
         self.client.common.sinks.subscribe(watch.clone(), sink.clone());
 
         let is_large = watch.kind == kind::CRD || self.large_kinds.contains(&watch.kind);
-        let page_size = if is_large && !T::METADATA_ONLY { SMALL_PAGE_SIZE } else { PAGE_SIZE };
+        let page_size = match (is_large, T::METADATA_ONLY) {
+            (true, false) => SMALL_PAGE_SIZE,
+            (true, true) => MEDIUM_PAGE_SIZE,
+            (false, _) => PAGE_SIZE,
+        };
         let connection = self.client.transport.watch_connection();
         let events = raw::watch::<T>(kube::Client::clone(&connection), &watch, page_size);
 

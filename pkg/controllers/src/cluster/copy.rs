@@ -2,10 +2,11 @@
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-use olm_api::{FIELD_MANAGER, Key, Meta, Resource, labels};
+use olm_api::{FIELD_MANAGER, Key, Meta, Resource, labels, time::TimeText};
+use olm_runtime::cache::Packing;
 use serde::{Deserialize, Serialize};
 
-#[derive(Deserialize, Serialize)]
+#[derive(Debug, PartialEq, Deserialize, Serialize)]
 #[serde(from = "Received")]
 pub struct Copy {
     /// Has no labels, annotations, finalizers or owners.
@@ -37,7 +38,7 @@ pub(super) fn index_keys(copy: &Copy) -> Vec<String> {
 }
 
 /// Hashes that stand in for a copy's labels and annotations. They never leave this process.
-#[derive(Clone, Copy, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Digests {
     /// The hash of the annotation that stands for the whole source.
     pub fingerprint: u64,
@@ -54,6 +55,37 @@ impl Digests {
             metadata: hasher.hash_one((&metadata.labels, &metadata.annotations)),
         }
     }
+}
+
+/// The store holds a copy as a JSON array of about a hundred bytes, without its key or the names of its fields.
+pub(super) const PACKING: Packing<Copy> = Packing { pack, unpack };
+
+type Packed = (String, String, i64, Option<TimeText>, Box<str>, u64, u64, bool);
+
+fn pack(copy: &Copy) -> serde_json::Result<String> {
+    serde_json::to_string(&(
+        &copy.metadata.uid,
+        &copy.metadata.resource_version,
+        copy.metadata.generation,
+        &copy.metadata.deletion_timestamp,
+        &copy.source_namespace,
+        copy.digests.fingerprint,
+        copy.digests.metadata,
+        copy.untouched,
+    ))
+}
+
+fn unpack(key: &Key, text: &str) -> serde_json::Result<Copy> {
+    let (uid, resource_version, generation, deletion_timestamp, source_namespace, fingerprint, metadata, untouched) =
+        serde_json::from_str::<Packed>(text)?;
+    let Key { namespace, name } = key.clone();
+
+    Ok(Copy {
+        metadata: Meta { name, namespace, uid, resource_version, generation, deletion_timestamp, ..Meta::default() },
+        source_namespace,
+        digests: Digests { fingerprint, metadata },
+        untouched,
+    })
 }
 
 /// A copy as the API server sends it.
@@ -123,6 +155,19 @@ mod tests {
 
         assert_eq!(copy.source(), Key::new("operators", "etcd.v1"));
         assert!(copy.metadata.labels.is_empty());
+    }
+
+    #[test]
+    fn packing_loses_nothing_of_a_copy() {
+        let mut copy = copy_written_by(json!([{"manager": FIELD_MANAGER, "subresource": "status"}]));
+        copy.metadata.uid = "1234".into();
+        copy.metadata.resource_version = "56".into();
+        copy.metadata.generation = 7;
+        copy.metadata.deletion_timestamp = Some("2025-01-01T00:00:00Z".to_owned().into());
+
+        let text = pack(&copy).unwrap();
+
+        assert_eq!(unpack(&copy.metadata.key(), &text).unwrap(), copy);
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use olm_api::{
-    kind,
+    Json, kind,
     rbac::{self, Binding, Role, Rule},
 };
 use olm_runtime::Store;
@@ -34,6 +34,25 @@ impl Rights {
 
 fn role_key(role: &str) -> String {
     format!("role:{role}")
+}
+
+fn aggregation_key(label: &str) -> String {
+    format!("aggregates-by:{label}")
+}
+
+/// A ClusterRole is also found by each label that its aggregation rule mentions.
+pub(super) fn cluster_role_index_keys(role: &Role) -> Vec<String> {
+    let mut keys = index::common_keys(role);
+
+    for selector in role.aggregation_rule.list("/clusterRoleSelectors") {
+        if let Some(labels) = selector["matchLabels"].as_object() {
+            keys.extend(labels.keys().map(|label| aggregation_key(label)));
+        }
+        for expression in selector.list("/matchExpressions") {
+            keys.push(aggregation_key(expression.text("/key")));
+        }
+    }
+    keys
 }
 
 /// A binding is also found by each user or group that it binds, and by the name of its role.
@@ -88,6 +107,11 @@ impl Rbac {
         self.cluster_roles.find("", role).is_some_and(|role| role.aggregation_rule.is_object())
     }
 
+    /// Whether the aggregation rule of any ClusterRole mentions a label.
+    pub fn is_aggregated_by(&self, label: &str) -> bool {
+        !self.cluster_roles.indexed_keys(&aggregation_key(label)).is_empty()
+    }
+
     /// The namespaces whose operators a change to a ClusterRole may concern.
     pub fn namespaces_using(&self, role: &Role, groups: &Groups) -> Vec<String> {
         let bindings = self.bindings_of_role(&role.metadata.name);
@@ -114,4 +138,19 @@ pub fn bound_namespaces(binding: &Binding, groups: &Groups) -> Vec<String> {
         }
     }
     namespaces
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_cluster_role_is_found_by_the_labels_that_it_aggregates_by() {
+        let selectors = json!([{"matchLabels": {"team": "red"}}, {"matchExpressions": [{"key": "tier"}]}]);
+        let role = Role { aggregation_rule: json!({"clusterRoleSelectors": selectors}), ..Role::default() };
+
+        assert_eq!(cluster_role_index_keys(&role), [aggregation_key("team"), aggregation_key("tier")]);
+    }
 }

@@ -1,6 +1,9 @@
 //! Every shared store by name, with its selector and its index.
 //!
 //! The cache keeps the index of whoever asks for a watch first, so a store that has one must be asked for here.
+//!
+//! Most stores are packed, which means that each read decodes the objects that it returns. Those whose objects are
+//! large or are often read all together stay decoded: CSVs, CRDs, Subscriptions, OperatorGroups and ClusterExtensions.
 
 use std::{cell::RefCell, sync::Arc};
 
@@ -9,7 +12,10 @@ use olm_api::{
     builtin::{ApiService, Crd, Deployment, Partial, Whole},
     kind, labels,
 };
-use olm_runtime::{Cache, Store, Watch};
+use olm_runtime::{
+    Cache, Store, Watch,
+    cache::{Indexer, Packing},
+};
 use tokio::sync::watch;
 
 use super::{
@@ -41,25 +47,27 @@ impl Stores {
 
     /// The ClusterServiceVersions, without their copies.
     pub fn csvs(&self) -> Csvs {
-        Csvs::new(self.indexed(Watch::labelled(kind::CSV, "!olm.copiedFrom"), csvs::index_keys))
+        Csvs::new(self.decoded(Watch::labelled(kind::CSV, "!olm.copiedFrom"), csvs::index_keys))
     }
 
     /// The copied ClusterServiceVersions. Each is indexed by the key of its source, as text.
     pub fn copies(&self) -> Arc<Store<Copy>> {
-        self.indexed(Watch::labelled(kind::CSV, labels::COPIED_FROM), copy::index_keys)
+        let store = self.cache.packed(Watch::labelled(kind::CSV, labels::COPIED_FROM), copy::index_keys, copy::PACKING);
+        self.include(&store);
+        store
     }
 
     pub fn subscriptions(&self) -> Subscriptions {
-        Subscriptions::new(self.indexed(Watch::all(kind::SUBSCRIPTION), subscriptions::index_keys))
+        Subscriptions::new(self.decoded(Watch::all(kind::SUBSCRIPTION), subscriptions::index_keys))
     }
 
     /// The InstallPlans. [`plans::waiting_for`] finds those that wait for a CRD.
     pub fn plans(&self) -> Arc<Store<InstallPlan>> {
-        self.indexed(Watch::all(kind::INSTALL_PLAN), plans::index_keys)
+        self.packed(Watch::all(kind::INSTALL_PLAN), plans::index_keys)
     }
 
     pub fn groups(&self) -> Groups {
-        Groups::new(self.indexed(Watch::all(kind::OPERATOR_GROUP), groups::index_keys))
+        Groups::new(self.decoded(Watch::all(kind::OPERATOR_GROUP), groups::index_keys))
     }
 
     pub fn conditions(&self) -> Arc<Store<OperatorCondition>> {
@@ -74,7 +82,7 @@ impl Stores {
     }
 
     pub fn config(&self) -> Config {
-        Config(self.watch(Watch::one(kind::OLM_CONFIG, Config::key())))
+        Config(self.decoded(Watch::one(kind::OLM_CONFIG, Config::key()), no_keys))
     }
 
     pub fn namespaces(&self) -> Arc<Store<Partial>> {
@@ -82,7 +90,7 @@ impl Stores {
     }
 
     pub fn crds(&self) -> Arc<Store<Crd>> {
-        self.all(kind::CRD)
+        self.decoded(Watch::all(kind::CRD), common_keys)
     }
 
     pub fn api_services(&self) -> Arc<Store<ApiService>> {
@@ -98,9 +106,9 @@ impl Stores {
     pub fn rbac(&self) -> Rbac {
         Rbac {
             roles: self.all(kind::ROLE),
-            cluster_roles: self.all(kind::CLUSTER_ROLE),
-            bindings: self.indexed(Watch::all(kind::ROLE_BINDING), rbac::binding_index_keys),
-            cluster_bindings: self.indexed(Watch::all(kind::CLUSTER_ROLE_BINDING), rbac::binding_index_keys),
+            cluster_roles: self.packed(Watch::all(kind::CLUSTER_ROLE), rbac::cluster_role_index_keys),
+            bindings: self.packed(Watch::all(kind::ROLE_BINDING), rbac::binding_index_keys),
+            cluster_bindings: self.packed(Watch::all(kind::CLUSTER_ROLE_BINDING), rbac::binding_index_keys),
         }
     }
 
@@ -135,10 +143,8 @@ impl Stores {
     }
 
     /// A store that has no name here. It has no index.
-    pub fn watch<T: Resource>(&self, watch: Watch) -> Arc<Store<T>> {
-        let store = self.cache.store(watch);
-        self.include(&store);
-        store
+    pub fn watch<T: Resource + PartialEq>(&self, watch: Watch) -> Arc<Store<T>> {
+        self.packed(watch, no_keys)
     }
 
     /// Has the controller also wait for a store that was started elsewhere.
@@ -156,17 +162,27 @@ impl Stores {
         self.handed_out.into_inner().into_iter().map(|store| store.synced).collect()
     }
 
-    fn all<T: Resource>(&self, kind: Kind) -> Arc<Store<T>> {
-        self.indexed(Watch::all(kind), common_keys)
+    fn all<T: Resource + PartialEq>(&self, kind: Kind) -> Arc<Store<T>> {
+        self.packed(Watch::all(kind), common_keys)
     }
 
-    fn managed<T: Resource>(&self, kind: Kind) -> Arc<Store<T>> {
-        self.indexed(Watch::labelled(kind, MANAGED), common_keys)
+    fn managed<T: Resource + PartialEq>(&self, kind: Kind) -> Arc<Store<T>> {
+        self.packed(Watch::labelled(kind, MANAGED), common_keys)
     }
 
-    fn indexed<T: Resource>(&self, watch: Watch, index_keys: fn(&T) -> Vec<String>) -> Arc<Store<T>> {
+    fn packed<T: Resource + PartialEq>(&self, watch: Watch, index_keys: Indexer<T>) -> Arc<Store<T>> {
+        let store = self.cache.packed(watch, index_keys, Packing::json());
+        self.include(&store);
+        store
+    }
+
+    fn decoded<T: Resource>(&self, watch: Watch, index_keys: Indexer<T>) -> Arc<Store<T>> {
         let store = self.cache.indexed(watch, index_keys);
         self.include(&store);
         store
     }
+}
+
+fn no_keys<T>(_: &T) -> Vec<String> {
+    Vec::new()
 }

@@ -17,7 +17,7 @@ use olm_api::{Json, Key, Meta, builtin::Partial, json, kind};
 use olm_catalog::Content;
 pub use olm_render::record::Completeness;
 use olm_render::record::{self as format, Record, SUBSCRIPTION_PREFIX};
-use olm_runtime::{Client, Requeue, Store, Watch};
+use olm_runtime::{Client, Requeue, Store, Watch, cache::Packing};
 use serde_json::Value;
 
 use super::Access;
@@ -51,7 +51,7 @@ pub struct Revisions {
 impl Revisions {
     pub fn new(access: Arc<Access>, stores: &Stores) -> Self {
         let watch = Watch::labelled(kind::SECRET, format::CHUNK_LABEL);
-        let heads = access.cache.indexed(watch, |chunk| vec![Self::owner(chunk).into()]);
+        let heads = access.cache.packed(watch, |chunk| vec![Self::owner(chunk).into()], Packing::json());
         stores.include(&heads);
 
         Self { access, heads }

@@ -10,6 +10,7 @@ use tokio::sync::watch;
 use tokio_util::sync::DropGuard;
 
 use super::{
+    packing::Packer,
     sinks::{Origin, Sink},
     state::{State, version_of},
 };
@@ -55,10 +56,10 @@ pub struct Store<T> {
 }
 
 impl<T: Resource> Store<T> {
-    pub(super) fn new(kind: Kind, indexer: Indexer<T>, stop: DropGuard) -> Self {
+    pub(super) fn new(kind: Kind, indexer: Indexer<T>, packer: Option<Packer<T>>, stop: DropGuard) -> Self {
         Self {
             kind,
-            state: RwLock::new(State::new(indexer)),
+            state: RwLock::new(State::new(indexer, packer)),
             handlers: RwLock::default(),
             synced: watch::Sender::new(false),
             _stop: stop,
@@ -66,7 +67,7 @@ impl<T: Resource> Store<T> {
     }
 
     pub fn get(&self, key: &Key) -> Option<Arc<T>> {
-        self.state.read().objects.get(key).cloned()
+        self.state.read().get(key)
     }
 
     pub fn find(&self, namespace: &str, name: &str) -> Option<Arc<T>> {
@@ -75,28 +76,26 @@ impl<T: Resource> Store<T> {
 
     /// Every object, by namespace and then by name.
     pub fn all(&self) -> Vec<Arc<T>> {
-        self.state.read().objects.values().cloned().collect()
+        self.state.read().objects().collect()
     }
 
     /// Whether some object passes a test. The store is locked meanwhile, so `test` must not use it.
     pub fn any(&self, test: impl Fn(&T) -> bool) -> bool {
-        self.state.read().objects.values().any(|object| test(object))
+        self.state.read().objects().any(|object| test(&object))
     }
 
     /// The objects of one namespace, by name.
     pub fn within(&self, namespace: &str) -> Vec<Arc<T>> {
         let state = self.state.read();
-        let from_namespace = state.objects.range::<Key, _>(Key::new(namespace, "")..);
-
-        from_namespace.take_while(|(key, _)| key.namespace == namespace).map(|(_, object)| object.clone()).collect()
+        state.keys_within(namespace).filter_map(|key| state.get(key)).collect()
     }
 
     pub fn keys(&self) -> Vec<Key> {
-        self.state.read().objects.keys().map(|key| Key::clone(key)).collect()
+        self.state.read().keys().map(|key| Key::clone(key)).collect()
     }
 
     pub fn keys_within(&self, namespace: &str) -> Vec<Key> {
-        self.within(namespace).iter().map(|object| object.meta().key()).collect()
+        self.state.read().keys_within(namespace).map(|key| Key::clone(key)).collect()
     }
 
     /// The objects that have an index value.
@@ -106,7 +105,7 @@ impl<T: Resource> Store<T> {
             return Vec::new();
         };
 
-        keys.iter().filter_map(|key| state.objects.get(key).cloned()).collect()
+        keys.iter().filter_map(|key| state.get(key)).collect()
     }
 
     pub fn indexed_keys(&self, value: &str) -> Vec<Key> {
@@ -132,9 +131,15 @@ impl<T: Resource> Store<T> {
         let handler = Arc::new(handler);
         self.handlers.write().push(handler.clone());
 
-        for object in self.all() {
+        for object in self.one_by_one() {
             handler(&Change::resync(&object));
         }
+    }
+
+    /// As [`Self::all`], but packed objects are never all decoded at once. No lock is held between two objects.
+    fn one_by_one(&self) -> impl Iterator<Item = Arc<T>> {
+        let keys: Vec<Arc<Key>> = self.state.read().keys().cloned().collect();
+        keys.into_iter().filter_map(|key| self.get(&key))
     }
 
     fn notify(&self, change: &Change<T>) {
@@ -208,16 +213,16 @@ impl<T: Resource> Sink for Store<T> {
     }
 
     fn list_finished(&self) {
-        for key in self.keys() {
-            self.update(&key, None, |state| state.is_missing_from_list(&key));
+        let missing = self.state.read().missing_from_list();
+        for key in missing {
+            self.update(&key, None, |state| state.note_missing_from_list(&key));
         }
 
-        self.state.write().finish_list();
         self.synced.send_replace(true);
     }
 
     fn resync(&self) {
-        for object in self.all() {
+        for object in self.one_by_one() {
             self.notify(&Change::resync(&object));
         }
     }
@@ -235,7 +240,7 @@ impl<T: Resource> Sink for Store<T> {
 
     fn maybe_written(&self, key: &Key) {
         let mut state = self.state.write();
-        if state.objects.contains_key(key) {
+        if state.stored_version(key).is_some() {
             state.maybe_written.insert(key.clone());
         }
     }
@@ -253,11 +258,12 @@ mod tests {
     use tokio_util::sync::CancellationToken;
 
     use super::*;
+    use crate::cache::Packing;
 
-    /// A store of one pod, indexed by its version.
+    /// A store of one packed pod, indexed by its version.
     fn store() -> Store<Partial> {
         let stop = CancellationToken::new().drop_guard();
-        Store::new(kind::POD, |pod| vec![pod.metadata.resource_version.clone()], stop)
+        Store::new(kind::POD, |pod| vec![pod.metadata.resource_version.clone()], Some(Packing::json().into()), stop)
     }
 
     fn key() -> Key {
@@ -329,6 +335,17 @@ mod tests {
         store.list_finished();
 
         assert_eq!(store.keys(), []);
+    }
+
+    #[test]
+    fn a_list_does_not_remove_what_we_wrote_while_it_ran() {
+        let store = store();
+        observe(&store, 5);
+        store.list_started();
+        write(&store, 6);
+        store.list_finished();
+
+        assert_eq!(store.indexed_keys("6"), [key()]);
     }
 
     #[test]

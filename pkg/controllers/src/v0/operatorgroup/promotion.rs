@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::Result;
 use olm_api::{
-    Csv, Json, Key, Meta, OperatorGroup, Resource, kind, labels,
+    Csv, Key, Meta, OperatorGroup, Resource, kind, labels,
     rbac::{Role, Rule},
 };
 use olm_policy::{
@@ -214,12 +214,11 @@ async fn write(context: &Context, installer: &Installer, Candidate { role, bindi
 
 /// Takes off a promoted ClusterRole the labels by which other roles would gather its rules.
 async fn stop_aggregating(context: &Context, wanted: &Meta) -> Result<()> {
-    let cluster_roles = &context.rbac.cluster_roles;
-    let Some(live) = cluster_roles.get(&wanted.key()) else {
+    let Some(live) = context.rbac.cluster_roles.get(&wanted.key()) else {
         return Ok(());
     };
 
-    let is_selected = |label: &str| cluster_roles.any(|role| aggregates_by(role, label));
+    let is_selected = |label: &str| context.rbac.is_aggregated_by(label);
     let unwanted = promotion::aggregating_labels(&live.metadata, wanted, is_selected);
     if unwanted.is_empty() {
         return Ok(());
@@ -229,14 +228,6 @@ async fn stop_aggregating(context: &Context, wanted: &Meta) -> Result<()> {
     let patch = json!({"metadata": {"labels": removals}});
     apply::amend(&context.client, &kind::CLUSTER_ROLE, &live.metadata, patch, Precondition::Unchanged).await?;
     Ok(())
-}
-
-/// Whether a role's aggregation rule mentions a label.
-fn aggregates_by(role: &Role, label: &str) -> bool {
-    role.aggregation_rule.list("/clusterRoleSelectors").iter().any(|selector| {
-        selector["matchLabels"].get(label).is_some()
-            || selector.list("/matchExpressions").iter().any(|expression| expression["key"] == label)
-    })
 }
 
 async fn remove_leftovers(context: &Context, namespace: &str, members: &[Arc<Csv>], chosen: &Chosen) -> Result<()> {
