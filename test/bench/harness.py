@@ -65,10 +65,10 @@ class Bench:
         return usage(self._executables)
 
     @contextmanager
-    def meter(self, scenario: str) -> Iterator[Object]:
+    def meter(self, scenario: str, rest_seconds: float = 0) -> Iterator[Object]:
         """Times a block and prints what the implementation spent on it.
 
-        The block may set its own `seconds`, and the number of its `installs`.
+        The block may set its own `seconds`, and the number of its `installs`. Memory is read `rest_seconds` later.
         """
         result: Object = {"scenario": scenario}
         before = self.usage()
@@ -80,13 +80,15 @@ class Bench:
         yield result
 
         result.setdefault("seconds", round(time.time() - start, 3))
+        result["cpu_s"] = round(self.usage().cpu_since(before), 2)
+        result |= cluster_cpu_since(cluster_before)
+
+        time.sleep(rest_seconds)
         after = self.usage()
         result |= {
             "rss_mib": round(after.rss_mib, 1),
             "heap_mib": round(after.heap_mib, 1),
             "peak_mib": round(after.peak_mib, 1),
-            "cpu_s": round(after.cpu_since(before), 2),
-            **cluster_cpu_since(cluster_before),
         }
 
         requests = cursor.advance()
@@ -104,11 +106,11 @@ class Bench:
     def meter_from_rest(self, scenario: str) -> Iterator[Object]:
         """Like `meter`, but what the block leaves to be done counts too, for all but the time."""
         self.settle()
-        with self.meter(scenario) as result:
+        with self.meter(scenario, self.args.rest_seconds) as result:
             start = time.monotonic()
             yield result
             result.setdefault("seconds", round(time.monotonic() - start, 3))
-            self.settle(self.args.rest_seconds)
+            self.settle()
 
     @contextmanager
     def meter_and_record(self, scenario: str) -> Iterator[Object]:

@@ -1,24 +1,23 @@
 """The API server of a node-cluster, and a stand-in for its node."""
 
 import json
+import sys
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from http.client import HTTPSConnection
 from typing import NamedTuple
 
 from support.connections import connect_to_api_server, json_headers
 from support.objects import V1ALPHA1, Object
+from wire import ANSWER_SECONDS, Answer, Connection
 
 # The scheduler that a pod asks for if it is only to be reported as running.
 SIMULATED = "simulated"
 METADATA_ONLY = {"Accept": "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"}
 # The server may have closed a connection that was idle for longer.
 MAX_IDLE_SECONDS = 75
-# The server gives up on a request after a minute.
-ANSWER_SECONDS = 90
 
 
 class Resource(NamedTuple):
@@ -61,6 +60,7 @@ LEASES = Resource("coordination.k8s.io/v1", "leases")
 CRDS = Resource("apiextensions.k8s.io/v1", "customresourcedefinitions")
 CATALOG_SOURCES = Resource(V1ALPHA1, "catalogsources")
 CSVS = Resource(V1ALPHA1, "clusterserviceversions")
+INSTALL_PLANS = Resource(V1ALPHA1, "installplans")
 SUBSCRIPTIONS = Resource(V1ALPHA1, "subscriptions")
 OPERATORS = Resource("operators.coreos.com/v1", "operators")
 OPERATOR_GROUPS = Resource("operators.coreos.com/v1", "operatorgroups")
@@ -68,13 +68,8 @@ CLUSTER_CATALOGS = Resource("olm.operatorframework.io/v1", "clustercatalogs")
 CLUSTER_EXTENSIONS = Resource("olm.operatorframework.io/v1", "clusterextensions")
 
 
-class Answer(NamedTuple):
-    code: int
-    body: Object
-
-
 class IdleConnection(NamedTuple):
-    connection: HTTPSConnection
+    connection: Connection
     since: float
 
 
@@ -92,31 +87,27 @@ class Api:
             self._idle.pop().connection.close()
 
         for _ in range(count):
-            connection = connect_to_api_server(ANSWER_SECONDS)
-            connection.connect()
-            self._idle.append(IdleConnection(connection, time.monotonic()))
+            self._idle.append(IdleConnection(Connection(), time.monotonic()))
 
     def request(
         self, method: str, path: str, body: bytes | None, headers: dict[str, str], allowed: tuple[int, ...] = ()
     ) -> Answer:
         """An error ends the benchmark, unless its status code is allowed."""
         connection = self._take_connection()
-        connection.request(method, path, body, json_headers(method) | headers)
-        response = connection.getresponse()
-        text = response.read()
+        answer = connection.exchange(method, path, json_headers(method) | headers, body or b"")
         self._idle.append(IdleConnection(connection, time.monotonic()))
 
-        if response.status >= 300 and response.status not in allowed:
-            raise SystemExit(f"{method} {path}: {response.status} {text.decode()}")
-        # The body of an error is not always JSON.
-        return Answer(response.status, json.loads(text) if response.status < 300 else {})
+        if answer.code >= 300 and answer.code not in allowed:
+            raise SystemExit(f"{method} {path}: {answer.code} {answer.text.decode()}")
+        return answer
 
     def send(self, method: str, path: str, body: Object | None = None, allowed: tuple[int, ...] = ()) -> Object:
-        return self.request(method, path, json.dumps(body).encode() if body else None, {}, allowed).body
+        """An error that is allowed gives an empty object."""
+        answer = self.request(method, path, json.dumps(body).encode() if body else None, {}, allowed)
+        return answer.parse() if answer.code < 300 else {}
 
     def find(self, ref: Ref) -> Object | None:
-        answer = self.request("GET", ref.path, None, {}, allowed=(404,))
-        return None if answer.code == 404 else answer.body
+        return self.send("GET", ref.path, allowed=(404,)) or None
 
     def watch(self, path: str, query: str, headers: dict[str, str], seconds: float) -> Iterator[Object]:
         """Each object as it is now, and after each change. Some may come twice."""
@@ -150,15 +141,15 @@ class Api:
     def wait_for(self, ref: Ref, done: Callable[[Object], object]) -> None:
         self.wait(ref.collection, done, query=f"fieldSelector=metadata.name={ref.name}")
 
-    def _take_connection(self) -> HTTPSConnection:
+    def _take_connection(self) -> Connection:
         try:
             idle = self._idle.pop()
         except IndexError:
-            return connect_to_api_server(ANSWER_SECONDS)
+            return Connection()
 
         if time.monotonic() - idle.since > MAX_IDLE_SECONDS:
-            # It connects again when it is next used.
             idle.connection.close()
+            return Connection()
         return idle.connection
 
 
@@ -182,9 +173,17 @@ def start_simulated_node(api: Api) -> None:
     status = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
     query = f"fieldSelector=spec.schedulerName={SIMULATED},status.phase=Pending"
 
+    def report(pod: Ref) -> None:
+        try:
+            api.send("PATCH", f"{pod.path}/status", {"status": status}, allowed=(404,))
+        except SystemExit as error:
+            # It would end this thread without a word.
+            print(error, file=sys.stderr)
+
     def report_pods() -> None:
         for pod in api.watch(PODS.path(), query, METADATA_ONLY, seconds=86400):
             ref = PODS.named(pod["metadata"]["name"], pod["metadata"]["namespace"])
-            api.send("PATCH", f"{ref.path}/status", {"status": status}, allowed=(404,))
+            # On a busy server, one report after another would be slower than the pods come.
+            threading.Thread(target=report, args=[ref], daemon=True).start()
 
     threading.Thread(target=report_pods, daemon=True).start()

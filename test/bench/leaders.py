@@ -39,7 +39,7 @@ def restart(bench: Bench) -> None:
     _, pid = leader(bench)
     whole_restart = Cursor()
 
-    with bench.meter("restart") as result:
+    with bench.meter("restart", bench.args.rest_seconds) as result:
         cursor = Cursor()
         start = time.time()
         os.kill(pid, signal.SIGKILL)
@@ -51,7 +51,7 @@ def restart(bench: Bench) -> None:
             time.sleep(0.5)
             end = max([end, *(request.answered_at for request in cursor.advance() if request.is_read)])
         result["seconds"] = round(end - start, 3)
-        bench.settle(bench.args.rest_seconds)
+        bench.settle()
 
     for request in whole_restart.advance():
         if request.is_write:

@@ -43,7 +43,7 @@ class Change(NamedTuple):
 class Step(NamedTuple):
     # The steps between the scenarios have no name. They bring the cluster into the state that the next one found.
     scenario: str | None
-    # The changes of each stretch that was timed on its own.
+    # The changes of each part that began only when the part before it had ended.
     samples: list[list[Change]]
     tenants: int
     # For how long the last leader's Lease forbade any write.
@@ -71,11 +71,15 @@ def is_recorded(request: Request) -> bool:
     return target.namespace == FIRST_TENANT or not target.namespace.startswith(TENANT_PREFIX)
 
 
-def authored_content(ref: Ref, found: Object) -> Object:
+def authored_content(ref: Ref, found: Object, recorded_uids: set[str]) -> Object:
     """An object without its status, its namespace, and what the cluster fills in."""
     content = {key: value for key, value in found.items() if key != "status"}
     content["metadata"] = {key: value for key, value in found["metadata"].items() if key in AUTHORED_METADATA}
     content["metadata"].get("annotations", {}).pop(DEPLOYMENT_REVISION, None)
+
+    # An owner that is older than the recording has a uid in the other cluster that the replay never learns.
+    if owners := content["metadata"].get("ownerReferences"):
+        content["metadata"]["ownerReferences"] = [owner for owner in owners if owner["uid"] in recorded_uids]
 
     if "aggregationRule" in content:
         content.pop("rules", None)
@@ -139,6 +143,9 @@ class Recorder:
         with ThreadPoolExecutor(4) as pool:
             objects = list(pool.map(self._api.find, refs))
 
+        uids = {change.uid for change in self._recorded.values()}
+        uids |= {found["metadata"]["uid"] for found in objects if found}
+
         changes = []
         for ref, found in zip(refs, objects, strict=True):
             old = self._recorded.pop(ref, None)
@@ -148,7 +155,7 @@ class Recorder:
                 continue
 
             status = found.get("status", {}) if ref in with_status else {}
-            new = Change(Action.CREATE, ref, found["metadata"]["uid"], authored_content(ref, found), status)
+            new = Change(Action.CREATE, ref, found["metadata"]["uid"], authored_content(ref, found, uids), status)
             self._recorded[ref] = new if status or not old else new._replace(status=old.status)
             changes.append(update_between(old, self._recorded[ref]) if old else new)
         return changes

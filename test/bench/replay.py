@@ -150,11 +150,17 @@ class Replayer:
 
     def run(self, batch: Batch) -> None:
         """Returns once everything is written, its CRDs are served, and the pods of its Deployments are available."""
+        deployments = [write.ref for write in batch.objects if write.ref.resource == DEPLOYMENTS and write.body]
+
         # The pool starts tasks in order, so a task only ever waits for one that has started.
         written: dict[Ref, Future[Object]] = {}
         for write in batch.objects:
             earlier = [written[ref] for ref in prerequisites(write) if ref in written]
             written[write.ref] = self._pool.submit(self._write_object, write, earlier)
+            # A pod's start is the longest way, so no other write may delay the Deployments.
+            if deployments and write.ref == deployments[-1]:
+                written[write.ref].result()
+
         statuses = [self._pool.submit(self._write_status, write, written.get(write.ref)) for write in batch.statuses]
 
         for object_written in written.values():
@@ -163,11 +169,10 @@ class Replayer:
             status_written.result()
         self.writes += len(written) + len(statuses)
 
-        list(self._pool.map(self._wait_served, batch.resources))
-
-        deployments = [write.ref for write in batch.objects if write.ref.resource == DEPLOYMENTS and write.body]
         if deployments:
             self._wait_rolled_out({ref: written[ref].result()["generation"] for ref in deployments})
+        for resource in batch.resources:
+            self._wait_served(resource)
 
     def _write_object(self, write: Write, earlier: list[Future[Object]]) -> Object:
         """Returns the object's new metadata."""
@@ -181,8 +186,6 @@ class Replayer:
 
         body = write.body
         for owner in write.owners:
-            if owner not in self._uids:
-                raise SystemExit(f"the recording lacks an owner of {write.ref.path}")
             body = body.replace(owner.encode(), self._uids[owner].encode())
 
         path = write.ref.collection if write.method == "POST" else write.ref.path
@@ -191,7 +194,7 @@ class Replayer:
             # The object came with the cluster or with the implementation's manifests, before the recording began.
             answer = self._api.request("PATCH", write.ref.path, body, METADATA_ONLY)
 
-        metadata: Object = answer.body["metadata"]
+        metadata: Object = answer.parse()["metadata"]
         self._uids[write.uid] = metadata["uid"]
         return {key: metadata.get(key) for key in ("resourceVersion", "generation")}
 
@@ -208,7 +211,7 @@ class Replayer:
             served = self._api.send("GET", f"/apis/{resource.api_version}", allowed=(404, 503))
             if any(entry["name"] == resource.plural for entry in served.get("resources", [])):
                 return
-            time.sleep(0.1)
+            time.sleep(0.02)
         raise SystemExit(f"{resource.path()} is not served")
 
     def _wait_rolled_out(self, generations: dict[Ref, int]) -> None:

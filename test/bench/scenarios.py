@@ -119,7 +119,6 @@ def overtake(bench: Bench) -> None:
         copying = pool.submit(wait_copies, bench, Cursor(), bench.tenants)
         cursor = Cursor()
         bench.subscribe(EVERYWHERE, copied_package)
-        bench.wait_succeeded({csv_name(copied_package)}, EVERYWHERE)
         wait_copies(bench, cursor, 1)
 
         with bench.meter("overtake"):

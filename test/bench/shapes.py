@@ -3,8 +3,17 @@
 import published
 from harness import CATALOG, CATALOG_IMAGE, Bench, in_parallel
 from images import REGISTRY
-from kube import CLUSTER_CATALOGS, CLUSTER_EXTENSIONS, has_condition
+from kube import CLUSTER_CATALOGS, CLUSTER_EXTENSIONS, INSTALL_PLANS, has_condition
 from scenarios import BURST
+from support.objects import Object
+
+
+def is_complete(plan: Object) -> bool:
+    """A plan that has failed ends the benchmark, as there is nothing left to wait for."""
+    status = plan.get("status", {})
+    if status.get("phase") == "Failed":
+        raise SystemExit(f"the InstallPlan in {plan['metadata']['namespace']} failed: {status.get('conditions')}")
+    return bool(status.get("phase") == "Complete")
 
 
 def corpus(bench: Bench) -> None:
@@ -15,8 +24,11 @@ def corpus(bench: Bench) -> None:
 
     with bench.meter_and_record("corpus") as result:
         result["installs"] = len(packages)
-        in_parallel(lambda package: bench.subscribe(package, package, source="corpus"), packages)
-        bench.wait_succeeded({operator.csv_name for operator in operators})
+        for operator in operators:
+            bench.subscribe(operator.package, operator.package, source="corpus")
+            bench.api.wait(INSTALL_PLANS.path(operator.package), is_complete)
+            bench.wait_succeeded({operator.csv_name}, operator.package)
+            bench.recorder.end_sample()
 
 
 def extensions(bench: Bench) -> None:
