@@ -188,6 +188,8 @@ pub enum Command {
     /// Manage a cluster's catalogs, or make and check one
     #[command(subcommand)]
     Catalog(catalog::Command),
+    /// Copy packages, with all that they need, across an air gap
+    Mirror(Box<crate::mirror::Mirror>),
     /// Open the web console
     Console(console::Console),
     /// Move an operator from a Subscription to a ClusterExtension, with no restart

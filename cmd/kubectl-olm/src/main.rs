@@ -14,6 +14,7 @@ mod export;
 mod holds;
 mod install;
 mod migrate;
+mod mirror;
 mod operator_images;
 mod preview;
 mod progress;
@@ -85,6 +86,7 @@ async fn run(Cli { global, command }: Cli) -> Result<()> {
         Command::Images(args) => operator_images::run(global, args).await,
         Command::Check(args) => check::run(global, args).await,
         Command::Catalog(command) => catalog::run(global, command).await,
+        Command::Mirror(args) => mirror::run(global, *args).await,
         Command::Console(args) => console::run(global, args).await,
         Command::Migrate(args) => migrate::run(global, args).await,
         Command::Adopt(args) => adopt::run(global, args).await,

@@ -1,6 +1,6 @@
 //! Registries as this user reaches them, and the images that were built here.
 
-use std::{path::PathBuf, slice};
+use std::{path::PathBuf, slice, sync::Arc};
 
 use anyhow::{Context as _, Result, bail};
 use olm_authoring::{
@@ -25,6 +25,12 @@ pub struct Flags {
     /// Do not check registries' certificates
     #[arg(long, global = true)]
     skip_tls_verify: bool,
+}
+
+impl Flags {
+    pub fn config(&self) -> Config {
+        Config { personal: true, plain_http: self.use_http, skip_tls_verify: self.skip_tls_verify, ..Config::default() }
+    }
 }
 
 #[derive(clap::Args)]
@@ -95,16 +101,7 @@ pub struct Registries {
 
 impl Registries {
     pub fn new(flags: &Flags) -> Result<Self> {
-        let folder = cache_folder().join("store");
-        let store = Store::open(&folder, STORE_LIMIT).with_context(|| format!("cannot use {}", folder.display()))?;
-
-        let config = Config {
-            personal: true,
-            plain_http: flags.use_http,
-            skip_tls_verify: flags.skip_tls_verify,
-            ..Config::default()
-        };
-        Ok(Self { images: Images::new(store.into(), config)?, chart_repository: None })
+        Ok(Self { images: Images::new(open_store()?, flags.config())?, chart_repository: None })
     }
 
     /// The documents of all these folders, files and images. The template names the images of bundles' folders.
@@ -122,6 +119,13 @@ impl Registries {
         }
         Ok(documents)
     }
+}
+
+/// The user's cache of what has been pulled.
+pub fn open_store() -> Result<Arc<Store>> {
+    let folder = cache_folder().join("store");
+    let store = Store::open(&folder, STORE_LIMIT).with_context(|| format!("cannot use {}", folder.display()))?;
+    Ok(store.into())
 }
 
 /// Where the image of this name is kept between `build` and `push`.

@@ -40,7 +40,7 @@ pub fn is_local(address: IpAddr) -> bool {
 }
 
 /// Whether a host, with or without a port, is one of the usual names of this machine.
-pub(crate) fn is_loopback(host: &str) -> bool {
+pub fn is_loopback(host: &str) -> bool {
     ["localhost", "127.0.0.1", "[::1]"]
         .iter()
         .filter_map(|name| host.strip_prefix(name))

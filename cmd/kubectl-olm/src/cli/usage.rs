@@ -40,7 +40,7 @@ fn purposes(path: &[&str]) -> &'static [Purpose] {
     match path {
         ["init" | "create" | "gen-csv" | "completion", ..] | ["catalog" | "bundle"] => &[],
         ["catalog", "init"] => &[Output],
-        ["catalog", "render" | "validate"] | ["bundle", "validate"] => &[Output, Registries],
+        ["catalog", "render" | "validate"] | ["bundle", "validate"] | ["mirror"] => &[Output, Registries],
         ["catalog", "graph" | "serve" | "build" | "push"] | ["bundle", "generate" | "push"] => &[Registries],
         ["bundle", _] => &[],
 
@@ -120,6 +120,7 @@ mod tests {
             "create api",
             "gen-csv",
             "completion",
+            "mirror",
             "bundle generate",
             "bundle validate",
             "bundle build",
