@@ -3,10 +3,19 @@
 use std::{fs::File, io, os::unix::fs::FileExt, path::Path};
 
 /// Where one piece of text is in a [`Spill`].
+///
+/// It has no padding, which brings a [`Bundle`](crate::Bundle) into a smaller size class of the allocator.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(C, packed(4))]
 pub(crate) struct Span {
     offset: u64,
-    pub length: usize,
+    length: u32,
+}
+
+impl Span {
+    pub(crate) fn length(self) -> usize {
+        self.length as usize
+    }
 }
 
 /// The default one has no file, and is for a catalog that has no documents.
@@ -22,7 +31,8 @@ impl Spill {
     }
 
     pub(crate) fn append(&mut self, text: &str) -> io::Result<Span> {
-        let span = Span { offset: self.end, length: text.len() };
+        let length = u32::try_from(text.len()).map_err(io::Error::other)?;
+        let span = Span { offset: self.end, length };
 
         self.file()?.write_all_at(text.as_bytes(), self.end)?;
         self.end += text.len() as u64;
@@ -30,7 +40,7 @@ impl Spill {
     }
 
     pub(crate) fn read(&self, span: Span) -> io::Result<Vec<u8>> {
-        let mut bytes = vec![0; span.length];
+        let mut bytes = vec![0; span.length()];
 
         self.file()?.read_exact_at(&mut bytes, span.offset)?;
         Ok(bytes)

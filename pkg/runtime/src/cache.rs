@@ -88,12 +88,12 @@ impl Cache {
     }
 
     /// The store for a watch, which starts on first use and stops with its last user.
-    pub fn store<T: Resource>(&self, watch: Watch) -> Arc<Store<T>> {
+    pub fn store<T: Resource + Clone>(&self, watch: Watch) -> Arc<Store<T>> {
         self.indexed(watch, |_| Vec::new())
     }
 
     /// As [`Self::store`], with an index. A store keeps the indexer of its first user.
-    pub fn indexed<T: Resource>(&self, watch: Watch, indexer: Indexer<T>) -> Arc<Store<T>> {
+    pub fn indexed<T: Resource + Clone>(&self, watch: Watch, indexer: Indexer<T>) -> Arc<Store<T>> {
         self.find_or_start(watch, indexer, None)
     }
 
@@ -101,12 +101,12 @@ impl Cache {
     /// reader. A store keeps the packing of its first user.
     pub fn packed<T>(&self, watch: Watch, indexer: Indexer<T>, packing: Packing<T>) -> Arc<Store<T>>
     where
-        T: Resource + PartialEq,
+        T: Resource + Clone + PartialEq,
     {
         self.find_or_start(watch, indexer, Some(packing.into()))
     }
 
-    fn find_or_start<T: Resource>(
+    fn find_or_start<T: Resource + Clone>(
         &self,
         watch: Watch,
         indexer: Indexer<T>,
@@ -127,7 +127,12 @@ impl Cache {
         store
     }
 
-    fn start<T: Resource>(&self, watch: Watch, indexer: Indexer<T>, packer: Option<Packer<T>>) -> Arc<Store<T>> {
+    fn start<T: Resource + Clone>(
+        &self,
+        watch: Watch,
+        indexer: Indexer<T>,
+        packer: Option<Packer<T>>,
+    ) -> Arc<Store<T>> {
         let stop = CancellationToken::new();
         let store = Arc::new(Store::new(watch.kind.clone(), indexer, packer, stop.clone().drop_guard()));
 

@@ -68,7 +68,7 @@ struct ManifestReader<'a> {
 
 impl<'a> ManifestReader<'a> {
     fn open(catalog: &'a Catalog, bundle: &'a Bundle, budget: &'a Budget) -> Result<Self> {
-        budget.read(bundle.document.length).map_err(|exceeded| Error::new(&bundle.name, exceeded))?;
+        budget.read(bundle.document.length()).map_err(|exceeded| Error::new(&bundle.name, exceeded))?;
         let mut document = catalog.parse_document(&bundle.name, bundle.document)?;
         let properties = std::mem::take(document.slot(&["properties"]).items());
 
@@ -118,7 +118,7 @@ impl<'a> ManifestReader<'a> {
     /// Makes up a CSV, once all properties have been read and none held a real one.
     fn into_stand_in(self) -> Result<Value> {
         let package = self.catalog.packages.get(&self.bundle.package);
-        let package_length = package.map_or(0, |package| package.document.length);
+        let package_length = package.map_or(0, |package| package.document.length());
         self.budget.read(package_length).map_err(|exceeded| Error::new(&self.bundle.name, exceeded))?;
 
         let package_document = match package {

@@ -6,7 +6,7 @@ use olm_api::{FIELD_MANAGER, Key, Meta, Resource, labels, time::TimeText};
 use olm_runtime::cache::Packing;
 use serde::{Deserialize, Serialize};
 
-#[derive(Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(from = "Received")]
 pub struct Copy {
     /// Has no labels, annotations, finalizers or owners.

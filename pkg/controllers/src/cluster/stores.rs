@@ -143,7 +143,7 @@ impl Stores {
     }
 
     /// A store that has no name here. It has no index.
-    pub fn watch<T: Resource + PartialEq>(&self, watch: Watch) -> Arc<Store<T>> {
+    pub fn watch<T: Resource + Clone + PartialEq>(&self, watch: Watch) -> Arc<Store<T>> {
         self.packed(watch, no_keys)
     }
 
@@ -162,21 +162,21 @@ impl Stores {
         self.handed_out.into_inner().into_iter().map(|store| store.synced).collect()
     }
 
-    fn all<T: Resource + PartialEq>(&self, kind: Kind) -> Arc<Store<T>> {
+    fn all<T: Resource + Clone + PartialEq>(&self, kind: Kind) -> Arc<Store<T>> {
         self.packed(Watch::all(kind), common_keys)
     }
 
-    fn managed<T: Resource + PartialEq>(&self, kind: Kind) -> Arc<Store<T>> {
+    fn managed<T: Resource + Clone + PartialEq>(&self, kind: Kind) -> Arc<Store<T>> {
         self.packed(Watch::labelled(kind, MANAGED), common_keys)
     }
 
-    fn packed<T: Resource + PartialEq>(&self, watch: Watch, index_keys: Indexer<T>) -> Arc<Store<T>> {
+    fn packed<T: Resource + Clone + PartialEq>(&self, watch: Watch, index_keys: Indexer<T>) -> Arc<Store<T>> {
         let store = self.cache.packed(watch, index_keys, Packing::json());
         self.include(&store);
         store
     }
 
-    fn decoded<T: Resource>(&self, watch: Watch, index_keys: Indexer<T>) -> Arc<Store<T>> {
+    fn decoded<T: Resource + Clone>(&self, watch: Watch, index_keys: Indexer<T>) -> Arc<Store<T>> {
         let store = self.cache.indexed(watch, index_keys);
         self.include(&store);
         store

@@ -179,7 +179,13 @@ impl<T: Resource> Store<T> {
     }
 }
 
-impl<T: Resource> Sink for Store<T> {
+/// Decoding leaves spare room in every list, for four items at least. A clone has none.
+fn decode_to_keep<T: Resource + Clone>(text: &str) -> serde_json::Result<Arc<T>> {
+    let decoded: T = decode_text(text)?;
+    Ok(Arc::new(decoded.clone()))
+}
+
+impl<T: Resource + Clone> Sink for Store<T> {
     fn observed(&self, key: &Key, version: u64, text: &str, origin: Origin) -> serde_json::Result<()> {
         // The echo of our own write needs no second decoding.
         let is_echo = self.state.read().stored_version(key) == Some(version);
@@ -188,8 +194,8 @@ impl<T: Resource> Sink for Store<T> {
             return Ok(());
         }
 
-        let object = match decode_text::<T>(text) {
-            Ok(object) => Arc::new(object),
+        let object = match decode_to_keep::<T>(text) {
+            Ok(object) => object,
             Err(error) => {
                 // The last good copy stays, so that an edit we cannot read does not look like a deletion.
                 self.state.write().note_observation(key, version, origin);
@@ -229,8 +235,8 @@ impl<T: Resource> Sink for Store<T> {
 
     fn written(&self, meta: &Meta, text: &str) {
         // An object that cannot be decoded is reported when the watch brings it.
-        if let Ok(object) = decode_text(text) {
-            self.take_write(meta, Some(Arc::new(object)));
+        if let Ok(object) = decode_to_keep(text) {
+            self.take_write(meta, Some(object));
         }
     }
 
