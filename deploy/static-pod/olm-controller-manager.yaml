@@ -42,8 +42,6 @@ spec:
           valueFrom:
             fieldRef:
               fieldPath: status.podIP
-        - name: MALLOC_ARENA_MAX
-          value: "2"
       # On every address of the node. The daemon makes the Services that lead to them.
       ports:
         - name: packages

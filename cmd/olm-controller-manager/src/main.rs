@@ -26,6 +26,11 @@ const CRATE_PREFIX: &str = "olm";
 const WORKER_THREADS: usize = 2;
 const THREAD_STACK_BYTES: usize = 8 << 20;
 
+/// Installing a bundle takes many times the memory that the daemon needs at rest. glibc's `malloc` would keep that for
+/// good, and jemalloc gives it back. Its options are in `.cargo/config.toml`.
+#[global_allocator]
+static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
+
 fn main() -> ExitCode {
     match run() {
         Ok(()) => ExitCode::SUCCESS,

@@ -70,8 +70,6 @@ spec:
               value: "10261"
             - name: OLM_STORE_SIZE
               value: "2048"
-            - name: MALLOC_ARENA_MAX
-              value: "2"
           ports:
             - name: https
               containerPort: 10261

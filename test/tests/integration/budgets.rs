@@ -5,7 +5,7 @@ use std::sync::Arc;
 use base64::prelude::*;
 use olm_api::{Gvk, Json, kind::*};
 use olm_catalog::{Builder, Entry, Property, fbc, property};
-use olm_test::{ControlPlane, Daemon, block_on, registry::Files, sample::Sample};
+use olm_test::{ControlPlane, Daemon, block_on, eventually, registry::Files, sample::Sample};
 use serde_json::{Value, json};
 
 use crate::support::clusters::spare_cluster;
@@ -65,16 +65,32 @@ fn small_objects() -> String {
     format!("[{}{{}}]", r#"{"a":1},"#.repeat(2_000_000))
 }
 
+/// One of the sizes in the daemon's `/proc/PID/status`.
+fn memory_mib(daemon: &Daemon, field: &str) -> u64 {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", daemon.pid().as_raw_nonzero())).unwrap();
+    let size = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
+    let kib: u64 = size.trim_start_matches(':').trim_end_matches("kB").trim().parse().unwrap();
+
+    kib >> 10
+}
+
 /// The daemon is alive, never took much memory, and installs the package `name`.
 #[track_caller]
 fn assert_unharmed(cluster: &ControlPlane, daemon: &Daemon, name: &str) {
     install(cluster, &[&Sample::new(name, "1.0.0")]);
     assert_eq!(daemon.get("/livez", None).0, 200);
 
-    let status = std::fs::read_to_string(format!("/proc/{}/status", daemon.pid().as_raw_nonzero())).unwrap();
-    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-    let peak_kib: u64 = peak.trim_end_matches("kB").trim().parse().unwrap();
-    assert!(peak_kib < 768 << 10, "the daemon took {} MiB", peak_kib >> 10);
+    let peak = memory_mib(daemon, "VmHWM");
+    assert!(peak < 768, "the daemon took {peak} MiB");
+}
+
+/// What the daemon took for a while, it has given back to the system.
+#[track_caller]
+fn wait_memory_returned(daemon: &Daemon) {
+    eventually(|| match memory_mib(daemon, "RssAnon") {
+        ..48 => Ok(()),
+        heap => Err(format!("the daemon keeps a heap of {heap} MiB")),
+    });
 }
 
 #[track_caller]
@@ -227,6 +243,7 @@ fn a_bundle_that_inflates_is_refused_by_both_apis() {
         cluster.delete(&CLUSTER_CATALOG, name);
     }
     assert_unharmed(&cluster, &daemon, "beside-bundles");
+    wait_memory_returned(&daemon);
 }
 
 #[test]

@@ -140,8 +140,6 @@ spec:
               value: {{ quote $metricsPort }}
             - name: OLM_STORE_SIZE
               value: {{ quote $storeSize }}
-            - name: MALLOC_ARENA_MAX
-              value: "2"
             {{- with .Values.proxy }}
             {{- with .httpProxy }}
             - name: HTTP_PROXY
