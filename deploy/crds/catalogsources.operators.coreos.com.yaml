@@ -194,6 +194,29 @@ spec:
                   serviceNamespace:
                     type: string
                 type: object
+              verification:
+                description: How the content that is served met the signature policy.
+                properties:
+                  image:
+                    description: The image that was verified, by digest.
+                    type: string
+                  keys:
+                    description: The key that met each requirement of the policy.
+                    items:
+                      properties:
+                        file:
+                          description: The name of the key's file, unless the policy holds the key itself.
+                          type: string
+                        fingerprint:
+                          description: The SHA-256 digest of the public key's DER form.
+                          type: string
+                      type: object
+                    type: array
+                  verified:
+                    default: false
+                    description: False if the policy accepts the content without a signature.
+                    type: boolean
+                type: object
             type: object
         required:
         - spec

@@ -232,6 +232,36 @@ spec:
                       type: string
                   type: object
                 type: array
+              verifications:
+                additionalProperties:
+                  description: >-
+                    How content met the daemon's signature policy. A daemon that has no policy does
+                    not set it.
+                  properties:
+                    image:
+                      description: The image that was verified, by digest.
+                      type: string
+                    keys:
+                      description: The key that met each requirement of the policy.
+                      items:
+                        properties:
+                          file:
+                            description: The name of the key's file, unless the policy holds the key itself.
+                            type: string
+                          fingerprint:
+                            description: The SHA-256 digest of the public key's DER form.
+                            type: string
+                        type: object
+                      type: array
+                    verified:
+                      default: false
+                      description: False if the policy accepts the content without a signature.
+                      type: boolean
+                  type: object
+                description: >-
+                  How each bundle met the signature policy, by the name of its
+                  ClusterServiceVersion.
+                type: object
             type: object
         required:
         - spec

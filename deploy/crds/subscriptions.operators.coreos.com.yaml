@@ -389,6 +389,29 @@ spec:
                       type: string
                     startedAt:
                       type: string
+                    verification:
+                      description: How the bundle met the signature policy that was in force when it was fetched.
+                      properties:
+                        image:
+                          description: The image that was verified, by digest.
+                          type: string
+                        keys:
+                          description: The key that met each requirement of the policy.
+                          items:
+                            properties:
+                              file:
+                                description: The name of the key's file, unless the policy holds the key itself.
+                                type: string
+                              fingerprint:
+                                description: The SHA-256 digest of the public key's DER form.
+                                type: string
+                            type: object
+                          type: array
+                        verified:
+                          default: false
+                          description: False if the policy accepts the content without a signature.
+                          type: boolean
+                      type: object
                   type: object
                 type: array
               installPlanGeneration:
@@ -450,6 +473,31 @@ spec:
               trialCSV:
                 description: An upgrade that is rolled back unless it becomes stable.
                 type: string
+              verification:
+                description: >-
+                  How the installed version met the signature policy that was in force when it
+                  was installed.
+                properties:
+                  image:
+                    description: The image that was verified, by digest.
+                    type: string
+                  keys:
+                    description: The key that met each requirement of the policy.
+                    items:
+                      properties:
+                        file:
+                          description: The name of the key's file, unless the policy holds the key itself.
+                          type: string
+                        fingerprint:
+                          description: The SHA-256 digest of the public key's DER form.
+                          type: string
+                      type: object
+                    type: array
+                  verified:
+                    default: false
+                    description: False if the policy accepts the content without a signature.
+                    type: boolean
+                type: object
             type: object
         required:
         - spec

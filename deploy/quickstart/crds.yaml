@@ -196,6 +196,29 @@ spec:
                   serviceNamespace:
                     type: string
                 type: object
+              verification:
+                description: How the content that is served met the signature policy.
+                properties:
+                  image:
+                    description: The image that was verified, by digest.
+                    type: string
+                  keys:
+                    description: The key that met each requirement of the policy.
+                    items:
+                      properties:
+                        file:
+                          description: The name of the key's file, unless the policy holds the key itself.
+                          type: string
+                        fingerprint:
+                          description: The SHA-256 digest of the public key's DER form.
+                          type: string
+                      type: object
+                    type: array
+                  verified:
+                    default: false
+                    description: False if the policy accepts the content without a signature.
+                    type: boolean
+                type: object
             type: object
         required:
         - spec
@@ -369,6 +392,29 @@ spec:
                   base:
                     description: "`/api/v1/all` and `/api/v1/metas` follow this."
                     type: string
+                type: object
+              verification:
+                description: How the content that is served met the signature policy.
+                properties:
+                  image:
+                    description: The image that was verified, by digest.
+                    type: string
+                  keys:
+                    description: The key that met each requirement of the policy.
+                    items:
+                      properties:
+                        file:
+                          description: The name of the key's file, unless the policy holds the key itself.
+                          type: string
+                        fingerprint:
+                          description: The SHA-256 digest of the public key's DER form.
+                          type: string
+                      type: object
+                    type: array
+                  verified:
+                    default: false
+                    description: False if the policy accepts the content without a signature.
+                    type: boolean
                 type: object
             type: object
         required:
@@ -919,6 +965,29 @@ spec:
                       type: string
                     startedAt:
                       type: string
+                    verification:
+                      description: How the bundle met the signature policy that was in force when it was fetched.
+                      properties:
+                        image:
+                          description: The image that was verified, by digest.
+                          type: string
+                        keys:
+                          description: The key that met each requirement of the policy.
+                          items:
+                            properties:
+                              file:
+                                description: The name of the key's file, unless the policy holds the key itself.
+                                type: string
+                              fingerprint:
+                                description: The SHA-256 digest of the public key's DER form.
+                                type: string
+                            type: object
+                          type: array
+                        verified:
+                          default: false
+                          description: False if the policy accepts the content without a signature.
+                          type: boolean
+                      type: object
                   type: object
                 type: array
               install:
@@ -956,6 +1025,29 @@ spec:
                         type: string
                       version:
                         type: string
+                    type: object
+                  verification:
+                    description: How the bundle met the signature policy that was in force when it was fetched.
+                    properties:
+                      image:
+                        description: The image that was verified, by digest.
+                        type: string
+                      keys:
+                        description: The key that met each requirement of the policy.
+                        items:
+                          properties:
+                            file:
+                              description: The name of the key's file, unless the policy holds the key itself.
+                              type: string
+                            fingerprint:
+                              description: The SHA-256 digest of the public key's DER form.
+                              type: string
+                          type: object
+                        type: array
+                      verified:
+                        default: false
+                        description: False if the policy accepts the content without a signature.
+                        type: boolean
                     type: object
                 type: object
               observedGeneration:
@@ -2006,6 +2098,36 @@ spec:
                       type: string
                   type: object
                 type: array
+              verifications:
+                additionalProperties:
+                  description: >-
+                    How content met the daemon's signature policy. A daemon that has no policy does
+                    not set it.
+                  properties:
+                    image:
+                      description: The image that was verified, by digest.
+                      type: string
+                    keys:
+                      description: The key that met each requirement of the policy.
+                      items:
+                        properties:
+                          file:
+                            description: The name of the key's file, unless the policy holds the key itself.
+                            type: string
+                          fingerprint:
+                            description: The SHA-256 digest of the public key's DER form.
+                            type: string
+                        type: object
+                      type: array
+                    verified:
+                      default: false
+                      description: False if the policy accepts the content without a signature.
+                      type: boolean
+                  type: object
+                description: >-
+                  How each bundle met the signature policy, by the name of its
+                  ClusterServiceVersion.
+                type: object
             type: object
         required:
         - spec
@@ -3162,6 +3284,29 @@ spec:
                       type: string
                     startedAt:
                       type: string
+                    verification:
+                      description: How the bundle met the signature policy that was in force when it was fetched.
+                      properties:
+                        image:
+                          description: The image that was verified, by digest.
+                          type: string
+                        keys:
+                          description: The key that met each requirement of the policy.
+                          items:
+                            properties:
+                              file:
+                                description: The name of the key's file, unless the policy holds the key itself.
+                                type: string
+                              fingerprint:
+                                description: The SHA-256 digest of the public key's DER form.
+                                type: string
+                            type: object
+                          type: array
+                        verified:
+                          default: false
+                          description: False if the policy accepts the content without a signature.
+                          type: boolean
+                      type: object
                   type: object
                 type: array
               installPlanGeneration:
@@ -3223,6 +3368,31 @@ spec:
               trialCSV:
                 description: An upgrade that is rolled back unless it becomes stable.
                 type: string
+              verification:
+                description: >-
+                  How the installed version met the signature policy that was in force when it
+                  was installed.
+                properties:
+                  image:
+                    description: The image that was verified, by digest.
+                    type: string
+                  keys:
+                    description: The key that met each requirement of the policy.
+                    items:
+                      properties:
+                        file:
+                          description: The name of the key's file, unless the policy holds the key itself.
+                          type: string
+                        fingerprint:
+                          description: The SHA-256 digest of the public key's DER form.
+                          type: string
+                      type: object
+                    type: array
+                  verified:
+                    default: false
+                    description: False if the policy accepts the content without a signature.
+                    type: boolean
+                type: object
             type: object
         required:
         - spec
