@@ -27,7 +27,6 @@ use crate::{
     graph::Precision,
     packages::Listed,
     preview::{Action, Preview, Refusal, Refused, refusing},
-    preview::{Manifests, SIGN_OR_ALLOW},
     words,
 };
 
@@ -234,12 +233,9 @@ impl Session {
     /// A CSV's spec with at least the install modes of a bundle. Without its manifests, the channel's head is the best guess.
     /// It is an error if the signature policy does not accept the bundle.
     async fn install_modes(&self, listed: &Listed, channel: &str, bundle: &str) -> Result<csv::Spec> {
-        let graph = self.graph(listed, Some(bundle)).await?;
-        if let Some(refusal) = graph.refusal(bundle) {
-            bail!(Refused::new(refusal, SIGN_OR_ALLOW));
-        }
+        self.check_signature(listed, bundle).await?;
 
-        if let Ok(manifests) = Manifests::of(&graph, listed, bundle)? {
+        if let Ok(manifests) = self.manifests(listed, bundle).await? {
             return Ok(manifests.content.csv.spec);
         }
 

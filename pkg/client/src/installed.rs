@@ -23,9 +23,11 @@ pub use hint::Reason;
 pub(crate) use holds::SUSPENDED_WITH_NAMESPACE;
 pub use holds::{Suspension, summarize_hold};
 use olm_api::{
-    ClusterExtension, Csv, Key, Subscription, Verification, csv,
+    ClusterExtension, Conditions, Csv, Key, Subscription, Verification,
+    condition::ReadinessType,
+    csv,
     extension::ChartSource,
-    field, installplan,
+    field, installplan, subscription,
     upgrades::{Held, Upgrades},
 };
 pub use pending::Pending;
@@ -167,6 +169,19 @@ pub fn csv_version(csv_name: &str) -> Option<&str> {
 impl Installed {
     pub fn key(&self) -> Key {
         Key::new(&self.namespace, &self.name)
+    }
+
+    /// Whether `Ready` says that the daemon's signature policy does not accept its next bundle.
+    pub fn awaits_signature(&self) -> bool {
+        let conditions = match (&self.extension, &self.subscription) {
+            (Some(extension), _) => &extension.status.conditions,
+            (None, Some(subscription)) => &subscription.status.conditions,
+            (None, None) => return false,
+        };
+
+        conditions
+            .find(ReadinessType::Ready)
+            .is_some_and(|ready| ready.reason == subscription::Reason::SignatureRefused)
     }
 
     /// Such as `etcd 0.9.4 in operators`.

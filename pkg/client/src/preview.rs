@@ -18,7 +18,7 @@ mod view;
 use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
-pub(crate) use arrival::{Arrival, Fetched, Manifests, Route};
+pub(crate) use arrival::{Arrival, Fetched, Route};
 pub use charts::{HOOKS, REMOVALS};
 use olm_render::changes::Risk;
 use olm_resolver::{Choice, Installed, Outsider, Place};

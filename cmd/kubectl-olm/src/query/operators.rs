@@ -116,6 +116,8 @@ fn show_installs(global: &Global, installs: &[Installed]) -> Result<()> {
             status += ", upgrade awaits approval";
         } else if install.is_ready() && install.refusal.is_some() {
             status += ", rollback refused";
+        } else if install.is_ready() && install.awaits_signature() {
+            status += ", upgrade refused";
         }
         if install.suspended {
             status += ", suspended";

@@ -9,8 +9,8 @@ use olm_policy::census::Claimant;
 use olm_render::extension::Settings;
 use olm_resolver::Choice;
 
-use super::Refused;
-use crate::{OlmApi, Session, graph::Graph, packages::Listed};
+use super::{Refused, SIGN_OR_ALLOW};
+use crate::{OlmApi, Session, packages::Listed};
 
 #[derive(Clone)]
 pub(crate) enum Route {
@@ -140,23 +140,24 @@ impl Session {
         Ok(manifests.is_ok_and(|manifests| chart::is_chart(&manifests.content.objects)))
     }
 
+    /// Fails if the daemon's signature policy does not accept a bundle.
+    pub(crate) async fn check_signature(&self, listed: &Listed, bundle: &str) -> Result<()> {
+        match self.graph(listed, Some(bundle)).await?.refusal(bundle) {
+            Some(refusal) => bail!(Refused::new(refusal, SIGN_OR_ALLOW)),
+            None => Ok(()),
+        }
+    }
+
     /// The inner error says why the manifests cannot be had, which leaves a preview partial.
     pub(crate) async fn manifests(&self, listed: &Listed, bundle: &str) -> Result<Result<Manifests, String>> {
         let graph = self.graph(listed, Some(bundle)).await?;
 
-        Manifests::of(&graph, listed, bundle)
-    }
-}
-
-impl Manifests {
-    /// As [`Session::manifests`], from a graph that was asked about this bundle.
-    pub(crate) fn of(graph: &Graph, listed: &Listed, bundle: &str) -> Result<Result<Self, String>> {
         Ok(match graph.content(bundle) {
             Some(content) if listed.api() == OlmApi::V0 && chart::is_chart(&content.objects) => bail!(Refused::new(
                 format!("{bundle} is a Helm chart, which a Subscription cannot install"),
                 "install it from a ClusterCatalog (--api v1)",
             )),
-            Some(content) => Ok(Self { content, related_images: graph.related_images(bundle) }),
+            Some(content) => Ok(Manifests { content, related_images: graph.related_images(bundle) }),
             None => Err(graph.why_partial(bundle)),
         })
     }

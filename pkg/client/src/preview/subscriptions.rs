@@ -43,6 +43,10 @@ pub(crate) struct Resolved {
 }
 
 impl Scene {
+    pub fn listed(&self, choice: &Choice) -> Result<&Listed> {
+        listed_for(&self.visible, choice)
+    }
+
     pub fn resolve(&self) -> Result<Resolved, Refused> {
         let mut settlement = olm_resolver::settle(&self.input, &Budget::full());
         if let Some(failure) = settlement.set_aside.remove(&self.subject) {
@@ -221,7 +225,7 @@ impl Session {
         let mut fetched = Fetched::default();
 
         for choice in choices {
-            let manifests = self.manifests(listed_for(&scene.visible, choice)?, &choice.bundle.name).await?;
+            let manifests = self.manifests(scene.listed(choice)?, &choice.bundle.name).await?;
             let replaced = choice.replaces.as_ref().and_then(|name| scene.namespace.csv(name)).cloned();
             fetched.add(choice, manifests, replaced, Route::Plan(group.clone()));
         }

@@ -148,6 +148,10 @@ impl Session {
         }
 
         let first = &resolved.choices;
+        if let Some(own) = first.iter().find(|choice| choice.request.as_ref() == Some(&subscription.metadata.name)) {
+            self.check_signature(scene.listed(own)?, &own.bundle.name).await?;
+        }
+
         let mut preview = scene.outline(first, view);
         let fetched = self.fetch_planned(&scene, first, &group).await?;
         self.examine(&mut preview, view, &fetched, Checks::Enforced).await?;
@@ -187,6 +191,7 @@ impl Session {
         if own.replaces.as_ref() == Some(&own.bundle.name) {
             return Ok(Some(Preview::default()));
         }
+        self.check_signature(scene.listed(&own)?, &own.bundle.name).await?;
         self.settle_namespace(&mut scene, &own).await?;
 
         let first = scene.with_dependencies(&own, view)?;

@@ -121,6 +121,13 @@ fn a_new_policy_leaves_running_operators_alone_and_holds_back_what_is_new() {
     wait_refusal(&cluster, &SUBSCRIPTION, "sealed/sealed", "True", "sealed.v1.0.0 is running, but");
     wait_refusal(&cluster, &CLUSTER_EXTENSION, "stamped", "True", "stamped.v1.0.0 is running, but");
 
+    cluster.wait_packages();
+    for package in ["sealed", "stamped"] {
+        let errors = client_errors(&cluster, &format!("upgrade {package} -n {package} --version=2.0.0 -y"));
+        assert!(errors.contains("it has no signature"), "{errors}");
+        assert!(cluster.olm_ok(&format!("list -n {package}")).contains("Ready, upgrade refused"));
+    }
+
     for settings in ["sealed/settings", "stamped/settings"] {
         cluster.delete(&CONFIG_MAP, settings);
         cluster.wait(&CONFIG_MAP, settings, "/data/level", "info");
@@ -247,7 +254,7 @@ fn the_client_tells_of_a_bundles_signature(cluster: &ControlPlane, publisher: &P
 fn a_bundle_in_no_catalog_is_taken_from_its_image(cluster: &ControlPlane, publisher: &Publisher) {
     let sample = Sample::new("uncatalogued", "1.0.0");
     let wait_for_plan = |words: &str| cluster.wait_event("uncatalogued", REFUSED, words);
-    let start_install = |source: &str| cluster.olm_ok(&format!("install {source} -n uncatalogued -y --no-wait"));
+    let start_install = |source: &str| cluster.olm_ok(&format!("install {source} -n uncatalogued -y --timeout=0"));
     cluster.namespace("uncatalogued", &["uncatalogued"]);
 
     let folder = write_tree(&sample.files());
