@@ -117,6 +117,9 @@ fn a_new_policy_leaves_running_operators_alone_and_holds_back_what_is_new() {
     // The catalogs are signed, but the upgrades in them are not.
     publish(&cluster, &publisher, &[&old_v0, &new_v0]);
     publish(&cluster, &publisher, &[&old_v1, &new_v1]);
+
+    // An edit ends the pause before the ClusterCatalog's next attempt.
+    cluster.patch(&CLUSTER_CATALOG, "stamped", json!({"spec": {"source": {"image": {"pollIntervalMinutes": 1}}}}));
     extensions::apply(&cluster, "stamped", json!({"version": ">=1.0.0"}), json!({}));
     wait_refusal(&cluster, &SUBSCRIPTION, "sealed/sealed", "True", "sealed.v1.0.0 is running, but");
     wait_refusal(&cluster, &CLUSTER_EXTENSION, "stamped", "True", "stamped.v1.0.0 is running, but");
