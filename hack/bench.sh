@@ -7,6 +7,7 @@
 # RESULTS names the file that keeps the results (default _output/bench.jsonl). The recording from which
 # the floors are measured is beside it. FLOORS=0 leaves the floors out, and FLOORS=only measures them
 # from the last recording. COMPARE names another implementation's results, for ratios.
+# shellcheck disable=SC2317 # The functions are called by the shell inside the cluster.
 source "$(dirname "${BASH_SOURCE[0]}")/lib/init.sh"
 
 archive=$OLM_OUTPUT/images/olm-controller-manager.tar
