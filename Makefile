@@ -74,6 +74,9 @@ bench-client: ## Benchmark the release client against jq and kubectl [SCENARIOS=
 	@PROFILE=release DBG= WHAT= KUBE_BUILD_PLATFORMS= $(RULES)/build.sh
 	@tools=$$(hack/tools.sh etcd kube-apiserver kube-controller-manager kubectl jq time) && \
 	  PATH=$$tools:$$PATH test/bench/client-bench $(SCENARIOS)
+bench-mirror: ## Benchmark the release client's mirror against skopeo sync, with 2 GiB of images
+	@PROFILE=release DBG= WHAT= KUBE_BUILD_PLATFORMS= $(RULES)/build.sh
+	@tools=$$(hack/tools.sh docker-registry skopeo time) && PATH=$$tools:$$PATH test/bench/mirror-bench
 
 ##@ Develop
 
