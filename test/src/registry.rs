@@ -7,7 +7,7 @@
 //! | `rough/…`      | answers each path once with 429, breaks off each blob halfway, and uses zstd and an index  |
 //! | `flaky/…`      | fails the first request of each method and path                                            |
 //! | `apart/…`      | mounts no blob from another repository                                                     |
-//! | `referrers/…`  | has the referrers API, as has any name with that part, such as `private/referrers/…`       |
+//! | `referrers/…`  | has the referrers API, as has a name with that as its second part                          |
 //! | `index/…`      | puts each image in an index                                                                |
 //! | `stalling/…`   | never ends its first answer                                                                |
 //! | `charts/…`     | holds Helm charts                                                                          |

@@ -113,7 +113,7 @@ fn list_tags(head: &Parts, repository: &str, storage: &Storage) -> Response {
 
 /// Lists one referrer to a page, in a repository that has the API.
 fn list_referrers(head: &Parts, repository: &str, subject: &str, storage: &Storage) -> Response {
-    if !repository.split('/').any(|part| part == "referrers") {
+    if !repository.trim_start_matches("/v2/").split('/').take(2).any(|part| part == "referrers") {
         return (StatusCode::NOT_FOUND, PRIVATE_BODY).into_response();
     }
 

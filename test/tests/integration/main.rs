@@ -44,6 +44,7 @@ mod signature_policy;
 mod subscriptions;
 mod support;
 mod tenants;
+mod transfers;
 mod truthful_status;
 mod upgrades;
 mod waiting_plans;
