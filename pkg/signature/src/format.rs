@@ -52,5 +52,8 @@ pub(crate) fn parse<T: DeserializeOwned>(json: &[u8], what: &'static str) -> Res
 }
 
 fn other_key(keys: &[PublicKey]) -> Cause {
-    Cause::OtherKey { trusted: keys.iter().map(|key| key.name().clone()).collect() }
+    Cause::OtherKey {
+        trusted: keys.iter().map(|key| key.name().clone()).collect(),
+        has_ed25519: keys.iter().any(PublicKey::is_ed25519),
+    }
 }

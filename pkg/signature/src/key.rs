@@ -15,6 +15,8 @@ pub enum KeyError {
     Unreadable(std::io::Error),
     #[error("it holds no key in PEM, such as `cosign generate-key-pair` writes")]
     NotPem,
+    #[error("its PEM is damaged, or it is in a form that only resembles PEM, as a GPG key is")]
+    BrokenPem,
     #[error("its PEM block is {0:.60?}, not \"PUBLIC KEY\"; give the file that cosign names cosign.pub")]
     NotPublic(String),
     #[error(
@@ -41,8 +43,9 @@ pub enum KeyError {
 /// The PEM blocks of a file, of which there is at least one. Text around them is skipped.
 fn pem_blocks(text: &[u8]) -> Result<Vec<pem::Pem>, KeyError> {
     match pem::parse_many(text) {
-        Ok(blocks) if !blocks.is_empty() => Ok(blocks),
-        _ => Err(KeyError::NotPem),
+        Ok(blocks) if blocks.is_empty() => Err(KeyError::NotPem),
+        Ok(blocks) => Ok(blocks),
+        Err(_) => Err(KeyError::BrokenPem),
     }
 }
 

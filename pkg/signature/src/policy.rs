@@ -29,7 +29,7 @@ pub struct Policy {
 
 #[derive(Debug, thiserror::Error)]
 pub enum PolicyError {
-    #[error("cannot use the signature policy {}: {error}", path.display())]
+    #[error("{}: {error}", path.display())]
     InFile { path: PathBuf, error: Box<PolicyError> },
     #[error("{0}")]
     Unreadable(io::Error),

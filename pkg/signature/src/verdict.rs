@@ -32,6 +32,8 @@ pub enum Cause {
     Unreadable(Malformed),
     OtherKey {
         trusted: Vec<KeyName>,
+        /// If so, the signature may yet be by one of them, in a variant that ring cannot verify.
+        has_ed25519: bool,
     },
     /// A trusted key made the signature, but for other content.
     OtherImage {
@@ -76,9 +78,13 @@ impl fmt::Display for Cause {
             Self::Rejected => write!(formatter, "every image there is rejected"),
             Self::Unsigned => write!(formatter, "it has no signature"),
             Self::Unreadable(malformed) => write!(formatter, "its signature cannot be read, as {malformed}"),
-            Self::OtherKey { trusted } => {
+            Self::OtherKey { trusted, has_ed25519 } => {
                 let names: Vec<String> = trusted.iter().map(KeyName::to_string).collect();
-                write!(formatter, "it is signed, but not by the key {}", names.join(" or "))
+                write!(formatter, "it is signed, but not by the key {}", names.join(" or "))?;
+                if *has_ed25519 {
+                    write!(formatter, ", or else with Ed25519ph, as cosign signs, which is not supported")?;
+                }
+                Ok(())
             }
             Self::OtherImage { signed: Some(digest) } => {
                 write!(formatter, "its signature was made for another image, {digest}")

@@ -122,6 +122,10 @@ impl PublicKey {
         to_pem(LABEL, &self.der)
     }
 
+    pub(crate) fn is_ed25519(&self) -> bool {
+        matches!(self.algorithm, Algorithm::Ed25519)
+    }
+
     pub(crate) fn der(&self) -> &[u8] {
         &self.der
     }
@@ -206,7 +210,8 @@ mod tests {
             ("ssh-ed25519 AAAA".into(), "no key in PEM"),
             (to_pem("ENCRYPTED SIGSTORE PRIVATE KEY", b"{}"), "is \"ENCRYPTED SIGSTORE PRIVATE KEY\", not"),
             (to_pem("CERTIFICATE", b"x"), "is \"CERTIFICATE\", not"),
-            (to_pem(LABEL, b"x"), "damaged"),
+            (to_pem(LABEL, b"x"), "the key in it is damaged"),
+            (to_pem(LABEL, b"x").replace("==", "?"), "its PEM is damaged"),
             (to_pem(LABEL, &public_key_info(P521, &[4; 133])), "none of them"),
         ];
         for (text, expected) in cases {
