@@ -42,6 +42,8 @@ test-faults: ## Run the tests that inject faults [ARGS=]
 	@$(RULES)/test.sh faults $(ARGS)
 test-upgrade: ## Move running operators from the last release to this checkout [OLM_RELEASED_BIN= OLM_SHARED= ARGS=]
 	@$(RULES)/test.sh upgrade $(ARGS)
+test-signatures: ## Exchange signatures with the real cosign 2, cosign 3 and skopeo [ARGS=]
+	@$(RULES)/test.sh signatures $(ARGS)
 test-fuzz: ## Fuzz the catalog and CEL readers under a memory cap [FUZZ_SECONDS= FUZZ_SEED= ARGS=]
 	@hack/fuzz.sh $(ARGS)
 test-authoring: ## Test the client's authoring commands on the corpus [OLM_SHARED= ARGS=]

@@ -16,7 +16,11 @@ ETCD_VERSION=3.5.21
 HELM_VERSION=4.2.0
 KUSTOMIZE_VERSION=5.8.1
 
+# A name that ends in a version, such as cosign-2, stands for that version of the program alone. The
+# two cosigns write different signatures, and Debian's skopeo is built without them.
 declare -A CONDA_PACKAGE=(
+  [cosign-2]=cosign=2.6.0
+  [cosign-3]=cosign=3.0.4
   [etcd]=etcd=3.4.16
   [kube-apiserver]=kubernetes-server=$KUBERNETES_VERSION
   [kube-controller-manager]=kubernetes-server=$KUBERNETES_VERSION
@@ -28,11 +32,14 @@ declare -A CONDA_PACKAGE=(
   [mypy]=mypy=2.3.0
   [ruff]=ruff=0.16.9
   [shellcheck]=shellcheck=0.9.0
+  [skopeo-1.22]=skopeo=1.22
 )
 declare -A INSTALL_COMMAND=(
+  [docker-registry]="apt-get install docker-registry"
   [grpcurl]="go install github.com/fullstorydev/grpcurl/cmd/grpcurl@v1.9.3"
   [jq]="apt-get install jq"
   [mypy]="pipx install mypy"
+  [openssl]="apt-get install openssl"
   [promtool]="apt-get install prometheus"
   [ruff]="pipx install ruff"
   [shellcheck]="apt-get install shellcheck"
@@ -50,7 +57,7 @@ from_machine() {
 }
 
 from_conda() {
-  local name=$1 package=${CONDA_PACKAGE[$1]:-} client prefix
+  local name=${1%-[0-9]*} package=${CONDA_PACKAGE[$1]:-} client prefix
   [[ -n $package ]] || return 0
   prefix=$OLM_CACHE/conda/${package/=/-}
   if [[ ! -e $prefix/.complete ]]; then
@@ -128,6 +135,8 @@ locate() {
       return
     fi
   done
+  [[ $name != *-[0-9]* ]] ||
+    die "$name is not on PATH." "Install micromamba, or link that version of ${name%-[0-9]*} into PATH as $name."
   [[ -n ${INSTALL_COMMAND[$name]:-} ]] || die "$name is not on PATH, and is not a program that this script can fetch."
   die "$name is not on PATH. Install it with:" "${INSTALL_COMMAND[$name]}"
 }
@@ -156,12 +165,12 @@ helm_for_image() {
 # Prints a folder that holds the program and nothing else. Its own folder, /usr/bin say, would
 # shadow unrelated programs at the front of PATH.
 private_folder() {
-  local program=$1 digest folder
+  local name=$1 program=$2 digest folder
   read -r digest _ < <(sha256sum <<<"$program")
   folder=$OLM_CACHE/path/${digest:0:12}
   [[ $program != "$OLM_CACHE"/path/* ]] || folder=${program%/*}
   mkdir -p "$folder"
-  [[ -L $folder/${program##*/} ]] || ln -s "$program" "$folder"
+  [[ -L $folder/$name ]] || ln -s "$program" "$folder/$name"
   echo "$folder"
 }
 
@@ -178,6 +187,6 @@ fi
 folders=''
 for name; do
   program=$(locate "$name")
-  folders+=${folders:+:}$(private_folder "$program")
+  folders+=${folders:+:}$(private_folder "$name" "$program")
 done
 echo "$folders"

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs a tier of the Rust tests: test.sh default|corpus|whole-corpus|faults|upgrade|cross [TEST_BINARY_ARGUMENT...]
+# Runs a tier of the Rust tests: test.sh default|corpus|whole-corpus|faults|upgrade|signatures|cross [TEST_BINARY_ARGUMENT...]
 source "$(dirname "${BASH_SOURCE[0]}")/../lib/init.sh"
 
 declare -A QEMU_ARCH=([linux/amd64]=x86_64 [linux/arm64]=aarch64 [linux/ppc64le]=ppc64le [linux/s390x]=s390x)
@@ -12,7 +12,7 @@ prepare() {
 
 # run_ignored FILTER [ARGUMENT...]. Cargo would call a filter that matches nothing a success.
 run_ignored() {
-  local command=(cargo test --locked --workspace --test integration -- --ignored) listed
+  local command=(cargo test --locked --workspace --lib --test integration -- --ignored) listed
   listed=$("${command[@]}" --list "$1")
   [[ $listed == *": test"* ]] || die "no ignored integration test matches \"$1\"."
   "${command[@]}" "$@"
@@ -34,6 +34,12 @@ test_upgrade() {
   OLM_RELEASED_BIN=$(released_binaries)
   export OLM_RELEASED_SOURCE OLM_RELEASED_BIN
   test_corpus release:: "$@"
+}
+
+test_signatures() {
+  use_tools cosign-2 cosign-3 skopeo-1.22 docker-registry openssl
+  build_workspace
+  run_ignored signature_tools:: "$@"
 }
 
 test_cross() {
@@ -63,6 +69,7 @@ case ${1:-} in
   whole-corpus) test_corpus whole:: "${@:2}" ;;
   faults) test_corpus faults:: "${@:2}" ;;
   upgrade) test_upgrade "${@:2}" ;;
+  signatures) test_signatures "${@:2}" ;;
   cross) test_cross "${@:2}" ;;
-  *) die "unknown tier \"${1:-}\"." "The tiers are: default corpus whole-corpus faults upgrade cross" ;;
+  *) die "unknown tier \"${1:-}\"." "The tiers are: default corpus whole-corpus faults upgrade signatures cross" ;;
 esac

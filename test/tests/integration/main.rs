@@ -41,6 +41,8 @@ mod release;
 mod rollbacks;
 mod safety;
 mod signature_policy;
+mod signature_tools;
+mod signing;
 mod subscriptions;
 mod support;
 mod tenants;
