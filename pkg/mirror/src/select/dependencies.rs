@@ -164,7 +164,7 @@ impl Plan<'_> {
 
             let need = format!("{} requires an operator {}", bundle.name, operator.unmet(&[]).join(" and "));
             if self.is_met_by_installed(&operator) {
-                self.notes.insert(format!("{need}, which is installed, but cannot be had from these catalogs"));
+                self.notes.insert(format!("{need}, which is installed from another catalog"));
             } else if self.is_offered(&operator) {
                 self.fail(&bundle.package, format!("{need}, which cannot be installed with it: {}", failure.cause));
             } else {
@@ -178,9 +178,13 @@ impl Plan<'_> {
         }
     }
 
-    /// An export tells only packages and versions, so this cannot see who provides an API.
+    /// Whether an operator from some other catalog meets the dependency. An export tells only packages and versions, so
+    /// this cannot see who provides an API.
     fn is_met_by_installed(&self, operator: &Operator) -> bool {
-        self.request.installed.iter().any(|installed| {
+        let is_listed =
+            |package: &str| self.request.sources.iter().any(|source| source.catalog.packages.contains_key(package));
+
+        self.request.installed.iter().filter(|installed| !is_listed(&installed.package)).any(|installed| {
             operator.needs(&Operator {
                 name: installed.package.clone(),
                 package: installed.package.clone(),

@@ -62,19 +62,19 @@ pub fn read(name: &str, reader: impl Read) -> Result<Export, Error> {
     let objects = documents.iter().flat_map(|document| document.list("/items").iter().chain([document]));
 
     let mut export = Export::default();
+    let mut strangers = Vec::new();
     for object in objects {
-        let outcome = match object.text("/kind") {
-            "" => Err("a document is no Kubernetes object; give the output of `kubectl olm export`".into()),
-            _ if is_of(object, &kind::SUBSCRIPTION) => export.add_subscription(object),
-            _ if is_of(object, &kind::CLUSTER_EXTENSION) => export.add_extension(object),
-            _ => Ok(()),
-        };
-        outcome.map_err(invalid)?;
-
-        if is_of(object, &kind::CATALOG_SOURCE) {
-            export.add_catalog(object, "/spec/image");
-        } else if is_of(object, &kind::CLUSTER_CATALOG) {
-            export.add_catalog(object, "/spec/source/image/ref");
+        match object.text("/kind") {
+            "" => {
+                let cause = "a document is no Kubernetes object; give the output of `kubectl olm export`";
+                return Err(invalid(cause.into()).into());
+            }
+            _ if is_of(object, &kind::SUBSCRIPTION) => export.add_subscription(object).map_err(invalid)?,
+            _ if is_of(object, &kind::CLUSTER_EXTENSION) => export.add_extension(object).map_err(invalid)?,
+            _ if is_of(object, &kind::CATALOG_SOURCE) => export.add_catalog(object, "/spec/image"),
+            _ if is_of(object, &kind::CLUSTER_CATALOG) => export.add_catalog(object, "/spec/source/image/ref"),
+            "List" | "Namespace" | "OperatorGroup" => {}
+            _ => strangers.push(title(object)),
         }
     }
 
@@ -83,6 +83,11 @@ pub fn read(name: &str, reader: impl Read) -> Result<Export, Error> {
         let cause = "it has no Subscription and no ClusterExtension; give the output of `kubectl olm export`";
         return Err(invalid(cause.into()).into());
     }
+
+    // One of these may be a Subscription with a slip in its kind, whose operator would be stranded without a word.
+    export
+        .notes
+        .extend(strangers.iter().map(|object| format!("{object} is passed over, as an export has no such kind")));
     Ok(export)
 }
 
@@ -243,6 +248,14 @@ mod tests {
 
         assert_eq!(export.installed, []);
         assert_eq!(export.notes, ["Subscription/db is passed over, as it does not say which version is installed"]);
+    }
+
+    #[test]
+    fn a_mistyped_kind_is_named() {
+        let good = format!("{SUBSCRIPTION}spec: {{name: db, version: 1.2.0}}");
+        let export = read_text(&format!("{good}\n---\n{}", good.replace("Subscription", "subscription"))).unwrap();
+
+        assert_eq!(export.notes, ["subscription/db is passed over, as an export has no such kind"]);
     }
 
     #[test]

@@ -77,6 +77,9 @@ fn parse(documents: Vec<Value>) -> Result<ImageSet, String> {
     }
 
     let mut image_set = ImageSet::default();
+    if file.api_version != API_VERSIONS[0] {
+        image_set.notes.push(format!("its fields are read with the meanings that they have in {}", API_VERSIONS[0]));
+    }
     image_set.ignore("archiveSize", &file.archive_size, "a folder is not cut into archives");
     image_set.ignore("storageConfig", &file.storage_config, "the target itself tells what has been mirrored");
     image_set.ignore("mirror.platform", &file.mirror.platform, "OpenShift's releases are not mirrored");

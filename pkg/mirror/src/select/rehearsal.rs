@@ -35,10 +35,15 @@ impl Plan<'_> {
         let Some(route) = self.packages[id].cut(graph).route(graph, origin) else { return };
         let Some(&head) = route.last() else { return };
 
-        // The resolver sees the source's edges, so it cannot follow a route through what the publisher skipped.
+        // The resolver sees the source's edges, so it cannot follow a route through what the publisher has skipped or
+        // removed.
         let steps = route.iter().map(|&position| &graph.nodes[position]);
         let has_dependencies = steps.clone().any(|node| Operator::from_bundle(&node.bundle).has_dependencies());
         if !has_dependencies || steps.clone().any(|node| !node.is_in_chain) {
+            return;
+        }
+        let published = self.request.sources[id.source].catalog.packages.get(&id.name);
+        if published.and_then(|package| package.channel(channel)).is_none() {
             return;
         }
 

@@ -127,6 +127,15 @@ fn a_missing_dependency_is_a_failure_and_costs_no_other() {
 }
 
 #[test]
+fn a_dependency_that_runs_from_another_catalog_is_only_noted() {
+    let web = Package::new("web").chain("stable", &[1]).requires(1, "db", ">=1.0.0");
+    let selection = select(&Request { installed: vec![installed("db", 1, "")], ..request(&[web], &["web"]) }).unwrap();
+
+    assert_eq!(selection.failures, []);
+    assert!(selection.notes.iter().any(|note| note.ends_with("which is installed from another catalog")));
+}
+
+#[test]
 fn the_path_from_an_installed_version_is_the_shortest() {
     let db = Package::new("db").chain("stable", &[1, 2, 3, 4, 5, 6]).skip_range(3, "<3.0.0").skip_range(6, ">=3.0.0");
     let request = Request { installed: vec![installed("db", 1, "stable")], ..request(&[db], &[]) };

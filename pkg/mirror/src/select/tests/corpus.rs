@@ -2,12 +2,7 @@
 
 use std::{collections::BTreeSet, env::temp_dir, path::PathBuf, sync::Arc};
 
-use olm_authoring::{
-    Mode,
-    catalog::{Documents, Reader},
-};
-use olm_catalog::{Catalog, fbc, legacy, sqlite};
-use olm_registry::{Config, Images, store::Store};
+use olm_catalog::{Catalog, Entry, bundle::Directory, fbc, legacy, lenient_version, sqlite};
 
 use super::{
     far_side,
@@ -73,27 +68,34 @@ fn every_package_of_a_database_can_be_mirrored() {
     check_packages(&sqlite::load(&database, scratch.path()).unwrap().into());
 }
 
-async fn catalog_of_bundles(packages: &[&str]) -> Arc<Catalog> {
-    let scratch = tempfile::tempdir().unwrap();
-    let store = Store::open(scratch.path(), u64::MAX).unwrap();
-    let images = Images::new(store.into(), Config::default()).unwrap();
-    let image_template = Some("example.com/{{.Package}}:{{.Version}}");
-    let reader = Reader { images: &images, image_template, chart_repository: None };
+/// Each package has one channel, in which each version replaces the one before it.
+fn catalog_of_bundles(packages: &[&str]) -> Arc<Catalog> {
+    let mut documents = Vec::new();
 
-    let mut documents = Documents::default();
     for package in packages {
-        reader.read(corpus("bundles").join(package).to_str().unwrap(), &mut documents).await.unwrap();
+        let folders = folders(&format!("bundles/{package}"));
+        let mut bundles = Vec::from_iter(folders.iter().map(|folder| Directory::read(folder).unwrap()));
+        bundles.sort_by_key(|bundle| lenient_version(&bundle.content.version()));
+
+        let mut entries: Vec<Entry> = Vec::new();
+        for Directory { content, properties, .. } in &bundles {
+            let image = format!("example.com/{package}:{}", content.version());
+            documents.push(fbc::bundle(package, content.name(), &image, properties, &content.manifests()));
+
+            let replaces = entries.last().map(|entry| entry.name.clone()).unwrap_or_default();
+            entries.push(Entry { name: content.name().into(), replaces, ..Entry::default() });
+        }
+        documents.extend([fbc::package(package, "stable"), fbc::channel(package, "stable", &entries)]);
     }
-    documents.link(Mode::Semver).unwrap();
-    catalog(&documents.all)
+    catalog(&documents)
 }
 
-#[tokio::test]
+#[test]
 #[ignore = "needs the corpus"]
-async fn lms_moodle_brings_its_four_dependencies_and_their_images() {
+fn lms_moodle_brings_its_four_dependencies_and_their_images() {
     let needed =
         ["keydb-operator", "lms-moodle-operator", "moodle-operator", "nfs-operator", "postgres-operator-krestomatio"];
-    let catalog = catalog_of_bundles(&[&needed[..], &["kube-green"]].concat()).await;
+    let catalog = catalog_of_bundles(&[&needed[..], &["kube-green"]].concat());
 
     let selection = far_side::checked(&asking(&catalog, &["lms-moodle-operator"]));
 
@@ -109,10 +111,10 @@ async fn lms_moodle_brings_its_four_dependencies_and_their_images() {
     }
 }
 
-#[tokio::test]
+#[test]
 #[ignore = "needs the corpus"]
-async fn an_operand_that_only_an_argument_names_is_guessed() {
-    let catalog = catalog_of_bundles(&["cert-manager"]).await;
+fn an_operand_that_only_an_argument_names_is_guessed() {
+    let catalog = catalog_of_bundles(&["cert-manager"]);
     let selection = far_side::checked(&asking(&catalog, &["cert-manager"]));
 
     let found = images::of_bundle(&selection.catalogs[0].bundles[0], &[]).unwrap();
