@@ -4,10 +4,13 @@ use olm_api::{Csv, Gvk, Key, Meta, csv::Phase, field, kind, labels, meta::OwnerR
 use olm_policy::user_roles;
 use olm_render::roles;
 use olm_runtime::client::Result;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Context, NAME_TAKEN};
-use crate::{apply, cluster::index::owned_within};
+use crate::{
+    apply::{self, Precondition},
+    cluster::index::owned_within,
+};
 
 /// Brings the user roles of a namespace's groups and running operators up to date. One failed write stops no other.
 pub(super) async fn sync(context: &Context, namespace: &str) -> Result<()> {
@@ -85,6 +88,21 @@ async fn write(context: &Context, namespace: &str, role: &Value) -> Result<()> {
         let message = format!("left as it is, though OLM wants this name for a user role of namespace {namespace}");
         context.recorder.warning(&kind::CLUSTER_ROLE, &live.metadata, NAME_TAKEN, &message);
         return Ok(());
+    }
+
+    // Each install changes the aggregation rules of its group's roles. A patch does that in one request, where `ensure`
+    // would also read the role and make a dry run.
+    if let Some(rule) = role.get("aggregationRule")
+        && *rule != live.aggregation_rule
+    {
+        let patch = json!({"aggregationRule": rule});
+        let patched =
+            apply::amend(&context.client, &kind::CLUSTER_ROLE, &live.metadata, patch, Precondition::Unchanged);
+
+        // The patch was put off, because somebody keeps undoing it.
+        if patched.await?.is_none() {
+            return Ok(());
+        }
     }
     apply::ensure(&context.client, &context.rbac.cluster_roles, role).await
 }
