@@ -110,6 +110,7 @@ struct Context {
     repositories: Arc<ChartRepositories>,
     revisions: Revisions,
     solver: dependencies::Solver,
+    askers: dependencies::Askers,
 
     mirrors: Mirrors,
     /// `None` while its feature gate is off.
@@ -176,6 +177,7 @@ pub fn build(shared: &Shared, setup: Setup) -> anyhow::Result<Controller> {
         repositories: shared.charts(),
         revisions: wiring.revisions(),
         solver: dependencies::Solver::default(),
+        askers: dependencies::Askers::default(),
 
         mirrors: shared.mirrors().clone(),
         helm: shared.helm(),
@@ -199,6 +201,7 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue, Failure> 
     let Some(extension) = context.extensions.get(&key) else {
         context.watches.forget(&key);
         context.solver.forget(&key);
+        context.askers.forget(&key);
         context.charts.forget(&key);
         context.repositories.forget(&key);
         context.uninstalls.forget(&key);

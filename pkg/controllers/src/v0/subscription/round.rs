@@ -19,7 +19,7 @@ use olm_policy::{
     providers, resolution,
     subscriptions::hold::{self, Surroundings, Unread},
 };
-use olm_resolver::{Budget, Choice, Input, Settlement, Source, Stranding};
+use olm_resolver::{Budget, Choice, Input, Installed, Settlement, Source, Stranding};
 use olm_runtime::Queue;
 
 use super::{Context, namespace_key};
@@ -205,6 +205,7 @@ pub(super) fn watch_other_namespaces(context: &Context) {
     let queue = context.queue.clone();
     let subscriptions = context.subscriptions.clone();
     let groups = context.groups.clone();
+    let csvs = context.csvs.clone();
 
     context.csvs.on_change(move |change| {
         if let (Some(old), Some(new)) = (change.old, change.new)
@@ -217,13 +218,21 @@ pub(super) fn watch_other_namespaces(context: &Context) {
         for csv in change.objects() {
             namespaces.extend(served_namespaces(csv, &subscriptions));
 
-            let serving = groups.targeting(&csv.metadata.namespace);
-            namespaces.extend(serving.iter().map(|group| group.metadata.namespace.clone()));
+            // Only an operator with dependencies holds anything back, and it ceases to once it has a successor.
+            let predecessor = csvs.predecessor(csv);
+            if has_dependencies(csv) || predecessor.is_some_and(|predecessor| has_dependencies(&predecessor)) {
+                let serving = groups.targeting(&csv.metadata.namespace);
+                namespaces.extend(serving.iter().map(|group| group.metadata.namespace.clone()));
+            }
         }
         for namespace in namespaces {
             queue.add(namespace_key(&namespace), change.priority());
         }
     });
+}
+
+fn has_dependencies(csv: &Csv) -> bool {
+    Installed::of(csv, None).has_dependencies()
 }
 
 /// For a CSV that serves all namespaces, these are the ones that have a Subscription.

@@ -1,8 +1,10 @@
 //! An extension's dependencies, which anything installed through either API can meet.
 
+use std::collections::HashSet;
+
 use anyhow::{Context as _, Result, bail};
 use olm_api::{
-    ClusterExtension, Meta, StringMap,
+    ClusterExtension, Key, Meta, StringMap,
     clustercatalog::NAME_LABEL,
     extension::{self, Reason},
     kind, labels,
@@ -15,6 +17,7 @@ use olm_resolver::{
     extension::Offer,
     shortfall::{Answer, Question, solve},
 };
+use parking_lot::Mutex;
 use serde_json::json;
 
 use super::{
@@ -124,7 +127,24 @@ fn installs_dependencies(extension: &ClusterExtension) -> bool {
 
 pub(super) type Solver = crate::solver::Solver<Result<Answer, Failure>>;
 
+/// The extensions that have asked whether a bundle's dependencies are met. Any new operator may change the answer.
+#[derive(Default)]
+pub(super) struct Askers(Mutex<HashSet<Key>>);
+
+impl Askers {
+    pub fn keys(&self) -> Vec<Key> {
+        self.0.lock().iter().cloned().collect()
+    }
+
+    pub fn forget(&self, extension: &Key) {
+        self.0.lock().remove(extension);
+    }
+}
+
 fn question(context: &Context, extension: &ClusterExtension, sources: &[Source], offer: Offer) -> Question {
+    // This comes first, so that an operator which arrives too late to be read below wakes the extension.
+    context.askers.0.lock().insert(extension.metadata.key());
+
     let neighbours = dependents::neighbours(context, extension);
     let mut present: Vec<_> = neighbours.iter().map(|neighbour| neighbour.operator.clone()).collect();
 

@@ -8,7 +8,8 @@ use olm_api::{
     extension::{ConditionType, Reason},
 };
 use olm_render::steps;
-use olm_runtime::{Controller, Priority};
+use olm_resolver::Installed;
+use olm_runtime::{Controller, Priority, cache::Change};
 
 use super::{Context, records};
 use crate::{
@@ -18,10 +19,13 @@ use crate::{
 
 pub(super) fn add(controller: Controller, context: &Arc<Context>, subscriptions: &Subscriptions) -> Controller {
     wake_all_for_new_content(context);
+    context.extensions.on_change({
+        let context = context.clone();
+        move |change| wake_neighbours(&context, change)
+    });
 
     controller
         .watches_when(&context.extensions, has_changed_itself, |extension| vec![extension.metadata.key()])
-        .watches_when(&context.extensions, has_other_bundle, with_context(context, all))
         .watches_when(&context.extensions, has_other_hold, with_context(context, waiting_for_hold))
         .watches_when(&context.revisions.heads, no_update, |chunk| Vec::from_iter(records::extension_of(chunk)))
         .watches_when(&context.cluster_catalogs, may_be_selected_differently, with_context(context, all))
@@ -45,6 +49,39 @@ fn wake_all_for_new_content(context: &Context) {
             }
         }
     });
+}
+
+/// Wakes the extensions that may be affected when another comes, goes or gets another bundle.
+fn wake_neighbours(context: &Context, change: &Change<ClusterExtension>) {
+    let keys = match (change.old, change.new) {
+        (Some(old), Some(new)) if !has_other_bundle(old, new) => return,
+        (old, Some(new)) if only_adds(old, new) => possible_users_and_rivals(context, new),
+        _ => context.extensions.keys(),
+    };
+
+    for key in keys {
+        context.queue.add(key, change.priority());
+    }
+}
+
+/// Whether an extension gives nothing up and needs nothing of others, as with most first installs. To wake every
+/// extension for each of those would make the work grow with the square of their number.
+fn only_adds(old: Option<&ClusterExtension>, new: &ClusterExtension) -> bool {
+    let had_bundle = old.is_some_and(|old| old.status.install.is_some());
+    let has_dependencies = Installed::of_bundle_status(new).is_some_and(|operator| operator.has_dependencies());
+
+    !had_bundle && !has_dependencies
+}
+
+fn possible_users_and_rivals(context: &Context, newcomer: &ClusterExtension) -> Vec<Key> {
+    let mut keys = context.askers.keys();
+
+    for extension in context.extensions.all() {
+        if extension.package() == newcomer.package() {
+            keys.push(extension.metadata.key());
+        }
+    }
+    keys
 }
 
 /// Only the creation and the deletion of such an object matter.
@@ -133,4 +170,32 @@ fn users_of_crd(context: &Context, crd: &Crd) -> Vec<Key> {
         keys.extend(held.map(|extension| extension.metadata.key()));
     }
     keys
+}
+
+#[cfg(test)]
+mod tests {
+    use olm_api::json;
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn with_properties(properties: Value) -> ClusterExtension {
+        let annotation = json!({"properties": properties}).to_string();
+        let install = json!({"bundle": {"name": "db.v1", "version": "1.0.0"}, "properties": annotation});
+
+        json::decode(&json!({"status": {"install": install}})).unwrap()
+    }
+
+    #[test]
+    fn only_a_first_bundle_without_dependencies_leaves_other_extensions_asleep() {
+        let empty = ClusterExtension::default();
+        let independent = with_properties(json!([]));
+        let need = json!({"type": "olm.package.required", "value": {"packageName": "disk", "versionRange": ">1.0.0"}});
+        let dependent = with_properties(json!([need]));
+
+        assert!(only_adds(None, &empty));
+        assert!(only_adds(Some(&empty), &independent));
+        assert!(!only_adds(Some(&empty), &dependent));
+        assert!(!only_adds(Some(&dependent), &independent));
+    }
 }
