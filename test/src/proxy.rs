@@ -84,6 +84,11 @@ impl Proxy {
         self.ledger.lock().writes.clone()
     }
 
+    /// Every request so far but the watches, as `METHOD PATH`. Unlike [`Self::writes`], it has Events and dry runs.
+    pub fn requests(&self) -> Vec<String> {
+        self.ledger.lock().requests.clone()
+    }
+
     /// Waits for a period in which nothing is written.
     #[track_caller]
     pub fn wait_quiet(&self) {

@@ -19,6 +19,7 @@
 //! | `apply` | Writes the daemon's own objects. |
 //! | `pod`, `solver`, `metrics` | Catalog pods, resolutions off the async threads, and OLM's metrics. |
 //! | `diagnosis`, `trial` | Why an operator's pods do not run, and how long an upgrade has to become stable. |
+//! | `postponement` | Puts off the write of a status that is about to be replaced. |
 //! | `notary` | Seals and checks the record of who approved a bundle. |
 //! | `holds` | Notes when upgrades were first on offer, and wakes a controller when a hold ends. |
 //! | `shared`, `wiring` | What one process shares, and how each controller gets its part of that. |
@@ -38,6 +39,7 @@ mod install;
 mod metrics;
 mod notary;
 mod pod;
+mod postponement;
 pub mod servers;
 mod shared;
 mod solver;

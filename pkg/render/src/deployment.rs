@@ -16,6 +16,14 @@ pub fn waiting_for(deployment: &Deployment) -> Option<String> {
     if deployment.metadata.annotations.contains_key(labels::REDIRECTED) {
         return None;
     }
+
+    // A new Deployment gets the words that Kubernetes gives it a moment later, so that a status which quotes them is
+    // written once and not twice.
+    let is_new = deployment.metadata.generation == 1 && deployment.status.observed_generation == 0;
+    if is_new {
+        let name = &deployment.metadata.name;
+        return Some(format!("deployment {name:?} not available: Deployment does not have minimum availability."));
+    }
     deployment.waiting_for()
 }
 

@@ -38,6 +38,7 @@ mod private_catalogs;
 mod pushes;
 mod registries;
 mod release;
+mod requests;
 mod rollbacks;
 mod safety;
 mod signature_policy;

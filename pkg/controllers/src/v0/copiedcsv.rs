@@ -8,7 +8,7 @@ mod ledger;
 mod source;
 mod write;
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use olm_api::{Key, OlmConfig, OperatorGroup, builtin::Partial};
 use olm_runtime::{
@@ -20,6 +20,7 @@ use self::{ledger::Ledger, source::Source};
 use crate::{
     Shared,
     cluster::{Config, Copy, Csvs, Groups},
+    postponement::Postponements,
     wiring::{Wiring, with_context},
 };
 
@@ -31,6 +32,10 @@ olm_runtime::options! {
         "protected-copied-csv-namespaces" protected_namespaces: Vec<String> = Vec::new(),
     }
 }
+
+/// The longest that the copies of a CSV wait for it to settle. Each of its phases would otherwise cost two large writes
+/// in every namespace, just when the operator's pods are starting.
+const SETTLING_WAIT: Duration = Duration::from_secs(10);
 
 /// All that a reconcile can read or write with.
 struct Context {
@@ -44,6 +49,8 @@ struct Context {
     configs: Config,
     protected_namespaces: Vec<String>,
     ledger: Ledger,
+    /// The sources whose copies wait for them to settle.
+    postponements: Postponements,
     /// Whether each CSV was running with its copies turned off, when it was last seen.
     ran_without_copies: Mutex<HashMap<Key, bool>>,
 }
@@ -64,6 +71,7 @@ pub fn build(shared: &Shared, setup: Setup) -> anyhow::Result<Controller> {
         configs: stores.config(),
         protected_namespaces: options.protected_namespaces,
         ledger: Ledger::default(),
+        postponements: Postponements::new(SETTLING_WAIT),
         ran_without_copies: Mutex::default(),
     });
 
@@ -161,15 +169,36 @@ fn queue_copies(context: &Context, key: &Key) {
 
     let Some(source) = source.filter(|source| source.is_admitted) else {
         context.ledger.forget_source(key);
+        context.postponements.forget(key);
         return;
     };
 
-    for namespace in source.namespaces_with_copies(context) {
-        let copy_key = Key::new(&namespace, &key.name);
+    let outdated = outdated_copies(context, &source);
+    if !outdated.is_empty()
+        && source.copies_may_wait()
+        && let Some(time_left) = context.postponements.postpone(key)
+    {
+        context.queue.add_after(key.clone(), time_left);
+        return;
+    }
 
-        let is_intact = context.copies.get(&copy_key).is_some_and(|copy| context.ledger.is_intact(&copy, &source.csv));
+    context.postponements.forget(key);
+    for copy in outdated {
+        context.queue.add(copy, priority_of_copies(&source.group));
+    }
+}
+
+/// The keys of the copies that a source wants, and that are missing or not intact.
+fn outdated_copies(context: &Context, source: &Source) -> Vec<Key> {
+    let mut outdated = Vec::new();
+
+    for namespace in source.namespaces_with_copies(context) {
+        let key = Key::new(&namespace, &source.csv.metadata.name);
+
+        let is_intact = context.copies.get(&key).is_some_and(|copy| context.ledger.is_intact(&copy, &source.csv));
         if !is_intact {
-            context.queue.add(copy_key, priority_of_copies(&source.group));
+            outdated.push(key);
         }
     }
+    outdated
 }

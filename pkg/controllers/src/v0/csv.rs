@@ -137,7 +137,7 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue, Failure> 
         return Ok(Requeue::OnChange);
     };
 
-    if csv.is_copy() || csv.is_adopted() || is_arriving(&context, &csv) {
+    if csv.is_copy() || csv.is_adopted() {
         return Ok(Requeue::OnChange);
     }
     context.extensions.wait_if_served().await;
@@ -149,10 +149,17 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue, Failure> 
     }
 
     let csv = membership::annotate(&context, csv, group.as_deref().ok()).await?;
+    let admission = membership::admit(&context, &csv, group).await?;
+
+    // This comes after the admission, so that the group claims the CSV's APIs while the plan is still at work.
+    if is_arriving(&context, &csv) {
+        return Ok(Requeue::OnChange);
+    }
+
     let mut progress = Progress::new(&csv.status);
     let mut recheck = Recheck::default();
 
-    match membership::admit(&context, &csv, group).await? {
+    match admission {
         Admission::Member(group) => phases::advance(&context, &csv, &group, &mut progress, &mut recheck).await?,
         Admission::Refused(failed) => {
             // A CSV that is being replaced must be able to go, even if its group no longer fits it.
@@ -200,7 +207,10 @@ async fn write_status(context: &Context, csv: &Csv, progress: &Progress) -> Resu
 
     if context.client.set_status(&kind::CSV, seen, &progress.status).await? {
         for change in &progress.changes {
-            announce(context, csv, change);
+            log_and_count(csv, change);
+        }
+        for change in progress.notable_changes() {
+            record_event(context, csv, change);
         }
     }
     Ok(())
@@ -212,16 +222,19 @@ fn differs_only_in_metadata(latest: &Csv, csv: &Csv) -> bool {
         && latest.status == csv.status
 }
 
-/// Gives a change that has been written its log line, its Event and its metric.
-fn announce(context: &Context, csv: &Csv, change: &Transition) {
+fn record_event(context: &Context, csv: &Csv, change: &Transition) {
     let reason = field::text(&change.reason);
-    tracing::info!(v = 2, csv = %csv.metadata.key(), phase = field::text(&change.phase), reason, "CSV changed");
 
     if change.phase == Some(Phase::Failed) {
         context.recorder.warning(&kind::CSV, &csv.metadata, reason, &change.message);
     } else {
         context.recorder.normal(&kind::CSV, &csv.metadata, reason, &change.message);
     }
+}
+
+fn log_and_count(csv: &Csv, change: &Transition) {
+    let reason = field::text(&change.reason);
+    tracing::info!(v = 2, csv = %csv.metadata.key(), phase = field::text(&change.phase), reason, "CSV changed");
 
     // Adding zero makes the counter appear before the first upgrade.
     let upgrades = if change.phase == Some(Phase::Deleting) { 1.0 } else { 0.0 };

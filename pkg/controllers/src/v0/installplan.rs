@@ -24,6 +24,7 @@ use olm_api::{
 use olm_policy::plans::{self, approval, attempt::History};
 use olm_runtime::{Client, Controller, Failure, GoDuration, Queue, Recorder, Requeue, Store, manager::Setup};
 use parking_lot::Mutex;
+use tokio::sync::watch;
 
 use crate::{
     Shared,
@@ -57,6 +58,8 @@ struct Context {
     groups: Groups,
     extensions: Extensions,
     crds: Arc<Store<Crd>>,
+    /// Is signalled after each change to `crds`.
+    crd_changes: watch::Receiver<()>,
     accounts: Arc<Store<Partial>>,
     config: Config,
 
@@ -84,6 +87,7 @@ pub fn build(shared: &Shared, setup: Setup) -> anyhow::Result<Controller> {
         groups: stores.groups(),
         extensions: stores.extensions(),
         crds: stores.crds(),
+        crd_changes: changes_to(&stores.crds()),
         accounts: stores.accounts(),
         config: stores.config(),
         retry_timeout: options.retry_timeout.0,
@@ -101,6 +105,13 @@ pub fn build(shared: &Shared, setup: Setup) -> anyhow::Result<Controller> {
         .watches(&rbac.bindings, with_context(&context, stuck_under_binding))
         .watches(&rbac.cluster_bindings, with_context(&context, stuck_under_binding));
     Ok(controller)
+}
+
+fn changes_to(crds: &Store<Crd>) -> watch::Receiver<()> {
+    let (sender, receiver) = watch::channel(());
+
+    crds.on_change(move |_| sender.send_replace(()));
+    receiver
 }
 
 /// A Subscription's spec says whether its plan is retried, and an annotation may accept a loss of data.

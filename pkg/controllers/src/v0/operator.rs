@@ -5,7 +5,7 @@
 
 mod components;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use olm_api::{
     Csv, InstallPlan, Key, Kind, Meta, Operator, Subscription,
@@ -15,6 +15,7 @@ use olm_api::{
     operator::{Component, Components, Status},
     selector::{self, Requirement, Selector},
 };
+use olm_policy::subscriptions::progress::is_installing;
 use olm_runtime::{Client, Controller, Failure, Requeue, Store, Watch, client::found, manager::Setup};
 use serde_json::{Value, json};
 
@@ -23,6 +24,7 @@ use crate::{
     Shared,
     apply::{self, Precondition},
     cluster::{Csvs, Groups, Subscriptions, index::owned_by},
+    postponement::Postponements,
     wiring::Wiring,
 };
 
@@ -32,6 +34,9 @@ olm_runtime::options! {
         "concurrent-operator-syncs" concurrent_syncs: usize = 2,
     }
 }
+
+/// An install changes its components until the operator runs. The Operator waits for that, but no longer than this.
+const INSTALL_WAIT: Duration = Duration::from_secs(10);
 
 /// All that a reconcile can read or write with.
 struct Context {
@@ -43,6 +48,7 @@ struct Context {
     groups: Groups,
     crds: Arc<Store<Crd>>,
     component_kinds: Vec<ComponentKind>,
+    postponements: Postponements,
 }
 
 pub fn build(shared: &Shared, setup: Setup) -> anyhow::Result<Controller> {
@@ -59,6 +65,7 @@ pub fn build(shared: &Shared, setup: Setup) -> anyhow::Result<Controller> {
         groups: stores.groups(),
         crds: stores.crds(),
         component_kinds: components::watch_all_kinds(stores, wiring.queue()),
+        postponements: Postponements::new(INSTALL_WAIT),
     });
 
     let controller = wiring
@@ -84,6 +91,16 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue, Failure> 
 
     // The components that have their label are listed, even if another could not be labelled.
     let labelled = label_components(&context, &label).await;
+
+    let is_changing = context.subscriptions.of_operator(&label).iter().any(|subscription| is_installing(subscription));
+    if is_changing
+        && labelled.is_ok()
+        && let Some(time_left) = context.postponements.postpone(&key)
+    {
+        return Ok(Requeue::After(time_left));
+    }
+
+    context.postponements.forget(&key);
     write_operator(&context, &key, label).await?;
 
     labelled?;
@@ -93,11 +110,14 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue, Failure> 
 async fn write_operator(context: &Context, key: &Key, label: String) -> Result<(), Failure> {
     let refs = list_components(context, &label);
 
+    // A label may hold what a name may not.
+    let is_wanted = !refs.is_empty() && key.name.split('.').all(is_dns_label);
+    if is_wanted && context.operators.get(key).is_none() {
+        context.client.create(&kind::OPERATOR, &json!({"metadata": {"name": key.name}, "spec": {}})).await?;
+    }
+
+    // The answer to a write enters the cache at once, so this finds an Operator that was created just now.
     let Some(operator) = context.operators.get(key) else {
-        // A label may hold what a name may not.
-        if !refs.is_empty() && key.name.split('.').all(is_dns_label) {
-            context.client.create(&kind::OPERATOR, &json!({"metadata": {"name": key.name}, "spec": {}})).await?;
-        }
         return Ok(());
     };
 

@@ -45,6 +45,7 @@ use crate::{
     cluster::{Config, Csvs, Extensions, Groups, Rbac, Subscriptions, namespace_of},
     content::{Bundles, Catalogs, Revisions, owning_subscription, subscription_owner},
     notary::Notary,
+    postponement::Postponements,
     solver::Solver,
     wiring::{Wiring, with_context},
 };
@@ -83,6 +84,8 @@ struct Context {
     /// Whether each set of operators that dependencies link gets a plan of its own.
     has_independent_plans: bool,
     started: Timestamp,
+    /// The namespaces in which a status waits for a plan's first attempt.
+    postponements: Postponements,
 }
 
 pub fn build(shared: &Shared, setup: Setup) -> anyhow::Result<Controller> {
@@ -112,6 +115,7 @@ pub fn build(shared: &Shared, setup: Setup) -> anyhow::Result<Controller> {
         review_solver: Solver::default(),
         has_independent_plans: shared.gates.enabled(crate::INDEPENDENT_PLANS),
         started: Timestamp::now(),
+        postponements: Postponements::new(status::FIRST_ATTEMPT_WAIT),
     });
 
     let controller = wiring
@@ -190,6 +194,7 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue, Failure> 
     if stored.is_empty() || is_terminating {
         context.solver.forget(&key);
         context.review_solver.forget(&key);
+        context.postponements.forget(&key);
         return Ok(Requeue::OnChange);
     }
 
@@ -214,9 +219,7 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue, Failure> 
     if let Some(delay) = next_trial_verdict {
         context.queue.add_after(key, delay);
     }
-    for (old, new) in stored.iter().zip(&mut namespace.subscriptions) {
-        status::store(&context, old, new).await?;
-    }
+    status::store_all(&context, &stored, &namespace).await?;
 
     for plan in pruning::prunable(&namespace) {
         context.client.delete(&kind::INSTALL_PLAN, &plan.metadata).await?;

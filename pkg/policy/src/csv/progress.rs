@@ -41,7 +41,7 @@ impl NextPhase {
 /// A status that has yet to be written.
 pub struct Progress {
     pub status: Status,
-    /// Each change of phase, reason or message. They become Events once the status is written.
+    /// Each change of phase, reason or message. They are announced once the status is written.
     pub changes: Vec<Transition>,
 }
 
@@ -112,6 +112,27 @@ impl Progress {
         self.changes.clear();
     }
 
+    /// The changes that get an Event. The steps that every install passes through get none, unless the CSV stops there.
+    pub fn notable_changes(&self) -> Vec<&Transition> {
+        let mut notable = Vec::new();
+
+        for (index, change) in self.changes.iter().enumerate() {
+            let is_routine = match change.reason {
+                Some(Reason::RequirementsUnknown) => true,
+                // As the first change, it ends a wait that the stored status shows.
+                Some(Reason::AllRequirementsMet) => index > 0,
+                Some(Reason::InstallSucceeded) => change.phase == Some(Phase::Installing),
+                _ => false,
+            };
+            let is_last = index + 1 == self.changes.len();
+
+            if is_last || !is_routine {
+                notable.push(change);
+            }
+        }
+        notable
+    }
+
     pub fn time_in_phase(&self, now: Timestamp) -> Duration {
         time_in_phase(&self.status, now)
     }
@@ -166,6 +187,37 @@ mod tests {
             assert_eq!(progress.status.last_update_time, Some(at(updated)), "{case}");
             assert_eq!(progress.status.last_transition_time, Some(at(transitioned)), "{case}");
             assert_eq!(progress.status.conditions.len(), history, "{case}");
+        }
+    }
+
+    #[test]
+    fn routine_steps_get_an_event_only_where_the_csv_stops() {
+        let unknown = (Phase::Pending, Reason::RequirementsUnknown);
+        let unmet = (Phase::Pending, Reason::RequirementsNotMet);
+        let rotating = (Phase::Pending, Reason::NeedsCertRotation);
+        let met = (Phase::InstallReady, Reason::AllRequirementsMet);
+        let written = (Phase::Installing, Reason::InstallSucceeded);
+        let waiting = (Phase::Installing, Reason::InstallWaiting);
+        let running = (Phase::Succeeded, Reason::InstallSucceeded);
+
+        let cases = [
+            (vec![&unknown, &met, &written, &waiting], vec!["InstallWaiting"]),
+            (vec![&unknown], vec!["RequirementsUnknown"]),
+            (vec![&unknown, &unmet], vec!["RequirementsNotMet"]),
+            (vec![&met, &written, &running], vec!["AllRequirementsMet", "InstallSucceeded"]),
+            (vec![&rotating, &met, &written, &waiting], vec!["NeedsCertRotation", "InstallWaiting"]),
+        ];
+
+        for (steps, expected) in cases {
+            let mut progress = Progress::new(&Status::default());
+            for (phase, reason) in &steps {
+                progress.enter(NextPhase::new(phase.clone(), reason.clone(), ""), at(1));
+            }
+
+            let notable = progress.notable_changes();
+            let reasons: Vec<_> = notable.iter().map(|change| olm_api::field::text(&change.reason)).collect();
+            assert_eq!(reasons, expected);
+            assert_eq!(progress.status.conditions.len(), steps.len());
         }
     }
 

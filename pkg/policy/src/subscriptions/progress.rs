@@ -4,14 +4,16 @@
 //! statuses loses nothing.
 
 use olm_api::{
-    InstallPlan, Subscription, field,
+    Conditions, InstallPlan, Subscription,
+    condition::ReadinessType,
+    field,
     installplan::Phase,
     kind, labels,
-    subscription::{PlanRef, State},
+    subscription::{PlanRef, Reason, State},
 };
 use olm_resolver::Installed;
 
-use crate::plans::Namespace;
+use crate::plans::{Namespace, is_starting};
 
 /// Brings the status of every Subscription up to date.
 pub fn follow(namespace: &mut Namespace) {
@@ -27,6 +29,25 @@ pub fn follow(namespace: &mut Namespace) {
 
         namespace.subscriptions[index] = subscription;
     }
+}
+
+/// Whether a Subscription's new status will be out of date in moments, and misleads nobody by waiting for that.
+///
+/// That is so while the plan of a first install is on its first attempt. An upgrade is shown at once, since the stored
+/// status says that the Subscription is ready, and so is the end of a stall.
+pub fn is_passing(namespace: &Namespace, stored: &Subscription, new: &Subscription) -> bool {
+    let is_first_install = stored.status.installed_csv.is_none();
+    let is_stalled = stored.status.conditions.find(ReadinessType::Stalled).is_some();
+    let has_starting_plan = namespace.plan_of(new).is_some_and(|plan| is_starting(plan));
+
+    new.status != stored.status && is_first_install && !is_stalled && has_starting_plan
+}
+
+/// Whether a Subscription is new, or is installing a version with nothing in its way.
+pub fn is_installing(subscription: &Subscription) -> bool {
+    let ready = subscription.status.conditions.find(ReadinessType::Ready);
+
+    ready.is_none_or(|ready| ready.reason == Reason::Installing)
 }
 
 fn link_newest_plan(namespace: &Namespace, subscription: &mut Subscription) {

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use olm_api::{Csv, Key, OperatorGroup, csv::Reason};
+use olm_api::{
+    Csv, Key, OperatorGroup,
+    csv::{Phase, Reason},
+};
 use olm_render::group;
 
 use super::{Context, config};
@@ -38,6 +41,14 @@ impl Source {
             csv,
             group,
         })
+    }
+
+    /// Whether it is on its way to another phase, and nothing needs its copies meanwhile. Unless the group is global, the
+    /// operator's rights in a target do.
+    pub(super) fn copies_may_wait(&self) -> bool {
+        let has_settled = matches!(self.csv.status.phase, Some(Phase::Succeeded | Phase::Failed));
+
+        self.group.is_global() && !has_settled
     }
 
     pub(super) fn wants_copy_in(&self, context: &Context, namespace: &String) -> bool {

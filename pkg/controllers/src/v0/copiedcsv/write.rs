@@ -9,6 +9,9 @@ use serde_json::{Value, json};
 use super::{Context, Source};
 use crate::{apply::Goal, cluster::Copy};
 
+/// Asks for an answer without the spec and the status. They are most of a CSV, and the cache keeps neither of a copy.
+const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+
 pub(super) async fn reconcile_copy(context: &Context, key: &Key) -> Result<()> {
     let Some(live) = context.copies.get(key) else {
         return create_if_wanted(context, key).await;
@@ -82,10 +85,11 @@ async fn repair(context: &Context, source: &Csv, live: &Copy) -> Result<()> {
 async fn write(context: &Context, source: &Csv, wanted: &Csv, live: Option<&Copy>) -> Result<()> {
     let mut object = json::of(wanted);
     let mut status = object.unset("status").unwrap_or_default();
+    let client = context.client.accepting(METADATA_ONLY);
 
     let written = match live {
         Some(live) => replace(context, live, object).await,
-        None => context.client.create(&kind::CSV, &object).await,
+        None => client.create(&kind::CSV, &object).await,
     };
     let written = match written {
         // The namespace is being deleted.
@@ -99,7 +103,7 @@ async fn write(context: &Context, source: &Csv, wanted: &Csv, live: Option<&Copy
     if status == written["status"] {
         make_differ(&mut status);
     }
-    found(context.client.replace_status(&kind::CSV, &stored, status).await)?;
+    found(client.replace_status(&kind::CSV, &stored, status).await)?;
     Ok(())
 }
 

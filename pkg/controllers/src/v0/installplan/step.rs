@@ -1,6 +1,6 @@
 //! Writes the objects of a plan's steps, in waves. The steps of one wave run at the same time.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, time::Duration};
 
 use anyhow::{Context as _, Result, ensure};
 use olm_api::{
@@ -8,7 +8,7 @@ use olm_api::{
     installplan::{Step, StepStatus},
     json, kind, labels,
 };
-use olm_policy::plans::{is_deferred, is_done};
+use olm_policy::plans::{is_deferred, is_done, is_starting};
 use olm_render::steps;
 use olm_resolver::Installed;
 use olm_runtime::{client::Warnings, events::Event};
@@ -20,6 +20,9 @@ use crate::{
     install::{Installer, Outcome, Purpose, Shipped, Wanted},
     metrics,
 };
+
+/// The longest that a plan's first attempt waits for its new CRDs. Most are established within milliseconds.
+const ESTABLISHMENT_WAIT: Duration = Duration::from_secs(2);
 
 /// The order of a plan's steps. Everything needs the CSV that is to own it, and a binding needs its role.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -51,7 +54,30 @@ impl Run<'_> {
         for wave in [Wave::Csvs, Wave::Objects, Wave::Bindings] {
             self.write_wave(wave, steps, &mut unwritten).await?;
         }
+
+        if is_starting(self.plan) {
+            self.await_crds(steps).await;
+        }
         Ok(())
+    }
+
+    /// Gives new CRDs a moment to be established. That saves the plan, its CSVs and its Subscriptions a status each,
+    /// which would only say that they wait. A CRD that takes longer is left to a later attempt.
+    async fn await_crds(&self, steps: &mut [Step]) {
+        let mut waiting: Vec<_> = steps.iter_mut().filter(|step| step.status == StepStatus::WaitingForApi).collect();
+
+        let mut changes = self.context.crd_changes.clone();
+        let all_established = changes.wait_for(|()| waiting.iter().all(|step| self.is_established(step)));
+        let _ = tokio::time::timeout(ESTABLISHMENT_WAIT, all_established).await;
+
+        waiting.retain(|step| self.is_established(step));
+        for step in waiting {
+            step.status = StepStatus::Created;
+        }
+    }
+
+    fn is_established(&self, crd_step: &Step) -> bool {
+        self.context.crds.find("", &crd_step.resource.name).is_some_and(|crd| crd.is_established())
     }
 
     /// Tells the CSV that a rollback takes back to give way.
@@ -162,8 +188,7 @@ impl Run<'_> {
         let context = self.context;
 
         if step.status == StepStatus::WaitingForApi {
-            let is_established = context.crds.find("", &step.resource.name).is_some_and(|crd| crd.is_established());
-            return Ok(if is_established { StepStatus::Created } else { StepStatus::WaitingForApi });
+            return Ok(if self.is_established(step) { StepStatus::Created } else { StepStatus::WaitingForApi });
         }
 
         let csv = context.csvs.find(self.namespace(), &step.resolving).filter(|csv| !csv.metadata.is_deleting());

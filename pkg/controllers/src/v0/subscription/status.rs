@@ -1,6 +1,6 @@
 //! Sets the conditions of each Subscription that resolution does not, and stores the status.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
 use olm_api::{
@@ -15,13 +15,18 @@ use olm_policy::{
     subscriptions::{
         conditions::{self, PIN_TYPES, PLAN_TYPES},
         history,
+        progress::is_passing,
         readiness::{self, Observed},
     },
 };
 use olm_resolver::{Installed, path::Verdict};
 
-use super::{Context, holds::Restraints, pin, rejections, resolve::Outcome};
+use super::{Context, holds::Restraints, namespace_key, pin, rejections, resolve::Outcome};
 use crate::{content::Catalogs, metrics};
+
+/// The longest that the status of a first install waits for its plan's first attempt, which would otherwise have it
+/// written three times in a row.
+pub(super) const FIRST_ATTEMPT_WAIT: Duration = Duration::from_secs(2);
 
 /// Shows a condition, if there is one, and removes those of the other types on the same topic.
 pub(super) fn show_one_of(subscription: &mut Subscription, types: &[ConditionType], condition: Option<&Condition>) {
@@ -216,12 +221,33 @@ fn show_readiness(context: &Context, namespace: &Namespace, subscription: &mut S
     subscription.status.observed_generation = generation;
 }
 
+/// Writes the statuses that have changed. `stored` has the namespace's Subscriptions as they were read.
+pub(super) async fn store_all(context: &Context, stored: &[Arc<Subscription>], namespace: &Namespace) -> Result<()> {
+    let key = namespace_key(&namespace.name);
+
+    let pairs = stored.iter().zip(&namespace.subscriptions);
+    let (passing, mut due): (Vec<_>, Vec<_>) = pairs.partition(|(old, new)| is_passing(namespace, old, new));
+
+    if passing.is_empty() {
+        context.postponements.forget(&key);
+    } else if let Some(time_left) = context.postponements.postpone(&key) {
+        context.queue.add_after(key, time_left);
+    } else {
+        due.extend(passing);
+    }
+
+    for (old, new) in due {
+        store(context, old, new.clone()).await?;
+    }
+    Ok(())
+}
+
 /// Writes the status of `new` if it differs from that of `old`, which is the Subscription as it was read.
-pub(super) async fn store(context: &Context, old: &Subscription, new: &mut Subscription) -> Result<()> {
+async fn store(context: &Context, old: &Subscription, mut new: Subscription) -> Result<()> {
     metrics::synced(&context.subscriptions, old);
 
     // The annotation goes first, so that no stored rejection is ever without its copy.
-    let metadata = rejections::save(context, new).await?;
+    let metadata = rejections::save(context, &new).await?;
     if new.status == old.status {
         return Ok(());
     }
@@ -230,8 +256,8 @@ pub(super) async fn store(context: &Context, old: &Subscription, new: &mut Subsc
     let seen = Subscription { metadata, ..old.clone() };
     context.client.set_status(&kind::SUBSCRIPTION, &seen, &new.status).await?;
 
-    announce_failures(context, old, new);
-    announce_hold(context, old, new);
+    announce_failures(context, old, &new);
+    announce_hold(context, old, &new);
     Ok(())
 }
 

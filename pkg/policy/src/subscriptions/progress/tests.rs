@@ -96,3 +96,30 @@ fn an_upgrade_goes_on_trial_and_a_rollback_does_not() {
     assert_eq!(rollback.trial_csv, None);
     assert_eq!(rollback.previous_csv, None);
 }
+
+#[test]
+fn only_the_start_of_a_first_install_is_passing() {
+    let starting = json!({"plans": {"next": {"steps": {"db.3": {}}}}});
+    let attempted = json!({"plans": {"next": {"status": {"startTime": "2026-01-01T00:00:00Z"}}}});
+    let first = with_db(json!({"status": {"installedCSV": null}}));
+    let stalled = with_db(json!({"status": {"conditions": [{"type": "Stalled", "status": "True"}]}}));
+
+    let cases = [
+        ("a first install", vec![&first], true),
+        ("an upgrade", vec![], false),
+        ("the end of a stall", vec![&first, &stalled], false),
+        ("a plan that has had its first attempt", vec![&first, &attempted], false),
+    ];
+
+    for (case, changes, expected) in cases {
+        let usual = [finished_upgrade(), next_plan("Installing"), starting.clone()];
+        let mut namespace = namespace(&Vec::from_iter(usual.iter().chain(changes)));
+        let stored = namespace.subscriptions[0].clone();
+
+        follow(&mut namespace);
+
+        let new = &namespace.subscriptions[0];
+        assert_eq!(is_passing(&namespace, &stored, new), expected, "{case}");
+        assert!(!is_passing(&namespace, new, new), "{case}");
+    }
+}
