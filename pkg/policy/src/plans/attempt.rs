@@ -179,8 +179,10 @@ impl Attempt<'_> {
         if let Some(time_left) = time_left {
             return Verdict::AwaitCrd { time_left };
         }
-        let message = format!("CRD {} did not become established", crd_step.resource.name);
-        self.verdict_on_error(StepError { class: ErrorClass::Lasting, message }, None)
+
+        // The step of a CRD that was refused ends in an error. This one only waits for a busy API server.
+        let message = format!("the API server has not established CRD {} yet", crd_step.resource.name);
+        self.verdict_on_error(StepError { class: ErrorClass::Unanswered, message }, None)
     }
 
     fn verdict_on_error(&self, error: StepError, time_left: Option<Duration>) -> Verdict {

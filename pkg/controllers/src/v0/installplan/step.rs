@@ -2,9 +2,9 @@
 
 use std::{collections::HashMap, time::Duration};
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result, bail, ensure};
 use olm_api::{
-    Csv, Json, Key, Meta, ObjectRef,
+    Conditions, Csv, Json, Key, Meta, ObjectRef,
     installplan::{Step, StepStatus},
     json, kind, labels,
 };
@@ -78,6 +78,20 @@ impl Run<'_> {
 
     fn is_established(&self, crd_step: &Step) -> bool {
         self.context.crds.find("", &crd_step.resource.name).is_some_and(|crd| crd.is_established())
+    }
+
+    /// The status of a step whose CRD has been created. It is an error if waiting would not get the CRD established.
+    fn check_on_crd(&self, step: &Step) -> Result<StepStatus> {
+        let crd =
+            self.context.crds.find("", &step.resource.name).context("it was deleted before it was established")?;
+
+        if let Some(conditions) = &crd.status.conditions
+            && let Some(names_accepted) = conditions.find("NamesAccepted")
+            && names_accepted.is_false()
+        {
+            bail!("the API server does not accept its names: {}", names_accepted.message);
+        }
+        Ok(if crd.is_established() { StepStatus::Created } else { StepStatus::WaitingForApi })
     }
 
     /// Tells the CSV that a rollback takes back to give way.
@@ -188,7 +202,7 @@ impl Run<'_> {
         let context = self.context;
 
         if step.status == StepStatus::WaitingForApi {
-            return Ok(if self.is_established(step) { StepStatus::Created } else { StepStatus::WaitingForApi });
+            return self.check_on_crd(step);
         }
 
         let csv = context.csvs.find(self.namespace(), &step.resolving).filter(|csv| !csv.metadata.is_deleting());

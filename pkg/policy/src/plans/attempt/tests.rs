@@ -82,7 +82,10 @@ fn a_plan_without_an_error_is_complete_once_its_crds_are_established() {
         (without_error(StepStatus::Created), Verdict::Complete { skipped: vec![] }),
         (without_error(StepStatus::NotCreated), Verdict::Complete { skipped: vec!["Widget blue".into()] }),
         (Case { now: 10, ..waiting.clone() }, Verdict::AwaitCrd { time_left: Duration::from_secs(50) }),
-        (waiting, Verdict::Fail { message: "CRD blue did not become established".into() }),
+        (
+            waiting,
+            Verdict::Retry { message: "the API server has not established CRD blue yet".into(), time_left: None },
+        ),
     ];
 
     for (case, expected) in cases {
