@@ -1,6 +1,7 @@
 //! Catalogs, bundles and charts from images.
 
 mod chart;
+mod in_use;
 mod inspect;
 mod location;
 mod session;
@@ -13,6 +14,7 @@ use std::{
 };
 
 pub use chart::{ChartArchive, PulledChart};
+use in_use::CatalogsInUse;
 pub use inspect::BundleFiles;
 pub use location::CONFIGS_LABEL;
 use location::Location;
@@ -21,7 +23,7 @@ use olm_catalog::{Catalog, bundle::Directory};
 use olm_oci::Image;
 use olm_signature::Policy;
 use rustls::pki_types::CertificateDer;
-use session::Session;
+use session::{Manifest, Session};
 pub use verifier::{Demand, Unsignable, Verifier};
 
 use crate::{
@@ -102,6 +104,7 @@ pub struct Images {
     pub verifier: Verifier,
     http: Http,
     tokens: Tokens,
+    catalogs: CatalogsInUse,
     insecure: Vec<String>,
     personal: bool,
     plain_http: bool,
@@ -120,6 +123,7 @@ impl Images {
             verifier,
             http,
             tokens: Tokens::default(),
+            catalogs: CatalogsInUse::default(),
             insecure,
             personal,
             plain_http,
@@ -148,7 +152,7 @@ impl Images {
 
         let loaded = match known {
             Some(known) if known.digest == target => known.clone(),
-            _ => read_catalog(&session, &target, folder).await?,
+            _ => self.read_catalog(&session, &target, folder).await?,
         };
 
         let record = serde_json::to_vec(&(&loaded.digest, SystemTime::now())).unwrap_or_default();
@@ -164,7 +168,7 @@ impl Images {
         let record = self.store.read(&session.key(&image.to_string()))?;
         let (digest, read_at): (String, SystemTime) = serde_json::from_slice(&record).ok()?;
 
-        let loaded = read_catalog(&session, &digest, folder).await.ok()?;
+        let loaded = self.read_catalog(&session, &digest, folder).await.ok()?;
         Some(LastGood { loaded, read_at })
     }
 
@@ -231,6 +235,18 @@ impl Images {
         Ok(image.digest())
     }
 
+    async fn read_catalog(&self, session: &Session<'_>, target: &str, folder: &str) -> Result<Loaded> {
+        let manifest = session.resolve(target).await?;
+
+        // As in the store, what one set of logins fetched is never given to another.
+        let key = session.key(&format!("{}/{folder}", manifest.digest));
+        let catalog = match self.catalogs.get(&key) {
+            Some(catalog) => catalog,
+            None => self.catalogs.share(key, unpack_catalog(session, &manifest, folder).await?),
+        };
+        Ok(Loaded { digest: manifest.digest, catalog, verification: manifest.verification })
+    }
+
     fn session(&self, image: &Reference, credentials: &Credentials) -> Result<Session<'_>> {
         let mut repositories = Vec::new();
         for endpoint in self.mirrors.endpoints(image)? {
@@ -282,13 +298,10 @@ impl Images {
     }
 }
 
-async fn read_catalog(session: &Session<'_>, target: &str, folder: &str) -> Result<Loaded> {
-    let manifest = session.resolve(target).await?;
-    let location = Location::find(&session.config(&manifest).await?["config"], folder)?;
+async fn unpack_catalog(session: &Session<'_>, manifest: &Manifest, folder: &str) -> Result<Catalog> {
+    let location = Location::find(&session.config(manifest).await?["config"], folder)?;
+    let root = session.unpack(manifest, vec![location.path.clone()], CATALOG_LIMITS, Size::Large).await?;
 
-    let root = session.unpack(&manifest, vec![location.path.clone()], CATALOG_LIMITS, Size::Large).await?;
     let scratch = session.store.scratch().to_owned();
-    let catalog = blocking(move || location.load(root.path(), &scratch)).await?;
-
-    Ok(Loaded { digest: manifest.digest, catalog: Arc::new(catalog), verification: manifest.verification })
+    blocking(move || location.load(root.path(), &scratch)).await
 }

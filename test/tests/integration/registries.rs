@@ -7,6 +7,7 @@ mod charts;
 mod cloud_logins;
 mod cluster_catalogs;
 mod localhost;
+mod sharing;
 mod tls;
 mod user_logins;
 
