@@ -29,6 +29,6 @@ pub use access::{Access, Options};
 pub use bundles::{Bundles, Fetched, Fetching};
 pub use catalogs::{CATALOG_LABEL, Catalogs, Origin, State, left_out, poll_interval};
 pub use charts::{ChartRepositories, ChartRequest, Polling};
-pub use manifests::{Found, Manifests, Pointer, Unavailable, content_id};
+pub use manifests::{Found, Manifests, Pointer, Unavailable, content_id, image_lookup};
 pub use revisions::{Completeness, Revisions, extension_owner, owning_subscription, subscription_owner};
 pub use unpacker::unpacks;

@@ -25,8 +25,8 @@ pub(crate) mod samples;
 use std::{borrow::Borrow, sync::Arc};
 
 use olm_api::{
-    InstallPlan, Subscription,
-    installplan::{Phase, Step, StepStatus},
+    Conditions, InstallPlan, Subscription,
+    installplan::{ConditionType, Phase, Reason, Step, StepStatus},
     kind,
 };
 
@@ -69,6 +69,28 @@ pub fn is_starting(plan: &InstallPlan) -> bool {
         && !status.plan.is_empty()
 }
 
+/// Whether a plan waits because the signature policy does not accept one of its bundles.
+pub fn is_refused(plan: &InstallPlan) -> bool {
+    let installed = plan.status.conditions.find(ConditionType::Installed);
+
+    plan.status.phase == Some(Phase::Installing)
+        && installed.is_some_and(|installed| installed.reason == Reason::SignatureRefused)
+}
+
+/// Whether an approved plan is held, or was refused before it wrote anything.
+pub fn is_kept_from_starting(plan: &InstallPlan) -> bool {
+    plan.is_held() || (is_refused(plan) && plan.status.plan.iter().all(is_untouched))
+}
+
+/// Whether a plan has written a CSV that exists.
+///
+/// A plan's status is stored only when an attempt is over, so one that nothing stops counts as having done so.
+pub fn has_installed(plan: &InstallPlan, csv_name: &str) -> bool {
+    let is_running = plan.status.phase == Some(Phase::Installing) && !plan.is_held() && !is_refused(plan);
+
+    csv_step(plan, csv_name).is_some_and(|step| is_done(step) || is_running)
+}
+
 /// Whether a plan was made for a Subscription, by this daemon or by upstream. A plan written by hand is not.
 pub fn is_for(plan: &InstallPlan, subscription: &Subscription) -> bool {
     let reference = subscription.status.install_plan_ref.as_ref();
@@ -92,4 +114,37 @@ pub fn has_failure_policy(plan: &InstallPlan, subscriptions: &[impl Borrow<Subsc
 /// Whether a plan is tried again after it has failed. `subscriptions` and `plans` are those of its namespace.
 pub fn is_retried(plan: &InstallPlan, subscriptions: &[impl Borrow<Subscription>], plans: &[Arc<InstallPlan>]) -> bool {
     has_failure_policy(plan, subscriptions) && !plan.is_superseded(plans)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_refused_plan_counts_only_for_what_it_has_written() {
+        let cases = [
+            // The phase, the reason and the CSV's step; then whether it is kept from starting, and has installed.
+            ("RequiresApproval", "", "Unknown", false, false),
+            ("Installing", "", "Unknown", false, true),
+            ("Installing", "Held", "Held", true, false),
+            ("Installing", "SignatureRefused", "Unknown", true, false),
+            ("Installing", "SignatureRefused", "Created", false, true),
+            ("Failed", "PreflightFailed", "Unknown", false, false),
+            ("Complete", "", "Present", false, true),
+        ];
+
+        for (phase, reason, step, is_kept, is_installed) in cases {
+            let status = json!({
+                "phase": phase,
+                "conditions": [{"type": "Installed", "status": "False", "reason": reason}],
+                "plan": [{"resolving": "db.1", "resource": {"kind": kind::CSV.kind}, "status": step}],
+            });
+            let plan: InstallPlan = serde_json::from_value(json!({"status": status})).unwrap();
+
+            assert_eq!(is_kept_from_starting(&plan), is_kept, "{status}");
+            assert_eq!(has_installed(&plan, "db.1"), is_installed, "{status}");
+        }
+    }
 }

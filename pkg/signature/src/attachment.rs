@@ -23,6 +23,8 @@ use crate::{
 pub const MAX_SIGNATURES: usize = 128;
 /// A signature has a few kilobytes at most. What is larger is an attestation, such as a bill of materials.
 pub const MAX_LAYER: u64 = 64 << 10;
+/// The most that a layer's signature and its receipt take together, as annotations.
+const MAX_ANNOTATIONS: usize = 16 << 10;
 
 const SIMPLE_LAYER: &str = "application/vnd.dev.cosign.simplesigning.v1+json";
 /// What the media type of every version of a bundle begins with.
@@ -79,6 +81,10 @@ impl Layer {
         let mut annotations = annotations?;
         let signature = annotations.remove(SIGNATURE_ANNOTATION)?;
         let receipt = annotations.remove(RECEIPT_ANNOTATION);
+        if signature.len() + receipt.as_ref().map_or(0, String::len) > MAX_ANNOTATIONS {
+            return None;
+        }
+
         Some(Self { digest, size, kind: LayerKind::Simple { signature, receipt } })
     }
 

@@ -48,7 +48,7 @@ pub enum Problem {
     MalformedScope,
     #[error("no image can match it, since names are compared in full; write {0:?}")]
     ShortScope(String),
-    #[error("it is given twice")]
+    #[error("it is given twice, perhaps with another spelling of its host")]
     RepeatedScope,
     #[error("its list of requirements is empty")]
     NoRequirements,

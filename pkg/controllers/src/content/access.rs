@@ -165,6 +165,14 @@ impl Access {
         }
     }
 
+    /// Whether a pod may run an image. A node may take a name that is not understood here, but no policy can judge it.
+    pub(super) fn may_run(&self, image: &str) -> bool {
+        match image.parse() {
+            Ok(image) => self.pod_use(&image) != PodUse::Never,
+            Err(_) => self.pod_use != PodUse::Never && !self.images.verifier.has_policy(),
+        }
+    }
+
     /// An image that is left to the node cannot be had at all if no pod may read it.
     pub(super) fn refuse_if_no_pod(&self, image: &Reference, error: Error) -> Error {
         let hint = "if it is the daemon's own localhost, list it in --insecure-registries";

@@ -129,13 +129,24 @@ impl Bundles {
     }
 
     /// An image that is named by its digest, if the disk store has its content and all that the signature policy demands.
-    pub fn kept_image(&self, catalog: &Key, image: &Reference) -> Option<Fetched> {
+    fn kept_image(&self, catalog: &Key, image: &Reference) -> Option<Fetched> {
         if !image.is_pinned() {
             return None;
         }
-        let verification = block_in_place(|| self.access.images.verifier.verify_stored(image)).ok()?;
+        self.kept_as(catalog, image, image)
+    }
 
-        self.content_of(catalog, Admitted { pinned: image.to_string(), verification })
+    /// A digest from the disk store, whose signatures are judged under the name that is `asked` for.
+    ///
+    /// The store does not know where a tag leads, so it has no answer for one that has a scope of its own.
+    pub fn kept_as(&self, catalog: &Key, asked: &Reference, pinned: &Reference) -> Option<Fetched> {
+        let verifier = &self.access.images.verifier;
+        if !verifier.share_scope(asked, pinned) {
+            return None;
+        }
+        let verification = block_in_place(|| verifier.verify_stored(asked, pinned)).ok()?;
+
+        self.content_of(catalog, Admitted { pinned: pinned.to_string(), verification })
     }
 
     fn content_of(&self, catalog: &Key, admitted: Admitted) -> Option<Fetched> {

@@ -8,8 +8,13 @@ use std::{io::Read, sync::Arc};
 use anyhow::{Context as _, Result, anyhow};
 use base64::prelude::*;
 use flate2::read::GzDecoder;
-use olm_api::{CatalogSource, Json, Key, StringMap, Subscription, Verification, installplan::NO_CATALOG, json, kind};
+use olm_api::{
+    CatalogSource, Json, Key, StringMap, Subscription, Verification,
+    installplan::{BundleLookup, NO_CATALOG, Step},
+    json, kind,
+};
 use olm_catalog::{Content, budget::Budget, document};
+use olm_registry::Reference;
 use olm_runtime::{Client, Queue};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -33,9 +38,9 @@ pub struct Pointer {
     /// A bundle image, by digest.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub image: String,
-    /// Under a signature policy, the tag by which the catalog lists that image. A scope or a signature may name it.
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub tagged_image: String,
+    /// The tag by which the catalog lists that image, which the signature policy judges. The plan's lookups hold it.
+    #[serde(skip)]
+    pub tagged_image: Option<String>,
     /// The package of a bundle whose manifests the catalog holds. For a revision, the name of the Subscription.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub package: String,
@@ -76,6 +81,17 @@ impl Pointer {
         Ok(Some(json::decode(manifest)?))
     }
 
+    /// Takes from a plan's lookups the tag by which the bundle of a CSV was listed, if it was by a tag.
+    pub fn with_tag_from(mut self, lookups: &[BundleLookup], csv_name: &str) -> Self {
+        if let Some(lookup) = image_lookup(lookups, csv_name)
+            && self.image.contains('@')
+            && !lookup.path.contains('@')
+        {
+            self.tagged_image = Some(lookup.path.clone());
+        }
+        self
+    }
+
     pub fn is_revision(&self) -> bool {
         self.kind == REVISION
     }
@@ -88,6 +104,11 @@ impl Pointer {
     fn catalog(&self) -> Key {
         Key::new(&self.catalog_source_namespace, &self.catalog_source_name)
     }
+}
+
+/// The lookup that names the image of a CSV's bundle.
+pub fn image_lookup<'a>(lookups: &'a [BundleLookup], csv_name: &str) -> Option<&'a BundleLookup> {
+    lookups.iter().find(|lookup| lookup.identifier == csv_name && !lookup.path.is_empty())
 }
 
 /// A digest of a bundle's manifests, by which a plan notices that its catalog has changed them.
@@ -175,6 +196,19 @@ impl Manifests {
         })
     }
 
+    /// Whether the signature policy lets a plan's own copy of a step's object be used. If the plan names the bundle's
+    /// image, nothing may be demanded of that either.
+    pub fn may_use_copy(&self, namespace: &str, step: &Step, lookups: &[BundleLookup]) -> bool {
+        if !self.bundles.has_policy() {
+            return true;
+        }
+        let catalog = Key::new(&step.resource.source_namespace, &step.resource.source_name);
+        let lookup = image_lookup(lookups, &step.resolving);
+
+        self.admit_copy(&catalog, namespace).is_ok()
+            && lookup.is_none_or(|lookup| self.bundles.demands_nothing_of(&lookup.path))
+    }
+
     async fn recorded(&self, subscription: &Key, name: &str) -> Result<Content> {
         let content = self.revisions.content(&subscription_owner(subscription), name).await?;
         content.with_context(|| format!("there is no record of {name}"))
@@ -215,7 +249,14 @@ impl Manifests {
 
     fn in_image(&self, waiter: &Key, pointer: &Pointer) -> Result<Found, Unavailable> {
         let catalog = pointer.catalog();
-        if let Some(fetched) = pointer.image.parse().ok().and_then(|image| self.bundles.kept_image(&catalog, &image)) {
+        let tag = self.tag_to_judge(pointer);
+        let asked = tag.unwrap_or(&pointer.image);
+
+        if let Ok(pinned) = pointer.image.parse::<Reference>()
+            && pinned.is_pinned()
+            && let Ok(asked) = asked.parse()
+            && let Some(fetched) = self.bundles.kept_as(&catalog, &asked, &pinned)
+        {
             return Ok(fetched.into());
         }
 
@@ -229,17 +270,24 @@ impl Manifests {
             None => return Err(Unavailable::catalog_not_ready(&catalog)),
         };
 
-        let get = |image| self.bundles.get(&source, image, &self.queue, waiter);
-        let mut outcome = get(&pointer.image);
+        let fetched = self.bundles.get(&source, asked, &self.queue, waiter).map_err(Unavailable::Later)?;
 
-        // The policy may accept the image only by its tag. That will do for as long as the tag has not moved.
-        if matches!(outcome, Err(Fetching::Refused(_))) && !pointer.tagged_image.is_empty() {
-            match get(&pointer.tagged_image) {
-                Ok(fetched) if fetched.pinned != pointer.image => {}
-                by_tag => outcome = by_tag,
-            }
+        if tag.is_some() && fetched.pinned != pointer.image {
+            return Err(Unavailable::Later(Fetching::Refused(format!(
+                "the signature policy judges {asked}, which no longer leads to {}; delete this plan for a new one",
+                pointer.image
+            ))));
         }
-        outcome.map(Found::from).map_err(Unavailable::Later)
+        Ok(fetched.into())
+    }
+
+    /// An image is judged by the name that its catalog lists, as it is when a plan is made. Where the policy demands
+    /// nothing under either name, the digest is enough, and the tag may move.
+    fn tag_to_judge<'a>(&self, pointer: &'a Pointer) -> Option<&'a str> {
+        let tag = pointer.tagged_image.as_deref()?;
+        let is_free = self.bundles.demands_nothing_of(tag) && self.bundles.demands_nothing_of(&pointer.image);
+
+        if self.bundles.has_policy() && !is_free { Some(tag) } else { None }
     }
 }
 

@@ -87,6 +87,7 @@ impl<'s> Session<'s> {
         }
 
         let mut manifest = self.manifest(target).await?;
+        self.verifier.check_digest(&self.image.pinned(&manifest.digest))?;
         let mut digests = vec![manifest.digest.clone()];
 
         for _ in 0..MAX_NESTED_INDEXES {

@@ -101,24 +101,39 @@ impl Session<'_> {
     }
 }
 
-async fn read_signatures(repository: &Repository<'_>, subject: &Digest, format: Format) -> Result<Vec<Signature>> {
-    let manifests: Vec<Manifest> = match format {
-        Format::Tag => Vec::from_iter(repository.find_manifest(&subject.attachment_tag(Attached::Signatures)).await?),
-        Format::Referrer => repository.referrers(subject).await?,
+/// A registry may make each referrer as large as a manifest can be, so only one is held at a time.
+async fn find_layers(repository: &Repository<'_>, subject: &Digest, format: Format) -> Result<Vec<Layer>> {
+    // A manifest that is malformed holds no signature, and must not hide those of the others.
+    let layers_of = |manifest: Option<Manifest>| {
+        manifest.and_then(|manifest| attachment::layers(&manifest.bytes).ok()).unwrap_or_default()
     };
 
-    // A manifest that is malformed holds no signature, and must not hide those of the others.
-    let layers = manifests.iter().flat_map(|manifest| attachment::layers(&manifest.bytes).unwrap_or_default());
-    let layers: Vec<Layer> = layers.take(MAX_SIGNATURES).collect();
+    if matches!(format, Format::Tag) {
+        return Ok(layers_of(repository.find_manifest(&subject.attachment_tag(Attached::Signatures)).await?));
+    }
 
+    let mut layers = Vec::new();
+    for digest in repository.referrer_digests(subject).await? {
+        layers.extend(layers_of(repository.find_referrer(&digest, subject).await?));
+
+        if layers.len() >= MAX_SIGNATURES {
+            layers.truncate(MAX_SIGNATURES);
+            break;
+        }
+    }
+    Ok(layers)
+}
+
+async fn read_signatures(repository: &Repository<'_>, subject: &Digest, format: Format) -> Result<Vec<Signature>> {
     let mut signatures = Vec::new();
-    for layer in layers {
+
+    for layer in find_layers(repository, subject, format).await? {
         let blob = Descriptor { digest: layer.digest.parse()?, size: layer.size, ..Descriptor::of("", &[]) };
 
         match repository.read_blob(&blob, MAX_LAYER as usize).await {
             Ok(bytes) => signatures.push(layer.signature(bytes)),
             Err(error) if error.fault == Fault::Unreachable => return Err(error),
-            // Nor must one whose blob is lost or damaged.
+            // A blob that is lost or damaged must not hide the other signatures.
             Err(_) => {}
         }
     }

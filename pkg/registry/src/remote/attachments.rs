@@ -38,7 +38,7 @@ impl Remote<'_> {
         self.ensure_manifest(referrer).await?;
 
         let listed = self.ask(|repository| repository.list_referrers(subject)).await?.unwrap_or_default();
-        if listed.iter().any(|entry| entry.digest == referrer.digest) {
+        if listed.contains(&referrer.digest) {
             return Ok(());
         }
 

@@ -55,34 +55,43 @@ impl Repository<'_> {
     }
 
     /// The manifests whose `subject` is this digest.
+    pub(crate) async fn referrers(&self, subject: &Digest) -> Result<Vec<Manifest>> {
+        let mut referrers = Vec::new();
+
+        for digest in self.referrer_digests(subject).await? {
+            referrers.extend(self.find_referrer(&digest, subject).await?);
+        }
+        Ok(referrers)
+    }
+
+    /// What is listed as referring to a digest.
     ///
     /// The tag is read even where there is an API, since the registry may have been filled before it had one.
-    pub(crate) async fn referrers(&self, subject: &Digest) -> Result<Vec<Manifest>> {
-        let mut listed = self.list_referrers(subject).await?.unwrap_or_default();
+    pub(crate) async fn referrer_digests(&self, subject: &Digest) -> Result<BTreeSet<Digest>> {
+        let mut digests = BTreeSet::from_iter(self.list_referrers(subject).await?.unwrap_or_default());
 
         // Other tools give this tag to the image itself.
         if let Some(index) = self.find_manifest(&subject.referrers_tag()).await?
             && index.digest != *subject
         {
-            listed.extend(index.children);
+            digests.extend(index.children.into_iter().map(|entry| entry.digest));
         }
 
-        let digests: BTreeSet<Digest> = listed.into_iter().map(|entry| entry.digest).collect();
         if digests.len() > MAX_REFERRERS {
             return Err(Fault::Invalid.because(format!("{subject} is past the limit of {MAX_REFERRERS} referrers")));
         }
+        Ok(digests)
+    }
 
-        // An index does not say reliably what its entries are, and it may outlive them.
-        let mut referrers = Vec::new();
-        for digest in digests {
-            let manifest = self.find_manifest(digest.as_str()).await?;
-            referrers.extend(manifest.filter(|manifest| manifest.refers_to(subject)));
-        }
-        Ok(referrers)
+    /// An index does not say reliably what its entries are, and it may outlive them.
+    pub(crate) async fn find_referrer(&self, listed: &Digest, subject: &Digest) -> Result<Option<Manifest>> {
+        let manifest = self.find_manifest(listed.as_str()).await?;
+
+        Ok(manifest.filter(|manifest| manifest.refers_to(subject)))
     }
 
     /// What the referrers API lists. `None` if the registry has no such API.
-    pub(crate) async fn list_referrers(&self, subject: &Digest) -> Result<Option<Vec<Descriptor>>> {
+    pub(crate) async fn list_referrers(&self, subject: &Digest) -> Result<Option<Vec<Digest>>> {
         let mut listed = Vec::new();
         let mut page = self.request(Method::GET, &format!("referrers/{subject}"))?;
 
@@ -96,7 +105,7 @@ impl Repository<'_> {
 
             // Some registries answer every unknown path with their home page.
             match Manifest::parse(self.http.body(response, MAX_MANIFEST).await?) {
-                Ok(index) => listed.extend(index.children),
+                Ok(index) => listed.extend(index.children.into_iter().map(|entry| entry.digest)),
                 Err(_) if listed.is_empty() => return Ok(None),
                 Err(error) => return Err(error),
             }

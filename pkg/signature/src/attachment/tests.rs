@@ -54,6 +54,10 @@ fn layers_that_cannot_be_signatures_are_left_out() {
         {"mediaType": bundle_type, "digest": "sha256:../../x", "size": 1},
         {"mediaType": bundle_type, "digest": digest("large"), "size": MAX_LAYER + 1},
         {"mediaType": SIMPLE_LAYER, "digest": digest("no signature"), "size": 1},
+        {"mediaType": SIMPLE_LAYER, "digest": digest("long"), "size": 1, "annotations": {
+            SIGNATURE_ANNOTATION: "x",
+            RECEIPT_ANNOTATION: "x".repeat(MAX_ANNOTATIONS),
+        }},
         {"mediaType": "application/spdx+json", "digest": digest("other"), "size": 1},
     ]});
 

@@ -67,7 +67,7 @@ fn both_formats_count_on_an_index_or_on_its_platforms_manifest() {
 
         let verification = read(&images, &image).unwrap().unwrap();
         assert_eq!(json!(verification.keys), publisher.keys(), "{prefix}");
-        assert_eq!(verification.image, Some(pinned(manifest.digest.as_str())), "{prefix}");
+        assert_eq!(verification.image, Some(pinned(subject.as_str())), "{prefix}");
     }
 }
 
@@ -132,6 +132,10 @@ fn the_store_is_judged_by_the_policy_of_the_day_with_no_registry() {
     publisher.sign(&image);
     read(&client(&store, under(&publisher, scopes.clone())), &image).unwrap();
 
+    let pinned = image.parse::<Reference>().unwrap().pinned(publisher.manifest(&image).digest.as_str());
+    let rejecting_digest = json!({&registry.host: signed(), pinned.to_string(): [{"type": "reject"}]});
+    assert_refused(read(&client(&store, under(&publisher, rejecting_digest.clone())), &image), "rejected");
+
     let requests = registry.requests("").len();
     let last_good = |config, image: &str| {
         let copy = block_on(client(&store, config).last_good(&image.parse().unwrap(), "", &Credentials::default()));
@@ -142,6 +146,7 @@ fn the_store_is_judged_by_the_policy_of_the_day_with_no_registry() {
     assert_eq!(last_good(under(&publisher, scopes.clone()), &unsigned), None);
     assert_eq!(last_good(under(&Publisher::new(), scopes), &image), None);
     assert_eq!(last_good(under(&publisher, json!({})), &image), None);
+    assert_eq!(last_good(under(&publisher, rejecting_digest.clone()), &image), None);
     assert_eq!(last_good(under(&publisher, json!({&registry.host: anything()})), &unsigned), Some(false));
     assert_eq!(registry.requests("").len(), requests);
 }

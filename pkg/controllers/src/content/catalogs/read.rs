@@ -62,14 +62,10 @@ impl Catalogs {
             }
             Origin::Address(address) => {
                 // With an image as well, the address may lead to the catalog's own pod.
-                state.wants_pod = source.spec.image.as_deref().is_some_and(|image| self.may_run(image));
+                state.wants_pod = source.spec.image.as_deref().is_some_and(|image| self.access.may_run(image));
                 self.read_address(source, address).await.map_err(|error| error.within(address))
             }
         }
-    }
-
-    fn may_run(&self, image: &str) -> bool {
-        image.parse().is_ok_and(|image| self.access.pod_use(&image) != PodUse::Never)
     }
 
     /// Pulls the image, unless a pod of it serves. If the pull fails, it may ask for such a pod.

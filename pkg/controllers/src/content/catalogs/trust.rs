@@ -31,6 +31,11 @@ impl Catalogs {
         loaded.verification.clone()
     }
 
+    /// Whether an extension may take over the manifests and hooks that Helm has stored, which no signature covers.
+    pub fn admit_release(&self, namespace: &str, name: &str) -> Result<Option<Verification>> {
+        self.access.images.verifier.admit_unsignable(Unsignable::HelmRelease { namespace, name })
+    }
+
     /// Whether a plan of `namespace` may install manifests that were once copied from a catalog.
     ///
     /// Nothing shows where such a copy came from, and it may be older than the policy. So the policy must demand

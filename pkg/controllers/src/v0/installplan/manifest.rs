@@ -18,7 +18,7 @@ use serde_json::Value;
 use tokio::task::block_in_place;
 
 use super::Context;
-use crate::content::{Found, Pointer, Unavailable};
+use crate::content::{Found, Pointer, Unavailable, image_lookup};
 
 /// One object for each step. It is null for a step that has been written, or that has no manifest.
 pub(super) async fn load(
@@ -44,7 +44,9 @@ pub(super) async fn load(
         }
 
         let pointer = match Pointer::in_manifest(&manifest)? {
-            Some(pointer) if !pointer.is_config_map() => Some(pointer),
+            Some(pointer) if !pointer.is_config_map() => {
+                Some(pointer.with_tag_from(&status.bundle_lookups, &step.resolving))
+            }
             of_copy => image_to_verify(context, plan, step, &status.bundle_lookups).or(of_copy),
         };
         let Some(pointer) = pointer else {
@@ -71,14 +73,10 @@ pub(super) async fn load(
 
 /// The image from which to take a step's object, if the signature policy does not let the plan's own copy be used.
 fn image_to_verify(context: &Context, plan: &InstallPlan, step: &Step, lookups: &[BundleLookup]) -> Option<Pointer> {
-    let manifests = &context.manifests;
-    if !manifests.bundles.has_policy() {
+    if context.manifests.may_use_copy(&plan.metadata.namespace, step, lookups) {
         return None;
     }
-    let lookup = lookups.iter().find(|lookup| lookup.identifier == step.resolving && !lookup.path.is_empty())?;
-
-    let is_copy_admitted = manifests.admit_copy(&catalog_of(step), &plan.metadata.namespace).is_ok();
-    if is_copy_admitted && manifests.bundles.demands_nothing_of(&lookup.path) { None } else { Some(pointer_of(lookup)) }
+    image_lookup(lookups, &step.resolving).map(pointer_of)
 }
 
 fn catalog_of(step: &Step) -> Key {

@@ -1,10 +1,11 @@
 //! Finds the bundle of a version that has been installed, and saves it as a revision record.
 
-use std::time::Instant;
+use std::{sync::Arc, time::Instant};
 
 use anyhow::{Context as _, Result};
-use olm_api::{Csv, Meta, Subscription, installplan::Step, kind};
+use olm_api::{Csv, InstallPlan, Meta, Subscription, installplan::Step, kind};
 use olm_catalog::{budget::Budget, document, property};
+use olm_policy::plans;
 use olm_render::steps;
 use serde_json::{Value, json};
 
@@ -43,13 +44,23 @@ pub(super) async fn find_bundle(
     subscription: &Subscription,
     csv_name: &str,
 ) -> Result<Vec<Value>, Unavailable> {
-    let planned = planned_manifests(context, &subscription.metadata.namespace, csv_name)?;
+    let namespace = &subscription.metadata.namespace;
+    let plan = installing_plan(context, namespace, csv_name);
+    let status = plan.as_ref().map(|plan| &plan.status);
+    let lookups = status.map_or(&[][..], |status| &status.bundle_lookups);
+
+    let mut bundle_steps: Vec<&Step> = status.iter().flat_map(|status| &status.plan).collect();
+    bundle_steps.retain(|step| step.resolving == csv_name && is_from_bundle(step));
+    let planned = planned_manifests(&bundle_steps, csv_name)?;
 
     let pointer = match planned.first() {
         // A plan of upstream's points to a ConfigMap, which is deleted once the plan is complete.
         Some(first) if first["kind"] != *kind::CONFIG_MAP.kind => match Pointer::in_manifest(first)? {
-            Some(pointer) => pointer,
-            None => return Ok(planned),
+            Some(pointer) => pointer.with_tag_from(lookups, csv_name),
+            None if bundle_steps.iter().all(|step| context.manifests.may_use_copy(namespace, step, lookups)) => {
+                return Ok(planned);
+            }
+            None => pointer_into_catalog(context, subscription, csv_name)?,
         },
         _ => pointer_into_catalog(context, subscription, csv_name)?,
     };
@@ -63,20 +74,20 @@ pub(super) async fn find_bundle(
     Ok(manifests)
 }
 
-/// What the steps of a bundle hold, in the newest plan that has any. A rollback's steps lead only to a record.
-fn planned_manifests(context: &Context, namespace: &str, csv_name: &str) -> Result<Vec<Value>> {
-    let mut plans = context.plans.within(namespace);
-    plans.retain(|plan| {
-        plan.rolled_back_csv().is_none() && plan.status.plan.iter().any(|step| step.resolving == csv_name)
-    });
-    let Some(newest) = plans.iter().max_by_key(|plan| plan.spec.generation) else {
-        return Ok(Vec::new());
-    };
+/// The newest plan that has installed a CSV. A rollback's steps lead only to a record.
+fn installing_plan(context: &Context, namespace: &str, csv_name: &str) -> Option<Arc<InstallPlan>> {
+    let mut candidates = context.plans.within(namespace);
+    candidates.retain(|plan| plan.rolled_back_csv().is_none() && plans::has_installed(plan, csv_name));
 
+    candidates.into_iter().max_by_key(|plan| plan.spec.generation)
+}
+
+/// What the steps of a bundle hold.
+fn planned_manifests(bundle_steps: &[&Step], csv_name: &str) -> Result<Vec<Value>> {
     let budget = Budget::plan();
     let mut manifests = Vec::new();
 
-    for step in newest.status.plan.iter().filter(|step| step.resolving == csv_name && is_from_bundle(step)) {
+    for step in bundle_steps {
         // A manifest that cannot be parsed is left out.
         if let Ok(documents) = document::all_within(&budget, csv_name, step.resource.manifest.as_bytes()) {
             manifests.extend(documents.into_iter().next());

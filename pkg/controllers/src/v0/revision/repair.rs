@@ -8,7 +8,7 @@ use olm_catalog::{
     Content,
     bundle::{is_crd, is_csv},
 };
-use olm_policy::{census::Claimant, footprint};
+use olm_policy::{census::Claimant, footprint, plans};
 use olm_render::{permissions, serving, steps};
 use olm_runtime::Requeue;
 use serde_json::Value;
@@ -160,6 +160,6 @@ fn is_at_work(plan: &InstallPlan, subscription: &Subscription, csv: &Csv) -> boo
         return false;
     }
 
-    // A held upgrade has written nothing. A held first install must not be completed from here.
-    !plan.is_held() || plan.spec.cluster_service_version_names.contains(&csv.metadata.name)
+    // An upgrade that is held or refused has written nothing. A first install must not be completed from here.
+    !plans::is_kept_from_starting(plan) || plan.spec.cluster_service_version_names.contains(&csv.metadata.name)
 }

@@ -193,13 +193,7 @@ impl Planner<'_> {
     fn pointer_to(&self, bundle: &Bundle) -> Result<Pointer> {
         let catalog = &bundle.choice.catalog;
         if let Some(image) = &bundle.image {
-            let mut pointer = Pointer { image: image.clone(), ..Pointer::new(catalog) };
-
-            let listed = &bundle.choice.bundle.image;
-            if bundle.verification.is_some() && !listed.contains('@') {
-                pointer.tagged_image.clone_from(listed);
-            }
-            return Ok(pointer);
+            return Ok(Pointer { image: image.clone(), ..Pointer::new(catalog) });
         }
 
         // The catalog may change while the plan waits, so the manifests are kept as they were planned.

@@ -284,7 +284,8 @@ fn announce_failures(context: &Context, old: &Subscription, new: &Subscription) 
             continue;
         }
 
-        context.recorder.warning(&kind::SUBSCRIPTION, &new.metadata, type_.as_str(), &failure.message);
+        let reason = if failure.reason == Reason::SignatureRefused { failure.reason.as_str() } else { type_.as_str() };
+        context.recorder.warning(&kind::SUBSCRIPTION, &new.metadata, reason, &failure.message);
 
         // Upstream OLM records this one on the Namespace, so that is where its users look.
         if type_ == ConditionType::ResolutionFailed

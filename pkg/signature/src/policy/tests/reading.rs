@@ -154,6 +154,28 @@ fn names_are_compared_in_full() {
 }
 
 #[test]
+fn no_spelling_of_a_host_escapes_its_scope() {
+    let cases = [
+        ("docker.io/library/busybox", "Index.Docker.io/busybox:1"),
+        ("docker.io/library/busybox:1", "registry-1.docker.io/busybox:1"),
+        ("docker.io/team", "docker.io:443/team/app:1"),
+        ("registry-1.docker.io/team", "team/app:1"),
+        ("quay.io/team", "quay.io:443/team/app:1"),
+        ("quay.io/team", "quay.io:0443/team/app:1"),
+        ("quay.io/team", "quay.io:/team/app:1"),
+        ("quay.io/team", "quay.io./team/app:1"),
+        ("quay.io:443/team/app:1", "quay.io/team/app:1"),
+        ("quay.io:5000", "quay.io.:05000/team/app:1"),
+        ("*.example.com", "images.example.com./app:1"),
+        ("[::1]", "[::1]:443/app:1"),
+    ];
+    for (scope, image) in cases {
+        let policy = parse(&scoped(scope, json!([{"type": "reject"}])), &[]).unwrap();
+        assert_ne!(policy.rule_for(&name(image)).scope(), &Scope::Default, "{image}");
+    }
+}
+
+#[test]
 fn the_digest_follows_the_rules_and_the_keys() {
     let text = |scope| scoped(scope, json!([{"type": "sigstoreSigned", "keyPath": "key.pub"}]));
     let digest = |scope, pem: &str| parse(&text(scope), &[("key.pub", pem.into())]).unwrap().digest().to_owned();

@@ -51,8 +51,12 @@ pub async fn adopt(
 ) -> Result<()> {
     let release =
         history.adoptable(extension.package()).map_err(|cause| blocked(Reason::Blocked, cause.to_string()))?;
-    let installer = context.installer(extension, &revision);
 
+    // The objects and hooks come from Helm's Secret, so the chart's signature does not vouch for them.
+    let admitted = context.catalogs.admit_release(&extension.spec.namespace, extension.release_name());
+    revision.verification = admitted.map_err(|refusal| blocked(Reason::SignatureRefused, refusal.message))?;
+
+    let installer = context.installer(extension, &revision);
     let values = Values::read(installer.client(), &extension.spec.namespace, extension.spec.config.as_ref()).await?;
     if let Some(difference) = difference(extension, &revision, &values, &release) {
         bail!(blocked(Reason::Blocked, format!("Helm release {} cannot be adopted: {difference}", release.name)));
