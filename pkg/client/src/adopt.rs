@@ -82,9 +82,9 @@ fn outcome(extension: &ClusterExtension) -> Check<Outcome> {
         return Check::WaitingFor(format!("the daemon to see ClusterExtension {name}"));
     };
 
-    let lacks_rights =
-        matches!(Reason::from(ready.reason.as_str()), Reason::Forbidden | Reason::ServiceAccountNotFound);
-    if lacks_rights || conditions.is_true(ReadinessType::Stalled) {
+    let reason = Reason::from(ready.reason.as_str());
+    let is_refused = matches!(reason, Reason::Forbidden | Reason::ServiceAccountNotFound | Reason::SignatureRefused);
+    if is_refused || conditions.is_true(ReadinessType::Stalled) {
         return Check::Done(Outcome::Refused(ready.message.clone()));
     }
     Check::WaitingFor(format!("ClusterExtension {name}: {}", ready.message))

@@ -231,10 +231,7 @@ impl Session {
     }
 
     /// A CSV's spec with at least the install modes of a bundle. Without its manifests, the channel's head is the best guess.
-    /// It is an error if the signature policy does not accept the bundle.
     async fn install_modes(&self, listed: &Listed, channel: &str, bundle: &str) -> Result<csv::Spec> {
-        self.check_signature(listed, bundle).await?;
-
         if let Ok(manifests) = self.manifests(listed, bundle).await? {
             return Ok(manifests.content.csv.spec);
         }

@@ -4,7 +4,7 @@
 //! the plan, changes the CSV in place, and removes what the bundle no longer has. Deleting the CSV instead would take
 //! down the operator, its webhooks, and the values that an admin has put in its Secrets.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Duration};
 
 use anyhow::{Context as _, Result, bail};
 use olm_api::{
@@ -12,11 +12,15 @@ use olm_api::{
     installplan::{Phase, StepResource},
     json, kind, labels,
 };
-use olm_policy::update;
+use olm_policy::{plans, update};
 use olm_render::{permissions, steps};
 use serde_json::{Value, json};
 
 use crate::{Check, Failure, Session, preview::Refused};
+
+/// How long the daemon is given to refuse a plan, even if the user does not want to wait.
+const FIRST_VERDICT: Duration = Duration::from_secs(5);
+const VERDICT_POLL: Duration = Duration::from_millis(50);
 
 pub(super) struct Edit {
     plan: Key,
@@ -114,7 +118,9 @@ impl Session {
 
     pub(super) async fn roll_out(&self, edit: &Edit) -> Result<()> {
         // The new pods need the plan's CRDs and roles.
-        if !self.timeout.is_zero() {
+        if self.timeout.is_zero() {
+            self.await_first_verdict(&edit.plan).await?;
+        } else {
             self.wait(|| self.check_plan(&edit.plan)).await?;
         }
 
@@ -136,12 +142,24 @@ impl Session {
         Ok(())
     }
 
+    /// Fails if the plan stops at once, so that the CSV of a bundle that the daemon refuses stays as it is.
+    async fn await_first_verdict(&self, key: &Key) -> Result<()> {
+        let watch = async {
+            while let Check::WaitingFor(_) = self.check_plan(key).await? {
+                tokio::time::sleep(VERDICT_POLL).await;
+            }
+            anyhow::Ok(())
+        };
+
+        tokio::time::timeout(FIRST_VERDICT, watch).await.unwrap_or(Ok(()))
+    }
+
     async fn check_plan(&self, key: &Key) -> Result<Check<()>> {
         let plan: Option<InstallPlan> = self.client.get(&kind::INSTALL_PLAN, key).await?;
         let plan = plan.with_context(|| format!("InstallPlan {key} was deleted"))?;
         let message = &plan.status.message;
 
-        if plan.is_held() || plan.status.phase == Some(Phase::Failed) {
+        if plan.is_held() || plans::is_refused(&plan) || plan.status.phase == Some(Phase::Failed) {
             bail!(Failure::NotReady(format!("the edit is not rolled out, as InstallPlan {key} stopped: {message}")));
         }
         if plan.status.phase == Some(Phase::Complete) {

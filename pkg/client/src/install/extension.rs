@@ -175,6 +175,7 @@ impl Session {
 
     async fn draft(&self, listed: &Listed, order: &Order, view: &View) -> Result<Draft> {
         let start = self.start(listed, order).await?;
+        self.check_signature(listed, &start.bundle.name).await?;
 
         let unplaced: ClusterExtension = json::decode(&extension_manifest(listed, &start, order, &[]))?;
         let mut scene = self.extension_scene(unplaced, view).await?;

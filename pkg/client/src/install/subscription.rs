@@ -75,6 +75,8 @@ impl Session {
         };
 
         let own = choices.first().map_or(&start.bundle.name, |choice| &choice.bundle.name);
+        self.check_signature(listed, own).await?;
+
         let modes = self.install_modes(listed, &start.channel, own).await?;
         let placement = self.plan_placement(&namespace, order.watch.as_deref(), &modes).await?;
         let placement = self.scope(placement, order).await?;
@@ -102,6 +104,8 @@ impl Session {
 
     pub(super) async fn declare_subscription(&self, listed: &Listed, order: &Order) -> Result<Declaration> {
         let start = self.start(listed, order).await?;
+        self.check_signature(listed, &start.bundle.name).await?;
+
         let namespace = self.destination(listed, order).await?;
         let modes = self.install_modes(listed, &start.channel, &start.bundle.name).await?;
 

@@ -1,8 +1,10 @@
 //! Each way by which content reaches the daemon, under a policy that rejects what it does not list.
 
+use std::process::Command;
+
 use olm_api::{Json, Kind, kind::*};
 use olm_catalog::{Property, fbc};
-use olm_test::{ControlPlane, Daemon, catalog::write_tree, chart::TestChart, free_port, sample::Sample};
+use olm_test::{ControlPlane, Daemon, catalog::write_tree, chart::TestChart, eventually, free_port, sample::Sample};
 use serde_json::{Value, json};
 
 use super::{Format, Publisher, anything, signed};
@@ -88,6 +90,11 @@ fn a_new_policy_leaves_running_operators_alone_and_holds_back_what_is_new() {
     cluster.apply(&CATALOG_SOURCE, "unsealed/opaque", json!({"spec": {"sourceType": "grpc", "image": opaque}}));
     let pod = wait_for_any(&cluster, &POD, "unsealed", "olm.catalogSource=opaque");
 
+    // With no policy, the name of an image that only a pod runs is the node's business.
+    let spec = json!({"sourceType": "grpc", "address": format!("127.0.0.1:{}", free_port()), "image": "odd/Catalog:1"});
+    cluster.apply(&CATALOG_SOURCE, "unsealed/odd", json!({"spec": spec}));
+    wait_for_any(&cluster, &POD, "unsealed", "olm.catalogSource=odd");
+
     cluster.wait_condition(&SUBSCRIPTION, "sealed/sealed", "Ready", "sealed.v1.0.0 is running");
     wait_installed(&cluster, "stamped", "1.0.0");
     for (kind, name) in
@@ -123,6 +130,13 @@ fn a_new_policy_leaves_running_operators_alone_and_holds_back_what_is_new() {
     extensions::apply(&cluster, "stamped", json!({"version": ">=1.0.0"}), json!({}));
     wait_refusal(&cluster, &SUBSCRIPTION, "sealed/sealed", "True", "sealed.v1.0.0 is running, but");
     wait_refusal(&cluster, &CLUSTER_EXTENSION, "stamped", "True", "stamped.v1.0.0 is running, but");
+
+    let is_subscriptions_refusal =
+        |event: &Value| event["reason"] == REFUSED && event["involvedObject"]["kind"] == "Subscription";
+    eventually(|| match cluster.list(&EVENT, "sealed", "").iter().find(|event| is_subscriptions_refusal(event)) {
+        Some(_) => Ok(()),
+        None => Err("the Subscription has no Event of the refusal".to_owned()),
+    });
 
     cluster.wait_packages();
     for package in ["sealed", "stamped"] {
@@ -182,6 +196,7 @@ fn every_way_in_is_under_the_policy() {
     the_client_tells_of_a_bundles_signature(&cluster, &publisher);
     a_bundle_in_no_catalog_is_taken_from_its_image(&cluster, &publisher);
     charts_need_a_signature_or_a_scope(&cluster, &publisher);
+    a_helm_release_needs_a_scope_of_its_own(&cluster);
 }
 
 fn catalogs_that_cannot_be_checked_get_no_pod(cluster: &ControlPlane, publisher: &Publisher, node_host: &str) {
@@ -279,6 +294,12 @@ fn a_bundle_in_no_catalog_is_taken_from_its_image(cluster: &ControlPlane, publis
     publisher.sign(&image);
     let csv = cluster.wait_succeeded("uncatalogued/uncatalogued.v1.0.0");
     assert_eq!(csv["spec"]["displayName"], sample.csv["spec"]["displayName"]);
+
+    // A folder with the same name is refused too, so the client leaves the CSV as it is.
+    let edited = write_tree(&sample.clone().with(json!({"displayName": "Edited"})).files());
+    let errors = client_errors(cluster, &format!("install {} -n uncatalogued -y", edited.path().display()));
+    assert!(errors.contains("the edit is not rolled out"), "{errors}");
+    assert_eq!(cluster.get(&CSV, "uncatalogued/uncatalogued.v1.0.0")["spec"], csv["spec"]);
 }
 
 fn charts_need_a_signature_or_a_scope(cluster: &ControlPlane, publisher: &Publisher) {
@@ -308,4 +329,25 @@ fn charts_need_a_signature_or_a_scope(cluster: &ControlPlane, publisher: &Publis
 
     assert!(cluster.olm_ok(&format!("info {repository}/charted")).contains("verified with cosign.pub"));
     uninstall(cluster, "charted");
+}
+
+/// The policy accepts the chart, but that says nothing of what Helm has stored.
+fn a_helm_release_needs_a_scope_of_its_own(cluster: &ControlPlane) {
+    let template = "{apiVersion: v1, kind: ConfigMap, metadata: {name: chart}}";
+    let chart = TestChart::new("helmed", "1.0.0").with("templates/map.yaml", template);
+    let repository = cluster.registry.index_chart("trusted", &chart);
+    cluster.apply(&NAMESPACE, "helmed", json!({}));
+
+    let home = tempfile::tempdir().unwrap();
+    let mut helm = Command::new("helm");
+    helm.args(["install", "helmed", "helmed", "--namespace", "helmed", "--repo", &repository]);
+    helm.env_clear().env("PATH", std::env::var_os("PATH").unwrap());
+    helm.env("HOME", home.path()).env("KUBECONFIG", &cluster.kubeconfig);
+
+    let output = helm.output().expect("helm");
+    assert!(output.status.success(), "{output:?}");
+
+    let errors = client_errors(cluster, &format!("adopt helmed -n helmed --chart helmed --repo {repository} --yes"));
+    assert!(errors.contains("olm.invalid/helmrelease/helmed/helmed"), "{errors}");
+    assert!(cluster.get(&CLUSTER_EXTENSION, "helmed").is_null());
 }
