@@ -61,6 +61,9 @@ test-e2e-kills: image ## Take a chart through its life on a real node, with a ki
 	@hack/e2e.sh chart_kills
 test-corpus-node: image ## Install the published operators that have webhooks on a real node; needs root [OLM_SHARED= PROFILE=quick]
 	@hack/corpus-node.sh
+test-air-gap: image ## Mirror published operators through a folder to a real node, and upgrade one; needs root [OLM_SHARED= PROFILE=quick]
+	@$(RULES)/build.sh cmd/kubectl-olm
+	@CLUSTER_HOSTS_DIR=1 hack/corpus-node.sh air_gap
 bench: ## Benchmark the release image on a real node, against the cluster's own floors; needs root [SCENARIOS= COMPARE= FLOORS=0]
 	@PROFILE=release DBG= $(RULES)/image.sh
 	@hack/bench.sh $(SCENARIOS)
