@@ -177,7 +177,7 @@ class AirGap(Installed):
         (WORK / "installed.yaml").write_text(client("export"))
         with outer_registries():
             next_csv = publish_next_lms()
-            pack(f"{LMS} --catalog {CATALOG} --installed installed.yaml --since ./first --to ./second")
+            pack("--installed installed.yaml --since ./first --to ./second")
 
         unpack("second")
         wait(f"-n operators csv/{next_csv}", "jsonpath={.status.phase}=Succeeded")

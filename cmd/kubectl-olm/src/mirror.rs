@@ -37,9 +37,6 @@ pub struct Mirror {
     /// Leave out of the folder what this earlier folder has carried over; may be repeated
     #[arg(long, value_name = "FOLDER", value_parser = target::folder, conflicts_with = "from")]
     since: Vec<PathBuf>,
-    /// Let the catalogs at the destination lose the earlier versions that no installed operator needs
-    #[arg(long)]
-    prune: bool,
     /// List the images and their sizes, and write nothing
     #[arg(long)]
     dry_run: bool,
@@ -114,10 +111,8 @@ impl Origin {
             return Ok(Self::Folder(Box::new(Folder::open(path)?)));
         }
 
-        let knows_cluster = args.contents.has_export();
-        ensure!(!args.prune || knows_cluster, "--prune needs --installed, to know which versions the cluster runs");
-
         let mut order = args.contents.order()?;
+        // One may be only a list of images. `open` reports any that is not even that.
         order.earlier_folders = args.since.iter().filter_map(|path| Folder::open(path).ok()).collect();
         Ok(Self::Order(Box::new(order)))
     }
@@ -145,7 +140,6 @@ pub async fn run(global: &Global, args: Mirror) -> Result<()> {
         place: &place,
         cluster_registry: site.as_ref().map(|site| &site.registry),
         key: key.as_ref(),
-        prunes: args.prune,
         is_dry: args.dry_run,
         parallel: args.parallel,
         progress: &progress,

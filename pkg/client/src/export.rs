@@ -22,6 +22,9 @@ use crate::{
     OlmApi, Session, contents::Offers, install::is_stock_namespace, installed::Installed, session::is_forbidden,
 };
 
+/// On a catalog that `mirror` wrote: the image of the catalog that it was cut from.
+pub const MIRROR_OF: &str = "olm.operatorframework.io/mirror-of";
+
 #[derive(Default)]
 pub struct Export {
     /// In the order in which to apply them.

@@ -70,7 +70,7 @@ impl Wanted {
 
         match image {
             Some(image) => Ok(Fetched { item: Item::Registry(image.clone()), image, origin, archive }),
-            None => packed(&folder_for(address.host(), &self.repository), origin, archive),
+            None => packed(&folder_for(&self.repository), origin, archive),
         }
     }
 }
@@ -90,20 +90,38 @@ fn without_query(repository: &str) -> &str {
     repository.split(['?', '#']).next().unwrap_or_default()
 }
 
-/// The `HOST/PATH` of a repository's URL, with only the characters that an image's name may have.
-fn folder_for(host: &str, repository: &str) -> String {
+/// The folder of a registry that stands for a repository's URL. It has only the characters that an image's name may have.
+fn folder_for(repository: &str) -> String {
     let url = without_query(repository).trim_end_matches(chart::index::FILE).to_ascii_lowercase();
-    let mut folder = host.to_owned();
+    let parts = url.split('/').map(|part| part.trim_matches(|character: char| !character.is_ascii_alphanumeric()));
 
-    // The scheme, the empty text between its slashes, and the host come before the path.
-    for part in url.split('/').skip(3) {
-        let words = part.split(|character: char| !character.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
-        let words = Vec::from_iter(words);
-        if !words.is_empty() {
-            folder = format!("{folder}/{}", words.join("-"));
-        }
+    let mut folder = NO_HOST.to_owned();
+    for part in parts.filter(|part| !part.is_empty()) {
+        let is_unfit = |character: char| !character.is_ascii_alphanumeric() && !".-".contains(character);
+        folder = format!("{folder}/{}", part.replace(is_unfit, "_"));
     }
     folder
+}
+
+/// Where a chart that a cluster has installed can be fetched from.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Upstream {
+    Repository(String),
+    /// It was mirrored from an archive, which only the user can name.
+    File,
+}
+
+/// Undoes `folder_for`, if the repository is in a mirror.
+pub fn upstream_of(repository: &str) -> Upstream {
+    let Some((_mirror, folder)) = repository.split_once(&format!("/{NO_HOST}/")) else {
+        return Upstream::Repository(repository.into());
+    };
+    let Some((scheme, place)) = folder.split_once('/') else {
+        return Upstream::File;
+    };
+
+    let (host, path) = place.split_once('/').unwrap_or((place, ""));
+    Upstream::Repository(format!("{scheme}://{}/{path}", host.replace('_', ":")))
 }
 
 fn packed(folder: &str, origin: ChartOrigin, archive: Vec<u8>) -> Result<Fetched> {
@@ -133,15 +151,20 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_repositorys_url_becomes_a_folder_of_a_registry() {
+    fn a_repositorys_url_becomes_a_folder_of_a_registry_and_comes_back() {
         let cases = [
-            ("https://charts.test", "charts.test"),
-            ("https://charts.test/kuberay-helm/", "charts.test/kuberay-helm"),
-            ("https://charts.test/~Team/My_Charts/index.yaml?key=secret", "charts.test/team/my-charts"),
-            ("https://charts.test/a/../b", "charts.test/a/b"),
+            ("https://charts.test", "https/charts.test", "https://charts.test/"),
+            ("http://charts.test:80/my_helm/", "http/charts.test_80/my_helm", "http://charts.test:80/my_helm"),
+            ("https://charts.test/~A/../b/index.yaml?key=secret", "https/charts.test/a/b", "https://charts.test/a/b"),
         ];
-        for (url, expected) in cases {
-            assert_eq!(folder_for("charts.test", url), expected);
+
+        for (url, folder, upstream) in cases {
+            assert_eq!(folder_for(url), format!("{NO_HOST}/{folder}"));
+
+            let in_mirror = format!("oci://inner.test/olm/{NO_HOST}/{folder}");
+            assert_eq!(upstream_of(&in_mirror), Upstream::Repository(upstream.into()));
         }
+        assert_eq!(upstream_of(&format!("oci://inner.test/{NO_HOST}/charts")), Upstream::File);
+        assert_eq!(upstream_of("oci://a.test/charts"), Upstream::Repository("oci://a.test/charts".into()));
     }
 }

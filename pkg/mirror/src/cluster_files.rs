@@ -13,11 +13,14 @@ use std::{collections::BTreeMap, path::PathBuf};
 use anyhow::Result;
 use olm_api::kind;
 use olm_catalog::document;
-use olm_client::GLOBAL_NAMESPACE;
+use olm_client::{GLOBAL_NAMESPACE, export::MIRROR_OF};
 use olm_registry::Reference;
 use serde_json::{Value, json};
 
-use crate::{inventory::Inventory, transfer::Prefix};
+use crate::{
+    inventory::{CatalogOrigin, Inventory},
+    transfer::Prefix,
+};
 
 const CA_FILE: &str = "ca.crt";
 /// A poll is one small request to a registry nearby, and someone who has just carried a transfer over is waiting.
@@ -77,19 +80,24 @@ pub fn render(site: &Site, inventory: &Inventory) -> Result<BTreeMap<PathBuf, St
 }
 
 /// A smaller catalog goes by its name in the mirror, since it is not what its publisher signed.
-fn catalogs(site: &Site, inventory: &Inventory, object: fn(&str, &Reference) -> Value) -> Result<String> {
+fn catalogs(site: &Site, inventory: &Inventory, object: fn(&CatalogOrigin, &Reference) -> Value) -> Result<String> {
     let mut documents = Vec::new();
-    for (image, name) in &inventory.catalogs {
-        documents.push(document::to_yaml(&object(name, &site.registry.place(image)))?);
+    for (image, origin) in &inventory.catalogs {
+        documents.push(document::to_yaml(&object(origin, &site.registry.place(image)))?);
     }
     Ok(documents.join("---\n"))
 }
 
-fn catalog_source(name: &str, image: &Reference) -> Value {
+/// `export` keeps this annotation, so the next transfer knows which catalog to read.
+fn annotations(origin: &CatalogOrigin) -> Value {
+    json!({MIRROR_OF: origin.source})
+}
+
+fn catalog_source(origin: &CatalogOrigin, image: &Reference) -> Value {
     json!({
         "apiVersion": kind::CATALOG_SOURCE.api_version,
         "kind": kind::CATALOG_SOURCE.kind,
-        "metadata": {"name": name, "namespace": GLOBAL_NAMESPACE},
+        "metadata": {"name": origin.name, "namespace": GLOBAL_NAMESPACE, "annotations": annotations(origin)},
         "spec": {
             "sourceType": "grpc",
             "image": image.to_string(),
@@ -100,11 +108,11 @@ fn catalog_source(name: &str, image: &Reference) -> Value {
     })
 }
 
-fn cluster_catalog(name: &str, image: &Reference) -> Value {
+fn cluster_catalog(origin: &CatalogOrigin, image: &Reference) -> Value {
     json!({
         "apiVersion": kind::CLUSTER_CATALOG.api_version,
         "kind": kind::CLUSTER_CATALOG.kind,
-        "metadata": {"name": name},
+        "metadata": {"name": origin.name, "annotations": annotations(origin)},
         "spec": {"source": {"type": "Image", "image": {"ref": image.to_string(), "pollIntervalMinutes": POLL_MINUTES}}},
     })
 }

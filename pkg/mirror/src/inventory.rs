@@ -25,8 +25,8 @@ pub struct Inventory {
     pub images: BTreeMap<Reference, BTreeSet<Need>>,
     /// The registries that images have come from.
     pub hosts: BTreeSet<String>,
-    /// The name of each smaller catalog's CatalogSource and ClusterCatalog, by its image.
-    pub catalogs: BTreeMap<Reference, String>,
+    /// The smaller catalogs, by their images.
+    pub catalogs: BTreeMap<Reference, CatalogOrigin>,
     /// The charts that are in no catalog, by their images.
     pub charts: BTreeMap<Reference, ChartOrigin>,
     pub daemon_image: Option<Reference>,
@@ -48,6 +48,14 @@ pub struct Owner {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CatalogOrigin {
+    /// The name of its CatalogSource and ClusterCatalog.
+    pub name: String,
+    /// The catalog that it was cut from.
+    pub source: Reference,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ChartOrigin {
     /// The repository's URL, or the path of an archive.
     pub repository: String,
@@ -64,19 +72,39 @@ impl Inventory {
         self.images.entry(image).or_default().insert(need);
     }
 
-    /// A catalog keeps the name that it was first given, since Subscriptions refer to that.
-    pub fn add_catalog(&mut self, image: &Reference, wanted_name: &str) {
+    /// The catalog whose name and contents a new one takes over, as when a publisher's tags are dates or releases.
+    ///
+    /// Subscriptions refer to a catalog by its name, so a second name would leave them with no upgrade. A catalog that
+    /// is among the `shipped` of the same transfer is still wanted, and is not taken over.
+    pub fn predecessor(&self, image: &Reference, origin: &CatalogOrigin, shipped: &[Reference]) -> Option<Reference> {
         if self.catalogs.contains_key(image) {
-            return;
+            return None;
         }
 
-        let mut name = wanted_name.to_owned();
+        let mut candidates = self.catalogs.iter().filter(|(held, _)| !shipped.contains(held));
+        let found = candidates.find(|(_, held)| held.source.name() == origin.source.name());
+        found.map(|(held, _)| held.clone())
+    }
+
+    /// A catalog keeps the name that it, or its predecessor, was first given. Returns that name.
+    pub fn add_catalog(
+        &mut self,
+        image: &Reference,
+        origin: &CatalogOrigin,
+        predecessor: Option<&Reference>,
+    ) -> String {
+        let former = self.catalogs.remove(predecessor.unwrap_or(image));
+        let wanted_name = former.map_or_else(|| origin.name.clone(), |former| former.name);
+
+        let mut name = wanted_name.clone();
         let mut number = 1;
-        while self.catalogs.values().any(|taken| *taken == name) {
+        while self.catalogs.values().any(|other| other.name == name) {
             number += 1;
             name = format!("{wanted_name}-{number}");
         }
-        self.catalogs.insert(image.clone(), name);
+
+        self.catalogs.insert(image.clone(), CatalogOrigin { name: name.clone(), source: origin.source.clone() });
+        name
     }
 
     pub fn to_image(&self) -> Result<Image> {
@@ -96,7 +124,7 @@ impl Inventory {
         for host in &inventory.hosts {
             ensure!(is_host(host), "{host:?} is no registry");
         }
-        for name in inventory.catalogs.values() {
+        for CatalogOrigin { name, .. } in inventory.catalogs.values() {
             ensure!(is_catalog_name(name), "{name:?} is no name for a catalog");
         }
         Ok(inventory)
@@ -151,13 +179,22 @@ mod tests {
     }
 
     #[test]
-    fn a_catalog_keeps_its_name_and_shares_it_with_no_other() {
+    fn a_new_tag_takes_over_a_catalogs_name_unless_both_are_shipped() {
         let mut inventory = Inventory::default();
-        inventory.add_catalog(&image("a.test/index:2"), "index");
-        inventory.add_catalog(&image("a.test/index:1"), "index");
-        inventory.add_catalog(&image("a.test/index:2"), "other");
+        let mut ship = |names: &[&str]| {
+            let shipped: Vec<Reference> = names.iter().map(|name| image(name)).collect();
+            for catalog in &shipped {
+                let origin = CatalogOrigin { name: "index".into(), source: catalog.clone() };
+                let predecessor = inventory.predecessor(catalog, &origin, &shipped);
+                inventory.add_catalog(catalog, &origin, predecessor.as_ref());
+            }
+            Vec::from_iter(inventory.catalogs.iter().map(|(image, origin)| format!("{image} {}", origin.name)))
+        };
 
-        assert_eq!(Vec::from_iter(inventory.catalogs.values()), ["index-2", "index"]);
+        assert_eq!(ship(&["a.test/index:1"]), ["a.test/index:1 index"]);
+        assert_eq!(ship(&["a.test/index:2"]), ["a.test/index:2 index"]);
+        assert_eq!(ship(&["a.test/index:3", "a.test/index:2"]), ["a.test/index:2 index", "a.test/index:3 index-2"]);
+        assert_eq!(ship(&["b.test/index:1"])[2], "b.test/index:1 index-3");
     }
 
     #[test]

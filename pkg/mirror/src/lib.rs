@@ -5,6 +5,7 @@
 
 pub mod charts;
 pub mod cluster_files;
+mod documents;
 pub mod folder;
 pub mod inventory;
 mod offer;

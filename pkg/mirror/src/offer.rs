@@ -5,6 +5,7 @@
 //! finds them.
 
 mod channels;
+mod reliance;
 #[cfg(test)]
 mod tests;
 
@@ -16,23 +17,22 @@ use olm_catalog::{Entry, fbc};
 use serde_json::Value;
 
 use self::channels::Versions;
-use crate::inventory::Owner;
-
-const PACKAGE: &str = "olm.package";
-const CHANNEL: &str = "olm.channel";
-const BUNDLE: &str = "olm.bundle";
-const DEPRECATIONS: &str = "olm.deprecations";
+use crate::{
+    documents::{BUNDLE, CHANNEL, DEPRECATIONS, PACKAGE, retain_deprecations, set_field, with_edges},
+    inventory::Owner,
+};
 
 #[derive(Default)]
 pub struct Offer {
     pub documents: Vec<Value>,
-    /// The new bundles that are left out, as they did not arrive whole.
+    /// The new bundles that are left out, as they did not arrive whole or rely on one that did not.
     pub withheld: Vec<Owner>,
     pub warnings: Vec<String>,
 }
 
 /// A bundle that was offered before stays so even if it is `incomplete` now, since its images arrived then.
 pub fn join(earlier: Vec<Value>, later: Vec<Value>, incomplete: &BTreeSet<Owner>) -> Offer {
+    let incomplete = reliance::with_reliant(&earlier, &later, incomplete);
     let mut earlier = by_package(earlier);
     let mut offer = Offer::default();
 
@@ -66,7 +66,7 @@ pub fn bundles(documents: &[Value]) -> BTreeSet<Owner> {
     documents.iter().filter_map(owner_of).collect()
 }
 
-fn owner_of(document: &Value) -> Option<Owner> {
+pub fn owner_of(document: &Value) -> Option<Owner> {
     let is_bundle = text_field(document, "schema") == BUNDLE;
     is_bundle.then(|| Owner { package: package_of(document).into(), bundle: text_field(document, "name").into() })
 }
@@ -96,6 +96,8 @@ struct Package {
 struct Channel {
     document: Value,
     entries: Vec<Entry>,
+    /// The entries with all their fields, by their names.
+    published: BTreeMap<String, Value>,
 }
 
 impl Package {
@@ -117,13 +119,16 @@ impl Package {
     }
 
     fn add_channel(&mut self, document: Value) {
-        let listed = field(&document, "entries").list("").iter();
-        let entries: Vec<Entry> = listed.filter_map(|entry| json::decode(entry).ok()).collect();
-
+        let listed = field(&document, "entries").list("").to_vec();
         let name = text_field(&document, "name").to_owned();
-        let channel = self.channels.entry(name).or_insert(Channel { document, entries: Vec::new() });
-        for entry in entries {
-            if channel.entries.iter().all(|known| known.name != entry.name) {
+        let empty = Channel { document, entries: Vec::new(), published: BTreeMap::new() };
+        let channel = self.channels.entry(name).or_insert(empty);
+
+        for published in listed {
+            if let Ok(entry) = json::decode::<Entry>(&published)
+                && !channel.published.contains_key(&entry.name)
+            {
+                channel.published.insert(entry.name.clone(), published);
                 channel.entries.push(entry);
             }
         }
@@ -159,15 +164,17 @@ impl Package {
             return;
         };
         if !self.channels.contains_key(text_field(&document, "defaultChannel")) {
-            replace_field(&mut document, "defaultChannel", first_channel.as_str().into());
+            set_field(&mut document, "defaultChannel", first_channel.as_str().into());
         }
 
         offer.documents.push(document);
         offer.documents.extend(self.deprecations_document());
         offer.documents.append(&mut self.bundles);
-        for Channel { mut document, mut entries } in self.channels.into_values() {
+        for Channel { mut document, mut entries, published } in self.channels.into_values() {
             entries.sort_by_key(|entry| self.versions.get(&entry.name));
-            replace_field(&mut document, "entries", json::of(&entries));
+            let written = entries.iter().filter_map(|entry| Some(with_edges(published.get(&entry.name)?, entry)));
+
+            set_field(&mut document, "entries", written.collect());
             offer.documents.push(document);
         }
     }
@@ -176,10 +183,10 @@ impl Package {
     fn repair_channels(&mut self, warnings: &mut Vec<String>) {
         let mut detached = Vec::new();
         for (name, channel) in &mut self.channels {
-            let mut lines = channels::split(std::mem::take(&mut channel.entries), &self.versions).into_iter();
+            let repaired = channels::repair(std::mem::take(&mut channel.entries), &self.versions);
 
-            channel.entries = lines.next().unwrap_or_default();
-            detached.extend(lines.map(|line| (name.clone(), line)));
+            channel.entries = repaired.entries;
+            detached.extend(repaired.detached.into_iter().map(|line| (name.clone(), line)));
         }
         self.channels.retain(|_, channel| !channel.entries.is_empty());
 
@@ -211,22 +218,15 @@ impl Package {
         })
     }
 
-    /// A deprecation of a channel or a bundle that is not there would spoil the package.
     fn deprecations_document(&self) -> Option<Value> {
-        let refers_to_something = |entry: &&Value| match entry.text("/reference/schema") {
-            CHANNEL => self.channels.contains_key(entry.text("/reference/name")),
-            BUNDLE => self.versions.contains_key(entry.text("/reference/name")),
-            _ => true,
-        };
+        let mut entries = self.deprecations.clone();
+        retain_deprecations(
+            &mut entries,
+            |name| self.channels.contains_key(name),
+            |name| self.versions.contains_key(name),
+        );
 
-        let entries: Vec<&Value> = self.deprecations.iter().filter(refers_to_something).collect();
         (!entries.is_empty())
             .then(|| serde_json::json!({"schema": DEPRECATIONS, "package": self.name, "entries": entries}))
     }
-}
-
-/// A catalog's field may be written in any case, and must not end up there twice.
-fn replace_field(document: &mut Value, name: &str, value: Value) {
-    document.fields().retain(|key, _| !key.eq_ignore_ascii_case(name));
-    document[name] = value;
 }

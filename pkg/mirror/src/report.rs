@@ -20,11 +20,13 @@ pub struct Report {
     pub failures: Vec<Failure>,
     /// The guessed images that their registries do not give. A wrong guess is no failure.
     pub wrong_guesses: Vec<Failure>,
-    /// The bundles and charts that are not offered, as something of theirs is among the failures.
+    /// The bundles and charts that are not offered, as they are not whole or rely on one that is not.
     pub withheld: Vec<Owner>,
     pub warnings: Vec<String>,
     /// The files that were written for the cluster.
     pub files: Vec<PathBuf>,
+    /// Whether they name a registry, a catalog or a daemon that those of the transfer before did not.
+    pub files_changed: bool,
 }
 
 #[derive(Serialize)]
@@ -56,7 +58,7 @@ pub struct Chart {
     pub name: String,
     /// The repository or the archive that it came from.
     pub origin: String,
-    /// What `install` takes on the far side. It is not known in a folder.
+    /// What `install` takes on the far side. For a chart that no registry held, it is not known in a folder.
     pub reference: Option<String>,
 }
 

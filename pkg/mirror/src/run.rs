@@ -9,14 +9,16 @@
 //! Whatever makes a cluster want an image is delivered after that image. A run that fails in part, or is interrupted,
 //! therefore never offers what it has not brought.
 
+mod catalogs;
 mod deliver;
 mod gather;
 mod order;
 mod place;
+mod signing;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 use olm_registry::{Credentials, Images, Reference};
 use olm_signature::SigningKey;
 pub use order::{CatalogOrder, Order};
@@ -40,8 +42,6 @@ pub struct Run<'a> {
     pub cluster_registry: Option<&'a Prefix>,
     /// It signs all that is pushed to a registry.
     pub key: Option<&'a SigningKey>,
-    /// Whether the place's catalogs lose what this transfer does not have.
-    pub prunes: bool,
     pub is_dry: bool,
     /// How many blobs move at once.
     pub parallel: usize,
@@ -67,10 +67,24 @@ struct Shipment {
     report: Report,
 }
 
+/// What a place held when a run began.
+struct Holdings {
+    inventory: Inventory,
+    /// Whether all that its catalogs offer is known to be there. It is not in a folder that was left half written.
+    is_trusted: bool,
+}
+
 impl Run<'_> {
     /// Copies what an order asks for from its registries.
     pub async fn fill(&self, order: &Order) -> Result<Delivered> {
-        let mut shipment = gather::gather(self, order).await?;
+        let mut warnings = order.notes.clone();
+        let holdings = self.holdings(&mut warnings).await?;
+
+        let mut shipment = gather::gather(self, order, &holdings).await?;
+        shipment.report.warnings.extend(warnings);
+        if !self.is_dry {
+            self.place.begin()?;
+        }
 
         let mut items = Vec::new();
         for image in shipment.inventory.images.keys() {
@@ -78,16 +92,23 @@ impl Run<'_> {
         }
 
         let plan = self.transfer().plan(Source::Items(items), self.place.destination()).await?;
-        deliver::deliver(self, shipment, plan).await
+        deliver::deliver(self, shipment, plan, holdings).await
     }
 
     /// Copies all that a folder holds.
     pub async fn unload(&self, folder: &Folder) -> Result<Delivered> {
+        let unfinished = "the run that wrote the folder did not finish; run it again";
+        ensure!(!place::is_unfinished(folder), unfinished);
         let plan = self.transfer().plan(Source::Folder(folder), self.place.destination()).await?;
 
         let damaged = "the folder is damaged; write it again, and carry it over again";
         let inventory = place::inventory_in(folder).context(damaged)?;
-        let inventory = inventory.context("the run that wrote the folder did not finish; run it again")?;
+        let mut inventory = inventory.context(unfinished)?;
+
+        // An interrupted run may have left images that the inventory does not list, and that a catalog offers.
+        for entry in folder.entries().into_iter().filter(|entry| !entry.is_built) {
+            inventory.images.entry(entry.name).or_default();
+        }
 
         let mut catalogs = BTreeMap::new();
         for image in inventory.catalogs.keys() {
@@ -95,8 +116,19 @@ impl Run<'_> {
             catalogs.insert(image.clone(), documents.with_context(|| format!("{damaged}: it lacks {image}"))?);
         }
 
-        let shipment = Shipment { inventory, catalogs, ..Shipment::default() };
-        deliver::deliver(self, shipment, plan).await
+        let mut shipment = Shipment { inventory, catalogs, ..Shipment::default() };
+        let holdings = self.holdings(&mut shipment.report.warnings).await?;
+        deliver::deliver(self, shipment, plan, holdings).await
+    }
+
+    async fn holdings(&self, warnings: &mut Vec<String>) -> Result<Holdings> {
+        let inventory = self.place.inventory(&self.transfer(), warnings).await?;
+        let is_trusted = match self.place {
+            Place::Folder(folder) => inventory.is_some() && !place::is_unfinished(folder),
+            Place::Registry(_) => true,
+        };
+
+        Ok(Holdings { inventory: inventory.unwrap_or_default(), is_trusted })
     }
 
     fn transfer(&self) -> Transfer<'_> {

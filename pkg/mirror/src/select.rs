@@ -56,8 +56,6 @@ pub struct Request {
     pub wanted: Vec<Wanted>,
     /// What the far side runs. If nothing is wanted, the newest versions of these are.
     pub installed: Vec<Installed>,
-    /// Whether to drop the bundles of the earlier catalogs that nothing installed needs.
-    pub prune: bool,
 }
 
 /// Why a request cannot be acted on at all. What goes wrong with a single bundle is a [`Failure`].

@@ -31,6 +31,7 @@ mod least_privilege;
 mod managed_clusters;
 mod manager;
 mod migration;
+mod mirror_command;
 mod packages;
 mod plans;
 mod previews;

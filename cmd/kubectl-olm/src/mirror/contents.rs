@@ -55,10 +55,6 @@ pub struct Contents {
 }
 
 impl Contents {
-    pub fn has_export(&self) -> bool {
-        self.installed.is_some()
-    }
-
     pub fn order(&self) -> Result<Order> {
         let mut order = Order {
             catalogs: self.catalog.iter().cloned().map(CatalogOrder::new).collect(),

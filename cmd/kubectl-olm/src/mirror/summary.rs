@@ -32,7 +32,8 @@ pub fn show(global: &Global, report: &Report, destination: &str, files_folder: &
 
     show_totals(report, destination);
     if !report.files.is_empty() {
-        ui::note(format!("The files for the cluster are in {}.", files_folder.display()));
+        let advice = if report.files_changed { " They have something new, so give them to the cluster." } else { "" };
+        ui::note(format!("The files for the cluster are in {}.{advice}", files_folder.display()));
     }
     Ok(())
 }

@@ -24,6 +24,7 @@ const SETTINGS: &[&str] = &[
     "olm.operatorframework.io/exclude-global-namespace-resolution",
     "olm.operatorframework.io/serve-grpc",
     olm_api::extension::SKIP_HOOKS,
+    super::MIRROR_OF,
 ];
 
 pub(super) fn manifest(kind: &Kind, live: &Meta, spec: Value) -> Value {

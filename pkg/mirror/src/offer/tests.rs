@@ -58,13 +58,8 @@ fn a_transfer_adds_its_whole_bundles_and_takes_none_away() {
         Case { later: &[1, 2], incomplete: &[2], withheld: &[2], channels: &["stable: db.v1"], ..plain },
         Case { later: &[1], incomplete: &[1], withheld: &[1], ..plain },
         Case { earlier: &[1], later: &[1], incomplete: &[1], channels: &["stable: db.v1"], ..plain },
-        Case {
-            later: &[1, 2, 3],
-            incomplete: &[2],
-            withheld: &[2],
-            channels: &["stable: db.v3", "stable-1.0.0: db.v1"],
-            ..plain
-        },
+        Case { later: &[1, 2], incomplete: &[1], withheld: &[1], channels: &["stable: db.v2"], ..plain },
+        Case { earlier: &[1], later: &[2, 3, 4], incomplete: &[2], withheld: &[2, 3, 4], channels: &["stable: db.v1"] },
     ];
 
     for case in cases {
@@ -87,13 +82,32 @@ fn other_packages_stay_and_the_same_transfer_again_changes_nothing() {
 }
 
 #[test]
-fn a_version_that_only_a_skip_range_upgrades_is_kept_with_no_warning() {
-    let mut later = package("db", &[3]);
-    later[1]["entries"][0]["skipRange"] = "<3.0.0".into();
+fn a_version_that_a_skip_range_upgrades_stays_in_its_channel() {
+    for (majors, expected) in [([3].as_slice(), "stable: db.v3 db.v1"), (&[3, 4], "stable: db.v4 db.v3 db.v1")] {
+        let mut later = package("db", majors);
+        let head = &mut later[1]["entries"][majors.len() - 1];
+        head["skipRange"] = "<3.0.0".into();
+        head["note"] = "kept".into();
 
-    let offer = join(package("db", &[1]), later, &BTreeSet::new());
-    assert_eq!(channels_of(&offer), ["stable: db.v3", "stable-1.0.0: db.v1"]);
-    assert!(offer.warnings.is_empty());
+        let offer = join(package("db", &[1]), later, &BTreeSet::new());
+        assert_eq!(channels_of(&offer), [expected]);
+        assert_eq!(offer.documents[1]["entries"][majors.len()]["note"], "kept");
+        assert!(offer.warnings.is_empty());
+    }
+}
+
+#[test]
+fn a_bundle_is_withheld_with_its_dependency_unless_another_version_will_do() {
+    let mut web = package("web", &[1]);
+    let dependency = json!({"type": "olm.package.required", "value": {"packageName": "db", "versionRange": ">=2.0.0"}});
+    web[2]["properties"].items().push(dependency);
+    let later = [package("db", &[3]), web].concat();
+
+    let offer = join(package("db", &[1]), later.clone(), &owners_in_db(&[3]));
+    assert_eq!(Vec::from_iter(offer.withheld.iter().map(|owner| &owner.bundle)), ["db.v3", "web.v1"]);
+
+    let offer = join(package("db", &[2]), later, &owners_in_db(&[3]));
+    assert_eq!(channels_of(&offer), ["stable: db.v2", "stable: web.v1"]);
 }
 
 #[test]

@@ -2,52 +2,44 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Context as _, Result, ensure};
-use futures::{StreamExt, stream};
-use olm_authoring::{
-    catalog::Documents,
-    image::{self, Base},
-};
-use olm_catalog::Catalog;
-use olm_client::words;
-use olm_registry::{Credentials, Images, Reference, charts::OCI_SCHEME};
-use serde_json::Value;
+use anyhow::{Context as _, Result};
+use olm_registry::{Reference, charts::OCI_SCHEME};
 
-use super::{Delivered, Place, Run, Shipment};
+use super::{Delivered, Holdings, Place, Run, Shipment, signing::sign_all};
 use crate::{
     inventory::{self, Inventory, NO_HOST, Need, Owner},
-    offer,
     report::{self, Failure},
     transfer::{Copied, Item, Outcome, Plan, Progress, Source, Transfer},
 };
 
-/// How many images are signed at once.
-const PARALLEL_SIGNATURES: usize = 4;
-
-pub(super) async fn deliver<'a>(run: &'a Run<'a>, mut shipment: Shipment, plan: Plan<'a>) -> Result<Delivered> {
-    let held = run.place.inventory(&run.transfer(), &mut shipment.report.warnings).await?;
-    shipment.report.dry_run = run.is_dry;
-    let mut delivery = Delivery { run, plan, shipment, held };
+pub(super) async fn deliver<'a>(
+    run: &'a Run<'a>,
+    shipment: Shipment,
+    plan: Plan<'a>,
+    holdings: Holdings,
+) -> Result<Delivered> {
+    let mut delivery = Delivery { run, plan, shipment, held: holdings.inventory.clone() };
 
     if matches!(run.place, Place::Folder(_)) {
         delivery.mend_folder().await?;
     }
     delivery.send_images().await?;
     delivery.send_charts().await?;
-    for (image, documents) in std::mem::take(&mut delivery.shipment.catalogs) {
-        if let Err(error) = delivery.send_catalog(&image, documents).await {
-            delivery.shipment.report.failures.push(Failure::of_image(&image, &BTreeSet::new(), error));
-        }
+
+    let mut lost = delivery.forget_lost_images();
+    if !holdings.is_trusted {
+        lost.extend(delivery.shipment.incomplete.iter().cloned());
     }
-    delivery.finish().await
+    delivery.send_catalogs(&lost).await;
+    delivery.finish(&holdings.inventory).await
 }
 
-struct Delivery<'a> {
-    run: &'a Run<'a>,
+pub(super) struct Delivery<'a> {
+    pub run: &'a Run<'a>,
     plan: Plan<'a>,
-    shipment: Shipment,
+    pub shipment: Shipment,
     /// What the place holds. It grows as the shipment arrives.
-    held: Inventory,
+    pub held: Inventory,
 }
 
 impl Delivery<'_> {
@@ -73,11 +65,16 @@ impl Delivery<'_> {
             self.shipment.report.charts.push(report::Chart {
                 name: origin.owner.bundle.clone(),
                 origin: origin.repository.clone(),
-                reference: self.run.cluster_registry.map(|registry| format!("{OCI_SCHEME}{}", registry.place(&image))),
+                reference: self.far_name_of(&image).map(|name| format!("{OCI_SCHEME}{name}")),
             });
             self.held.charts.insert(image, origin);
         }
         Ok(())
+    }
+
+    /// An image that a registry held keeps its name, which the cluster's files lead to the mirror.
+    fn far_name_of(&self, image: &Reference) -> Option<Reference> {
+        if image.host == NO_HOST { Some(self.run.cluster_registry?.place(image)) } else { Some(image.clone()) }
     }
 
     /// Copies some images of the plan, or in a dry run tells what would come of that.
@@ -95,20 +92,19 @@ impl Delivery<'_> {
 
         let mut unseen = names;
         let mut arrived = BTreeSet::new();
-        let signings = outcomes.into_iter().map(|outcome| async move { (sign_outcome(run, &outcome).await, outcome) });
-        let mut signings = stream::iter(signings).buffered(PARALLEL_SIGNATURES);
+        let mut unsigned = if run.is_dry { BTreeMap::new() } else { sign_all(run, &outcomes).await };
 
-        while let Some((signed, Outcome { name, result })) = signings.next().await {
+        for Outcome { name, result } in outcomes {
             unseen.remove(&name);
 
-            match (result, signed) {
+            match (result, unsigned.remove(&name)) {
                 (Err(error), _) if error.is_at_source() && is_guessed(&self.needs_of(&name)) => {
                     let failure = Failure::of_image(&name, &self.needs_of(&name), error);
                     self.shipment.report.wrong_guesses.push(failure);
                 }
                 (Err(error), _) => self.fail(&name, error),
-                (Ok(_), Err(error)) => self.fail(&name, error),
-                (Ok(copied), Ok(())) => {
+                (Ok(_), Some(error)) => self.fail(&name, error),
+                (Ok(copied), None) => {
                     self.record(&name, copied);
                     arrived.insert(name);
                 }
@@ -136,6 +132,31 @@ impl Delivery<'_> {
         Ok(())
     }
 
+    /// Takes out of a folder's inventory what could not be mended. Returns the bundles that needed it.
+    fn forget_lost_images(&mut self) -> BTreeSet<Owner> {
+        let (Place::Folder(folder), false) = (self.run.place, self.run.is_dry) else {
+            return BTreeSet::new();
+        };
+
+        let present: BTreeSet<Reference> = folder.images().into_iter().map(|(name, _digest)| name).collect();
+        let is_lost = |name: &Reference| !present.contains(name) && !self.shipment.catalogs.contains_key(name);
+        for (name, _) in self.held.catalogs.extract_if(.., |name, _| is_lost(name)) {
+            let cause = "it was damaged in the folder; run the command that brought it again";
+            self.shipment.report.failures.push(Failure::of_image(&name, &BTreeSet::new(), cause));
+        }
+
+        let lost_images = self.held.images.extract_if(.., |name, _| !present.contains(name));
+        let lost: BTreeSet<Owner> = lost_images.flat_map(|(_, needs)| needs).filter_map(|need| need.owner).collect();
+
+        let lost_charts = self.held.charts.extract_if(.., |_, origin| lost.contains(&origin.owner));
+        for (image, origin) in lost_charts {
+            self.held.images.remove(&image);
+            folder.forget(&image);
+            self.shipment.report.withheld.push(origin.owner);
+        }
+        lost
+    }
+
     fn needs_of(&self, image: &Reference) -> BTreeSet<Need> {
         self.shipment.inventory.images.get(image).cloned().unwrap_or_default()
     }
@@ -144,8 +165,7 @@ impl Delivery<'_> {
         let needs = self.needs_of(image);
         self.shipment.report.failures.push(Failure::of_image(image, &needs, cause));
 
-        let certain = needs.into_iter().filter(|need| !need.guessed);
-        self.shipment.incomplete.extend(certain.filter_map(|need| need.owner));
+        self.shipment.incomplete.extend(needs.into_iter().filter_map(|need| need.owner));
     }
 
     fn record(&mut self, image: &Reference, copied: Copied) {
@@ -172,68 +192,29 @@ impl Delivery<'_> {
         }
     }
 
-    fn hold_host_of(&mut self, image: &Reference) {
+    pub(super) fn hold_host_of(&mut self, image: &Reference) {
         if image.host != NO_HOST && inventory::is_host(&image.host) {
             self.held.hosts.insert(image.host.clone());
         }
     }
 
-    async fn send_catalog(&mut self, name: &Reference, documents: Vec<Value>) -> Result<()> {
-        let run = self.run;
-        let report = &mut self.shipment.report;
-
-        let mut earlier = run.place.catalog(run.destination, name, &mut report.warnings).await?;
-        let offered_before = offer::bundles(&earlier);
-
-        // A bundle that failed to arrive may be the very one that a pruned bundle was to upgrade to.
-        if run.prunes && report.failures.is_empty() {
-            earlier.clear();
-        } else if run.prunes {
-            report.warnings.push(format!("{name} is not pruned, as this transfer is not whole"));
-        }
-
-        let offer = offer::join(earlier, documents, &self.shipment.incomplete);
-        let offered = offer::bundles(&offer.documents);
-        report.withheld.extend(offer.withheld);
-        report.warnings.extend(offer.warnings);
-        report.warnings.extend(removal_warning(name, &offered_before, &offered));
-        if offered.is_empty() {
-            return Ok(());
-        }
-
-        let image = image::of_catalog(&offer.documents, Base::Scratch, Default::default())?;
-        let problems = load(offer.documents, run.destination)?.problems;
-        ensure!(problems.is_empty(), "the catalog would not be valid: {}", words::list(&problems));
-
-        if !run.is_dry {
-            sign_in_advance(run, name, &image).await?;
-            put(run, name, image).await?;
-        }
-        self.record_catalog(name, offered);
-        Ok(())
-    }
-
-    fn record_catalog(&mut self, image: &Reference, offered: BTreeSet<Owner>) {
-        let wanted_name = self.shipment.inventory.catalogs.get(image).cloned();
-        self.held.add_catalog(image, &wanted_name.unwrap_or_else(|| inventory::catalog_name(image)));
-        self.hold_host_of(image);
-
-        self.shipment.report.catalogs.push(report::Catalog {
-            name: self.held.catalogs.get(image).cloned().unwrap_or_default(),
-            image: self.run.place.name_of(image).unwrap_or_else(|| image.clone()),
-            bundles: offered.len(),
-            packages: offered.into_iter().map(|owner| owner.package).collect(),
-        });
-    }
-
-    async fn finish(self) -> Result<Delivered> {
+    async fn finish(self, before: &Inventory) -> Result<Delivered> {
         let Self { run, shipment: Shipment { mut report, .. }, held, .. } = self;
 
         if !run.is_dry {
-            let outcome = put(run, &Inventory::name(), held.to_image()?).await;
-            let failure = outcome.context("cannot record what was transferred").err();
-            report.failures.extend(failure.map(|error| Failure::of_image(&Inventory::name(), &BTreeSet::new(), error)));
+            match put(run, &Inventory::name(), held.to_image()?).await.context("cannot record what was transferred") {
+                Ok(()) => run.place.finish()?,
+                Err(error) => report.failures.push(Failure::of_image(&Inventory::name(), &BTreeSet::new(), error)),
+            }
         }
+
+        report.dry_run = run.is_dry;
+        report.files_changed = matches!(run.place, Place::Registry(_))
+            && (held.hosts != before.hosts
+                || held.catalogs != before.catalogs
+                || held.daemon_image != before.daemon_image);
+        report.withheld.sort();
+        report.withheld.dedup();
 
         // Several bundles, or several steps, may give one warning.
         let mut seen = BTreeSet::new();
@@ -246,19 +227,8 @@ fn is_guessed(needs: &BTreeSet<Need>) -> bool {
     !needs.is_empty() && needs.iter().all(|need| need.guessed)
 }
 
-fn removal_warning(catalog: &Reference, before: &BTreeSet<Owner>, after: &BTreeSet<Owner>) -> Option<String> {
-    let removed: Vec<&String> = before.difference(after).map(|owner| &owner.bundle).collect();
-    (!removed.is_empty()).then(|| format!("{catalog} no longer offers {}", words::list(removed)))
-}
-
-pub(super) fn load(documents: Vec<Value>, images: &Images) -> Result<Catalog> {
-    let mut holder = Documents::default();
-    holder.all = documents;
-    holder.load(images.store.scratch())
-}
-
 /// Writes an image that was made here to the place.
-async fn put(run: &Run<'_>, name: &Reference, image: olm_oci::Image) -> Result<()> {
+pub(super) async fn put(run: &Run<'_>, name: &Reference, image: olm_oci::Image) -> Result<()> {
     let progress = Progress::default();
     let transfer = Transfer { progress: &progress, ..run.transfer() };
 
@@ -268,33 +238,4 @@ async fn put(run: &Run<'_>, name: &Reference, image: olm_oci::Image) -> Result<(
     let outcome = plan.run().await?.into_iter().find(|outcome| outcome.name == *name);
     outcome.context("it was not written")?.result?;
     Ok(())
-}
-
-/// A cluster follows a catalog's tag, so that must never lead to an image that is not signed yet.
-async fn sign_in_advance(run: &Run<'_>, name: &Reference, image: &olm_oci::Image) -> Result<()> {
-    let (Some(_), Some(tagged)) = (run.key, run.place.name_of(name)) else {
-        return Ok(());
-    };
-
-    let digest = image.digest();
-    run.destination.push(&tagged.pinned(&digest), &Credentials::of_current_user(&tagged), image).await?;
-    sign(run, name, &digest).await
-}
-
-async fn sign_outcome(run: &Run<'_>, outcome: &Outcome) -> Result<()> {
-    match &outcome.result {
-        Ok(copied) if !run.is_dry => sign(run, &outcome.name, copied.digest.as_str()).await,
-        _ => Ok(()),
-    }
-}
-
-/// A cluster may ask for an image by its original name or by the mirror's, and a signature must have that name.
-async fn sign(run: &Run<'_>, original: &Reference, digest: &str) -> Result<()> {
-    let (Some(key), Some(pushed), Some(registry)) = (run.key, run.place.name_of(original), run.cluster_registry) else {
-        return Ok(());
-    };
-
-    let names = [original.clone(), registry.place(original)];
-    let credentials = Credentials::of_current_user(&pushed);
-    run.destination.sign(&pushed.pinned(digest), &names, key, &credentials).await.context("cannot sign it")
 }

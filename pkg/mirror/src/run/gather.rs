@@ -1,6 +1,9 @@
 //! Turns an order into a shipment: it reads the catalogs, has `select` choose, and finds the images of each choice.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use anyhow::{Context as _, Result, anyhow};
 use futures::{StreamExt, stream};
@@ -8,10 +11,11 @@ use olm_catalog::{Catalog, chart};
 use olm_registry::{Credentials, Images, Reference};
 use serde_json::Value;
 
-use super::{CatalogOrder, Order, Run, Shipment, deliver::load, place};
+use super::{CatalogOrder, Holdings, Order, Run, Shipment, catalogs::load, place};
 use crate::{
     charts::{self, Fetched},
-    inventory::{Need, Owner},
+    inventory::{Inventory, Need, Owner},
+    offer,
     report::{self, Failure},
     select::{self, Kept, Reason, Request, Selection, images},
 };
@@ -19,9 +23,8 @@ use crate::{
 /// How many bundles are read at once.
 const PARALLEL_BUNDLES: usize = 4;
 
-pub(super) async fn gather(run: &Run<'_>, order: &Order) -> Result<Shipment> {
-    let mut gatherer = Gatherer { run, order, shipment: Shipment::default(), delivered_before: BTreeSet::new() };
-    gatherer.shipment.report.warnings.clone_from(&order.notes);
+pub(super) async fn gather(run: &Run<'_>, order: &Order, holdings: &Holdings) -> Result<Shipment> {
+    let mut gatherer = Gatherer { run, order, holdings, shipment: Shipment::default(), delivered: BTreeMap::new() };
 
     if !order.catalogs.is_empty() {
         let selection = gatherer.select().await?;
@@ -45,9 +48,10 @@ pub(super) async fn gather(run: &Run<'_>, order: &Order) -> Result<Shipment> {
 struct Gatherer<'a> {
     run: &'a Run<'a>,
     order: &'a Order,
+    holdings: &'a Holdings,
     shipment: Shipment,
-    /// The bundles that the place offers already.
-    delivered_before: BTreeSet<Owner>,
+    /// The documents of the bundles that the place has whole already.
+    delivered: BTreeMap<Owner, Value>,
 }
 
 impl Gatherer<'_> {
@@ -66,7 +70,7 @@ impl Gatherer<'_> {
         }
 
         let wanted = self.order.packages.clone();
-        let request = Request { sources, wanted, installed: self.order.installed.clone(), prune: self.run.prunes };
+        let request = Request { sources, wanted, installed: self.order.installed.clone() };
 
         select::select(&request).map_err(|error| {
             if error.is_not_found() { olm_client::Failure::NotFound(error.to_string()).into() } else { anyhow!(error) }
@@ -76,13 +80,33 @@ impl Gatherer<'_> {
     /// The smaller catalog of the last transfer: the one at the place, or else the one in an earlier folder.
     async fn earlier(&mut self, catalog: &CatalogOrder) -> Result<Option<Arc<Catalog>>> {
         let Run { place, destination, .. } = self.run;
-        let mut documents = place.catalog(destination, &catalog.target, &mut self.shipment.report.warnings).await?;
-        self.delivered_before.extend(crate::offer::bundles(&documents));
+        let warnings = &mut self.shipment.report.warnings;
 
-        // A user may have kept no more of a folder than its list of images.
+        let shipped: Vec<Reference> = self.order.catalogs.iter().map(|catalog| catalog.target.clone()).collect();
+        let name_in = |inventory: &Inventory| {
+            inventory
+                .predecessor(&catalog.target, &catalog.origin(), &shipped)
+                .unwrap_or_else(|| catalog.target.clone())
+        };
+
+        let mut documents = place.catalog(destination, &name_in(&self.holdings.inventory), warnings).await?;
+        if self.holdings.is_trusted {
+            self.delivered
+                .extend(documents.iter().filter_map(|bundle| Some((offer::owner_of(bundle)?, bundle.clone()))));
+        }
+
         for folder in self.order.earlier_folders.iter().rev() {
-            if documents.is_empty() {
-                documents = place::catalog_in(folder, &catalog.target).ok().flatten().unwrap_or_default();
+            if !documents.is_empty() {
+                break;
+            }
+
+            let inventory = place::inventory_in(folder).map(Option::unwrap_or_default);
+            match inventory.and_then(|inventory| place::catalog_in(folder, &name_in(&inventory))) {
+                Ok(found) => documents = found.unwrap_or_default(),
+                Err(error) => warnings.push(format!(
+                    "only the versions in --installed keep an upgrade path, as the catalog in {} cannot be read: {error:#}",
+                    folder.path().display()
+                )),
             }
         }
 
@@ -100,28 +124,48 @@ impl Gatherer<'_> {
             report.failures.push(Failure::of_package(&failure.package, failure.message));
         }
 
-        for (catalog, smaller) in self.order.catalogs.iter().zip(selection.catalogs) {
+        for (catalog, mut smaller) in self.order.catalogs.iter().zip(selection.catalogs) {
             if smaller.documents.is_empty() {
                 continue;
             }
-            self.add_bundles(&smaller.bundles).await?;
+            let bundles = self.leave_alone(&smaller.bundles, &mut smaller.documents);
+            self.add_bundles(bundles).await?;
 
             // Two entries of a configuration may name one catalog.
             let documents = self.shipment.catalogs.entry(catalog.target.clone()).or_default();
-            let joined = crate::offer::join(std::mem::take(documents), smaller.documents, &BTreeSet::new());
+            let joined = offer::join(std::mem::take(documents), smaller.documents, &BTreeSet::new());
             *documents = joined.documents;
 
             self.shipment.report.warnings.extend(joined.warnings);
-            self.shipment.inventory.add_catalog(&catalog.target, &catalog.name);
+            self.shipment.inventory.add_catalog(&catalog.target, &catalog.origin(), None);
         }
         Ok(())
     }
 
-    async fn add_bundles(&mut self, bundles: &[Kept]) -> Result<()> {
-        // What stays only because it is there already may have left its registry by now.
-        let is_left_alone =
-            |kept: &Kept| matches!(kept.reason, Reason::Earlier) && self.delivered_before.contains(&owner_of(kept));
-        let bundles: Vec<&Kept> = bundles.iter().filter(|kept| !is_left_alone(kept)).collect();
+    /// A bundle that stays only because it is there already may have left its registry since, or been published anew. So
+    /// it keeps the document that it came with, and is not copied again. Returns the other bundles.
+    fn leave_alone<'b>(&self, bundles: &'b [Kept], documents: &mut [Value]) -> Vec<&'b Kept> {
+        let (left_alone, others): (Vec<&Kept>, Vec<&Kept>) = bundles
+            .iter()
+            .partition(|kept| kept.reason == Reason::Earlier && self.delivered.contains_key(&owner_of(kept)));
+        let left_alone: BTreeSet<Owner> = left_alone.into_iter().map(owner_of).collect();
+
+        for document in documents {
+            if let Some(owner) = offer::owner_of(document).filter(|owner| left_alone.contains(owner))
+                && let Some(delivered) = self.delivered.get(&owner)
+            {
+                document.clone_from(delivered);
+            }
+        }
+        others
+    }
+
+    async fn add_bundles(&mut self, mut bundles: Vec<&Kept>) -> Result<()> {
+        let is_blocked = |kept: &Kept| kept.bundle.image.parse().is_ok_and(|image| self.order.blocked.contains(&image));
+        for kept in bundles.extract_if(.., |kept| is_blocked(kept)) {
+            self.shipment.report.warnings.push(format!("blockedImages names the image of {}", kept.bundle.name));
+            self.shipment.incomplete.insert(owner_of(kept));
+        }
 
         let (source, values) = (self.run.source, &self.order.values);
         let readings = bundles.into_iter().map(|kept| async move { (kept, objects_of(source, kept, values).await) });

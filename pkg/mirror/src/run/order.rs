@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::{
     charts,
     folder::Folder,
-    inventory::{catalog_name, is_catalog_name},
+    inventory::{CatalogOrigin, catalog_name, is_catalog_name},
     select::{
         self, Installed, Wanted,
         export::Export,
@@ -54,6 +54,10 @@ impl CatalogOrder {
 
         Self { name: catalog_name(&target), source, target, packages: Vec::new() }
     }
+
+    pub(super) fn origin(&self) -> CatalogOrigin {
+        CatalogOrigin { name: self.name.clone(), source: self.source.clone() }
+    }
 }
 
 impl Order {
@@ -90,6 +94,13 @@ impl Order {
                 is_asked_for = true;
             }
 
+            let charts::Upstream::Repository(repository) = charts::upstream_of(&installed.repository) else {
+                self.notes
+                    .push(format!("chart {} was mirrored from a file; name its archive to upgrade it", installed.name));
+                continue;
+            };
+            let installed = charts::Wanted { repository, ..installed };
+
             // A chart upgrades straight to its newest version.
             if is_whole_cluster {
                 self.charts.push(charts::Wanted { version: None, ..installed.clone() });
@@ -118,7 +129,7 @@ impl Order {
                 self.catalogs.push(CatalogOrder::new(image.clone()));
             }
 
-            for known in self.catalogs.iter_mut().filter(|known| known.source == image) {
+            for known in self.catalogs.iter_mut().filter(|known| known.source.name() == image.name()) {
                 if is_catalog_name(&catalog.name) {
                     known.name.clone_from(&catalog.name);
                 }

@@ -1,5 +1,7 @@
 //! The folder or registry that a run delivers to, and what earlier runs have left there.
 
+use std::fs::{self, File};
+
 use anyhow::{Context as _, Result};
 use flate2::read::GzDecoder;
 use olm_catalog::{Catalog, Filter, budget::Budget, document};
@@ -12,6 +14,9 @@ use crate::{
     inventory::Inventory,
     transfer::{Destination, Prefix, Transfer},
 };
+
+/// This file is in a folder from the start of a run that writes it until that run's end.
+const UNFINISHED: &str = "unfinished";
 
 pub enum Place {
     Folder(Box<Folder>),
@@ -34,7 +39,29 @@ impl Place {
         }
     }
 
-    pub(super) async fn inventory(&self, transfer: &Transfer<'_>, warnings: &mut Vec<String>) -> Result<Inventory> {
+    /// Notes in a folder that a run is writing it.
+    pub(super) fn begin(&self) -> Result<()> {
+        match self {
+            Self::Folder(folder) if !is_unfinished(folder) => {
+                File::create_new(folder.path().join(UNFINISHED)).map(drop).context("cannot write the folder")
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn finish(&self) -> Result<()> {
+        match self {
+            Self::Folder(folder) => fs::remove_file(folder.path().join(UNFINISHED)).context("cannot write the folder"),
+            Self::Registry(_) => Ok(()),
+        }
+    }
+
+    /// `None` if no run has finished there.
+    pub(super) async fn inventory(
+        &self,
+        transfer: &Transfer<'_>,
+        warnings: &mut Vec<String>,
+    ) -> Result<Option<Inventory>> {
         let found = match self {
             Self::Folder(folder) => unless_damaged(inventory_in(folder), warnings),
             Self::Registry(prefix) => {
@@ -44,7 +71,7 @@ impl Place {
                 image.as_ref().map(Inventory::of_image).transpose().with_context(unreadable)?
             }
         };
-        Ok(found.unwrap_or_default())
+        Ok(found)
     }
 
     /// The documents of the catalog that the place has under a name. There are none if it has no such catalog.
@@ -73,6 +100,10 @@ fn unless_damaged<T>(found: Result<Option<T>>, warnings: &mut Vec<String>) -> Op
         warnings.push(format!("the folder was damaged, so it may now offer only what this run brings: {error:#}"));
         None
     })
+}
+
+pub(super) fn is_unfinished(folder: &Folder) -> bool {
+    folder.path().join(UNFINISHED).symlink_metadata().is_ok()
 }
 
 pub(super) fn inventory_in(folder: &Folder) -> Result<Option<Inventory>> {

@@ -117,7 +117,7 @@ impl Plan<'_> {
 
     fn keep_default(&mut self, id: &PackageId, offering: &Offering, versions: &Versions) -> Result<(), Error> {
         let request = self.request;
-        let earlier = request.sources[id.source].earlier.as_ref().filter(|_| !request.prune);
+        let earlier = request.sources[id.source].earlier.as_ref();
         let earlier = earlier.and_then(|catalog| catalog.packages.get(&id.name));
 
         let head_of = |graph: &Graph| graph.newest().map(|node| node.entry.name.clone());

@@ -18,11 +18,7 @@ use super::{
     offering::{Offered, Offering},
     plan::{PackageId, PackagePlan, Plan},
 };
-
-const PACKAGE: &str = "olm.package";
-const CHANNEL: &str = "olm.channel";
-const BUNDLE: &str = "olm.bundle";
-const DEPRECATIONS: &str = "olm.deprecations";
+use crate::documents::{BUNDLE, CHANNEL, DEPRECATIONS, PACKAGE, retain_deprecations, set_field, with_edges};
 
 /// The entries of each channel of a package, from the head down, by the channel's name.
 type Channels = BTreeMap<String, Vec<Entry>>;
@@ -46,7 +42,7 @@ impl Plan<'_> {
 
             let smaller = &mut catalogs[id.source];
             smaller.documents.extend(self.package_documents(&id, &package)?);
-            smaller.bundles.extend(kept_bundles(&package, &sources[id.source]));
+            smaller.bundles.extend(kept_bundles(&package));
         }
 
         for (smaller, source) in catalogs.iter_mut().zip(sources).filter(|(smaller, _)| !smaller.bundles.is_empty()) {
@@ -133,20 +129,11 @@ impl Plan<'_> {
     }
 }
 
-fn kept_bundles(package: &PackagePlan, source: &Source) -> Vec<Kept> {
-    let earlier = source.earlier.as_ref().and_then(|catalog| catalog.packages.get(&package.offering.package));
-
+fn kept_bundles(package: &PackagePlan) -> Vec<Kept> {
     let mut kept = Vec::new();
     for (name, reason) in &package.reasons {
         let Offered { bundle, catalog } = &package.offering.bundles[name];
-        let before = earlier.and_then(|package| package.bundle(name));
-
-        kept.push(Kept {
-            bundle: bundle.clone(),
-            reason: reason.clone(),
-            is_in_earlier: before.is_some_and(|before| before.image == bundle.image),
-            catalog: catalog.clone(),
-        });
+        kept.push(Kept { bundle: bundle.clone(), reason: reason.clone(), catalog: catalog.clone() });
     }
 
     kept.sort_by_cached_key(|kept| kept.bundle.precedence());
@@ -162,13 +149,7 @@ fn channel_document(offering: &Offering, name: &str, entries: &[Entry]) -> Resul
     let mut written = Vec::new();
     for published in field(&document, "entries").list("") {
         let Some(entry) = unwritten.remove(text_field(published, "name")) else { continue };
-        let edges = json::of(entry);
-
-        let mut published = published.clone();
-        for key in ["replaces", "skips", "skipRange"] {
-            set_field(&mut published, key, edges[key].clone());
-        }
-        written.push(published);
+        written.push(with_edges(published, entry));
     }
 
     let all = unwritten.values().map(json::of).chain(written).collect();
@@ -176,7 +157,6 @@ fn channel_document(offering: &Offering, name: &str, entries: &[Entry]) -> Resul
     Ok(document)
 }
 
-/// `opm` refuses a deprecation of something that the catalog does not have.
 fn deprecations(package: &PackagePlan, channels: &Channels) -> Result<Option<Value>, Error> {
     let offering = &package.offering;
     let own_catalog = &offering.catalogs[..1];
@@ -184,11 +164,7 @@ fn deprecations(package: &PackagePlan, channels: &Channels) -> Result<Option<Val
     let mut document = published.unwrap_or_else(|| json!({"schema": DEPRECATIONS, "package": offering.package}));
 
     let mut entries = field(&document, "entries").list("").to_vec();
-    entries.retain(|entry| match entry.text("/reference/schema") {
-        CHANNEL => channels.contains_key(entry.text("/reference/name")),
-        BUNDLE => package.reasons.contains_key(entry.text("/reference/name")),
-        _ => true,
-    });
+    retain_deprecations(&mut entries, |name| channels.contains_key(name), |name| package.reasons.contains_key(name));
 
     // A bundle that has left the source is as deprecated as it was.
     for Offered { bundle, catalog } in package.reasons.keys().map(|name| &offering.bundles[name]) {
@@ -244,13 +220,4 @@ fn find(catalogs: &[Arc<Catalog>], schema: &str, package: &str, name: &str) -> R
 fn read(catalog: &Catalog, position: usize) -> Result<Value, Error> {
     let text = catalog.document(position)?;
     Ok(serde_json::from_slice(&text).map_err(|error| olm_catalog::Error::new("catalog", error))?)
-}
-
-/// Sets a field whose name may have been written in any case. Null removes it.
-fn set_field(document: &mut Value, name: &str, value: Value) {
-    document.fields().retain(|key, _| !key.eq_ignore_ascii_case(name));
-
-    if !value.is_null() {
-        document[name] = value;
-    }
 }

@@ -7,6 +7,7 @@ use std::io::Read;
 
 use olm_api::{ClusterExtension, Json, Subscription, json, kind};
 use olm_catalog::{Version, document, lenient_version};
+use olm_client::export::MIRROR_OF;
 use olm_policy::images::title;
 use serde_json::Value;
 
@@ -27,6 +28,7 @@ pub struct Export {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Catalog {
     pub name: String,
+    /// For a smaller catalog, it is the image that this was cut from.
     pub image: String,
 }
 
@@ -100,7 +102,9 @@ fn is_of(object: &Value, kind: &olm_api::Kind) -> bool {
 
 impl Export {
     fn add_catalog(&mut self, object: &Value, image_pointer: &str) {
-        let catalog = Catalog { name: object.text("/metadata/name").into(), image: object.text(image_pointer).into() };
+        let source = object["metadata"]["annotations"][MIRROR_OF].as_str();
+        let image = source.unwrap_or(object.text(image_pointer));
+        let catalog = Catalog { name: object.text("/metadata/name").into(), image: image.into() };
 
         if !catalog.image.is_empty() {
             self.catalogs.push(catalog);

@@ -144,9 +144,6 @@ impl Plan<'_> {
 
     pub(super) fn keep_earlier(&mut self) {
         let request = self.request;
-        if request.prune {
-            return;
-        }
 
         for (index, source) in request.sources.iter().enumerate() {
             for package in source.earlier.iter().flat_map(|catalog| catalog.packages.values()) {

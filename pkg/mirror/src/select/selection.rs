@@ -30,8 +30,6 @@ pub struct Kept {
     pub bundle: Arc<Bundle>,
     /// The first reason that was found. There may be others.
     pub reason: Reason,
-    /// Whether the earlier catalog has it with the same image.
-    pub is_in_earlier: bool,
     /// The catalog that holds its document: the source, or the earlier one if it has left the source.
     pub catalog: Arc<Catalog>,
 }

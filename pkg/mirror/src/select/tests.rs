@@ -231,9 +231,6 @@ fn a_second_transfer_keeps_all_that_the_first_brought() {
 
     let db = ["db.v2.0.0: on the path from db.v1.0.0", "db.v3.0.0: asked for"];
     assert_eq!(kept(&second), ["db.v1.0.0: mirrored before", db[0], db[1], "web.v1.0.0: mirrored before"]);
-
-    let pruned = Request { prune: true, installed: vec![installed("db", 1, "stable")], ..second };
-    assert_eq!(kept(&pruned), ["db.v1.0.0: installed", db[0], db[1]]);
 }
 
 #[test]
