@@ -26,11 +26,8 @@ pub(crate) use blobs::Condition;
 use contents::Contents;
 pub(crate) use contents::{Attachment, Entry};
 pub use error::{Damage, Error, Result};
-use olm_oci::{Blob, Image};
-use olm_registry::{
-    Reference,
-    manifest::{Descriptor, Digest},
-};
+use olm_oci::Image;
+use olm_registry::{Reference, manifest::Digest};
 use parking_lot::Mutex;
 
 /// The file that lists a folder's images.
@@ -155,11 +152,9 @@ impl Folder {
         };
         let manifest = self.read_manifest(&entry.manifest.digest)?;
 
-        let read = |blob: &Descriptor| Ok(Blob::new(&blob.media_type, self.read_blob(&blob.digest, MAX_SMALL_BLOB)?));
-        let blobs = manifest.layers.iter().chain(&manifest.config).map(read).collect::<Result<_>>()?;
-
-        let manifest = Blob::new(&manifest.media_type, manifest.bytes.into());
-        Ok(Some(Image { manifest, platform_manifests: Vec::new(), blobs }))
+        let contents = manifest.blobs().map(|blob| self.read_blob(&blob.digest, MAX_SMALL_BLOB));
+        let contents = contents.collect::<Result<_>>()?;
+        Ok(Some(manifest.into_image(contents)))
     }
 
     pub(crate) fn entries(&self) -> Vec<Entry> {

@@ -137,6 +137,7 @@ impl Run<'_> {
             destination: self.destination,
             logins: &Credentials::of_current_user,
             parallel: self.parallel,
+            is_dry_run: self.is_dry,
             progress: self.progress,
         }
     }

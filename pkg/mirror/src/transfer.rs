@@ -20,7 +20,7 @@ use std::collections::HashSet;
 pub use error::{Error, Result};
 use futures::{StreamExt, stream};
 use graph::Graph;
-use olm_oci::{Blob, Image};
+use olm_oci::Image;
 use olm_registry::{Credentials, Images, Reference, manifest::Digest};
 pub(crate) use origin::{Hasher, PIECE};
 pub use plan::Plan;
@@ -89,6 +89,8 @@ pub struct Transfer<'a> {
     pub logins: &'a dyn Fn(&Reference) -> Credentials,
     /// How many blobs move at once.
     pub parallel: usize,
+    /// No plan will be run, so the destination is not asked for the right to push.
+    pub is_dry_run: bool,
     pub progress: &'a Progress,
 }
 
@@ -107,7 +109,7 @@ impl<'a> Transfer<'a> {
 
         let target = match destination {
             Destination::Registry(prefix) => {
-                let registries = Registries::new(self.destination, self.logins);
+                let registries = Registries::new(self.destination, self);
                 Target::Registry(Box::new(ToRegistry::new(prefix, registries, self.parallel)))
             }
             Destination::Folder(folder) => {
@@ -121,10 +123,10 @@ impl<'a> Transfer<'a> {
         };
         self.progress.update(|counts| counts.total_images += wanted.len());
 
-        let sources = Registries::new(self.source, self.logins);
+        let sources = Registries::new(self.source, self);
         let read = async |image: Wanted<'a>| {
             let name = image.name().clone();
-            let graph = image.read(&sources).await;
+            let graph = image.read(&sources, &target).await;
 
             self.progress.update(|counts| counts.read_images += 1);
             (name, graph)
@@ -158,19 +160,16 @@ impl<'a> Transfer<'a> {
             Destination::Registry(prefix) => prefix,
         };
 
-        let remote = Registries::new(self.destination, self.logins).to_push(&prefix.place(name))?;
+        let remote = Registries::new(self.destination, self).to_push(&prefix.place(name))?;
         let Some(manifest) = remote.find_manifest(&name.target).await.map_err(Error::Destination)? else {
             return Ok(None);
         };
 
-        let mut blobs = Vec::new();
-        for blob in manifest.layers.iter().chain(&manifest.config) {
-            let bytes = remote.read_blob(blob, MAX_SMALL_BLOB).await.map_err(Error::Destination)?;
-            blobs.push(Blob::new(&blob.media_type, bytes));
+        let mut contents = Vec::new();
+        for blob in manifest.blobs() {
+            contents.push(remote.read_blob(blob, MAX_SMALL_BLOB).await.map_err(Error::Destination)?);
         }
-
-        let manifest = Blob::new(&manifest.media_type, manifest.bytes.into());
-        Ok(Some(Image { manifest, platform_manifests: Vec::new(), blobs }))
+        Ok(Some(manifest.into_image(contents)))
     }
 }
 
@@ -182,14 +181,14 @@ impl<'a> Wanted<'a> {
         }
     }
 
-    async fn read(self, sources: &Registries<'a>) -> Result<Graph<'a>> {
+    async fn read(self, sources: &Registries<'a>, target: &Target<'a>) -> Result<Graph<'a>> {
         match self {
-            Self::Item(Item::Registry(name)) => Graph::of_registry(sources, &name, name.clone()).await,
+            Self::Item(Item::Registry(name)) => Graph::of_registry(sources, target, &name, name.clone()).await,
             Self::Item(Item::Memory { name, image }) => Graph::of_memory(name, image).await,
             Self::InFolder(folder, entry) => Graph::of_folder(folder, entry).await,
             // Its tag may have moved on since.
             Self::Repair(Entry { name, manifest, .. }) => {
-                Graph::of_registry(sources, &name.pinned(manifest.digest.as_str()), name).await
+                Graph::of_registry(sources, target, &name.pinned(manifest.digest.as_str()), name).await
             }
         }
     }

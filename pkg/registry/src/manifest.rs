@@ -5,7 +5,7 @@
 use std::{collections::BTreeMap, fmt, str::FromStr};
 
 use bytes::Bytes;
-use olm_oci::media_type;
+use olm_oci::{Blob, Image, media_type};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
@@ -178,9 +178,16 @@ impl Manifest {
         })
     }
 
-    /// The config and the layers.
+    /// The layers, and then the config.
     pub fn blobs(&self) -> impl Iterator<Item = &Descriptor> {
-        self.config.iter().chain(&self.layers)
+        self.layers.iter().chain(&self.config)
+    }
+
+    /// An image of one platform in memory. `contents` are those of [`Self::blobs`], in that order.
+    pub fn into_image(self, contents: Vec<Vec<u8>>) -> Image {
+        let blobs = self.blobs().zip(contents).map(|(blob, bytes)| Blob::new(&blob.media_type, bytes)).collect();
+
+        Image { manifest: Blob::new(&self.media_type, self.bytes.into()), platform_manifests: Vec::new(), blobs }
     }
 
     pub fn is_index(&self) -> bool {

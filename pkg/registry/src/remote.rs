@@ -4,12 +4,14 @@
 
 mod attachments;
 mod download;
+mod locate;
 
 use std::time::Duration;
 
 use bytes::Bytes;
 pub use download::Download;
 use futures::{Stream, StreamExt};
+pub use locate::{Absence, NotLocated};
 use reqwest::Url;
 use tokio::sync::{OnceCell, mpsc};
 
@@ -26,30 +28,22 @@ const WAITING_PIECES: usize = 2;
 impl Images {
     /// The repository that a name gives, to push to. It is never a mirror.
     pub fn remote(&self, name: &Reference, credentials: &Credentials) -> Result<Remote<'_>> {
+        self.remote_for(Access::Push, name, credentials)
+    }
+
+    /// As [`Self::remote`], only to see what a push would find. Quay makes a repository when asked for the right to push.
+    pub fn remote_to_preview(&self, name: &Reference, credentials: &Credentials) -> Result<Remote<'_>> {
+        self.remote_for(Access::Preview, name, credentials)
+    }
+
+    fn remote_for(&self, access: Access, name: &Reference, credentials: &Credentials) -> Result<Remote<'_>> {
         let mut schemes = self.repositories(name, credentials)?;
         schemes.retain(|repository| repository.image == *name);
         for repository in &mut schemes {
-            repository.access = Access::Push;
+            repository.access = access;
         }
 
         Ok(Remote::new(name.clone(), schemes))
-    }
-
-    /// An image's manifest, and the place that gave it: the first of its mirrors that has it, or else its registry.
-    pub async fn locate(&self, image: &Reference, credentials: &Credentials) -> Result<(Remote<'_>, Manifest)> {
-        let mut failures: Vec<Error> = Vec::new();
-        let mut rest = self.repositories(image, credentials)?;
-
-        while let Some(place) = rest.first().map(|repository| repository.image.clone()) {
-            let schemes = rest.extract_if(.., |repository| repository.image == place).collect();
-            let remote = Remote::new(place, schemes);
-
-            match remote.manifest(&remote.name.target).await {
-                Ok(manifest) => return Ok((remote, manifest)),
-                Err(error) => failures.push(error),
-            }
-        }
-        Err(join(failures))
     }
 }
 

@@ -14,6 +14,7 @@ use std::sync::atomic::AtomicBool;
 
 pub(crate) use auth::basic_authorization;
 pub(crate) use download::{Descriptor, has_digest};
+pub(crate) use manifests::Lookup;
 pub(crate) use rejection::login_hint;
 use reqwest::{
     Method, Response, StatusCode, Url,
@@ -55,6 +56,8 @@ pub(crate) enum Access {
     /// A pull of a chart that is in no catalog. No pod can make it in this process's place.
     PullChart,
     Push,
+    /// A pull from a repository that a later run will push to, and that may not exist yet.
+    Preview,
 }
 
 /// One place that may have an image, and the way to reach it.

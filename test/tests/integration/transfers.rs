@@ -3,6 +3,7 @@
 mod folders;
 mod registries;
 mod signatures;
+mod tokens;
 
 use std::{fs, path::Path};
 
@@ -23,6 +24,7 @@ struct Gap {
     prefix: Prefix,
     images: Images,
     logins: Credentials,
+    is_dry_run: bool,
     progress: Progress,
     scratch: TempDir,
 }
@@ -42,6 +44,7 @@ impl Gap {
             inner,
             images: Images::new(store.into(), config).unwrap(),
             logins: Credentials::default(),
+            is_dry_run: false,
             progress: Progress::default(),
             scratch,
         }
@@ -66,6 +69,7 @@ impl Gap {
             destination: &self.images,
             logins: &|_| self.logins.clone(),
             parallel: DEFAULT_PARALLEL,
+            is_dry_run: self.is_dry_run,
             progress: &self.progress,
         };
         block_on(async { then(transfer.plan(source, destination).await?).await })

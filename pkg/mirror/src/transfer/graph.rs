@@ -9,7 +9,7 @@ use olm_registry::{
     manifest::{Attached, Descriptor, Digest, Manifest},
 };
 
-use super::{Error, Result, origin::Origin, progress::sum, registries::Registries};
+use super::{Error, Result, origin::Origin, plan::Target, progress::sum, registries::Registries};
 use crate::folder::{self, Entry, Folder};
 
 const MAX_DEPTH: usize = 8;
@@ -38,15 +38,30 @@ pub(super) struct Attachment {
 
 impl<'a> Graph<'a> {
     /// Reads `image`, to be copied as `name`.
-    pub(super) async fn of_registry(sources: &Registries<'a>, image: &Reference, name: Reference) -> Result<Self> {
-        let (remote, root) = sources.locate(image).await?;
-        Self::read(name, Origin::Registry(remote), root, &[]).await
+    ///
+    /// If the destination has the image, its manifests are read from there. Docker Hub counts each against its limit on
+    /// pulls, so a run that was stopped by that limit would otherwise never get further.
+    pub(super) async fn of_registry(
+        sources: &Registries<'a>,
+        target: &Target<'_>,
+        image: &Reference,
+        name: Reference,
+    ) -> Result<Self> {
+        let (remote, digest) = sources.locate(image).await?;
+        let origin = Origin::Registry(remote);
+
+        let (root, known) = match target.manifest(&name, &digest).await {
+            Some(root) => (root, Known::CopyAt(target)),
+            None => (origin.manifest(&digest).await?, Known::Nothing),
+        };
+        Self::read(name, origin, root, known).await
     }
 
     pub(super) async fn of_folder(folder: &'a Folder, entry: Entry) -> Result<Self> {
         let root = folder.read_manifest(&entry.manifest.digest)?;
 
-        let mut graph = Self::read(entry.name, Origin::Folder(folder), root, &entry.attachments).await?;
+        let mut graph =
+            Self::read(entry.name, Origin::Folder(folder), root, Known::Attachments(&entry.attachments)).await?;
         graph.blobs.retain(|blob| !is_foreign(blob) || entry.blobs.contains(&blob.digest));
         Ok(graph)
     }
@@ -59,21 +74,15 @@ impl<'a> Graph<'a> {
 
         let origin = Origin::Memory(parts);
         let root = origin.manifest(&root_digest).await?;
-        Self::read(name, origin, root, &[]).await
+        Self::read(name, origin, root, Known::Nothing).await
     }
 
-    /// `recorded` are the attachments of an image whose origin is no registry, and so cannot be asked for them.
-    async fn read(
-        name: Reference,
-        origin: Origin<'a>,
-        root: Manifest,
-        recorded: &[folder::Attachment],
-    ) -> Result<Self> {
+    async fn read(name: Reference, origin: Origin<'a>, root: Manifest, known: Known<'_, '_>) -> Result<Self> {
         if name.is_pinned() && name.target != root.digest.as_str() {
             return Err(Error::Unfit(format!("its digest is {}", root.digest)));
         }
 
-        let finder = Finder { origin: &origin, recorded };
+        let finder = Finder { name: &name, origin: &origin, known };
         let mut walk = Walk::default();
         walk.visit(finder, finder.with_attachments(root.clone()).await?, 0).await?;
 
@@ -106,7 +115,7 @@ struct Walk {
 }
 
 impl Walk {
-    async fn visit(&mut self, finder: Finder<'_>, node: Node, depth: usize) -> Result<()> {
+    async fn visit(&mut self, finder: Finder<'_, '_>, node: Node, depth: usize) -> Result<()> {
         let Node { manifest, attachments } = node;
         if !self.seen.insert(manifest.digest.clone()) {
             return Ok(());
@@ -140,33 +149,50 @@ impl Walk {
     }
 }
 
+/// What there is of an image apart from its origin.
 #[derive(Clone, Copy)]
-struct Finder<'a> {
-    origin: &'a Origin<'a>,
-    recorded: &'a [folder::Attachment],
+enum Known<'a, 'b> {
+    Nothing,
+    /// The destination has a copy of it.
+    CopyAt(&'a Target<'b>),
+    /// A folder lists these, as it cannot be asked for them.
+    Attachments(&'a [folder::Attachment]),
 }
 
-impl Finder<'_> {
+#[derive(Clone, Copy)]
+struct Finder<'a, 'b> {
+    name: &'a Reference,
+    origin: &'a Origin<'a>,
+    known: Known<'a, 'b>,
+}
+
+impl Finder<'_, '_> {
     async fn node(self, digest: &Digest) -> Result<Node> {
+        if let Known::CopyAt(target) = self.known
+            && let Some(manifest) = target.manifest(self.name, digest).await
+        {
+            return self.with_attachments(manifest).await;
+        }
         self.with_attachments(self.origin.manifest(digest).await?).await
     }
 
     async fn with_attachments(self, manifest: Manifest) -> Result<Node> {
         let subject = &manifest.digest;
 
-        let attachments = match self.origin {
-            Origin::Registry(remote) => {
+        let attachments = match (self.origin, self.known) {
+            (Origin::Registry(remote), _) => {
                 let found = attachments_in(remote, subject).await;
                 found.map_err(|error| Error::Source(error.within("its signatures cannot be read")))?
             }
-            origin => {
-                let recorded = self.recorded.iter().filter(|attachment| attachment.subject == *subject);
+            (origin, Known::Attachments(recorded)) => {
+                let recorded = recorded.iter().filter(|attachment| attachment.subject == *subject);
                 let read = async |attachment: &folder::Attachment| {
                     let manifest = origin.manifest(&attachment.manifest.digest).await?;
                     Ok::<_, Error>(Attachment { subject: subject.clone(), tag: attachment.tag, manifest })
                 };
                 stream::iter(recorded).then(read).try_collect().await?
             }
+            _ => Vec::new(),
         };
         Ok(Node { manifest, attachments })
     }

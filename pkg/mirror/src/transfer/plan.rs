@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet, hash_map::Entry};
 use futures::{StreamExt, stream};
 use olm_registry::{
     Reference,
-    manifest::{Descriptor, Digest},
+    manifest::{Descriptor, Digest, Manifest},
 };
 
 use super::{
@@ -83,12 +83,14 @@ impl<'a> Plan<'a> {
         let meter = Meter::start(self.progress, new_blobs.map(|blob| (blob.digest.clone(), blob.size)).collect());
 
         let copy = async |image: &mut Planned<'a>| {
-            self.target.begin(&image.outcome.name);
-
             if let Some(graph) = image.graph.take()
                 && let Err(error) = self.target.copy(&graph, &meter).await
             {
                 image.outcome.result = Err(error);
+            }
+
+            if image.outcome.result.as_ref().is_err_and(Error::is_gone) {
+                self.target.give_up(&image.outcome.name);
             }
             self.progress.update(|counts| counts.done_images += 1);
         };
@@ -145,6 +147,14 @@ pub(super) enum Target<'a> {
 }
 
 impl Target<'_> {
+    /// A manifest of an image, if it can be read here.
+    pub(super) async fn manifest(&self, name: &Reference, digest: &Digest) -> Option<Manifest> {
+        match self {
+            Self::Registry(registry) => registry.manifest(name, digest).await,
+            Self::Folder(folder) => folder.manifest(digest),
+        }
+    }
+
     /// Finds out which of an image's blobs are there. Returns the digest that its tag has.
     async fn survey(&self, graph: &Graph<'_>) -> Result<Option<Digest>> {
         match self {
@@ -161,7 +171,8 @@ impl Target<'_> {
         })
     }
 
-    fn begin(&self, name: &Reference) {
+    /// The source no longer has this image.
+    fn give_up(&self, name: &Reference) {
         if let Self::Folder(folder) = self {
             folder.forget_if_damaged(name);
         }

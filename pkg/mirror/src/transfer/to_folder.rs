@@ -3,7 +3,7 @@
 use futures::future::join_all;
 use olm_registry::{
     Reference,
-    manifest::{Descriptor, Digest},
+    manifest::{Descriptor, Digest, Manifest},
 };
 use tokio::sync::Semaphore;
 
@@ -19,7 +19,7 @@ use crate::folder::{Attachment, Condition, Entry, Folder};
 pub(super) struct ToFolder<'a> {
     folder: &'a Folder,
     progress: &'a Progress,
-    /// The damaged images that a registry can give again. One that was built is mended by the run that builds it.
+    /// The damaged images that a registry can give again.
     damaged: Vec<Entry>,
     turns: Turns<Digest>,
     slots: Semaphore,
@@ -28,7 +28,12 @@ pub(super) struct ToFolder<'a> {
 impl<'a> ToFolder<'a> {
     pub(super) async fn new(folder: &'a Folder, parallel: usize, progress: &'a Progress) -> Self {
         let damaged = folder.damaged_images(progress).await.into_iter().map(|(entry, _)| entry);
-        let damaged = damaged.filter(|entry| !entry.is_built).collect();
+        let (built, damaged): (Vec<_>, Vec<_>) = damaged.partition(|entry| entry.is_built);
+
+        // No registry has these. The run that builds one lists it again.
+        for entry in built {
+            folder.forget(&entry.name);
+        }
 
         Self { folder, progress, damaged, turns: Turns::new(), slots: turns::slots(parallel) }
     }
@@ -37,11 +42,15 @@ impl<'a> ToFolder<'a> {
         self.damaged.iter()
     }
 
-    /// It is listed again once it is whole. If it stayed in the list, it would keep all others from being pushed.
+    /// A damaged image keeps all others from being pushed. It stays listed for as long as a later run may repair it.
     pub(super) fn forget_if_damaged(&self, name: &Reference) {
         if self.damaged().any(|entry| entry.name == *name) {
             self.folder.forget(name);
         }
+    }
+
+    pub(super) fn manifest(&self, digest: &Digest) -> Option<Manifest> {
+        self.folder.read_manifest(digest).ok()
     }
 
     /// Checks those of an image's files that are there. Returns the digest that its name has.
@@ -79,6 +88,7 @@ impl<'a> ToFolder<'a> {
             self.ensure(&manifests, &manifest.descriptor(), meter).await?;
         }
 
+        self.forget_if_damaged(&graph.name);
         self.folder.record(entry_for(graph));
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::{cell::RefCell, collections::HashMap};
 use futures::{StreamExt, TryStreamExt, future::join_all, stream};
 use olm_registry::{
     Reference, Remote,
-    manifest::{Descriptor, Digest},
+    manifest::{Descriptor, Digest, Manifest},
     remote::Retries,
 };
 use tokio::sync::Semaphore;
@@ -43,6 +43,11 @@ impl<'a> ToRegistry<'a> {
             repository_turns: Turns::new(),
             slots: turns::slots(parallel),
         }
+    }
+
+    pub(super) async fn manifest(&self, name: &Reference, digest: &Digest) -> Option<Manifest> {
+        let remote = self.registries.to_push(&self.prefix.place(name)).ok()?;
+        remote.find_manifest(digest.as_str()).await.ok()?
     }
 
     /// Finds out which of an image's blobs are there. Returns the digest that its tag has.

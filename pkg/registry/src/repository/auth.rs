@@ -24,6 +24,8 @@ pub(super) type Answer = Result<Response, Rejection>;
 enum Grant {
     Given(Authorization),
     Refused(Rejection),
+    /// The token server is out of order, which is no verdict on the login.
+    Unavailable(Rejection),
     /// The login is of the wrong kind, or the token server gave neither a token nor a reason.
     Nothing,
 }
@@ -61,8 +63,18 @@ impl Repository<'_> {
         match self.answer(request).await? {
             Ok(response) => Ok(Some(response)),
             Err(rejection) if rejection.status == StatusCode::NOT_FOUND => Ok(None),
+            Err(rejection) if self.may_not_exist_yet(&rejection) => Ok(None),
             Err(rejection) => Err(self.failure_for(&rejection)),
         }
+    }
+
+    /// Registries with tokens refuse even a good login a pull from a repository that does not exist. A bad login is
+    /// refused earlier, by the token server.
+    fn may_not_exist_yet(&self, rejection: &Rejection) -> bool {
+        let is_by_token = rejection.challenge.is_empty() || Challenge(rejection.challenge.clone()).wants_token();
+        let had_token = !self.logins.is_empty() && is_by_token && rejection.server == self.image.host;
+
+        matches!(self.access, Access::Preview) && rejection.is_of_login() && had_token
     }
 
     pub(super) async fn answer(&self, request: Request<'_>) -> Result<Answer> {
@@ -149,6 +161,7 @@ impl Repository<'_> {
                     rejections.push(rejection);
                     continue;
                 }
+                Grant::Unavailable(rejection) => return Ok(Err(rejection)),
                 Grant::Nothing => continue,
             };
 
@@ -184,7 +197,7 @@ impl Repository<'_> {
         }
     }
 
-    /// Trades a login for a token. A token server that is out of order is an error, and no verdict on the login.
+    /// Trades a login for a token.
     async fn token(&self, challenge: &Challenge, scopes: &[String], login: Option<&Login>) -> Result<Grant> {
         let realm = self.realm(challenge)?;
         let server = format!("the token server {}", http::server(&realm));
@@ -196,7 +209,7 @@ impl Repository<'_> {
         rejection.server = server;
 
         if rejection.status.is_server_error() || rejection.status == StatusCode::TOO_MANY_REQUESTS {
-            return Err(self.error_for(&rejection));
+            return Ok(Grant::Unavailable(rejection));
         }
         Ok(if rejection.is_of_login() { Grant::Refused(rejection) } else { Grant::Nothing })
     }
@@ -258,7 +271,7 @@ impl Repository<'_> {
 
     fn token_scopes(&self, request: &Request<'_>) -> Vec<String> {
         let actions = match self.access {
-            Access::Pull | Access::PullChart => "pull",
+            Access::Pull | Access::PullChart | Access::Preview => "pull",
             Access::Push => "pull,push",
         };
 

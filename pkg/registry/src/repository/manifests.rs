@@ -6,15 +6,55 @@ use reqwest::{Method, StatusCode, header::LINK};
 
 use super::{MAX_MANIFEST, Repository, tags::next_page};
 use crate::{
-    Fault, Result, http,
+    Error, Fault, Result, http,
     manifest::{Descriptor, Digest, Manifest},
     reference::is_digest,
+    remote::Absence,
 };
 
+const CONTENT_DIGEST: &str = "docker-content-digest";
 const MAX_REFERRERS: usize = 256;
 const MAX_PAGES: usize = 64;
 
+pub(crate) enum Lookup {
+    Found(Digest),
+    Absent(Absence, Error),
+}
+
 impl Repository<'_> {
+    /// What a tag or a digest names. `HEAD` comes first, since Docker Hub counts each `GET` against its limit on pulls.
+    pub(crate) async fn look_up(&self, target: &str) -> Result<Lookup> {
+        match self.answer(self.manifest_request(Method::HEAD, target)?).await? {
+            Ok(response) => {
+                let stated = if is_digest(target) { target } else { http::header(&response, CONTENT_DIGEST) };
+                if let Ok(digest) = stated.parse() {
+                    return Ok(Lookup::Found(digest));
+                }
+            }
+            Err(rejection) if rejection.status == StatusCode::TOO_MANY_REQUESTS => {
+                return Err(self.failure_for(&rejection));
+            }
+            // The answer to `HEAD` has no body, so only a download tells why the registry refuses.
+            Err(_) => {}
+        }
+
+        let rejection = match self.answer(self.manifest_request(Method::GET, target)?).await? {
+            Ok(response) => {
+                let digest = Digest::of(self.http.body(response, MAX_MANIFEST).await?);
+                check_digest(target, &digest)?;
+                return Ok(Lookup::Found(digest));
+            }
+            Err(rejection) => rejection,
+        };
+
+        let error = self.failure_for(&rejection);
+        match rejection.status {
+            StatusCode::NOT_FOUND => Ok(Lookup::Absent(Absence::NotFound, error)),
+            _ if rejection.is_of_login() => Ok(Lookup::Absent(Absence::Denied, error)),
+            _ => Err(error),
+        }
+    }
+
     /// `target` is a tag or a digest. Any answer "not found" is `None`, as registries word it in many ways.
     pub(crate) async fn find_manifest(&self, target: &str) -> Result<Option<Manifest>> {
         let Some(bytes) = self.find_manifest_bytes(target).await? else {
@@ -48,7 +88,7 @@ impl Repository<'_> {
             return Ok(None);
         };
 
-        match http::header(&response, "docker-content-digest").parse() {
+        match http::header(&response, CONTENT_DIGEST).parse() {
             Ok(stated) => Ok(Some(stated)),
             Err(_) => Ok(self.find_manifest_bytes(target).await?.map(Digest::of)),
         }

@@ -107,6 +107,31 @@ fn damage_is_found_before_anything_is_pushed_and_the_next_run_repairs_it() {
 }
 
 #[test]
+fn a_damaged_image_leaves_the_list_only_if_no_later_run_could_repair_it() {
+    let gap = Gap::new("mirror");
+    let stick = gap.folder("stick");
+    let delayed = gap.publish("delayed:1", &image_of(&["delayed"]));
+    let gone = gap.publish("gone:1", &image_of(&["gone"]));
+    let built = Item::Memory { name: "chart.invalid/built:1".parse().unwrap(), image: image_of(&["built"]) };
+
+    let all = Source::Items(vec![Item::Registry(delayed.clone()), Item::Registry(gone), built]);
+    all_copied(gap.copy(all, Destination::Folder(&Folder::create(&stick).unwrap())).unwrap());
+    for word in ["delayed", "gone", "built"] {
+        fs::remove_file(file_of(&stick, &layer(word).blob)).unwrap();
+    }
+
+    gap.outer.edit("/gone/", |_| false);
+    gap.outer.edit("/delayed/blobs/", |_| false);
+    assert!(gap.to_folder(&[], &stick).iter().all(|outcome| outcome.result.is_err()));
+
+    gap.publish("delayed:1", &image_of(&["delayed"]));
+    all_copied(gap.to_folder(&[], &stick));
+
+    assert_eq!(all_copied(gap.push_folder(&stick).unwrap()).len(), 1);
+    gap.assert_arrived(&delayed, &image_of(&["delayed"]));
+}
+
+#[test]
 fn a_damaged_list_is_begun_anew_with_no_download() {
     let gap = Gap::new("mirror");
     let stick = gap.folder("stick");

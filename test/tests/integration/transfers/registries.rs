@@ -1,6 +1,6 @@
 //! From one registry to another.
 
-use olm_mirror::transfer::{Destination, Error, Item, Source};
+use olm_mirror::transfer::{Destination, Error, Item, Outcome, Source};
 use olm_oci::{Blob, Image, Platform, digest, media_type};
 use olm_registry::Reference;
 use olm_test::Registry;
@@ -113,6 +113,26 @@ fn each_bad_image_fails_alone_and_gets_no_tag() {
         assert_eq!(gap.inner_content(name, &format!("manifests/{}", name.target)), None);
     }
     gap.assert_arrived(&good, &image_of(&["good"]));
+
+    let is_no_image = |outcome: &Outcome| outcome.result.as_ref().is_err_and(Error::is_at_source);
+    assert_eq!(Vec::from_iter(outcomes.iter().map(is_no_image)), [true, true, false, false, false, false]);
+}
+
+#[test]
+fn a_second_run_pulls_no_manifest_of_an_image_that_has_arrived() {
+    let gap = Gap::new("mirror");
+    let image = Image::index([(Platform::default(), image_of(&["layer"]))]);
+    let name = gap.publish("app:1", &image);
+
+    let pulls = || ["sha256:", "1"].map(|target| gap.outer.requests(&format!("GET /v2/app/manifests/{target}")).len());
+    for _run in 0..2 {
+        all_copied(gap.to_inner(&[&name]));
+        assert_eq!(pulls(), [2, 0]);
+    }
+    for _run in 0..2 {
+        all_copied(gap.to_folder(&[&name], &gap.folder("stick")));
+        assert_eq!(pulls(), [4, 0]);
+    }
 }
 
 #[test]
