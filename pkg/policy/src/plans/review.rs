@@ -9,7 +9,7 @@ use olm_api::{InstallPlan, Json, Key, field, installplan::Phase};
 use olm_resolver::Choice;
 use serde_json::Value;
 
-use super::{Namespace, csv_step, is_untouched};
+use super::{Namespace, csv_step, is_kept_from_starting, is_refused, is_untouched};
 
 /// A bundle that a plan installs, or that resolution chooses.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -79,6 +79,8 @@ pub enum Objection {
     NotChosen(String),
     #[error("some of its upgrades are held, and the others need not wait")]
     PartlyHeld,
+    #[error("the signature policy refuses one of its bundles, and the others need not wait")]
+    PartlyRefused,
     #[error("it now needs approval only if it gains rights")]
     RightsUnchecked,
     #[error("{0} is now needed as well")]
@@ -193,7 +195,13 @@ fn objection(namespace: &Namespace, plan: &InstallPlan) -> Option<Objection> {
         return Some(Objection::Overtaken(overtaken));
     }
 
-    outstanding(namespace, plan).into_iter().find_map(|bundle| objection_to_bundle(namespace, bundle))
+    // Planning applies the same policy, so it leaves the refused bundle out and does not make this plan again.
+    let outstanding = outstanding(namespace, plan);
+    if is_refused(plan) && is_kept_from_starting(plan) && outstanding.len() > 1 {
+        return Some(Objection::PartlyRefused);
+    }
+
+    outstanding.into_iter().find_map(|bundle| objection_to_bundle(namespace, bundle))
 }
 
 /// A version in this plan whose Subscription has since been given a plan for another version.

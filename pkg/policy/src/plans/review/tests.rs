@@ -34,9 +34,15 @@ fn a_waiting_plan_is_withdrawn_when_the_namespace_contradicts_it() {
     let rollback = with_plan(json!({"metadata": {"annotations": {labels::ROLLS_BACK: "db.3"}}}));
     let later_plan = with_db(json!({"status": {"installPlanGeneration": 3}}));
     let refusal = with_db(json!({"status": {"conditions": [{"type": "RollbackRefused", "status": "True"}]}}));
+    let condition = json!({"type": "Installed", "status": "False", "reason": "SignatureRefused"});
+    let unsigned = with_plan(json!({"status": {"phase": "Installing", "conditions": [condition]}}));
 
     let cases = [
         (vec![], None),
+        (vec![unsigned.clone()], Some(Objection::PartlyRefused)),
+        (vec![unsigned.clone(), csv("app.2", "app.1")], None),
+        (vec![unsigned.clone(), step("app.2", "Created")], None),
+        (vec![unsigned, rollback.clone(), rejecting("db", "db.3")], None),
         (vec![csv("app.2", "app.1")], None),
         (vec![rejecting("app", "app.2")], Some(Objection::Rejected("app.2".into()))),
         (vec![with_db(json!({"status": {"rejectedCSVs": ["db.2"]}}))], Some(Objection::Rejected("db.2".into()))),
