@@ -4,9 +4,10 @@ mod progress;
 mod proxy;
 mod tls;
 
-use std::{error::Error as _, sync::Arc, time::Duration};
+use std::{collections::HashSet, error::Error as _, sync::Arc, time::Duration};
 
 use hyper::body::Bytes;
+use parking_lot::Mutex;
 pub(crate) use progress::Pieces;
 use progress::Progress;
 use proxy::Proxies;
@@ -29,6 +30,8 @@ const DEFAULT_READ_TIMEOUT: Duration = Duration::from_secs(30);
 /// An upload may stand still this many times as long as other requests. Its last megabytes wait unseen in buffers, and
 /// the registry answers only when it has stored the whole.
 const UPLOAD_PATIENCE: u32 = 10;
+/// A resolver that is out of order cannot be told from a name that does not exist, so it is asked again after this.
+const SECOND_LOOK_UP_PAUSE: Duration = Duration::from_secs(3);
 const MAX_REDIRECTS: usize = 10;
 /// How often one request waits after the answer "too many requests".
 const MAX_WAITS: u32 = 3;
@@ -94,6 +97,8 @@ pub(crate) struct Http {
     proxies: Proxies,
     read_timeout: Duration,
     pub allowed: Allowed,
+    /// The hosts that have answered. Only a personal client notes them, since a daemon's memory must not grow.
+    reached_hosts: Mutex<HashSet<String>>,
 }
 
 impl Http {
@@ -106,6 +111,7 @@ impl Http {
             proxies: Proxies::from_env(),
             read_timeout: config.read_timeout.unwrap_or(DEFAULT_READ_TIMEOUT),
             allowed,
+            reached_hosts: Mutex::default(),
         })
     }
 
@@ -114,12 +120,30 @@ impl Http {
         matches!(self.allowed, Allowed::Any)
     }
 
+    pub(crate) fn has_reached(&self, url: &Url) -> bool {
+        url.host_str().is_some_and(|host| self.reached_hosts.lock().contains(host))
+    }
+
+    /// Whether no host has the name in a URL. Behind a proxy that cannot be told, as outside names may not resolve here.
+    pub(crate) async fn is_unknown_host(&self, url: &Url) -> bool {
+        let host = url.host_str().unwrap_or_default();
+        if self.has_reached(url) || self.proxies.intercepts(url) || guard::resolve_unchecked(host, 0).await.is_ok() {
+            return false;
+        }
+
+        tokio::time::sleep(SECOND_LOOK_UP_PAUSE).await;
+        guard::resolve_unchecked(host, 0).await.is_err()
+    }
+
     /// Returns the first answer that is neither a redirect nor a request to wait.
     pub(crate) async fn send(&self, mut request: Request<'_>) -> Result<Response> {
         let mut waits = 0;
 
         for _ in 0..=MAX_REDIRECTS {
             let response = self.send_once(&request).await?;
+            if self.is_personal() {
+                self.reached_hosts.lock().extend(request.url.host_str().map(str::to_owned));
+            }
 
             match response.status().as_u16() {
                 301..=303 | 307 | 308 => redirect(&mut request, &response)?,
@@ -290,4 +314,22 @@ pub(crate) fn small_json(bytes: &[u8]) -> Option<Value> {
         return None;
     }
     serde_json::from_str(text).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_host_that_has_answered_or_is_behind_a_proxy_is_not_unknown() {
+        let url: Url = "https://registry.invalid/v2/".parse().unwrap();
+        let client = || Http::new(&Config::default(), Allowed::Any).unwrap();
+
+        let proxied = Http { proxies: Proxies::for_all_hosts(), ..client() };
+        assert!(!proxied.is_unknown_host(&url).await);
+
+        let direct = client();
+        direct.reached_hosts.lock().insert("registry.invalid".into());
+        assert!(!direct.is_unknown_host(&url).await);
+    }
 }

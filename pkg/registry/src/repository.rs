@@ -120,7 +120,7 @@ impl Repository<'_> {
         Ok(())
     }
 
-    fn base_url(&self) -> Result<Url> {
+    pub(crate) fn base_url(&self) -> Result<Url> {
         let server = if self.image.host == DOCKER_HUB { "registry-1.docker.io" } else { &self.image.host };
         let url = format!("{}://{server}/v2/{}/", self.scheme.as_str(), self.image.repository);
         Url::parse(&url).map_err(|error| Fault::Invalid.because(error))

@@ -174,6 +174,7 @@ fn a_damaged_folder_pushes_nothing_until_it_is_written_again() {
 
         let ended = gap.olm("mirror --from usb --to INNER");
         assert!(ended.code == 1 && ended.stderr.contains("damaged"), "{}", ended.stderr);
+        assert!(ended.stderr.contains("mirror to a new folder"), "{}", ended.stderr);
         fs::write(&path, whole).unwrap();
     }
     assert_eq!(gap.inner.requests("/v2/"), Vec::<String>::new());
@@ -260,6 +261,28 @@ fn a_folder_stops_offering_a_bundle_whose_image_is_lost_for_good() {
     assert!(ended.code == 5 && ended.stderr.contains("not whole:\n  db.v1.0.0\n"), "{}", ended.stderr);
 
     gap.mirror("--from usb --to INNER");
+    assert_eq!(gap.offered(), ["web.v1.0.0"]);
+}
+
+#[test]
+fn a_new_tag_takes_a_catalogs_place_in_a_folder_that_has_lost_an_image() {
+    let gap = Gap::new();
+    let samples = [gap.operator("db", "1.0.0"), gap.operator("web", "1.0.0")];
+    let documents = gap.outer.push_bundles("hub", &samples.each_ref().map(Sample::files));
+    let report = gap.mirror(&format!("db --catalog {} --to usb", gap.outer.push_catalog("hub", &documents)));
+
+    let lost = report.list("/images").iter().find(|image| image.text("/image").contains("/images/db")).unwrap();
+    fs::remove_file(gap.path("usb/blobs").join(lost.text("/digest").replace(':', "/"))).unwrap();
+    gap.outer.edit("/images/db/", |_| false);
+
+    let text: String = documents.iter().map(|document| format!("{document}\n")).collect();
+    let files = Files::from([("configs/catalog.json".into(), text.into())]);
+    let next = gap.outer.push("hub/catalog:next", &files, json!({"Labels": {CONFIGS_LABEL: "/configs"}}));
+    let ended = gap.olm(&format!("mirror web --catalog {next} --to usb"));
+    assert!(ended.code == 5 && ended.stderr.contains("takes the place of"), "{}", ended.stderr);
+
+    gap.mirror("--from usb --to INNER");
+    assert_eq!(gap.catalog_source()["metadata"]["name"], "hub-catalog");
     assert_eq!(gap.offered(), ["web.v1.0.0"]);
 }
 

@@ -11,7 +11,7 @@ use super::LIST;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-const REPAIR: &str = "to repair it, run the command that wrote it again";
+const REPAIR: &str = "to repair it, run the command that wrote it again, or else mirror to a new folder";
 const MAX_LISTED: usize = 20;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -1,6 +1,6 @@
 //! Delivers the smaller catalogs, each joined with what the place offers already.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
 use olm_authoring::{
@@ -25,16 +25,26 @@ use crate::{
 impl Delivery<'_> {
     /// `lost` are the bundles that a folder offered, and no longer has whole.
     pub(super) async fn send_catalogs(&mut self, lost: &BTreeSet<Owner>) {
-        let mut catalogs = self.shipment.inventory.catalogs.clone();
-        if !lost.is_empty() {
-            for (image, origin) in &self.held.catalogs {
-                catalogs.entry(image.clone()).or_insert_with(|| origin.clone());
-            }
-        }
-
+        let catalogs = self.shipment.inventory.catalogs.clone();
         let shipped: Vec<Reference> = catalogs.keys().cloned().collect();
-        for (image, origin) in &catalogs {
-            let predecessor = self.held.predecessor(image, origin, &shipped);
+        self.send_each(&catalogs, &shipped, lost).await;
+
+        // The others must stop offering what is lost. One whose place a shipped catalog has taken is no longer held.
+        if !lost.is_empty() {
+            let mut others = self.held.catalogs.clone();
+            others.retain(|image, _| !shipped.contains(image));
+            self.send_each(&others, &shipped, lost).await;
+        }
+    }
+
+    async fn send_each(
+        &mut self,
+        catalogs: &BTreeMap<Reference, CatalogOrigin>,
+        shipped: &[Reference],
+        lost: &BTreeSet<Owner>,
+    ) {
+        for (image, origin) in catalogs {
+            let predecessor = self.held.predecessor(image, origin, shipped);
 
             if let Err(error) = self.send_catalog(image, origin, predecessor.as_ref(), lost).await {
                 self.shipment.report.failures.push(Failure::of_image(image, &BTreeSet::new(), error));

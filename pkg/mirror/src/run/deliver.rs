@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context as _, Result};
-use olm_registry::{Reference, charts::OCI_SCHEME};
+use olm_registry::{Reference, charts::OCI_SCHEME, remote::Absence};
 
 use super::{Delivered, Holdings, Place, Run, Shipment, signing::sign_all};
 use crate::{
     inventory::{self, Inventory, NO_HOST, Need, Owner},
     report::{self, Failure},
-    transfer::{Copied, Item, Outcome, Plan, Progress, Source, Transfer},
+    transfer::{Copied, Error, Item, Outcome, Plan, Progress, Source, Transfer},
 };
 
 pub(super) async fn deliver<'a>(
@@ -98,7 +98,7 @@ impl Delivery<'_> {
             unseen.remove(&name);
 
             match (result, unsigned.remove(&name)) {
-                (Err(error), _) if error.is_at_source() && is_guessed(&self.needs_of(&name)) => {
+                (Err(error), _) if self.is_wrong_guess(&name, &error) => {
                     let failure = Failure::of_image(&name, &self.needs_of(&name), error);
                     self.shipment.report.wrong_guesses.push(failure);
                 }
@@ -117,6 +117,15 @@ impl Delivery<'_> {
         Ok(arrived)
     }
 
+    fn is_wrong_guess(&self, image: &Reference, error: &Error) -> bool {
+        // The host may have answered for another image since, which shows that it was the resolver that failed.
+        let was_unknown = matches!(error, Error::Absent { absence: Absence::UnknownHost, .. });
+        if was_unknown && self.run.source.has_reached_host_of(image) {
+            return false;
+        }
+        error.is_at_source() && is_guessed(&self.needs_of(image))
+    }
+
     /// A folder that is written again has its damaged images fetched again, though this run did not ask for them.
     async fn mend_folder(&mut self) -> Result<()> {
         let is_repair = |name: &Reference| !self.shipment.inventory.images.contains_key(name);
@@ -125,7 +134,11 @@ impl Delivery<'_> {
             if let Err(error) = result
                 && let Some(needs) = self.held.images.get(&name)
             {
-                let cause = format!("it is damaged in the folder, and cannot be fetched again: {error}");
+                let mut cause = format!("it is damaged in the folder, and cannot be fetched again: {error}");
+                if !error.is_gone() {
+                    cause
+                        .push_str("; the folder cannot be pushed without it, so if this lasts, mirror to a new folder");
+                }
                 self.shipment.report.failures.push(Failure::of_image(&name, needs, cause));
             }
         }

@@ -18,6 +18,11 @@ impl Proxies {
         Self { matcher: Matcher::from_env(), no_proxy: no_proxy.to_lowercase() }
     }
 
+    #[cfg(test)]
+    pub(super) fn for_all_hosts() -> Self {
+        Self { matcher: Matcher::builder().all("http://proxy.invalid").build(), no_proxy: String::new() }
+    }
+
     pub(super) fn intercepts(&self, url: &Url) -> bool {
         let is_exempt = self.no_proxy.split(',').any(|entry| exempts(entry.trim(), url));
 

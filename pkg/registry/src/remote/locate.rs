@@ -1,7 +1,7 @@
 //! Finds the place that has an image, and tells an image that is not there from a registry that is out of order.
 
 use super::{Remote, join};
-use crate::{Credentials, Error, Fault, Images, Reference, guard, manifest::Digest, repository::Lookup};
+use crate::{Credentials, Error, Fault, Images, Reference, manifest::Digest, repository::Lookup};
 
 /// The ways in which a name is seen to be no image that this user can have.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,7 +47,7 @@ impl Images {
                     errors.push(error);
                 }
                 Err(error) => {
-                    let is_unknown = error.fault == Fault::Unreachable && is_unknown_host(&remote.name.host).await;
+                    let is_unknown = error.fault == Fault::Unreachable && has_unknown_host(&remote).await;
                     absences.push(is_unknown.then_some(Absence::UnknownHost));
                     errors.push(error);
                 }
@@ -57,12 +57,26 @@ impl Images {
         let absence = if absences.contains(&None) { None } else { absences.pop().flatten() };
         Err(NotLocated { error: join(errors), absence })
     }
+
+    /// Whether the registry in an image's name has ever answered this client, which must be a personal one.
+    pub fn has_reached_host_of(&self, image: &Reference) -> bool {
+        let Ok(remote) = self.remote_to_preview(image, &Credentials::default()) else {
+            return false;
+        };
+
+        remote.schemes.iter().any(|repository| repository.base_url().is_ok_and(|url| repository.http.has_reached(&url)))
+    }
 }
 
-async fn is_unknown_host(host: &str) -> bool {
-    let name = match host.rsplit_once(':') {
-        Some((name, port)) if port.parse::<u16>().is_ok() => name,
-        _ => host,
-    };
-    guard::resolve_unchecked(name, 0).await.is_err()
+/// Each scheme is asked about, since a proxy may be set for only one of them.
+async fn has_unknown_host(remote: &Remote<'_>) -> bool {
+    for repository in &remote.schemes {
+        let Ok(url) = repository.base_url() else {
+            return false;
+        };
+        if !repository.http.is_unknown_host(&url).await {
+            return false;
+        }
+    }
+    true
 }
