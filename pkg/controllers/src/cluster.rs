@@ -12,6 +12,7 @@ mod csvs;
 mod extensions;
 mod groups;
 pub mod index;
+pub mod namespaces;
 pub mod plans;
 mod rbac;
 mod stores;

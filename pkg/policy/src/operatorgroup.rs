@@ -17,7 +17,7 @@ const ALL_NAMESPACES: &str = "";
 
 /// What a group's status depends on, besides its spec.
 pub struct Observed<'a> {
-    /// The cluster's namespaces, in the order of their names. They are read only if the group has a [`selector`].
+    /// At least the namespaces that the group's [`selector`] matches, if it has one, in the order of their names.
     pub namespaces: &'a [Arc<Partial>],
     /// How many groups its namespace has, itself included.
     pub groups_in_namespace: usize,

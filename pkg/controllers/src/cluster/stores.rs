@@ -20,7 +20,7 @@ use tokio::sync::watch;
 
 use super::{
     Config, Copy, Csvs, Extensions, Groups, Rbac, Subscriptions, copy, csvs, extensions, groups, index::common_keys,
-    plans, rbac, subscriptions,
+    namespaces, plans, rbac, subscriptions,
 };
 
 /// Selects the objects that OLM manages.
@@ -86,7 +86,7 @@ impl Stores {
     }
 
     pub fn namespaces(&self) -> Arc<Store<Partial>> {
-        self.all(kind::NAMESPACE)
+        self.packed(Watch::all(kind::NAMESPACE), namespaces::index_keys)
     }
 
     pub fn crds(&self) -> Arc<Store<Crd>> {

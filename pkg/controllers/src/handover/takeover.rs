@@ -8,7 +8,6 @@ use std::sync::Arc;
 use olm_api::{
     Csv, InstallPlan, Key, Meta, StringMap,
     builtin::{ApiService, Partial},
-    installplan::Phase,
     kind, labels,
     takeover::{API_SERVICE, RECORD},
 };
@@ -17,7 +16,7 @@ use serde_json::json;
 
 use crate::{
     Shared, apply,
-    cluster::Csvs,
+    cluster::{Csvs, plans},
     servers::PACKAGE_SERVER_SERVICE,
     wiring::{Wiring, with_context},
 };
@@ -79,7 +78,10 @@ fn if_unpacked_bundle(config_map: &Partial) -> Vec<Key> {
 }
 
 fn unpacked_bundles(context: &Context, _: &InstallPlan) -> Vec<Key> {
-    context.config_maps.all().iter().flat_map(|config_map| if_unpacked_bundle(config_map)).collect()
+    // The name is enough to go by, so none is decoded. A reconcile looks at the owners.
+    let mut keys = context.config_maps.keys();
+    keys.retain(|key| is_hash(&key.name));
+    keys
 }
 
 fn has_new_phase(old: &InstallPlan, new: &InstallPlan) -> bool {
@@ -94,7 +96,7 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue, Failure> 
 
     if let Some(config_map) = context.config_maps.get(&key)
         && is_unpacked_bundle(&config_map.metadata)
-        && !context.plans.all().iter().any(|plan| still_needs(plan, &key.name))
+        && !plans::incomplete(&context.plans).iter().any(|plan| points_at(plan, &key.name))
     {
         context.client.delete(&kind::CONFIG_MAP, &config_map.metadata).await?;
     }
@@ -103,16 +105,16 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue, Failure> 
 
 /// Upstream unpacks each bundle into a ConfigMap named by a hash, which owns the Job and its RBAC.
 fn is_unpacked_bundle(config_map: &Meta) -> bool {
-    let is_hash = config_map.name.len() == 63 && config_map.name.bytes().all(|byte| byte.is_ascii_hexdigit());
-
-    is_hash && !config_map.owners(&kind::CATALOG_SOURCE).is_empty()
+    is_hash(&config_map.name) && !config_map.owners(&kind::CATALOG_SOURCE).is_empty()
 }
 
-/// Whether a plan has yet to read a bundle from the ConfigMap of this name.
-fn still_needs(plan: &InstallPlan, config_map: &str) -> bool {
-    let points_at_it = plan.status.plan.iter().any(|step| step.resource.manifest.contains(config_map));
+fn is_hash(name: &str) -> bool {
+    name.len() == 63 && name.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
 
-    points_at_it && plan.status.phase != Some(Phase::Complete)
+/// Whether a plan reads a bundle from the ConfigMap of this name.
+fn points_at(plan: &InstallPlan, config_map: &str) -> bool {
+    plan.status.plan.iter().any(|step| step.resource.manifest.contains(config_map))
 }
 
 /// Whether the daemon serves PackageManifests, through an APIService that no longer names a CSV as its owner.

@@ -38,7 +38,7 @@ olm_runtime::options! {
     struct Options("installPlanController", "InstallPlan controller") {
         /// How many plans run at once.
         "concurrent-installplan-syncs" concurrent_syncs: usize = 5,
-        /// How long a plan retries an error before it fails for good. A lack of rights is retried without limit.
+        /// How long a plan retries an error before it fails for good. Missing rights and slow CRDs have no limit.
         "install-plan-retry-timeout" retry_timeout: GoDuration = GoDuration::secs(60),
     }
 }
@@ -136,7 +136,7 @@ fn calls_for_attempt(old: &InstallPlan, new: &InstallPlan) -> bool {
 
 /// The plans that the cluster's holds may have stopped.
 fn unfinished(context: &Context, _: &OlmConfig) -> Vec<Key> {
-    let mut plans = context.plans.all();
+    let mut plans = cluster::plans::incomplete(&context.plans);
     plans.retain(|plan| matches!(plan.status.phase, Some(Phase::Installing | Phase::Failed)));
 
     plans.iter().map(|plan| plan.metadata.key()).collect()
@@ -146,22 +146,14 @@ fn waiting_for_crd(context: &Context, crd: &Crd) -> Vec<Key> {
     cluster::plans::waiting_for(&context.plans, crd)
 }
 
-/// The plans of a namespace that are installing, and have something to complain of.
-fn stuck_in(context: &Context, namespace: &str) -> Vec<Key> {
-    let mut plans = context.plans.within(namespace);
-    plans.retain(|plan| plan.status.phase == Some(Phase::Installing) && !plan.status.message.is_empty());
-
-    plans.iter().map(|plan| plan.metadata.key()).collect()
-}
-
 /// An OperatorGroup or a Role may be what the plans of its namespace lack.
 fn stuck_beside<T: Resource>(context: &Context, object: &T) -> Vec<Key> {
-    stuck_in(context, &object.meta().namespace)
+    cluster::plans::stuck_in(&context.plans, &object.meta().namespace)
 }
 
 fn stuck_under_binding(context: &Context, binding: &Binding) -> Vec<Key> {
     let namespaces = cluster::bound_namespaces(binding, &context.groups);
-    namespaces.iter().flat_map(|namespace| stuck_in(context, namespace)).collect()
+    namespaces.iter().flat_map(|namespace| cluster::plans::stuck_in(&context.plans, namespace)).collect()
 }
 
 async fn reconcile(context: Arc<Context>, key: Key) -> Result<Requeue, Failure> {

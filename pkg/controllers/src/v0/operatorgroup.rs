@@ -23,7 +23,7 @@ use serde_json::json;
 use crate::{
     Shared,
     apply::{self, Precondition},
-    cluster::{Copy, Csvs, Groups, Rbac},
+    cluster::{self, Copy, Csvs, Groups, Rbac},
     install::Installers,
     wiring::Wiring,
 };
@@ -126,7 +126,10 @@ async fn reconcile_groups(context: &Context, namespace: &str) -> Result<(), Fail
 }
 
 async fn write_status(context: &Context, group: &OperatorGroup, groups_in_namespace: usize) -> Result<(), Failure> {
-    let namespaces = if policy::selector(group).is_some() { context.namespaces.all() } else { Vec::new() };
+    let namespaces = match policy::selector(group) {
+        Some(selector) => cluster::namespaces::candidates(&context.namespaces, selector),
+        None => Vec::new(),
+    };
     let account_name = group.spec.service_account_name.as_ref();
     let account = account_name.and_then(|name| context.accounts.find(&group.metadata.namespace, name));
     let service_account = account.as_ref().map(|account| &account.metadata);

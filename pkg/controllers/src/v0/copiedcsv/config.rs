@@ -39,13 +39,10 @@ pub(super) async fn write_status(context: &Context) -> Result<(), Failure> {
 
 fn disabled_copies_remain(context: &Context) -> bool {
     let global_groups = context.groups.targeting("");
+    let sources = global_groups.iter().flat_map(|group| context.csvs.keys_within(&group.metadata.namespace));
+    let mut copies = sources.flat_map(|source| context.copies.indexed_keys(&source.to_string()));
 
-    context.copies.any(|copy| {
-        let source = copy.source();
-        let is_global = global_groups.iter().any(|group| group.metadata.namespace == source.namespace);
-
-        is_global && !context.protected_namespaces.contains(&copy.metadata.namespace)
-    })
+    copies.any(|copy| !context.protected_namespaces.contains(&copy.namespace))
 }
 
 /// Records an Event when a CSV comes to run without copies. A restart of the daemon does not record it again.
