@@ -62,6 +62,11 @@ build_release_binary() {
     environment+=(CARGO_PROFILE_RELEASE_STRIP=false CARGO_PROFILE_RELEASE_DEBUG=true)
   else
     while read -r mapping; do
+      # The daemon's allocator, jemalloc, gives these flags to its configure script with no quotes.
+      if [[ $binary == olm-controller-manager && $mapping == *[[:space:]]* ]]; then
+        die "the daemon cannot be built with a space in the path \"${mapping%=*}\"." \
+          "The checkout, CARGO_HOME, CARGO_TARGET_DIR and the Rust toolchain need paths with no space."
+      fi
       rustflags+=("--remap-path-prefix=$mapping")
       cflags+="${cflags:+ }-ffile-prefix-map=${mapping@Q}"
     done < <(path_remappings)
