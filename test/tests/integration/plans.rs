@@ -115,6 +115,23 @@ fn a_kind_that_bundles_may_not_ship_fails_the_plan_before_anything_is_written() 
 }
 
 #[test]
+fn a_crd_whose_names_are_taken_fails_the_plan() {
+    let cluster = shared_cluster();
+    let mut sample = Sample::new("homonym", "1.0.0");
+    sample.objects[0]["spec"]["names"]["shortNames"] = json!(["homonym"]);
+
+    let mut holder = sample.objects[0].clone();
+    json::merge(&mut holder["spec"]["names"], &json!({"kind": "Gadget", "plural": "gadgets"}));
+    cluster.apply(&CRD, "gadgets.homonym.example.com", holder);
+    cluster.wait(&CRD, "gadgets.homonym.example.com", "/status/acceptedNames/shortNames/0", "homonym");
+
+    offer(cluster, "homonym", &[&sample]);
+    cluster.subscribe("homonym", "homonym", json!({}));
+
+    cluster.wait_condition(&SUBSCRIPTION, "homonym/homonym", "InstallPlanFailed", "does not accept its names");
+}
+
+#[test]
 fn a_bundle_larger_than_etcds_limit_installs_from_a_catalog_that_holds_it() {
     let cluster = shared_cluster();
     let data = json!({"text": "x".repeat(900_000)});
