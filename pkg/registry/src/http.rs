@@ -322,6 +322,9 @@ mod tests {
 
     #[tokio::test]
     async fn a_host_that_has_answered_or_is_behind_a_proxy_is_not_unknown() {
+        // This fails only if another test has installed it.
+        let _ = rustls::crypto::ring::default_provider().install_default();
+
         let url: Url = "https://registry.invalid/v2/".parse().unwrap();
         let client = || Http::new(&Config::default(), Allowed::Any).unwrap();
 
