@@ -17,7 +17,7 @@ use olm_api::{
     Json, Key, chartpreview::Rendering, csv, field::non_empty, kind, subscription::OnFailure, upgrades::Upgrades,
 };
 use olm_catalog::{Bundle, Range};
-use olm_resolver::{Choice, Request, extension::Query};
+use olm_resolver::{Choice, Request, Source, extension::Query};
 pub(crate) use placement::{default_namespace, is_stock_namespace};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -130,6 +130,12 @@ impl Start {
     }
 }
 
+fn is_chart(sources: &[Source], package: &str) -> bool {
+    let mut listings = sources.iter().filter_map(|source| source.catalog.packages.get(package));
+
+    listings.any(|listing| listing.bundles.iter().all(|bundle| bundle.is_chart()))
+}
+
 /// Fails unless the text is a version or a range that a Subscription can be pinned to.
 pub(crate) fn check_pin(pin: &str) -> Result<()> {
     Range::masterminds(pin).map_err(|cause| anyhow!(cause))?;
@@ -218,6 +224,13 @@ impl Session {
         };
 
         let Some(bundle) = bundle else {
+            if listed.api() == OlmApi::V0 && is_chart(&catalogs.sources, package) {
+                bail!(Refused::new(
+                    "it is a Helm chart, which a Subscription cannot install",
+                    "add its catalog as a ClusterCatalog, and give --api v1",
+                ));
+            }
+
             let wanted =
                 order.version.as_ref().map_or("version that may be installed".into(), |pin| format!("version {pin}"));
             let versions = channel.entries.iter().take(MAX_SUGGESTIONS).map(|entry| &entry.version);

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use olm_api::{InstallPlan, OperatorGroup, Subscription, kind, labels};
+use olm_api::{InstallPlan, OperatorGroup, Subscription, kind, labels, subscription::Reason};
 use olm_policy::{
     plans::Namespace,
     resolution,
@@ -156,7 +156,10 @@ impl Scene {
             let passed_over = next_plan::passed_over(&self.namespace, subscription);
             resolution::pass_over(&mut self.input, subscription, &passed_over);
 
-            let is_held = has_held_plan || subscription.status.held.is_some();
+            let mut conditions = subscription.status.conditions.iter();
+            let is_refused = conditions.any(|condition| condition.reason == Reason::SignatureRefused);
+
+            let is_held = has_held_plan || is_refused || subscription.status.held.is_some();
             if is_held || hold::why_held(&self.namespace, subscription, &surroundings).is_some() {
                 self.input.set_aside(name);
             }

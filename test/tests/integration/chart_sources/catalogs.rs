@@ -53,6 +53,10 @@ fn a_rendered_chart_is_shown_and_installed_but_never_through_a_subscription() {
     cluster.subscribe("shelved-old", "shelved", json!({}));
     cluster.wait_condition(&SUBSCRIPTION, "shelved-old/shelved", "ResolutionFailed", "with a ClusterExtension");
     cluster.delete(&SUBSCRIPTION, "shelved-old/shelved");
+    eventually(|| {
+        let (_, _, errors) = cluster.olm("install shelved -n shelved-old --api v0 --dry-run");
+        if errors.contains("add its catalog as a ClusterCatalog") { Ok(()) } else { Err(errors) }
+    });
     cluster.delete(&CATALOG_SOURCE, "shelved-old/catalog");
 
     cluster.apply(&NAMESPACE, "shelved", json!({}));
