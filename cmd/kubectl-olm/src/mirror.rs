@@ -5,7 +5,10 @@ mod progress;
 mod sides;
 mod summary;
 
-use std::path::{Path, PathBuf};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context as _, Result, bail, ensure};
 use clap::builder::RangedU64ValueParser;
@@ -159,7 +162,11 @@ pub async fn run(global: &Global, args: Mirror) -> Result<()> {
     let mut files = Output::default();
     if let Some(site) = site.filter(|_| !args.dry_run && !inventory.hosts.is_empty()) {
         for (name, text) in cluster_files::render(&site, &inventory)? {
-            files.add(args.files_folder().join(name), text);
+            let path = args.files_folder().join(name);
+
+            // The registry does not record how it is reached, so only the earlier files show that this has changed.
+            report.files_changed |= fs::read(&path).is_ok_and(|earlier| earlier != text.as_bytes());
+            files.add(path, text);
         }
     }
 

@@ -25,7 +25,7 @@ pub struct Report {
     pub warnings: Vec<String>,
     /// The files that were written for the cluster.
     pub files: Vec<PathBuf>,
-    /// Whether they name a registry, a catalog or a daemon that those of the transfer before did not.
+    /// Whether they name a registry, a catalog or a daemon that those of the transfer before did not, or reach it otherwise.
     pub files_changed: bool,
 }
 

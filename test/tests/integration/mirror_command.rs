@@ -359,6 +359,24 @@ fn each_name_of_an_image_and_the_catalog_are_signed() {
 }
 
 #[test]
+fn a_later_push_says_what_its_flags_change() {
+    let gap = Gap::new();
+    fs::write(gap.path("cosign.key"), olm_signature::generate_key_pair(b"").unwrap().private_pem).unwrap();
+    let catalog = gap.outer.publish("hub", &[&gap.operator("db", "1.0.0"), &gap.operator("web", "1.0.0")]);
+    let warns_of_key = |report: &Value| report["warnings"].to_string().contains("--sign-key");
+
+    gap.mirror(&format!("db --catalog {catalog} --to INNER --sign-key cosign.key"));
+    let same = gap.mirror(&format!("db --catalog {catalog} --to INNER"));
+    assert!(!warns_of_key(&same), "{same}");
+    assert_eq!(same["filesChanged"], false);
+
+    let changed = gap.mirror(&format!("web --catalog {catalog} --to INNER --cluster-registry inner.test/mirror"));
+    assert!(warns_of_key(&changed), "{changed}");
+    assert_eq!(changed["filesChanged"], true);
+    assert!(changed.text("/catalogs/0/image").starts_with("inner.test/mirror/"), "{changed}");
+}
+
+#[test]
 fn a_request_that_cannot_be_met_is_refused_before_anything_is_copied() {
     let gap = Gap::new();
     let catalog = gap.outer.publish("hub", &[&gap.operator("db", "1.0.0")]);

@@ -44,8 +44,14 @@ fn draw(bar: &ProgressBar, snapshot: &Snapshot) {
     }
 
     if is_copying {
+        let is_first_frame = bar.length().is_none();
         bar.set_length(snapshot.total_bytes);
         bar.set_position(snapshot.moved_bytes);
+
+        // What an interrupted run left behind says nothing of the speed.
+        if is_first_frame {
+            bar.reset_eta();
+        }
         bar.set_message(format!("{} of {} images", snapshot.done_images, snapshot.total_images));
     } else {
         bar.set_message(sentence(snapshot));

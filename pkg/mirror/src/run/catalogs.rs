@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use super::{
     deliver::{Delivery, put},
-    signing::sign_in_advance,
+    signing::{loss_of_signature, sign_in_advance},
 };
 use crate::{
     inventory::{CatalogOrigin, Owner},
@@ -86,6 +86,7 @@ impl Delivery<'_> {
         let problems = load(offer.documents, run.destination)?.problems;
         ensure!(problems.is_empty(), "the catalog would not be valid: {}", words::list(&problems));
 
+        report.warnings.extend(loss_of_signature(run, name, &image).await);
         if !run.is_dry {
             sign_in_advance(run, name, &image).await?;
             put(run, name, image).await?;
@@ -93,7 +94,7 @@ impl Delivery<'_> {
 
         report.catalogs.push(report::Catalog {
             name: self.held.add_catalog(name, origin, predecessor),
-            image: run.place.name_of(name).unwrap_or_else(|| name.clone()),
+            image: run.cluster_registry.map_or_else(|| name.clone(), |registry| registry.place(name)),
             bundles: offered.len(),
             packages: offered.into_iter().map(|owner| owner.package).collect(),
         });

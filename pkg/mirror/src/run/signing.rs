@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context as _, Result};
 use futures::{StreamExt, stream};
-use olm_registry::{Credentials, Reference};
+use olm_registry::{Credentials, Reference, manifest::Attached};
 
 use super::Run;
 use crate::transfer::Outcome;
@@ -45,6 +45,33 @@ pub(super) async fn sign_in_advance(run: &Run<'_>, name: &Reference, image: &olm
     let digest = image.digest();
     run.destination.push(&tagged.pinned(&digest), &Credentials::of_current_user(&tagged), image).await?;
     sign(run, name, &digest).await
+}
+
+/// A warning if a run with no key is about to replace a signed catalog, since a signature policy would refuse the new one.
+pub(super) async fn loss_of_signature(run: &Run<'_>, name: &Reference, image: &olm_oci::Image) -> Option<String> {
+    let (None, Some(tagged)) = (run.key, run.place.name_of(name)) else {
+        return None;
+    };
+
+    // A registry may deny what it does not have, which must not stop a run that has nothing to do with signatures.
+    let loses_signature = replaces_signed_image(run, &tagged, image).await.unwrap_or(false);
+
+    loses_signature.then(|| {
+        format!(
+            "{tagged} was signed, and its new content is not, so a cluster under a signature policy will get no \
+             upgrades; run the same command again with --sign-key"
+        )
+    })
+}
+
+async fn replaces_signed_image(run: &Run<'_>, tagged: &Reference, image: &olm_oci::Image) -> Result<bool> {
+    let remote = run.destination.remote_to_preview(tagged, &Credentials::of_current_user(tagged))?;
+    let Some(earlier) = remote.digest_of(&tagged.target).await? else {
+        return Ok(false);
+    };
+
+    let signatures = remote.digest_of(&earlier.attachment_tag(Attached::Signatures)).await?;
+    Ok(signatures.is_some() && earlier.as_str() != image.digest())
 }
 
 /// A cluster may ask for an image by its original name or by the mirror's, and a signature must have that name.
