@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::support::bundles::versions;
 use crate::support::clusters::{LEADER_LEASE, SHORT_LEASE, SYSTEM_LEASE, shared_cluster, shared_daemon, spare_cluster};
 use crate::support::subscriptions::{install, offer};
-use crate::support::waits::wait_until;
+use crate::support::waits::{wait_for_any, wait_until};
 
 #[test]
 fn a_standby_finishes_the_install_of_a_killed_leader_and_releases_the_lease() {
@@ -20,7 +20,7 @@ fn a_standby_finishes_the_install_of_a_killed_leader_and_releases_the_lease() {
 
     offer(&cluster, "relay", &[&first, &second, &third]);
     cluster.subscribe("relay", "relay", json!({"startingCSV": first.name()}));
-    cluster.wait(&SUBSCRIPTION, "relay/relay", "/status/installPlanGeneration", 1);
+    wait_for_any(&cluster, &INSTALL_PLAN, "relay", "");
     assert!(!standby.log().contains("Started controller"));
 
     // Dropping a daemon kills it.

@@ -1,14 +1,14 @@
 //! The ClusterRoles that give users the APIs of a group's operators.
 
 use olm_api::{Csv, Gvk, Key, Meta, csv::Phase, field, kind, labels, meta::OwnerRef};
-use olm_policy::user_roles;
+use olm_policy::{drift::FieldPath, user_roles};
 use olm_render::roles;
 use olm_runtime::client::Result;
 use serde_json::{Value, json};
 
 use super::{Context, NAME_TAKEN};
 use crate::{
-    apply::{self, Precondition},
+    apply::{self, Goal},
     cluster::index::owned_within,
 };
 
@@ -94,15 +94,20 @@ async fn write(context: &Context, namespace: &str, role: &Value) -> Result<()> {
     // would also read the role and make a dry run.
     if let Some(rule) = role.get("aggregationRule")
         && *rule != live.aggregation_rule
+        && !apply::needs_no_request(&*live, role)
     {
-        let patch = json!({"aggregationRule": rule});
-        let patched =
-            apply::amend(&context.client, &kind::CLUSTER_ROLE, &live.metadata, patch, Precondition::Unchanged);
+        // This is the goal of `ensure` too, so that a group which gains and loses APIs in turn is seen as no contest.
+        let goal = Goal::of_object(&live.metadata, role);
+        let fields = [FieldPath::of(&["aggregationRule"])];
+        let key = live.metadata.key();
+        let read_role =
+            async { context.client.get(&kind::CLUSTER_ROLE, &key).await.ok().flatten().unwrap_or_default() };
 
-        // The patch was put off, because somebody keeps undoing it.
-        if patched.await?.is_none() {
+        if !goal.may_write(&kind::CLUSTER_ROLE, &live.metadata, &fields, read_role).await {
             return Ok(());
         }
+        context.client.patch_seen(&kind::CLUSTER_ROLE, &live.metadata, json!({"aggregationRule": rule})).await?;
+        goal.note_written(&fields);
     }
     apply::ensure(&context.client, &context.rbac.cluster_roles, role).await
 }
