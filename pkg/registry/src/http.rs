@@ -323,6 +323,7 @@ mod tests {
     #[tokio::test]
     async fn a_host_that_has_answered_or_is_behind_a_proxy_is_not_unknown() {
         // This fails only if another test has installed it.
+        #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds statically for every platform")]
         let _ = rustls::crypto::ring::default_provider().install_default();
 
         let url: Url = "https://registry.invalid/v2/".parse().unwrap();
