@@ -13,7 +13,6 @@ mod progress;
 mod registries;
 mod to_folder;
 mod to_registry;
-mod turns;
 
 use std::collections::HashSet;
 
@@ -30,6 +29,7 @@ pub use progress::{Progress, Snapshot};
 use registries::Registries;
 use to_folder::ToFolder;
 use to_registry::ToRegistry;
+use tokio::sync::Semaphore;
 
 use crate::folder::{Entry, Folder, MAX_SMALL_BLOB};
 
@@ -192,4 +192,9 @@ impl<'a> Wanted<'a> {
             }
         }
     }
+}
+
+/// Lets this many tasks work at once, and at least one.
+fn slots(parallel: usize) -> Semaphore {
+    Semaphore::new(parallel.clamp(1, Semaphore::MAX_PERMITS))
 }

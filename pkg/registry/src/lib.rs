@@ -21,7 +21,7 @@ pub mod remote;
 mod repository;
 mod sign;
 pub mod store;
-mod turns;
+pub mod turns;
 mod unpack;
 pub mod work;
 

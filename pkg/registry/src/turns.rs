@@ -10,15 +10,15 @@ use parking_lot::Mutex;
 type Lock = tokio::sync::Mutex<()>;
 
 /// Held by the task whose turn it is.
-pub(crate) type Turn = tokio::sync::OwnedMutexGuard<()>;
+pub type Turn = tokio::sync::OwnedMutexGuard<()>;
 
 /// A key is forgotten once no task holds or waits for its lock.
 #[derive(Default)]
-pub(crate) struct Turns(Mutex<HashMap<String, Weak<Lock>>>);
+pub struct Turns(Mutex<HashMap<String, Weak<Lock>>>);
 
 impl Turns {
     /// Tasks that wait for the same key go in the order in which they came.
-    pub(crate) async fn wait_for(&self, key: &str) -> Turn {
+    pub async fn wait_for(&self, key: &str) -> Turn {
         self.lock_of(key).lock_owned().await
     }
 

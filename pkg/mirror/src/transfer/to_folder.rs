@@ -4,16 +4,11 @@ use futures::future::join_all;
 use olm_registry::{
     Reference,
     manifest::{Descriptor, Digest, Manifest},
+    turns::Turns,
 };
 use tokio::sync::Semaphore;
 
-use super::{
-    Error, Progress, Result,
-    graph::Graph,
-    origin::Origin,
-    progress::Meter,
-    turns::{self, Turns},
-};
+use super::{Error, Progress, Result, graph::Graph, origin::Origin, progress::Meter, slots};
 use crate::folder::{Attachment, Condition, Entry, Folder};
 
 pub(super) struct ToFolder<'a> {
@@ -21,7 +16,7 @@ pub(super) struct ToFolder<'a> {
     progress: &'a Progress,
     /// The damaged images that a registry can give again.
     damaged: Vec<Entry>,
-    turns: Turns<Digest>,
+    turns: Turns,
     slots: Semaphore,
 }
 
@@ -35,7 +30,7 @@ impl<'a> ToFolder<'a> {
             folder.forget(&entry.name);
         }
 
-        Self { folder, progress, damaged, turns: Turns::new(), slots: turns::slots(parallel) }
+        Self { folder, progress, damaged, turns: Turns::default(), slots: slots(parallel) }
     }
 
     pub(super) fn damaged(&self) -> impl Iterator<Item = &Entry> {
@@ -98,7 +93,7 @@ impl<'a> ToFolder<'a> {
     }
 
     async fn ensure(&self, origin: &Origin<'_>, blob: &Descriptor, meter: &Meter<'_>) -> Result<()> {
-        let _turn = self.turns.take(blob.digest.clone()).await;
+        let _turn = self.turns.wait_for(blob.digest.as_str()).await;
         if self.folder.condition(&blob.digest) == Condition::Intact {
             return Ok(());
         }

@@ -7,6 +7,7 @@ use olm_registry::{
     Reference, Remote,
     manifest::{Descriptor, Digest, Manifest},
     remote::Retries,
+    turns::Turns,
 };
 use tokio::sync::Semaphore;
 
@@ -16,8 +17,7 @@ use super::{
     origin::{Origin, Reader},
     progress::Meter,
     registries::Registries,
-    tag_for,
-    turns::{self, Turns},
+    slots, tag_for,
 };
 
 /// How many of one image's blobs are asked about at once.
@@ -28,8 +28,8 @@ pub(super) struct ToRegistry<'a> {
     registries: Registries<'a>,
     /// For each blob, an image's name in each repository that is known to have it.
     holders: RefCell<HashMap<Digest, Vec<Reference>>>,
-    blob_turns: Turns<Digest>,
-    repository_turns: Turns<String>,
+    blob_turns: Turns,
+    repository_turns: Turns,
     slots: Semaphore,
 }
 
@@ -39,9 +39,9 @@ impl<'a> ToRegistry<'a> {
             prefix,
             registries,
             holders: RefCell::default(),
-            blob_turns: Turns::new(),
-            repository_turns: Turns::new(),
-            slots: turns::slots(parallel),
+            blob_turns: Turns::default(),
+            repository_turns: Turns::default(),
+            slots: slots(parallel),
         }
     }
 
@@ -124,7 +124,7 @@ impl<'a> ToRegistry<'a> {
         join_all(blobs).await.into_iter().collect::<Result<()>>()?;
 
         // Signatures are added by reading and then writing a tag, which two images of one repository may share.
-        let _turn = self.repository_turns.take(place.name()).await;
+        let _turn = self.repository_turns.wait_for(&place.name()).await;
         publish(&remote, graph).await.map_err(Error::Destination)
     }
 
@@ -135,7 +135,7 @@ impl<'a> ToRegistry<'a> {
         place: &Reference,
         meter: &Meter<'_>,
     ) -> Result<()> {
-        let _turn = self.blob_turns.take(blob.digest.clone()).await;
+        let _turn = self.blob_turns.wait_for(blob.digest.as_str()).await;
         if self.is_in(place, &blob.digest) {
             return Ok(());
         }
